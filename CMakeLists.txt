@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.25)
+project(keel VERSION 0.1.0 LANGUAGES C CXX)
+
+option(KEEL_BUILD_TESTS "Build the tests and the kernel benchmarks" ON)
+option(KEEL_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+include(cmake/EmbedPresets.cmake)
+
+# A layer can include the headers of the layers it USES, and of no others. docs/architecture.md has the picture.
+keel_layer(kernels DIR kernels PRIVATE hwy::hwy)
+keel_layer(core DIR src/core PUBLIC keel_torch spdlog::spdlog nlohmann_json::nlohmann_json)
+keel_layer(config DIR src/config USES core PRIVATE yaml-cpp::yaml-cpp)
+keel_layer(ops DIR src/ops USES core PRIVATE keel_kernels)
+keel_layer(nn DIR src/nn USES ops)
+keel_layer(models DIR src/models USES nn config)
+keel_layer(optim DIR src/optim USES config)
+keel_layer(data DIR src/data USES config PRIVATE opencv_core opencv_imgcodecs ZLIB::ZLIB Threads::Threads)
+keel_layer(io DIR src/io USES config PRIVATE ZLIB::ZLIB)
+keel_layer(train DIR src/train USES models optim data io)
+keel_layer(bench DIR src/bench USES train)
+keel_layer(tools DIR tools USES train bench PRIVATE CLI11::CLI11)
+
+target_compile_options(keel_kernels PRIVATE $<$<CONFIG:Release>:-O3>)
+# at::parallel_for is inline and needs the flag. The runtime is LibTorch's own: a second one would fight it for cores.
+target_compile_options(keel_ops PRIVATE ${OpenMP_CXX_FLAGS})
+keel_embed_presets(keel_config ${PROJECT_SOURCE_DIR}/configs)
+target_compile_definitions(keel_tools PRIVATE KEEL_VERSION="${PROJECT_VERSION}")
+
+get_property(layers GLOBAL PROPERTY KEEL_LAYERS)
+add_library(keel SHARED)
+add_library(keel::keel ALIAS keel)
+target_link_libraries(keel PRIVATE ${layers} PUBLIC keel_torch)
+target_include_directories(keel PUBLIC include)
+
+add_executable(keel_program tools/main.cpp)
+set_target_properties(keel_program PROPERTIES OUTPUT_NAME keel)
+target_link_libraries(keel_program PRIVATE keel keel_warnings)
+
+if(KEEL_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

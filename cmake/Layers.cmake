@@ -1,0 +1,19 @@
+# keel_layer(NAME DIR folder [USES layer...] [PUBLIC library...] [PRIVATE library...])
+#
+# Compiles every source under the folder into the object library keel_NAME. The layer's include directory holds a
+# single link, NAME -> folder, so `#include "NAME/x.h"` compiles only in targets that depend on the layer.
+function(keel_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "DIR" "USES;PUBLIC;PRIVATE")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${arg_DIR}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+
+  set(include_dir ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${include_dir})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${arg_DIR} ${include_dir}/${name} SYMBOLIC)
+
+  list(TRANSFORM arg_USES PREPEND keel_)
+  add_library(keel_${name} OBJECT ${sources})
+  target_include_directories(keel_${name} PUBLIC ${include_dir} ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(keel_${name} PUBLIC ${arg_USES} ${arg_PUBLIC} PRIVATE ${arg_PRIVATE} keel_warnings)
+  set_property(GLOBAL APPEND PROPERTY KEEL_LAYERS keel_${name})
+endfunction()

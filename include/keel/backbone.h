@@ -1,0 +1,74 @@
+#pragma once
+
+#include <torch/nn/module.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "keel/settings.h"
+#include "keel/weights.h"
+
+namespace keel {
+
+/// An image classifier, split at its head. It keeps its whole state in parameters, and each of them takes part in
+/// every forward pass.
+class Backbone : public torch::nn::Module {
+ public:
+  struct Input {
+    /// [B, 3, height, width], normalised, on the model's device.
+    at::Tensor images;
+    /// [B] int64 on the CPU. Each image's random choices, such as drop path, follow from its seed alone.
+    /// Undefined means that none are made.
+    at::Tensor seeds;
+  };
+
+  /// [B, features]: what the head reads.
+  virtual at::Tensor embed(const Input& input) = 0;
+  /// [B, classes] logits.
+  virtual at::Tensor classify(const at::Tensor& embedding) = 0;
+
+  at::Tensor forward(const Input& input) { return classify(embed(input)); }
+
+  /// How the names of the head's parameters begin. Fine-tuning on other classes replaces these.
+  [[nodiscard]] virtual std::string head_prefix() const = 0;
+
+  /// Fits a tensor that was trained at `trained_size` to this model's image size. Most need no change.
+  [[nodiscard]] virtual at::Tensor adapt(const std::string& /*name*/, const at::Tensor& stored,
+                                         ImageSize /*trained_size*/) const {
+    return stored;
+  }
+
+  /// Whether weight decay applies: by default not to vectors, nor to embeddings and tokens of shape [1, ...].
+  [[nodiscard]] virtual bool is_weight_matrix(const std::string& /*name*/, const at::Tensor& parameter) const {
+    return parameter.dim() == 2 || (parameter.dim() > 2 && parameter.size(0) > 1);
+  }
+};
+
+/// What `model.arch` can name.
+struct Architecture {
+  /// What bare weights say of their model, and in words what had to be assumed.
+  struct Inferred {
+    ModelSettings model;
+    std::vector<std::string> assumptions;
+  };
+
+  std::string name;
+  /// Builds the model on the CPU, drawing from LibTorch's default generator. `classes` is set.
+  std::function<std::shared_ptr<Backbone>(const ModelSettings&)> create;
+  /// Optional. Finds settings that `create` cannot honour.
+  std::function<std::optional<SettingProblem>(const ModelSettings&)> check;
+  /// Optional. Recognises bare weights of this architecture, and may then rename their tensors to its own names.
+  std::function<std::optional<Inferred>(NamedTensors&)> infer;
+};
+
+/// Call before the command line runs; it returns true so that it can initialise a global. Throws if the name is taken.
+bool register_backbone(Architecture architecture);
+
+/// Builds `settings.arch` with initial values that follow from `seed`. Unset `classes` means 1000.
+/// Throws keel::InputError for settings that it cannot honour.
+std::shared_ptr<Backbone> create_backbone(const ModelSettings& settings, std::int64_t seed = 0);
+
+}  // namespace keel

@@ -1,0 +1,9 @@
+#pragma once
+
+namespace keel {
+
+/// The whole `keel` program. A program that registers its own backbones calls this from its `main`.
+/// Prints any error itself, and returns the exit status.
+int run_command_line(int argc, const char* const* argv);
+
+}  // namespace keel

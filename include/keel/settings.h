@@ -1,0 +1,250 @@
+// Every setting, declared once. Parsing, overrides, checks, help and the dump all walk `fields`.
+// The defaults are those of the preset vrwkv7_tiny.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace keel {
+
+/// What a setting accepts beyond its type. In a list, the bounds hold for each item.
+struct Rule {
+  std::optional<double> min;
+  std::optional<double> above;
+  std::optional<double> max;
+  std::optional<double> below;
+  std::vector<std::string_view> one_of;
+  /// The word for an empty optional.
+  std::string_view unset = "null";
+  /// Changes a run's result by rounding at most, so a resumed run may differ in it.
+  bool neutral = false;
+};
+
+struct ImageSize {
+  std::int64_t height = 0;
+  std::int64_t width = 0;
+
+  bool operator==(const ImageSize&) const = default;
+};
+
+struct ModelSettings {
+  std::string arch = "vrwkv7";
+  ImageSize image_size{.height = 224, .width = 224};
+  std::int64_t patch_size = 16;
+  std::int64_t width = 192;
+  std::int64_t depth = 12;
+  std::int64_t head_size = 32;
+  bool key_norm = true;
+  bool post_norm = false;
+  std::optional<double> layer_scale;
+  double drop_path = 0.1;
+  std::optional<std::int64_t> classes;
+  std::optional<std::filesystem::path> weights;
+
+  static void fields(auto& self, auto&& field) {
+    field("arch", self.arch, "The backbone: vit, vrwkv6 or vrwkv7", {});
+    field("image_size", self.image_size, "Input size in pixels: one side, or [height, width]",
+          {.min = 1, .max = 16384});
+    field("patch_size", self.patch_size, "Side of a patch in pixels", {.min = 1, .max = 1024});
+    field("width", self.width, "Channels per token", {.min = 1, .max = 65536});
+    field("depth", self.depth, "Number of layers", {.min = 1, .max = 1024});
+    field("head_size", self.head_size, "Channels per head; 32 or 64 in VRWKV", {.min = 1, .max = 65536});
+    field("key_norm", self.key_norm, "VRWKV: an extra norm in the channel mix, and in VRWKV6's spatial mix", {});
+    field("post_norm", self.post_norm, "VRWKV6: normalise each branch's output instead of its input", {});
+    field("layer_scale", self.layer_scale, "VRWKV6: initial value of a learned scale on each branch", {.above = 0});
+    field("drop_path", self.drop_path, "Chance that an image skips a branch of the last layer; 0 in the first",
+          {.min = 0, .below = 1});
+    field("classes", self.classes, "Outputs of the classifier; unset, as many as the data has", {.min = 1, .max = 1e7});
+    field("weights", self.weights, "Run folder, checkpoint or .safetensors file to start from", {});
+  }
+};
+
+struct DataSettings {
+  std::optional<std::filesystem::path> root;
+  std::optional<std::int64_t> workers;
+  std::optional<double> crop_ratio;
+  std::string interpolation = "bicubic";
+  std::array<double, 3> mean{0.485, 0.456, 0.406};
+  std::array<double, 3> std{0.229, 0.224, 0.225};
+  bool exif = false;
+  double holdout = 0.1;
+  double max_damaged = 0.01;
+  std::int64_t synthetic_images = 100000;
+
+  static void fields(auto& self, auto&& field) {
+    field("root", self.root, "Folder of the data set, or `synthetic` for random images", {.neutral = true});
+    field("workers", self.workers, "Threads that decode and augment; auto is one per core, up to 16",
+          {.min = 0, .max = 512, .unset = "auto", .neutral = true});
+    field("crop_ratio", self.crop_ratio,
+          "Share of the shorter side that evaluation keeps; auto is 0.875, or 1 for inputs up to 32 pixels",
+          {.min = 0.1, .max = 1, .unset = "auto"});
+    field("interpolation", self.interpolation, "Resize filter; random draws one per image, and evaluates bilinear",
+          {.one_of = {"bicubic", "bilinear", "random"}});
+    field("mean", self.mean, "Subtracted from red, green and blue, on a scale of 0 to 1", {.min = 0, .max = 1});
+    field("std", self.std, "Divides red, green and blue after that", {.above = 0, .max = 1e3});
+    field("exif", self.exif, "Turn images as their EXIF orientation says", {});
+    field("holdout", self.holdout, "Share of each class kept for validation when data.root has no splits",
+          {.min = 0, .below = 1});
+    field("max_damaged", self.max_damaged, "Training stops when more than this share of its images cannot be read",
+          {.min = 0, .max = 1, .neutral = true});
+    field("synthetic_images", self.synthetic_images, "Images in an epoch of `synthetic`", {.min = 1, .max = 1e9});
+  }
+};
+
+struct AugmentSettings {
+  bool enabled = true;
+  std::array<double, 2> crop_area{0.08, 1.0};
+  std::array<double, 2> crop_aspect{3.0 / 4.0, 4.0 / 3.0};
+  std::int64_t pad = 4;
+  double flip = 0.5;
+
+  static void fields(auto& self, auto&& field) {
+    field("enabled", self.enabled, "false trains on the evaluation transform", {});
+    field("crop_area", self.crop_area, "Least and greatest share of the image in a random crop",
+          {.above = 0, .max = 1});
+    field("crop_aspect", self.crop_aspect, "Least and greatest width over height of a random crop",
+          {.min = 0.01, .max = 100});
+    field("pad", self.pad, "Inputs up to 32 pixels are shifted by up to this many pixels instead of cropped",
+          {.min = 0, .max = 32});
+    field("flip", self.flip, "Chance of a horizontal flip", {.min = 0, .max = 1});
+  }
+};
+
+struct OptimizerSettings {
+  std::string name = "adamw";
+  double lr = 5e-4;
+  std::optional<std::int64_t> lr_reference_batch = 512;
+  double weight_decay = 0.05;
+  bool decay_embeddings = false;
+  std::optional<double> clip_norm = 5.0;
+  std::array<double, 2> betas{0.9, 0.999};
+  double eps = 1e-8;
+  double momentum = 0.9;
+
+  static void fields(auto& self, auto&& field) {
+    field("name", self.name, "The optimiser; SGD uses Nesterov momentum", {.one_of = {"adamw", "sgd"}});
+    field("lr", self.lr, "Peak learning rate, reached when warm-up ends", {.above = 0});
+    field("lr_reference_batch", self.lr_reference_batch,
+          "All rates are multiplied by train.batch_size over this; unset, they are used as given", {.min = 1});
+    field("weight_decay", self.weight_decay, "Decay of the weight matrices", {.min = 0});
+    field("decay_embeddings", self.decay_embeddings,
+          "Also decay position embeddings, tokens and per-channel vectors, as new-vrwkv does", {});
+    field("clip_norm", self.clip_norm, "Largest global gradient norm; unset turns clipping off", {.above = 0});
+    field("betas", self.betas, "AdamW: decay of the first and second moments", {.min = 0, .below = 1});
+    field("eps", self.eps, "AdamW: added to the root of the second moment", {.min = 1e-30});
+    field("momentum", self.momentum, "SGD: momentum", {.min = 0, .below = 1});
+  }
+};
+
+struct ScheduleSettings {
+  std::string name = "cosine";
+  double warmup_epochs = 20;
+  double warmup_lr = 5e-7;
+  double min_lr = 5e-6;
+  bool warmup_prefix = true;
+  double decay_epochs = 30;
+  std::vector<double> milestones;
+  double decay_rate = 0.1;
+
+  static void fields(auto& self, auto&& field) {
+    field("name", self.name, "How the rate falls after warm-up", {.one_of = {"cosine", "linear", "step", "multistep"}});
+    field("warmup_epochs", self.warmup_epochs, "Length of the linear warm-up; may be a fraction",
+          {.min = 0, .max = 1e6});
+    field("warmup_lr", self.warmup_lr, "Rate of the first update of warm-up", {.min = 0});
+    field("min_lr", self.min_lr, "cosine: the final rate", {.min = 0});
+    field("warmup_prefix", self.warmup_prefix, "cosine: start the curve after warm-up, not at the first update", {});
+    field("decay_epochs", self.decay_epochs, "step: epochs between drops", {.above = 0});
+    field("milestones", self.milestones, "multistep: the epochs at which the rate drops", {.min = 0});
+    field("decay_rate", self.decay_rate, "step and multistep: factor of each drop", {.above = 0, .max = 1});
+  }
+};
+
+struct TrainSettings {
+  std::int64_t epochs = 300;
+  std::optional<std::int64_t> steps;
+  std::optional<std::int64_t> stop_after;
+  std::int64_t batch_size = 1024;
+  std::optional<std::int64_t> micro_batch;
+  std::string precision = "auto";
+  std::int64_t seed = 0;
+  double label_smoothing = 0.1;
+  std::optional<double> ema_decay = 0.9999;
+  std::int64_t max_skipped = 5;
+  std::optional<std::int64_t> checkpoint_every = 1000;
+  std::int64_t keep_checkpoints = 3;
+  std::int64_t log_every = 10;
+
+  static void fields(auto& self, auto&& field) {
+    field("epochs", self.epochs, "Length of the run", {.min = 1, .max = 1e6});
+    field("steps", self.steps, "Length of the run in updates; wins over train.epochs", {.min = 1, .max = 1e12});
+    field("stop_after", self.stop_after, "Save and exit after this update, leaving the schedule as it is",
+          {.min = 1, .neutral = true});
+    field("batch_size", self.batch_size, "Images per update", {.min = 1, .max = 1e6});
+    field("micro_batch", self.micro_batch, "Most images per forward pass; lower it to save memory",
+          {.min = 1, .unset = "auto", .neutral = true});
+    field("precision", self.precision, "Type of the matrix products; auto is fp32 on the CPU, and fp16 needs a GPU",
+          {.one_of = {"auto", "fp32", "bf16", "fp16"}});
+    field("seed", self.seed, "Decides initial weights, sample order, augmentation and drop path", {.min = 0});
+    field("label_smoothing", self.label_smoothing, "Share of a target that is spread over all classes",
+          {.min = 0, .below = 1});
+    field("ema_decay", self.ema_decay, "Decay of the moving average of the weights; unset turns it off",
+          {.min = 0, .below = 1});
+    field("max_skipped", self.max_skipped, "Stop after this many updates in a row with a non-finite gradient",
+          {.min = 1, .neutral = true});
+    field("checkpoint_every", self.checkpoint_every, "Updates between checkpoints, besides one after each epoch",
+          {.min = 1, .neutral = true});
+    field("keep_checkpoints", self.keep_checkpoints, "Recent checkpoints to keep, besides the best",
+          {.min = 1, .neutral = true});
+    field("log_every", self.log_every, "Updates between lines of metrics.jsonl", {.min = 1, .neutral = true});
+  }
+};
+
+struct LaunchSettings {
+  std::string devices = "auto";
+  std::optional<std::int64_t> threads;
+
+  static void fields(auto& self, auto&& field) {
+    field("devices", self.devices, "auto, cpu, or a list of GPUs such as 0,2", {.neutral = true});
+    field("threads", self.threads, "Compute threads; auto is one per core",
+          {.min = 1, .max = 1024, .unset = "auto", .neutral = true});
+  }
+};
+
+struct Settings {
+  std::optional<std::filesystem::path> output;
+  ModelSettings model;
+  DataSettings data;
+  AugmentSettings augment;
+  OptimizerSettings optimizer;
+  ScheduleSettings schedule;
+  TrainSettings train;
+  LaunchSettings launch;
+
+  static void fields(auto& self, auto&& field) {
+    field("output", self.output, "The run folder; unset, runs/ and the name of the config", {.neutral = true});
+  }
+
+  static void sections(auto& self, auto&& section) {
+    section("model", self.model);
+    section("data", self.data);
+    section("augment", self.augment);
+    section("optimizer", self.optimizer);
+    section("schedule", self.schedule);
+    section("train", self.train);
+    section("launch", self.launch);
+  }
+};
+
+/// A setting that cannot be used. The message reads: "<file and line>: <key> <cause>", then the fix.
+struct SettingProblem {
+  std::string key;
+  std::string cause;
+  std::string fix;
+};
+
+}  // namespace keel

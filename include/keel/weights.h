@@ -1,0 +1,41 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace keel {
+
+using NamedTensors = std::map<std::string, at::Tensor>;
+
+/// Which of a run's weights to take.
+struct WeightsChoice {
+  /// Those with the best validation accuracy, not the last.
+  bool best = false;
+  /// Their moving average.
+  bool ema = false;
+};
+
+struct Weights {
+  /// The file that was read.
+  std::filesystem::path file;
+  /// On the CPU, without wrappers' prefixes such as `module.`.
+  NamedTensors tensors;
+
+  // The rest is empty for bare weights, which Keel did not write.
+
+  /// The architecture and the preprocessing, as a JSON object nested like the settings.
+  std::string settings;
+  std::vector<std::string> class_names;
+  /// Identifies the images that the weights were trained on.
+  std::string trained_on;
+};
+
+/// Reads a run folder, a checkpoint or a .safetensors file. Throws keel::InputError.
+Weights read_weights(const std::filesystem::path& source, WeightsChoice choice = {});
+
+}  // namespace keel

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace keel {
+
+/// The unsigned number in `count` bytes from `at`, most significant first. Bytes past the end count as zero.
+constexpr std::int64_t big_endian(std::string_view bytes, std::size_t at, std::size_t count) {
+  std::int64_t number = 0;
+  for (std::size_t i = at; i < at + count; ++i) {
+    number = (number * 256) + (i < bytes.size() ? static_cast<unsigned char>(bytes[i]) : 0);
+  }
+  return number;
+}
+
+}  // namespace keel

@@ -1,0 +1,40 @@
+// Everything that goes to standard error, and its copy in a log file. Safe to call from any thread.
+#pragma once
+
+#include <spdlog/fmt/fmt.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <string_view>
+#include <utility>
+
+namespace keel::log {
+
+/// kDetail goes to the log file only.
+enum class Level : std::uint8_t { kDetail, kInfo, kWarning };
+
+/// Writes one line. Whatever the message holds stays text.
+void write(Level level, std::string_view message);
+
+template <class... Args>
+void info(fmt::format_string<Args...> format, Args&&... args) {
+  write(Level::kInfo, fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <class... Args>
+void warn(fmt::format_string<Args...> format, Args&&... args) {
+  write(Level::kWarning, fmt::format(format, std::forward<Args>(args)...));
+}
+
+void error(std::string_view cause, std::string_view fix);
+
+/// Appends all that has been logged, and all that will be, to a file. A full disk costs lines, never the run.
+void copy_to(const std::filesystem::path& file);
+
+/// The width of the terminal on standard error, or 0 if it is a pipe or a file.
+int terminal_width();
+
+/// Keeps a line below the log on a terminal, in place of the one before. Empty text removes it.
+void set_status(std::string_view text);
+
+}  // namespace keel::log
