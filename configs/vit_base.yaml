@@ -1,0 +1,4 @@
+# ViT-Base for ImageNet.
+base: vit_tiny
+model:
+  width: 768

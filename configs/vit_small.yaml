@@ -1,0 +1,4 @@
+# ViT-Small for ImageNet.
+base: vit_tiny
+model:
+  width: 384

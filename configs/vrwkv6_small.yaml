@@ -1,0 +1,4 @@
+# VRWKV6-Small for ImageNet.
+base: vrwkv6_tiny
+model:
+  width: 384

@@ -1,0 +1,4 @@
+# VRWKV7-Base for ImageNet.
+base: vrwkv7_tiny
+model:
+  width: 768

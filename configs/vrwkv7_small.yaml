@@ -1,0 +1,4 @@
+# VRWKV7-Small for ImageNet.
+base: vrwkv7_tiny
+model:
+  width: 384

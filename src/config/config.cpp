@@ -1,0 +1,61 @@
+#include "config/config.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include "config/keys.h"
+#include "config/presets.h"
+#include "config/stored.h"
+#include "core/text.h"
+
+namespace keel::config {
+
+Config::Config(const std::optional<std::string>& file_or_preset, const std::vector<std::string>& overrides) {
+  if (file_or_preset) assignments_ = read_config(*file_or_preset);
+  for (const std::string& text : overrides) {
+    const std::size_t equals = text.find('=');
+    if (equals == std::string::npos) {
+      throw InputError(fmt::format("{} is not of the form KEY=VALUE.", excerpt(text)),
+                       "Write an override with no spaces around the sign, as in train.epochs=10.");
+    }
+    assign(assignments_, text.substr(0, equals),
+           {.value = {.items = {text.substr(equals + 1)}}, .origin = {.place = "command line"}});
+  }
+  for (const auto& [key, assignment] : assignments_) find_key(key)->set(settings_, assignment.value);
+
+  const auto name = std::filesystem::path(file_or_preset.value_or(std::string(kDefaultPreset))).stem();
+  settings_.output = resolve_path(settings_.output.value_or("runs" / name).string(), {});
+  check_ranges();
+}
+
+const Origin* Config::origin(const std::string& key) const {
+  const auto found = assignments_.find(key);
+  return found == assignments_.end() ? nullptr : &found->second.origin;
+}
+
+void Config::inherit(const Settings& other, const std::vector<std::string>& keys) {
+  std::vector<std::string> open = keys;
+  std::erase_if(open, [&](const std::string& key) { return origin(key) != nullptr; });
+  settings_ = from_stored(to_stored(other, open), "the weights", settings_);
+}
+
+InputError Config::error(const SettingProblem& problem) const {
+  const Origin* given = origin(problem.key);
+  return {fmt::format("{}{} {}", given != nullptr ? given->place + ": " : "", problem.key, problem.cause), problem.fix};
+}
+
+void Config::check_ranges() const {
+  for (const auto& [key, range] : {std::pair{"augment.crop_area", settings_.augment.crop_area},
+                                   std::pair{"augment.crop_aspect", settings_.augment.crop_aspect}}) {
+    if (range[0] <= range[1]) continue;
+    throw error({.key = key,
+                 .cause = fmt::format("runs backwards, from {} to {}.", range[0], range[1]),
+                 .fix = "Give the smaller number first."});
+  }
+  if (settings_.schedule.name == "multistep" && settings_.schedule.milestones.empty()) {
+    throw error({.key = "schedule.name",
+                 .cause = "is multistep, but schedule.milestones is empty.",
+                 .fix = "List the epochs at which the rate drops, as in schedule.milestones=30,60."});
+  }
+}
+
+}  // namespace keel::config

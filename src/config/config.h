@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/sources.h"
+#include "keel/error.h"
+#include "keel/settings.h"
+
+namespace keel::config {
+
+/// Resolved settings that remember where each one was given, so that an error can point there.
+class Config {
+ public:
+  /// The defaults, then a file or a preset with its bases, then KEY=VALUE overrides. Throws InputError.
+  explicit Config(const std::optional<std::string>& file_or_preset = {},
+                  const std::vector<std::string>& overrides = {});
+
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+
+  /// Null for a key that was left to its default, or inherited.
+  [[nodiscard]] const Origin* origin(const std::string& key) const;
+
+  /// Takes `keys` from other settings, such as those stored with weights, wherever the user left them open.
+  void inherit(const Settings& other, const std::vector<std::string>& keys);
+
+  /// Gives model.classes a value if it has none.
+  void resolve_classes(std::int64_t classes) { settings_.model.classes = settings_.model.classes.value_or(classes); }
+
+  [[nodiscard]] InputError error(const SettingProblem& problem) const;
+
+ private:
+  void check_ranges() const;
+
+  Assignments assignments_;
+  Settings settings_;
+};
+
+}  // namespace keel::config

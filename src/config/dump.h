@@ -1,0 +1,19 @@
+// Settings as text for people.
+#pragma once
+
+#include <string>
+
+#include "keel/settings.h"
+
+namespace keel::config {
+
+/// Every key. Reading the text back gives the same settings.
+std::string to_yaml(const Settings& settings);
+
+/// Every key with its default, its meaning and the values that it takes.
+std::string describe_keys();
+
+/// The same as one JSON object per line.
+std::string describe_keys_as_json();
+
+}  // namespace keel::config

@@ -1,0 +1,129 @@
+#include "config/sources.h"
+
+#include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "config/keys.h"
+#include "config/presets.h"
+#include "config/yaml_reader.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "keel/error.h"
+
+namespace keel::config {
+namespace {
+
+constexpr std::size_t kMaxBaseDepth = 32;
+
+struct Source {
+  Origin::Kind kind = Origin::Kind::kFile;
+  /// As messages show it.
+  std::string name;
+  /// The same for every route to one file.
+  std::string identity;
+  fs::path folder;
+};
+
+/// `from` is the source whose `base` names this one at `place`, if any.
+Source locate(const std::string& name, const Source* from, const std::string& place) {
+  const fs::path path = resolve_path(name, from != nullptr ? from->folder : fs::path());
+  const bool in_preset = from != nullptr && from->kind == Origin::Kind::kPreset;
+  if (!in_preset && path_exists(path) && !is_folder(path)) {
+    std::error_code ignored;
+    return {.name = from != nullptr ? path.string() : name,
+            .identity = fs::weakly_canonical(path, ignored).string(),
+            .folder = path.parent_path()};
+  }
+  if (preset_text(name)) return {.kind = Origin::Kind::kPreset, .name = name, .identity = name};
+
+  std::string fix = fmt::format("Give a YAML file, or one of the presets: {}.", fmt::join(preset_names(), ", "));
+  if (const auto close = nearest(name, preset_names())) fix = fmt::format("Did you mean {}? {}", *close, fix);
+  if (path_exists(path / "config.yaml")) {
+    fix = "For the settings of that run, give " + shell_word((fs::path(name) / "config.yaml").string());
+  }
+  throw InputError(fmt::format("{}{} is neither a file nor a preset (looked for {}).",
+                               place.empty() ? "" : place + ": base ", excerpt(name), path.string()),
+                   fix);
+}
+
+class Reader {
+ public:
+  /// Each source is read once, however many routes lead to it.
+  // NOLINTNEXTLINE(misc-no-recursion): bounded by kMaxBaseDepth
+  const Assignments& resolve(const Source& source) {
+    if (const auto found = resolved_.find(source.identity); found != resolved_.end()) return found->second;
+    const std::string text = source.kind == Origin::Kind::kPreset ? std::string(preset_text(source.name).value_or(""))
+                                                                  : read_file(source.identity, kMaxYamlBytes);
+    std::vector<Entry> entries = read_yaml(text, source.name);
+    const auto place = [&](const Entry& entry) { return fmt::format("{}:{}", source.name, entry.line); };
+
+    Assignments assignments;
+    chain_.push_back(source);
+    if (const auto base = std::ranges::find(entries, "base", &Entry::key); base != entries.end()) {
+      for (const std::string& name : base->value.items) {
+        if (name.empty()) continue;
+        const Source next = locate(name, &source, place(*base));
+        check_chain(next, place(*base));
+        for (const auto& [key, assignment] : resolve(next)) assignments[key] = assignment;
+      }
+      entries.erase(base);
+    }
+    chain_.pop_back();
+
+    for (Entry& entry : entries) {
+      if (is_section(entry.key) && entry.value.is_null()) continue;
+      entry.value.folder = source.folder;
+      assign(assignments, entry.key, {.value = entry.value, .origin = {.kind = source.kind, .place = place(entry)}});
+    }
+    return resolved_[source.identity] = std::move(assignments);
+  }
+
+ private:
+  void check_chain(const Source& next, const std::string& place) const {
+    if (chain_.size() >= kMaxBaseDepth) {
+      throw InputError(fmt::format("{}: the chain of bases passes the limit of {} files.", place, kMaxBaseDepth),
+                       "Merge some of them.");
+    }
+    std::string cycle;
+    for (auto link = std::ranges::find(chain_, next.identity, &Source::identity); link != chain_.end(); ++link) {
+      cycle += link->name + " -> ";
+    }
+    if (cycle.empty()) return;
+    throw InputError(fmt::format("{}: the bases form a cycle: {}{}.", place, cycle, next.name),
+                     "Remove one of these `base` entries.");
+  }
+
+  std::vector<Source> chain_;
+  std::map<std::string, Assignments> resolved_;
+};
+
+}  // namespace
+
+void assign(Assignments& assignments, const std::string& key, const Assignment& assignment) {
+  const std::string& place = assignment.origin.place;
+  if (is_section(key)) {
+    throw InputError(
+        fmt::format("{}: {} is a section, but has the value {}.", place, key, excerpt(assignment.value.text())),
+        fmt::format("Set one of its keys: {}.KEY=VALUE on the command line, or `KEY: VALUE` indented below "
+                    "`{}:` in a file. `keel config --keys` lists them.",
+                    key, key));
+  }
+  const Key* declared = find_key(key);
+  if (declared == nullptr)
+    throw InputError(fmt::format("{}: there is no key {}.", place, excerpt(key)), suggest_key(key));
+  Settings scratch;
+  if (!declared->set(scratch, assignment.value)) {
+    throw InputError(fmt::format("{}: {} cannot be {}.", place, key, excerpt(assignment.value.text())),
+                     fmt::format("Give {}.", declared->expected));
+  }
+  assignments[key] = assignment;
+}
+
+Assignments read_config(const std::string& file_or_preset) {
+  return Reader().resolve(locate(file_or_preset, nullptr, ""));
+}
+
+}  // namespace keel::config

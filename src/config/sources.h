@@ -1,0 +1,35 @@
+// Gathers what config files, their bases and presets assign.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "config/value.h"
+
+namespace keel::config {
+
+struct Origin {
+  enum class Kind : std::uint8_t { kPreset, kFile, kCommandLine };
+
+  Kind kind = Kind::kCommandLine;
+  /// "my.yaml:6"
+  std::string place;
+};
+
+struct Assignment {
+  RawValue value;
+  Origin origin;
+};
+
+/// By dotted key.
+using Assignments = std::map<std::string, Assignment>;
+
+/// Adds an assignment in place of any earlier one. Throws InputError for an unknown key or a value that does not suit
+/// it.
+void assign(Assignments& assignments, const std::string& key, const Assignment& assignment);
+
+/// All that a file or a preset assigns, itself or through its bases. A file wins over a preset of the same name.
+Assignments read_config(const std::string& file_or_preset);
+
+}  // namespace keel::config

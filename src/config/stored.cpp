@@ -1,0 +1,78 @@
+#include "config/stored.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include "config/keys.h"
+#include "core/json.h"
+#include "core/text.h"
+#include "keel/error.h"
+
+namespace keel::config {
+namespace {
+
+RawValue to_raw(const nlohmann::json& value) {
+  const auto text = [](const nlohmann::json& item) { return item.is_string() ? item.get<std::string>() : item.dump(); };
+  if (value.is_null()) return {};
+  if (!value.is_array()) return {.items = {text(value)}};
+  RawValue list{.is_list = true};
+  for (const auto& item : value) list.items.push_back(text(item));
+  return list;
+}
+
+std::string pointer_to(const std::string& key) {
+  std::string pointer = "/" + key;
+  std::ranges::replace(pointer, '.', '/');
+  return pointer;
+}
+
+}  // namespace
+
+std::string to_stored(const Settings& settings) {
+  std::vector<std::string> keys;
+  for (const Key& key : all_keys()) keys.push_back(key.name);
+  return to_stored(settings, keys);
+}
+
+std::string to_stored(const Settings& settings, const std::vector<std::string>& keys) {
+  Json tree = Json::object();
+  for (const std::string& key : keys) tree[Json::json_pointer(pointer_to(key))] = find_key(key)->get(settings);
+  return to_line(tree);
+}
+
+Settings from_stored(std::string_view text, const std::string& file, Settings defaults) {
+  const std::string fix = "Use the Keel that wrote the file, or a later one.";
+  const nlohmann::json tree = parse_json(text);
+  if (!tree.is_object()) throw InputError(fmt::format("the settings in {} are not a JSON object.", file), fix);
+  for (const Key& key : all_keys()) {
+    const nlohmann::json::json_pointer pointer(pointer_to(key.name));
+    if (!tree.contains(pointer)) continue;
+    const RawValue value = to_raw(tree.at(pointer));
+    if (!key.set(defaults, value)) {
+      throw InputError(fmt::format("{} in {} is {}, not {}.", key.name, file, excerpt(value.text()), key.expected),
+                       fix);
+    }
+  }
+  return defaults;
+}
+
+const std::vector<std::string>& keys_of_weights() {
+  static const std::vector<std::string> keys{
+      "model.arch",        "model.image_size", "model.patch_size", "model.width",
+      "model.depth",       "model.head_size",  "model.key_norm",   "model.post_norm",
+      "model.layer_scale", "model.classes",    "data.crop_ratio",  "data.interpolation",
+      "data.mean",         "data.std",         "data.exif",        "data.holdout"};
+  return keys;
+}
+
+std::vector<std::string> changes_to_result(const Settings& before, const Settings& after) {
+  std::vector<std::string> changes;
+  for (const Key& key : all_keys()) {
+    const std::string old_value = to_line(key.get(before));
+    const std::string new_value = to_line(key.get(after));
+    if (key.neutral || old_value == new_value) continue;
+    changes.push_back(fmt::format("{} was {}, is {}", key.name, old_value, new_value));
+  }
+  return changes;
+}
+
+}  // namespace keel::config

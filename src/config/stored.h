@@ -1,0 +1,24 @@
+// Settings as JSON text, nested as in YAML: the form in which checkpoints and weights carry them.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "keel/settings.h"
+
+namespace keel::config {
+
+std::string to_stored(const Settings& settings);
+std::string to_stored(const Settings& settings, const std::vector<std::string>& keys);
+
+/// Keys that the text lacks keep their value in `defaults`. `file` is for errors. Throws InputError.
+Settings from_stored(std::string_view text, const std::string& file, Settings defaults = {});
+
+/// The keys that a model's weights are bound to: its architecture and its preprocessing.
+const std::vector<std::string>& keys_of_weights();
+
+/// One line, "train.epochs was 10, is 20", for each difference that alters a run's result.
+std::vector<std::string> changes_to_result(const Settings& before, const Settings& after);
+
+}  // namespace keel::config
