@@ -1,0 +1,34 @@
+#include "models/checks.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include "ops/wkv_choice.h"
+
+namespace keel::models {
+
+std::optional<SettingProblem> check_heads(const ModelSettings& model) {
+  if (model.width % model.head_size == 0) return std::nullopt;
+  const std::int64_t below = model.width / model.head_size * model.head_size;
+  const std::int64_t above = below + model.head_size;
+  return SettingProblem{.key = "model.width",
+                        .cause = fmt::format("is {}, which does not split into heads of {} (model.head_size).",
+                                             model.width, model.head_size),
+                        .fix = fmt::format("Use {}{}, for example: model.width={}",
+                                           below > 0 ? fmt::format("{} or ", below) : "", above, above)};
+}
+
+std::optional<SettingProblem> check_wkv_heads(const ModelSettings& model) {
+  if (ops::has_wkv_kernel(model.head_size)) return check_heads(model);
+  return SettingProblem{.key = "model.head_size",
+                        .cause = fmt::format("is {}, and {} has no kernel for that.", model.head_size, model.arch),
+                        .fix = "Use model.head_size=32 or 64."};
+}
+
+std::optional<SettingProblem> check_plain_residuals(const ModelSettings& model) {
+  if (!model.post_norm && !model.layer_scale) return std::nullopt;
+  return SettingProblem{.key = model.post_norm ? "model.post_norm" : "model.layer_scale",
+                        .cause = fmt::format("is set, but {} has no such option.", model.arch),
+                        .fix = "Remove it, or use model.arch=vrwkv6."};
+}
+
+}  // namespace keel::models

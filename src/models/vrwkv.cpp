@@ -1,0 +1,59 @@
+#include "models/vrwkv.h"
+
+#include <cmath>
+
+#include "models/inference.h"
+#include "models/registry.h"
+#include "nn/init.h"
+
+namespace keel::models {
+namespace {
+
+nn::Linear make_classifier(const nn::Scope& scope, const ModelSettings& model) {
+  const std::int64_t classes = model.classes.value_or(kDefaultClasses);
+  const at::Tensor weight = nn::init::by_fan_in({classes, model.width});
+  return {scope, weight, nn::init::uniform({classes}, 1 / std::sqrt(model.width))};
+}
+
+}  // namespace
+
+Vrwkv::Vrwkv(const ModelSettings& model)
+    : depth_(model.depth),
+      drop_path_(model.drop_path),
+      patches_(nn::Scope(*this) / "patch_embed" / "projection", model.patch_size, model.width),
+      grid_(patches_.grid(model.image_size)),
+      positions_(nn::Scope(*this).parameter("pos_embed", nn::init::constant({1, grid_.tokens(), model.width}, 0))),
+      norm_(nn::Scope(*this) / "ln1", model.width),
+      classifier_(make_classifier(nn::Scope(*this) / "classifier" / 1, model)) {}
+
+at::Tensor Vrwkv::embed(const Input& input) {
+  const Grid grid = patches_.grid(input.images);
+  const at::Tensor stem = patches_(input.images) + nn::resize_positions(positions_, grid_, grid, nn::Antialias::kOff);
+  const nn::DropPath drop(input.seeds, drop_path_, depth_, stem.device());
+  return norm_(run_layers(stem, grid, drop)).mean(1);
+}
+
+at::Tensor Vrwkv::adapt(const std::string& name, const at::Tensor& stored, ImageSize trained_size) const {
+  const Grid trained = patches_.grid(trained_size);
+  if (name != "pos_embed" || stored.dim() != 3 || stored.size(1) != trained.tokens()) return stored;
+  return nn::resize_positions(stored, trained, grid_, nn::Antialias::kOff);
+}
+
+std::optional<Architecture::Inferred> Vrwkv::infer(NamedTensors& tensors, const std::string& mixer,
+                                                   const std::string& channel_mix) {
+  const auto bonus = tensors.find("layers.0." + mixer + ".time_faaaa");
+  if (bonus == tensors.end() || bonus->second.dim() < 2) return std::nullopt;
+  for (const std::string part : {"weight", "bias"}) {  // OpenGVLab's name for the head
+    if (auto node = tensors.extract("head.fc." + part)) tensors["classifier.1." + part] = node.mapped();
+  }
+  auto inferred = infer_sizes(
+      tensors,
+      {.patch_weight = "patch_embed.projection.weight", .layers = "layers.", .head_weight = "classifier.1.weight"});
+  if (inferred) {
+    inferred->model.head_size = bonus->second.size(-1);
+    inferred->model.key_norm = tensors.contains("layers.0." + channel_mix + ".key_norm.weight");
+  }
+  return inferred;
+}
+
+}  // namespace keel::models

@@ -1,0 +1,40 @@
+#include "nn/patches.h"
+
+#include <ATen/ops/_upsample_bicubic2d_aa.h>
+#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/linear.h>
+#include <ATen/ops/upsample_bicubic2d.h>
+
+#include <array>
+#include <cmath>
+
+#include "nn/init.h"
+
+namespace keel::nn {
+
+PatchEmbedding::PatchEmbedding(const Scope& scope, std::int64_t patch, std::int64_t width)
+    : patch_(patch),
+      weight_(scope.parameter("weight", init::by_fan_in({width, 3, patch, patch}))),
+      bias_(scope.parameter("bias", init::uniform({width}, 1 / std::sqrt(3 * patch * patch)))) {}
+
+// Patches do not overlap, so the convolution is one matrix product, and its result is already [B, T, C].
+at::Tensor PatchEmbedding::operator()(const at::Tensor& images) const {
+  const auto [rows, columns] = grid(images);
+  const std::int64_t right = (columns * patch_) - images.size(3);
+  const std::int64_t below = (rows * patch_) - images.size(2);
+  const at::Tensor padded = right + below > 0 ? at::constant_pad_nd(images, {0, right, 0, below}) : images;
+  const at::Tensor patches = padded.reshape({-1, 3, rows, patch_, columns, patch_}).permute({0, 2, 4, 1, 3, 5});
+  return at::linear(patches.reshape({images.size(0), rows * columns, -1}), weight_.flatten(1), bias_);
+}
+
+at::Tensor resize_positions(const at::Tensor& table, Grid from, Grid to, Antialias antialias) {
+  if (from == to) return table;
+  const at::Tensor planes = table.unflatten(1, {from.rows, from.columns}).permute({0, 3, 1, 2}).contiguous();
+  const std::array size{to.rows, to.columns};
+  const at::Tensor resized = antialias == Antialias::kOn
+                                 ? at::_upsample_bicubic2d_aa(planes, at::IntArrayRef(size), /*align_corners=*/false)
+                                 : at::upsample_bicubic2d(planes, at::IntArrayRef(size), /*align_corners=*/false);
+  return resized.flatten(2).transpose(1, 2).contiguous();
+}
+
+}  // namespace keel::nn

@@ -1,0 +1,43 @@
+// From an image to tokens on a grid, and position embeddings from one grid to another.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+
+#include "keel/grid.h"
+#include "keel/settings.h"
+#include "nn/scope.h"
+
+namespace keel::nn {
+
+/// A side that is no multiple of the patch is padded up to one.
+constexpr Grid grid_of(ImageSize size, std::int64_t patch) {
+  return {.rows = (size.height + patch - 1) / patch, .columns = (size.width + patch - 1) / patch};
+}
+
+/// A convolution whose stride is its size, over the image padded with zeros on the right and below.
+class PatchEmbedding {
+ public:
+  PatchEmbedding(const Scope& scope, std::int64_t patch, std::int64_t width);
+
+  [[nodiscard]] Grid grid(ImageSize size) const { return grid_of(size, patch_); }
+  [[nodiscard]] Grid grid(const at::Tensor& images) const {
+    return grid(ImageSize{.height = images.size(2), .width = images.size(3)});
+  }
+
+  /// [B, 3, height, width] to [B, T, C].
+  at::Tensor operator()(const at::Tensor& images) const;
+
+ private:
+  std::int64_t patch_;
+  at::Tensor weight_;
+  at::Tensor bias_;
+};
+
+enum class Antialias : bool { kOff, kOn };
+
+/// A table [1, T, C] on the grid `from`, resized bicubically to `to`.
+at::Tensor resize_positions(const at::Tensor& table, Grid from, Grid to, Antialias antialias);
+
+}  // namespace keel::nn

@@ -1,0 +1,56 @@
+// The layers that VRWKV6 and VRWKV7 share.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "keel/grid.h"
+#include "keel/settings.h"
+#include "nn/init.h"
+#include "nn/layers.h"
+
+namespace keel::nn {
+
+/// Blends each token with its Q-shifted neighbours, in several ways whose weights depend on the token:
+///   delta = shift(x) - x,   h = tanh((x + delta * time_maa_x) @ time_maa_w1), cut into one block per blend,
+///   x_i = x + delta * (time_maa_<i> + h_i @ time_maa_w2[i])
+class TokenBlends {
+ public:
+  /// The ending of a blend's key, and its initial weights.
+  using Blend = std::pair<std::string, at::Tensor>;
+
+  TokenBlends(const Scope& scope, std::int64_t head_size, const at::Tensor& mix_x, const std::vector<Blend>& blends,
+              const at::Tensor& w1, const at::Tensor& w2);
+
+  /// x: [B, T, C]. One tensor of that shape per blend, in the type of the matrix products.
+  std::vector<at::Tensor> operator()(const at::Tensor& x, Grid grid, ScanOrder order) const;
+
+ private:
+  std::int64_t head_size_;
+  Channels mix_x_;
+  std::vector<Channels> mixes_;
+  at::Tensor w1_;
+  at::Tensor w2_;
+};
+
+/// RWKV's feed-forward layer.
+class ChannelMix {
+ public:
+  ChannelMix(const Scope& scope, const ModelSettings& model, const init::Ramps& ramps);
+  at::Tensor operator()(const at::Tensor& x, Grid grid) const;
+
+ private:
+  std::int64_t head_size_;
+  Channels mix_k_;
+  Channels mix_r_;
+  Linear key_;
+  Linear value_;
+  Linear receptance_;
+  std::optional<LayerNorm> key_norm_;
+};
+
+}  // namespace keel::nn

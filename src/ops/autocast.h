@@ -1,0 +1,11 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace keel::ops {
+
+/// The tensor in the type of the matrix products: autocast's where that is on, else its own. Element-wise work
+/// between two products stays in that type only if its parameters are cast too.
+at::Tensor autocast(const at::Tensor& x);
+
+}  // namespace keel::ops
