@@ -1,0 +1,102 @@
+#include "io/archive.h"
+
+#include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
+#include <zlib.h>
+
+#include <algorithm>
+
+#include "config/value.h"
+#include "core/json.h"
+#include "core/text.h"
+
+namespace keel::io {
+namespace {
+
+constexpr const char* kVersion = "keel.version";
+constexpr const char* kSettings = "keel.settings";
+constexpr const char* kClassNames = "keel.class_names";
+constexpr const char* kTrainedOn = "keel.trained_on";
+constexpr const char* kProgress = "keel.progress";
+constexpr const char* kChecksums = "keel.checksums";
+constexpr const char* kMetadataChecksum = "keel.metadata_checksum";
+
+std::uint32_t crc(std::uint32_t so_far, std::string_view bytes) {
+  if (bytes.empty()) return so_far;
+  return static_cast<std::uint32_t>(crc32_z(so_far, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
+
+std::uint32_t checksum(const at::Tensor& tensor) {
+  const std::string form = fmt::format("{}[{}]", type_code(tensor.scalar_type()), fmt::join(tensor.sizes(), ","));
+  return crc(crc(0, form), bytes_of(tensor.detach().cpu().contiguous()));
+}
+
+std::string checksum(const Metadata& metadata) {
+  std::uint32_t sum = 0;
+  for (const auto& [key, value] : metadata) {
+    if (key.starts_with("keel.") && key != kMetadataChecksum) sum = crc(sum, fmt::format("{}={}\n", key, value));
+  }
+  return std::to_string(sum);
+}
+
+[[noreturn]] void refuse(const fs::path& path, const std::string& why) {
+  throw DamagedFile(fmt::format("{} is damaged: {}.", path.string(), why),
+                    "Restore it from a copy. If you changed it on purpose, save it without its keel.* metadata.");
+}
+
+}  // namespace
+
+void write_archive(const fs::path& path, const NamedTensors& tensors, const Description& description) {
+  nlohmann::json checksums = nlohmann::json::object();
+  for (const auto& [name, tensor] : tensors) checksums[name] = checksum(tensor);
+  Metadata metadata{{"format", "pt"},
+                    {kVersion, std::to_string(kFormatVersion)},
+                    {kSettings, description.settings},
+                    {kClassNames, to_line(description.class_names)},
+                    {kTrainedOn, description.trained_on},
+                    {kChecksums, checksums.dump()}};
+  if (description.is_checkpoint()) metadata[kProgress] = description.progress;
+  const std::string sum = checksum(metadata);
+  metadata[kMetadataChecksum] = sum;
+  write_safetensors(path, tensors, metadata);
+}
+
+Archive::Archive(const fs::path& path) : file_(path) {
+  const Metadata& metadata = file_.metadata();
+  if (std::ranges::none_of(metadata, [](const auto& item) { return item.first.starts_with("keel."); })) return;
+  const auto text = [&](const char* key) { return metadata.contains(key) ? metadata.at(key) : std::string(); };
+
+  // The version comes first: a later format may compute its checksums in another way.
+  const std::int64_t version = config::parse_integer(text(kVersion)).value_or(0);
+  if (version > kFormatVersion) {
+    throw InputError(fmt::format("{} has format version {}, and this Keel reads up to version {}.", path.string(),
+                                 version, kFormatVersion),
+                     "Use the Keel that wrote it, or a later one.");
+  }
+  if (version < 1 || text(kMetadataChecksum) != checksum(metadata)) refuse(path, "its metadata fails its checksum");
+
+  description_ = {.settings = text(kSettings), .trained_on = text(kTrainedOn), .progress = text(kProgress)};
+  try {
+    parse_json(text(kClassNames)).get_to(description_.class_names);
+    parse_json(text(kChecksums)).get_to(checksums_);
+  } catch (const nlohmann::json::exception&) {
+    refuse(path, "its class names or checksums cannot be read");
+  }
+  const auto same_name = [](const auto& listed, const std::string& name) { return listed.first == name; };
+  if (!std::ranges::equal(checksums_, file_.names(), same_name)) refuse(path, "it has other tensors than it lists");
+}
+
+NamedTensors Archive::read(std::string_view prefix) const {
+  NamedTensors tensors;
+  for (const std::string& name : file_.names()) {
+    if (!name.starts_with(prefix)) continue;
+    const at::Tensor tensor = file_.read(name);
+    if (!checksums_.empty() && checksums_.at(name) != checksum(tensor)) {
+      refuse(path(), fmt::format("the tensor {} fails its checksum", excerpt(name)));
+    }
+    tensors.emplace(name.substr(prefix.size()), tensor);
+  }
+  return tensors;
+}
+
+}  // namespace keel::io

@@ -1,0 +1,55 @@
+// Keel's own files: safetensors with a version, checksums and a description of the model. See docs/formats.md.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/safetensors.h"
+
+namespace keel::io {
+
+inline constexpr std::int64_t kFormatVersion = 1;
+
+// How the names of a checkpoint's tensors begin.
+inline constexpr std::string_view kModelPrefix = "model.";
+inline constexpr std::string_view kEmaPrefix = "ema.";
+inline constexpr std::string_view kOptimizerPrefix = "optimizer.";
+
+struct Description {
+  /// JSON, nested as in YAML.
+  std::string settings;
+  std::vector<std::string> class_names;
+  std::string trained_on;
+  /// JSON. A checkpoint has it, and plain weights do not.
+  std::string progress;
+
+  [[nodiscard]] bool is_checkpoint() const { return !progress.empty(); }
+};
+
+void write_archive(const fs::path& path, const NamedTensors& tensors, const Description& description);
+
+/// Opens any safetensors file, and checks whatever Keel's metadata lets it check. Throws DamagedFile for wrong bytes,
+/// and InputError for a file of a later format version.
+class Archive {
+ public:
+  explicit Archive(const fs::path& path);
+
+  [[nodiscard]] const fs::path& path() const { return file_.path(); }
+
+  /// Empty for a file that Keel did not write.
+  [[nodiscard]] const Description& description() const { return description_; }
+
+  /// The tensors whose names begin with `prefix`, without it.
+  [[nodiscard]] NamedTensors read(std::string_view prefix = {}) const;
+
+ private:
+  SafetensorsFile file_;
+  Description description_;
+  std::map<std::string, std::uint32_t> checksums_;
+};
+
+}  // namespace keel::io

@@ -1,0 +1,39 @@
+// Where a run folder keeps what.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "io/archive.h"
+
+namespace keel::io {
+
+class RunFiles {
+ public:
+  explicit RunFiles(fs::path folder) : folder_(std::move(folder)) {}
+
+  [[nodiscard]] const fs::path& folder() const { return folder_; }
+  [[nodiscard]] fs::path config() const { return folder_ / "config.yaml"; }
+  [[nodiscard]] fs::path metrics() const { return folder_ / "metrics.jsonl"; }
+  [[nodiscard]] fs::path model() const { return folder_ / "model.safetensors"; }
+  [[nodiscard]] fs::path log() const { return folder_ / "train.log"; }
+  [[nodiscard]] fs::path lock() const { return folder_ / ".lock"; }
+  [[nodiscard]] fs::path checkpoints() const { return folder_ / "checkpoints"; }
+  [[nodiscard]] fs::path best() const { return checkpoints() / "best.safetensors"; }
+  [[nodiscard]] fs::path checkpoint(std::int64_t step) const;
+
+  /// The numbered checkpoints, newest first.
+  [[nodiscard]] std::vector<fs::path> list_checkpoints() const;
+
+ private:
+  fs::path folder_;
+};
+
+/// Gives `read` each file in turn until one proves whole, with a warning for each that is damaged. Returns those.
+/// Throws InputError if there are files and all are damaged.
+std::vector<fs::path> read_first_whole(const std::vector<fs::path>& files,
+                                       const std::function<void(const Archive&)>& read);
+
+}  // namespace keel::io
