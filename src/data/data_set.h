@@ -1,0 +1,39 @@
+// What data.root offers to training and to evaluation, under one numbering of the classes.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "config/config.h"
+#include "data/decode.h"
+#include "data/source.h"
+
+namespace keel::data {
+
+inline constexpr std::int64_t kSyntheticClasses = 1000;
+
+struct TrainingData {
+  std::shared_ptr<const Source> train;
+  /// Null if there is nothing to evaluate on.
+  std::shared_ptr<const Source> validation;
+  std::int64_t classes = 0;
+  /// Empty for `synthetic`.
+  std::vector<std::string> class_names;
+  /// Identifies the training images.
+  std::string fingerprint;
+};
+
+/// Throws InputError.
+TrainingData open_for_training(const config::Config& config);
+
+/// The validation images, labelled for a model of model.classes outputs. `class_names` and `trained_on` are those of
+/// its weights, and empty for bare ones. Throws InputError.
+std::shared_ptr<const Source> open_for_evaluation(const config::Config& config,
+                                                  const std::vector<std::string>& class_names,
+                                                  const std::string& trained_on);
+
+inline Exif exif_of(const DataSettings& data) { return data.exif ? Exif::kApply : Exif::kIgnore; }
+
+}  // namespace keel::data

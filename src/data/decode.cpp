@@ -1,0 +1,58 @@
+#include "data/decode.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <mutex>
+#include <opencv2/core.hpp>
+#include <opencv2/core/utils/logger.hpp>
+#include <opencv2/imgcodecs.hpp>
+
+#include "core/files.h"
+#include "core/text.h"
+#include "data/outline.h"
+#include "keel/error.h"
+
+namespace keel::data {
+namespace {
+
+[[noreturn]] void refuse(const fs::path& file, const std::string& why) {
+  throw InputError(fmt::format("{} {}.", file.string(), why), "Replace or remove the file.");
+}
+
+/// Empty if the bytes cannot be decoded.
+cv::Mat decode_bgr(std::string& bytes, Exif exif) {
+  static std::once_flag configured;
+  std::call_once(configured, [] {
+    cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
+    cv::setNumThreads(0);  // the loader's workers are the parallelism
+  });
+  try {
+    return cv::imdecode(cv::Mat(1, static_cast<int>(bytes.size()), CV_8U, bytes.data()),
+                        cv::IMREAD_COLOR | (exif == Exif::kApply ? 0 : cv::IMREAD_IGNORE_ORIENTATION));
+  } catch (const cv::Exception&) {
+    return {};
+  }
+}
+
+}  // namespace
+
+Image read_image(const fs::path& file, Exif exif) {
+  std::string bytes = read_file(file, kMaxImageFileBytes);
+  if (bytes.empty()) refuse(file, "is empty");
+  const Outline outline = outline_of(bytes);
+  const auto [height, width] = outline.size;
+  if (height > 0 && width > kMaxImagePixels / height) {
+    refuse(file,
+           fmt::format("claims {} x {} pixels, and the limit is {}", width, height, with_commas(kMaxImagePixels)));
+  }
+  if (outline.cut_short) refuse(file, "is cut short");
+  const cv::Mat bgr = decode_bgr(bytes, exif);
+  if (bgr.empty() || bgr.type() != CV_8UC3) refuse(file, "is damaged, or is not an image");
+
+  Image image({.height = bgr.rows, .width = bgr.cols});
+  cv::Mat rgb(bgr.size(), CV_8UC3, image.pixels.data());
+  cv::mixChannels(bgr, rgb, {0, 2, 1, 1, 2, 0});
+  return image;
+}
+
+}  // namespace keel::data

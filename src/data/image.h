@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "keel/settings.h"
+
+namespace keel::data {
+
+inline constexpr std::int64_t kChannels = 3;
+
+/// 8-bit red, green and blue, interleaved, row by row.
+struct Image {
+  Image() = default;
+  /// Black.
+  explicit Image(ImageSize dimensions) : size(dimensions), pixels(size.height * size.width * kChannels) {}
+
+  [[nodiscard]] std::uint8_t* at(std::int64_t y, std::int64_t x = 0) {
+    return pixels.data() + (((y * size.width) + x) * kChannels);
+  }
+  [[nodiscard]] const std::uint8_t* at(std::int64_t y, std::int64_t x = 0) const {
+    return pixels.data() + (((y * size.width) + x) * kChannels);
+  }
+
+  bool operator==(const Image&) const = default;
+
+  ImageSize size;
+  std::vector<std::uint8_t> pixels;
+};
+
+/// A rectangle of pixels.
+struct Box {
+  std::int64_t top = 0;
+  std::int64_t left = 0;
+  ImageSize size;
+
+  bool operator==(const Box&) const = default;
+};
+
+}  // namespace keel::data

@@ -1,0 +1,154 @@
+#include "data/loader.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/tensor.h>
+
+#include <algorithm>
+#include <bit>
+#include <exception>
+#include <optional>
+#include <utility>
+
+#include "core/random.h"
+#include "keel/error.h"
+
+namespace keel::data {
+
+/// A batch that is being filled. Each row is written by one thread; the counters belong to the loader's lock.
+class Loader::Pending {
+ public:
+  Pending(const std::vector<Sample>& samples, ImageSize size)
+      : pixels_(at::empty({std::ssize(samples), size.height, size.width, kChannels}, at::kByte)) {
+    for (const Sample& sample : samples) rows_.push_back({.sample = sample});
+  }
+
+  [[nodiscard]] std::int64_t size() const { return std::ssize(rows_); }
+
+  void fill(std::int64_t place, const Job& job) noexcept {
+    Row& row = rows_[place];
+    try {
+      const std::optional<Image> original = load(row, job);
+      if (!original) return;
+      const Image image = job.transform(*original, row.sample.seed);
+      std::ranges::copy(image.pixels, pixels_.data_ptr<std::uint8_t>() + (place * pixels_.stride(0)));
+      row.filled = true;
+    } catch (...) {
+      row.failure = std::current_exception();
+    }
+  }
+
+  LoadedBatch finish(const Source& source) {
+    LoadedBatch batch;
+    std::vector<std::int64_t> places, labels, seeds;
+    for (std::int64_t place = 0; place < size(); ++place) {
+      const Row& row = rows_[place];
+      if (row.failure) std::rethrow_exception(row.failure);
+      batch.damaged.insert(batch.damaged.end(), row.damaged.begin(), row.damaged.end());
+      if (!row.filled) continue;
+      places.push_back(place);
+      labels.push_back(source.label(row.sample.index));
+      seeds.push_back(std::bit_cast<std::int64_t>(row.sample.seed));
+      batch.indices.push_back(row.sample.index);
+    }
+    batch.pixels = std::ssize(places) == size() ? pixels_ : pixels_.index_select(0, at::tensor(places, at::kLong));
+    batch.labels = at::tensor(labels, at::kLong);
+    batch.seeds = at::tensor(seeds, at::kLong);
+    return batch;
+  }
+
+  std::int64_t taken = 0;
+  std::int64_t finished = 0;
+
+ private:
+  struct Row {
+    Sample sample;
+    bool filled = false;
+    std::vector<Damage> damaged;
+    std::exception_ptr failure;
+  };
+
+  static std::optional<Image> load(Row& row, const Job& job) {
+    constexpr std::size_t kMostSubstitutes = 100;
+    Random substitutes(Purpose::kSubstitute, row.sample.index);
+    while (row.damaged.size() < kMostSubstitutes) {
+      try {
+        return job.source->load(row.sample.index);
+      } catch (const InputError& error) {
+        row.damaged.push_back({.index = row.sample.index, .cause = error.cause()});
+      }
+      if (job.on_damage == OnDamage::kLeaveOut) return std::nullopt;
+      row.sample.index = substitutes.below(job.source->size());
+    }
+    throw Error(row.damaged.front().cause + " No other image that was tried could be read either.",
+                "Check the data set, and that its disk is still mounted.");
+  }
+
+  at::Tensor pixels_;
+  std::vector<Row> rows_;
+};
+
+Loader::Job Loader::Job::in_order(const std::shared_ptr<const Source>& source, const Settings& settings,
+                                  std::int64_t batch_size) {
+  const std::int64_t size = source->size();
+  return {.source = source,
+          .transform = Transform::for_evaluation(settings),
+          .batches = (size + batch_size - 1) / batch_size,
+          .samples = [=](std::int64_t batch) {
+            std::vector<Sample> samples;
+            for (std::int64_t i = batch * batch_size; i < std::min(size, (batch + 1) * batch_size); ++i) {
+              samples.push_back({.index = i});
+            }
+            return samples;
+          }};
+}
+
+Loader::Loader(Job job, std::int64_t workers) : job_(std::move(job)), workers_(workers) {
+  look_ahead();
+  for (std::int64_t i = 0; i < workers; ++i) {
+    threads_.emplace_back([this](const std::stop_token& stop) {
+      const auto has_work = [&] { return !queue_.empty() && queue_.back()->taken < queue_.back()->size(); };
+      std::unique_lock lock(mutex_);
+      while (work_arrived_.wait(lock, stop, has_work) && !stop.stop_requested()) work(lock);
+    });
+  }
+}
+
+Loader::~Loader() {
+  for (std::jthread& thread : threads_) thread.request_stop();
+}
+
+LoadedBatch Loader::next() {
+  std::unique_lock lock(mutex_);
+  const Pending& first = *queue_.front();
+  while (workers_ == 0 && first.taken < first.size()) work(lock);
+  batch_finished_.wait(lock, [&] { return first.finished == first.size(); });
+  const std::unique_ptr<Pending> ready = std::move(queue_.front());
+  queue_.pop_front();
+  ++delivered_;
+  look_ahead();
+  lock.unlock();
+  work_arrived_.notify_all();
+  return ready->finish(*job_.source);
+}
+
+void Loader::look_ahead() {
+  // Enough that one slow image holds up neither the other workers nor the next step.
+  constexpr std::int64_t kBatchesAhead = 2;
+  constexpr std::int64_t kImagesPerWorker = 8;
+  while (delivered_ + std::ssize(queue_) < job_.batches) {
+    const std::int64_t ahead = std::ssize(queue_);
+    if (ahead >= kBatchesAhead && ahead * queue_.back()->size() >= kImagesPerWorker * workers_) return;
+    queue_.push_back(std::make_unique<Pending>(job_.samples(delivered_ + ahead), job_.transform.size()));
+  }
+}
+
+void Loader::work(std::unique_lock<std::mutex>& lock) {
+  Pending& batch = **std::ranges::find_if(queue_, [](const auto& next) { return next->taken < next->size(); });
+  const std::int64_t place = batch.taken++;
+  lock.unlock();
+  batch.fill(place, job_);
+  lock.lock();
+  if (++batch.finished == batch.size()) batch_finished_.notify_one();
+}
+
+}  // namespace keel::data

@@ -1,0 +1,87 @@
+// Decodes and transforms images in worker threads, ahead of their use.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "data/sampler.h"
+#include "data/source.h"
+#include "data/transform.h"
+
+namespace keel::data {
+
+struct Damage {
+  std::int64_t index = 0;
+  std::string cause;
+};
+
+/// Images on the host, in the order of their samples.
+struct LoadedBatch {
+  /// [B, height, width, 3] uint8.
+  at::Tensor pixels;
+  /// [B] int64 each.
+  at::Tensor labels, seeds;
+  /// The index in the source of each row.
+  std::vector<std::int64_t> indices;
+  std::vector<Damage> damaged;
+};
+
+enum class OnDamage : std::uint8_t {
+  /// The batch has no row for the image.
+  kLeaveOut,
+  /// Another image, always the same, stands in with its own label.
+  kSubstitute,
+};
+
+/// The batches come in order, and the same for any number of workers.
+class Loader {
+ public:
+  struct Job {
+    std::shared_ptr<const Source> source;
+    Transform transform;
+    std::int64_t batches = 0;
+    /// The samples of each batch; never none.
+    std::function<std::vector<Sample>(std::int64_t)> samples;
+    OnDamage on_damage = OnDamage::kLeaveOut;
+
+    /// Every image of the source once, under the evaluation transform.
+    static Job in_order(const std::shared_ptr<const Source>& source, const Settings& settings, std::int64_t batch_size);
+  };
+
+  /// With no workers, `next` does the work itself.
+  Loader(Job job, std::int64_t workers);
+  ~Loader();
+  Loader(const Loader&) = delete;
+  Loader& operator=(const Loader&) = delete;
+
+  [[nodiscard]] bool done() const { return delivered_ == job_.batches; }
+  LoadedBatch next();
+
+ private:
+  class Pending;
+
+  void look_ahead();
+  /// Fills the first row that nobody has taken, with the lock released meanwhile.
+  void work(std::unique_lock<std::mutex>& lock);
+
+  Job job_;
+  std::int64_t workers_;
+  std::int64_t delivered_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable_any work_arrived_;
+  std::condition_variable batch_finished_;
+  std::deque<std::unique_ptr<Pending>> queue_;
+  std::vector<std::jthread> threads_;  // last, so that they end before the rest goes
+};
+
+}  // namespace keel::data

@@ -1,0 +1,35 @@
+// Which images make each update. All of it is a pure function of the seed and the update's number.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace keel::data {
+
+struct Sample {
+  std::int64_t index = 0;
+  /// The source of every random choice about this sample.
+  std::uint64_t seed = 0;
+
+  bool operator==(const Sample&) const = default;
+};
+
+/// A new permutation of the images in each epoch, whose last partial batch is dropped.
+class Sampler {
+ public:
+  /// Requires images >= batch_size.
+  Sampler(std::int64_t images, std::int64_t batch_size, std::int64_t seed)
+      : images_(images), batch_size_(batch_size), seed_(seed) {}
+
+  [[nodiscard]] std::int64_t updates_per_epoch() const { return images_ / batch_size_; }
+
+  /// Share `part` of `parts` nearly equal ones of an update's batch. `update` counts from 0 across epochs.
+  [[nodiscard]] std::vector<Sample> samples(std::int64_t update, std::int64_t part = 0, std::int64_t parts = 1) const;
+
+ private:
+  std::int64_t images_;
+  std::int64_t batch_size_;
+  std::int64_t seed_;
+};
+
+}  // namespace keel::data

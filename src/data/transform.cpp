@@ -1,0 +1,99 @@
+#include "data/transform.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace keel::data {
+namespace {
+
+/// Halves go to the even neighbour, as in Python.
+std::int64_t round_even(double value) { return std::llrint(value); }
+
+/// Moves the picture down and to the right; what comes in is black.
+Image shift(const Image& image, std::int64_t down, std::int64_t right) {
+  Image out(image.size);
+  const auto [height, width] = image.size;
+  const std::int64_t kept = width - std::abs(right);
+  for (std::int64_t y = std::max<std::int64_t>(down, 0); kept > 0 && y < std::min(height, height + down); ++y) {
+    std::copy_n(image.at(y - down, std::max<std::int64_t>(-right, 0)), kept * kChannels,
+                out.at(y, std::max<std::int64_t>(right, 0)));
+  }
+  return out;
+}
+
+void flip(Image& image) {
+  const auto [height, width] = image.size;
+  for (std::int64_t y = 0; y < height; ++y) {
+    for (std::int64_t x = 0; x < width / 2; ++x) {
+      std::swap_ranges(image.at(y, x), image.at(y, x + 1), image.at(y, width - 1 - x));
+    }
+  }
+}
+
+}  // namespace
+
+Transform::Transform(const Settings& settings, bool augment)
+    : size_(settings.model.image_size),
+      small_(std::max(size_.height, size_.width) <= kSmallImage),
+      crop_ratio_(settings.data.crop_ratio.value_or(small_ ? 1.0 : 0.875)),
+      filter_(settings.data.interpolation == "bicubic" ? Filter::kBicubic : Filter::kBilinear),
+      random_filter_(settings.data.interpolation == "random"),
+      augment_(settings.augment) {
+  augment_.enabled = augment;
+}
+
+Image Transform::operator()(const Image& image, std::uint64_t seed) const {
+  if (!augment_.enabled) return centre(image, filter_);
+  Random random(Purpose::kAugment, seed);
+  const Filter filter = random.chance(0.5) && random_filter_ ? Filter::kBicubic : filter_;
+  const bool flipped = random.chance(augment_.flip);
+  Image out;
+  if (small_) {
+    const std::int64_t down = random.below((2 * augment_.pad) + 1) - augment_.pad;
+    const std::int64_t right = random.below((2 * augment_.pad) + 1) - augment_.pad;
+    out = shift(centre(image, filter), down, right);
+  } else {
+    out = resize(image, random_crop(image.size, augment_, random), size_, {.size = size_}, filter);
+  }
+  if (flipped) flip(out);
+  return out;
+}
+
+Image Transform::centre(const Image& image, Filter filter) const {
+  const auto enlarged = [&](std::int64_t side) {
+    return static_cast<std::int64_t>((static_cast<double>(side) / crop_ratio_) + 1e-9);
+  };
+  // The smallest size of the image's own shape that covers the enlarged input.
+  const auto [height, width] = image.size;
+  ImageSize cover{.height = enlarged(size_.height), .width = enlarged(size_.width)};
+  if (cover.height * width >= cover.width * height) {
+    cover.width = cover.height * width / height;
+  } else {
+    cover.height = cover.width * height / width;
+  }
+  const Box window{.top = round_even(static_cast<double>(cover.height - size_.height) / 2),
+                   .left = round_even(static_cast<double>(cover.width - size_.width) / 2),
+                   .size = size_};
+  return resize(image, {.size = image.size}, cover, window, filter);
+}
+
+Box random_crop(ImageSize image, const AugmentSettings& augment, Random& random) {
+  constexpr int kTries = 10;
+  const auto height = static_cast<double>(image.height);
+  const auto width = static_cast<double>(image.width);
+  const auto [narrowest, widest] = augment.crop_aspect;
+  for (int attempt = 0; attempt < kTries; ++attempt) {
+    const double area = height * width * random.uniform(augment.crop_area[0], augment.crop_area[1]);
+    const double aspect = std::exp(random.uniform(std::log(narrowest), std::log(widest)));
+    const ImageSize size{.height = round_even(std::sqrt(area / aspect)), .width = round_even(std::sqrt(area * aspect))};
+    if (size.height < 1 || size.width < 1 || size.height > image.height || size.width > image.width) continue;
+    return {.top = random.below(image.height - size.height + 1),
+            .left = random.below(image.width - size.width + 1),
+            .size = size};
+  }
+  const ImageSize size{.height = std::clamp<std::int64_t>(round_even(width / narrowest), 1, image.height),
+                       .width = std::clamp<std::int64_t>(round_even(height * widest), 1, image.width)};
+  return {.top = (image.height - size.height) / 2, .left = (image.width - size.width) / 2, .size = size};
+}
+
+}  // namespace keel::data

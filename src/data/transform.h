@@ -1,0 +1,43 @@
+// From a decoded image to one of the model's size, still in 8 bits.
+#pragma once
+
+#include <cstdint>
+
+#include "core/random.h"
+#include "data/resize.h"
+#include "keel/settings.h"
+
+namespace keel::data {
+
+/// Inputs up to this size are evaluated whole, and shifted instead of cropped in training.
+inline constexpr std::int64_t kSmallImage = 32;
+
+class Transform {
+ public:
+  /// Resizes until the model's input covers data.crop_ratio of the shorter side, and takes the centre.
+  static Transform for_evaluation(const Settings& settings) { return {settings, false}; }
+  /// A random resized crop or shift, and a flip.
+  static Transform for_training(const Settings& settings) { return {settings, settings.augment.enabled}; }
+
+  [[nodiscard]] ImageSize size() const { return size_; }
+
+  /// A pure function of the image and the sample's seed.
+  Image operator()(const Image& image, std::uint64_t seed) const;
+
+ private:
+  Transform(const Settings& settings, bool augment);
+
+  [[nodiscard]] Image centre(const Image& image, Filter filter) const;
+
+  ImageSize size_;
+  bool small_;
+  double crop_ratio_;
+  Filter filter_;
+  bool random_filter_;
+  AugmentSettings augment_;
+};
+
+/// The box of a random resized crop.
+Box random_crop(ImageSize image, const AugmentSettings& augment, Random& random);
+
+}  // namespace keel::data
