@@ -1,0 +1,41 @@
+// Running a classifier over images without training it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/compute.h"
+#include "data/loader.h"
+#include "keel/backbone.h"
+#include "train/normaliser.h"
+#include "train/score.h"
+
+namespace keel::train {
+
+class Evaluator {
+ public:
+  Evaluator(const Settings& settings, const Compute& compute);
+
+  /// fp32 logits on the device, and the batch whose rows they belong to.
+  using Visitor = std::function<void(const at::Tensor& logits, const data::LoadedBatch& batch)>;
+
+  /// Visits the images in order, leaving out damaged ones with a warning. Returns the number of those, or nothing if
+  /// a stop signal came first. An empty `label` shows no progress.
+  std::optional<std::int64_t> visit(Backbone& model, const std::shared_ptr<const data::Source>& images,
+                                    std::string_view label, const Visitor& visitor);
+
+  /// Empty if a stop signal came first. Throws Error if no image can be read.
+  std::optional<Score> score(Backbone& model, const std::shared_ptr<const data::Source>& images,
+                             std::string_view label);
+
+ private:
+  Settings settings_;
+  Compute compute_;
+  Normaliser normalise_;
+};
+
+}  // namespace keel::train

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "keel/objective.h"
+
+namespace keel::train {
+
+/// Cross-entropy against targets that are smoothing / K everywhere, plus 1 - smoothing on the label.
+class LabelObjective final : public Objective {
+ public:
+  explicit LabelObjective(double smoothing) : smoothing_(smoothing) {}
+
+  at::Tensor loss(Backbone& model, const Batch& batch) override;
+
+ private:
+  double smoothing_;
+};
+
+}  // namespace keel::train

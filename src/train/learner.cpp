@@ -1,0 +1,79 @@
+#include "train/learner.h"
+
+#include <utility>
+
+#include "core/log.h"
+#include "io/archive.h"
+#include "models/registry.h"
+#include "train/tensor_sets.h"
+
+namespace keel::train {
+namespace {
+
+constexpr const char* kEmaUpdates = "ema_updates";
+
+std::vector<optim::Parameter> parameters_on(c10::Device device, Backbone& model) {
+  model.to(device);
+  std::vector<optim::Parameter> parameters;
+  for (const auto& [name, value] : models::parameters_of(model)) {
+    parameters.push_back({.name = name, .value = value, .is_weight_matrix = model.is_weight_matrix(name, value)});
+  }
+  return parameters;
+}
+
+}  // namespace
+
+Learner::Learner(std::shared_ptr<Backbone> model, std::unique_ptr<Objective> objective, const Settings& settings,
+                 const Compute& compute)
+    : model_(std::move(model)),
+      objective_(std::move(objective)),
+      compute_(compute),
+      optimizer_(parameters_on(compute.device, *model_), settings.optimizer) {
+  if (settings.train.ema_decay) ema_.emplace(models::parameters_of(*model_), *settings.train.ema_decay);
+}
+
+void Learner::accumulate(const Batch& batch) {
+  model_->train();
+  const at::Tensor loss = [&] {
+    const Autocast autocast(compute_);
+    return objective_->loss(*model_, batch);
+  }();
+  loss.backward();
+  loss_ = loss_.defined() ? loss_ + loss.detach() : loss.detach();
+}
+
+UpdateReport Learner::update(double rate) {
+  const optim::Update update = optimizer_.update(rate);
+  if (ema_) ema_->update(update.skipped);
+  return {.loss = std::exchange(loss_, {}), .update = update};
+}
+
+NamedTensors Learner::state() const {
+  NamedTensors state;
+  add_with_prefix(state, io::kModelPrefix, models::parameters_of(*model_));
+  add_with_prefix(state, io::kOptimizerPrefix, optimizer_.state());
+  if (ema_) {
+    add_with_prefix(state, io::kEmaPrefix, ema_->averages());
+    state[kEmaUpdates] = ema_->updates();
+  }
+  return state;
+}
+
+void Learner::restore(const NamedTensors& state, const std::string& file) {
+  if (const auto difference = copy_tensors(under_prefix(state, io::kModelPrefix), models::parameters_of(*model_))) {
+    throw InputError(fmt::format("{} does not fit the model: {}.", file, *difference),
+                     "A run cannot change its model's shape. Choose a new output, and set model.weights to this run.");
+  }
+  if (copy_tensors(under_prefix(state, io::kOptimizerPrefix), optimizer_.state())) {
+    log::warn("the checkpoint has no state for this optimiser, which starts afresh");
+  }
+  if (!ema_) return;
+  if (state.contains(kEmaUpdates) && !copy_tensors(under_prefix(state, io::kEmaPrefix), ema_->averages())) {
+    ema_->updates().copy_(state.at(kEmaUpdates));
+  } else {
+    log::warn("the checkpoint has no moving average, which starts from its weights");
+    ema_->reset();
+  }
+}
+
+}  // namespace keel::train

@@ -1,0 +1,79 @@
+#include "train/metrics_file.h"
+
+#include <limits>
+
+#include "core/json.h"
+#include "core/text.h"
+
+namespace keel::train {
+namespace {
+
+constexpr std::int64_t kMaxMetricsBytes = std::int64_t{4} * 1024 * 1024 * 1024;
+
+void add_figures(Json& row, const std::string& prefix, const Score& score) {
+  row[prefix + "top1"] = score.top1;
+  row[prefix + "top5"] = score.top5;
+  row[prefix + "loss"] = score.loss;
+}
+
+template <class Number>
+Number number(const nlohmann::json& row, const std::string& key) {
+  return row.contains(key) && row[key].is_number() ? row[key].get<Number>() : std::numeric_limits<Number>::quiet_NaN();
+}
+
+Score score_of(const nlohmann::json& row, const std::string& prefix) {
+  return {.images = number<std::int64_t>(row, "images"),
+          .damaged = number<std::int64_t>(row, "damaged"),
+          .top1 = number<double>(row, prefix + "top1"),
+          .top5 = number<double>(row, prefix + "top5"),
+          .loss = number<double>(row, prefix + "loss")};
+}
+
+}  // namespace
+
+std::string EvalRow::to_json() const {
+  Json row{{"event", "eval"}, {"step", step}, {"epoch", epoch}, {"images", score.images}, {"damaged", score.damaged}};
+  add_figures(row, "", score);
+  if (ema) add_figures(row, "ema_", *ema);
+  return to_line(row);
+}
+
+MetricsFile::MetricsFile(const fs::path& path, const Progress& progress)
+    : file_(File::open_to_append(trim(path, progress))) {}
+
+const fs::path& MetricsFile::trim(const fs::path& path, const Progress& progress) {
+  if (!path_exists(path)) return path;
+  const std::string text = read_file(path, kMaxMetricsBytes);
+  std::string kept;
+  for (const std::string& line : split(text, '\n')) {
+    const nlohmann::json row = parse_json(line);
+    if (!row.is_object()) continue;
+    const auto step = number<std::int64_t>(row, "step");
+    const bool is_evaluation = row.contains("event") && row["event"] == "eval";
+    if (step > (is_evaluation ? progress.evaluated_step : progress.step)) continue;
+    kept += line + "\n";
+    if (!is_evaluation) continue;
+    last_evaluation_ = {.step = step, .epoch = number<std::int64_t>(row, "epoch"), .score = score_of(row, "")};
+    if (row.contains("ema_top1")) last_evaluation_->ema = score_of(row, "ema_");
+  }
+  if (kept != text) write_file(path, kept);
+  return path;
+}
+
+void MetricsFile::write(const TrainRow& row) {
+  file_.write(to_line({{"event", "train"},
+                       {"step", row.step},
+                       {"epoch", row.epoch},
+                       {"loss", row.loss},
+                       {"lr", row.lr},
+                       {"grad_norm", row.grad_norm},
+                       {"images_per_s", row.images_per_s}}) +
+              "\n");
+}
+
+void MetricsFile::write(const EvalRow& row) {
+  file_.write(row.to_json() + "\n");
+  last_evaluation_ = row;
+}
+
+}  // namespace keel::train

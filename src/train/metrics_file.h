@@ -1,0 +1,53 @@
+// metrics.jsonl
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "core/files.h"
+#include "train/progress.h"
+#include "train/score.h"
+
+namespace keel::train {
+
+struct TrainRow {
+  std::int64_t step = 0;
+  std::int64_t epoch = 0;
+  double loss = 0;
+  double lr = 0;
+  double grad_norm = 0;
+  double images_per_s = 0;
+};
+
+struct EvalRow {
+  std::int64_t step = 0;
+  std::int64_t epoch = 0;
+  Score score;
+  std::optional<Score> ema;
+
+  /// The row as it stands in the file.
+  [[nodiscard]] std::string to_json() const;
+};
+
+class MetricsFile {
+ public:
+  /// Drops the rows that a run will write again when it goes on from `progress`, and a last line that was cut off.
+  MetricsFile(const fs::path& path, const Progress& progress);
+
+  void write(const TrainRow& row);
+  void write(const EvalRow& row);
+
+  /// Call before a checkpoint, so that no crash can leave the checkpoint without the rows before it.
+  void sync() { file_.sync(); }
+
+  /// Of this process or an earlier one.
+  [[nodiscard]] const std::optional<EvalRow>& last_evaluation() const { return last_evaluation_; }
+
+ private:
+  const fs::path& trim(const fs::path& path, const Progress& progress);
+
+  std::optional<EvalRow> last_evaluation_;
+  File file_;
+};
+
+}  // namespace keel::train

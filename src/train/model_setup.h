@@ -1,0 +1,24 @@
+// Building the model that a config describes.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "config/config.h"
+#include "core/compute.h"
+#include "keel/backbone.h"
+#include "train/machine_use.h"
+
+namespace keel::train {
+
+/// Throws InputError, pointing to where the setting was given, if the settings make no model.
+void check_model(const config::Config& config);
+
+/// On the CPU, with initial values. First checks the settings, and that `images` at a time can fit in memory.
+std::shared_ptr<Backbone> build_model(const config::Config& config, Task task, std::int64_t images);
+
+/// Says what runs, and on what.
+void log_model(const ModelSettings& settings, const Backbone& model, const Compute& compute);
+
+}  // namespace keel::train

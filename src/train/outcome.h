@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "train/metrics_file.h"
+
+namespace keel::train {
+
+/// How a call of the trainer ended. In each case the run is saved.
+struct Outcome {
+  std::int64_t step = 0;
+  bool finished = false;
+  /// The signal that stopped it, or 0.
+  int signal = 0;
+  /// Of the weights at `step`, if they were evaluated.
+  std::optional<EvalRow> evaluation;
+};
+
+}  // namespace keel::train

@@ -1,0 +1,122 @@
+#include "train/run_folder.h"
+
+#include <system_error>
+#include <utility>
+
+#include "config/dump.h"
+#include "config/stored.h"
+#include "core/log.h"
+#include "train/tensor_sets.h"
+
+namespace keel::train {
+namespace {
+
+constexpr const char* kChooseAnother = "Choose another folder with output=FOLDER.";
+
+/// Before the first step, a folder that cannot be written is bad input.
+void before_any_work(const std::function<void()>& write) {
+  try {
+    write();
+  } catch (const InputError&) {
+    throw;
+  } catch (const Error& error) {
+    throw InputError(error.cause(), error.fix() + " The key output sets the run folder.");
+  }
+}
+
+void refuse_not_finite(const NamedTensors& tensors) {
+  if (const auto name = first_not_finite(tensors)) {
+    throw Error(fmt::format("{} is no longer finite, so it is not saved. The last checkpoint is intact.", *name),
+                "Lower optimizer.lr or optimizer.clip_norm, and resume with --allow-changes.");
+  }
+}
+
+}  // namespace
+
+RunFolder::RunFolder(const fs::path& folder) : files_(folder) {
+  if (path_exists(folder) && !is_folder(folder))
+    throw InputError(fmt::format("the output {} is a file.", folder.string()), kChooseAnother);
+  const bool has_checkpoints = !files_.list_checkpoints().empty() || path_exists(files_.best());
+  const bool is_run = has_checkpoints || path_exists(files_.lock());
+  if (is_run) before_any_work([&] { lock(); });
+  if (has_checkpoints) return;
+  for (const fs::path& file : {files_.model(), files_.config(), files_.metrics()}) {
+    if (!path_exists(file) || (is_run && file != files_.model())) continue;
+    throw InputError(fmt::format("a new run would overwrite {}, and there is no checkpoint to resume.", file.string()),
+                     kChooseAnother);
+  }
+}
+
+void RunFolder::lock() {
+  File& file = lock_.emplace(File::open_to_append(files_.lock()));
+  if (!file.try_lock()) {
+    throw InputError(fmt::format("the run folder {} is in use by another process.", files_.folder().string()),
+                     fmt::format("Wait for it or stop it; train.log has its pid. {}", kChooseAnother));
+  }
+}
+
+std::optional<Checkpoint> RunFolder::read_latest() {
+  std::vector<fs::path> candidates = files_.list_checkpoints();
+  if (path_exists(files_.best())) candidates.push_back(files_.best());
+  std::optional<Checkpoint> latest;
+  damaged_ = io::read_first_whole(candidates, [&](const io::Archive& archive) {
+    latest = {.file = archive.path(),
+              .about = archive.description(),
+              .progress = Progress::from_json(archive.description().progress, archive.path().string()),
+              .tensors = archive.read()};
+  });
+  return latest;
+}
+
+void RunFolder::begin(const Settings& settings, io::Description about) {
+  about_ = std::move(about);
+  keep_ = settings.train.keep_checkpoints;
+  before_any_work([&] {
+    make_folder(files_.checkpoints());
+    if (!lock_) {
+      lock();
+      if (!files_.list_checkpoints().empty()) {
+        throw InputError(fmt::format("another process has just trained in {}.", files_.folder().string()),
+                         "Run the command again to resume its run.");
+      }
+    }
+    write_file(files_.config(), config::to_yaml(settings));
+    File::open_to_append(files_.log());
+    const AtomicFile can_be_written(files_.best());
+  });
+  log::copy_to(files_.log());
+
+  std::error_code ignored;
+  for (const fs::path& file : damaged_) fs::rename(file, file.string() + ".damaged", ignored);
+  for (const auto& entry : list_folder(files_.checkpoints())) {  // what a killed run was writing
+    if (entry.path().string().ends_with(fmt::format(".safetensors{}", AtomicFile::kSuffix))) fs::remove(entry, ignored);
+  }
+}
+
+void RunFolder::write_checkpoint(const fs::path& file, const NamedTensors& state, const Progress& progress) const {
+  refuse_not_finite(state);
+  io::Description about = about_;
+  about.progress = progress.to_json();
+  io::write_archive(file, state, about);
+  log::write(log::Level::kDetail, fmt::format("step {}: saved {}", progress.step, file.string()));
+}
+
+void RunFolder::save(const NamedTensors& state, const Progress& progress) const {
+  write_checkpoint(files_.checkpoint(progress.step), state, progress);
+  const std::vector<fs::path> all = files_.list_checkpoints();
+  std::error_code ignored;
+  for (std::int64_t i = keep_; i < std::ssize(all); ++i) fs::remove(all[i], ignored);
+}
+
+void RunFolder::save_best(const NamedTensors& state, const Progress& progress) const {
+  write_checkpoint(files_.best(), state, progress);
+}
+
+// Without paths and the like, equal weights are equal files.
+void RunFolder::save_model(const NamedTensors& parameters) const {
+  io::Description about = about_;
+  about.settings = config::to_stored(config::from_stored(about_.settings, "the run"), config::keys_of_weights());
+  io::write_archive(files_.model(), parameters, about);
+}
+
+}  // namespace keel::train

@@ -1,0 +1,38 @@
+#include "train/score.h"
+
+#include <ATen/ops/stack.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+
+#include "core/text.h"
+
+namespace keel::train {
+
+std::string Score::text() const {
+  return fmt::format("top-1 {:.2f}%, top-5 {:.2f}%, loss {:.4f}, on {}{}", top1, top5, loss, count_of(images, "image"),
+                     damaged > 0 ? fmt::format(" ({} more damaged)", with_commas(damaged)) : "");
+}
+
+void Tally::add(const at::Tensor& logits, const at::Tensor& labels) {
+  const at::Tensor label = labels.unsqueeze(1);
+  const at::Tensor ranked = std::get<1>(logits.topk(std::min<std::int64_t>(5, logits.size(1))));
+  const at::Tensor hits = ranked.eq(label).logical_and(logits.isfinite().all(1, /*keepdim=*/true));
+  const at::Tensor losses = logits.log_softmax(1).gather(1, label).neg();
+  const at::Tensor sums =
+      at::stack({hits.select(1, 0).sum(at::kDouble), hits.sum(at::kDouble), losses.sum(at::kDouble)});
+  sums_ = sums_.defined() ? sums_.add(sums) : sums;
+  images_ += labels.size(0);
+}
+
+Score Tally::score(std::int64_t damaged) const {
+  const at::Tensor sums = sums_.cpu();
+  const auto count = static_cast<double>(images_);
+  return {.images = images_,
+          .damaged = damaged,
+          .top1 = 100 * sums[0].item<double>() / count,
+          .top5 = 100 * sums[1].item<double>() / count,
+          .loss = sums[2].item<double>() / count};
+}
+
+}  // namespace keel::train

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <string>
+
+namespace keel::train {
+
+struct Score {
+  /// Those that were scored, without the damaged ones.
+  std::int64_t images = 0;
+  std::int64_t damaged = 0;
+  /// In percent. With fewer than five classes, top-5 looks at all of them.
+  double top1 = 0;
+  double top5 = 0;
+  /// Plain cross-entropy.
+  double loss = 0;
+
+  /// "top-1 86.02%, top-5 ..."
+  [[nodiscard]] std::string text() const;
+};
+
+/// Adds up hits and losses on the device.
+class Tally {
+ public:
+  void add(const at::Tensor& logits, const at::Tensor& labels);
+
+  /// Requires at least one image.
+  [[nodiscard]] Score score(std::int64_t damaged) const;
+
+ private:
+  std::int64_t images_ = 0;
+  at::Tensor sums_;
+};
+
+}  // namespace keel::train

@@ -1,0 +1,23 @@
+// Operations on whole sets of named tensors.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "keel/weights.h"
+
+namespace keel::train {
+
+/// Copies each tensor of `from` into its namesake. If names or shapes differ it copies none, and says how they differ.
+[[nodiscard]] std::optional<std::string> copy_tensors(const NamedTensors& from, const NamedTensors& to);
+
+/// The tensors whose names begin with `prefix`, without it.
+NamedTensors under_prefix(const NamedTensors& tensors, std::string_view prefix);
+
+void add_with_prefix(NamedTensors& to, std::string_view prefix, const NamedTensors& tensors);
+
+/// The name of the first tensor with a NaN or an infinity. Waits for the device.
+std::optional<std::string> first_not_finite(const NamedTensors& tensors);
+
+}  // namespace keel::train

@@ -1,0 +1,41 @@
+#include "train/timetable.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace keel::train {
+
+Timetable::Timetable(const Settings& settings, std::int64_t images, std::int64_t micro_batch)
+    : sampler_(images, settings.train.batch_size, settings.train.seed),
+      batch_size_(settings.train.batch_size),
+      micro_batches_((batch_size_ + micro_batch - 1) / micro_batch),
+      by_steps_(settings.train.steps.has_value()),
+      total_(settings.train.steps.value_or(settings.train.epochs * updates_per_epoch())),
+      schedule_(settings, updates_per_epoch(), total_) {}
+
+std::int64_t Timetable::place(const Progress& progress) const {
+  return (progress.epoch * updates_per_epoch()) + std::min(progress.offset / batch_size_, updates_per_epoch() - 1);
+}
+
+std::int64_t Timetable::updates_left(const Progress& progress) const {
+  return std::max<std::int64_t>(total_ - clock(progress), 0);
+}
+
+void Timetable::advance(Progress& progress) const {
+  const std::int64_t next = place(progress) + 1;
+  ++progress.step;
+  progress.epoch = next / updates_per_epoch();
+  progress.offset = next % updates_per_epoch() * batch_size_;
+}
+
+data::Loader::Job Timetable::remaining_work(const Progress& progress, std::shared_ptr<const data::Source> images,
+                                            const data::Transform& transform) const {
+  return {.source = std::move(images),
+          .transform = transform,
+          .batches = updates_left(progress) * micro_batches_,
+          .samples = [sampler = sampler_, first = place(progress), parts = micro_batches_](
+                         std::int64_t batch) { return sampler.samples(first + (batch / parts), batch % parts, parts); },
+          .on_damage = data::OnDamage::kSubstitute};
+}
+
+}  // namespace keel::train
