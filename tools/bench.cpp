@@ -1,0 +1,55 @@
+#include "bench/bench.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include "core/text.h"
+#include "tools/commands.h"
+
+namespace keel::tools {
+namespace {
+
+double number(const Json& row, const char* key) { return row.at(key).get<double>(); }
+std::string word(const Json& row, const char* key) { return row.at(key).get<std::string>(); }
+std::string threads(const Json& row) { return count_of(row.at("threads").get<std::int64_t>(), "thread"); }
+
+std::string wkv_table(const std::vector<Json>& rows) {
+  const Json& product = rows.front();
+  const Json& first = rows.at(1);
+  std::string text =
+      fmt::format("fp32 matrix product ({}), {}: {:.1f} GFLOP/s\n{}, {}, batch {}, {} heads of {}\n\n",
+                  word(product, "route"), threads(product), number(product, "gflops"), word(first, "kernels"),
+                  word(first, "precision"), number(first, "batch"), number(first, "heads"), number(first, "head_size"));
+  text +=
+      "                ------------- forward -------------   ---- forward + backward ----\n"
+      "       tokens        ms  ns/token  GFLOP/s  of matmul        ms  ns/token  forwards\n";
+  for (std::size_t i = 1; i < rows.size(); ++i) {
+    const Json& row = rows[i];
+    text += fmt::format("{} {:8} {:9.2f} {:9.0f} {:8.1f} {:9.0f}% {:9.2f} {:9.0f} {:9.2f}\n", word(row, "case"),
+                        number(row, "tokens"), number(row, "forward_ms"), number(row, "forward_ns_per_token_head"),
+                        number(row, "forward_gflops"), 100 * number(row, "share_of_matmul"),
+                        number(row, "forward_backward_ms"), number(row, "forward_backward_ns_per_token_head"),
+                        number(row, "forward_backward_in_forwards"));
+  }
+  return text + "\nns/token is per token and head.\n";
+}
+
+}  // namespace
+
+int bench_wkv(const Arguments& arguments) {
+  const std::vector<Json> rows = bench::measure_wkv(arguments.config(), arguments.repeats);
+  if (!arguments.json) print(wkv_table(rows));
+  for (std::size_t i = 0; arguments.json && i < rows.size(); ++i) print(to_line(rows[i]) + "\n");
+  return 0;
+}
+
+int bench_step(const Arguments& arguments) {
+  const Json row = bench::measure_step(arguments.config(), arguments.repeats);
+  print(arguments.json
+            ? to_line(row) + "\n"
+            : fmt::format("{}, {}, batch {}, {}: {:.0f} ms per step, {:.2f} images/s, {:.2f} images per CPU-second\n",
+                          word(row, "arch"), word(row, "precision"), number(row, "batch"), threads(row),
+                          number(row, "step_ms"), number(row, "images_per_s"), number(row, "images_per_cpu_s")));
+  return 0;
+}
+
+}  // namespace keel::tools

@@ -1,0 +1,138 @@
+// The command line's grammar, and the one place where errors are printed.
+#include "keel/cli.h"
+
+#include <c10/util/Exception.h>
+#include <spdlog/fmt/ranges.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <map>
+#include <new>
+
+#include "config/presets.h"
+#include "core/log.h"
+#include "core/text.h"
+#include "tools/commands.h"
+
+namespace keel {
+namespace {
+
+using tools::Arguments;
+
+constexpr int kFailed = 1;
+constexpr int kBadInput = 2;
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "keel " KEEL_VERSION);
+    app_.footer(fmt::format(
+        "CONFIG is a YAML file or a preset: {}.\nWEIGHTS is a run folder, a checkpoint or a .safetensors file.\n"
+        "Every command takes KEY=VALUE overrides; `keel config --keys` lists the keys.",
+        fmt::join(config::preset_names(), ", ")));
+
+    add(app_, "train", "Train a classifier; the same command again resumes it", "[CONFIG]", tools::train)
+        .add_flag("--allow-changes", arguments_.allow_changes, "Resume although settings or data have changed");
+    choose_weights(add(app_, "eval", "Accuracy on the validation images of data.root", "WEIGHTS", tools::eval));
+    CLI::App& predict = add(app_, "predict", "Classify images", "WEIGHTS IMAGE|FOLDER...", tools::predict);
+    choose_weights(predict);
+    predict.add_option("--top", arguments_.top, "Classes to show per image")
+        ->check(CLI::Range(1, 10'000'000))
+        ->capture_default_str();
+    predict.add_flag("--logits", arguments_.logits, "Also print all logits");
+    add(app_, "config", "Print the resolved settings", "[CONFIG]", tools::show_config)
+        .add_flag("--keys", arguments_.keys, "Describe every key instead");
+
+    CLI::App& bench = *app_.add_subcommand("bench", "Measure speed on this machine");
+    for (CLI::App* command :
+         {&add(bench, "wkv", "The WKV operators, beside a matrix product", "[CONFIG]", tools::bench_wkv),
+          &add(bench, "step", "A whole training step", "[CONFIG]", tools::bench_step)}) {
+      command->add_option("--repeats", arguments_.repeats, "Rounds, of which the best counts")
+          ->check(CLI::Range(1, 10'000))
+          ->capture_default_str();
+    }
+    // One command at most, so that a folder named like another is still an argument.
+    for (CLI::App* parent : {&app_, &bench}) parent->require_subcommand(0, 1)->allow_extras();
+  }
+
+  int run(int argc, const char* const* argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      throw InputError(fmt::format("{}.", error.what()), "Add --help to see the command's arguments.");
+    }
+    const CLI::App* chosen = &app_;
+    while (!actions_.contains(chosen)) {
+      if (chosen->get_subcommands().empty() || !chosen->remaining().empty()) refuse_command(*chosen);
+      chosen = chosen->get_subcommands().front();
+    }
+    return actions_.at(chosen)(arguments_);
+  }
+
+ private:
+  using Action = int (*)(const Arguments&);
+
+  CLI::App& add(CLI::App& parent, const std::string& name, const std::string& help, const std::string& operands,
+                Action action) {
+    CLI::App& command = *parent.add_subcommand(name, help)->subcommand_fallthrough(false);
+    command
+        .add_option_function<std::vector<std::string>>(
+            "ARGUMENTS", [this](const auto& words) { arguments_.words = words; }, operands + " [KEY=VALUE...]")
+        ->type_name("");
+    command.add_flag("--json", arguments_.json, "Print one JSON object per line");
+    actions_[&command] = action;
+    return command;
+  }
+
+  void choose_weights(CLI::App& command) {
+    command.add_flag("--best", arguments_.best, "Take a run's best checkpoint, not its last");
+    command.add_flag("--ema", arguments_.ema, "Take the moving average of the weights");
+  }
+
+  [[noreturn]] static void refuse_command(const CLI::App& parent) {
+    std::vector<std::string> names;
+    for (const CLI::App* command : parent.get_subcommands({})) names.push_back(command->get_name());
+    const std::string fix = fmt::format("Use one of {}; --help describes them.", fmt::join(names, ", "));
+    if (parent.remaining().empty()) throw InputError("a command is missing.", fix);
+    const std::string word = parent.remaining().front();
+    const auto close = nearest(word, names);
+    throw InputError(fmt::format("{} is not a command.", excerpt(word)),
+                     close ? "Did you mean " + *close + "? " + fix : fix);
+  }
+
+  CLI::App app_{"Trains vision backbones: ViT, VRWKV6 and VRWKV7.", "keel"};
+  Arguments arguments_;
+  std::map<const CLI::App*, Action> actions_;
+};
+
+int report_unexpected(std::string_view what, bool out_of_memory) {
+  if (out_of_memory) {
+    log::error("out of memory.",
+               "Lower train.micro_batch, which keeps the batch and the rate, and run the same command again.");
+  } else {
+    log::error(fmt::format("unexpected failure: {}", what),
+               "This is a fault in Keel. Please report it, with the command and the log.");
+  }
+  return kFailed;
+}
+
+}  // namespace
+
+int run_command_line(int argc, const char* const* argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // a write past the limit then fails with an error, as on a full disk
+  try {
+    return CommandLine().run(argc, argv);
+  } catch (const Error& error) {
+    log::error(error.cause(), error.fix());
+    return dynamic_cast<const InputError*>(&error) != nullptr ? kBadInput : kFailed;
+  } catch (const c10::Error& error) {
+    const std::string_view what = error.what_without_backtrace();
+    return report_unexpected(what, what.find("allocate memory") != std::string_view::npos);
+  } catch (const std::exception& error) {
+    return report_unexpected(error.what(), dynamic_cast<const std::bad_alloc*>(&error) != nullptr);
+  }
+}
+
+}  // namespace keel

@@ -1,0 +1,44 @@
+// Each command parses nothing but its own arguments, calls the library and prints. It returns the exit status.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/config.h"
+
+namespace keel::tools {
+
+struct Arguments {
+  /// All that is not a flag, in order.
+  std::vector<std::string> words;
+  bool json = false;
+  bool best = false;
+  bool ema = false;
+  bool allow_changes = false;
+  bool keys = false;
+  bool logits = false;
+  std::int64_t top = 5;
+  int repeats = 5;
+
+  /// A word with an equals sign is an override, unless a file has that name.
+  [[nodiscard]] std::vector<std::string> overrides() const;
+
+  /// For `[CONFIG] [KEY=VALUE...]`.
+  [[nodiscard]] config::Config config() const;
+  /// The operands, of which there must be from `fewest` to `most`. `usage` shows the command's form.
+  [[nodiscard]] std::vector<std::string> operands(std::size_t fewest, std::size_t most, std::string_view usage) const;
+};
+
+/// Writes a result to standard output.
+void print(std::string_view text);
+
+int train(const Arguments& arguments);
+int eval(const Arguments& arguments);
+int predict(const Arguments& arguments);
+int show_config(const Arguments& arguments);
+int bench_wkv(const Arguments& arguments);
+int bench_step(const Arguments& arguments);
+
+}  // namespace keel::tools

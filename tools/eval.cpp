@@ -1,0 +1,20 @@
+#include "core/json.h"
+#include "tools/commands.h"
+#include "train/classifier.h"
+
+namespace keel::tools {
+
+int eval(const Arguments& arguments) {
+  train::Classifier classifier(arguments.operands(1, 1, "WEIGHTS").front(),
+                               {.best = arguments.best, .ema = arguments.ema}, arguments.overrides());
+  const train::Score score = classifier.evaluate();
+  const Json row{{"images", score.images},
+                 {"damaged", score.damaged},
+                 {"top1", score.top1},
+                 {"top5", score.top5},
+                 {"loss", score.loss}};
+  print((arguments.json ? to_line(row) : score.text()) + "\n");
+  return 0;
+}
+
+}  // namespace keel::tools

@@ -1,0 +1,53 @@
+#include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
+
+#include <algorithm>
+
+#include "core/json.h"
+#include "core/text.h"
+#include "tools/commands.h"
+#include "train/classifier.h"
+
+namespace keel::tools {
+namespace {
+
+Json prediction(const train::Classifier& classifier, const std::string& image, const at::Tensor& logits,
+                const Arguments& arguments) {
+  const at::Tensor probabilities = logits.softmax(0, at::kDouble);
+  const at::Tensor ranked = logits.argsort(/*stable=*/true, 0, /*descending=*/true);
+  Json row{{"image", image}, {"top", Json::array()}};
+  for (std::int64_t rank = 0; rank < std::min(arguments.top, logits.size(0)); ++rank) {
+    const auto index = ranked[rank].item<std::int64_t>();
+    row["top"].push_back({{"index", index},
+                          {"label", classifier.class_name(index)},
+                          {"probability", probabilities[index].item<double>()}});
+  }
+  if (arguments.logits)
+    row["logits"] = std::vector(logits.data_ptr<float>(), logits.data_ptr<float>() + logits.numel());
+  return row;
+}
+
+std::string as_text(const Json& row) {
+  std::string text = printable(row["image"].get<std::string>()) + "\n";
+  for (const Json& guess : row["top"]) {
+    text += fmt::format("  {:6.2f}%  {}\n", 100 * guess["probability"].get<double>(),
+                        printable(guess["label"].get<std::string>()));
+  }
+  if (row.contains("logits"))
+    text += fmt::format("  logits: {}\n", fmt::join(row["logits"].get<std::vector<float>>(), " "));
+  return text;
+}
+
+}  // namespace
+
+int predict(const Arguments& arguments) {
+  const std::vector<std::string> operands = arguments.operands(2, arguments.words.size(), "WEIGHTS IMAGE|FOLDER...");
+  train::Classifier classifier(operands.front(), {.best = arguments.best, .ema = arguments.ema}, arguments.overrides());
+  classifier.predict({operands.begin() + 1, operands.end()}, [&](const std::string& image, const at::Tensor& logits) {
+    const Json row = prediction(classifier, image, logits.contiguous(), arguments);
+    print(arguments.json ? to_line(row) + "\n" : as_text(row));
+  });
+  return 0;
+}
+
+}  // namespace keel::tools
