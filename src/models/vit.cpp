@@ -41,8 +41,7 @@ class Block {
   Tensor operator()(Tensor x, std::int64_t kept, const nn::DropPath& drop) const {
     const auto qkv = qkv_(norm1_(x)).unflatten(-1, {3, -1, head_size_}).unbind(2);  // each [B, T, H, N]
     const auto first = [&](const Tensor& t) { return kept < t.size(1) ? t.narrow(1, 0, kept) : t; };
-    const Tensor y =
-        at::scaled_dot_product_attention(first(qkv[0]).transpose(1, 2), qkv[1].transpose(1, 2), qkv[2].transpose(1, 2));
+    const Tensor y = ops::attention(first(qkv[0]).transpose(1, 2), qkv[1].transpose(1, 2), qkv[2].transpose(1, 2));
     x = drop.add(first(x), proj_(y.transpose(1, 2).flatten(2)), index_, Branch::kTokenMix);
     return drop.add(x, fc2_(at::gelu(fc1_(norm2_(x)))), index_, Branch::kChannelMix);
   }

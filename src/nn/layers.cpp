@@ -2,7 +2,6 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/layer_norm.h>
-#include <ATen/ops/linear.h>
 
 #include "nn/init.h"
 #include "ops/autocast.h"
@@ -12,7 +11,7 @@ namespace keel::nn {
 Linear::Linear(const Scope& scope, const at::Tensor& weight, const at::Tensor& bias)
     : weight_(scope.parameter("weight", weight)), bias_(bias.defined() ? scope.parameter("bias", bias) : bias) {}
 
-at::Tensor Linear::operator()(const at::Tensor& x) const { return at::linear(x, weight_, bias_); }
+at::Tensor Linear::operator()(const at::Tensor& x) const { return ops::linear(x, weight_, bias_); }
 
 LowRank::LowRank(const Scope& scope, const std::string& name, const at::Tensor& w1, const at::Tensor& w2)
     : w1_(scope.parameter(name + "_w1", w1)), w2_(scope.parameter(name + "_w2", w2)) {}

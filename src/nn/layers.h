@@ -7,6 +7,7 @@
 #include <string>
 
 #include "nn/scope.h"
+#include "ops/products.h"
 
 namespace keel::nn {
 
@@ -25,8 +26,8 @@ class Linear {
 class LowRank {
  public:
   LowRank(const Scope& scope, const std::string& name, const at::Tensor& w1, const at::Tensor& w2);
-  [[nodiscard]] at::Tensor down(const at::Tensor& x) const { return x.matmul(w1_); }
-  [[nodiscard]] at::Tensor up(const at::Tensor& x) const { return x.matmul(w2_); }
+  [[nodiscard]] at::Tensor down(const at::Tensor& x) const { return ops::matmul(x, w1_); }
+  [[nodiscard]] at::Tensor up(const at::Tensor& x) const { return ops::matmul(x, w2_); }
   at::Tensor operator()(const at::Tensor& x) const { return up(down(x)); }
 
  private:

@@ -2,13 +2,13 @@
 
 #include <ATen/ops/_upsample_bicubic2d_aa.h>
 #include <ATen/ops/constant_pad_nd.h>
-#include <ATen/ops/linear.h>
 #include <ATen/ops/upsample_bicubic2d.h>
 
 #include <array>
 #include <cmath>
 
 #include "nn/init.h"
+#include "ops/products.h"
 
 namespace keel::nn {
 
@@ -24,7 +24,7 @@ at::Tensor PatchEmbedding::operator()(const at::Tensor& images) const {
   const std::int64_t below = (rows * patch_) - images.size(2);
   const at::Tensor padded = right + below > 0 ? at::constant_pad_nd(images, {0, right, 0, below}) : images;
   const at::Tensor patches = padded.reshape({-1, 3, rows, patch_, columns, patch_}).permute({0, 2, 4, 1, 3, 5});
-  return at::linear(patches.reshape({images.size(0), rows * columns, -1}), weight_.flatten(1), bias_);
+  return ops::linear(patches.reshape({images.size(0), rows * columns, -1}), weight_.flatten(1), bias_);
 }
 
 at::Tensor resize_positions(const at::Tensor& table, Grid from, Grid to, Antialias antialias) {

@@ -1,7 +1,6 @@
 #include "nn/rwkv.h"
 
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/addmm.h>
 
 #include "ops/autocast.h"
 #include "ops/quad_shift.h"
@@ -20,12 +19,12 @@ TokenBlends::TokenBlends(const Scope& scope, std::int64_t head_size, const at::T
 std::vector<at::Tensor> TokenBlends::operator()(const at::Tensor& input, Grid grid, ScanOrder order) const {
   const at::Tensor x = ops::autocast(input);
   const at::Tensor delta = ops::quad_shift(x, grid, head_size_, order) - x;
-  const auto h = (x + (delta * mix_x_())).matmul(w1_).tanh().flatten(0, 1).chunk(std::ssize(mixes_), 1);
+  const auto h = ops::matmul(x + (delta * mix_x_()), w1_).tanh().flatten(0, 1).chunk(std::ssize(mixes_), 1);
   const auto w2 = ops::autocast(w2_).unbind();
   std::vector<at::Tensor> blended;
   blended.reserve(mixes_.size());
   for (std::size_t i = 0; i < mixes_.size(); ++i) {
-    blended.push_back(x + (delta * at::addmm(mixes_[i]().flatten(), h[i], w2[i]).view_as(x)));
+    blended.push_back(x + (delta * ops::matmul(h[i], w2[i], mixes_[i]().flatten()).view_as(x)));
   }
   return blended;
 }

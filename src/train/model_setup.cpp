@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "models/registry.h"
 #include "nn/patches.h"
+#include "ops/products.h"
 #include "ops/wkv_choice.h"
 
 namespace keel::train {
@@ -25,6 +26,9 @@ void log_model(const ModelSettings& settings, const Backbone& model, const Compu
             count_of(models::count_parameters(model), "parameter"));
   log::info("compute: {}, {}, {}, WKV kernels {}", compute.device.str(), precision_name(compute.precision),
             count_of(compute.threads, "thread"), ops::wkv_kernel_name(compute.device));
+  if (compute.precision == at::kBFloat16 && ops::emulates_bf16(compute.device)) {
+    log::warn("this CPU has no bf16 instructions, so bf16 is emulated; train.precision=fp32 is faster here");
+  }
 }
 
 }  // namespace keel::train
