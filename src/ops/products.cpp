@@ -1,0 +1,44 @@
+#include "ops/products.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/linear.h>
+#include <ATen/ops/scaled_dot_product_attention.h>
+
+#include "ops/autocast.h"
+
+namespace keel::ops {
+namespace {
+
+using at::Tensor;
+
+Tensor rounded(const Tensor& x) { return x.defined() ? autocast(x) : x; }
+Tensor widened(const Tensor& x) { return x.defined() ? x.to(at::kFloat) : x; }
+
+Tensor route(const auto& product, const Tensor& a, const Tensor& b, const Tensor& c) {
+  const Tensor x = rounded(a), y = rounded(b), z = rounded(c);
+  if (x.scalar_type() != at::kBFloat16 || !emulates_bf16(x.device())) return product(x, y, z);
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  return product(widened(x), widened(y), widened(z)).to(at::kBFloat16);
+}
+
+}  // namespace
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  return route([](const auto&... operands) { return at::linear(operands...); }, x, weight, bias);
+}
+
+Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v) {
+  return route([](const auto&... operands) { return at::scaled_dot_product_attention(operands...); }, q, k, v);
+}
+
+bool emulates_bf16(c10::Device device) {
+  static const bool kOneDnnHasBf16 = [] {
+    const auto question = c10::Dispatcher::singleton().findSchema({"mkldnn::_is_mkldnn_bf16_supported", ""});
+    std::vector<c10::IValue> answer;
+    if (question) question->callBoxed(answer);
+    return !answer.empty() && answer.front().toBool();
+  }();
+  return device.is_cpu() && !kOneDnnHasBf16;
+}
+
+}  // namespace keel::ops
