@@ -3,6 +3,7 @@ project(keel VERSION 0.1.0 LANGUAGES C CXX)
 
 option(KEEL_BUILD_TESTS "Build the tests and the kernel benchmarks" ON)
 option(KEEL_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+option(KEEL_UNITY "Compile each layer as one file, so that LibTorch's headers are parsed once per layer" ON)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -36,6 +37,8 @@ keel_layer(train DIR src/train USES models optim data io)
 keel_layer(bench DIR src/bench USES train)
 keel_layer(tools DIR tools USES train bench PRIVATE CLI11::CLI11)
 
+# Highway includes each kernel's source once per instruction set, which a unity file would break.
+set_target_properties(keel_kernels PROPERTIES UNITY_BUILD OFF)
 target_compile_options(keel_kernels PRIVATE $<$<CONFIG:Release>:-O3>)
 # at::parallel_for is inline and needs the flag. The runtime is LibTorch's own: a second one would fight it for cores.
 target_compile_options(keel_ops PRIVATE ${OpenMP_CXX_FLAGS})

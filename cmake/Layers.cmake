@@ -13,6 +13,7 @@ function(keel_layer name)
 
   list(TRANSFORM arg_USES PREPEND keel_)
   add_library(keel_${name} OBJECT ${sources})
+  set_target_properties(keel_${name} PROPERTIES UNITY_BUILD ${KEEL_UNITY} UNITY_BUILD_BATCH_SIZE 0)
   target_include_directories(keel_${name} PUBLIC ${include_dir} ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(keel_${name} PUBLIC ${arg_USES} ${arg_PUBLIC} PRIVATE ${arg_PRIVATE} keel_warnings)
   set_property(GLOBAL APPEND PROPERTY KEEL_LAYERS keel_${name})

@@ -7,11 +7,11 @@
 #endif
 
 #include <hwy/cache_control.h>
-#include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
 #include <cstddef>
 #include <cstdint>
+#include <numbers>
 #include <vector>
 
 #include "kernels/sequence.h"
@@ -95,21 +95,37 @@ class Addressing {
   std::int64_t start_ = 0;
 };
 
-/// exp(x) for x up to 80, and finite beyond. Highway's Exp alone would turn a NaN into 0, and hide a broken run.
-HWY_INLINE Vec bounded_exp(Vec x) {
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(Floats(), hn::Min(x, hn::Set(Floats(), 80.0F))));
+inline constexpr float kExpRange = 80;
+
+/// exp(x) within 3 ulp for |x| <= kExpRange, and 0 below that. Highway's Exp takes twice the instructions to cover
+/// every float, and would turn a NaN into 0, which hides a broken run.
+HWY_INLINE Vec short_exp(Vec x) {
+  const Floats d;
+  // x = n ln 2 + f. Adding 1.5 * 2^23 rounds to the integer n, and leaves n plus the exponent's bias in the low bits.
+  const Vec offset = hn::Set(d, 0x1.8p23F + 127);
+  const Vec biased = hn::MulAdd(x, hn::Set(d, std::numbers::log2e_v<float>), offset);
+  const Vec n = hn::Sub(biased, offset);
+  const Vec f = hn::MulAdd(n, hn::Set(d, 2.12194440e-4F), hn::NegMulAdd(n, hn::Set(d, 0.693359375F), x));
+  Vec series = hn::Set(d, 1.0F / 720);
+  for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
+    series = hn::MulAdd(series, f, hn::Set(d, term));
+  const Vec power = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), biased)));
+  return hn::IfThenZeroElse(hn::Lt(x, hn::Set(d, -kExpRange)), hn::Mul(series, power));
 }
 
-/// Replaces w by the rate exp(w).
+/// Replaces w by the rate exp(w), kept finite.
 template <std::size_t N>
 HWY_INLINE void to_rate(Row<N>& w) {
-  for (std::size_t n = 0; n < N; n += lanes()) w.store(n, bounded_exp(w.load(n)));
+  const Vec most = hn::Set(Floats(), kExpRange);
+  for (std::size_t n = 0; n < N; n += lanes()) {
+    w.store(n, short_exp(hn::IfThenElse(hn::Gt(w.load(n), most), most, w.load(n))));  // Min would drop a NaN
+  }
 }
 
 /// decay = exp(-rate). The two may be one row.
 template <std::size_t N>
 HWY_INLINE void to_decay(const Row<N>& rate, Row<N>& decay) {
-  for (std::size_t n = 0; n < N; n += lanes()) decay.store(n, bounded_exp(hn::Neg(rate.load(n))));
+  for (std::size_t n = 0; n < N; n += lanes()) decay.store(n, short_exp(hn::Neg(rate.load(n))));
 }
 
 }  // namespace keel::kernels::cpu::HWY_NAMESPACE

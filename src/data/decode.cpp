@@ -15,7 +15,7 @@
 namespace keel::data {
 namespace {
 
-[[noreturn]] void refuse(const fs::path& file, const std::string& why) {
+[[noreturn]] void refuse_image(const fs::path& file, const std::string& why) {
   throw InputError(fmt::format("{} {}.", file.string(), why), "Replace or remove the file.");
 }
 
@@ -38,16 +38,16 @@ cv::Mat decode_bgr(std::string& bytes, Exif exif) {
 
 Image read_image(const fs::path& file, Exif exif) {
   std::string bytes = read_file(file, kMaxImageFileBytes);
-  if (bytes.empty()) refuse(file, "is empty");
+  if (bytes.empty()) refuse_image(file, "is empty");
   const Outline outline = outline_of(bytes);
   const auto [height, width] = outline.size;
   if (height > 0 && width > kMaxImagePixels / height) {
-    refuse(file,
-           fmt::format("claims {} x {} pixels, and the limit is {}", width, height, with_commas(kMaxImagePixels)));
+    refuse_image(
+        file, fmt::format("claims {} x {} pixels, and the limit is {}", width, height, with_commas(kMaxImagePixels)));
   }
-  if (outline.cut_short) refuse(file, "is cut short");
+  if (outline.cut_short) refuse_image(file, "is cut short");
   const cv::Mat bgr = decode_bgr(bytes, exif);
-  if (bgr.empty() || bgr.type() != CV_8UC3) refuse(file, "is damaged, or is not an image");
+  if (bgr.empty() || bgr.type() != CV_8UC3) refuse_image(file, "is damaged, or is not an image");
 
   Image image({.height = bgr.rows, .width = bgr.cols});
   cv::Mat rgb(bgr.size(), CV_8UC3, image.pixels.data());

@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::string_view kImagesMark = "-images";
 
-[[noreturn]] void refuse(const fs::path& file, const std::string& why) {
+[[noreturn]] void refuse_idx(const fs::path& file, const std::string& why) {
   throw InputError(fmt::format("{} {}.", file.string(), why), "Download the data set again.");
 }
 
@@ -25,7 +25,7 @@ class Stream {
  public:
   explicit Stream(const fs::path& path)
       : path_(File::open_to_read(path).path()), file_(gzopen(path.c_str(), "rb"), gzclose) {
-    if (!file_) refuse(path_, "cannot be opened");
+    if (!file_) refuse_idx(path_, "cannot be opened");
   }
 
   /// Grows only as bytes arrive, so a header that lies costs no memory.
@@ -35,7 +35,7 @@ class Stream {
     for (std::int64_t done = 0; done < count; done += kPiece) {
       const auto piece = static_cast<int>(std::min(kPiece, count - done));
       bytes.resize(done + piece);
-      if (gzread(file_.get(), bytes.data() + done, piece) != piece) refuse(path_, "is cut short or damaged");
+      if (gzread(file_.get(), bytes.data() + done, piece) != piece) refuse_idx(path_, "is cut short or damaged");
     }
     return bytes;
   }
@@ -45,7 +45,7 @@ class Stream {
     const int extra = gzgetc(file_.get());
     int status = Z_OK;
     gzerror(file_.get(), &status);
-    if (extra != -1 || status != Z_OK) refuse(path_, "is damaged, or longer than its header says");
+    if (extra != -1 || status != Z_OK) refuse_idx(path_, "is damaged, or longer than its header says");
   }
 
  private:
@@ -62,14 +62,14 @@ Array read_array(const fs::path& path, std::int64_t dimensions) {
   constexpr std::int64_t kUnsignedBytes = 0x0800;
   Stream stream(path);
   if (big_endian(stream.read(4), 0, 4) != kUnsignedBytes + dimensions) {
-    refuse(path, fmt::format("is not an IDX file of bytes in {}", count_of(dimensions, "dimension")));
+    refuse_idx(path, fmt::format("is not an IDX file of bytes in {}", count_of(dimensions, "dimension")));
   }
   Array array;
   std::int64_t count = 1;
   for (std::int64_t i = 0; i < dimensions; ++i) {
     const std::int64_t size = array.shape.emplace_back(big_endian(stream.read(4), 0, 4));
-    if (size == 0) refuse(path, "is empty");
-    if (size > kMaxIdxBytes / count) refuse(path, "claims more than the limit of " + format_bytes(kMaxIdxBytes));
+    if (size == 0) refuse_idx(path, "is empty");
+    if (size > kMaxIdxBytes / count) refuse_idx(path, "claims more than the limit of " + format_bytes(kMaxIdxBytes));
     count *= size;
   }
   array.bytes = stream.read(count);
@@ -121,12 +121,12 @@ Split open_idx(const fs::path& images_file) {
   const std::string name = images_file.filename().string();
   const std::string labels_name = name.substr(0, name.rfind(kImagesMark)) + "-labels";
   const auto labels_file = find_file(images_file.parent_path(), labels_name, "idx1");
-  if (!labels_file) refuse(images_file, fmt::format("has no {}-idx1-ubyte.gz beside it", labels_name));
+  if (!labels_file) refuse_idx(images_file, fmt::format("has no {}-idx1-ubyte.gz beside it", labels_name));
   Array images = read_array(images_file, 3);
   Array labels = read_array(*labels_file, 1);
   if (labels.shape[0] != images.shape[0]) {
-    refuse(*labels_file,
-           fmt::format("has {} for {}", count_of(labels.shape[0], "label"), count_of(images.shape[0], "image")));
+    refuse_idx(*labels_file,
+               fmt::format("has {} for {}", count_of(labels.shape[0], "label"), count_of(images.shape[0], "image")));
   }
 
   Split split{.fingerprint = hash_text(hash_text(0, images.bytes), labels.bytes)};

@@ -39,7 +39,7 @@ std::string checksum(const Metadata& metadata) {
   return std::to_string(sum);
 }
 
-[[noreturn]] void refuse(const fs::path& path, const std::string& why) {
+[[noreturn]] void refuse_damaged(const fs::path& path, const std::string& why) {
   throw DamagedFile(fmt::format("{} is damaged: {}.", path.string(), why),
                     "Restore it from a copy. If you changed it on purpose, save it without its keel.* metadata.");
 }
@@ -73,17 +73,19 @@ Archive::Archive(const fs::path& path) : file_(path) {
                                  version, kFormatVersion),
                      "Use the Keel that wrote it, or a later one.");
   }
-  if (version < 1 || text(kMetadataChecksum) != checksum(metadata)) refuse(path, "its metadata fails its checksum");
+  if (version < 1 || text(kMetadataChecksum) != checksum(metadata))
+    refuse_damaged(path, "its metadata fails its checksum");
 
   description_ = {.settings = text(kSettings), .trained_on = text(kTrainedOn), .progress = text(kProgress)};
   try {
     parse_json(text(kClassNames)).get_to(description_.class_names);
     parse_json(text(kChecksums)).get_to(checksums_);
   } catch (const nlohmann::json::exception&) {
-    refuse(path, "its class names or checksums cannot be read");
+    refuse_damaged(path, "its class names or checksums cannot be read");
   }
   const auto same_name = [](const auto& listed, const std::string& name) { return listed.first == name; };
-  if (!std::ranges::equal(checksums_, file_.names(), same_name)) refuse(path, "it has other tensors than it lists");
+  if (!std::ranges::equal(checksums_, file_.names(), same_name))
+    refuse_damaged(path, "it has other tensors than it lists");
 }
 
 NamedTensors Archive::read(std::string_view prefix) const {
@@ -92,7 +94,7 @@ NamedTensors Archive::read(std::string_view prefix) const {
     if (!name.starts_with(prefix)) continue;
     const at::Tensor tensor = file_.read(name);
     if (!checksums_.empty() && checksums_.at(name) != checksum(tensor)) {
-      refuse(path(), fmt::format("the tensor {} fails its checksum", excerpt(name)));
+      refuse_damaged(path(), fmt::format("the tensor {} fails its checksum", excerpt(name)));
     }
     tensors.emplace(name.substr(prefix.size()), tensor);
   }

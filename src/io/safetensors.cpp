@@ -35,7 +35,7 @@ constexpr std::array<std::pair<std::string_view, at::ScalarType>, 10> kTypes{{
     {"BOOL", at::kBool},
 }};
 
-[[noreturn]] void refuse(const File& file, const std::string& why) {
+[[noreturn]] void refuse_invalid(const File& file, const std::string& why) {
   throw DamagedFile(fmt::format("{} is not a valid safetensors file: {}.", file.path().string(), why),
                     "Check that it is the file you meant, and copy or download it again.");
 }
@@ -53,16 +53,16 @@ void refuse_other_formats(const File& file, std::string_view start) {
 }
 
 std::string read_header(const File& file) {
-  if (file.size() < kLengthBytes) refuse(file, "it has only " + count_of(file.size(), "byte"));
+  if (file.size() < kLengthBytes) refuse_invalid(file, "it has only " + count_of(file.size(), "byte"));
   Length start{};
   file.read_at(0, start);
   const auto length = std::bit_cast<std::uint64_t>(start);
   if (length > kMaxHeaderBytes) {
     refuse_other_formats(file, {start.data(), start.size()});
-    refuse(file, fmt::format("it claims a header of {}, and the limit is {}", format_bytes(static_cast<double>(length)),
-                             format_bytes(kMaxHeaderBytes)));
+    refuse_invalid(file, fmt::format("it claims a header of {}, and the limit is {}",
+                                     format_bytes(static_cast<double>(length)), format_bytes(kMaxHeaderBytes)));
   }
-  if (std::cmp_greater(length, file.size() - kLengthBytes)) refuse(file, "it is cut short, inside its header");
+  if (std::cmp_greater(length, file.size() - kLengthBytes)) refuse_invalid(file, "it is cut short, inside its header");
   std::string header(length, '\0');
   file.read_at(kLengthBytes, header);
   return header;
@@ -95,14 +95,14 @@ at::ScalarType type_of(const File& file, const std::string& name, const nlohmann
   for (const auto& [known, type] : kTypes) {
     if (code != entry.end() && code->is_string() && code->get<std::string>() == known) return type;
   }
-  refuse(file, fmt::format("the tensor {} has no type that Keel reads", excerpt(name)));
+  refuse_invalid(file, fmt::format("the tensor {} has no type that Keel reads", excerpt(name)));
 }
 
 Metadata read_metadata(const File& file, const nlohmann::json& object) {
-  if (!object.is_object() && !object.is_null()) refuse(file, "its metadata is not an object");
+  if (!object.is_object() && !object.is_null()) refuse_invalid(file, "its metadata is not an object");
   Metadata metadata;
   for (const auto& [key, value] : object.items()) {
-    if (!value.is_string()) refuse(file, fmt::format("its metadata {} is not text", excerpt(key)));
+    if (!value.is_string()) refuse_invalid(file, fmt::format("its metadata {} is not text", excerpt(key)));
     metadata[key] = value.get<std::string>();
   }
   return metadata;
@@ -113,10 +113,10 @@ void check_layout(const File& file, std::vector<std::vector<std::int64_t>> spans
   std::ranges::sort(spans);
   std::int64_t end = 0;
   for (const auto& span : spans) {
-    if (span[0] < end && span[1] > span[0]) refuse(file, "two of its tensors overlap");
+    if (span[0] < end && span[1] > span[0]) refuse_invalid(file, "two of its tensors overlap");
     end = std::max(end, span[1]);
   }
-  if (end > available) refuse(file, "it is cut short by " + count_of(end - available, "byte"));
+  if (end > available) refuse_invalid(file, "it is cut short by " + count_of(end - available, "byte"));
 }
 
 }  // namespace
@@ -125,7 +125,7 @@ SafetensorsFile::SafetensorsFile(const fs::path& path) : file_(File::open_to_rea
   const std::string text = read_header(file_);
   const nlohmann::json header = parse_json(text);
   if (!header.is_object()) {
-    refuse(file_, fmt::format("its header is not a JSON object, or nests more than {} deep", kMaxJsonDepth));
+    refuse_invalid(file_, fmt::format("its header is not a JSON object, or nests more than {} deep", kMaxJsonDepth));
   }
   const std::int64_t data_start = kLengthBytes + std::ssize(text);
   std::vector<std::vector<std::int64_t>> spans;
@@ -138,10 +138,10 @@ SafetensorsFile::SafetensorsFile(const fs::path& path) : file_(File::open_to_rea
     const auto shape = sizes_at(entry, "shape");
     const auto span = sizes_at(entry, "data_offsets");
     if (shape && shape->size() > kMaxDimensions) {
-      refuse(file_, fmt::format("the tensor {} has more than {} dimensions", excerpt(name), kMaxDimensions));
+      refuse_invalid(file_, fmt::format("the tensor {} has more than {} dimensions", excerpt(name), kMaxDimensions));
     }
     if (!shape || !span || span->size() != 2 || count_bytes(*shape, type) != span->back() - span->front()) {
-      refuse(file_, fmt::format("the shape of the tensor {} does not match its offsets", excerpt(name)));
+      refuse_invalid(file_, fmt::format("the shape of the tensor {} does not match its offsets", excerpt(name)));
     }
     entries_[name] = {.type = type, .shape = *shape, .offset = data_start + span->front()};
     spans.push_back(*span);

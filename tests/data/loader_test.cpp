@@ -1,0 +1,119 @@
+#include "data/loader.h"
+
+#include <set>
+
+#include "data/synthetic.h"
+#include "support/images.h"
+#include "support/messages.h"
+#include "support/tensors.h"
+
+namespace keel::test {
+namespace {
+
+TEST(Sampler, ShowsEachImageAtMostOncePerEpochInANewOrderWithNewSeeds) {
+  const data::Sampler sampler(/*images=*/23, /*batch_size=*/5, /*seed=*/1);
+  ASSERT_EQ(sampler.updates_per_epoch(), 4);
+  std::set<std::vector<std::int64_t>> orders;
+  std::set<std::uint64_t> seeds;
+  for (std::int64_t epoch = 0; epoch < 3; ++epoch) {
+    std::vector<std::int64_t> order;
+    for (std::int64_t update = 4 * epoch; update < 4 * (epoch + 1); ++update) {
+      for (const auto& [index, seed] : sampler.samples(update)) {
+        order.push_back(index);
+        seeds.insert(seed);
+      }
+    }
+    EXPECT_EQ(std::set(order.begin(), order.end()).size(), 20U);
+    orders.insert(order);
+  }
+  EXPECT_EQ(orders.size(), 3U);
+  EXPECT_EQ(seeds.size(), 60U);
+  EXPECT_NE(data::Sampler(23, 5, 2).samples(0), sampler.samples(0));
+}
+
+TEST(Sampler, DealsTheSameBatchInAnyNumberOfParts) {
+  const data::Sampler sampler(100, 10, 1);
+  for (const std::int64_t parts : {2, 3, 10}) {
+    std::vector<data::Sample> joined;
+    for (std::int64_t part = 0; part < parts; ++part) {
+      std::ranges::copy(sampler.samples(13, part, parts), std::back_inserter(joined));
+    }
+    EXPECT_EQ(joined, sampler.samples(13));
+  }
+}
+
+/// Ten images whose label is their index. Those in `damaged` cannot be read.
+class Numbered final : public data::Source {
+ public:
+  explicit Numbered(std::set<std::int64_t> damaged) : damaged_(std::move(damaged)) {}
+  [[nodiscard]] std::int64_t size() const override { return 10; }
+  [[nodiscard]] std::int64_t label(std::int64_t index) const override { return index; }
+  [[nodiscard]] data::Image load(std::int64_t index) const override {
+    if (damaged_.contains(index)) throw InputError("image " + std::to_string(index) + " is damaged.", "");
+    return noise_image({.height = 50, .width = 60}, index);
+  }
+
+ private:
+  std::set<std::int64_t> damaged_;
+};
+
+const Settings kFortyPixels{.model = {.image_size = {.height = 40, .width = 40}}};
+
+data::Loader::Job ten_in_order(const std::set<std::int64_t>& damaged, data::OnDamage on_damage) {
+  auto job = data::Loader::Job::in_order(std::make_shared<Numbered>(damaged), kFortyPixels, 4);
+  job.on_damage = on_damage;
+  return job;
+}
+
+TEST(Loader, GivesTheSameBatchesWithAnyNumberOfWorkers) {
+  const auto load = [](std::int64_t workers) {
+    data::Loader loader({.source = std::make_shared<Numbered>(std::set<std::int64_t>{3}),
+                         .transform = data::Transform::for_training(kFortyPixels),
+                         .batches = 30,
+                         .samples = [](std::int64_t batch) { return data::Sampler(10, 3, 1).samples(batch); },
+                         .on_damage = data::OnDamage::kSubstitute},
+                        workers);
+    NamedTensors all;
+    while (!loader.done()) {
+      const data::LoadedBatch batch = loader.next();
+      for (const at::Tensor& part : {batch.pixels, batch.labels, batch.seeds})
+        all.emplace(std::to_string(all.size()), part);
+    }
+    return all;
+  };
+  EXPECT_EQ(load(0).size(), 90U);
+  for (const std::int64_t workers : {1, 2, 7}) EXPECT_TRUE(same_bits(load(workers), load(0))) << workers;
+}
+
+TEST(Loader, LeavesOutADamagedImageAndNamesIt) {
+  data::Loader loader(ten_in_order({1, 8, 9}, data::OnDamage::kLeaveOut), 2);
+  const data::LoadedBatch first = loader.next();
+  EXPECT_THAT(first.indices, testing::ElementsAre(0, 2, 3));
+  EXPECT_EQ(first.pixels.size(0), 3);
+  EXPECT_EQ(first.damaged.at(0).cause, "image 1 is damaged.");
+  loader.next();
+  EXPECT_EQ(loader.next().pixels.size(0), 0);
+  EXPECT_TRUE(loader.done());
+}
+
+TEST(Loader, SubstitutesAnotherImageWithItsOwnLabel) {
+  const data::LoadedBatch batch = data::Loader(ten_in_order({1}, data::OnDamage::kSubstitute), 2).next();
+  const auto label = batch.labels[1].item<std::int64_t>();
+  const data::Image expected = data::Transform::for_evaluation(kFortyPixels)(Numbered({}).load(label), 0);
+  EXPECT_NE(label, 1);
+  EXPECT_TRUE(std::equal(expected.pixels.begin(), expected.pixels.end(), batch.pixels[1].data_ptr<std::uint8_t>()));
+}
+
+TEST(Loader, FailsWhenNoImageCanBeRead) {
+  data::Loader loader(ten_in_order({0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, data::OnDamage::kSubstitute), 2);
+  EXPECT_THAT(error_of<Error>([&] { loader.next(); }), says("image 0 is damaged", "still mounted"));
+}
+
+TEST(Synthetic, ImagesDifferFromEachOtherButNotFromCallToCall) {
+  const auto source = data::synthetic_images(10, {.height = 3, .width = 5}, 4);
+  EXPECT_EQ(source->load(1), source->load(1));
+  EXPECT_NE(source->load(1), source->load(2));
+}
+
+}  // namespace
+}  // namespace keel::test

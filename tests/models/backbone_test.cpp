@@ -1,0 +1,135 @@
+// What holds for every backbone.
+#include <ATen/ops/arange.h>
+#include <ATen/ops/zeros.h>
+
+#include "core/compute.h"
+#include "models/registry.h"
+#include "support/messages.h"
+#include "support/models.h"
+#include "support/tensors.h"
+
+namespace keel::test {
+namespace {
+
+using EachBackbone = testing::TestWithParam<std::string>;
+
+TEST_P(EachBackbone, TakesAnyImageSizeAtAnyDepthAndUsesEveryParameter) {
+  for (const std::int64_t depth : {1, 5}) {
+    ModelSettings settings = small_settings(GetParam());
+    settings.depth = depth;
+    settings.image_size = {.height = 12, .width = 18};
+    for (const auto& [height, width] : {std::pair{12, 18}, {3, 2}, {4, 30}, {25, 9}}) {
+      const auto model = create_backbone(settings);
+      const at::Tensor logits = model->forward({.images = random_tensor({2, 3, height, width}, 1)});
+      ASSERT_EQ(logits.sizes(), at::IntArrayRef({2, 5}));
+      logits.square().sum().backward();
+      for (const auto& [name, parameter] : models::parameters_of(*model)) {
+        ASSERT_TRUE(parameter.grad().defined() && parameter.grad().isfinite().all().item<bool>()) << name;
+      }
+    }
+  }
+}
+
+TEST_P(EachBackbone, StaysFiniteWhenFreshOnAnImageOfZeros) {
+  const auto model = create_backbone(small_settings(GetParam()));
+  model->forward({.images = at::zeros({1, 3, 16, 16})}).logsumexp(1).sum().backward();
+  for (const auto& [name, parameter] : models::parameters_of(*model)) {
+    EXPECT_TRUE(parameter.grad().isfinite().all().item<bool>()) << name;
+  }
+}
+
+TEST_P(EachBackbone, TreatsEachImageOnItsOwnWithDropPathToo) {
+  ModelSettings settings = small_settings(GetParam());
+  settings.drop_path = 0.6;
+  const auto model = scrambled_model(settings);
+  const at::Tensor images = random_tensor({4, 3, 16, 16}, 1);
+  const at::Tensor seeds = at::arange(4);
+  const at::Tensor together = model->forward({.images = images, .seeds = seeds});
+  EXPECT_TRUE(
+      is_near(model->forward({.images = images.slice(0, 3), .seeds = seeds.slice(0, 3)}), together.slice(0, 3), 1e-5));
+  EXPECT_GT(relative_error(together, model->forward({.images = images})), 1e-2);
+}
+
+TEST_P(EachBackbone, HasGradientsThatMatchFiniteDifferences) {
+  const auto model = scrambled_model(small_settings(GetParam()));
+  model->to(at::kDouble);
+  const at::Tensor images = random_tensor({1, 3, 8, 12}, 1).to(at::kDouble);
+  const auto loss = [&] { return model->forward({.images = images}).sin().sum(); };
+  loss().backward();
+
+  constexpr double kStep = 1e-7;
+  const c10::NoGradGuard no_grad;
+  for (const auto& [name, parameter] : models::parameters_of(*model)) {
+    const at::Tensor direction = random_tensor(parameter.sizes(), 2);
+    const auto loss_after = [&, &values = parameter](double step) {
+      values.add_(direction, step);
+      return loss().item<double>();
+    };
+    const double above = loss_after(kStep);
+    const double slope = (above - loss_after(-2 * kStep)) / (2 * kStep);
+    parameter.add_(direction, kStep);
+    EXPECT_NEAR(parameter.grad().mul(direction).sum().item<double>(), slope, 1e-6 * (1 + std::abs(slope))) << name;
+  }
+}
+
+TEST_P(EachBackbone, FollowsFp32UnderBf16Autocast) {
+  const auto model = scrambled_model(small_settings(GetParam()));
+  const at::Tensor images = random_tensor({4, 3, 16, 16}, 1);
+  const at::Tensor exact = model->forward({.images = images});
+  const Autocast autocast({.precision = at::kBFloat16});
+  const at::Tensor rounded = model->forward({.images = images});
+  EXPECT_EQ(rounded.scalar_type(), at::kBFloat16);
+  EXPECT_TRUE(is_near(rounded, exact, 5e-2));  // some hundred roundings of 2^-9 each
+}
+
+TEST_P(EachBackbone, TakesItsInitialValuesFromTheSeed) {
+  const auto initial = [](std::int64_t seed) {
+    return models::parameters_of(*create_backbone(small_settings(GetParam()), seed));
+  };
+  EXPECT_TRUE(same_bits(initial(3), initial(3)));
+  EXPECT_FALSE(same_bits(initial(3), initial(4)));
+  EXPECT_FALSE(same_bits(initial(3), initial(3 + (std::int64_t{1} << 32))));
+}
+
+TEST_P(EachBackbone, IsRecognisedFromItsBareWeights) {
+  ModelSettings settings = small_settings(GetParam());
+  settings.head_size = 64;
+  NamedTensors tensors = models::parameters_of(*create_backbone(settings));
+  const ModelSettings found = models::infer(tensors).value_or(Architecture::Inferred{}).model;
+  EXPECT_EQ(std::tie(found.arch, found.width, found.depth, found.patch_size, found.head_size, found.classes),
+            std::tie(settings.arch, settings.width, settings.depth, settings.patch_size, settings.head_size,
+                     settings.classes));
+  EXPECT_EQ(found.image_size, settings.image_size);
+}
+
+TEST_P(EachBackbone, DecaysMatricesButNoEmbeddingsOrVectors) {
+  const auto model = create_backbone(small_settings(GetParam()));
+  for (const auto& [name, parameter] : models::parameters_of(*model)) {
+    const bool is_matrix =
+        name.ends_with("_w1") || name.ends_with("_w2") || (name.ends_with(".weight") && parameter.dim() > 1);
+    EXPECT_EQ(model->is_weight_matrix(name, parameter), is_matrix) << name;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Arch, EachBackbone, testing::ValuesIn(kArchitectures), name_of);
+
+TEST(Registry, RefusesSettingsThatMakeNoModel) {
+  const auto refusal = [](const ModelSettings& settings) { return error_of([&] { create_backbone(settings); }); };
+  EXPECT_THAT(refusal({.arch = "vrwkv"}), says("model.arch", "Did you mean vrwkv6?"));
+  EXPECT_THAT(refusal({.width = 300}), says("model.width is 300", "288 or 320"));
+  EXPECT_THAT(refusal({.head_size = 48}), says("model.head_size is 48", "32 or 64"));
+  EXPECT_THAT(refusal({.arch = "vit", .post_norm = true}), says("model.post_norm", "vrwkv6"));
+}
+
+TEST(Registry, BuildsABackboneThatAProgramRegisters) {
+  const auto create = [](ModelSettings settings) {
+    settings.arch = "vit";
+    return create_backbone(settings);
+  };
+  register_backbone({.name = "Mine", .create = create});
+  EXPECT_EQ(create_backbone(small_settings("mine"))->head_prefix(), "head.");
+  EXPECT_THAT(error_of<Error>([&] { register_backbone({.name = "vit", .create = create}); }), says("already"));
+}
+
+}  // namespace
+}  // namespace keel::test

@@ -1,0 +1,46 @@
+#include "nn/drop_path.h"
+
+#include <ATen/ops/arange.h>
+#include <ATen/ops/ones.h>
+
+#include "support/tensors.h"
+
+namespace keel::test {
+namespace {
+
+using Branch = nn::DropPath::Branch;
+
+/// The factor on each image's branch, in a model of five layers at rate 0.4.
+at::Tensor factors(const at::Tensor& seeds, std::int64_t layer, Branch branch) {
+  const at::Tensor ones = at::ones({seeds.size(0), 1, 1});
+  return nn::DropPath(seeds, 0.4, 5, at::kCPU).add(ones.mul(0), ones, layer, branch).flatten();
+}
+
+double share(const at::Tensor& mask) { return mask.to(at::kDouble).mean().item<double>(); }
+
+TEST(DropPath, DropsMoreImagesInLaterLayersAndScalesUpTheRest) {
+  const at::Tensor seeds = at::arange(20000);
+  for (std::int64_t layer = 0; layer < 5; ++layer) {
+    const double chance = 0.1 * static_cast<double>(layer);
+    for (const Branch branch : {Branch::kTokenMix, Branch::kChannelMix}) {
+      const at::Tensor scale = factors(seeds, layer, branch);
+      EXPECT_NEAR(share(scale.eq(0)), chance, 0.015);  // four standard deviations
+      EXPECT_NEAR(scale.max().item<double>(), 1 / (1 - chance), 1e-6);
+    }
+  }
+}
+
+TEST(DropPath, DrawsForTheTwoBranchesIndependently) {
+  const at::Tensor seeds = at::arange(20000);
+  const at::Tensor sum = factors(seeds, 4, Branch::kTokenMix).add(factors(seeds, 4, Branch::kChannelMix));
+  EXPECT_NEAR(share(sum.eq(0)), 0.4 * 0.4, 0.015);
+}
+
+TEST(DropPath, TreatsAnImageAlikeInAnyBatch) {
+  const at::Tensor seeds = at::arange(64);
+  EXPECT_TRUE(
+      is_near(factors(seeds.slice(0, 40), 4, Branch::kTokenMix), factors(seeds, 4, Branch::kTokenMix).slice(0, 40), 0));
+}
+
+}  // namespace
+}  // namespace keel::test

@@ -1,0 +1,86 @@
+#include "support/program.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <stdexcept>
+#include <thread>
+
+#include "core/text.h"
+
+namespace keel::test {
+
+std::ostream& operator<<(std::ostream& stream, const Exit& exit) {
+  return stream << "status " << exit.status << "\nstdout:\n" << exit.out << "stderr:\n" << exit.err;
+}
+
+Process::Process(const Words& arguments, const Surroundings& surroundings) {
+  Words words = Words{KEEL_PROGRAM} + arguments;
+  std::vector<char*> argv;
+  for (std::string& word : words) argv.push_back(word.data());
+  argv.push_back(nullptr);
+  const fs::path out = streams_.write("out", "");
+  const fs::path err = streams_.write("err", "");
+
+  pid_ = ::fork();
+  if (pid_ < 0) throw std::runtime_error("cannot start a process");
+  if (pid_ > 0) return;
+  ::dup2(::open(out.c_str(), O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
+  ::dup2(::open(err.c_str(), O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+  if (const auto& bytes = surroundings.file_size_limit) {
+    const rlimit limit{.rlim_cur = static_cast<rlim_t>(*bytes), .rlim_max = static_cast<rlim_t>(*bytes)};
+    ::setrlimit(RLIMIT_FSIZE, &limit);
+  }
+  if (::chdir(surroundings.folder.c_str()) == 0) ::execv(argv.front(), argv.data());
+  ::_exit(127);
+}
+
+Process::~Process() {
+  if (pid_ == 0) return;
+  signal(SIGKILL);
+  ::waitpid(pid_, nullptr, 0);
+}
+
+void Process::await(const fs::path& file, const std::string& text) const {
+  while (!path_exists(file) || contents(file).find(text) == std::string::npos) {
+    siginfo_t ended{};
+    ::waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT);
+    if (ended.si_pid != 0) throw std::runtime_error("keel ended too early:\n" + contents(streams_ / "err"));
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+}
+
+void Process::signal(int number) const {
+  if (pid_ > 0) ::kill(pid_, number);
+}
+
+Exit Process::wait() {
+  int status = 0;
+  ::waitpid(std::exchange(pid_, 0), &status, 0);
+  return {.status = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status),
+          .out = contents(streams_ / "out"),
+          .err = contents(streams_ / "err")};
+}
+
+std::vector<nlohmann::json> json_lines(const std::string& text) {
+  std::vector<nlohmann::json> rows;
+  for (const std::string& line : split(text, '\n')) {
+    if (!line.empty()) rows.push_back(nlohmann::json::parse(line));
+  }
+  return rows;
+}
+
+testing::AssertionResult fails_with(const Exit& exit, int status, const Words& parts) {
+  const std::size_t start = ("\n" + exit.err).find("\nerror: ");
+  const std::string message = start == std::string::npos ? "" : exit.err.substr(start);
+  const auto is_there = [&](const std::string& part) { return message.find(part) != std::string::npos; };
+  const bool as_promised = exit.status == status && std::ranges::count(message, '\n') == 2 &&
+                           std::ranges::all_of(parts, is_there) && !is_there("unexpected failure");
+  return testing::AssertionResult(as_promised) << exit;
+}
+
+}  // namespace keel::test

@@ -1,0 +1,43 @@
+#include "support/wkv_cases.h"
+
+#include "keel/wkv.h"
+
+namespace keel::test {
+
+WkvCase WkvCase::random(int version, at::IntArrayRef shape, double low_w, double high_w) {
+  const auto rounded = [](const at::Tensor& x) { return x.to(at::kBFloat16).to(at::kFloat); };
+  NamedTensors inputs{{"r", random_tensor(shape, 1)},
+                      {"k", random_tensor(shape, 2)},
+                      {"v", random_tensor(shape, 3)},
+                      {"w", random_tensor(shape, 4, low_w, high_w)},
+                      {"grad_y", random_tensor(shape, 5)}};
+  if (version == 6) {
+    inputs["u"] = random_tensor(shape.slice(2), 6);
+  } else {
+    const at::Tensor direction = random_tensor(shape, 7);
+    const at::Tensor kappa = direction.div(direction.norm(2, -1, /*keepdim=*/true));
+    inputs["a"] = rounded(kappa.neg());
+    inputs["b"] = rounded(kappa.mul(random_tensor(shape, 8, 0, 1)));
+  }
+  return {.version = version, .inputs = inputs};
+}
+
+NamedTensors WkvCase::run(at::ScalarType type, ScanOrder order, Grid grid) const {
+  std::vector<at::Tensor> x;
+  for (const char letter : letters()) x.push_back(inputs.at({letter}).to(type).detach().requires_grad_());
+  const at::Tensor y = version == 6 ? wkv6(x[0], x[1], x[2], x[3], x[4], order, grid)
+                                    : wkv7(x[0], x[1], x[2], x[3], x[4], x[5], order, grid);
+  y.backward(inputs.at("grad_y").to(type));
+  NamedTensors results{{"y", y.detach()}};
+  for (std::size_t i = 0; i < x.size(); ++i) results[std::string("grad_") + letters()[i]] = x[i].grad();
+  return results;
+}
+
+testing::AssertionResult all_near(const NamedTensors& actual, const NamedTensors& expected, double tolerance) {
+  for (const auto& [name, tensor] : actual) {
+    if (auto near = is_near(tensor, expected.at(name), tolerance); !near) return near << ", in " << name;
+  }
+  return testing::AssertionResult(!actual.empty());
+}
+
+}  // namespace keel::test

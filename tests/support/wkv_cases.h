@@ -1,0 +1,28 @@
+// Either WKV operator behind one signature, so that a test covers both.
+#pragma once
+
+#include <string>
+
+#include "keel/grid.h"
+#include "support/tensors.h"
+
+namespace keel::test {
+
+struct WkvCase {
+  /// Inputs as a model would make them, with w in [low_w, high_w). `shape` is [B, T, H, N].
+  static WkvCase random(int version, at::IntArrayRef shape, double low_w = -6, double high_w = -0.5);
+
+  /// The letters that name the inputs, in the operator's order.
+  [[nodiscard]] std::string letters() const { return version == 6 ? "rkvwu" : "rwkvab"; }
+  /// "y" and "grad_<letter>", computed in that type.
+  [[nodiscard]] NamedTensors run(at::ScalarType type, ScanOrder order = ScanOrder::kRows, Grid grid = {}) const;
+
+  int version = 7;
+  /// By letter, and "grad_y".
+  NamedTensors inputs;
+};
+
+/// Each tensor of `actual` is near its namesake.
+testing::AssertionResult all_near(const NamedTensors& actual, const NamedTensors& expected, double tolerance);
+
+}  // namespace keel::test
