@@ -1,0 +1,47 @@
+# shellcheck shell=bash
+# Installs lists of conda-forge packages, without root. Needs common.sh.
+
+MICROMAMBA_URL=https://github.com/mamba-org/micromamba-releases/releases/download/2.3.2-0/micromamba-linux-64
+MICROMAMBA_SHA256=ffc3cb8d52d4d6b354bdbb979c407719c485392b74e462cbd50811aa88e58f85
+
+fetch_micromamba() {
+  local program=$1 fix="Check the network, or put micromamba, mamba or conda on PATH."
+  say "fetching micromamba"
+  mkdir -p -- "${program%/*}"
+  if ! download "$MICROMAMBA_URL" "$program.partial"; then
+    rm -f -- "$program.partial"
+    fail "cannot download $MICROMAMBA_URL." "$fix"
+  fi
+  if [[ $(sha256_of_input <"$program.partial") != "$MICROMAMBA_SHA256" ]]; then
+    rm -f -- "$program.partial"
+    fail "the download of $MICROMAMBA_URL fails its checksum." "$fix"
+  fi
+  chmod +x -- "$program.partial"
+  mv -- "$program.partial" "$program"
+}
+
+# Prints the path of a program that can install conda packages.
+find_installer() {
+  local name own=$KEEL_DEPS/bin/micromamba
+  for name in micromamba mamba conda; do
+    type -P "$name" && return
+  done
+  [[ -x $own ]] || fetch_micromamba "$own"
+  printf '%s\n' "$own"
+}
+
+# install_packages LIST PREFIX: does nothing if scripts/packages/LIST.txt has been installed there, whole.
+install_packages() {
+  local list=$KEEL_ROOT/scripts/packages/$1.txt prefix=$2 installer stamp packages
+  mapfile -t packages < <(tr -d '\r' <"$list" | grep -v -e '^#' -e '^$')
+  stamp="${packages[*]} in $prefix"  # an environment holds its own path, so it does not survive a move
+  [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$stamp" ]] && return
+
+  installer=$(find_installer) || exit
+  say "installing the packages of scripts/packages/$1.txt into $prefix"
+  rm -rf -- "$prefix"
+  "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}" >&2 ||
+    fail "${installer##*/} could not install the packages of $list." \
+      "Check the network and the free space (5 GB), then run the same command again."
+  printf '%s\n' "$stamp" >"$prefix/.installed"
+}
