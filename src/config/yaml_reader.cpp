@@ -13,6 +13,7 @@
 #include <set>
 #include <sstream>
 
+#include "core/encoding.h"
 #include "core/text.h"
 #include "keel/error.h"
 
@@ -186,13 +187,11 @@ std::vector<Entry> flatten(const Node& map, const std::string& prefix, const std
 }
 
 /// yaml-cpp takes some tabs as part of a value, and blames others on a later line.
-void refuse_tab_indents(std::string_view bytes, const std::string& name) {
-  std::string text(bytes);
-  std::erase(text, '\0');  // which leaves the ASCII of UTF-16
+void refuse_tab_indents(std::string_view text, const std::string& name) {
   int number = 0;
   for (const std::string& line : split(text, '\n')) {
     ++number;
-    const std::size_t first = line.find_first_not_of(" \t\r");
+    const std::size_t first = line.find_first_not_of(" \t");
     if (first != std::string::npos && line[first] != '#' && line.find('\t') < first) {
       refuse(name, number, "this line is indented with a tab, which YAML does not allow.", "Indent with spaces.");
     }
@@ -202,8 +201,9 @@ void refuse_tab_indents(std::string_view bytes, const std::string& name) {
 }  // namespace
 
 std::vector<Entry> read_yaml(std::string_view bytes, const std::string& name) {
-  refuse_tab_indents(bytes, name);
-  std::istringstream stream{std::string(bytes)};
+  const std::string text = decode_text(bytes);
+  refuse_tab_indents(text, name);
+  std::istringstream stream(text);
   TreeBuilder builder(name);
   try {
     YAML::Parser parser(stream);
