@@ -35,20 +35,25 @@ class Stream {
     for (std::int64_t done = 0; done < count; done += kPiece) {
       const auto piece = static_cast<int>(std::min(kPiece, count - done));
       bytes.resize(done + piece);
-      if (gzread(file_.get(), bytes.data() + done, piece) != piece) refuse_idx(path_, "is cut short or damaged");
+      if (gzread(file_.get(), bytes.data() + done, piece) != piece || failed())
+        refuse_idx(path_, "is cut short or damaged");
     }
     return bytes;
   }
 
   /// Reading to the end is what makes zlib compare its checksum.
   void expect_end() {
-    const int extra = gzgetc(file_.get());
-    int status = Z_OK;
-    gzerror(file_.get(), &status);
-    if (extra != -1 || status != Z_OK) refuse_idx(path_, "is damaged, or longer than its header says");
+    if (gzgetc(file_.get()) != -1 || failed()) refuse_idx(path_, "is damaged, or longer than its header says");
   }
 
  private:
+  /// A read can deliver all its bytes and still meet an early end, which the next read forgets.
+  [[nodiscard]] bool failed() const {
+    int status = Z_OK;
+    gzerror(file_.get(), &status);
+    return status != Z_OK;
+  }
+
   fs::path path_;
   std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
 };
