@@ -14,4 +14,11 @@ constexpr std::int64_t big_endian(std::string_view bytes, std::size_t at, std::s
   return number;
 }
 
+/// The same, least significant first.
+constexpr std::int64_t little_endian(std::string_view bytes, std::size_t at, std::size_t count) {
+  std::int64_t number = 0;
+  for (std::size_t i = count; i-- > 0;) number = (number * 256) + big_endian(bytes, at + i, 1);
+  return number;
+}
+
 }  // namespace keel

@@ -34,6 +34,13 @@ cv::Mat decode_bgr(std::string& bytes, Exif exif) {
   }
 }
 
+void stretch_to_8_bits(Image& image, const std::array<int, 3>& bits) {
+  for (std::size_t i = 0; i < image.pixels.size(); ++i) {
+    const int depth = bits.at(i % kChannels);
+    image.pixels[i] = static_cast<std::uint8_t>((image.pixels[i] >> (8 - depth)) * 255 / ((1 << depth) - 1));
+  }
+}
+
 }  // namespace
 
 Image read_image(const fs::path& file, Exif exif) {
@@ -52,6 +59,7 @@ Image read_image(const fs::path& file, Exif exif) {
   Image image({.height = bgr.rows, .width = bgr.cols});
   cv::Mat rgb(bgr.size(), CV_8UC3, image.pixels.data());
   cv::mixChannels(bgr, rgb, {0, 2, 1, 1, 2, 0});
+  if (outline.bits != Outline().bits) stretch_to_8_bits(image, outline.bits);
   return image;
 }
 

@@ -1,5 +1,7 @@
 #include "data/outline.h"
 
+#include <cstdlib>
+
 #include "core/bytes.h"
 
 namespace keel::data {
@@ -33,11 +35,27 @@ Outline png_outline(std::string_view bytes) {
   return outline;
 }
 
+Outline bmp_outline(std::string_view bytes) {
+  constexpr std::int64_t kModernHeaderBytes = 36;
+  constexpr std::int64_t kWithMasks = 3;
+  if (little_endian(bytes, 14, 4) < kModernHeaderBytes) {
+    return {.size = {.height = little_endian(bytes, 20, 2), .width = little_endian(bytes, 18, 2)}};
+  }
+  const std::int64_t height = static_cast<std::int32_t>(little_endian(bytes, 22, 4));  // negative for top-down rows
+  Outline outline{.size = {.height = std::abs(height), .width = little_endian(bytes, 18, 4)}};
+  if (little_endian(bytes, 28, 2) == 16) {
+    const bool wide_green = little_endian(bytes, 30, 4) == kWithMasks && little_endian(bytes, 58, 4) == 0x07e0;
+    outline.bits = {5, wide_green ? 6 : 5, 5};
+  }
+  return outline;
+}
+
 }  // namespace
 
 Outline outline_of(std::string_view bytes) {
   if (bytes.starts_with("\xff\xd8\xff")) return jpeg_outline(bytes);
   if (bytes.starts_with("\x89PNG")) return png_outline(bytes);
+  if (bytes.starts_with("BM")) return bmp_outline(bytes);
   return {};
 }
 

@@ -76,6 +76,20 @@ TEST_F(Decode, OutlinesAnyBytesAndFindsTheSizeThatTheDecoderFinds) {
   EXPECT_GT(decoded, 50);
 }
 
+TEST_F(Decode, KeepsWhiteWhiteInASixteenBitBmpAndLimitsItsSize) {
+  const auto bmp = [&](std::uint32_t width, std::uint32_t height) {
+    std::string bytes = "BM";
+    // The file's header, the image's with one plane of 16 bits, then a white pixel and a half red one.
+    for (const std::uint32_t word :
+         {58U, 0U, 54U, 40U, width, height, 0x100001U, 0U, 4U, 0U, 0U, 0U, 0U, 0x40007fffU}) {
+      for (const unsigned shift : {0, 8, 16, 24}) bytes += static_cast<char>(word >> shift);
+    }
+    return folder.write("x.bmp", bytes);
+  };
+  EXPECT_THAT(data::read_image(bmp(2, 1), Exif::kIgnore).pixels, testing::ElementsAre(255, 255, 255, 131, 0, 0));
+  EXPECT_THAT(error_of([&] { data::read_image(bmp(30000, 20000), Exif::kIgnore); }), says("claims 30000 x 20000"));
+}
+
 TEST_F(Decode, AgreesWithPillowOnRealFilesOfEveryKind) {
   const fs::path list = reference_file("data/formats/expected.json");
   KEEL_SKIP_WITHOUT(list);

@@ -54,11 +54,11 @@ TEST_P(TrainEach, GivesTheSameLossesWithAnyMicroBatch) {
 INSTANTIATE_TEST_SUITE_P(Arch, TrainEach, testing::ValuesIn(kArchitectures), name_of);
 
 TEST_F(Train, GivesTheSameBitsWithAnyNumberOfWorkersAndOthersWithAnotherSeed) {
-  train("none", {"data.workers=0"});
+  train("zero", {"data.workers=0"});
   train("five", {"data.workers=5"});
-  expect_same_run("none", "five");
+  expect_same_run("zero", "five");
   train("other", {"train.seed=1"});
-  EXPECT_NE(rows("none", "train"), rows("other", "train"));
+  EXPECT_NE(rows("zero", "train"), rows("other", "train"));
 }
 
 TEST_F(Train, FillsItsRunFolder) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "config/stored.h"
 #include "models/registry.h"
 #include "support/messages.h"
 #include "support/models.h"
@@ -19,7 +20,7 @@ NamedTensors bare_weights(const std::string& arch) {
 
 TEST(Pretrained, ResizesPositionsAsTheModelWouldInEachPass) {
   for (const std::string& arch : kArchitectures) {
-    for (const ImageSize size : {ImageSize{.height = 8, .width = 32}, ImageSize{.height = 24, .width = 24}}) {
+    for (const ImageSize size : {ImageSize{.height = 8, .width = 24}, ImageSize{.height = 24, .width = 24}}) {
       ModelSettings settings = small_settings(arch);
       const auto original = scrambled_model(settings);
       settings.image_size = size;
@@ -31,6 +32,19 @@ TEST(Pretrained, ResizesPositionsAsTheModelWouldInEachPass) {
       EXPECT_TRUE(is_near(resized->forward(input), original->forward(input), 1e-6)) << arch;
     }
   }
+}
+
+TEST(Pretrained, ResizesAnEqualNumberOfPositionsOnlyIfTheWeightsStateTheirGrid) {
+  ModelSettings settings = small_settings("vit");
+  const NamedTensors tensors = models::parameters_of(*scrambled_model(settings));
+  const std::string stored = config::to_stored({.model = settings});
+  settings.image_size = {.height = 8, .width = 32};
+  const auto model = create_backbone(settings);
+  const at::Tensor positions = models::parameters_of(*model).at("pos_embed");
+  Pretrained({.tensors = tensors}).load_into(*model, Head::kLoad);
+  EXPECT_TRUE(positions.equal(tensors.at("pos_embed")));
+  Pretrained({.tensors = tensors, .settings = stored}).load_into(*model, Head::kLoad);
+  EXPECT_FALSE(positions.equal(tensors.at("pos_embed")));
 }
 
 TEST(Pretrained, KeepsANewHeadOnlyWhenAskedTo) {
