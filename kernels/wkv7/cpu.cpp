@@ -14,7 +14,7 @@ namespace keel::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
 template <std::size_t N>
-void forward(const Sequences& shape, Range range, const Wkv7Inputs& in, void* y) {
+void forward(const Sequences& shape, Range range, const Wkv7Inputs& in, void* y, float* all_z) {
   struct Token {
     Row<N> r, d, k, v, b, next_a;
   };
@@ -24,7 +24,8 @@ void forward(const Sequences& shape, Range range, const Wkv7Inputs& in, void* y)
   for (std::int64_t sequence = range.begin; sequence < range.end; ++sequence) {
     rows.select(sequence);
     State<N, Rows::kKeys> state{};
-    Row<N> z{};
+    Row<N>* z = reinterpret_cast<Row<N>*>(all_z) + (sequence * tokens);
+    z[0] = {};
     for (std::int64_t first = 0; first < tokens; first += kBlock) {
       const std::int64_t count = std::min(kBlock, tokens - first);
       for (std::int64_t i = 0; i < count; ++i) {
@@ -34,31 +35,40 @@ void forward(const Sequences& shape, Range range, const Wkv7Inputs& in, void* y)
         rows.read(in.k, t, block[i].k);
         rows.read(in.v, t, block[i].v);
         rows.read(in.b, t, block[i].b);
-        rows.read(in.a, std::min(t + 1, tokens - 1), block[i].next_a);  // the z after the last token is not used
+        rows.read(in.a, std::min(t + 1, tokens - 1), block[i].next_a);
         to_rate(block[i].d);
       }
       for (std::int64_t i = 0; i < count; ++i) to_decay(block[i].d, block[i].d);
       for (std::int64_t i = 0; i < count; ++i) {
+        const std::int64_t t = first + i;
         const Token& token = block[i];
-        rows.prefetch(first + i + (2 * kBlock), in.r, in.w, in.k, in.v, in.a, in.b, y);
-        Row<N> out;
-        state.step(token.d, {{token.v, token.k}, {z, token.b}}, {{token.next_a, z}, {token.r, out}});
-        rows.write(y, first + i, out);
+        rows.prefetch(t + (2 * kBlock), in.r, in.w, in.k, in.v, in.a, in.b, y);
+        Row<N> out, unused;
+        Row<N>& next_z = t + 1 < tokens ? z[t + 1] : unused;
+        state.step(token.d, {{token.v, token.k}, {z[t], token.b}}, {{token.next_a, next_z}, {token.r, out}});
+        rows.write(y, t, out);
       }
     }
   }
 }
 
-/// Four passes over one sequence: the state S and its gradient G, each in both layouts.
+/// Three passes over one sequence: the state's gradient G in both layouts, and between them the state S.
 template <std::size_t N>
 class Backward {
  public:
-  Backward(const Sequences& shape, const Wkv7Inputs& in, const void* grad_y, const Wkv7Gradients& grad)
-      : tokens_(shape.tokens), rows_(shape), tape_(shape.tokens), in_(in), grad_y_(grad_y), grad_(grad) {}
+  Backward(const Sequences& shape, const Wkv7Inputs& in, const float* all_z, const void* grad_y,
+           const Wkv7Gradients& grad)
+      : tokens_(shape.tokens),
+        rows_(shape),
+        tape_(shape.tokens),
+        in_(in),
+        all_z_(all_z),
+        grad_y_(grad_y),
+        grad_(grad) {}
 
   void run(std::int64_t sequence) {
     rows_.select(sequence);
-    find_z();
+    z_ = reinterpret_cast<const Row<N>*>(all_z_) + (sequence * tokens_);
     find_grad_z_and_v();
     find_grad_r_and_a();
     find_grad_k_b_and_w();
@@ -66,7 +76,7 @@ class Backward {
 
  private:
   struct Token {
-    Row<N> r, rate, d, k, v, a, b, z, grad_y, grad_z, grad_r, grad_a;
+    Row<N> r, rate, d, k, v, a, b, grad_y, grad_z, grad_r, grad_a;
     bool anchor;
   };
 
@@ -74,11 +84,13 @@ class Backward {
     const std::int64_t end = std::min(first + kBlock, tokens_);
     for (std::int64_t t = first; t < end; ++t) {
       Token& token = tape_[t];
+      rows_.read(in_.r, t, token.r);
       rows_.read(in_.w, t, token.rate);
       rows_.read(in_.k, t, token.k);
       rows_.read(in_.v, t, token.v);
       rows_.read(in_.a, t, token.a);
       rows_.read(in_.b, t, token.b);
+      rows_.read(grad_y_, t, token.grad_y);
       to_rate(token.rate);
     }
     for (std::int64_t t = first; t < end; ++t) {
@@ -87,24 +99,13 @@ class Backward {
     }
   }
 
-  void find_z() {
-    State<N, Rows::kKeys> s{};
-    for (std::int64_t t = 0; t < tokens_; ++t) {
-      if (t % kBlock == 0) read_block(t);
-      rows_.prefetch(t + (2 * kBlock), in_.w, in_.k, in_.v, in_.a, in_.b);
-      const Token& last = tape_[t - 1];
-      s.step(last.d, {{last.v, last.k}, {last.z, last.b}}, {{tape_[t].a, tape_[t].z}});
-    }
-  }
-
   void find_grad_z_and_v() {
     State<N, Rows::kKeys> g{};
     for (std::int64_t t = tokens_ - 1; t >= 0; --t) {
-      rows_.prefetch(t - kBlock, in_.r, grad_y_, grad_.v);
+      if (t == tokens_ - 1 || t % kBlock == kBlock - 1) read_block(t - (t % kBlock));
+      rows_.prefetch(t - (2 * kBlock), in_.r, in_.w, in_.k, in_.v, in_.a, in_.b, grad_y_, grad_.v);
       Token& token = tape_[t];
       const Token& next = tape_[t + 1];
-      rows_.read(in_.r, t, token.r);
-      rows_.read(grad_y_, t, token.grad_y);
       Row<N> grad_v;
       g.step(next.d, {{token.grad_y, token.r}, {next.grad_z, next.a}}, {{token.b, token.grad_z}, {token.k, grad_v}});
       rows_.write(grad_.v, t, grad_v);
@@ -119,7 +120,7 @@ class Backward {
       Token& token = tape_[t];
       if (token.anchor) anchors_.keep(s);
       token.grad_a = next_grad_a;
-      s.step(token.d, {{token.v, token.k}, {token.z, token.b}},
+      s.step(token.d, {{token.v, token.k}, {z_[t], token.b}},
              {{token.grad_y, token.grad_r}, {tape_[t + 1].grad_z, next_grad_a}});
       rows_.write(grad_.r, t, token.grad_r);
       rows_.write(grad_.a, t, token.grad_a);
@@ -134,7 +135,7 @@ class Backward {
       const Token& token = tape_[t];
       const Token& next = tape_[t + 1];
       Row<N> grad_k, grad_b, grad_w;
-      g.step(next.d, {{token.grad_y, token.r}, {next.grad_z, next.a}}, {{token.v, grad_k}, {token.z, grad_b}});
+      g.step(next.d, {{token.grad_y, token.r}, {next.grad_z, next.a}}, {{token.v, grad_k}, {z_[t], grad_b}});
       if (token.anchor) {
         anchors_.resolve(g, token.d, e);
       } else {
@@ -158,14 +159,16 @@ class Backward {
   Tape<Token> tape_;
   Anchors<N> anchors_;
   Wkv7Inputs in_;
+  const float* all_z_;
+  const Row<N>* z_ = nullptr;
   const void* grad_y_;
   Wkv7Gradients grad_;
 };
 
 template <std::size_t N>
-void backward(const Sequences& shape, Range range, const Wkv7Inputs& in, const void* grad_y,
+void backward(const Sequences& shape, Range range, const Wkv7Inputs& in, const float* all_z, const void* grad_y,
               const Wkv7Gradients& grad) {
-  Backward<N> passes(shape, in, grad_y, grad);
+  Backward<N> passes(shape, in, all_z, grad_y, grad);
   for (std::int64_t sequence = range.begin; sequence < range.end; ++sequence) passes.run(sequence);
 }
 
@@ -176,18 +179,18 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace keel::kernels::cpu {
 
-void wkv7_forward(const Sequences& shape, Range range, const Wkv7Inputs& in, void* y) {
+void wkv7_forward(const Sequences& shape, Range range, const Wkv7Inputs& in, void* y, float* all_z) {
   HWY_EXPORT_T(Head32, forward<32>);
   HWY_EXPORT_T(Head64, forward<64>);
-  (shape.head_size == 32 ? HWY_DYNAMIC_POINTER_T(Head32) : HWY_DYNAMIC_POINTER_T(Head64))(shape, range, in, y);
+  (shape.head_size == 32 ? HWY_DYNAMIC_POINTER_T(Head32) : HWY_DYNAMIC_POINTER_T(Head64))(shape, range, in, y, all_z);
 }
 
-void wkv7_backward(const Sequences& shape, Range range, const Wkv7Inputs& in, const void* grad_y,
+void wkv7_backward(const Sequences& shape, Range range, const Wkv7Inputs& in, const float* all_z, const void* grad_y,
                    const Wkv7Gradients& grad) {
   HWY_EXPORT_T(Head32, backward<32>);
   HWY_EXPORT_T(Head64, backward<64>);
   const auto kernel = shape.head_size == 32 ? HWY_DYNAMIC_POINTER_T(Head32) : HWY_DYNAMIC_POINTER_T(Head64);
-  kernel(shape, range, in, grad_y, grad);
+  kernel(shape, range, in, all_z, grad_y, grad);
 }
 
 }  // namespace keel::kernels::cpu

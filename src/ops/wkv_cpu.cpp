@@ -23,13 +23,59 @@ Operands five(at::TensorList x) {
   return {x[0].data_ptr(), x[1].data_ptr(), x[2].data_ptr(), x[3].data_ptr(), x[4].data_ptr()};
 }
 
-/// Shares the sequences among LibTorch's threads. Double precision goes to the reference.
-template <class Kernel, class... Arguments>
-void run(Kernel fast, Kernel exact, const kernels::Sequences& shape, const Arguments&... arguments) {
-  const Kernel kernel = shape.element == kernels::Element::kFloat64 ? exact : fast;
+std::vector<at::Tensor> empty_like_each(at::TensorList tensors) {
+  std::vector<at::Tensor> empty;
+  for (const at::Tensor& tensor : tensors) empty.push_back(at::empty_like(tensor));
+  return empty;
+}
+
+/// Shares the sequences among LibTorch's threads.
+void run(const auto& kernel, const kernels::Sequences& shape, const auto&... arguments) {
   at::parallel_for(0, shape.count(), 1, [&](std::int64_t begin, std::int64_t end) {
     kernel(shape, kernels::Range{.begin = begin, .end = end}, arguments...);
   });
+}
+
+bool takes_reference(const kernels::Sequences& shape) { return shape.element == kernels::Element::kFloat64; }
+
+std::vector<at::Tensor> forward6(const kernels::Sequences& shape, at::TensorList inputs) {
+  const at::Tensor y = at::empty_like(inputs[0]);
+  run(takes_reference(shape) ? reference::wkv6_forward : cpu::wkv6_forward, shape, five<kernels::Wkv6Inputs>(inputs),
+      y.data_ptr());
+  return {y};
+}
+
+std::vector<at::Tensor> backward6(const kernels::Sequences& shape, at::TensorList saved, const at::Tensor& grad_y) {
+  std::vector<at::Tensor> grads = empty_like_each(saved.slice(0, 4));
+  grads.push_back(at::empty({shape.batch, shape.heads, shape.head_size}, saved[4].options()));
+  run(takes_reference(shape) ? reference::wkv6_backward : cpu::wkv6_backward, shape, five<kernels::Wkv6Inputs>(saved),
+      grad_y.data_ptr(), five<kernels::Wkv6Gradients>(grads));
+  grads.back() = grads.back().sum(0);
+  return grads;
+}
+
+std::vector<at::Tensor> forward7(const kernels::Sequences& shape, at::TensorList inputs) {
+  const auto in = six<kernels::Wkv7Inputs>(inputs);
+  const at::Tensor y = at::empty_like(inputs[0]);
+  if (takes_reference(shape)) {
+    run(reference::wkv7_forward, shape, in, y.data_ptr());
+    return {y};
+  }
+  const at::Tensor z = at::empty({shape.count(), shape.tokens, shape.head_size}, at::kFloat);
+  run(cpu::wkv7_forward, shape, in, y.data_ptr(), z.data_ptr<float>());
+  return {y, z};
+}
+
+std::vector<at::Tensor> backward7(const kernels::Sequences& shape, at::TensorList saved, const at::Tensor& grad_y) {
+  const auto in = six<kernels::Wkv7Inputs>(saved);
+  std::vector<at::Tensor> grads = empty_like_each(saved.slice(0, 6));
+  const auto grad = six<kernels::Wkv7Gradients>(grads);
+  if (takes_reference(shape)) {
+    run(reference::wkv7_backward, shape, in, grad_y.data_ptr(), grad);
+  } else {
+    run(cpu::wkv7_backward, shape, in, saved.back().const_data_ptr<float>(), grad_y.data_ptr(), grad);
+  }
+  return grads;
 }
 
 class CpuBackend final : public WkvBackend {
@@ -38,30 +84,12 @@ class CpuBackend final : public WkvBackend {
 
   [[nodiscard]] std::vector<at::Tensor> forward(Wkv version, const kernels::Sequences& shape,
                                                 at::TensorList inputs) const override {
-    const at::Tensor y = at::empty_like(inputs[0]);
-    if (version == Wkv::k7) {
-      run(cpu::wkv7_forward, reference::wkv7_forward, shape, six<kernels::Wkv7Inputs>(inputs), y.data_ptr());
-    } else {
-      run(cpu::wkv6_forward, reference::wkv6_forward, shape, five<kernels::Wkv6Inputs>(inputs), y.data_ptr());
-    }
-    return {y};
+    return version == Wkv::k7 ? forward7(shape, inputs) : forward6(shape, inputs);
   }
 
   [[nodiscard]] std::vector<at::Tensor> backward(Wkv version, const kernels::Sequences& shape, at::TensorList saved,
                                                  const at::Tensor& grad_y) const override {
-    std::vector<at::Tensor> grads;
-    for (const at::Tensor& input : saved) grads.push_back(at::empty_like(input));
-    if (version == Wkv::k7) {
-      run(cpu::wkv7_backward, reference::wkv7_backward, shape, six<kernels::Wkv7Inputs>(saved), grad_y.data_ptr(),
-          six<kernels::Wkv7Gradients>(grads));
-      return grads;
-    }
-    at::Tensor& grad_u = grads.back();
-    grad_u = at::empty({shape.batch, shape.heads, shape.head_size}, grad_u.options());
-    run(cpu::wkv6_backward, reference::wkv6_backward, shape, five<kernels::Wkv6Inputs>(saved), grad_y.data_ptr(),
-        five<kernels::Wkv6Gradients>(grads));
-    grad_u = grad_u.sum(0);
-    return grads;
+    return version == Wkv::k7 ? backward7(shape, saved, grad_y) : backward6(shape, saved, grad_y);
   }
 };
 

@@ -33,9 +33,10 @@ struct Buffers {
     }
   }
   void* operator[](std::size_t index) { return tensors.at(index).data(); }
+  float* z() { return tensors.back().front().values.data(); }
 
   static constexpr std::size_t kW = 0;
-  std::array<std::vector<CacheLine>, 13> tensors;
+  std::array<std::vector<CacheLine>, 14> tensors;
 };
 
 using Pass = void (*)(const Sequences&, Range, Buffers&);
@@ -43,11 +44,11 @@ using Pass = void (*)(const Sequences&, Range, Buffers&);
 const std::array<std::pair<std::string, Pass>, 4> kPasses{{
     {"wkv7_forward",
      [](const Sequences& shape, Range all, Buffers& x) {
-       cpu::wkv7_forward(shape, all, {x[1], x[Buffers::kW], x[2], x[3], x[4], x[5]}, x[7]);
+       cpu::wkv7_forward(shape, all, {x[1], x[Buffers::kW], x[2], x[3], x[4], x[5]}, x[7], x.z());
      }},
     {"wkv7_backward",
      [](const Sequences& shape, Range all, Buffers& x) {
-       cpu::wkv7_backward(shape, all, {x[1], x[Buffers::kW], x[2], x[3], x[4], x[5]}, x[6],
+       cpu::wkv7_backward(shape, all, {x[1], x[Buffers::kW], x[2], x[3], x[4], x[5]}, x.z(), x[6],
                           {x[7], x[8], x[9], x[10], x[11], x[12]});
      }},
     {"wkv6_forward", [](const Sequences& shape, Range all,
