@@ -1,0 +1,45 @@
+// A run of each format version, as the release that introduced it wrote it, with the figures that it gave then.
+// The fixtures are never rewritten: a new version adds one.
+#include "support/messages.h"
+#include "support/workspace.h"
+
+namespace keel::test {
+namespace {
+
+using testing::DoubleNear;
+using testing::Pointwise;
+
+/// Another processor sums in another order. Other samples, or a lost moment, move the figures by 1e-2.
+constexpr double kRounding = 1e-4;
+
+/// A ViT with augmentation and drop path, stopped after update 6 of 12. Its config's paths are made relative.
+class Format1 : public Workspace {
+ protected:
+  Format1() { fs::copy(source_file("tests/fixtures/format1"), folder / "old", fs::copy_options::recursive); }
+
+  [[nodiscard]] std::vector<double> logits(const Words& weights) const {
+    const Exit exit = succeed(Words{"predict"} + weights + Words{"old/data/val/light/0.pgm", "--logits", "--json"});
+    EXPECT_THAT(exit.out, says(R"("index":1,"label":"light")"));
+    return json_lines(exit.out).at(0).at("logits");
+  }
+};
+
+TEST_F(Format1, WeightsGiveTheSameLogits) {
+  EXPECT_THAT(logits({"old/run"}), Pointwise(DoubleNear(kRounding), {-0.162546, 0.146424}));
+  EXPECT_THAT(logits({"old/run/model.safetensors"}), Pointwise(DoubleNear(kRounding), {-0.162546, 0.146424}));
+  EXPECT_THAT(logits({"old/run", "--ema"}), Pointwise(DoubleNear(kRounding), {-0.146287, 0.130113}));
+  EXPECT_THAT(logits({"old/run", "--best"}), Pointwise(DoubleNear(kRounding), {-0.131674, 0.057974}));
+}
+
+TEST_F(Format1, RunResumesAsItWouldHave) {
+  const Exit exit = succeed({"train", "old/run/config.yaml"});
+  EXPECT_THAT(exit.err, testing::AllOf(says("resuming after step 6"), testing::Not(says("warning"))));
+  std::vector<double> losses;
+  for (const nlohmann::json& row : rows("old/run", "train")) losses.push_back(row.at("loss"));
+  EXPECT_THAT(losses, Pointwise(DoubleNear(kRounding), {0.712511, 0.676668, 0.690193, 0.677455, 0.637797, 0.620089,
+                                                        0.572774, 0.554602, 0.538298, 0.714244, 0.508892, 0.502451}));
+  EXPECT_NEAR(rows("old/run", "eval").back().at("ema_loss").get<double>(), 0.4893, 2 * kRounding);
+}
+
+}  // namespace
+}  // namespace keel::test
