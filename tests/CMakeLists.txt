@@ -27,5 +27,13 @@ add_dependencies(keel_tests keel_program)
 gtest_discover_tests(keel_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
                      PROPERTIES TIMEOUT 600 ENVIRONMENT OMP_NUM_THREADS=1)
 
+set(script_tests ${CMAKE_CURRENT_SOURCE_DIR}/scripts/set_up_test.sh)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script_tests})
+file(STRINGS ${script_tests} cases REGEX "^test_")
+list(TRANSFORM cases REPLACE "^test_([A-Za-z]+).*" "\\1")
+foreach(case IN LISTS cases)
+  add_test(NAME SetUp.${case} COMMAND bash ${script_tests} ${case} $<TARGET_FILE:keel_program>)
+endforeach()
+
 add_executable(keel_kernel_benchmarks kernels/wkv_benchmark.cpp)
 target_link_libraries(keel_kernel_benchmarks PRIVATE keel_kernels keel_warnings benchmark::benchmark)

@@ -28,11 +28,11 @@ fashion_from_debian() {
   say "fetching Debian's dataset-fashion-mnist"
   if ! apt-get download dataset-fashion-mnist &>/dev/null; then
     # The machine's package lists may be absent or old, and only root can renew those.
-    local own=(-o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/cache" -o Acquire::Retries=0
+    local private=(-o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/cache" -o Acquire::Retries=0
       -o Acquire::http::Timeout=15 -o APT::Update::Post-Invoke::= -o Debug::NoLocking=true)
     mkdir -p lists/partial cache/archives/partial
-    apt-get "${own[@]}" update &>/dev/null || true  # one dead source among several is no reason to give up
-    apt-get "${own[@]}" download dataset-fashion-mnist &>/dev/null || return
+    apt-get "${private[@]}" update &>/dev/null || true  # one dead source among several is no reason to give up
+    apt-get "${private[@]}" download dataset-fashion-mnist &>/dev/null || return
   fi
   dpkg-deb --extract dataset-fashion-mnist*.deb package && mv package/usr/share/datasets/fashion-mnist/* found/
 }

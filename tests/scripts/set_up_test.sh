@@ -1,0 +1,117 @@
+#!/usr/bin/env bash
+# set_up_test.sh CASE KEEL: one test of the scripts, on a copy of them. Stand-ins take the place of every program that
+# would reach the network. CMake registers each function that is named test_*.
+set -euo pipefail
+keel=$2
+work=$(mktemp -d "${TMPDIR:-/tmp}/keel test.XXXXXX")
+trap 'rm -rf -- "$work"' EXIT
+cp -r -- "$(dirname -- "$0")/../../scripts" "$work/"
+cd -- "$work"
+source scripts/lib/common.sh
+source scripts/lib/packages.sh
+source scripts/lib/build.sh
+source scripts/lib/sample_data.sh
+
+mkdir bin genuine
+PATH=$work/bin:$PATH
+FASHION_INSTALLED=$work/installed
+for name in "${!FASHION_SHA256[@]}"; do
+  gzip <<<"$name" >"genuine/$name"
+  FASHION_SHA256[$name]=$(sha256_of_input <<<"$name")
+done
+
+# stand_in PROGRAM SCRIPT
+stand_in() {
+  printf '#!/usr/bin/env bash\necho %s >>%q\n%s\n' "$1" "$work/calls" "$2" >"bin/$1"
+  chmod +x "bin/$1"
+}
+stand_in apt-get 'exit 100'
+stand_in dpkg-deb 'exit 2'
+stand_in curl 'exit 6'
+# shellcheck disable=SC2016  # the stand-ins expand these
+{
+  serves_genuine='cp "$GENUINE/${!###*/}" "${*: -3:1}"'
+  serves_other='gzip <<<other >"${*: -3:1}"'
+  creates_prefix='mkdir -p "$5"'
+}
+export GENUINE=$work/genuine
+
+expect() { "$@" || fail "expected: $*" "The test is ${FUNCNAME[1]}."; }
+calls_of() { grep -c -x -- "$1" calls || true; }
+
+# expect_failure STATUS TEXT COMMAND...
+expect_failure() {
+  local status=0
+  ("${@:3}") 2>message || status=$?
+  expect test "$status" = "$1"
+  expect grep -q -F -- "$2" message
+}
+
+test_PrefersAnInstalledFashionMnist() {
+  cp -r genuine installed
+  expect test "$(find_fashion_mnist)" = "$work/installed"
+  expect test ! -e calls
+}
+
+test_TakesDebiansPackageBeforeTheMakersFiles() {
+  stand_in apt-get 'touch dataset-fashion-mnist_1_all.deb'
+  # shellcheck disable=SC2016
+  stand_in dpkg-deb 'mkdir -p "$3/usr/share/datasets" && cp -r "$GENUINE" "$3/usr/share/datasets/fashion-mnist"'
+  expect diff -r genuine "$(find_fashion_mnist)"
+  expect test "$(calls_of curl)" = 0
+}
+
+test_DownloadsFashionMnistOnceWhereDebianHasNone() {
+  stand_in curl "$serves_genuine"
+  expect diff -r genuine "$(find_fashion_mnist)"
+  expect diff -r genuine "$(find_fashion_mnist)"
+  expect test "$(calls_of curl)" = 4
+}
+
+test_KeepsNoDownloadThatFailsItsChecksum() {
+  stand_in curl "$serves_other"
+  expect_failure 1 "fails its checksum" find_fashion_mnist
+  expect_failure 1 "fails its checksum" fetch_micromamba "$KEEL_DEPS/bin/micromamba"
+  expect test -z "$(find "$KEEL_DEPS" -type f)"
+}
+
+test_TrainsOnGeneratedImagesOffline() {
+  expect_failure 1 "from its makers" find_fashion_mnist
+  "$keel" train quickstart "data.root=$(generate_stripes)" model.depth=1 train.batch_size=32 launch.threads=1 --json >row
+  expect grep -E '"images":400,"damaged":0,"top1":(9[0-9]|100)\.' row
+}
+
+test_InstallsAgainOnlyAfterAChangeOrAFailure() {
+  stand_in micromamba "$creates_prefix; exit 1"
+  expect_failure 1 "could not install" install_packages cpu "$work/env"
+  stand_in micromamba "$creates_prefix"
+  install_packages cpu "$work/env"
+  install_packages cpu "$work/env"
+  expect test "$(calls_of micromamba)" = 2
+  echo another=1 >>scripts/packages/cpu.txt
+  install_packages cpu "$work/env"
+  expect test "$(calls_of micromamba)" = 3
+}
+
+test_InstallsACompilerOnlyWhereTheMachineHasNone() {
+  unset CC CXX
+  stand_in micromamba "$creates_prefix"
+  stand_in gcc 'exit 0'
+  stand_in g++ 'exit 0'
+  expect test "$(choose_compiler && echo "$CXX")" = g++
+  stand_in g++ 'exit 1'
+  expect grep -q -F "$KEEL_DEPS/compiler/bin/" <<<"$(choose_compiler && echo "$CXX")"
+  CXX=g++ expect_failure 2 "Unset CXX" choose_compiler
+}
+
+test_RefusesABuildThatItCannotMake() {
+  stand_in micromamba 'exit 1'
+  stand_in uname 'echo Linux x86_64'
+  KEEL_CUDA=1 expect_failure 2 "no CUDA build" scripts/run.sh --version
+  KEEL_CUDA=maybe expect_failure 2 "Set it to 1 or 0" scripts/run.sh --version
+  stand_in uname 'echo Darwin arm64'
+  expect_failure 2 "this is Darwin arm64" scripts/test.sh
+  expect test "$(calls_of micromamba)" = 0
+}
+
+"test_$1"
