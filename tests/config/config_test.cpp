@@ -4,6 +4,7 @@
 
 #include "config/dump.h"
 #include "config/keys.h"
+#include "core/json.h"
 #include "config/presets.h"
 #include "config/stored.h"
 #include "support/files.h"
@@ -146,7 +147,10 @@ TEST(StoredSettings, ListOnlyChangesThatAlterTheResult) {
 TEST(Keys, AreAllInTheManual) {
   const std::string manual = contents(source_file("docs/settings.md"));
   for (const config::Key& key : config::all_keys()) {
-    EXPECT_NE(manual.find("`" + key.name + "`"), std::string::npos) << key.name;
+    std::string value = key.get({}).dump();
+    std::erase(value, '"');
+    const std::string row = fmt::format("| `{}`{} | `{}` | {} |", key.name, key.neutral ? " *" : "", value, key.help);
+    EXPECT_NE(manual.find(row), std::string::npos) << "docs/settings.md lacks the row\n" << row;
   }
 }
 
