@@ -22,8 +22,9 @@ Json prediction(const train::Classifier& classifier, const std::string& image, c
                           {"label", classifier.class_name(index)},
                           {"probability", probabilities[index].item<double>()}});
   }
-  if (arguments.logits)
+  if (arguments.logits) {
     row["logits"] = std::vector(logits.data_ptr<float>(), logits.data_ptr<float>() + logits.numel());
+  }
   return row;
 }
 
@@ -33,8 +34,9 @@ std::string as_text(const Json& row) {
     text += fmt::format("  {:6.2f}%  {}\n", 100 * guess["probability"].get<double>(),
                         printable(guess["label"].get<std::string>()));
   }
-  if (row.contains("logits"))
+  if (row.contains("logits")) {
     text += fmt::format("  logits: {}\n", fmt::join(row["logits"].get<std::vector<float>>(), " "));
+  }
   return text;
 }
 

@@ -107,8 +107,9 @@ HWY_INLINE Vec short_exp(Vec x) {
   const Vec n = hn::Sub(biased, offset);
   const Vec f = hn::MulAdd(n, hn::Set(d, 2.12194440e-4F), hn::NegMulAdd(n, hn::Set(d, 0.693359375F), x));
   Vec series = hn::Set(d, 1.0F / 720);
-  for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
+  for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
     series = hn::MulAdd(series, f, hn::Set(d, term));
+  }
   const Vec power = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), biased)));
   return hn::IfThenZeroElse(hn::Lt(x, hn::Set(d, -kExpRange)), hn::Mul(series, power));
 }

@@ -63,7 +63,7 @@ class Case {
     grad_y_ = at::randn(shape).to(compute.device, compute.precision);
   }
 
-  at::Tensor forward() const {
+  [[nodiscard]] at::Tensor forward() const {
     const std::vector<at::Tensor>& x = inputs_;
     return version_ == 7 ? wkv7(x[0], x[1], x[2], x[3], x[4], x[5]) : wkv6(x[0], x[2], x[3], x[1], x[4]);
   }
@@ -125,7 +125,7 @@ std::vector<Json> measure_wkv(const config::Config& config, int rounds) {
   const MatrixProduct product(compute.device);
   std::vector<std::function<void()>> works{product};
   for (const Case& item : cases) {
-    works.emplace_back([&] { item.forward(); });
+    works.emplace_back([&] { std::ignore = item.forward(); });
     works.emplace_back([&] { item.forward_and_backward(); });
   }
   const std::vector<Timing> timings = best_times(works, rounds);

@@ -112,8 +112,9 @@ void assign(Assignments& assignments, const std::string& key, const Assignment& 
                     key, key));
   }
   const Key* declared = find_key(key);
-  if (declared == nullptr)
+  if (declared == nullptr) {
     throw InputError(fmt::format("{}: there is no key {}.", place, excerpt(key)), suggest_key(key));
+  }
   Settings scratch;
   if (!declared->set(scratch, assignment.value)) {
     throw InputError(fmt::format("{}: {} cannot be {}.", place, key, excerpt(assignment.value.text())),

@@ -20,14 +20,14 @@
 namespace keel::config {
 namespace {
 
-struct Node {
+struct Tree {
   enum class Kind : std::uint8_t { kNull, kText, kList, kMap };
 
   Kind kind = Kind::kNull;
   int line = 0;
   std::string text;
   /// A map's keys and values take turns. An alias shares the node of its anchor.
-  std::vector<std::shared_ptr<const Node>> children;
+  std::vector<std::shared_ptr<const Tree>> children;
   // With aliases expanded:
   std::int64_t values = 1;
   std::int64_t depth = 1;
@@ -43,7 +43,7 @@ class TreeBuilder final : public YAML::EventHandler {
  public:
   explicit TreeBuilder(std::string name) : name_(std::move(name)) {}
 
-  [[nodiscard]] const Node* root() const { return root_.get(); }
+  [[nodiscard]] const Tree* root() const { return root_.get(); }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
     // yaml-cpp finds empty documents without end in some broken files.
@@ -54,29 +54,30 @@ class TreeBuilder final : public YAML::EventHandler {
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override { finish({.line = mark.line + 1}, anchor); }
   void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                 const std::string& value) override {
-    finish({.kind = Node::Kind::kText, .line = mark.line + 1, .text = value, .bytes = std::ssize(value)}, anchor);
+    finish({.kind = Tree::Kind::kText, .line = mark.line + 1, .text = value, .bytes = std::ssize(value)}, anchor);
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto found = anchors_.find(anchor);
-    if (found == anchors_.end())
+    if (found == anchors_.end()) {
       refuse(name_, mark.line + 1, "an alias is inside its own anchor.", "Remove the alias.");
+    }
     attach(found->second, mark.line + 1);
   }
   void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                        YAML::EmitterStyle::value /*style*/) override {
-    open(Node::Kind::kList, mark, anchor);
+    open(Tree::Kind::kList, mark, anchor);
   }
   void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                   YAML::EmitterStyle::value /*style*/) override {
-    open(Node::Kind::kMap, mark, anchor);
+    open(Tree::Kind::kMap, mark, anchor);
   }
   void OnSequenceEnd() override { close(); }
   void OnMapEnd() override { close(); }
 
  private:
-  void open(Node::Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
+  void open(Tree::Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
     check_depth(std::ssize(open_) + 1, mark.line + 1);
-    open_.emplace_back(Node{.kind = kind, .line = mark.line + 1}, anchor);
+    open_.emplace_back(Tree{.kind = kind, .line = mark.line + 1}, anchor);
   }
 
   void close() {
@@ -85,20 +86,20 @@ class TreeBuilder final : public YAML::EventHandler {
     finish(std::move(node), anchor);
   }
 
-  void finish(Node node, YAML::anchor_t anchor) {
-    const auto shared = std::make_shared<const Node>(std::move(node));
+  void finish(Tree node, YAML::anchor_t anchor) {
+    const auto shared = std::make_shared<const Tree>(std::move(node));
     if (anchor != YAML::NullAnchor) anchors_[anchor] = shared;
     attach(shared, shared->line);
   }
 
-  void attach(const std::shared_ptr<const Node>& node, int line) {
+  void attach(const std::shared_ptr<const Tree>& node, int line) {
     if (open_.empty()) {
-      if (node->kind == Node::Kind::kNull) return;
+      if (node->kind == Tree::Kind::kNull) return;
       if (root_) refuse(name_, line, "a second YAML document starts here.", "Check the indent, and remove any ---.");
       root_ = node;
       return;
     }
-    Node& parent = open_.back().first;
+    Tree& parent = open_.back().first;
     parent.children.push_back(node);
     parent.values += node->values;
     parent.bytes += node->bytes;
@@ -120,16 +121,16 @@ class TreeBuilder final : public YAML::EventHandler {
 
   std::string name_;
   int documents_ = 0;
-  std::vector<std::pair<Node, YAML::anchor_t>> open_;
-  std::map<YAML::anchor_t, std::shared_ptr<const Node>> anchors_;
-  std::shared_ptr<const Node> root_;
+  std::vector<std::pair<Tree, YAML::anchor_t>> open_;
+  std::map<YAML::anchor_t, std::shared_ptr<const Tree>> anchors_;
+  std::shared_ptr<const Tree> root_;
 };
 
-RawValue to_value(const Node& node, const std::string& key, const std::string& name) {
-  if (node.kind == Node::Kind::kText) return {.items = {node.text}};
-  RawValue value{.is_list = node.kind == Node::Kind::kList};
+RawValue to_value(const Tree& node, const std::string& key, const std::string& name) {
+  if (node.kind == Tree::Kind::kText) return {.items = {node.text}};
+  RawValue value{.is_list = node.kind == Tree::Kind::kList};
   for (const auto& item : node.children) {
-    if (item->kind != Node::Kind::kText) {
+    if (item->kind != Tree::Kind::kText) {
       refuse(name, item->line, excerpt(key) + " has a list item that is empty or nested.", "Write it as [a, b].");
     }
     value.items.push_back(item->text);
@@ -139,8 +140,8 @@ RawValue to_value(const Node& node, const std::string& key, const std::string& n
 
 /// The entries of a map, in order. What a merge key (<<) brings in yields to the map's own keys.
 // NOLINTNEXTLINE(misc-no-recursion): bounded by kMaxYamlDepth
-std::vector<Entry> flatten(const Node& map, const std::string& prefix, const std::string& name) {
-  if (map.kind != Node::Kind::kMap) {
+std::vector<Entry> flatten(const Tree& map, const std::string& prefix, const std::string& name) {
+  if (map.kind != Tree::Kind::kMap) {
     refuse(name, map.line, "expected settings of the form `key: value`.", "Put a colon and a space after each key.");
   }
   std::vector<Entry> entries;
@@ -152,24 +153,24 @@ std::vector<Entry> flatten(const Node& map, const std::string& prefix, const std
            "Merge the two, or remove one.");
   };
 
-  std::vector<const Node*> merged;
+  std::vector<const Tree*> merged;
   for (std::size_t i = 0; i + 1 < map.children.size(); i += 2) {
-    const Node& key = *map.children[i];
-    const Node& value = *map.children[i + 1];
+    const Tree& key = *map.children[i];
+    const Tree& value = *map.children[i + 1];
     constexpr std::size_t kLongestKey = 200;
-    if (key.kind != Node::Kind::kText || key.text.size() > kLongestKey) {
+    if (key.kind != Tree::Kind::kText || key.text.size() > kLongestKey) {
       refuse(name, key.line, "this is not the name of a key.", "Write `key: value`.");
     }
     if (key.text == "<<") {
-      if (value.kind != Node::Kind::kList) merged.push_back(&value);
+      if (value.kind != Tree::Kind::kList) merged.push_back(&value);
       for (const auto& item : value.children) {
-        if (value.kind == Node::Kind::kList) merged.push_back(item.get());
+        if (value.kind == Tree::Kind::kList) merged.push_back(item.get());
       }
       continue;
     }
     const std::string dotted = prefix + key.text;
     claim(dotted, key.line);
-    if (value.kind != Node::Kind::kMap) {
+    if (value.kind != Tree::Kind::kMap) {
       entries.push_back({.key = dotted, .value = to_value(value, dotted, name), .line = key.line});
       continue;
     }
@@ -178,7 +179,7 @@ std::vector<Entry> flatten(const Node& map, const std::string& prefix, const std
       entries.push_back(std::move(entry));
     }
   }
-  for (const Node* source : merged) {
+  for (const Tree* source : merged) {
     for (Entry& entry : flatten(*source, prefix, name)) {
       if (lines.emplace(entry.key, entry.line).second) entries.push_back(std::move(entry));
     }

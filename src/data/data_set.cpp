@@ -39,8 +39,9 @@ void warn_of_empty_classes(const Split& split) {
   for (std::size_t label = 0; label < seen.size(); ++label) {
     if (!seen[label]) empty.push_back(split.class_names[label]);
   }
-  if (!empty.empty())
+  if (!empty.empty()) {
     log::warn("no training images for {}: {}", count_of(std::ssize(empty), "class", "classes"), list_some(empty));
+  }
 }
 
 TrainingData synthetic_data(const Settings& settings) {

@@ -39,6 +39,7 @@ class Walk {
   /// A link to `top` or to any folder above it is a loop.
   explicit Walk(const fs::path& top) : inside_{real_path(top)} {}
 
+  // NOLINTNEXTLINE(misc-no-recursion): bounded by the longest path that the system opens
   void enter(const fs::path& folder) {
     inside_.push_back(real_path(folder));
     for (const auto& entry : list_folder(folder)) {
@@ -140,8 +141,9 @@ Split open_class_folders(const fs::path& folder, Exif exif) {
   walk.report();
 
   const std::size_t root_length = (folder / "").string().size();
-  for (const std::string_view file : walk.images)
+  for (const std::string_view file : walk.images) {
     split.fingerprint = hash_text(split.fingerprint, file.substr(root_length));
+  }
   split.images = std::make_shared<Files>(std::move(walk.images), std::move(labels), exif);
   return split;
 }
@@ -155,8 +157,9 @@ std::vector<std::string> find_images(const std::vector<std::string>& files_and_f
     }
     Walk walk(path);
     walk.enter(path);
-    if (walk.images.empty())
+    if (walk.images.empty()) {
       throw InputError(path + " holds no images.", fmt::format("Give a folder of {} files.", kFormats));
+    }
     walk.report();
     files.insert(files.end(), walk.images.begin(), walk.images.end());
   }

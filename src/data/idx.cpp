@@ -21,9 +21,9 @@ constexpr std::string_view kImagesMark = "-images";
 }
 
 /// A file's bytes, inflated if it is gzipped.
-class Stream {
+class ByteStream {
  public:
-  explicit Stream(const fs::path& path)
+  explicit ByteStream(const fs::path& path)
       : path_(File::open_to_read(path).path()), file_(gzopen(path.c_str(), "rb"), gzclose) {
     if (!file_) refuse_idx(path_, "cannot be opened");
   }
@@ -35,8 +35,9 @@ class Stream {
     for (std::int64_t done = 0; done < count; done += kPiece) {
       const auto piece = static_cast<int>(std::min(kPiece, count - done));
       bytes.resize(done + piece);
-      if (gzread(file_.get(), bytes.data() + done, piece) != piece || failed())
+      if (gzread(file_.get(), bytes.data() + done, piece) != piece || failed()) {
         refuse_idx(path_, "is cut short or damaged");
+      }
     }
     return bytes;
   }
@@ -65,7 +66,7 @@ struct Array {
 
 Array read_array(const fs::path& path, std::int64_t dimensions) {
   constexpr std::int64_t kUnsignedBytes = 0x0800;
-  Stream stream(path);
+  ByteStream stream(path);
   if (big_endian(stream.read(4), 0, 4) != kUnsignedBytes + dimensions) {
     refuse_idx(path, fmt::format("is not an IDX file of bytes in {}", count_of(dimensions, "dimension")));
   }
@@ -93,8 +94,9 @@ class GreyImages final : public Source {
     Image image({.height = images_.shape[1], .width = images_.shape[2]});
     const std::int64_t area = image.size.height * image.size.width;
     auto out = image.pixels.begin();
-    for (const char grey : std::string_view(images_.bytes).substr(index * area, area))
+    for (const char grey : std::string_view(images_.bytes).substr(index * area, area)) {
       out = std::fill_n(out, kChannels, grey);
+    }
     return image;
   }
 

@@ -82,8 +82,9 @@ Image crop(const Image& image, const Box& box) {
 }  // namespace
 
 Image resize(const Image& image, const Box& from, ImageSize size, const Box& window, Filter filter) {
-  if (from.size == size)
+  if (from.size == size) {
     return crop(image, {.top = from.top + window.top, .left = from.left + window.left, .size = window.size});
+  }
   const auto [height, width] = window.size;
   const Taps across(filter, from.size.width, size.width, window.left, width);
   const Taps down(filter, from.size.height, size.height, window.top, height);

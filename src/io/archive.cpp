@@ -73,8 +73,9 @@ Archive::Archive(const fs::path& path) : file_(path) {
                                  version, kFormatVersion),
                      "Use the Keel that wrote it, or a later one.");
   }
-  if (version < 1 || text(kMetadataChecksum) != checksum(metadata))
+  if (version < 1 || text(kMetadataChecksum) != checksum(metadata)) {
     refuse_damaged(path, "its metadata fails its checksum");
+  }
 
   description_ = {.settings = text(kSettings), .trained_on = text(kTrainedOn), .progress = text(kProgress)};
   try {
@@ -84,8 +85,9 @@ Archive::Archive(const fs::path& path) : file_(path) {
     refuse_damaged(path, "its class names or checksums cannot be read");
   }
   const auto same_name = [](const auto& listed, const std::string& name) { return listed.first == name; };
-  if (!std::ranges::equal(checksums_, file_.names(), same_name))
+  if (!std::ranges::equal(checksums_, file_.names(), same_name)) {
     refuse_damaged(path, "it has other tensors than it lists");
+  }
 }
 
 NamedTensors Archive::read(std::string_view prefix) const {

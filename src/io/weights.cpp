@@ -2,6 +2,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
 #include <array>
 
 #include "core/text.h"
@@ -13,10 +14,11 @@ namespace {
 /// DistributedDataParallel, torch.compile and MMPretrain each put a prefix on the keys, in any order.
 std::string without_wrappers(std::string_view name) {
   constexpr std::array<std::string_view, 3> kWrappers{"module.", "_orig_mod.", "backbone."};
-  for (const std::string_view wrapper : kWrappers) {
-    if (name.starts_with(wrapper)) return without_wrappers(name.substr(wrapper.size()));
+  while (true) {
+    const auto* const wrapper = std::ranges::find_if(kWrappers, [&](auto prefix) { return name.starts_with(prefix); });
+    if (wrapper == kWrappers.end()) return std::string(name);
+    name.remove_prefix(wrapper->size());
   }
-  return std::string(name);
 }
 
 NamedTensors unwrap(const NamedTensors& tensors, const fs::path& file) {

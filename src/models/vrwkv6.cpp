@@ -77,8 +77,9 @@ class Wrapper {
  public:
   Wrapper(const nn::Scope& scope, const ModelSettings& model, const std::string& number)
       : post_norm_(model.post_norm), norm_(scope / ("ln" + number), model.width) {
-    if (model.layer_scale)
+    if (model.layer_scale) {
       gamma_ = scope.parameter("gamma" + number, init::constant({model.width}, *model.layer_scale));
+    }
   }
 
   Tensor operator()(const auto& mix, const Tensor& x, Grid grid) const {

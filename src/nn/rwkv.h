@@ -26,8 +26,8 @@ class TokenBlends {
   TokenBlends(const Scope& scope, std::int64_t head_size, const at::Tensor& mix_x, const std::vector<Blend>& blends,
               const at::Tensor& w1, const at::Tensor& w2);
 
-  /// x: [B, T, C]. One tensor of that shape per blend, in the type of the matrix products.
-  std::vector<at::Tensor> operator()(const at::Tensor& x, Grid grid, ScanOrder order) const;
+  /// input: [B, T, C]. One tensor of that shape per blend, in the type of the matrix products.
+  std::vector<at::Tensor> operator()(const at::Tensor& input, Grid grid, ScanOrder order) const;
 
  private:
   std::int64_t head_size_;
@@ -41,7 +41,7 @@ class TokenBlends {
 class ChannelMix {
  public:
   ChannelMix(const Scope& scope, const ModelSettings& model, const init::Ramps& ramps);
-  at::Tensor operator()(const at::Tensor& x, Grid grid) const;
+  at::Tensor operator()(const at::Tensor& input, Grid grid) const;
 
  private:
   std::int64_t head_size_;

@@ -41,7 +41,7 @@ std::string EvalRow::to_json() const {
 MetricsFile::MetricsFile(const fs::path& path, const Progress& progress)
     : file_(File::open_to_append(trim(path, progress))) {}
 
-const fs::path& MetricsFile::trim(const fs::path& path, const Progress& progress) {
+fs::path MetricsFile::trim(const fs::path& path, const Progress& progress) {
   if (!path_exists(path)) return path;
   const std::string text = read_file(path, kMaxMetricsBytes);
   std::string kept;

@@ -44,7 +44,7 @@ class MetricsFile {
   [[nodiscard]] const std::optional<EvalRow>& last_evaluation() const { return last_evaluation_; }
 
  private:
-  const fs::path& trim(const fs::path& path, const Progress& progress);
+  fs::path trim(const fs::path& path, const Progress& progress);
 
   std::optional<EvalRow> last_evaluation_;
   File file_;

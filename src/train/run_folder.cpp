@@ -34,8 +34,9 @@ void refuse_not_finite(const NamedTensors& tensors) {
 }  // namespace
 
 RunFolder::RunFolder(const fs::path& folder) : files_(folder) {
-  if (path_exists(folder) && !is_folder(folder))
+  if (path_exists(folder) && !is_folder(folder)) {
     throw InputError(fmt::format("the output {} is a file.", folder.string()), kChooseAnother);
+  }
   const bool has_checkpoints = !files_.list_checkpoints().empty() || path_exists(files_.best());
   const bool is_run = has_checkpoints || path_exists(files_.lock());
   if (is_run) before_any_work([&] { lock(); });

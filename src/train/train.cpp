@@ -32,11 +32,10 @@ std::optional<Pretrained> adopt_weights(config::Config& config, const std::optio
 
 void fit_to_data(config::Config& config, const data::TrainingData& data) {
   const Settings& settings = config.settings();
-  if (settings.model.classes.value_or(data.classes) < data.classes) {
-    throw config.error(
-        {.key = "model.classes",
-         .cause = fmt::format("is {}, but the data has {} classes.", *settings.model.classes, data.classes),
-         .fix = "Use model.classes=null, which takes the number from the data."});
+  if (const std::int64_t classes = settings.model.classes.value_or(data.classes); classes < data.classes) {
+    throw config.error({.key = "model.classes",
+                        .cause = fmt::format("is {}, but the data has {} classes.", classes, data.classes),
+                        .fix = "Use model.classes=null, which takes the number from the data."});
   }
   if (settings.train.batch_size > data.train->size()) {
     throw config.error({.key = "train.batch_size",

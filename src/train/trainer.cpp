@@ -73,7 +73,8 @@ void Trainer::check_damage(const data::LoadedBatch& batch) {
 void Trainer::evaluate_and_save_if_due() {
   const std::optional<std::int64_t>& every = settings_.train.checkpoint_every;
   const bool at_boundary = timetable_.ends_epoch(progress_) || timetable_.updates_left(progress_) == 0;
-  if (progress_.step == 0 || !(at_boundary || (every && progress_.step % *every == 0))) return;
+  const bool due = at_boundary || (every && progress_.step % *every == 0);
+  if (progress_.step == 0 || !due) return;
   monitor_.catch_up();
   if (at_boundary && data_.validation && progress_.evaluated_step != progress_.step) evaluate();
   if (progress_.skipped_in_a_row == 0) save();  // or doubtful checkpoints would push out the good ones

@@ -4,9 +4,9 @@
 
 #include "config/dump.h"
 #include "config/keys.h"
-#include "core/json.h"
 #include "config/presets.h"
 #include "config/stored.h"
+#include "core/json.h"
 #include "support/files.h"
 #include "support/messages.h"
 
@@ -93,8 +93,9 @@ TEST_F(ConfigFile, NamesACycleOrAMissingBase) {
 
 TEST_F(ConfigFile, ReadsEachBaseOnceAndLimitsTheirChain) {
   // There are 2^30 routes to the last file.
-  for (int i = 0; i < 40; ++i)
+  for (int i = 0; i < 40; ++i) {
     folder.write(fmt::format("{}.yaml", i), fmt::format("base: [{0}.yaml, {0}.yaml]", i + 1));
+  }
   folder.write("40.yaml", "train: {seed: 7}");
   EXPECT_EQ(read("base: 10.yaml").train.seed, 7);
   EXPECT_THAT(refusal("base: 0.yaml"), says("limit of 32 files"));

@@ -14,8 +14,9 @@ namespace {
 /// "key=value;" for each entry.
 std::string flat(std::string_view yaml) {
   std::string text;
-  for (const config::Entry& entry : config::read_yaml(yaml, "x.yaml"))
+  for (const config::Entry& entry : config::read_yaml(yaml, "x.yaml")) {
     text += entry.key + "=" + entry.value.text() + ";";
+  }
   return text;
 }
 
@@ -52,8 +53,9 @@ TEST(Yaml, RefusesWhatIsNotOneMapOfSettings) {
 
 TEST(Yaml, RefusesInputBeyondItsLimits) {
   std::string bomb = "k0: &k0 [x, x, x, x, x, x, x, x, x]\n";
-  for (int i = 1; i < 12; ++i)
+  for (int i = 1; i < 12; ++i) {
     bomb += fmt::format("k{0}: &k{0} [*k{1}, *k{1}, *k{1}, *k{1}, *k{1}, *k{1}]\n", i, i - 1);
+  }
   EXPECT_THAT(yaml_refusal(bomb), says("aliases expanded", "10,000 values"));
   EXPECT_THAT(yaml_refusal("a: " + std::string(100000, '[')), says("limit of 16 levels"));
 

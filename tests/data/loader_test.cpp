@@ -76,8 +76,9 @@ TEST(Loader, GivesTheSameBatchesWithAnyNumberOfWorkers) {
     NamedTensors all;
     while (!loader.done()) {
       const data::LoadedBatch batch = loader.next();
-      for (const at::Tensor& part : {batch.pixels, batch.labels, batch.seeds})
+      for (const at::Tensor& part : {batch.pixels, batch.labels, batch.seeds}) {
         all.emplace(std::to_string(all.size()), part);
+      }
     }
     return all;
   };

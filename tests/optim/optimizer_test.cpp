@@ -16,8 +16,9 @@ optim::Parameter parameter(const std::string& name, bool is_matrix) {
 }
 
 optim::Update update_with(optim::Optimizer& optimizer, const std::vector<at::Tensor>& gradients) {
-  for (std::size_t i = 0; i < gradients.size(); ++i)
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
     optimizer.parameters()[i].value.mutable_grad() = gradients[i].clone();
+  }
   return optimizer.update(kRate);
 }
 
