@@ -38,13 +38,27 @@ choose_compiler() {
   fi
 }
 
+# The memory that is free, within the limits of this process's control groups (version 2 or 1) and those above them.
+usable_kib() {
+  local kib controller group limit
+  kib=$(awk '/^MemAvailable:/ { print $2 }' /proc/meminfo)
+  while IFS=: read -r _ controller group; do
+    [[ -z $controller || $controller == memory ]] || continue
+    group=$group/
+    while [[ $group == */* ]]; do
+      group=${group%/*}
+      limit=$(cat "/sys/fs/cgroup/$controller$group"/memory.{max,limit_in_bytes} 2>/dev/null) || true
+      if [[ $limit =~ ^[0-9]+$ ]] && ((limit / 1024 < kib)); then kib=$((limit / 1024)); fi
+    done
+  done < <(cat /proc/self/cgroup 2>/dev/null)
+  printf '%s\n' "$kib"
+}
+
 # One per core, but a compiler that reads LibTorch's headers takes up to 2 GiB.
 parallel_jobs() {
-  local cores kib limit
+  local cores kib
   cores=$(OMP_NUM_THREADS='' nproc)  # nproc obeys that variable
-  kib=$(awk '/^MemAvailable:/ { print $2 }' /proc/meminfo)
-  limit=$(cat /sys/fs/cgroup/memory.max 2>/dev/null) || true
-  if [[ $limit =~ ^[0-9]+$ ]] && ((limit / 1024 < kib)); then kib=$((limit / 1024)); fi
+  kib=$(usable_kib)
   local fitting=$((kib / (2 * 1024 * 1024)))
   printf '%s\n' $((fitting < 1 ? 1 : fitting < cores ? fitting : cores))
 }

@@ -1,0 +1,34 @@
+#include "core/control_groups.h"
+
+#include "support/files.h"
+
+namespace keel::test {
+namespace {
+
+TEST(ControlGroups, OfVersion2GiveTheTightestLimitOnThePath) {
+  const TempFolder folder;
+  folder.write("job/memory.max", "4096\n");
+  folder.write("job/cpu.max", "max 100000\n");
+  folder.write("job/step/memory.max", "max\n");
+  folder.write("job/step/cpu.max", "250000 100000\n");
+  folder.write("other/memory.max", "1\n");
+  const GroupLimits limits = read_group_limits(folder.write("list", "0::/job/step\n"), folder.path());
+  EXPECT_EQ(limits.cores, 3);
+  EXPECT_EQ(limits.memory_bytes, 4096);
+}
+
+TEST(ControlGroups, OfVersion1AreFoundUnderTheirControllers) {
+  const TempFolder folder;
+  folder.write("memory/memory.limit_in_bytes", "8192\n");  // a container sees its own group as the top
+  folder.write("cpu/cpu.cfs_quota_us", "-1\n");
+  folder.write("cpu/cpu.cfs_period_us", "100000\n");
+  folder.write("cpu/job/cpu.cfs_quota_us", "200000\n");
+  folder.write("cpu/job/cpu.cfs_period_us", "100000\n");
+  const fs::path list = folder.write("list", "4:memory:/docker/1\n3:cpu,cpuacct:/job\n");
+  EXPECT_EQ(read_group_limits(list, folder.path()).cores, 2);
+  EXPECT_EQ(read_group_limits(list, folder.path()).memory_bytes, 8192);
+  EXPECT_EQ(read_group_limits(folder / "absent", folder.path()).cores, GroupLimits().cores);
+}
+
+}  // namespace
+}  // namespace keel::test
