@@ -13,6 +13,8 @@ add_library(keel_torch INTERFACE)
 target_link_libraries(keel_torch INTERFACE torch)
 # conda-forge's LibTorch needs the libstdc++ that lies beside it, which is newer than most compilers' own.
 target_link_directories(keel_torch INTERFACE ${TORCH_INSTALL_PREFIX}/lib)
+# RPATH, not RUNPATH, which would yield to an LD_LIBRARY_PATH that holds an older libstdc++ or another LibTorch.
+target_link_options(keel_torch INTERFACE LINKER:--disable-new-dtags)
 
 add_library(keel_warnings INTERFACE)
 target_compile_options(keel_warnings INTERFACE -Wall -Wextra -Wpedantic -Wno-missing-field-initializers
