@@ -20,8 +20,10 @@ lint() {
   ((${#files[@]} == 0)) || "${command[@]}" "${files[@]}"
 }
 
+git -C "$KEEL_ROOT" rev-parse HEAD >/dev/null ||
+  fail "git cannot list the files of $KEEL_ROOT." "Run this in a git checkout of your own."
 build all
-exclusively install_packages lint "$cache/lint"
+KEEL_DEPS=$cache exclusively install_packages lint "$cache/lint"
 PATH=$cache/lint/bin:$PATH
 cd -- "$KEEL_ROOT"
 
