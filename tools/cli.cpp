@@ -31,8 +31,10 @@ class CommandLine {
         "Every command takes KEY=VALUE overrides; `keel config --keys` lists the keys.",
         fmt::join(config::preset_names(), ", ")));
 
-    add(app_, "train", "Train a classifier; the same command again resumes it", "[CONFIG]", tools::train)
-        .add_flag("--allow-changes", arguments_.allow_changes, "Resume although settings or data have changed");
+    CLI::App& train =
+        add(app_, "train", "Train a classifier; the same command again resumes it", "[CONFIG]", tools::train);
+    train.add_flag("--allow-changes", arguments_.allow_changes, "Resume although settings or data have changed");
+    choose_weights(train);
     choose_weights(add(app_, "eval", "Accuracy on the validation images of data.root", "WEIGHTS", tools::eval));
     CLI::App& predict = add(app_, "predict", "Classify images", "WEIGHTS IMAGE|FOLDER...", tools::predict);
     choose_weights(predict);

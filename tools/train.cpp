@@ -1,5 +1,7 @@
 #include "train/train.h"
 
+#include <csignal>
+
 #include "core/log.h"
 #include "tools/commands.h"
 
@@ -7,8 +9,12 @@ namespace keel::tools {
 
 int train(const Arguments& arguments) {
   constexpr int kSignalStatus = 128;
-  const train::Outcome outcome = train::train_classifier(
-      arguments.config(), arguments.allow_changes ? train::Changes::kAllow : train::Changes::kRefuse);
+  std::signal(SIGPIPE, SIG_IGN);  // in `keel train | tee`, Ctrl-C ends the reader first
+  Arguments all = arguments;
+  if (arguments.best) all.words.emplace_back("model.from_best=true");
+  if (arguments.ema) all.words.emplace_back("model.from_ema=true");
+  const train::Outcome outcome =
+      train::train_classifier(all.config(), arguments.allow_changes ? train::Changes::kAllow : train::Changes::kRefuse);
   if (outcome.finished) {
     log::info("finished at step {}", outcome.step);
   } else {

@@ -45,6 +45,8 @@ struct ModelSettings {
   double drop_path = 0.1;
   std::optional<std::int64_t> classes;
   std::optional<std::filesystem::path> weights;
+  bool from_best = false;
+  bool from_ema = false;
 
   static void fields(auto& self, auto&& field) {
     field("arch", self.arch, "The backbone: vit, vrwkv6 or vrwkv7", {});
@@ -61,6 +63,8 @@ struct ModelSettings {
           {.min = 0, .below = 1});
     field("classes", self.classes, "Outputs of the classifier; unset, as many as the data has", {.min = 1, .max = 1e7});
     field("weights", self.weights, "Run folder, checkpoint or .safetensors file to start from", {});
+    field("from_best", self.from_best, "Take the best checkpoint of model.weights, as --best does", {});
+    field("from_ema", self.from_ema, "Take the moving average of model.weights, as --ema does", {});
   }
 };
 

@@ -5,6 +5,8 @@
 #include "config/keys.h"
 #include "config/presets.h"
 #include "config/stored.h"
+#include "core/files.h"
+#include "core/log.h"
 #include "core/text.h"
 
 namespace keel::config {
@@ -24,7 +26,21 @@ Config::Config(const std::optional<std::string>& file_or_preset, const std::vect
 
   const auto name = std::filesystem::path(file_or_preset.value_or(std::string(kDefaultPreset))).stem();
   settings_.output = resolve_path(settings_.output.value_or("runs" / name).string(), {});
-  check_ranges();
+  if (file_or_preset) follow_run(*file_or_preset);
+  check_combinations();
+}
+
+void Config::follow_run(const std::string& file) {
+  const fs::path path = resolve_path(file, {});
+  const fs::path folder = path.parent_path();
+  const Origin* given = origin("output");
+  if (given == nullptr || given->kind != Origin::Kind::kFile) return;
+  if (path.filename() != kRunConfig || !is_folder(folder / kRunCheckpoints)) return;
+  std::error_code ignored;
+  const fs::path stated = settings_.output.value_or("");
+  if (fs::equivalent(stated, folder, ignored)) return;
+  log::info("{} lies in a run folder, so that is its output, and not {}", path.string(), stated.string());
+  settings_.output = folder;
 }
 
 const Origin* Config::origin(const std::string& key) const {
@@ -43,7 +59,13 @@ InputError Config::error(const SettingProblem& problem) const {
   return {fmt::format("{}{} {}", given != nullptr ? given->place + ": " : "", problem.key, problem.cause), problem.fix};
 }
 
-void Config::check_ranges() const {
+void Config::check_combinations() const {
+  if (const ModelSettings& model = settings_.model; (model.from_best || model.from_ema) && !model.weights) {
+    throw error({.key = model.from_best ? "model.from_best" : "model.from_ema",
+                 .cause = fmt::format("({}) chooses among the weights of model.weights, which is not set.",
+                                      model.from_best ? "--best" : "--ema"),
+                 .fix = "Add model.weights=RUN, or leave it out."});
+  }
   for (const auto& [key, range] : {std::pair{"augment.crop_area", settings_.augment.crop_area},
                                    std::pair{"augment.crop_aspect", settings_.augment.crop_aspect}}) {
     if (range[0] <= range[1]) continue;

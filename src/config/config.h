@@ -33,7 +33,9 @@ class Config {
   [[nodiscard]] InputError error(const SettingProblem& problem) const;
 
  private:
-  void check_ranges() const;
+  /// The config of a run that was moved or copied goes on with the folder in which it lies.
+  void follow_run(const std::string& file);
+  void check_combinations() const;
 
   Assignments assignments_;
   Settings settings_;

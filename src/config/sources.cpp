@@ -24,25 +24,25 @@ struct Source {
   std::string name;
   /// The same for every route to one file.
   std::string identity;
-  fs::path folder;
+  fs::path path;
 };
 
 /// `from` is the source whose `base` names this one at `place`, if any.
 Source locate(const std::string& name, const Source* from, const std::string& place) {
-  const fs::path path = resolve_path(name, from != nullptr ? from->folder : fs::path());
+  const fs::path path = resolve_path(name, from != nullptr ? from->path.parent_path() : fs::path());
   const bool in_preset = from != nullptr && from->kind == Origin::Kind::kPreset;
   if (!in_preset && path_exists(path) && !is_folder(path)) {
     std::error_code ignored;
     return {.name = from != nullptr ? path.string() : name,
             .identity = fs::weakly_canonical(path, ignored).string(),
-            .folder = path.parent_path()};
+            .path = path};
   }
   if (preset_text(name)) return {.kind = Origin::Kind::kPreset, .name = name, .identity = name};
 
   std::string fix = fmt::format("Give a YAML file, or one of the presets: {}.", fmt::join(preset_names(), ", "));
   if (const auto close = nearest(name, preset_names())) fix = fmt::format("Did you mean {}? {}", *close, fix);
-  if (path_exists(path / "config.yaml")) {
-    fix = "For the settings of that run, give " + shell_word((fs::path(name) / "config.yaml").string());
+  if (path_exists(path / kRunConfig)) {
+    fix = "For the settings of that run, give " + shell_word((fs::path(name) / kRunConfig).string());
   }
   throw InputError(fmt::format("{}{} is neither a file nor a preset (looked for {}).",
                                place.empty() ? "" : place + ": base ", excerpt(name), path.string()),
@@ -56,7 +56,7 @@ class Reader {
   const Assignments& resolve(const Source& source) {
     if (const auto found = resolved_.find(source.identity); found != resolved_.end()) return found->second;
     const std::string text = source.kind == Origin::Kind::kPreset ? std::string(preset_text(source.name).value_or(""))
-                                                                  : read_file(source.identity, kMaxYamlBytes);
+                                                                  : read_file(source.path, kMaxYamlBytes);
     std::vector<Entry> entries = read_yaml(text, source.name);
     const auto place = [&](const Entry& entry) { return fmt::format("{}:{}", source.name, entry.line); };
 
@@ -75,7 +75,7 @@ class Reader {
 
     for (Entry& entry : entries) {
       if (is_section(entry.key) && entry.value.is_null()) continue;
-      entry.value.folder = source.folder;
+      entry.value.folder = source.path.parent_path();
       assign(assignments, entry.key, {.value = entry.value, .origin = {.kind = source.kind, .place = place(entry)}});
     }
     return resolved_[source.identity] = std::move(assignments);

@@ -9,6 +9,10 @@
 
 namespace keel::config {
 
+// What marks a run folder.
+inline constexpr std::string_view kRunConfig = "config.yaml";
+inline constexpr std::string_view kRunCheckpoints = "checkpoints";
+
 struct Origin {
   enum class Kind : std::uint8_t { kPreset, kFile, kCommandLine };
 

@@ -19,6 +19,12 @@ RawValue to_raw(const nlohmann::json& value) {
   return list;
 }
 
+std::vector<std::string> key_names() {
+  std::vector<std::string> names;
+  for (const Key& key : all_keys()) names.push_back(key.name);
+  return names;
+}
+
 std::string pointer_to(const std::string& key) {
   std::string pointer = "/" + key;
   std::ranges::replace(pointer, '.', '/');
@@ -27,11 +33,7 @@ std::string pointer_to(const std::string& key) {
 
 }  // namespace
 
-std::string to_stored(const Settings& settings) {
-  std::vector<std::string> keys;
-  for (const Key& key : all_keys()) keys.push_back(key.name);
-  return to_stored(settings, keys);
-}
+std::string to_stored(const Settings& settings) { return to_stored(settings, key_names()); }
 
 std::string to_stored(const Settings& settings, const std::vector<std::string>& keys) {
   Json tree = Json::object();
@@ -55,18 +57,26 @@ Settings from_stored(std::string_view text, const std::string& file, Settings de
   return defaults;
 }
 
-const std::vector<std::string>& keys_of_weights() {
-  static const std::vector<std::string> keys{
-      "model.arch",        "model.image_size", "model.patch_size", "model.width",
-      "model.depth",       "model.head_size",  "model.key_norm",   "model.post_norm",
-      "model.layer_scale", "model.classes",    "data.crop_ratio",  "data.interpolation",
-      "data.mean",         "data.std",         "data.exif",        "data.holdout"};
+std::vector<std::string> keys_of_architecture() {
+  return {"model.arch",      "model.image_size", "model.patch_size", "model.width",       "model.depth",
+          "model.head_size", "model.key_norm",   "model.post_norm",  "model.layer_scale", "model.classes"};
+}
+
+std::vector<std::string> keys_of_weights() {
+  std::vector<std::string> keys = keys_of_architecture();
+  keys.insert(keys.end(), {"data.crop_ratio", "data.interpolation", "data.mean", "data.std", "data.exif"});
   return keys;
 }
 
 std::vector<std::string> changes_to_result(const Settings& before, const Settings& after) {
+  return changes_to_result(before, after, key_names());
+}
+
+std::vector<std::string> changes_to_result(const Settings& before, const Settings& after,
+                                           const std::vector<std::string>& keys) {
   std::vector<std::string> changes;
-  for (const Key& key : all_keys()) {
+  for (const std::string& name : keys) {
+    const Key& key = *find_key(name);
     const std::string old_value = to_line(key.get(before));
     const std::string new_value = to_line(key.get(after));
     if (key.neutral || old_value == new_value) continue;

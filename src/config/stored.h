@@ -16,9 +16,12 @@ std::string to_stored(const Settings& settings, const std::vector<std::string>& 
 Settings from_stored(std::string_view text, const std::string& file, Settings defaults = {});
 
 /// The keys that a model's weights are bound to: its architecture and its preprocessing.
-const std::vector<std::string>& keys_of_weights();
+std::vector<std::string> keys_of_weights();
+std::vector<std::string> keys_of_architecture();
 
 /// One line, "train.epochs was 10, is 20", for each difference that alters a run's result.
 std::vector<std::string> changes_to_result(const Settings& before, const Settings& after);
+std::vector<std::string> changes_to_result(const Settings& before, const Settings& after,
+                                           const std::vector<std::string>& keys);
 
 }  // namespace keel::config

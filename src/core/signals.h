@@ -4,8 +4,7 @@
 
 namespace keel {
 
-/// While it lives, SIGINT and SIGTERM only leave a note, so that a run can save before it exits.
-/// SIGPIPE is ignored: in `keel train | tee`, Ctrl-C ends the reader first.
+/// While it lives, SIGINT, SIGTERM and SIGHUP only leave a note, so that a run can save before it exits.
 class StopSignals {
  public:
   StopSignals();
@@ -19,7 +18,7 @@ class StopSignals {
  private:
   struct sigaction old_interrupt_{};
   struct sigaction old_terminate_{};
-  struct sigaction old_pipe_{};
+  struct sigaction old_hangup_{};
 };
 
 }  // namespace keel

@@ -1,5 +1,7 @@
 #include "data/data_set.h"
 
+#include <algorithm>
+
 #include "core/log.h"
 #include "core/random.h"
 #include "core/text.h"
@@ -28,8 +30,42 @@ Layout layout_of(const config::Config& config) {
   return recognise(*data.root, exif_of(data));
 }
 
-std::string fingerprint(const Split& split, bool held_out) {
-  return fmt::format("{:016x}{}", split.fingerprint, held_out ? "-holdout" : "");
+/// Stands between the fingerprint of an unsplit data set and the share of it that was held out.
+constexpr std::string_view kHoldoutMark = "-holdout-";
+
+std::string fingerprint(const Split& split) { return fmt::format("{:016x}", split.fingerprint); }
+
+/// The next scan would take it for a class.
+void refuse_output_inside(const config::Config& config, const Layout::Part& part) {
+  std::error_code ignored;
+  const fs::path output = fs::weakly_canonical(config.settings().output.value_or(""), ignored);
+  const fs::path classes = fs::weakly_canonical(part.path, ignored);
+  if (!part.open || std::ranges::mismatch(classes, output).in1 != classes.end()) return;
+  throw config.error({.key = "output",
+                      .cause = fmt::format("is {}, among the class folders of {}.", output.string(), classes.string()),
+                      .fix = "Choose a folder outside them with output=FOLDER."});
+}
+
+/// What to evaluate on in a data set without a validation split.
+Split unseen_part(const Split& split, const fs::path& place, const std::string& trained_on) {
+  const std::size_t mark = trained_on.find(kHoldoutMark);
+  if (trained_on.substr(0, mark) != fingerprint(split)) {
+    log::info("no validation split: evaluating on all of {}", place.string());
+    if (mark == std::string::npos) return split;
+    log::warn(
+        "the weights were trained on another list of files; if this is a changed copy of it, most of these "
+        "images were trained on, and the accuracy is too high");
+    return split;
+  }
+  const auto share =
+      mark == std::string::npos ? std::nullopt : config::parse_number(trained_on.substr(mark + kHoldoutMark.size()));
+  Split held = hold_out(split, std::clamp(share.value_or(0), 0.0, 1.0)).second;
+  if (held.images->size() == 0) {
+    log::warn("the weights were trained on all of {}: this is training accuracy", place.string());
+    return split;
+  }
+  log::info("the weights were trained on {}: evaluating on the images that were held out", place.string());
+  return held;
 }
 
 void warn_of_empty_classes(const Split& split) {
@@ -63,18 +99,22 @@ TrainingData open_for_training(const config::Config& config) {
                         .cause = fmt::format("has {}, but no training images.", layout.validation.path.string()),
                         .fix = "Put them beside it: in train/, or in train-images-idx3-ubyte.gz."});
   }
+  for (const Layout::Part& part : {layout.train, layout.validation}) refuse_output_inside(config, part);
   const Split train = layout.train.open();
   warn_of_empty_classes(train);
   TrainingData data{.train = train.images,
                     .classes = std::ssize(train.class_names),
                     .class_names = train.class_names,
-                    .fingerprint = fingerprint(train, !layout.validation.open)};
+                    .fingerprint = fingerprint(train)};
   if (layout.validation.open) {
-    data.validation = relabel(layout.validation.open(), data.class_names, layout.validation.path, "the training set");
+    const Split validation = layout.validation.open();
+    data.validation_fingerprint = fingerprint(validation);
+    data.validation = relabel(validation, data.class_names, layout.validation.path, "the training set");
     return data;
   }
   const auto [kept, held] = hold_out(train, settings.data.holdout);
   data.train = kept.images;
+  data.fingerprint += fmt::format("{}{}", kHoldoutMark, settings.data.holdout);
   if (held.images->size() > 0) {
     data.validation = held.images;
     log::info("no validation split: holding out {:g}% of each class (data.holdout)", 100 * settings.data.holdout);
@@ -90,19 +130,7 @@ std::shared_ptr<const Source> open_for_evaluation(const config::Config& config,
   const Settings& settings = config.settings();
   const Layout layout = layout_of(config);
   const Layout::Part& part = layout.validation.open ? layout.validation : layout.train;
-  Split split = part.open();
-  if (!layout.validation.open) {
-    const bool was_trained_on = trained_on == fingerprint(split, true);
-    const Split held = was_trained_on ? hold_out(split, settings.data.holdout).second : split;
-    if (!was_trained_on) {
-      log::info("no validation split: evaluating on all of {}", part.path.string());
-    } else if (held.images->size() > 0) {
-      log::info("the weights were trained on {}: evaluating on the images that were held out", part.path.string());
-      split = held;
-    } else {
-      log::warn("the weights were trained on all of {}: this is training accuracy", part.path.string());
-    }
-  }
+  const Split split = layout.validation.open ? part.open() : unseen_part(part.open(), part.path, trained_on);
   if (!class_names.empty()) return relabel(split, class_names, part.path, "the model");
 
   const auto names = layout.train.open ? layout.train.class_names() : split.class_names;

@@ -23,6 +23,8 @@ struct TrainingData {
   std::vector<std::string> class_names;
   /// Identifies the training images.
   std::string fingerprint;
+  /// Identifies the validation images, if they are a split of their own.
+  std::string validation_fingerprint;
 };
 
 /// Throws InputError.

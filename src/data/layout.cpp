@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/log.h"
 #include "core/text.h"
 #include "data/folders.h"
 #include "data/idx.h"
@@ -61,7 +62,13 @@ Layout recognise(const fs::path& root, Exif exif) {
     }
     return std::nullopt;
   };
-  return {.train = folder_part(find(kTrainNames), exif), .validation = folder_part(find(kValidationNames), exif)};
+  const auto validation = find(kValidationNames);
+  std::vector<std::string> others = folders;
+  std::erase_if(others, is_split_name);
+  if (!validation && !others.empty()) {
+    log::warn("ignoring {} in {}; a folder of validation images must be named val", list_some(others), root.string());
+  }
+  return {.train = folder_part(find(kTrainNames), exif), .validation = folder_part(validation, exif)};
 }
 
 }  // namespace keel::data

@@ -17,6 +17,7 @@ constexpr const char* kVersion = "keel.version";
 constexpr const char* kSettings = "keel.settings";
 constexpr const char* kClassNames = "keel.class_names";
 constexpr const char* kTrainedOn = "keel.trained_on";
+constexpr const char* kValidatedOn = "keel.validated_on";
 constexpr const char* kProgress = "keel.progress";
 constexpr const char* kChecksums = "keel.checksums";
 constexpr const char* kMetadataChecksum = "keel.metadata_checksum";
@@ -55,7 +56,9 @@ void write_archive(const fs::path& path, const NamedTensors& tensors, const Desc
                     {kClassNames, to_line(description.class_names)},
                     {kTrainedOn, description.trained_on},
                     {kChecksums, checksums.dump()}};
-  if (description.is_checkpoint()) metadata[kProgress] = description.progress;
+  if (description.is_checkpoint()) {
+    metadata.insert({{kProgress, description.progress}, {kValidatedOn, description.validated_on}});
+  }
   const std::string sum = checksum(metadata);
   metadata[kMetadataChecksum] = sum;
   write_safetensors(path, tensors, metadata);
@@ -77,7 +80,10 @@ Archive::Archive(const fs::path& path) : file_(path) {
     refuse_damaged(path, "its metadata fails its checksum");
   }
 
-  description_ = {.settings = text(kSettings), .trained_on = text(kTrainedOn), .progress = text(kProgress)};
+  description_ = {.settings = text(kSettings),
+                  .trained_on = text(kTrainedOn),
+                  .validated_on = text(kValidatedOn),
+                  .progress = text(kProgress)};
   try {
     parse_json(text(kClassNames)).get_to(description_.class_names);
     parse_json(text(kChecksums)).get_to(checksums_);

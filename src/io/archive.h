@@ -24,10 +24,13 @@ struct Description {
   std::string settings;
   std::vector<std::string> class_names;
   std::string trained_on;
+  /// In a checkpoint: the images on which its accuracies were measured.
+  std::string validated_on;
   /// JSON. A checkpoint has it, and plain weights do not.
   std::string progress;
 
   [[nodiscard]] bool is_checkpoint() const { return !progress.empty(); }
+  bool operator==(const Description&) const = default;
 };
 
 void write_archive(const fs::path& path, const NamedTensors& tensors, const Description& description);

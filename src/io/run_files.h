@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "config/sources.h"
 #include "io/archive.h"
 
 namespace keel::io {
@@ -15,12 +16,12 @@ class RunFiles {
   explicit RunFiles(fs::path folder) : folder_(std::move(folder)) {}
 
   [[nodiscard]] const fs::path& folder() const { return folder_; }
-  [[nodiscard]] fs::path config() const { return folder_ / "config.yaml"; }
+  [[nodiscard]] fs::path config() const { return folder_ / config::kRunConfig; }
   [[nodiscard]] fs::path metrics() const { return folder_ / "metrics.jsonl"; }
   [[nodiscard]] fs::path model() const { return folder_ / "model.safetensors"; }
   [[nodiscard]] fs::path log() const { return folder_ / "train.log"; }
   [[nodiscard]] fs::path lock() const { return folder_ / ".lock"; }
-  [[nodiscard]] fs::path checkpoints() const { return folder_ / "checkpoints"; }
+  [[nodiscard]] fs::path checkpoints() const { return folder_ / config::kRunCheckpoints; }
   [[nodiscard]] fs::path best() const { return checkpoints() / "best.safetensors"; }
   [[nodiscard]] fs::path checkpoint(std::int64_t step) const;
 

@@ -1,5 +1,7 @@
 #include "train/classifier.h"
 
+#include <cmath>
+
 #include "config/stored.h"
 #include "core/log.h"
 #include "core/machine.h"
@@ -14,11 +16,17 @@
 namespace keel::train {
 namespace {
 
+[[noreturn]] void refuse_outputs(const std::string& images) {
+  throw Error(fmt::format("the model's outputs for {} are not finite (NaN or infinity).", images),
+              "Use weights from before their run diverged, such as --best, and check data.std.");
+}
+
 /// So that `keel eval RUN` repeats the run's own evaluation.
 void inherit_from_run(config::Config& config, const io::RunFiles& run) {
   if (!path_exists(run.config()) || !is_folder(run.checkpoints())) return;
   try {
-    config.inherit(config::Config(run.config().string()).settings(), {"data.root", "train.precision"});
+    const config::Config own(run.config().string(), {"output=" + run.folder().string()});
+    config.inherit(own.settings(), {"data.root", "train.precision"});
   } catch (const InputError& error) {
     log::warn("ignoring the run's settings: {}", error.cause());
   }
@@ -56,6 +64,7 @@ Score Classifier::evaluate() {
   const auto score =
       evaluator_->score(*model_, data::open_for_evaluation(config_, class_names_, trained_on_), "evaluating");
   if (!score) throw Error("the evaluation was stopped by a signal.", "Run the command again.");
+  if (!std::isfinite(score->loss)) refuse_outputs("the validation images");
   return *score;
 }
 
@@ -64,7 +73,11 @@ void Classifier::predict(const std::vector<std::string>& files_and_folders,
   const std::vector<std::string> files = data::find_images(files_and_folders);
   const auto visitor = [&](const at::Tensor& logits, const data::LoadedBatch& batch) {
     const at::Tensor rows = logits.cpu();
-    for (std::int64_t row = 0; row < rows.size(0); ++row) on_image(files[batch.indices[row]], rows[row]);
+    for (std::int64_t row = 0; row < rows.size(0); ++row) {
+      const std::string& file = files[batch.indices[row]];
+      if (!rows[row].isfinite().all().item<bool>()) refuse_outputs(file);
+      on_image(file, rows[row]);
+    }
   };
   const auto images = data::open_files(files, data::exif_of(config_.settings().data));
   const std::int64_t damaged = evaluator_->visit(*model_, images, "", visitor).value_or(0);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/log.h"
 #include "core/progress.h"
 #include "core/signals.h"
 #include "core/text.h"
@@ -25,7 +24,7 @@ std::optional<std::int64_t> Evaluator::visit(Backbone& model, const std::shared_
   while (!loader.done()) {
     if (StopSignals::received() != 0) return std::nullopt;
     const data::LoadedBatch batch = loader.next();
-    for (const data::Damage& damage : batch.damaged) log::warn("{}", damage.cause);
+    damage_.note(batch.damaged);
     damaged += std::ssize(batch.damaged);
     if (batch.indices.empty()) continue;
     const at::Tensor logits = [&] {

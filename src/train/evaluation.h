@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "core/compute.h"
+#include "data/damage_log.h"
 #include "data/loader.h"
 #include "keel/backbone.h"
 #include "train/normaliser.h"
@@ -16,6 +17,7 @@
 
 namespace keel::train {
 
+/// For one set of images, of which it names each damaged one once.
 class Evaluator {
  public:
   Evaluator(const Settings& settings, const Compute& compute);
@@ -36,6 +38,7 @@ class Evaluator {
   Settings settings_;
   Compute compute_;
   Normaliser normalise_;
+  data::DamageLog damage_;
 };
 
 }  // namespace keel::train

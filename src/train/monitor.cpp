@@ -6,7 +6,7 @@
 
 #include "core/log.h"
 #include "core/text.h"
-#include "keel/error.h"
+#include "train/divergence.h"
 
 namespace keel::train {
 namespace {
@@ -16,12 +16,13 @@ enum Figure : std::uint8_t { kLoss, kGradNorm, kSkipped, kWorst };
 }  // namespace
 
 Monitor::Monitor(const TrainSettings& settings, const Timetable& timetable, const Learner& learner, Progress& progress,
-                 MetricsFile& metrics)
+                 MetricsFile& metrics, const io::RunFiles& run)
     : settings_(settings),
       timetable_(timetable),
       learner_(learner),
       progress_(progress),
       metrics_(metrics),
+      run_(run),
       bar_(timetable.total_updates() * settings.batch_size,
            (timetable.total_updates() - timetable.updates_left(progress)) * settings.batch_size) {}
 
@@ -73,14 +74,13 @@ void Monitor::catch_up() {
 }
 
 void Monitor::note_skipped(std::int64_t step, const std::string& tensor) {
-  if (++progress_.skipped_in_a_row < std::min(settings_.max_skipped, timetable_.total_updates())) {
+  if (++progress_.skipped_in_a_row < settings_.max_skipped) {
     log::warn("step {}: the gradient of {} is not finite; the update is skipped", step, tensor);
     return;
   }
-  throw Error(fmt::format("step {}: the gradient of {} is not finite (NaN or infinity), which makes {} in a row. No "
-                          "checkpoint has been written since the first.",
-                          step, tensor, count_of(progress_.skipped_in_a_row, "skipped update")),
-              "Lower optimizer.lr or lengthen schedule.warmup_epochs, and resume with --allow-changes.");
+  throw divergence(fmt::format("step {}: the gradient of {} is not finite (NaN or infinity), which makes {} in a row.",
+                               step, tensor, count_of(progress_.skipped_in_a_row, "skipped update")),
+                   run_, step - progress_.skipped_in_a_row);
 }
 
 }  // namespace keel::train

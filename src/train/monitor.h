@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/progress.h"
+#include "io/run_files.h"
 #include "train/learner.h"
 #include "train/metrics_file.h"
 #include "train/timetable.h"
@@ -17,7 +18,7 @@ class Monitor {
  public:
   /// Keeps `progress.skipped_in_a_row` up to date.
   Monitor(const TrainSettings& settings, const Timetable& timetable, const Learner& learner, Progress& progress,
-          MetricsFile& metrics);
+          MetricsFile& metrics, const io::RunFiles& run);
 
   void count_images(std::int64_t images);
 
@@ -39,6 +40,7 @@ class Monitor {
   const Learner& learner_;
   Progress& progress_;
   MetricsFile& metrics_;
+  const io::RunFiles& run_;
   ProgressBar bar_;
   Stopwatch clock_;
   std::vector<at::Tensor> unread_;

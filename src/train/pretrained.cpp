@@ -65,13 +65,22 @@ void Pretrained::load_into(Backbone& model, Head head) const {
   if (const auto difference = copy_tensors(stored, parameters)) {
     throw InputError(
         fmt::format("{} does not fit the model: {}.", weights_.file.string(), *difference),
-        fmt::format("It is a {} of width {}, depth {} and patch size {}. Leave model.* unset, or match it.",
+        fmt::format("It looks like a {} of width {}, depth {} and patch size {}. Leave model.* unset, or match it; "
+                    "if that fails too, it is a variant that Keel does not have.",
                     trained_.model.arch, trained_.model.width, trained_.model.depth, trained_.model.patch_size));
   }
   if (!resized.empty()) {
     log::info("resized {} from the weights' {} x {} pixels to model.image_size", list_some(resized), size.height,
               size.width);
   }
+}
+
+std::optional<Pretrained> adopt_weights(config::Config& config) {
+  const ModelSettings model = config.settings().model;
+  if (!model.weights) return std::nullopt;
+  Pretrained pretrained(read_weights(*model.weights, {.best = model.from_best, .ema = model.from_ema}));
+  pretrained.pass_settings_to(config);
+  return pretrained;
 }
 
 }  // namespace keel::train

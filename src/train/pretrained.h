@@ -36,4 +36,7 @@ class Pretrained {
   std::vector<std::string> assumptions_;
 };
 
+/// Reads model.weights, if it is set, and lets it fill in the settings that are open. Throws InputError.
+std::optional<Pretrained> adopt_weights(config::Config& config);
+
 }  // namespace keel::train

@@ -66,6 +66,8 @@ std::optional<Checkpoint> RunFolder::read_latest() {
               .progress = Progress::from_json(archive.description().progress, archive.path().string()),
               .tensors = archive.read()};
   });
+  if (latest) about_newest_ = latest->about;
+  if (!latest && path_exists(files_.metrics())) log::warn("the run has no checkpoint yet, so it starts again");
   return latest;
 }
 
@@ -102,8 +104,12 @@ void RunFolder::write_checkpoint(const fs::path& file, const NamedTensors& state
   log::write(log::Level::kDetail, fmt::format("step {}: saved {}", progress.step, file.string()));
 }
 
-void RunFolder::save(const NamedTensors& state, const Progress& progress) const {
+void RunFolder::save(const NamedTensors& state, const Progress& progress) {
   write_checkpoint(files_.checkpoint(progress.step), state, progress);
+  about_newest_ = about_;
+}
+
+void RunFolder::remove_old_checkpoints() const {
   const std::vector<fs::path> all = files_.list_checkpoints();
   std::error_code ignored;
   for (std::int64_t i = keep_; i < std::ssize(all); ++i) fs::remove(all[i], ignored);
@@ -115,8 +121,9 @@ void RunFolder::save_best(const NamedTensors& state, const Progress& progress) c
 
 // Without paths and the like, equal weights are equal files.
 void RunFolder::save_model(const NamedTensors& parameters) const {
-  io::Description about = about_;
-  about.settings = config::to_stored(config::from_stored(about_.settings, "the run"), config::keys_of_weights());
+  io::Description about = about_newest_;
+  about.progress.clear();
+  about.settings = config::to_stored(config::from_stored(about.settings, "the run"), config::keys_of_weights());
   io::write_archive(files_.model(), parameters, about);
 }
 

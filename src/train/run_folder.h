@@ -33,9 +33,11 @@ class RunFolder {
   /// Call when all input has been checked. Makes the folder, writes config.yaml and starts train.log.
   void begin(const Settings& settings, io::Description about);
 
-  /// Writes the checkpoint of this step, then removes old ones.
-  void save(const NamedTensors& state, const Progress& progress) const;
+  /// Writes the checkpoint of this step.
+  void save(const NamedTensors& state, const Progress& progress);
+  void remove_old_checkpoints() const;
   void save_best(const NamedTensors& state, const Progress& progress) const;
+  /// The weights of the newest checkpoint, under its description.
   void save_model(const NamedTensors& parameters) const;
 
  private:
@@ -46,6 +48,7 @@ class RunFolder {
   std::optional<File> lock_;
   std::vector<fs::path> damaged_;
   io::Description about_;
+  io::Description about_newest_;
   std::int64_t keep_ = 0;
 };
 

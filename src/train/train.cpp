@@ -1,6 +1,5 @@
 #include "train/train.h"
 
-#include <spdlog/fmt/ranges.h>
 #include <unistd.h>
 
 #include "config/stored.h"
@@ -8,6 +7,7 @@
 #include "core/machine.h"
 #include "core/signals.h"
 #include "core/text.h"
+#include "train/changes.h"
 #include "train/label_objective.h"
 #include "train/model_setup.h"
 #include "train/pretrained.h"
@@ -16,18 +16,10 @@
 namespace keel::train {
 namespace {
 
-/// Lets model.weights fill in the settings that are open. A resumed run takes them from its checkpoint instead, so the
-/// file that it started from may be gone.
-std::optional<Pretrained> adopt_weights(config::Config& config, const std::optional<Checkpoint>& resumed) {
-  const auto source = config.settings().model.weights;
-  if (!source) return std::nullopt;
-  if (resumed) {
-    Pretrained({.file = resumed->file, .settings = resumed->about.settings}).pass_settings_to(config);
-    return std::nullopt;
-  }
-  Pretrained pretrained(read_weights(*source));
-  pretrained.pass_settings_to(config);
-  return pretrained;
+/// A resumed run takes the settings of model.weights from its checkpoint, so the file that it started from may be gone.
+void adopt_checkpoint(config::Config& config, const Checkpoint& resumed) {
+  if (!config.settings().model.weights) return;
+  Pretrained({.file = resumed.file, .settings = resumed.about.settings}).pass_settings_to(config);
 }
 
 void fit_to_data(config::Config& config, const data::TrainingData& data) {
@@ -46,19 +38,22 @@ void fit_to_data(config::Config& config, const data::TrainingData& data) {
   config.resolve_classes(data.classes);
 }
 
-void check_changes(const Checkpoint& resumed, const Settings& settings, const data::TrainingData& data,
-                   Changes changes) {
-  auto changed =
-      config::changes_to_result(config::from_stored(resumed.about.settings, resumed.file.string()), settings);
-  if (resumed.about.trained_on != data.fingerprint) changed.emplace_back("data.root holds other training images");
-  if (changed.empty()) return;
-  if (changes == Changes::kRefuse) {
-    throw InputError(
-        fmt::format("the run in {} stands at step {}, and going on would alter its result: {}.",
-                    settings.output.value_or("").string(), resumed.progress.step, fmt::join(changed, "; ")),
-        "Add --allow-changes to go on all the same, or start a new run with output=FOLDER.");
-  }
-  for (const std::string& change : changed) log::warn("changed since step {}: {}", resumed.progress.step, change);
+/// With what `auto` came to, which another machine may decide otherwise.
+io::Description describe_run(Settings settings, const Compute& compute, const data::TrainingData& data) {
+  settings.train.precision = precision_name(compute.precision);
+  settings.train.micro_batch = images_per_pass(settings);
+  settings.launch.threads = compute.threads;
+  return {.settings = config::to_stored(settings),
+          .class_names = data.class_names,
+          .trained_on = data.fingerprint,
+          .validated_on = data.validation_fingerprint};
+}
+
+Progress starting_point(const std::optional<Checkpoint>& resumed, const io::Description& about) {
+  if (!resumed) return {};
+  Progress progress = resumed->progress;
+  if (resumed->about.validated_on != about.validated_on) progress.best_top1.reset();  // it was of other images
+  return progress;
 }
 
 void start_from(const Pretrained& pretrained, Backbone& model, const Settings& settings,
@@ -104,20 +99,22 @@ Outcome train_classifier(config::Config config, Changes changes) {
   log::info("rank 0: pid {}, device {}", getpid(), compute.device.str());
   RunFolder folder(settings.output.value_or(""));
   std::optional<Checkpoint> resumed = folder.read_latest();
-  std::optional<Pretrained> pretrained = adopt_weights(config, resumed);
+  std::optional<Pretrained> pretrained = resumed ? std::nullopt : adopt_weights(config);
+  if (resumed) adopt_checkpoint(config, *resumed);
   check_model(config);
   const Settings as_given = settings;
   const data::TrainingData data = data::open_for_training(config);
   fit_to_data(config, data);
-  if (resumed) check_changes(*resumed, settings, data, changes);
+  const io::Description about = describe_run(settings, compute, data);
+  const Timetable timetable(settings, data.train->size(), images_per_pass(settings));
+  if (resumed) check_changes(*resumed, about, timetable, changes);
 
-  const Progress progress = resumed ? resumed->progress : Progress{};
+  const Progress progress = starting_point(resumed, about);
   const std::shared_ptr<Backbone> model = build_model(config, Task::kTraining, images_per_pass(settings));
   if (pretrained) start_from(*pretrained, *model, settings, data);
   Learner learner(model, std::make_unique<LabelObjective>(settings.train.label_smoothing), settings, compute);
   if (resumed) learner.restore(resumed->tensors, resumed->file.string());
 
-  const Timetable timetable(settings, data.train->size(), images_per_pass(settings));
   log_model(settings.model, *model, compute);
   log_plan(settings, data, timetable);
   if (resumed) log::info("resuming after step {}, from {}", progress.step, resumed->file.string());
@@ -125,9 +122,7 @@ Outcome train_classifier(config::Config config, Changes changes) {
   pretrained.reset();
 
   const StopSignals signals;
-  folder.begin(
-      as_given,
-      {.settings = config::to_stored(settings), .class_names = data.class_names, .trained_on = data.fingerprint});
+  folder.begin(as_given, about);
   log::info("run folder: {}", folder.files().folder().string());
   return Trainer(settings, compute, data, timetable, learner, folder, progress).run();
 }

@@ -6,12 +6,13 @@
 #include "core/signals.h"
 #include "core/text.h"
 #include "models/registry.h"
+#include "train/divergence.h"
 #include "train/machine_use.h"
 
 namespace keel::train {
 
 Trainer::Trainer(const Settings& settings, const Compute& compute, const data::TrainingData& data,
-                 const Timetable& timetable, Learner& learner, const RunFolder& folder, const Progress& progress)
+                 const Timetable& timetable, Learner& learner, RunFolder& folder, const Progress& progress)
     : settings_(settings),
       data_(data),
       timetable_(timetable),
@@ -20,7 +21,7 @@ Trainer::Trainer(const Settings& settings, const Compute& compute, const data::T
       progress_(progress),
       saved_progress_(progress.step > 0 ? progress.to_json() : ""),
       metrics_(folder.files().metrics(), progress),
-      monitor_(settings.train, timetable, learner, progress_, metrics_),
+      monitor_(settings.train, timetable, learner, progress_, metrics_, folder.files()),
       normalise_(settings.data, compute.device),
       evaluator_(settings, compute) {}
 
@@ -34,22 +35,27 @@ Outcome Trainer::run() {
   }
   monitor_.catch_up();
   save();
-  folder_.save_model(models::parameters_of(learner_.model()));
 
   const bool evaluated = progress_.evaluated_step == progress_.step;
-  return {.step = progress_.step,
-          .finished = timetable_.updates_left(progress_) == 0 && (evaluated || !data_.validation),
-          .signal = StopSignals::received(),
-          .evaluation = evaluated ? metrics_.last_evaluation() : std::nullopt};
+  const bool finished = timetable_.updates_left(progress_) == 0 && (evaluated || !data_.validation);
+  if (finished && diverged()) {
+    throw divergence(fmt::format("the run ends at step {} with a model whose {} is not finite (NaN or infinity).",
+                                 progress_.step, evaluation() ? "loss" : "gradient"),
+                     folder_.files(), progress_.step - progress_.skipped_in_a_row);
+  }
+  folder_.save_model(models::parameters_of(learner_.model()));
+  return {.step = progress_.step, .finished = finished, .signal = StopSignals::received(), .evaluation = evaluation()};
 }
 
 bool Trainer::train_step(data::Loader& loader) {
   for (std::int64_t part = 0; part < timetable_.micro_batches(); ++part) {
     if (StopSignals::received() != 0) return false;
-    const data::LoadedBatch batch = loader.next();
-    check_damage(batch);
-    learner_.accumulate(normalise_(batch, settings_.train.batch_size));
-    monitor_.count_images(std::ssize(batch.indices));
+    saving_on_failure([&] {
+      const data::LoadedBatch batch = loader.next();
+      check_damage(batch);
+      learner_.accumulate(normalise_(batch, settings_.train.batch_size));
+      monitor_.count_images(std::ssize(batch.indices));
+    });
   }
   const double rate = timetable_.rate(progress_);
   const UpdateReport report = learner_.update(rate);
@@ -62,8 +68,6 @@ void Trainer::check_damage(const data::LoadedBatch& batch) {
   damage_.note(batch.damaged);
   const double share = settings_.data.max_damaged;
   if (static_cast<double>(damage_.count()) <= std::ceil(share * static_cast<double>(data_.train->size()))) return;
-  monitor_.catch_up();
-  save();
   throw Error(
       fmt::format("{} of {} cannot be read, which is more than {:g}% (data.max_damaged).", with_commas(damage_.count()),
                   count_of(data_.train->size(), "training image"), 100 * share),
@@ -76,8 +80,10 @@ void Trainer::evaluate_and_save_if_due() {
   const bool due = at_boundary || (every && progress_.step % *every == 0);
   if (progress_.step == 0 || !due) return;
   monitor_.catch_up();
-  if (at_boundary && data_.validation && progress_.evaluated_step != progress_.step) evaluate();
-  if (progress_.skipped_in_a_row == 0) save();  // or doubtful checkpoints would push out the good ones
+  if (at_boundary && data_.validation && progress_.evaluated_step != progress_.step) {
+    saving_on_failure([&] { evaluate(); });
+  }
+  if (!diverged()) save();
   monitor_.restart_clock();
 }
 
@@ -105,6 +111,30 @@ void Trainer::save() {
   metrics_.sync();
   folder_.save(learner_.state(), progress_);
   saved_progress_ = progress_.to_json();
+  if (!diverged()) folder_.remove_old_checkpoints();
+}
+
+void Trainer::saving_on_failure(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const std::exception&) {
+    try {
+      monitor_.catch_up();
+      if (progress_.step > 0) save();
+    } catch (const std::exception& error) {  // the first failure is the one to report
+      log::warn("step {} could not be saved: {}", progress_.step, split(error.what(), '\n').front());
+    }
+    throw;
+  }
+}
+
+std::optional<EvalRow> Trainer::evaluation() const {
+  return progress_.evaluated_step == progress_.step ? metrics_.last_evaluation() : std::nullopt;
+}
+
+bool Trainer::diverged() const {
+  const std::optional<EvalRow> row = evaluation();
+  return row ? !std::isfinite(row->score.loss) : progress_.skipped_in_a_row > 0;
 }
 
 }  // namespace keel::train

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 
 #include "data/damage_log.h"
@@ -17,7 +18,7 @@ class Trainer {
  public:
   /// The folder has begun, and the learner stands at `progress`.
   Trainer(const Settings& settings, const Compute& compute, const data::TrainingData& data, const Timetable& timetable,
-          Learner& learner, const RunFolder& folder, const Progress& progress);
+          Learner& learner, RunFolder& folder, const Progress& progress);
 
   /// Trains to the end, to train.stop_after or to a stop signal, and saves.
   Outcome run();
@@ -29,12 +30,18 @@ class Trainer {
   void evaluate_and_save_if_due();
   void evaluate();
   void save();
+  /// For work that leaves the learner's state whole when it throws, so that the updates before it need not be lost.
+  void saving_on_failure(const std::function<void()>& work);
+  /// Of the weights as they are, if they have been evaluated.
+  [[nodiscard]] std::optional<EvalRow> evaluation() const;
+  /// Whether the last that these weights computed was not finite.
+  [[nodiscard]] bool diverged() const;
 
   const Settings& settings_;
   const data::TrainingData& data_;
   const Timetable& timetable_;
   Learner& learner_;
-  const RunFolder& folder_;
+  RunFolder& folder_;
   Progress progress_;
   std::string saved_progress_;
   MetricsFile metrics_;

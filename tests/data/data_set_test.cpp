@@ -74,13 +74,28 @@ TEST_F(DataSet, HoldsOutAShareOfEachClassAndEvaluatesOnThatAgain) {
   const data::TrainingData data = open();
   EXPECT_EQ(data.train->size(), 36);
   ASSERT_THAT(labels_of(*data.validation), ElementsAre(0, 0, 1, 1));
-  const auto again = data::open_for_evaluation(config(), data.class_names, data.fingerprint);
+  const auto again = data::open_for_evaluation(config("data.holdout=0.5"), data.class_names, data.fingerprint);
+  ASSERT_EQ(again->size(), 4);
   for (std::int64_t held = 0; held < 4; ++held) {
     const data::Image image = data.validation->load(held);
     EXPECT_EQ(again->load(held), image);
     for (std::int64_t i = 0; i < data.train->size(); ++i) EXPECT_NE(data.train->load(i), image);
   }
   EXPECT_EQ(data::open_for_evaluation(config(), data.class_names, "other images")->size(), 40);
+  fs::remove(folder / "bus/0.png");
+  EXPECT_THAT(log_of([&] { data::open_for_evaluation(config(), data.class_names, data.fingerprint); }),
+              says("warning", "accuracy is too high"));
+}
+
+TEST_F(DataSet, WarnsOfEvaluatingOnTrainingImagesAndOfASplitWithAnUnknownName) {
+  write_classes(folder, "train", {"a", "b"}, 2);
+  write_classes(folder, "eval", {"a", "b"}, 1);
+  EXPECT_THAT(log_of([&] { return open(); }), says("ignoring eval", "named val"));
+  fs::rename(folder / "eval", folder / "val");
+  const data::TrainingData data = open();
+  const config::Config part = config("data.root=" + (folder / "train").string());
+  EXPECT_THAT(log_of([&] { data::open_for_evaluation(part, data.class_names, data.fingerprint); }),
+              says("this is training accuracy"));
 }
 
 TEST_F(DataSet, HasAFingerprintThatFollowsItsFilesButNotItsPlace) {

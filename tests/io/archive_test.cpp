@@ -8,8 +8,11 @@
 namespace keel::test {
 namespace {
 
-const io::Description kCheckpoint{
-    .settings = "{}", .class_names = {"cat", "é \"dog\""}, .trained_on = "abc", .progress = R"({"step":1})"};
+const io::Description kCheckpoint{.settings = "{}",
+                                  .class_names = {"cat", "é \"dog\""},
+                                  .trained_on = "abc",
+                                  .validated_on = "def",
+                                  .progress = R"({"step":1})"};
 
 NamedTensors weights_numbered(std::uint64_t number) { return {{"w", random_tensor({2, 3}, number)}}; }
 
@@ -30,9 +33,7 @@ TEST(Archive, NoticesAChangeToAnyByteThatMatters) {
     error_of([&] {
       const io::Archive archive(folder.write("changed", changed));
       EXPECT_TRUE(same_bits(archive.read(), read_tensors(folder / "whole"))) << "byte " << at;
-      const auto& [settings, class_names, trained_on, progress] = archive.description();
-      EXPECT_EQ(std::tie(settings, class_names, trained_on, progress),
-                std::tie(kCheckpoint.settings, kCheckpoint.class_names, kCheckpoint.trained_on, kCheckpoint.progress));
+      EXPECT_TRUE(archive.description() == kCheckpoint) << "byte " << at;
     });
     EXPECT_THROW(read_tensors(folder.write("cut", bytes.substr(0, at))), io::DamagedFile) << at << " bytes";
   }

@@ -102,7 +102,7 @@ TEST(Ema, WarmsItsDecayUpSoThatAShortRunForgetsItsInitialWeights) {
       expected = std::lerp(n + 1.0, expected, std::min(decay, (1.0 + n) / (10.0 + n)));
     }
     EXPECT_NEAR(ema.averages().at("w")[0].item<double>(), expected, 1e-3);
-    EXPECT_GT(expected, 175);  // without the warm-up it would be 2
+    EXPECT_GT(ema.averages().at("w")[0].item<double>(), 175);  // without the warm-up it would be 2
   }
 }
 

@@ -114,4 +114,15 @@ test_RefusesABuildThatItCannotMake() {
   expect test "$(calls_of micromamba)" = 0
 }
 
+test_ProgramKeepsToItsOwnLibraries() {
+  mkdir others
+  echo broken >others/libc10.so
+  expect env "LD_LIBRARY_PATH=$work/others" "$keel" --version
+}
+
+test_TrainingOutlivesTheReaderOfItsLog() {
+  "$keel" train quickstart data.root=synthetic train.steps=1 train.batch_size=1 output=run 2>&1 | true
+  expect test -f run/model.safetensors
+}
+
 "test_$1"

@@ -35,6 +35,20 @@ TEST_F(Eval, RepeatsTheRunsOwnFiguresForEveryKindOfWeights) {
   expect_loss({"bare.safetensors", "data.root=data", "data.mean=0.3", "data.crop_ratio=0.7"}, last.at("loss"));
 }
 
+TEST_F(Eval, TakesTheFirstCheckpointThatReachedTheBestAccuracy) {
+  train("run", {"train.epochs=6"});
+  const auto evaluations = rows("run", "eval");
+  const auto best = std::ranges::max_element(evaluations, {}, [](const auto& row) -> double { return row.at("top1"); });
+  ASSERT_NE(best->at("step"), 60);
+  EXPECT_NEAR(json_lines(succeed({"eval", "run", "--best", "--json"}).out).at(0).at("loss"), best->at("loss"), 1e-6);
+}
+
+TEST_F(Eval, AndPredictFailWhereTheOutputsAreNotFinite) {
+  train("run", {"train.steps=1"});
+  EXPECT_TRUE(fails_with(keel({"eval", "run", "data.std=1e-44"}), 1, {"not finite"}));
+  EXPECT_TRUE(fails_with(keel({"predict", "run", "data/val/a", "data.std=1e-44"}), 1, {"a/0.png are not finite"}));
+}
+
 TEST_F(Eval, RefusesWeightsThatAreUnreadableOrOfOtherClasses) {
   io::write_safetensors(folder / "five", models::parameters_of(*create_backbone(small_settings("vrwkv6"))));
   folder.write("cut", contents(folder / "five").substr(0, 100'000));

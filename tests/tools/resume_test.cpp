@@ -51,6 +51,12 @@ TEST_F(Resume, AfterSigtermReachesTheSameBits) {
 
 TEST_F(Resume, AfterSigintReachesTheSameBits) { EXPECT_EQ(interrupt_and_finish(SIGINT).status, 130); }
 
+TEST_F(Resume, AfterAHangupReachesTheSameBits) {
+  const auto inherited = std::signal(SIGHUP, SIG_DFL);  // the tests may run under nohup
+  EXPECT_EQ(interrupt_and_finish(SIGHUP).status, 129);
+  std::signal(SIGHUP, inherited);
+}
+
 TEST_F(Resume, AfterSigkillReachesTheSameBits) { EXPECT_EQ(interrupt_and_finish(SIGKILL).status, -SIGKILL); }
 
 TEST_F(Resume, WorksFromTheRunsOwnConfigInAnotherFolder) {
@@ -62,10 +68,22 @@ TEST_F(Resume, WorksFromTheRunsOwnConfigInAnotherFolder) {
   expect_same_run("run", "unbroken");
 }
 
+TEST_F(Resume, OfACopiedRunLeavesTheOriginalAlone) {
+  train("run", {"train.stop_after=7"});
+  fs::copy(folder / "run", folder / "copy", fs::copy_options::recursive);
+  EXPECT_THAT(succeed({"train", "copy/config.yaml"}).err, says("resuming after step 7"));
+  EXPECT_EQ(rows("copy", "train").size(), 20U);
+  EXPECT_EQ(rows("run", "train").size(), 7U);
+  succeed({"train", "copy/config.yaml", "output=again", "train.stop_after=null"});
+  expect_same_run("again", "copy");
+}
+
 TEST_F(Resume, OfAFinishedRunRepeatsItsResultAndChangesNothing) {
   const std::string result = train("run").out;
   const std::string metrics = contents(run("run").metrics());
   EXPECT_EQ(train("run").out, result);
+  EXPECT_EQ(train("run", {"train.precision=fp32"}).out, result);  // which is what auto came to
+  EXPECT_TRUE(fails_with(keel(training("run") + Words{"data.mean=0.1", "--allow-changes"}), 2, {"no update left"}));
   EXPECT_EQ(contents(run("run").metrics()), metrics);
 }
 
@@ -97,7 +115,35 @@ TEST_F(Resume, ListsChangesThatAlterTheResultAndNeedsConsentToThem) {
   EXPECT_EQ(contents(run("run").config()), config);
   train("run", changes + Words{"--allow-changes"});
   EXPECT_EQ(rows("run", "train").size(), 40U);
-  EXPECT_TRUE(fails_with(keel(training("run") + Words{"model.width=64", "--allow-changes"}), 2, {"does not fit"}));
+}
+
+TEST_F(Resume, NeverChangesTheModelOrItsClassesEvenWhereTheTensorsWouldFit) {
+  const Words command = training("run") + Words{"model.arch=vit", "model.image_size=24x36", "--allow-changes"};
+  succeed(command + Words{"train.stop_after=3"});
+  for (const std::string change : {"model.width=64", "model.head_size=8", "model.image_size=36x24"}) {
+    EXPECT_TRUE(fails_with(keel(command + Words{change}), 2, {"cannot change", change.substr(0, change.find('='))}));
+  }
+  for (const char* split : {"data/train", "data/val"}) fs::rename(folder / split / "a", folder / split / "z");
+  EXPECT_TRUE(fails_with(keel(command), 2, {"class 0 was 'a', is 'b'", "model.weights="}));
+}
+
+TEST_F(Resume, OnOtherValidationImagesFindsANewBest) {
+  train("run", {"train.epochs=4"});
+  ASSERT_EQ(rows("run", "eval").back().at("top1"), 100);
+  fs::rename(folder / "data/val/a/0.png", folder / "data/val/b/wrong.png");
+  EXPECT_THAT(train("run", {"train.epochs=5", "--allow-changes"}).err, says("other validation images"));
+  EXPECT_TRUE(same_bits(read_tensors(run("run").best()), read_tensors(run("run").checkpoint(50))));
+}
+
+TEST_F(Resume, AfterAFailedEvaluationHasLostNoUpdate) {
+  train("unbroken");
+  for (const auto& entry : fs::recursive_directory_iterator(folder / "data/val")) {
+    if (entry.is_regular_file()) fs::resize_file(entry, 0);
+  }
+  EXPECT_TRUE(fails_with(keel(training("run")), 1, {"none of the 9 validation images"}));
+  write_classes(folder, "data/val", {"a", "b", "c"}, 3);
+  EXPECT_THAT(train("run").err, says("resuming after step 10"));
+  expect_same_run("run", "unbroken");
 }
 
 TEST_F(Resume, AfterAFullDiskFindsTheLastCheckpointIntact) {
@@ -119,6 +165,29 @@ TEST_F(Resume, AfterGradientsThatAreNotFiniteFindsTheLastGoodCheckpoint) {
   EXPECT_THAT(run("run").list_checkpoints(), testing::ElementsAre(run("run").checkpoint(8)));
   train("run");
   expect_same_run("run", "unbroken");
+}
+
+TEST_F(Resume, AfterDivergenceWorksAsTheErrorAdvises) {
+  train("run", {"train.stop_after=2"});
+  const Words resume = training("run") + Words{"--allow-changes", "train.checkpoint_every=1"};
+  const Words too_fast{"optimizer.lr=1e30", "optimizer.weight_decay=0"};
+  const Words advice{"not finite", "delete the checkpoints after", "step-00000002.safetensors"};
+  EXPECT_TRUE(fails_with(keel(resume + too_fast), 1, advice));
+  EXPECT_TRUE(fails_with(keel(resume), 1, advice));
+  fs::remove(run("run").checkpoint(3));
+  succeed(resume);
+}
+
+TEST_F(Resume, KeepsTheGoodCheckpointWhenADivergedRunStopsOrEnds) {
+  train("run", {"train.stop_after=2"});
+  const Words diverging{"optimizer.lr=1e30", "train.keep_checkpoints=1", "train.max_skipped=100", "--allow-changes"};
+  train("run", diverging + Words{"train.stop_after=6"});
+  EXPECT_TRUE(fails_with(keel(training("run") + diverging), 1, {"ends at step 20", "loss is not finite"}));
+  EXPECT_TRUE(path_exists(run("run").checkpoint(2)));
+  EXPECT_TRUE(fails_with(
+      keel(training("noise") + diverging + Words{"data.root=synthetic", "train.steps=3", "schedule.warmup_epochs=0"}),
+      1, {"gradient is not finite", "another output folder"}));
+  EXPECT_FALSE(path_exists(run("noise").model()));
 }
 
 }  // namespace

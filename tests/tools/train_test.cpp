@@ -113,10 +113,21 @@ TEST_F(Train, FineTunesWithANewHeadAndTheShapeOfItsWeights) {
   EXPECT_THAT(read_weights(folder / "second").class_names, testing::ElementsAre("cat", "dog"));
 }
 
+TEST_F(Train, StartsFromTheBestOrTheAveragedWeightsOfARun) {
+  train("first", {"train.epochs=6"});
+  const Words standing{"model.weights=first", "train.steps=1", "schedule.warmup_lr=0", "--best", "--ema"};
+  train("second", standing);
+  EXPECT_TRUE(same_bits(read_weights(folder / "second").tensors,
+                        read_weights(folder / "first", {.best = true, .ema = true}).tensors));
+  EXPECT_THAT(succeed({"config", "model.weights=first"}).out, says("width: 32", "depth: 2"));
+}
+
 TEST_F(Train, NamesDamagedImagesAndStopsWhenThereAreTooMany) {
   folder.write("data/train/a/0.png", "");
   folder.write("data/val/a/0.png", "");
-  EXPECT_THAT(train("one").err, says("train/a/0.png is empty", "on 8 images (1 more damaged)"));
+  const std::string log = train("one").err;
+  EXPECT_THAT(log, says("train/a/0.png is empty", "val/a/0.png is empty", "on 8 images (1 more damaged)"));
+  EXPECT_EQ(log.find("val/a/0.png"), log.rfind("val/a/0.png"));
   for (const char* name : {"1", "2", "3", "4"}) folder.write(std::string("data/train/a/") + name + ".png", "");
   EXPECT_TRUE(fails_with(keel(training("five")), 1, {"cannot be read", "data.max_damaged"}));
   train("five", {"data.max_damaged=0.5"});
@@ -136,6 +147,8 @@ TEST_F(Train, RefusesBadInputBeforeItWritesAnything) {
       {"train.batch_size=43", {"only 42 training images", "train.batch_size=42"}},
       {"train.precision=fp16", {"needs a GPU", "bf16"}},
       {"launch.devices=0,1", {"launch.devices", "cpu"}},
+      {"output=data/train/run", {"among the class folders", "output=FOLDER"}},
+      {"--ema", {"--ema", "model.weights"}},
       {"output=small.yaml", {"is a file", "output=FOLDER"}},
       {"output=small.yaml/run", {"cannot create the folder", "output"}}};
   for (const auto& [mistake, message] : mistakes) {
