@@ -187,6 +187,20 @@ std::vector<Entry> flatten(const Tree& map, const std::string& prefix, const std
   return entries;
 }
 
+/// Undoes what copying from a web page adds: code fences, and no-break spaces in an indent or after a colon.
+std::string without_paste_marks(std::string_view text) {
+  constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+  std::string clean;
+  for (std::string& line : split(text, '\n')) {
+    for (std::size_t at = 0; (at = line.find(kNoBreakSpace, at)) != std::string::npos; ++at) {
+      const std::string_view before = trim(std::string_view(line).substr(0, at));
+      if (before.empty() || before.ends_with(':')) line.replace(at, kNoBreakSpace.size(), " ");
+    }
+    clean += (line.starts_with("```") ? "" : line) + "\n";
+  }
+  return clean;
+}
+
 /// yaml-cpp takes some tabs as part of a value, and blames others on a later line.
 void refuse_tab_indents(std::string_view text, const std::string& name) {
   int number = 0;
@@ -202,7 +216,7 @@ void refuse_tab_indents(std::string_view text, const std::string& name) {
 }  // namespace
 
 std::vector<Entry> read_yaml(std::string_view bytes, const std::string& name) {
-  const std::string text = decode_text(bytes);
+  const std::string text = without_paste_marks(decode_text(bytes));
   refuse_tab_indents(text, name);
   std::istringstream stream(text);
   TreeBuilder builder(name);

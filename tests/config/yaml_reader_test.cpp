@@ -40,6 +40,10 @@ TEST(Yaml, ReadsAFileHoweverAnEditorSavedIt) {
   EXPECT_EQ(flat("# nothing\n"), "");
 }
 
+TEST(Yaml, ReadsTextPastedFromAWebPageAndKeepsItsValues) {
+  EXPECT_EQ(flat("```yaml\na:\n\u00a0 b:\u00a0x\u00a0y\n```\n"), "a.b=x\u00a0y;");
+}
+
 TEST(Yaml, FollowsAnchorsAndMergeKeys) {
   EXPECT_EQ(flat("a: &shared {x: 1, y: [2, 3]}\nb:\n  <<: *shared\n  x: 4\n"), "a.x=1;a.y=[2, 3];b.x=4;b.y=[2, 3];");
 }
