@@ -194,7 +194,7 @@ std::string without_paste_marks(std::string_view text) {
   for (std::string& line : split(text, '\n')) {
     for (std::size_t at = 0; (at = line.find(kNoBreakSpace, at)) != std::string::npos; ++at) {
       const std::string_view before = trim(std::string_view(line).substr(0, at));
-      if (before.empty() || before.ends_with(':')) line.replace(at, kNoBreakSpace.size(), " ");
+      if (before.empty() || before.ends_with(':')) line.replace(at, kNoBreakSpace.size(), 1, ' ');
     }
     clean += (line.starts_with("```") ? "" : line) + "\n";
   }

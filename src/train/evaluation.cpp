@@ -1,5 +1,7 @@
 #include "train/evaluation.h"
 
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 
 #include "core/progress.h"
