@@ -1,3 +1,8 @@
+# A CUDA build of LibTorch enables the CUDA language, for which older CMakes know no C++20.
+if(CMAKE_VERSION VERSION_LESS 3.25.2)
+  set(CMAKE_CUDA_STANDARD 17)
+endif()
+
 find_package(Torch 2.10 REQUIRED)
 find_package(OpenCV 4 REQUIRED COMPONENTS core imgcodecs)
 find_package(yaml-cpp 0.8 REQUIRED)
@@ -11,8 +16,12 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 add_library(keel_torch INTERFACE)
 target_link_libraries(keel_torch INTERFACE torch)
-# conda-forge's LibTorch needs the libstdc++ that lies beside it, which is newer than most compilers' own.
-target_link_directories(keel_torch INTERFACE ${TORCH_INSTALL_PREFIX}/lib)
+# conda-forge's libraries need the libstdc++ that lies beside them, which is newer than most compilers' own.
+foreach(prefix IN ITEMS ${TORCH_INSTALL_PREFIX} ${OpenCV_INSTALL_PATH})
+  if(EXISTS ${prefix}/lib/libstdc++.so)
+    target_link_directories(keel_torch INTERFACE ${prefix}/lib)
+  endif()
+endforeach()
 # RPATH, not RUNPATH, which would yield to an LD_LIBRARY_PATH that holds an older libstdc++ or another LibTorch.
 target_link_options(keel_torch INTERFACE LINKER:--disable-new-dtags)
 
