@@ -20,6 +20,8 @@ target_link_libraries(keel_torch INTERFACE torch)
 foreach(prefix IN ITEMS ${TORCH_INSTALL_PREFIX} ${OpenCV_INSTALL_PATH})
   if(EXISTS ${prefix}/lib/libstdc++.so)
     target_link_directories(keel_torch INTERFACE ${prefix}/lib)
+    # conda-forge's linker looks for a plain -rpath inside its sysroot.
+    target_link_options(keel_torch INTERFACE LINKER:-rpath-link,${prefix}/lib)
   endif()
 endforeach()
 # RPATH, not RUNPATH, which would yield to an LD_LIBRARY_PATH that holds an older libstdc++ or another LibTorch.
