@@ -36,14 +36,16 @@ std::string wkv_table(const std::vector<Json>& rows) {
 }  // namespace
 
 int bench_wkv(const Arguments& arguments) {
-  const std::vector<Json> rows = bench::measure_wkv(arguments.config(), arguments.repeats);
+  constexpr int kRounds = 30;  // long enough that every case meets a quiet moment on a shared machine
+  const std::vector<Json> rows = bench::measure_wkv(arguments.config(), arguments.repeats.value_or(kRounds));
   if (!arguments.json) print(wkv_table(rows));
   for (std::size_t i = 0; arguments.json && i < rows.size(); ++i) print(to_line(rows[i]) + "\n");
   return 0;
 }
 
 int bench_step(const Arguments& arguments) {
-  const Json row = bench::measure_step(arguments.config(), arguments.repeats);
+  constexpr int kRounds = 8;
+  const Json row = bench::measure_step(arguments.config(), arguments.repeats.value_or(kRounds));
   print(arguments.json
             ? to_line(row) + "\n"
             : fmt::format("{}, {}, batch {}, {}: {:.0f} ms per step, {:.2f} images/s, {:.2f} images per CPU-second\n",

@@ -49,9 +49,9 @@ class CommandLine {
     for (CLI::App* command :
          {&add(bench, "wkv", "The WKV operators, beside a matrix product", "[CONFIG]", tools::bench_wkv),
           &add(bench, "step", "A whole training step", "[CONFIG]", tools::bench_step)}) {
-      command->add_option("--repeats", arguments_.repeats, "Rounds, of which the best counts")
-          ->check(CLI::Range(1, 10'000))
-          ->capture_default_str();
+      command
+          ->add_option("--repeats", arguments_.repeats, "Rounds, of which the best counts; more help on a busy machine")
+          ->check(CLI::Range(1, 10'000));
     }
     // One command at most, so that a folder named like another is still an argument.
     for (CLI::App* parent : {&app_, &bench}) parent->require_subcommand(0, 1)->allow_extras();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,7 +21,7 @@ struct Arguments {
   bool keys = false;
   bool logits = false;
   std::int64_t top = 5;
-  int repeats = 5;
+  std::optional<int> repeats;
 
   /// A word with an equals sign is an override, unless a file has that name.
   [[nodiscard]] std::vector<std::string> overrides() const;
