@@ -4,6 +4,8 @@
 #include <ATen/ops/linear.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 
+#include <cmath>
+
 #include "ops/autocast.h"
 
 namespace keel::ops {
@@ -13,6 +15,16 @@ using at::Tensor;
 
 Tensor rounded(const Tensor& x) { return x.defined() ? autocast(x) : x; }
 Tensor widened(const Tensor& x) { return x.defined() ? x.to(at::kFloat) : x; }
+
+/// On the CPU in bf16, two plain products beat LibTorch's fused kernel. They keep T x T weights for backward, which is
+/// little only at the usual image sizes.
+Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v) {
+  constexpr std::int64_t kMostTokensUnfused = 320;
+  if (!q.is_cpu() || q.scalar_type() != at::kBFloat16 || k.size(-2) > kMostTokensUnfused) {
+    return at::scaled_dot_product_attention(q, k, v);
+  }
+  return q.mul(1 / std::sqrt(q.size(-1))).matmul(k.mT()).softmax(-1).matmul(v);
+}
 
 Tensor route(const auto& product, const Tensor& a, const Tensor& b, const Tensor& c) {
   const Tensor x = rounded(a), y = rounded(b), z = rounded(c);
@@ -27,9 +39,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   return route([](const auto&... operands) { return at::linear(operands...); }, x, weight, bias);
 }
 
-Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v) {
-  return route([](const auto&... operands) { return at::scaled_dot_product_attention(operands...); }, q, k, v);
-}
+Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v) { return route(attend, q, k, v); }
 
 bool emulates_bf16(c10::Device device) {
   static const bool kOneDnnHasBf16 = [] {

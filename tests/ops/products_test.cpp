@@ -24,6 +24,21 @@ TEST(Products, FollowAutocastWhileParametersKeepFp32Gradients) {
   EXPECT_TRUE(is_near(weight.grad(), x.flatten(0, 1).sum(0).expand({8, 16}), 8e-3));
 }
 
+TEST(Products, AttendInBf16AsInFp64AtAnyLength) {
+  for (const std::int64_t tokens : {1, 197, 400}) {
+    const at::Tensor qkv = random_tensor({3, 1, 2, tokens, 32}, 1).requires_grad_();
+    const auto attend = [&](at::ScalarType type) {
+      const at::Tensor y = ops::attention(qkv[0].to(type), qkv[1].to(type), qkv[2].to(type));
+      y.mul(random_tensor(y.sizes(), 2)).sum().backward();
+      return std::pair{y, std::exchange(qkv.mutable_grad(), {})};
+    };
+    const auto [exact, exact_grad] = attend(at::kDouble);
+    const auto [y, grad] = attend(at::kBFloat16);
+    EXPECT_TRUE(is_near(y, exact, 2e-2)) << tokens;  // inputs, scores, weights and result are each rounded by 2^-8
+    EXPECT_TRUE(is_near(grad, exact_grad, 2e-2)) << tokens;
+  }
+}
+
 TEST(Products, SeeAWeightThatChangedBetweenTwoPasses) {
   const at::Tensor x = random_tensor({4, 4}, 1);
   const at::Tensor weight = random_tensor({4, 4}, 2).requires_grad_();
