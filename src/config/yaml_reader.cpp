@@ -162,9 +162,10 @@ std::vector<Entry> flatten(const Tree& map, const std::string& prefix, const std
       refuse(name, key.line, "this is not the name of a key.", "Write `key: value`.");
     }
     if (key.text == "<<") {
-      if (value.kind != Tree::Kind::kList) merged.push_back(&value);
-      for (const auto& item : value.children) {
-        if (value.kind == Tree::Kind::kList) merged.push_back(item.get());
+      if (value.kind == Tree::Kind::kList) {
+        for (const auto& item : value.children) merged.push_back(item.get());
+      } else {
+        merged.push_back(&value);
       }
       continue;
     }
@@ -191,12 +192,16 @@ std::vector<Entry> flatten(const Tree& map, const std::string& prefix, const std
 std::string without_paste_marks(std::string_view text) {
   constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
   std::string clean;
-  for (std::string& line : split(text, '\n')) {
-    for (std::size_t at = 0; (at = line.find(kNoBreakSpace, at)) != std::string::npos; ++at) {
-      const std::string_view before = trim(std::string_view(line).substr(0, at));
-      if (before.empty() || before.ends_with(':')) line.replace(at, kNoBreakSpace.size(), 1, ' ');
+  for (const std::string& line : split(text, '\n')) {
+    bool separates = true;  // only spaces have come since the line began, or since a colon
+    for (std::string_view rest = line.starts_with("```") ? "" : std::string_view(line); !rest.empty();) {
+      const bool pasted = separates && rest.starts_with(kNoBreakSpace);
+      const char c = pasted ? ' ' : rest.front();
+      rest.remove_prefix(pasted ? kNoBreakSpace.size() : 1);
+      if (c != ' ' && c != '\t') separates = c == ':';
+      clean += c;
     }
-    clean += (line.starts_with("```") ? "" : line) + "\n";
+    clean += '\n';
   }
   return clean;
 }
