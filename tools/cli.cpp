@@ -99,9 +99,7 @@ class CommandLine {
     const std::string fix = fmt::format("Use one of {}; --help describes them.", fmt::join(names, ", "));
     if (parent.remaining().empty()) throw InputError("a command is missing.", fix);
     const std::string word = parent.remaining().front();
-    const auto close = nearest(word, names);
-    throw InputError(fmt::format("{} is not a command.", excerpt(word)),
-                     close ? "Did you mean " + *close + "? " + fix : fix);
+    throw InputError(fmt::format("{} is not a command.", excerpt(word)), did_you_mean(word, names) + fix);
   }
 
   CLI::App app_{"Trains vision backbones: ViT, VRWKV6 and VRWKV7.", "keel"};

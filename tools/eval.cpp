@@ -8,12 +8,7 @@ int eval(const Arguments& arguments) {
   train::Classifier classifier(arguments.operands(1, 1, "WEIGHTS").front(),
                                {.best = arguments.best, .ema = arguments.ema}, arguments.overrides());
   const train::Score score = classifier.evaluate();
-  const Json row{{"images", score.images},
-                 {"damaged", score.damaged},
-                 {"top1", score.top1},
-                 {"top5", score.top5},
-                 {"loss", score.loss}};
-  print((arguments.json ? to_line(row) : score.text()) + "\n");
+  print((arguments.json ? to_line(score.to_json()) : score.text()) + "\n");
   return 0;
 }
 

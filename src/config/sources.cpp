@@ -39,8 +39,8 @@ Source locate(const std::string& name, const Source* from, const std::string& pl
   }
   if (preset_text(name)) return {.kind = Origin::Kind::kPreset, .name = name, .identity = name};
 
-  std::string fix = fmt::format("Give a YAML file, or one of the presets: {}.", fmt::join(preset_names(), ", "));
-  if (const auto close = nearest(name, preset_names())) fix = fmt::format("Did you mean {}? {}", *close, fix);
+  std::string fix = fmt::format("{}Give a YAML file, or one of the presets: {}.", did_you_mean(name, preset_names()),
+                                fmt::join(preset_names(), ", "));
   if (path_exists(path / kRunConfig)) {
     fix = "For the settings of that run, give " + shell_word((fs::path(name) / kRunConfig).string());
   }

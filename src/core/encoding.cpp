@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstdint>
 
+#include "core/bytes.h"
+
 namespace keel {
 namespace {
 
@@ -19,9 +21,7 @@ void append_utf8(std::string& text, std::uint32_t code) {
 std::string from_utf16(std::string_view bytes, std::endian order) {
   const auto unit = [&](std::size_t at) -> std::uint32_t {
     if (at + 1 >= bytes.size()) return 0;
-    const std::uint32_t first = static_cast<unsigned char>(bytes[at]);
-    const std::uint32_t second = static_cast<unsigned char>(bytes[at + 1]);
-    return order == std::endian::big ? (first << 8U) | second : (second << 8U) | first;
+    return static_cast<std::uint32_t>((order == std::endian::big ? big_endian : little_endian)(bytes, at, 2));
   };
   std::string text;
   for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {

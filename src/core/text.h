@@ -24,6 +24,8 @@ std::vector<std::string> split(std::string_view text, char separator);
 
 /// The candidate that `word` is most likely a mistyping of, if any is close.
 std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& candidates);
+/// "Did you mean train? ", to go before a fix. Empty if no candidate is close.
+std::string did_you_mean(std::string_view word, const std::vector<std::string>& candidates);
 
 /// "a, b, c and 4 more"
 std::string list_some(const std::vector<std::string>& items, std::size_t most = 3);

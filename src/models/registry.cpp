@@ -53,10 +53,9 @@ std::vector<std::string> architecture_names() {
 std::optional<SettingProblem> check(const ModelSettings& settings) {
   const auto found = architectures().find(settings.arch);
   if (found != architectures().end()) return found->second.check ? found->second.check(settings) : std::nullopt;
-  const auto close = nearest(settings.arch, architecture_names());
   return SettingProblem{.key = "model.arch",
                         .cause = fmt::format("is {}, which is no known backbone.", excerpt(settings.arch)),
-                        .fix = fmt::format("{}Use one of {}.", close ? "Did you mean " + *close + "? " : "",
+                        .fix = fmt::format("{}Use one of {}.", did_you_mean(settings.arch, architecture_names()),
                                            fmt::join(architecture_names(), ", "))};
 }
 

@@ -10,12 +10,6 @@ namespace {
 
 constexpr std::int64_t kMaxMetricsBytes = std::int64_t{4} * 1024 * 1024 * 1024;
 
-void add_figures(Json& row, const std::string& prefix, const Score& score) {
-  row[prefix + "top1"] = score.top1;
-  row[prefix + "top5"] = score.top5;
-  row[prefix + "loss"] = score.loss;
-}
-
 template <class Number>
 Number number(const nlohmann::json& row, const std::string& key) {
   return row.contains(key) && row[key].is_number() ? row[key].get<Number>() : std::numeric_limits<Number>::quiet_NaN();
@@ -32,9 +26,9 @@ Score score_of(const nlohmann::json& row, const std::string& prefix) {
 }  // namespace
 
 std::string EvalRow::to_json() const {
-  Json row{{"event", "eval"}, {"step", step}, {"epoch", epoch}, {"images", score.images}, {"damaged", score.damaged}};
-  add_figures(row, "", score);
-  if (ema) add_figures(row, "ema_", *ema);
+  Json row{{"event", "eval"}, {"step", step}, {"epoch", epoch}};
+  row.update(score.to_json());
+  if (ema) row.update({{"ema_top1", ema->top1}, {"ema_top5", ema->top5}, {"ema_loss", ema->loss}});
   return to_line(row);
 }
 

@@ -14,6 +14,10 @@ std::string Score::text() const {
                      damaged > 0 ? fmt::format(" ({} more damaged)", with_commas(damaged)) : "");
 }
 
+Json Score::to_json() const {
+  return {{"images", images}, {"damaged", damaged}, {"top1", top1}, {"top5", top5}, {"loss", loss}};
+}
+
 void Tally::add(const at::Tensor& logits, const at::Tensor& labels) {
   const at::Tensor label = labels.unsqueeze(1);
   const at::Tensor ranked = std::get<1>(logits.topk(std::min<std::int64_t>(5, logits.size(1))));

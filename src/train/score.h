@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string>
 
+#include "core/json.h"
+
 namespace keel::train {
 
 struct Score {
@@ -19,6 +21,7 @@ struct Score {
 
   /// "top-1 86.02%, top-5 ..."
   [[nodiscard]] std::string text() const;
+  [[nodiscard]] Json to_json() const;
 };
 
 /// Adds up hits and losses on the device.
