@@ -6,7 +6,7 @@
 namespace keel::kernels {
 
 /// The type of the token tensors. Each kernel says which it takes.
-enum class Element : std::uint8_t { kFloat32, kBFloat16, kFloat64 };
+enum class Element : std::uint8_t { kFloat32, kBFloat16, kFloat64, kFloat16 };
 
 /// Contiguous [B, T, H, N] tensors, seen as B * H independent sequences, and the order in which a scan visits them.
 struct Sequences {
