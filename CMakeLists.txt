@@ -4,6 +4,9 @@ project(keel VERSION 0.1.0 LANGUAGES C CXX)
 option(KEEL_BUILD_TESTS "Build the tests and the kernel benchmarks" ON)
 option(KEEL_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 option(KEEL_UNITY "Compile each layer as one file, so that LibTorch's headers are parsed once per layer" ON)
+# ON, OFF, or AUTO: on where what it needs is found.
+set(KEEL_CUDA AUTO CACHE STRING "Run on NVIDIA GPUs. Needs a CUDA build of LibTorch, nvcc and CUTLASS")
+set(KEEL_EMULATOR AUTO CACHE STRING "Test the CUDA kernels on the CPU. Needs Boost.Context, CUTLASS and CUDA's headers")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -20,11 +23,12 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Layers.cmake)
 include(cmake/EmbedPresets.cmake)
 
 # A layer can include the headers of the layers it USES, and of no others. docs/architecture.md has the picture.
-keel_layer(kernels DIR kernels PRIVATE hwy::hwy)
+keel_layer(kernels DIR kernels PRIVATE hwy::hwy keel_cuda)
 keel_layer(core DIR src/core PUBLIC keel_torch spdlog::spdlog nlohmann_json::nlohmann_json)
 keel_layer(config DIR src/config USES core PRIVATE yaml-cpp::yaml-cpp)
 keel_layer(ops DIR src/ops USES core PRIVATE keel_kernels)
@@ -42,6 +46,7 @@ set_target_properties(keel_kernels PROPERTIES UNITY_BUILD OFF)
 target_compile_options(keel_kernels PRIVATE $<$<CONFIG:Release>:-O3>)
 # at::parallel_for is inline and needs the flag. The runtime is LibTorch's own: a second one would fight it for cores.
 target_compile_options(keel_ops PRIVATE ${OpenMP_CXX_FLAGS})
+target_compile_definitions(keel_core PRIVATE KEEL_CUDA_ARCHITECTURES="${KEEL_CUDA_ARCHITECTURES}")
 keel_embed_presets(keel_config ${PROJECT_SOURCE_DIR}/configs)
 target_compile_definitions(keel_tools PRIVATE KEEL_VERSION="${PROJECT_VERSION}")
 

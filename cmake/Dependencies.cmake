@@ -1,6 +1,15 @@
-# A CUDA build of LibTorch enables the CUDA language, for which older CMakes know no C++20.
+# CMake learnt nvcc's flag for C++20 in 3.25.2, and a CUDA build of LibTorch enables that language.
 if(CMAKE_VERSION VERSION_LESS 3.25.2)
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA_STANDARD 17)
+endif()
+if(NOT TORCH_CUDA_ARCH_LIST)
+  set(TORCH_CUDA_ARCH_LIST "$ENV{TORCH_CUDA_ARCH_LIST}")
+endif()
+if(NOT TORCH_CUDA_ARCH_LIST)
+  # Machine code also runs on the later cards of its major version: that for 8.0 on 8.6 and 8.9.
+  set(TORCH_CUDA_ARCH_LIST "7.5 8.0 9.0 10.0 12.0")
 endif()
 
 find_package(Torch 2.10 REQUIRED)
@@ -14,19 +23,40 @@ find_package(ZLIB REQUIRED)
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-add_library(keel_torch INTERFACE)
-target_link_libraries(keel_torch INTERFACE torch)
+# keel_settle(OPTION FOUND CAUSE FIX): turns the option's AUTO into ON or OFF, and refuses an ON that cannot be met.
+function(keel_settle option found cause fix)
+  if(${option} STREQUAL "AUTO")
+    if(found)
+      set(${option} ON PARENT_SCOPE)
+    else()
+      message(WARNING "${option} is off, because ${cause}.\n${fix}, or confirm with -D${option}=OFF.")
+      set(${option} OFF PARENT_SCOPE)
+    endif()
+  elseif(${option} AND NOT found)
+    message(FATAL_ERROR "${option} is on, but ${cause}.\n${fix}, or pass -D${option}=OFF.")
+  endif()
+endfunction()
+
+add_library(keel_linking INTERFACE)
 # conda-forge's libraries need the libstdc++ that lies beside them, which is newer than most compilers' own.
-foreach(prefix IN ITEMS ${TORCH_INSTALL_PREFIX} ${OpenCV_INSTALL_PATH})
-  if(EXISTS ${prefix}/lib/libstdc++.so)
-    target_link_directories(keel_torch INTERFACE ${prefix}/lib)
+get_target_property(library yaml-cpp::yaml-cpp LOCATION)
+cmake_path(GET library PARENT_PATH beside_yaml)
+foreach(folder IN ITEMS ${TORCH_INSTALL_PREFIX}/lib ${beside_yaml})
+  if(EXISTS ${folder}/libstdc++.so)
+    target_link_directories(keel_linking INTERFACE ${folder})
     # conda-forge's linker looks for a plain -rpath inside its sysroot.
-    target_link_options(keel_torch INTERFACE LINKER:-rpath-link,${prefix}/lib)
+    target_link_options(keel_linking INTERFACE LINKER:-rpath-link,${folder})
   endif()
 endforeach()
 # RPATH, not RUNPATH, which would yield to an LD_LIBRARY_PATH that holds an older libstdc++ or another LibTorch.
-target_link_options(keel_torch INTERFACE LINKER:--disable-new-dtags)
+target_link_options(keel_linking INTERFACE LINKER:--disable-new-dtags)
+
+add_library(keel_torch INTERFACE)
+target_link_libraries(keel_torch INTERFACE torch keel_linking)
 
 add_library(keel_warnings INTERFACE)
-target_compile_options(keel_warnings INTERFACE -Wall -Wextra -Wpedantic -Wno-missing-field-initializers
-                       $<$<BOOL:${KEEL_WARNINGS_AS_ERRORS}>:-Werror>)
+target_compile_options(keel_warnings INTERFACE
+                       "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wno-missing-field-initializers>")
+if(KEEL_WARNINGS_AS_ERRORS)
+  target_compile_options(keel_warnings INTERFACE $<IF:$<COMPILE_LANGUAGE:CUDA>,--Werror=all-warnings,-Werror>)
+endif()

@@ -2,10 +2,14 @@
 #
 # Compiles every source under the folder into the object library keel_NAME. The layer's include directory holds a
 # single link, NAME -> folder, so `#include "NAME/x.h"` compiles only in targets that depend on the layer.
+# Sources named *.cu or *_cuda.cpp belong to the CUDA build alone.
 function(keel_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "DIR" "USES;PUBLIC;PRIVATE")
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${arg_DIR}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${arg_DIR}/*.cpp ${arg_DIR}/*.cu)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  if(NOT KEEL_CUDA)
+    list(FILTER sources EXCLUDE REGEX "(\\.cu|_cuda\\.cpp)$")
+  endif()
 
   set(include_dir ${PROJECT_BINARY_DIR}/layers/${name})
   file(MAKE_DIRECTORY ${include_dir})

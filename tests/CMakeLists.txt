@@ -5,27 +5,54 @@ include(GoogleTest)
 set(KEEL_TEST_DATA ${PROJECT_SOURCE_DIR}/../shared CACHE PATH
     "Reference tensors and real images. Tests that need them are skipped where they are absent")
 
-add_executable(keel_tests)
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp support/*.cpp)
+add_library(keel_test_options INTERFACE)
+target_include_directories(keel_test_options INTERFACE . ${PROJECT_SOURCE_DIR})
+target_compile_definitions(keel_test_options INTERFACE
+                           KEEL_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KEEL_TEST_DATA="${KEEL_TEST_DATA}")
+target_link_libraries(keel_test_options INTERFACE keel_linking keel_warnings GTest::gmock)
+
+# keel_add_tests(TARGET): makes a program of GoogleTest's tests, and registers each of them.
+function(keel_add_tests target)
+  target_link_libraries(${target} PRIVATE keel_test_options GTest::gmock_main)
+  # Tests run side by side, so each keeps to one thread.
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
+                       PROPERTIES TIMEOUT 600 ENVIRONMENT OMP_NUM_THREADS=1)
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(keel_test_support STATIC ${sources})
+set_target_properties(keel_test_support PROPERTIES UNITY_BUILD ${KEEL_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+target_include_directories(keel_test_support PUBLIC ${PROJECT_SOURCE_DIR}/src)
+# The work is done in the library. Optimising the tests' own code would only double the time that they take to build.
+target_compile_options(keel_test_support PUBLIC -O0)
+target_compile_definitions(keel_test_support PUBLIC KEEL_PROGRAM="$<TARGET_FILE:keel_program>")
+target_link_libraries(keel_test_support PUBLIC keel keel_test_options spdlog::spdlog nlohmann_json::nlohmann_json
+                      ZLIB::ZLIB PRIVATE opencv_core opencv_imgcodecs)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
+list(FILTER sources EXCLUDE REGEX "^(card|emulated|stand_in|support)/")
+add_executable(keel_tests ${sources})
 foreach(source IN LISTS sources)
   cmake_path(GET source PARENT_PATH folder)
-  target_sources(keel_tests PRIVATE ${source})
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
 endforeach()
 set_target_properties(keel_tests PROPERTIES UNITY_BUILD ${KEEL_UNITY} UNITY_BUILD_MODE GROUP)
-target_include_directories(keel_tests PRIVATE . ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
-# The work is done in the library. Optimising the tests' own code would only double the time that they take to build.
-target_compile_options(keel_tests PRIVATE -O0)
-target_compile_definitions(keel_tests PRIVATE
-                           KEEL_PROGRAM="$<TARGET_FILE:keel_program>"
-                           KEEL_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
-                           KEEL_TEST_DATA="${KEEL_TEST_DATA}")
-target_link_libraries(keel_tests PRIVATE keel keel_warnings GTest::gmock_main spdlog::spdlog
-                      nlohmann_json::nlohmann_json opencv_core opencv_imgcodecs ZLIB::ZLIB)
+target_link_libraries(keel_tests PRIVATE keel_test_support)
 add_dependencies(keel_tests keel_program)
-# Tests run side by side, so each keeps to one thread.
-gtest_discover_tests(keel_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
-                     PROPERTIES TIMEOUT 600 ENVIRONMENT OMP_NUM_THREADS=1)
+keel_add_tests(keel_tests)
+
+if(KEEL_EMULATOR AND KEEL_CUTE_INCLUDE_DIRS)
+  find_package(Boost CONFIG QUIET COMPONENTS context)
+endif()
+keel_settle(KEEL_EMULATOR "${Boost_FOUND}" "Boost.Context, CUTLASS or CUDA's headers were not found"
+            "Add them to CMAKE_PREFIX_PATH")
+if(KEEL_EMULATOR)
+  foreach(folder IN ITEMS support/emulator emulated stand_in)
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+      add_subdirectory(${folder})
+    endif()
+  endforeach()
+endif()
 
 set(script_tests ${CMAKE_CURRENT_SOURCE_DIR}/scripts/set_up_test.sh)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script_tests})
