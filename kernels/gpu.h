@@ -23,7 +23,8 @@ struct WkvPlan {
   std::int64_t saved_bytes = 0;
   std::int64_t forward_scratch_bytes = 0;
   std::int64_t backward_scratch_bytes = 0;
-  /// What the passes read and write in global memory, for the distance from the roofline.
+  /// What the passes read and write in global memory, for the distance from the roofline. The extra work of segments
+  /// is left out, so that it counts against the kernel.
   std::int64_t forward_traffic_bytes = 0;
   std::int64_t backward_traffic_bytes = 0;
 };

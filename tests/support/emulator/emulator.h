@@ -30,6 +30,18 @@ void* stream_of(int device);
 /// Decides the order in which the blocks and threads of later launches take their turns.
 void set_seed(std::uint64_t seed);
 
+struct Usage {
+  /// Read from and written to global memory.
+  std::int64_t traffic_bytes = 0;
+  /// On tensor cores; a multiply-add is two.
+  std::int64_t matrix_operations = 0;
+  /// The most that one block had.
+  std::int64_t shared_bytes = 0;
+};
+
+/// What this thread's launches have used since it was last set to zero.
+Usage& usage();
+
 }  // namespace keel::emulator
 
 namespace keel::kernels::emulated {

@@ -1,0 +1,194 @@
+// 16 x 16 matrices in the registers of a warp, and their products on tensor cores. Lane arithmetic stays in here.
+#pragma once
+
+#include "kernels/cuda/basics.h"
+
+namespace keel::kernels::KEEL_GPU {
+
+inline constexpr int kTile = 16;
+
+__device__ __forceinline__ int lane_index() { return thread_index() & (kWarpSize - 1); }
+__device__ __forceinline__ int warp_index() { return thread_index() >> 5; }
+
+// Each lane holds eight entries: two neighbours in each 8 x 8 quarter, the quarters counted down and then across.
+__device__ __forceinline__ int row_of(int entry) { return (lane_index() >> 2) | ((entry & 2) << 2); }
+__device__ __forceinline__ int column_of(int entry) {
+  return ((lane_index() & 3) << 1) | (entry & 1) | ((entry & 4) << 1);
+}
+
+struct Tile {
+  /// Entry e is `value(e)`.
+  template <class Value>
+  static __device__ __forceinline__ Tile of(const Value& value) {
+    return {{value(0), value(1), value(2), value(3), value(4), value(5), value(6), value(7)}};
+  }
+  static __device__ __forceinline__ Tile filled(float value) {
+    return of([=](int) { return value; });
+  }
+
+  float at[8] = {};
+};
+
+// Entry by entry.
+__device__ __forceinline__ Tile operator+(const Tile& a, const Tile& b) {
+  return Tile::of([&](int e) { return a.at[e] + b.at[e]; });
+}
+__device__ __forceinline__ Tile operator-(const Tile& a, const Tile& b) {
+  return Tile::of([&](int e) { return a.at[e] - b.at[e]; });
+}
+__device__ __forceinline__ Tile operator*(const Tile& a, const Tile& b) {
+  return Tile::of([&](int e) { return a.at[e] * b.at[e]; });
+}
+__device__ __forceinline__ Tile operator-(const Tile& a) {
+  return Tile::of([&](int e) { return -a.at[e]; });
+}
+__device__ __forceinline__ Tile exponential(const Tile& a) {
+  constexpr float kLog2OfE = 1.442695041F;
+  return Tile::of([&](int e) { return fast_exp2(a.at[e] * kLog2OfE); });
+}
+__device__ __forceinline__ Tile reciprocal(const Tile& a) {
+  return Tile::of([&](int e) { return fast_reciprocal(a.at[e]); });
+}
+
+/// `a` where `chosen(row, column)`, and `b` elsewhere.
+template <class Chosen>
+__device__ __forceinline__ Tile where(const Chosen& chosen, const Tile& a, const Tile& b = {}) {
+  return Tile::of([&](int e) { return chosen(row_of(e), column_of(e)) ? a.at[e] : b.at[e]; });
+}
+
+struct Diagonal {
+  __device__ __forceinline__ bool operator()(int row, int column) const { return row == column; }
+};
+
+/// Of the diagonal block of side 2 * size that an entry lies in, the two quarters off the diagonal. The sizes 1, 2, 4
+/// and 8 and the diagonal make up the whole tile.
+struct Across {
+  __device__ __forceinline__ bool operator()(int row, int column) const { return ((row ^ column) & -size) == size; }
+  int size;
+};
+
+/// A tile in bf16, as tensor cores take it.
+struct Packed {
+  uint4 pairs;
+};
+
+__device__ __forceinline__ Packed pack(const Tile& a) {
+  const auto pair = [&](int e) {
+    const __nv_bfloat162_raw both = __floats2bfloat162_rn(a.at[e], a.at[e + 1]);
+    return both.x | (std::uint32_t{both.y} << 16U);
+  };
+  return {{pair(0), pair(2), pair(4), pair(6)}};
+}
+
+__device__ __forceinline__ Tile unpack(const Packed& a) {
+  const auto low = [](std::uint32_t pair) { return from_bits(pair << 16U); };
+  const auto high = [](std::uint32_t pair) { return from_bits(pair & 0xffff0000U); };
+  const uint4& p = a.pairs;
+  return {{low(p.x), high(p.x), low(p.y), high(p.y), low(p.z), high(p.z), low(p.w), high(p.w)}};
+}
+
+/// Zero except where `chosen(row, column)`.
+template <class Chosen>
+__device__ __forceinline__ Packed where(const Chosen& chosen, const Packed& a) {
+  const auto mask = [&](int e) {
+    return (chosen(row_of(e), column_of(e)) ? 0xffffU : 0U) | (chosen(row_of(e), column_of(e + 1)) ? 0xffff0000U : 0U);
+  };
+  return {{a.pairs.x & mask(0), a.pairs.y & mask(2), a.pairs.z & mask(4), a.pairs.w & mask(6)}};
+}
+
+__device__ __forceinline__ Packed ones() {
+  constexpr std::uint32_t kPair = 0x3f803f80U;
+  return {{kPair, kPair, kPair, kPair}};
+}
+
+__device__ __forceinline__ Packed transposed(const Packed& a) {
+  const uint4& p = a.pairs;
+  return {{transpose_matrix(p.x), transpose_matrix(p.z), transpose_matrix(p.y), transpose_matrix(p.w)}};
+}
+
+/// sum + a b^T: both operands have the index that is summed over in their columns.
+__device__ __forceinline__ Tile product(const Packed& a, const Packed& b, const Tile& sum = {}) {
+  const float4 left = mma(a.pairs, {b.pairs.x, b.pairs.z}, {sum.at[0], sum.at[1], sum.at[2], sum.at[3]});
+  const float4 right = mma(a.pairs, {b.pairs.y, b.pairs.w}, {sum.at[4], sum.at[5], sum.at[6], sum.at[7]});
+  return {{left.x, left.y, left.z, left.w, right.x, right.y, right.z, right.w}};
+}
+
+/// From shared memory. Lane l names the 16 bytes of row l % 16 in the left half, or from lane 16 on in the right.
+__device__ __forceinline__ Packed load_tile(const uint4* half_row) { return {load_matrices<false>(half_row)}; }
+__device__ __forceinline__ Packed load_tile_transposed(const uint4* half_row) {
+  const uint4 quarters = load_matrices<true>(half_row);
+  return {{quarters.x, quarters.z, quarters.y, quarters.w}};
+}
+
+/// 16 bytes of a tile that lie together in memory.
+struct HalfRow {
+  static __device__ __forceinline__ int row() { return (lane_index() >> 2) | ((lane_index() & 1) << 3); }
+  static __device__ __forceinline__ int half() { return (lane_index() >> 1) & 1; }
+
+  /// The four lanes that share a row exchange their pairs, so that each has all of one quarter's.
+  static __device__ __forceinline__ uint4 of(Packed a) {
+    const auto exchange = [](std::uint32_t& first, std::uint32_t& second, int bit) {
+      const bool upper = (lane_index() & bit) != 0;
+      const std::uint32_t received = shuffle_xor(kAllLanes, upper ? first : second, bit);
+      first = upper ? received : first;
+      second = upper ? second : received;
+    };
+    uint4& p = a.pairs;
+    exchange(p.x, p.y, 1);
+    exchange(p.z, p.w, 1);
+    exchange(p.x, p.z, 2);
+    exchange(p.y, p.w, 2);
+    return p;
+  }
+};
+
+/// From and to fp32 rows that lie `stride` apart. With a stride of zero, every row is the same.
+__device__ __forceinline__ Tile load_floats(const float* corner, int stride) {
+  Tile a;
+#pragma unroll
+  for (int e = 0; e < 8; e += 2) {
+    const float2 pair = load(reinterpret_cast<const float2*>(corner + (row_of(e) * stride) + column_of(e)));
+    a.at[e] = pair.x;
+    a.at[e + 1] = pair.y;
+  }
+  return a;
+}
+
+__device__ __forceinline__ void store_floats(float* corner, int stride, const Tile& a) {
+#pragma unroll
+  for (int e = 0; e < 8; e += 2) {
+    if (stride == 0 && row_of(e) > 0) continue;
+    store(reinterpret_cast<float2*>(corner + (row_of(e) * stride) + column_of(e)), float2{a.at[e], a.at[e + 1]});
+  }
+}
+
+/// Sums or products down each column, within blocks of rows that start at size 1 and double with each `widen`.
+template <bool kMultiplies>
+struct ColumnScan {
+  explicit __device__ __forceinline__ ColumnScan(const Tile& x)
+      : above(Tile::filled(kMultiplies ? 1 : 0)), below(above), all(x) {}
+
+  static __device__ __forceinline__ ColumnScan whole(const Tile& x) {
+    ColumnScan scan(x);
+#pragma unroll
+    for (int size = 1; size < kTile; size *= 2) scan.widen(size);
+    return scan;
+  }
+
+  __device__ __forceinline__ void widen(int size) {
+    const Tile other =
+        Tile::of([&](int e) { return size == 8 ? all.at[e ^ 2] : shuffle_xor(kAllLanes, all.at[e], 4 * size); });
+    const auto with_other = [&](const Tile& x) { return kMultiplies ? x * other : x + other; };
+    const auto in_second = [=](int row, int /*column*/) { return (row & size) != 0; };
+    above = where(in_second, with_other(above), above);
+    below = where(in_second, below, with_other(below));
+    all = with_other(all);
+  }
+
+  /// Over the rows of an entry's block: those above it, those below it, and all.
+  Tile above, below, all;
+};
+using ColumnSums = ColumnScan<false>;
+using ColumnProducts = ColumnScan<true>;
+
+}  // namespace keel::kernels::KEEL_GPU
