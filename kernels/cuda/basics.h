@@ -35,15 +35,15 @@ struct Scan {
         columns(static_cast<unsigned>(shape.columns)),
         reversed(shape.reversed) {}
 
-  [[nodiscard]] __device__ __forceinline__ int head() const { return static_cast<int>(block_index().x % heads); }
+  [[nodiscard]] __device__ __forceinline__ unsigned head() const { return block_index().x % heads; }
 
   /// The offset, in elements, of the token that this block visits at `step`.
   template <int N>
   [[nodiscard]] __device__ __forceinline__ std::int64_t offset(int step) const {
     const unsigned place = reversed ? tokens - 1 - step : step;
     const unsigned token = (place % rows * columns) + (place / rows);
-    const std::int64_t image = block_index().x / heads;
-    return ((((image * tokens) + token) * heads) + head()) * N;
+    const std::int64_t start = (std::int64_t{block_index().x - head()} * tokens) + head();
+    return (start + (std::int64_t{token} * heads)) * N;
   }
 
   int tokens;

@@ -1,6 +1,7 @@
 // How the chunked kernels move 16 tokens at a time. A block has one warp for each 16 channels of a head.
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "kernels/cuda/tiles.h"
@@ -17,6 +18,11 @@ template <int N>
 inline constexpr int kTilesIn = N / kTile;
 template <int N>
 inline constexpr int kThreadsFor = kTilesIn<N> * kWarpSize;
+
+/// The blocks that a multiprocessor should hold at once, if their shared memory fits: 12 warps, which leave a thread
+/// 168 registers.
+template <int N, class Shared>
+inline constexpr int kResidentBlocks = std::min<int>(12 / kTilesIn<N>, kSharedPerMultiprocessor / sizeof(Shared));
 
 /// The chunks of one sequence that block y works on.
 struct Chunks {
@@ -128,6 +134,21 @@ class alignas(128) StoredTile {
   std::uint32_t pairs_[4][kWarpSize];
 };
 
+/// An fp32 tile in shared memory.
+class StoredSums {
+ public:
+  __device__ __forceinline__ void put(const Tile& a) {
+    store(&halves_[0][lane_index()], a.left());
+    store(&halves_[1][lane_index()], a.right());
+  }
+  [[nodiscard]] __device__ __forceinline__ Tile get() const {
+    return Tile::of_halves(load(&halves_[0][lane_index()]), load(&halves_[1][lane_index()]));
+  }
+
+ private:
+  float4 halves_[2][kWarpSize];
+};
+
 /// An N x N state in bf16.
 template <int N>
 struct StoredState {
@@ -158,13 +179,15 @@ __device__ __forceinline__ void for_each_chunk(const Chunks& chunks, bool descen
   const int next = descending ? -1 : 1;
   int chunk = chunks.first() + (descending ? count - 1 : 0);
   fetch(stages[0], chunk);
+  int turn = 0;
 #pragma unroll 1
-  for (int turn = 0; turn < count; ++turn, chunk += next) {
+  do {
     wait_for_copies();
     sync_block();
     if (turn + 1 < count) fetch(stages[(turn + 1) & 1], chunk + next);
     work(stages[turn & 1], chunk);
-  }
+    chunk += next;
+  } while (++turn < count);
 }
 
 /// Calls `visit(i)` for each tile of a head. The loop is unrolled, so that `i` can index registers.

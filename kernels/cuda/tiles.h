@@ -1,6 +1,8 @@
 // 16 x 16 matrices in the registers of a warp, and their products on tensor cores. Lane arithmetic stays in here.
 #pragma once
 
+#include <cstring>
+
 #include "kernels/cuda/basics.h"
 
 namespace keel::kernels::KEEL_GPU {
@@ -16,6 +18,14 @@ __device__ __forceinline__ int column_of(int entry) {
   return ((lane_index() & 3) << 1) | (entry & 1) | ((entry & 4) << 1);
 }
 
+template <class To, class From>
+__device__ __forceinline__ To same_bits(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(static_cast<void*>(&to), &from, sizeof(To));
+  return to;
+}
+
 struct Tile {
   /// Entry e is `value(e)`.
   template <class Value>
@@ -25,6 +35,13 @@ struct Tile {
   static __device__ __forceinline__ Tile filled(float value) {
     return of([=](int) { return value; });
   }
+
+  static __device__ __forceinline__ Tile of_halves(float4 left, float4 right) {
+    return {{left.x, left.y, left.z, left.w, right.x, right.y, right.z, right.w}};
+  }
+
+  [[nodiscard]] __device__ __forceinline__ float4 left() const { return {at[0], at[1], at[2], at[3]}; }
+  [[nodiscard]] __device__ __forceinline__ float4 right() const { return {at[4], at[5], at[6], at[7]}; }
 
   float at[8] = {};
 };
@@ -67,22 +84,42 @@ struct Across {
   int size;
 };
 
+/// Of the block of 2 * size rows that an entry lies in.
+struct InSecondHalf {
+  __device__ __forceinline__ bool operator()(int row, int /*column*/) const { return (row & size) != 0; }
+  int size;
+};
+
 /// A tile in bf16, as tensor cores take it.
 struct Packed {
   uint4 pairs;
 };
 
 __device__ __forceinline__ Packed pack(const Tile& a) {
-  const auto pair = [&](int e) {
-    const __nv_bfloat162_raw both = __floats2bfloat162_rn(a.at[e], a.at[e + 1]);
-    return both.x | (std::uint32_t{both.y} << 16U);
-  };
+  const auto pair = [&](int e) { return same_bits<std::uint32_t>(__floats2bfloat162_rn(a.at[e], a.at[e + 1])); };
   return {{pair(0), pair(2), pair(4), pair(6)}};
 }
 
+template <class Operation>
+__device__ __forceinline__ Packed pair_by_pair(const Packed& a, const Packed& b, const Operation& operation) {
+  const auto pair = [&](std::uint32_t x, std::uint32_t y) {
+    return same_bits<std::uint32_t>(operation(same_bits<__nv_bfloat162>(x), same_bits<__nv_bfloat162>(y)));
+  };
+  const uint4 &x = a.pairs, &y = b.pairs;
+  return {{pair(x.x, y.x), pair(x.y, y.y), pair(x.z, y.z), pair(x.w, y.w)}};
+}
+
+// Entry by entry, in half the instructions and registers of a Tile, for one more rounding.
+__device__ __forceinline__ Packed operator+(const Packed& a, const Packed& b) {
+  return pair_by_pair(a, b, [](__nv_bfloat162 x, __nv_bfloat162 y) { return __hadd2(x, y); });
+}
+__device__ __forceinline__ Packed operator*(const Packed& a, const Packed& b) {
+  return pair_by_pair(a, b, [](__nv_bfloat162 x, __nv_bfloat162 y) { return __hmul2(x, y); });
+}
+
 __device__ __forceinline__ Tile unpack(const Packed& a) {
-  const auto low = [](std::uint32_t pair) { return from_bits(pair << 16U); };
-  const auto high = [](std::uint32_t pair) { return from_bits(pair & 0xffff0000U); };
+  const auto low = [](std::uint32_t pair) { return same_bits<float>(pair << 16U); };
+  const auto high = [](std::uint32_t pair) { return same_bits<float>(pair & 0xffff0000U); };
   const uint4& p = a.pairs;
   return {{low(p.x), high(p.x), low(p.y), high(p.y), low(p.z), high(p.z), low(p.w), high(p.w)}};
 }
@@ -101,6 +138,8 @@ __device__ __forceinline__ Packed ones() {
   return {{kPair, kPair, kPair, kPair}};
 }
 
+__device__ __forceinline__ Packed identity() { return where(Diagonal{}, ones()); }
+
 __device__ __forceinline__ Packed transposed(const Packed& a) {
   const uint4& p = a.pairs;
   return {{transpose_matrix(p.x), transpose_matrix(p.z), transpose_matrix(p.y), transpose_matrix(p.w)}};
@@ -108,9 +147,8 @@ __device__ __forceinline__ Packed transposed(const Packed& a) {
 
 /// sum + a b^T: both operands have the index that is summed over in their columns.
 __device__ __forceinline__ Tile product(const Packed& a, const Packed& b, const Tile& sum = {}) {
-  const float4 left = mma(a.pairs, {b.pairs.x, b.pairs.z}, {sum.at[0], sum.at[1], sum.at[2], sum.at[3]});
-  const float4 right = mma(a.pairs, {b.pairs.y, b.pairs.w}, {sum.at[4], sum.at[5], sum.at[6], sum.at[7]});
-  return {{left.x, left.y, left.z, left.w, right.x, right.y, right.z, right.w}};
+  const float4 left = mma(a.pairs, {b.pairs.x, b.pairs.z}, sum.left());
+  return Tile::of_halves(left, mma(a.pairs, {b.pairs.y, b.pairs.w}, sum.right()));
 }
 
 /// From shared memory. Lane l names the 16 bytes of row l % 16 in the left half, or from lane 16 on in the right.
@@ -162,6 +200,17 @@ __device__ __forceinline__ void store_floats(float* corner, int stride, const Ti
   }
 }
 
+/// In each entry, the sum of its row.
+__device__ __forceinline__ Tile row_sums(const Tile& a) {
+  const auto sum_from = [&](int e) {
+    float sum = (a.at[e] + a.at[e + 1]) + (a.at[e + 4] + a.at[e + 5]);
+    sum += shuffle_xor(kAllLanes, sum, 1);
+    return sum + shuffle_xor(kAllLanes, sum, 2);
+  };
+  const float upper = sum_from(0), lower = sum_from(2);
+  return Tile::of([&](int e) { return (e & 2) == 0 ? upper : lower; });
+}
+
 /// Sums or products down each column, within blocks of rows that start at size 1 and double with each `widen`.
 template <bool kMultiplies>
 struct ColumnScan {
@@ -179,9 +228,8 @@ struct ColumnScan {
     const Tile other =
         Tile::of([&](int e) { return size == 8 ? all.at[e ^ 2] : shuffle_xor(kAllLanes, all.at[e], 4 * size); });
     const auto with_other = [&](const Tile& x) { return kMultiplies ? x * other : x + other; };
-    const auto in_second = [=](int row, int /*column*/) { return (row & size) != 0; };
-    above = where(in_second, with_other(above), above);
-    below = where(in_second, below, with_other(below));
+    above = where(InSecondHalf{size}, with_other(above), above);
+    below = where(InSecondHalf{size}, below, with_other(below));
     all = with_other(all);
   }
 

@@ -23,6 +23,15 @@
 
 namespace keel::kernels::KEEL_GPU {
 
+/// Only a guide, for launch bounds.
+#if __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10
+inline constexpr int kSharedPerMultiprocessor = 228 * 1024;
+#elif __CUDA_ARCH__ == 800
+inline constexpr int kSharedPerMultiprocessor = 164 * 1024;
+#else
+inline constexpr int kSharedPerMultiprocessor = 100 * 1024;
+#endif
+
 __device__ __forceinline__ int thread_index() { return static_cast<int>(threadIdx.x); }
 __device__ __forceinline__ uint3 block_index() { return blockIdx; }
 __device__ __forceinline__ dim3 block_count() { return gridDim; }
@@ -85,8 +94,6 @@ __device__ __forceinline__ float4 mma([[maybe_unused]] uint4 a, [[maybe_unused]]
       cute::SM80_16x8x16_F32BF16BF16F32_TN::fma(c.x, c.y, c.z, c.w, a.x, a.y, a.z, a.w, b.x, b.y, c.x, c.y, c.z, c.w));
   return c;
 }
-
-__device__ __forceinline__ float from_bits(std::uint32_t bits) { return __uint_as_float(bits); }
 
 /// Both are good to about 22 bits, and flush results below 2^-126 to zero.
 __device__ __forceinline__ float fast_exp2(float x) {

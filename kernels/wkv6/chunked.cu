@@ -42,10 +42,30 @@ __device__ __forceinline__ Tile log_decay(const Panel<N>& w) {
   return -exponential(Tile::of([&](int e) { return capped(raw.at[e]); }));
 }
 
-/// For each token, the decay from there to the middle of its block, whose halves have `size` tokens.
-__device__ __forceinline__ Tile to_middle(const ColumnProducts& decay, int size) {
-  return where([=](int t, int /*key*/) { return (t & size) != 0; }, decay.above, decay.below);
-}
+/// The sizes of the halves of a chunk's aligned blocks are 1, 2, 4 and 8.
+constexpr int kLevels = 4;
+
+/// The products of the decays of the warp's keys between each token and some border, without the token's own.
+struct Decays {
+  template <int N>
+  explicit __device__ __forceinline__ Decays(const Panel<N>& w) {
+    ColumnProducts scan(exponential(log_decay(w)));
+#pragma unroll
+    for (int level = 0; level < kLevels; ++level) {
+      to_middle[level] = pack(where(InSecondHalf{1 << level}, scan.above, scan.below));
+      scan.widen(1 << level);
+    }
+    to_left = pack(scan.above);
+    to_right = pack(scan.below);
+    whole = scan.all;
+  }
+
+  /// Of the token's block at each level.
+  Packed to_middle[kLevels];
+  /// The ends of the chunk.
+  Packed to_left, to_right;
+  Tile whole;
+};
 
 /// A warp's 16 columns of a state.
 template <int N>
@@ -92,39 +112,16 @@ __global__ void __launch_bounds__(kThreadsFor<N>) wkv6_chunked_scan(Arguments<N>
   };
   for_each_chunk(x.chunks, from_right, shared_memory<ScanStage<N>[2]>(), fetch, [&](ScanStage<N>& stage, int chunk) {
     if constexpr (!kSummary) state.put((of_gradient ? x.grad_f_states : x.r_states)[x.chunks.overall(chunk)]);
-    const auto decay = ColumnProducts::whole(exponential(log_decay(stage.w)));
-    const Tile to_far_end = where([&](int, int) { return from_right; }, decay.above, decay.below);
-    state.advance(decay.all, stage.values, pack(unpack(stage.keys.tile(warp_index())) * to_far_end));
-    total_decay = total_decay * decay.all;
+    const Decays decays(stage.w);
+    const Packed keys = stage.keys.tile(warp_index());
+    state.advance(decays.whole, stage.values, from_right ? keys * decays.to_left : keys * decays.to_right);
+    total_decay = total_decay * decays.whole;
   });
   if constexpr (kSummary) {
     for_each_tile<N>([&](int i) { store_floats(x.segment_states + state.corner(scan, i), N, state.at[i]); });
     store_floats(x.segment_decays + (segment_slot(scan) * N) + (kTile * warp_index()), 0, total_decay);
   }
 }
-
-/// What the warps find for their keys, and need of each other's for their values.
-template <int N>
-struct Exchange {
-  /// The warp's own 16 channels of y or of v's gradient, as [token, value]. `to_left` and `to_right` hold the queries,
-  /// decayed to either end of the chunk.
-  [[nodiscard]] __device__ __forceinline__ Tile gather(const Panel<N>& values, const Panel<N>& to_left,
-                                                       const Panel<N>& to_right, const StoredState<N>& right) const {
-    const int i = warp_index();
-    const Packed own = values.transposed(i);
-    Tile within, from_left, from_right;
-    for_each_tile<N>([&](int j) {
-      within = product(weights[j].get(), own, within);
-      from_left = product(to_left.tile(j), left.at[i][j].get(), from_left);
-      from_right = product(to_right.tile(j), right.at[i][j].get(), from_right);
-    });
-    return within + from_left + from_right;
-  }
-
-  /// Each warp's share of the token-by-token weights.
-  StoredTile weights[kTilesIn<N>];
-  StoredState<N> left;
-};
 
 template <int N>
 struct Inputs {
@@ -138,6 +135,43 @@ struct Inputs {
 
   Panel<N> r, k, v, w;
   StoredState<N> r_state;
+};
+
+/// The operator on one chunk, for any queries, keys and values. Each warp offers what follows from its keys, and
+/// after a barrier gathers all that concerns its values.
+template <int N>
+struct Exchange {
+  /// Puts the queries, decayed to either end of the chunk, in the place of r and k.
+  __device__ __forceinline__ void offer(Inputs<N>& in, const Packed& queries, const Packed& keys, const Tile& u,
+                                        const Decays& decays, const StateColumns<N>& carried) {
+    Tile share = row_sums(unpack(queries) * u * unpack(keys));  // of this, only the diagonal stays
+#pragma unroll
+    for (int level = 0; level < kLevels; ++level) {
+      const Packed& factor = decays.to_middle[level];
+      share = where(Across{1 << level}, product(queries * factor, keys * factor), share);
+    }
+    weights[warp_index()].put(share);
+    in.r.replace(queries * decays.to_left);
+    in.k.replace(queries * decays.to_right);
+    carried.put(left);
+  }
+
+  /// The warp's own 16 channels of the result, as [token, value].
+  [[nodiscard]] __device__ __forceinline__ Tile gather(const Inputs<N>& in, const Panel<N>& values,
+                                                       const StoredState<N>& right) const {
+    const int i = warp_index();
+    Tile within, from_left, from_right;
+    for_each_tile<N>([&](int j) {
+      within = within + weights[j].get();
+      from_left = product(in.r.tile(j), left.at[i][j].get(), from_left);
+      from_right = product(in.k.tile(j), right.at[i][j].get(), from_right);
+    });
+    return product(pack(within), values.transposed(i), from_left + from_right);
+  }
+
+  /// Each warp's share of the token-by-token weights.
+  StoredSums weights[kTilesIn<N>];
+  StoredState<N> left;
 };
 
 template <class Stage, int N>
@@ -154,28 +188,16 @@ __device__ __forceinline__ Tile bonus_of(const Arguments<N>& x) {
 template <int N>
 __global__ void __launch_bounds__(kThreadsFor<N>) wkv6_chunked_forward(Arguments<N> x) {
   auto& shared = shared_memory<Shared<Inputs<N>, N>>();
-  Exchange<N>& exchange = shared.exchange;
-  const int j = warp_index();
   const Tile u = bonus_of(x);
   auto f = StateColumns<N>::entering(x.segment_states, kF);
   const auto fetch = [&](Inputs<N>& in, int chunk) { in.fetch(x, chunk, Panel<N>::piece(x.scan, chunk)); };
   for_each_chunk(x.chunks, /*descending=*/false, shared.stages, fetch, [&](Inputs<N>& in, int chunk) {
-    const Tile r = unpack(in.r.tile(j)), k = unpack(in.k.tile(j));
-    ColumnProducts decay(exponential(log_decay(in.w)));
-    Tile weights = product(pack(r * u), pack(k));  // only the diagonal stays
-#pragma unroll
-    for (int size = 1; size < kTile; size *= 2) {
-      const Tile factor = to_middle(decay, size);
-      weights = where(Across{size}, product(pack(r * factor), pack(k * factor)), weights);
-      decay.widen(size);
-    }
-    exchange.weights[j].put(pack(weights));
-    in.r.replace(pack(r * decay.above));
-    in.k.replace(pack(r * decay.below));
-    f.put(exchange.left);
-    f.advance(decay.all, in.v, pack(k * decay.below));
+    const Packed r = in.r.tile(warp_index()), k = in.k.tile(warp_index());
+    const Decays decays(in.w);
+    shared.exchange.offer(in, r, k, u, decays, f);
+    f.advance(decays.whole, in.v, k * decays.to_right);
     sync_block();
-    Output<N>(x.scan, chunk).write(x.y, exchange.gather(in.v, in.r, in.k, in.r_state));
+    Output<N>(x.scan, chunk).write(x.y, shared.exchange.gather(in, in.v, in.r_state));
   });
 }
 
@@ -185,31 +207,69 @@ struct BackwardInputs : Inputs<N> {
   StoredState<N> grad_f;
 };
 
-/// Gathers the gradients of a warp's r, k and log-decay from each use of r and k under a product of decays.
+/// The gradients of a warp's r, k and log-decay, gathered from each use of r and k under a product of decays.
 struct KeyGradients {
-  /// `r_factor` and `k_factor` are the gradients of r * factor and k * factor. Token t's factor holds the decay of
-  /// token m where `spans(m, t)`.
+  /// `of_r` and `of_k` are the gradients of r * factor and k * factor. Token t's factor holds the decay of token m
+  /// where `spans(m, t)`.
   template <class Spans>
-  __device__ __forceinline__ void add(const Tile& factor, const Tile& r_factor, const Tile& k_factor,
-                                      const Spans& spans) {
-    const Tile of_r = r_factor * factor, of_k = k_factor * factor;
-    grad_r = grad_r + of_r;
-    grad_k = grad_k + of_k;
-    grad_log = product(where(spans, ones()), transposed(pack((r * of_r) + (k * of_k))), grad_log);
+  __device__ __forceinline__ void add(const Packed& factor, const Tile& of_r, const Tile& of_k, const Spans& spans) {
+    const Packed to_r = pack(of_r) * factor, to_k = pack(of_k) * factor;
+    // On tensor cores, a sum takes 2 instructions instead of 16.
+    grad_r = product(to_r, identity(), grad_r);
+    grad_k = product(to_k, identity(), grad_k);
+    grad_log = product(where(spans, ones()), transposed((r * to_r) + (k * to_k)), grad_log);
   }
 
-  Tile r, k;
+  /// The pairs of which a token lies outside the chunk. `grad_right` is the gradient of R.
+  template <int N>
+  __device__ __forceinline__ void add_across(const BackwardInputs<N>& in, const Decays& decays,
+                                             const StateColumns<N>& f, const StateColumns<N>& grad_right) {
+    const int j = warp_index();
+    Tile r_left, k_left, r_right, k_right, passing;
+    for_each_tile<N>([&](int i) {
+      const Packed grad_y = in.grad_y.tile(i), v = in.v.tile(i);
+      const Packed f_tile = transposed(pack(f.at[i])), grad_f_tile = in.grad_f.at[i][j].transposed();
+      const Packed r_tile = in.r_state.at[i][j].transposed(), grad_r_tile = transposed(pack(grad_right.at[i]));
+      r_left = product(grad_y, f_tile, r_left);
+      k_left = product(v, grad_r_tile, k_left);
+      r_right = product(grad_y, r_tile, r_right);
+      k_right = product(v, grad_f_tile, k_right);
+      passing = product(grad_f_tile, f_tile, product(grad_r_tile, r_tile, passing));
+    });
+    // On its diagonal, `passing` has the pairs that lie on either side of the whole chunk.
+    grad_log = product(ones(), where(Diagonal{}, pack(passing * decays.whole)), grad_log);
+    add(decays.to_left, r_left, k_left, [](int m, int t) { return m < t; });
+    add(decays.to_right, r_right, k_right, [](int m, int t) { return m > t; });
+  }
+
+  /// The pairs of two tokens of the chunk, given the gradient of the weights, [t, s].
+  __device__ __forceinline__ void add_within(Decays decays, const Packed& grad_weights) {
+    const Packed mirrored = transposed(grad_weights);
+// Unrolled, the levels would be interleaved until the registers spill. So the factors move up a queue.
+#pragma unroll 1
+    for (int size = 1; size < kTile; size *= 2) {
+      const Packed factor = decays.to_middle[0];
+#pragma unroll
+      for (int level = 1; level < kLevels; ++level) decays.to_middle[level - 1] = decays.to_middle[level];
+      add(factor, product(where(Across{size}, grad_weights), transposed(k * factor)),
+          product(where(Across{size}, mirrored), transposed(r * factor)),
+          [=](int m, int t) { return (m ^ t) < size && ((t & size) != 0 ? m < t : m > t); });
+    }
+  }
+
+  Packed r, k;
   Tile grad_r, grad_k, grad_log;
 };
 
 template <int N>
 __global__ void __launch_bounds__(kThreadsFor<N>) wkv6_chunked_backward(Arguments<N> x) {
   auto& shared = shared_memory<Shared<BackwardInputs<N>, N>>();
+
   const int j = warp_index();
   const Tile u = bonus_of(x);
   Tile grad_u;
   auto f = StateColumns<N>::entering(x.segment_states, kF);
-  auto grad_r_state = StateColumns<N>::entering(x.segment_states, kGradR);
+  auto grad_right = StateColumns<N>::entering(x.segment_states, kGradR);
   const auto fetch = [&](BackwardInputs<N>& in, int chunk) {
     const Piece piece = Panel<N>::piece(x.scan, chunk);
     in.fetch(x, chunk, piece);
@@ -217,57 +277,28 @@ __global__ void __launch_bounds__(kThreadsFor<N>) wkv6_chunked_backward(Argument
     in.grad_f.fetch(x.grad_f_states[x.chunks.overall(chunk)]);
   };
   for_each_chunk(x.chunks, /*descending=*/false, shared.stages, fetch, [&](BackwardInputs<N>& in, int chunk) {
-    Tile sum;
-    for_each_tile<N>([&](int i) { sum = product(in.grad_y.tile(i), in.v.tile(i), sum); });
-    const Packed grad_weights = pack(sum), grad_weights_transposed = transposed(grad_weights);
-
-    const Tile r = unpack(in.r.tile(j)), k = unpack(in.k.tile(j));
-    const Tile of_bonus = product(where(Diagonal{}, grad_weights), ones());
-    KeyGradients keys{r, k, of_bonus * u * k, of_bonus * u * r, {}};
-    grad_u = grad_u + (of_bonus * r * k);
-
-    ColumnProducts decay(exponential(log_decay(in.w)));
-    Tile weights_transposed = product(pack(k), pack(r * u));  // only the diagonal stays
-#pragma unroll
-    for (int size = 1; size < kTile; size *= 2) {
-      const Tile factor = to_middle(decay, size);
-      const Packed r_decayed = pack(r * factor), k_decayed = pack(k * factor);
-      weights_transposed = where(Across{size}, product(k_decayed, r_decayed), weights_transposed);
-      keys.add(factor, product(where(Across{size}, grad_weights), transposed(k_decayed)),
-               product(where(Across{size}, grad_weights_transposed), transposed(r_decayed)),
-               [=](int m, int t) { return (m ^ t) < size && ((t & size) != 0 ? m < t : m > t); });
-      decay.widen(size);
-    }
-    shared.exchange.weights[j].put(pack(weights_transposed));
-    grad_r_state.put(shared.exchange.left);
-
-    // On its diagonal, `passing` sums the pairs of tokens that lie on either side of the whole chunk.
-    Tile r_left, k_left, r_right, k_right, passing;
-    for_each_tile<N>([&](int i) {
-      const Packed grad_y = in.grad_y.tile(i), v = in.v.tile(i);
-      const Packed left = transposed(pack(f.at[i])), grad_right = transposed(pack(grad_r_state.at[i]));
-      const Packed right = in.r_state.at[i][j].transposed(), grad_left = in.grad_f.at[i][j].transposed();
-      r_left = product(grad_y, left, r_left);
-      k_left = product(v, grad_right, k_left);
-      r_right = product(grad_y, right, r_right);
-      k_right = product(v, grad_left, k_right);
-      passing = product(grad_left, left, product(grad_right, right, passing));
-    });
-    keys.add(decay.above, r_left, k_left, [](int m, int t) { return m < t; });
-    keys.add(decay.below, r_right, k_right, [](int m, int t) { return m > t; });
-    const Tile grad_log = product(ones(), where(Diagonal{}, pack(passing * decay.all)), keys.grad_log);
-
+    const Decays decays(in.w);
     const Output<N> output(x.scan, chunk);
-    output.write(x.grad.r, keys.grad_r);
-    output.write(x.grad.k, keys.grad_k);
-    output.write(x.grad.w, grad_log * log_decay(in.w));
-    const Packed k_to_right = pack(k * decay.below);
-    in.r.replace(pack(k * decay.above));
-    in.k.replace(k_to_right);
-    f.advance(decay.all, in.v, k_to_right);
-    grad_r_state.advance(decay.all, in.grad_y, pack(r * decay.below));
+    KeyGradients keys{in.r.tile(j), in.k.tile(j), {}, {}, {}};
+    keys.add_across(in, decays, f, grad_right);
+    Tile grad_weights;
+    for_each_tile<N>([&](int i) { grad_weights = product(in.grad_y.tile(i), in.v.tile(i), grad_weights); });
+    const Tile of_bonus = row_sums(where(Diagonal{}, grad_weights));
+    keys.add_within(decays, pack(grad_weights));
+    output.write(x.grad.w, keys.grad_log * log_decay(in.w));
+
+    // Read again, or the compiler would keep all their products from above in registers.
+    const Packed r = in.r.tile(j), k = in.k.tile(j);
+    output.write(x.grad.r, keys.grad_r + (of_bonus * u * unpack(k)));
+    output.write(x.grad.k, keys.grad_k + (of_bonus * u * unpack(r)));
+    grad_u = grad_u + (of_bonus * unpack(r) * unpack(k));
+
+    // v's gradient is the operator itself, applied to y's gradient with r and k exchanged.
+    shared.exchange.offer(in, k, r, u, decays, grad_right);
+    f.advance(decays.whole, in.v, k * decays.to_right);
+    grad_right.advance(decays.whole, in.grad_y, r * decays.to_right);
     sync_block();
-    output.write(x.grad.v, shared.exchange.gather(in.grad_y, in.r, in.k, in.grad_f));
+    output.write(x.grad.v, shared.exchange.gather(in, in.grad_y, in.grad_f));
   });
   const std::int64_t row = (std::int64_t{block_index().y} * block_count().x) + block_index().x;
   store_floats(x.grad.u + (row * N) + (kTile * j), 0, ColumnSums::whole(grad_u).all);

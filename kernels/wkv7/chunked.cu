@@ -76,12 +76,12 @@ __device__ __forceinline__ Packed matches(const Panel<N>& x, const Panel<N>& y) 
 template <int N>
 __device__ __forceinline__ Packed invert(const Keys<N>& keys) {
   const Packed l_transposed = matches<Mirrored<Earlier>>(keys.b, keys.a);
-  Packed inverse = where(Diagonal{}, ones());
+  Packed inverse = identity();
 #pragma unroll
   for (int size = 1; size < kTile; size *= 2) {
     const Packed joints = where(Across{size}, l_transposed);
-    const Packed left = size == 1 ? transposed(joints) : pack(product(inverse, joints));
-    inverse = pack(size == 1 ? unpack(inverse) + unpack(left) : product(left, transposed(inverse), unpack(inverse)));
+    inverse =
+        inverse + (size == 1 ? transposed(joints) : pack(product(pack(product(inverse, joints)), transposed(inverse))));
   }
   return inverse;
 }
@@ -172,7 +172,7 @@ struct Shared {
 
 /// Block z = 0 finds its segment's C, from a state of zero. Block z = 1 finds P, from the identity and no values.
 template <int N, bool kBackward>
-__global__ void __launch_bounds__(kThreadsFor<N>) wkv7_chunked_summary(Arguments<N> x) {
+__global__ void __launch_bounds__(kThreadsFor<N>, kResidentBlocks<N, Shared<N>>) wkv7_chunked_summary(Arguments<N> x) {
   auto& shared = shared_memory<Shared<N>>();
   const bool finds_transition = block_index().z == 1;
   StateRows<N> state;
@@ -198,7 +198,7 @@ __global__ void __launch_bounds__(kThreadsFor<N>) wkv7_chunked_summary(Arguments
 }
 
 template <int N>
-__global__ void __launch_bounds__(kThreadsFor<N>) wkv7_chunked_forward(Arguments<N> x) {
+__global__ void __launch_bounds__(kThreadsFor<N>, kResidentBlocks<N, Shared<N>>) wkv7_chunked_forward(Arguments<N> x) {
   auto& shared = shared_memory<Shared<N>>();
   auto state = StateRows<N>::entering(x.segment_states);
   const auto fetch = [&](auto& stage, int chunk) {
@@ -242,26 +242,28 @@ __device__ __forceinline__ void write_key_gradients(const Wkv7Operands<BFloat16*
   const int j = warp_index();
   const Keys<N>& keys = stage.keys;
   Tile rb, rk, ab, ak;
-  for_each_tile<N>([&](int i) {
+#pragma unroll 1
+  for (int i = 0; i < kTilesIn<N>; ++i) {
     const Packed grad_y = stage.grad_y.tile(i), grad_x = shared.grad_x[i].transposed();
     const Packed v = stage.v.tile(i), z = shared.z[i].transposed();
     rb = product(grad_y, z, rb);
     rk = product(grad_y, v, rk);
     ab = product(grad_x, z, ab);
     ak = product(grad_x, v, ak);
-  });
+  }
   const Packed grad_rb = where(NotLater{}, pack(rb)), grad_rk = where(NotLater{}, pack(rk));
   const Packed grad_ab = where(Earlier{}, pack(ab)), grad_ak = where(Earlier{}, pack(ak));
 
   Tile grad_r, grad_a, grad_k, grad_b, h_times_s;
-  for_each_tile<N>([&](int i) {
+#pragma unroll 1
+  for (int i = 0; i < kTilesIn<N>; ++i) {
     const Packed s = stage.s.at[i][j].transposed(), h = shared.h.at[i][j].transposed();
     grad_r = product(stage.grad_y.tile(i), s, grad_r);
     grad_a = product(shared.grad_x[i].transposed(), s, grad_a);
     grad_k = product(stage.v.tile(i), h, grad_k);
     grad_b = product(shared.z[i].transposed(), h, grad_b);
     h_times_s = product(h, s, h_times_s);
-  });
+  }
   // Down each column this sums to the gradient of log p_last.
   const Tile k = unpack(keys.k.tile(j)), b = unpack(keys.b.tile(j));
   const Tile leaving = where(Diagonal{}, h_times_s) + (k * grad_k) + (b * grad_b);
@@ -288,7 +290,8 @@ __device__ __forceinline__ void write_key_gradients(const Wkv7Operands<BFloat16*
 }
 
 template <int N>
-__global__ void __launch_bounds__(kThreadsFor<N>) wkv7_chunked_backward(Arguments<N> x) {
+__global__ void __launch_bounds__(kThreadsFor<N>, kResidentBlocks<N, BackwardShared<N>>)
+    wkv7_chunked_backward(Arguments<N> x) {
   auto& shared = shared_memory<BackwardShared<N>>();
   const int i = warp_index();
   auto g = StateRows<N>::entering(x.segment_states);
