@@ -66,13 +66,22 @@ constexpr auto kLoadMatrices =
 constexpr auto kTransposeMatrix = [](const auto& lane) { rearrange<2>(lane, kFragmentPlaces[0], kFragmentPlaces[1]); };
 
 struct Shuffle {
+  Caller caller;
+  unsigned mask;
   std::uint32_t value;
   int bits;
   std::uint32_t result = 0;
 };
 
 constexpr auto kShuffle = [](const auto& lane) {
-  for (int i = 0; i < kWarpSize; ++i) lane(i).result = lane(i ^ lane(i).bits).value;
+  for (int i = 0; i < kWarpSize; ++i) {
+    Shuffle& own = lane(i);
+    for (int other = 0; other < kWarpSize; ++other) {
+      if ((own.mask >> other & 1U) == 0 || lane(other).mask == own.mask) continue;
+      fail(own.caller, "the shuffle's mask names a lane that gives another mask");
+    }
+    own.result = lane(i ^ own.bits).value;
+  }
 };
 
 struct Product {
@@ -115,7 +124,7 @@ std::uint32_t shuffle_xor(unsigned mask, std::uint32_t value, int bits, Place pl
   if (bits < 0 || bits >= kWarpSize) fail(caller, "shuffles with a lane outside the warp");
   if ((mask >> lane & 1U) == 0) fail(caller, "the shuffle's mask leaves out its caller");
   if ((mask >> (lane ^ bits) & 1U) == 0) fail(caller, "the shuffle's mask leaves out the lane that it reads");
-  return together<kShuffle>(place, Shuffle{.value = value, .bits = bits}).result;
+  return together<kShuffle>(place, Shuffle{caller, mask, value, bits}).result;
 }
 
 uint4 load_matrices(const uint4* row, bool transposed, Place place) {

@@ -20,6 +20,8 @@ namespace keel::kernels::emulated {
 using emulator::Block;
 using emulator::Place;
 
+inline constexpr int kSharedPerMultiprocessor = 100 * 1024;
+
 inline int thread_index() { return Block::running().thread(); }
 inline uint3 block_index() { return Block::running().index; }
 inline dim3 block_count() { return Block::running().count; }
@@ -65,8 +67,6 @@ inline std::uint32_t transpose_matrix(std::uint32_t pair, Place place = Place::c
 }
 
 inline float4 mma(uint4 a, uint2 b, float4 c, Place place = Place::current()) { return emulator::mma(a, b, c, place); }
-
-inline float from_bits(std::uint32_t bits) { return std::bit_cast<float>(bits); }
 
 inline float flushed(float x) { return std::abs(x) < std::numeric_limits<float>::min() ? 0 : x; }
 inline float fast_exp2(float x) { return flushed(std::exp2(x)); }

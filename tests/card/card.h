@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "kernels/gpu.h"
+
+namespace keel::card {
+
+/// A GPU, or the emulator.
+struct Card {
+  std::span<const kernels::WkvKernel> kernels;
+  /// As in sm_90.
+  int architecture = 0;
+  int multiprocessors = 0;
+  void* stream = nullptr;
+  std::function<std::shared_ptr<void>(std::size_t bytes)> allocate;
+  /// Between any two places, after the work that has been queued. Only a copy to the host waits for it.
+  std::function<void(void* to, const void* from, std::size_t bytes)> copy;
+  /// How long the card takes for what `work` queues.
+  std::function<double(const std::function<void()>& work)> seconds;
+};
+
+}  // namespace keel::card

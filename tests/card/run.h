@@ -1,0 +1,40 @@
+#pragma once
+
+#include "card/card.h"
+#include "card/trial.h"
+
+namespace keel::card {
+
+/// A trial's tensors on a card, ready for one kernel.
+class Run {
+ public:
+  /// With `copies` above 1, the batch is the trial's that many times over.
+  Run(const Card& card, const kernels::WkvKernel& kernel, const Trial& trial, std::int64_t copies = 1);
+
+  void forward() const;
+  /// A forward pass that saves nothing.
+  void infer() const;
+  void backward() const;
+
+  /// Those of the last copy, but with u's gradient the mean of all.
+  [[nodiscard]] Tensors results() const;
+  [[nodiscard]] const kernels::WkvPlan& plan() const { return forward_.plan; }
+
+ private:
+  void* allocate(std::int64_t bytes);
+  void* upload(const std::vector<double>& values, kernels::Element element, std::int64_t copies);
+  [[nodiscard]] std::vector<double> download(const void* from, kernels::Element element, std::int64_t first,
+                                             std::int64_t count) const;
+
+  const Card& card_;
+  const kernels::WkvKernel& kernel_;
+  std::string letters_;
+  std::int64_t copies_;
+  std::vector<std::shared_ptr<void>> memory_;
+  kernels::WkvCall forward_, backward_;
+};
+
+/// Forward and backward.
+Tensors results_of(const Card& card, const kernels::WkvKernel& kernel, const Trial& trial);
+
+}  // namespace keel::card
