@@ -9,11 +9,10 @@ if(NOT TORCH_CUDA_ARCH_LIST)
 endif()
 if(NOT TORCH_CUDA_ARCH_LIST)
   # Machine code also runs on the later cards of its major version: that for 8.0 on 8.6 and 8.9.
-  set(TORCH_CUDA_ARCH_LIST "7.5 8.0 9.0 10.0 12.0")
+  file(STRINGS ${CMAKE_CURRENT_LIST_DIR}/default_architectures.txt TORCH_CUDA_ARCH_LIST)
 endif()
 
 find_package(Torch 2.10 REQUIRED)
-find_package(OpenCV 4 REQUIRED COMPONENTS core imgcodecs)
 find_package(yaml-cpp 0.8 REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(CLI11 REQUIRED)
@@ -36,6 +35,17 @@ function(keel_settle option found cause fix)
     message(FATAL_ERROR "${option} is on, but ${cause}.\n${fix}, or pass -D${option}=OFF.")
   endif()
 endfunction()
+
+if(KEEL_OPENCV)
+  find_package(OpenCV 4 QUIET COMPONENTS core imgcodecs)
+endif()
+keel_settle(KEEL_OPENCV "${OpenCV_FOUND}" "OpenCV 4, without which no image file can be read, was not found"
+            "Add it to CMAKE_PREFIX_PATH")
+add_compile_definitions(KEEL_WITH_OPENCV=$<BOOL:${KEEL_OPENCV}>)
+add_library(keel_opencv INTERFACE)
+if(KEEL_OPENCV)
+  target_link_libraries(keel_opencv INTERFACE opencv_core opencv_imgcodecs)
+endif()
 
 add_library(keel_linking INTERFACE)
 # conda-forge's libraries need the libstdc++ that lies beside them, which is newer than most compilers' own.

@@ -1,39 +1,38 @@
-# shellcheck shell=bash
-# From a fresh checkout to a built target. Needs common.sh and packages.sh.
+# shellcheck shell=bash disable=SC2154  # choose_variant sets `variant` and `architectures`
+# From a fresh checkout to a built target. Needs common.sh, packages.sh and cuda.sh.
 
-KEEL_BUILD=$KEEL_ROOT/build
-KEEL_TOOLS=$KEEL_DEPS/cpu/bin
+KEEL_BUILD=$(cd -- "$KEEL_ROOT" && realpath --canonicalize-missing -- "${KEEL_BUILD_DIR:-build}")
 
 check_platform() {
   [[ $(uname -sm) == "Linux x86_64" ]] ||
     fail "the pinned packages are for Linux on x86-64, and this is $(uname -sm)." \
       "On another Linux machine, build with CMake against your own libraries, as docs/building.md describes." 2
-  case ${KEEL_CUDA:-} in
-    "" | 0) ;;
-    1) fail "KEEL_CUDA is 1, but this version of Keel has no CUDA build." "Unset KEEL_CUDA to build for the CPU." 2 ;;
-    *) fail "KEEL_CUDA is $(printf '%q' "$KEEL_CUDA")." "Set it to 1 or 0, or leave it unset." 2 ;;
-  esac
 }
 
-# Whether this compiler has all that Keel needs: GCC 12's library or a later one, and OpenMP's header.
+# Whether this compiler has all that Keel needs: GCC 12's library or a later one, OpenMP's header, and in a CUDA build
+# the consent of nvcc, which refuses compilers and C libraries that are newer than itself.
 compiles_keel() {
-  "$1" -std=c++20 -fopenmp -fsyntax-only -x c++ - 2>/dev/null <<'CPP'
+  "$1" -std=c++20 -fopenmp -fsyntax-only -x c++ - 2>/dev/null <<'CPP' || return
 #include <omp.h>
 #include <version>
 static_assert(_GLIBCXX_RELEASE >= 12);
 CPP
+  [[ $variant != cpu ]] || return 0
+  "$KEEL_TOOLS/nvcc" -ccbin "$1" -std=c++20 --ptx -x cu /dev/null -o "$KEEL_DEPS/.empty.ptx" &>/dev/null
 }
 
 # Exports CC and CXX: the user's, else the machine's, else conda-forge's.
 choose_compiler() {
   if [[ -n ${CXX:-} ]]; then
+    local also=''
+    [[ $variant == cpu ]] || also=", or is too new for nvcc ${variant#cuda-}"
     compiles_keel "$CXX" ||
-      fail "CXX is $(printf '%q' "$CXX"), which cannot compile C++20 with OpenMP and the library of GCC 12 or later." \
+      fail "CXX is $(printf '%q' "$CXX"), which lacks C++20, OpenMP or the library of GCC 12 or later$also." \
         "Unset CXX and CC, and a compiler will be found or installed." 2
   elif has gcc && compiles_keel g++; then
     export CC=gcc CXX=g++
   else
-    install_packages compiler "$KEEL_DEPS/compiler"
+    install_packages "$KEEL_DEPS/compiler" compiler
     export CC=$KEEL_DEPS/compiler/bin/x86_64-conda-linux-gnu-gcc CXX=$KEEL_DEPS/compiler/bin/x86_64-conda-linux-gnu-g++
   fi
 }
@@ -63,38 +62,65 @@ parallel_jobs() {
   printf '%s\n' $((fitting < 1 ? 1 : fitting < cores ? fitting : cores))
 }
 
+# A build keeps the cards that it has served, so that the machines of a cluster do not rebuild it in turns.
+add_earlier_architectures() {
+  local file=$KEEL_BUILD/.$variant-architectures all
+  if [[ -z ${KEEL_CUDA_ARCHITECTURES:-} && -f $file ]]; then
+    read -r -a all <<<"$architectures $(<"$file")"
+    architectures=$(sorted_versions "${all[@]}")
+  fi
+  printf '%s\n' "$architectures" >"$file"
+}
+
 # Configures afresh whenever the packages, the compiler or the options have changed, or the checkout has moved.
 configure() {
-  local options stamp log=$KEEL_BUILD/configure.log
+  local options stamp log=$KEEL_BUILD/configure.log what="the CPU build"
+  mkdir -p -- "$KEEL_BUILD"
   read -r -a options <<<"${KEEL_CMAKE_OPTIONS:-}"
-  stamp="$(<"$KEEL_DEPS/cpu/.installed") $CXX ${options[*]}"
+  if [[ $variant != cpu ]]; then
+    add_earlier_architectures
+    options=("-DTORCH_CUDA_ARCH_LIST=$architectures" "${options[@]}")
+    what="the CUDA ${variant#cuda-} build for $architectures"
+  fi
+  stamp="$(<"$KEEL_DEPS/$variant/.installed") $CXX ${options[*]}"
   [[ -f $KEEL_BUILD/.configured && $(<"$KEEL_BUILD/.configured") == "$stamp" && -f $KEEL_BUILD/build.ninja ]] && return
 
-  say "configuring the CPU build with ${CXX##*/}"
-  if [[ -z ${KEEL_CUDA:-} && -e /proc/driver/nvidia/version ]]; then
-    say "warning: this machine has an NVIDIA driver, but this version of Keel runs on the CPU only"
-  fi
-  mkdir -p -- "$KEEL_BUILD"
+  say "configuring $what with ${CXX##*/}"
   rm -f -- "$KEEL_BUILD/.configured"
-  if ! "$KEEL_TOOLS/cmake" --fresh -S "$KEEL_ROOT" --preset cpu "${options[@]}" >"$log" 2>&1; then
+  if ! CUDAHOSTCXX=$CXX "$KEEL_TOOLS/cmake" --fresh -S "$KEEL_ROOT" -B "$KEEL_BUILD" --preset "$variant" \
+    "${options[@]}" >"$log" 2>&1; then
     tail -n 30 -- "$log" >&2
     fail "CMake could not configure the build." "Its message is above, and whole in $log."
   fi
   printf '%s\n' "$stamp" >"$KEEL_BUILD/.configured"
 }
 
+install_variant() {
+  if [[ $variant == cpu ]]; then
+    install_packages "$KEEL_DEPS/cpu" common cpu
+  else
+    # The solver would otherwise ask this machine's driver, and there may be none.
+    CONDA_OVERRIDE_CUDA=${variant#cuda-} install_packages "$KEEL_DEPS/$variant" common cuda "$variant"
+  fi
+}
+
 set_up_and_build() {
-  install_packages cpu "$KEEL_DEPS/cpu"
+  # `module load cuda` puts another toolkit's headers there, and the compiler would prefer them.
+  [[ $variant == cpu ]] || unset CPATH
+  install_variant
   choose_compiler
   configure
+  (($# > 0)) || return 0
   # Ninja has something to say even when there is nothing to do.
-  "$KEEL_TOOLS/ninja" -C "$KEEL_BUILD" -j "$(parallel_jobs)" "$1" 2>&1 |
+  "$KEEL_TOOLS/ninja" -C "$KEEL_BUILD" -j "$(parallel_jobs)" "$@" 2>&1 |
     sed --unbuffered -e '/^ninja: \(Entering\|no work\)/d' -e '/Re-checking globbed directories/d' >&2 ||
     fail "the build failed." "The compiler's message is above. If it was killed, free some memory and run this again."
 }
 
-# build TARGET
+# build [TARGET...]: without a target it only configures. Sets `variant`, and KEEL_TOOLS to its packages' programs.
 build() {
   check_platform
-  exclusively set_up_and_build "$1"
+  choose_variant
+  KEEL_TOOLS=$KEEL_DEPS/$variant/bin
+  exclusively set_up_and_build "$@"
 }

@@ -43,3 +43,10 @@ exclusively() {
     "$@" 9>&-
   } 9>"$KEEL_DEPS/.lock"
 }
+
+# skips_of BUILD: each test that GoogleTest skipped in CTest's last run, a tab, and the reason, which only the log has.
+skips_of() {
+  local log=$1/Testing/Temporary/LastTest.log
+  [[ -f $log ]] || return 0
+  awk '/^[0-9]+\/[0-9]+ Test: / { test = $3 } /: Skipped$/ && !seen[test]++ { getline; print test "\t" $0 }' "$log"
+}

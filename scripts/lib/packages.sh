@@ -30,18 +30,21 @@ find_installer() {
   printf '%s\n' "$own"
 }
 
-# install_packages LIST PREFIX: does nothing if scripts/packages/LIST.txt has been installed there, whole.
+# install_packages PREFIX LIST...: does nothing if each scripts/packages/LIST.txt has been installed there, whole.
 install_packages() {
-  local list=$KEEL_ROOT/scripts/packages/$1.txt prefix=$2 installer stamp packages
-  mapfile -t packages < <(tr -d '\r' <"$list" | grep -v -e '^#' -e '^$')
+  local prefix=$1 list installer stamp packages
+  shift
+  mapfile -t packages < <(
+    for list; do tr -d '\r' <"$KEEL_ROOT/scripts/packages/$list.txt" | grep -v -e '^#' -e '^$'; done
+  )
   stamp="${packages[*]} in $prefix"  # an environment holds its own path, so it does not survive a move
   [[ -f $prefix/.installed && $(<"$prefix/.installed") == "$stamp" ]] && return
 
   installer=$(find_installer) || exit
-  say "installing the packages of scripts/packages/$1.txt into $prefix"
+  say "installing the lists of scripts/packages ($*) into $prefix"
   rm -rf -- "$prefix"
   "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}" >&2 ||
-    fail "${installer##*/} could not install the packages of $list." \
-      "Check the network and the free space (5 GB), then run the same command again."
+    fail "${installer##*/} could not install the packages into $prefix." \
+      "Check the network and the free space (5 GB, or 15 GB with CUDA), then run the same command again."
   printf '%s\n' "$stamp" >"$prefix/.installed"
 }

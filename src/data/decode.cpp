@@ -2,10 +2,14 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <optional>
+
+#if KEEL_WITH_OPENCV
 #include <mutex>
 #include <opencv2/core.hpp>
 #include <opencv2/core/utils/logger.hpp>
 #include <opencv2/imgcodecs.hpp>
+#endif
 
 #include "core/files.h"
 #include "core/text.h"
@@ -19,6 +23,7 @@ namespace {
   throw InputError(fmt::format("{} {}.", file.string(), why), "Replace or remove the file.");
 }
 
+#if KEEL_WITH_OPENCV
 /// Empty if the bytes cannot be decoded.
 cv::Mat decode_bgr(std::string& bytes, Exif exif) {
   static std::once_flag configured;
@@ -34,6 +39,18 @@ cv::Mat decode_bgr(std::string& bytes, Exif exif) {
   }
 }
 
+std::optional<Image> decode(std::string& bytes, Exif exif) {
+  const cv::Mat bgr = decode_bgr(bytes, exif);
+  if (bgr.empty() || bgr.type() != CV_8UC3) return std::nullopt;
+  Image image({.height = bgr.rows, .width = bgr.cols});
+  cv::Mat rgb(bgr.size(), CV_8UC3, image.pixels.data());
+  cv::mixChannels(bgr, rgb, {0, 2, 1, 1, 2, 0});
+  return image;
+}
+#else
+std::optional<Image> decode(std::string& /*bytes*/, Exif /*exif*/) { return std::nullopt; }
+#endif
+
 void stretch_to_8_bits(Image& image, const std::array<int, 3>& bits) {
   for (std::size_t i = 0; i < image.pixels.size(); ++i) {
     const int depth = bits.at(i % kChannels);
@@ -43,7 +60,15 @@ void stretch_to_8_bits(Image& image, const std::array<int, 3>& bits) {
 
 }  // namespace
 
+void require_decoder() {
+  if (KEEL_WITH_OPENCV) return;
+  throw InputError(
+      "this build of Keel has no OpenCV, so it cannot read image files.",
+      "Build it with scripts/run.sh or with -DKEEL_OPENCV=ON. IDX files and data.root=synthetic need none.");
+}
+
 Image read_image(const fs::path& file, Exif exif) {
+  require_decoder();
   std::string bytes = read_file(file, kMaxImageFileBytes);
   if (bytes.empty()) refuse_image(file, "is empty");
   const Outline outline = outline_of(bytes);
@@ -53,14 +78,10 @@ Image read_image(const fs::path& file, Exif exif) {
         file, fmt::format("claims {} x {} pixels, and the limit is {}", width, height, with_commas(kMaxImagePixels)));
   }
   if (outline.cut_short) refuse_image(file, "is cut short");
-  const cv::Mat bgr = decode_bgr(bytes, exif);
-  if (bgr.empty() || bgr.type() != CV_8UC3) refuse_image(file, "is damaged, or is not an image");
-
-  Image image({.height = bgr.rows, .width = bgr.cols});
-  cv::Mat rgb(bgr.size(), CV_8UC3, image.pixels.data());
-  cv::mixChannels(bgr, rgb, {0, 2, 1, 1, 2, 0});
-  if (outline.bits != Outline().bits) stretch_to_8_bits(image, outline.bits);
-  return image;
+  std::optional<Image> image = decode(bytes, exif);
+  if (!image) refuse_image(file, "is damaged, or is not an image");
+  if (outline.bits != Outline().bits) stretch_to_8_bits(*image, outline.bits);
+  return *std::move(image);
 }
 
 }  // namespace keel::data

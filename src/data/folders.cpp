@@ -89,7 +89,9 @@ class Walk {
 class Files final : public Source {
  public:
   Files(std::vector<std::string> files, std::vector<std::int32_t> labels, Exif exif)
-      : files_(std::move(files)), labels_(std::move(labels)), exif_(exif) {}
+      : files_(std::move(files)), labels_(std::move(labels)), exif_(exif) {
+    require_decoder();
+  }
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(files_); }
   [[nodiscard]] std::int64_t label(std::int64_t index) const override { return labels_[index]; }

@@ -1,51 +1,21 @@
 #!/usr/bin/env bash
-# set_up_test.sh CASE KEEL: one test of the scripts, on a copy of them. Stand-ins take the place of every program that
-# would reach the network. CMake registers each function that is named test_*.
-set -euo pipefail
-keel=$2
-work=$(mktemp -d "${TMPDIR:-/tmp}/keel test.XXXXXX")
-trap 'rm -rf -- "$work"' EXIT
-cp -r -- "$(dirname -- "$0")/../../scripts" "$work/"
-cd -- "$work"
-source scripts/lib/common.sh
-source scripts/lib/packages.sh
-source scripts/lib/build.sh
-source scripts/lib/sample_data.sh
+# The packages, the compiler and the quick start's data.
+# shellcheck source=tests/scripts/harness.sh
+source "$(dirname -- "$0")/harness.sh"
 
-mkdir bin genuine
-PATH=$work/bin:$PATH
+mkdir genuine
 FASHION_INSTALLED=$work/installed
 for name in "${!FASHION_SHA256[@]}"; do
   gzip <<<"$name" >"genuine/$name"
   FASHION_SHA256[$name]=$(sha256_of_input <<<"$name")
 done
 
-# stand_in PROGRAM SCRIPT
-stand_in() {
-  printf '#!/usr/bin/env bash\necho %s >>%q\n%s\n' "$1" "$work/calls" "$2" >"bin/$1"
-  chmod +x "bin/$1"
-}
-stand_in apt-get 'exit 100'
-stand_in dpkg-deb 'exit 2'
-stand_in curl 'exit 6'
 # shellcheck disable=SC2016  # the stand-ins expand these
 {
   serves_genuine='cp "$GENUINE/${!###*/}" "${*: -3:1}"'
   serves_other='gzip <<<other >"${*: -3:1}"'
-  creates_prefix='mkdir -p "$5"'
 }
 export GENUINE=$work/genuine
-
-expect() { "$@" || fail "expected: $*" "The test is ${FUNCNAME[1]}."; }
-calls_of() { grep -c -x -- "$1" calls || true; }
-
-# expect_failure STATUS TEXT COMMAND...
-expect_failure() {
-  local status=0
-  ("${@:3}") 2>message || status=$?
-  expect test "$status" = "$1"
-  expect grep -q -F -- "$2" message
-}
 
 test_PrefersAnInstalledFashionMnist() {
   cp -r genuine installed
@@ -75,26 +45,33 @@ test_KeepsNoDownloadThatFailsItsChecksum() {
   expect test -z "$(find "$KEEL_DEPS" -type f)"
 }
 
-test_TrainsOnGeneratedImagesOffline() {
+test_TrainsOnGeneratedImagesOfflineOrAsksForOpenCV() {
   expect_failure 1 "from its makers" find_fashion_mnist
-  "$keel" train quickstart "data.root=$(generate_stripes)" model.depth=1 train.batch_size=32 launch.threads=1 --json >row
+  local train=("$keel" train quickstart "data.root=$(generate_stripes)" model.depth=1 train.batch_size=32
+    launch.threads=1)
+  if ((!KEEL_WITH_OPENCV)); then
+    expect_failure 2 "has no OpenCV" "${train[@]}"
+    return
+  fi
+  "${train[@]}" --json >row
   expect grep -E '"images":400,"damaged":0,"top1":(9[0-9]|100)\.' row
 }
 
 test_InstallsAgainOnlyAfterAChangeOrAFailure() {
   stand_in micromamba "$creates_prefix; exit 1"
-  expect_failure 1 "could not install" install_packages cpu "$work/env"
+  expect_failure 1 "could not install" install_packages "$work/env" common cpu
   stand_in micromamba "$creates_prefix"
-  install_packages cpu "$work/env"
-  install_packages cpu "$work/env"
+  install_packages "$work/env" common cpu
+  install_packages "$work/env" common cpu
   expect test "$(calls_of micromamba)" = 2
   echo another=1 >>scripts/packages/cpu.txt
-  install_packages cpu "$work/env"
+  install_packages "$work/env" common cpu
   expect test "$(calls_of micromamba)" = 3
 }
 
 test_InstallsACompilerOnlyWhereTheMachineHasNone() {
   unset CC CXX
+  variant=cpu
   stand_in micromamba "$creates_prefix"
   stand_in gcc 'exit 0'
   stand_in g++ 'exit 0'
@@ -107,7 +84,6 @@ test_InstallsACompilerOnlyWhereTheMachineHasNone() {
 test_RefusesABuildThatItCannotMake() {
   stand_in micromamba 'exit 1'
   stand_in uname 'echo Linux x86_64'
-  KEEL_CUDA=1 expect_failure 2 "no CUDA build" scripts/run.sh --version
   KEEL_CUDA=maybe expect_failure 2 "Set it to 1 or 0" scripts/run.sh --version
   stand_in uname 'echo Darwin arm64'
   expect_failure 2 "this is Darwin arm64" scripts/test.sh

@@ -2,8 +2,10 @@
 
 #include <zlib.h>
 
-#include <opencv2/imgcodecs.hpp>
 #include <random>
+#if KEEL_WITH_OPENCV
+#include <opencv2/imgcodecs.hpp>
+#endif
 
 #include "core/random.h"
 
@@ -16,6 +18,9 @@ data::Image noise_image(ImageSize size, std::uint64_t seed) {
   return image;
 }
 
+#if KEEL_WITH_OPENCV
+void skip_without_opencv() {}
+
 std::string encoded(const data::Image& image, const std::string& extension) {
   std::vector<std::uint8_t> bgr = image.pixels;
   for (std::size_t i = 0; i < bgr.size(); i += data::kChannels) std::swap(bgr[i], bgr[i + 2]);
@@ -24,6 +29,18 @@ std::string encoded(const data::Image& image, const std::string& extension) {
   cv::imencode(extension, matrix, bytes);
   return {bytes.begin(), bytes.end()};
 }
+#else
+void skip_without_opencv() {
+  [] { GTEST_SKIP() << "this build has no OpenCV"; }();
+  // GoogleTest takes this exception for a result that has been reported already.
+  throw testing::AssertionException({testing::TestPartResult::kSkip, __FILE__, __LINE__, ""});
+}
+
+std::string encoded(const data::Image& /*image*/, const std::string& /*extension*/) {
+  skip_without_opencv();
+  return {};
+}
+#endif
 
 void write_classes(const TempFolder& folder, const fs::path& split, const std::vector<std::string>& classes,
                    std::int64_t per_class) {

@@ -12,7 +12,10 @@ namespace keel::test {
 
 data::Image noise_image(ImageSize size, std::uint64_t seed);
 
-/// The bytes of a file with that extension, such as ".png".
+/// Ends the current test as skipped in a build without OpenCV, from any depth and from a fixture's constructor.
+void skip_without_opencv();
+
+/// The bytes of a file with that extension, such as ".png". Calls skip_without_opencv().
 std::string encoded(const data::Image& image, const std::string& extension);
 
 /// Writes `per_class` noisy PNGs into `split`/<class>/. A class has its own tint, which follows from its name's first

@@ -1,0 +1,114 @@
+#!/usr/bin/env bash
+# scripts/gpu-check.sh [pack | kernels]: checks and measures Keel on this machine's GPU, without a network, and writes
+# one report. docs/testing.md has the details.
+#   pack     on a machine with a network: gathers what must travel with the checkout
+#   kernels  only the kernels, which need nvcc alone
+set -euo pipefail
+lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
+source "$lib/common.sh"
+source "$lib/packages.sh"
+source "$lib/cuda.sh"
+source "$lib/build.sh"
+source "$lib/gpu_pack.sh"
+source "$lib/stages.sh"
+
+work=$KEEL_ROOT/build-gpu-check
+card_check=$work/kernels/card_check
+keel=$work/keel/bin/keel
+python=${PYTHON:-python3}
+jobs=$(parallel_jobs)
+# The limits of the stages that only keep cores busy are stated for 16.
+slowness=$(((16 + jobs - 1) / jobs))
+
+describe_machine() {
+  date --utc
+  git rev-parse HEAD 2>/dev/null || true
+  uname --kernel-release
+  nvcc --version | grep release
+  g++ --version | sed -n 1p
+  nvidia-smi
+}
+
+build_kernels() {
+  local flags=(-std=c++20 -O3 -lineinfo --expt-relaxed-constexpr -arch=native -I. -Itests -isystem "$KEEL_PACK/include")
+  rm -rf -- "$work/kernels"
+  mkdir -p -- "$work/kernels"/{tests/card,kernels}
+  find kernels -type d -exec mkdir -p -- "$work/kernels/{}" \;
+  find kernels tests/card \( -name '*.cu' -o -name reference.cpp -o -path 'tests/card/*.cpp' \) -print0 |
+    xargs --null --max-procs "$jobs" -I {} nvcc "${flags[@]}" --compile {} --output-file "$work/kernels/{}.o"
+  find "$work/kernels" -name '*.o' -exec nvcc -arch=native --output-file "$card_check" {} +
+}
+
+build_keel() {
+  local torch cards driver
+  rm -f -- "$keel"
+  torch=$("$python" -c 'import torch; print(torch.utils.cmake_prefix_path)')
+  ask_driver
+  cmake --fresh -S . -B "$work/keel" -G Ninja --log-level WARNING "-DCMAKE_PREFIX_PATH=$torch;$KEEL_PACK" \
+    -DKEEL_CUDA=ON -DKEEL_EMULATOR=OFF -DKEEL_OPENCV=OFF "-DKEEL_TEST_DATA=$KEEL_PACK/data" \
+    "-DTORCH_CUDA_ARCH_LIST=$(sorted_versions "${cards[@]}")"
+  cmake --build "$work/keel" --parallel "$jobs" | sed '/^\[[0-9]*\/[0-9]*\] /d'
+  "$keel" --version
+}
+
+sanitize() {
+  local tool
+  for tool in memcheck racecheck synccheck initcheck; do
+    stage "$tool" 120 compute-sanitizer --tool "$tool" --error-exitcode 1 --print-limit 10 "$card_check" --quick
+  done
+}
+
+# A small model must learn a few random images by heart, across a stop and a resume.
+train() {
+  local run=$work/run losses
+  local command=("$keel" train quickstart data.root=synthetic data.synthetic_images=64 model.classes=10
+    train.batch_size=32 train.steps=100 train.log_every=10 launch.devices=0 "output=$run")
+  rm -rf -- "$run"
+  "${command[@]}" train.stop_after=50
+  "${command[@]}"
+  losses=$(grep -o '"loss":[^,}]*' -- "$run/metrics.jsonl" | cut -d : -f 2 | xargs)
+  awk '{ exit !($NF + 0 > 0 && $NF < $1 / 2) }' <<<"$losses" ||
+    fail "the loss did not halve: $losses." "The other stages may show which kernel is wrong."
+}
+
+# bench_step ARCH: Keel's step, then PyTorch's, in which a copy stands in for WKV.
+bench_step() {
+  "$keel" bench step "$1_tiny" train.batch_size=128 train.micro_batch=128 train.precision=bf16 launch.devices=0
+  printf 'PyTorch: '
+  "$python" -B "$KEEL_PACK/data/baseline/baseline.py" step "$1" --device cuda --precision bf16 --batch 128
+}
+
+check_kernels() {
+  stage machine 30 describe_machine
+  stage build-kernels $((120 * slowness)) build_kernels
+  stage kernels 120 "$card_check"
+}
+
+check_all() {
+  local arch
+  check_kernels
+  # Nothing is timed during these, so they share the machine.
+  sanitize &
+  stage build-keel $((300 * slowness)) build_keel
+  wait
+  stage doctor 90 "$keel" doctor
+  stage train 90 train &
+  stage tests $((180 * slowness)) test_without_skips "$work/keel" --parallel "$jobs" --exclude-regex '^CardCheck'
+  wait
+  stage bench-wkv 60 "$keel" bench wkv train.batch_size=256 model.image_size=224 model.width=384 train.precision=bf16 \
+    launch.devices=0
+  for arch in vit vrwkv6 vrwkv7; do stage "bench-step-$arch" 60 bench_step "$arch"; done
+}
+
+[[ $* =~ ^(pack|kernels)?$ ]] || fail "gpu-check.sh cannot do '$*'." "Give it pack, kernels, or nothing." 2
+if [[ $* == pack ]]; then
+  make_pack
+  exit
+fi
+[[ -d $KEEL_PACK ]] ||
+  fail "$KEEL_PACK is absent." "Run scripts/gpu-check.sh pack on a machine with a network, and bring that folder." 2
+has nvcc || fail "nvcc is not on PATH." "Add the bin folder of a CUDA toolkit, such as /usr/local/cuda/bin." 2
+cd -- "$KEEL_ROOT"
+open_report "$work"
+if [[ $* == kernels ]]; then check_kernels; else check_all; fi
+close_report
