@@ -60,6 +60,8 @@ foreach(folder IN ITEMS ${TORCH_INSTALL_PREFIX}/lib ${beside_yaml})
 endforeach()
 # RPATH, not RUNPATH, which would yield to an LD_LIBRARY_PATH that holds an older libstdc++ or another LibTorch.
 target_link_options(keel_linking INTERFACE LINKER:--disable-new-dtags)
+# PyTorch's wheels export a part of std::filesystem, whose remove_all crashes. So libstdc++ must be loaded before them.
+target_link_options(keel_linking INTERFACE LINKER:--push-state,--no-as-needed,-lstdc++,--pop-state)
 
 add_library(keel_torch INTERFACE)
 target_link_libraries(keel_torch INTERFACE torch keel_linking)

@@ -14,6 +14,8 @@ using data::Exif;
 
 class Decode : public testing::Test {
  protected:
+  Decode() { skip_without_opencv(); }
+
   data::Image read(const std::string& bytes, Exif exif = Exif::kIgnore) {
     return data::read_image(folder.write("x.JPEG", bytes), exif);
   }
