@@ -39,7 +39,7 @@ test_without_skips() {
   local log=$1/Testing/ctest.log status=0 skipped excused
   mkdir -p -- "${log%/*}"
   ctest --test-dir "$1" --output-on-failure --no-tests=error "${@:2}" | tee -- "$log" |
-    grep --line-buffered -v -E '^ *Start +[0-9]+: | Passed +[0-9.]+ sec$|\*\*\*Skipped|\(Skipped\)$' || status=$?
+    grep --line-buffered -v -E '^ *Start +[0-9]+: | Passed +[0-9.]+ sec$|[*(]Skipped' || status=$?
   skipped=$(grep -c -E '^\s*[0-9]+ - .* \((Skipped|Disabled)\)' -- "$log" || true)
   skips_of "$1" >"$log.skips"
   excused=$(grep -c -P '\t.*second GPU|^(?![^\t]*Gpu).*\t.*OpenCV' -- "$log.skips" || true)
