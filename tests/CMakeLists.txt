@@ -78,13 +78,11 @@ if(KEEL_CUDA)
   endif()
 
   file(GLOB sources CONFIGURE_DEPENDS card/*.cpp card/*.cu)
-  if(sources)
   add_executable(keel_card_check ${sources})
   target_include_directories(keel_card_check PRIVATE . ${PROJECT_SOURCE_DIR})
   target_link_libraries(keel_card_check PRIVATE keel_kernels keel_cuda keel_linking keel_warnings)
   add_test(NAME CardCheck.EveryKernelMatchesTheReference COMMAND keel_card_check)
   set_tests_properties(CardCheck.EveryKernelMatchesTheReference PROPERTIES SKIP_RETURN_CODE 3 TIMEOUT 600)
-  endif()
 endif()
 
 add_executable(keel_kernel_benchmarks kernels/wkv_benchmark.cpp)
