@@ -23,8 +23,8 @@
 
 namespace keel::kernels::KEEL_GPU {
 
-/// Only a guide, for launch bounds.
-#if __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10
+/// Only a guide, for launch bounds. sm_100 has as much as sm_90, but its code needs more registers.
+#if __CUDA_ARCH__ == 900
 inline constexpr int kSharedPerMultiprocessor = 228 * 1024;
 #elif __CUDA_ARCH__ == 800
 inline constexpr int kSharedPerMultiprocessor = 164 * 1024;
