@@ -73,8 +73,9 @@ keel_add_script_tests(CudaChoice scripts/cuda_choice_test.sh)
 keel_add_script_tests(CheckScript scripts/gpu_check_test.sh)
 
 if(KEEL_CUDA)
-  if(EXISTS ${CUDAToolkit_BIN_DIR}/cuobjdump)
-    keel_add_script_tests(MachineCode scripts/machine_code_test.sh ${CUDAToolkit_BIN_DIR} ${CMAKE_CXX_COMPILER})
+  cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH toolkit)
+  if(EXISTS ${toolkit}/cuobjdump)
+    keel_add_script_tests(MachineCode scripts/machine_code_test.sh ${toolkit} ${CMAKE_CXX_COMPILER})
   endif()
 
   file(GLOB sources CONFIGURE_DEPENDS card/*.cpp card/*.cu)
