@@ -58,17 +58,17 @@ sanitize() {
   done
 }
 
-# A small model must learn a few random images by heart, across a stop and a resume.
+# A small model must learn a few random images by heart, across a stop and a resume. Chance is a loss of 2.3, and label
+# smoothing allows 0.5.
 train() {
-  local run=$work/run losses
+  local run=$work/run loss
   local command=("$keel" train quickstart data.root=synthetic data.synthetic_images=64 model.classes=10
     train.batch_size=32 train.steps=100 train.log_every=10 launch.devices=0 "output=$run")
   rm -rf -- "$run"
   "${command[@]}" train.stop_after=50
   "${command[@]}"
-  losses=$(grep -o '"loss":[^,}]*' -- "$run/metrics.jsonl" | cut -d : -f 2 | xargs)
-  awk '{ exit !($NF + 0 > 0 && $NF < $1 / 2) }' <<<"$losses" ||
-    fail "the loss did not halve: $losses." "The other stages may show which kernel is wrong."
+  loss=$(grep -o '"loss":[^,}]*' -- "$run/metrics.jsonl" | tail -n 1)
+  [[ ${loss#*:} == 0.* ]] || fail "the last loss is ${loss#*:}, not below 1." "The other stages may show the cause."
 }
 
 # bench_step ARCH: Keel's step, then PyTorch's, in which a copy stands in for WKV.
