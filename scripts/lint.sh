@@ -23,8 +23,7 @@ lint() {
 
 git -C "$KEEL_ROOT" rev-parse HEAD >/dev/null ||
   fail "git cannot list the files of $KEEL_ROOT." "Run this in a git checkout of your own."
-# shellcheck disable=SC2119  # clang-tidy needs the commands, not their results
-build
+build build.ninja  # clang-tidy needs the commands, not their results
 KEEL_DEPS=$cache exclusively install_packages "$cache/lint" lint
 PATH=$cache/lint/bin:$PATH
 cd -- "$KEEL_ROOT"

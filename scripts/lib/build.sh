@@ -110,14 +110,13 @@ set_up_and_build() {
   install_variant
   choose_compiler
   configure
-  (($# > 0)) || return 0
   # Ninja has something to say even when there is nothing to do.
   "$KEEL_TOOLS/ninja" -C "$KEEL_BUILD" -j "$(parallel_jobs)" "$@" 2>&1 |
     sed --unbuffered -e '/^ninja: \(Entering\|no work\)/d' -e '/Re-checking globbed directories/d' >&2 ||
     fail "the build failed." "The compiler's message is above. If it was killed, free some memory and run this again."
 }
 
-# build [TARGET...]: without a target it only configures. Sets `variant`, and KEEL_TOOLS to its packages' programs.
+# build TARGET...: also sets `variant`, and KEEL_TOOLS to its packages' programs.
 build() {
   check_platform
   choose_variant
