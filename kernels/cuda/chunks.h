@@ -103,7 +103,7 @@ template <int N>
 class Output {
  public:
   __device__ __forceinline__ Output(const Scan& scan, int chunk)
-      : piece_(Piece::at<N>(scan, chunk, HalfRow::row(), (kTile * warp_index()) + (8 * HalfRow::half()))) {}
+      : piece_(Piece::at<N>(scan, chunk, HalfRow::row(), start_of(warp_index()) + (8 * HalfRow::half()))) {}
 
   __device__ __forceinline__ void write(BFloat16* tensor, const Tile& a) const {
     const uint4 values = HalfRow::of(pack(a));

@@ -52,10 +52,10 @@ struct Line {
 
   /// `copy` holds the lines of all threads, interleaved so that they read and write it together.
   __device__ __forceinline__ void save(float* copy) const {
-    for_each_channel<N>([&](int n) { store(copy + (n * N) + thread_index(), at[n]); });
+    for_each_channel<N>([&](int n) { store(&copy[(n * N) + thread_index()], at[n]); });
   }
   [[nodiscard]] __device__ __forceinline__ float dot_saved(const float* copy) const {
-    return sum_of<N>([&](int n) { return at[n] * load(copy + (n * N) + thread_index()); });
+    return sum_of<N>([&](int n) { return at[n] * load(&copy[(n * N) + thread_index()]); });
   }
 
   float at[N] = {};

@@ -26,11 +26,11 @@ __global__ void __launch_bounds__(N) wkv_carry(CarryArguments x) {
     if constexpr (kDiagonal) {
       state = (state * load(x.carry.transitions + (slot * N) + thread_index())) + added;
     } else {
-      const float* column = x.carry.transitions + (slot * N * N) + thread_index();
+      const float* transition = x.carry.transitions + (slot * N * N);
       Vector<N>& row = shared_memory<Vector<N>[2]>()[turn % 2];
       row.set_own(state);
       sync_block();
-      state = sum_of<N>([&](int n, float s) { return s * load(column + (n * N)); }, row) + added;
+      state = sum_of<N>([&](int n, float s) { return s * load(&transition[(n * N) + thread_index()]); }, row) + added;
     }
   }
 }

@@ -20,6 +20,12 @@ __device__ __forceinline__ std::int64_t segment_slot(std::int64_t scan) {
   return (((scan * block_count().x) + block_index().x) * block_count().y) + block_index().y;
 }
 
+/// The offset of tile (i, j) of this block's matrix, in an array [scans, sequences, segments, N, N].
+template <int N>
+__device__ __forceinline__ std::int64_t segment_tile(unsigned scan, int i, int j) {
+  return (((segment_slot(scan) * N) + start_of(i)) * N) + start_of(j);
+}
+
 struct Carry {
   /// fp32 [scans, sequences, segments, N, N]: each segment's C, which is replaced by the state that enters it.
   float* states = nullptr;

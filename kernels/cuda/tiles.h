@@ -11,6 +11,8 @@ inline constexpr int kTile = 16;
 
 __device__ __forceinline__ int lane_index() { return thread_index() & (kWarpSize - 1); }
 __device__ __forceinline__ int warp_index() { return thread_index() >> 5; }
+/// Where tile `i` begins along a row or a column.
+__device__ __forceinline__ int start_of(int i) { return kTile * i; }
 
 // Each lane holds eight entries: two neighbours in each 8 x 8 quarter, the quarters counted down and then across.
 __device__ __forceinline__ int row_of(int entry) { return (lane_index() >> 2) | ((entry & 2) << 2); }
@@ -22,7 +24,7 @@ template <class To, class From>
 __device__ __forceinline__ To same_bits(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
-  memcpy(static_cast<void*>(&to), &from, sizeof(To));
+  memcpy(static_cast<void*>(&to), static_cast<const void*>(&from), sizeof(To));
   return to;
 }
 
@@ -111,10 +113,10 @@ __device__ __forceinline__ Packed pair_by_pair(const Packed& a, const Packed& b,
 
 // Entry by entry, in half the instructions and registers of a Tile, for one more rounding.
 __device__ __forceinline__ Packed operator+(const Packed& a, const Packed& b) {
-  return pair_by_pair(a, b, [](__nv_bfloat162 x, __nv_bfloat162 y) { return __hadd2(x, y); });
+  return pair_by_pair(a, b, [](const __nv_bfloat162& x, const __nv_bfloat162& y) { return __hadd2(x, y); });
 }
 __device__ __forceinline__ Packed operator*(const Packed& a, const Packed& b) {
-  return pair_by_pair(a, b, [](__nv_bfloat162 x, __nv_bfloat162 y) { return __hmul2(x, y); });
+  return pair_by_pair(a, b, [](const __nv_bfloat162& x, const __nv_bfloat162& y) { return __hmul2(x, y); });
 }
 
 __device__ __forceinline__ Tile unpack(const Packed& a) {
@@ -185,7 +187,7 @@ __device__ __forceinline__ Tile load_floats(const float* corner, int stride) {
   Tile a;
 #pragma unroll
   for (int e = 0; e < 8; e += 2) {
-    const float2 pair = load(reinterpret_cast<const float2*>(corner + (row_of(e) * stride) + column_of(e)));
+    const float2 pair = load(reinterpret_cast<const float2*>(&corner[(row_of(e) * stride) + column_of(e)]));
     a.at[e] = pair.x;
     a.at[e + 1] = pair.y;
   }
@@ -196,7 +198,7 @@ __device__ __forceinline__ void store_floats(float* corner, int stride, const Ti
 #pragma unroll
   for (int e = 0; e < 8; e += 2) {
     if (stride == 0 && row_of(e) > 0) continue;
-    store(reinterpret_cast<float2*>(corner + (row_of(e) * stride) + column_of(e)), float2{a.at[e], a.at[e + 1]});
+    store(reinterpret_cast<float2*>(&corner[(row_of(e) * stride) + column_of(e)]), float2{a.at[e], a.at[e + 1]});
   }
 }
 

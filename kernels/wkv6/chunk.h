@@ -46,11 +46,9 @@ struct StateColumns {
   static __device__ __forceinline__ StateColumns entering(const float* segment_states, unsigned scan) {
     StateColumns columns;
     if (segment_states == nullptr) return columns;
-    for_each_tile<N>([&](int i) { columns.at[i] = load_floats(segment_states + corner(scan, i), N); });
+    for_each_tile<N>(
+        [&](int i) { columns.at[i] = load_floats(segment_states + segment_tile<N>(scan, i, warp_index()), N); });
     return columns;
-  }
-  static __device__ __forceinline__ std::int64_t corner(unsigned scan, int i) {
-    return (((segment_slot(scan) * N) + (kTile * i)) * N) + (kTile * warp_index());
   }
 
   __device__ __forceinline__ void put(StoredState<N>& state) const {

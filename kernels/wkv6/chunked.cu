@@ -58,8 +58,9 @@ __global__ void __launch_bounds__(kThreadsFor<N>) wkv6_chunked_scan(Arguments<N>
     total_decay = total_decay * decays.whole;
   });
   if constexpr (kSummary) {
-    for_each_tile<N>([&](int i) { store_floats(x.segment_states + state.corner(scan, i), N, state.at[i]); });
-    store_floats(x.segment_decays + (segment_slot(scan) * N) + (kTile * warp_index()), 0, total_decay);
+    for_each_tile<N>(
+        [&](int i) { store_floats(x.segment_states + segment_tile<N>(scan, i, warp_index()), N, state.at[i]); });
+    store_floats(x.segment_decays + (segment_slot(scan) * N) + start_of(warp_index()), 0, total_decay);
   }
 }
 
@@ -71,7 +72,7 @@ struct Shared {
 
 template <int N>
 __device__ __forceinline__ Tile bonus_of(const Arguments<N>& x) {
-  return load_floats(x.in.u + (x.scan.head() * N) + (kTile * warp_index()), 0);
+  return load_floats(x.in.u + (x.scan.head() * N) + start_of(warp_index()), 0);
 }
 
 template <int N>
@@ -131,7 +132,7 @@ __global__ void __launch_bounds__(kThreadsFor<N>) wkv6_chunked_backward(Argument
     output.write(x.grad.v, shared.exchange.gather(in, in.grad_y, in.grad_f));
   });
   const std::int64_t row = (std::int64_t{block_index().y} * block_count().x) + block_index().x;
-  store_floats(x.grad.u + (row * N) + (kTile * j), 0, ColumnSums::whole(grad_u).all);
+  store_floats(x.grad.u + (row * N) + start_of(j), 0, ColumnSums::whole(grad_u).all);
 }
 
 WkvPlan plan(const Sequences& shape, int multiprocessors) {

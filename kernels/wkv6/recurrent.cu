@@ -27,8 +27,9 @@ struct ColumnToken {
   Vector<N> r, k, v, rate, grad_y;
 };
 
+/// Left to itself, the compiler spills registers to fit more than these 16 warps on a multiprocessor.
 template <class T, int N>
-__global__ void __launch_bounds__(N) wkv6_recurrent_rows(Arguments<T> x) {
+__global__ void __launch_bounds__(N, 16 * kWarpSize / N) wkv6_recurrent_rows(Arguments<T> x) {
   const float u = read(x.in.u, (x.scan.head() * N) + thread_index());
   const auto fetch = [&](RowToken<N>& t, std::int64_t at) {
     const float r = read(x.in.r, at), k = read(x.in.k, at);

@@ -59,7 +59,7 @@ struct Keys {
     k.replace(pack(unpack(own_k) * undone));
     a.replace(pack(unpack(a.tile(j)) * p.above));
     b.replace(pack(unpack(b.tile(j)) * undone));
-    store_floats(findings.p_last + (kTile * j), 0, p.all);
+    store_floats(findings.p_last + start_of(j), 0, p.all);
     return p.above;
   }
 
@@ -95,15 +95,12 @@ struct StateRows {
   static __device__ __forceinline__ StateRows entering(const float* segment_states) {
     StateRows rows;
     if (segment_states == nullptr) return rows;
-    for_each_tile<N>([&](int j) { rows.at[j] = load_floats(segment_states + corner(0, j), N); });
+    for_each_tile<N>([&](int j) { rows.at[j] = load_floats(segment_states + segment_tile<N>(0, warp_index(), j), N); });
     return rows;
-  }
-  static __device__ __forceinline__ std::int64_t corner(unsigned scan, int j) {
-    return (((segment_slot(scan) * N) + (kTile * warp_index())) * N) + (kTile * j);
   }
 
   __device__ __forceinline__ void decay(const float* p_last) {
-    for_each_tile<N>([&](int j) { at[j] = at[j] * load_floats(p_last + (kTile * j), 0); });
+    for_each_tile<N>([&](int j) { at[j] = at[j] * load_floats(p_last + start_of(j), 0); });
   }
   /// Adds values^T keys, for `values` as [value, token].
   __device__ __forceinline__ void add(const Packed& values, const Panel<N>& keys) {

@@ -55,7 +55,9 @@ __global__ void __launch_bounds__(kThreadsFor<N>, kResidentBlocks<N, Shared<N>>)
                     shared.findings.p_last);
     }
   });
-  for_each_tile<N>([&](int j) { store_floats(x.segment_states + state.corner(block_index().z, j), N, state.at[j]); });
+  for_each_tile<N>([&](int j) {
+    store_floats(x.segment_states + segment_tile<N>(block_index().z, warp_index(), j), N, state.at[j]);
+  });
 }
 
 template <int N>

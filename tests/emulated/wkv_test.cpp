@@ -152,8 +152,9 @@ TEST(EmulatedWkvOffsets, ReachBeyond32Bits) {
     if (gpu::thread_index() == 0) gpu::store(x.offsets + gpu::block_index().x, x.scan.offset<64>(kStep));
   };
   gpu::launch<float>(kernel, shape.count(), 32, emulator::stream_of(0), arguments);
-  for (std::int64_t i = 0; i < shape.count(); ++i)
+  for (std::int64_t i = 0; i < shape.count(); ++i) {
     EXPECT_EQ(arguments.offsets[i], shape.start(i) + shape.offset(kStep));
+  }
 }
 
 }  // namespace
