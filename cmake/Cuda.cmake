@@ -31,6 +31,8 @@ if(NOT KEEL_CUDA)
 endif()
 target_include_directories(keel_cuda SYSTEM INTERFACE ${KEEL_CUTLASS_INCLUDE_DIR})
 target_link_libraries(keel_cuda INTERFACE CUDA::cudart)
+# CUDA 12.9 is chosen for sm_70 on purpose.
+target_compile_options(keel_cuda INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-Wno-deprecated-gpu-targets>)
 set(CMAKE_CUDA_STANDARD 20)
 # LibTorch's streams and current device belong to the shared runtime.
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
