@@ -11,12 +11,12 @@ target_compile_definitions(keel_test_options INTERFACE
                            KEEL_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KEEL_TEST_DATA="${KEEL_TEST_DATA}")
 target_link_libraries(keel_test_options INTERFACE keel_linking keel_warnings GTest::gmock)
 
-# keel_add_tests(TARGET): makes a program of GoogleTest's tests, and registers each of them.
+# keel_add_tests(TARGET [TEST_PREFIX text]): makes a program of GoogleTest's tests, and registers each of them.
 function(keel_add_tests target)
   target_link_libraries(${target} PRIVATE keel_test_options GTest::gmock_main)
   # Tests run side by side, so each keeps to one thread.
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
-                       PROPERTIES TIMEOUT 600 ENVIRONMENT OMP_NUM_THREADS=1)
+                       ${ARGN} PROPERTIES TIMEOUT 600 ENVIRONMENT OMP_NUM_THREADS=1)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
