@@ -12,7 +12,7 @@ double number(const Json& row, const char* key) { return row.at(key).get<double>
 std::string word(const Json& row, const char* key) { return row.at(key).get<std::string>(); }
 std::string threads(const Json& row) { return count_of(row.at("threads").get<std::int64_t>(), "thread"); }
 
-std::string wkv_table(const std::vector<Json>& rows) {
+std::string cpu_table(const std::vector<Json>& rows) {
   const Json& product = rows.front();
   const Json& first = rows.at(1);
   std::string text =
@@ -33,12 +33,39 @@ std::string wkv_table(const std::vector<Json>& rows) {
   return text + "\nns/token is per token and head.\n";
 }
 
+std::string gpu_table(const std::vector<Json>& rows) {
+  const Json& first = rows.at(1);
+  std::string text = fmt::format("{}: a copy moves {:.0f} GB/s\n{}, {} heads of {}\n\n", word(rows.front(), "device"),
+                                 number(rows.front(), "gb_per_s"), word(first, "precision"), number(first, "heads"),
+                                 number(first, "head_size"));
+  text +=
+      "                               ---- forward ----   forward + backward\n"
+      "     kernels    batch  tokens        ms  of copy          ms  of copy\n";
+  for (std::size_t i = 1; i < rows.size(); ++i) {
+    const Json& row = rows[i];
+    text += fmt::format("{} {:9} {:6} {:7} {:9.3f} {:7.0f}% {:11.3f} {:7.0f}%\n", word(row, "case"),
+                        word(row, "kernels"), number(row, "batch"), number(row, "tokens"), number(row, "forward_ms"),
+                        100 * number(row, "forward_share_of_copy"), number(row, "forward_backward_ms"),
+                        100 * number(row, "forward_backward_share_of_copy"));
+  }
+  return text + "\n\"of copy\" is the kernel's bytes per second over the copy's.\n";
+}
+
+std::string step_line(const Json& row) {
+  const bool on_gpu = row.contains("peak_bytes");
+  return fmt::format("{}, {}, batch {}, {}: {:.{}f} ms per step, {:.2f} images/s, {}\n", word(row, "arch"),
+                     word(row, "precision"), number(row, "batch"), on_gpu ? word(row, "device") : threads(row),
+                     number(row, "step_ms"), on_gpu ? 1 : 0, number(row, "images_per_s"),
+                     on_gpu ? "peak memory " + format_bytes(number(row, "peak_bytes"))
+                            : fmt::format("{:.2f} images per CPU-second", number(row, "images_per_cpu_s")));
+}
+
 }  // namespace
 
 int bench_wkv(const Arguments& arguments) {
   constexpr int kRounds = 30;  // long enough that every case meets a quiet moment on a shared machine
   const std::vector<Json> rows = bench::measure_wkv(arguments.config(), arguments.repeats.value_or(kRounds));
-  if (!arguments.json) print(wkv_table(rows));
+  if (!arguments.json) print(word(rows.front(), "case") == "copy" ? gpu_table(rows) : cpu_table(rows));
   for (std::size_t i = 0; arguments.json && i < rows.size(); ++i) print(to_line(rows[i]) + "\n");
   return 0;
 }
@@ -46,11 +73,7 @@ int bench_wkv(const Arguments& arguments) {
 int bench_step(const Arguments& arguments) {
   constexpr int kRounds = 8;
   const Json row = bench::measure_step(arguments.config(), arguments.repeats.value_or(kRounds));
-  print(arguments.json
-            ? to_line(row) + "\n"
-            : fmt::format("{}, {}, batch {}, {}: {:.0f} ms per step, {:.2f} images/s, {:.2f} images per CPU-second\n",
-                          word(row, "arch"), word(row, "precision"), number(row, "batch"), threads(row),
-                          number(row, "step_ms"), number(row, "images_per_s"), number(row, "images_per_cpu_s")));
+  print(arguments.json ? to_line(row) + "\n" : step_line(row));
   return 0;
 }
 

@@ -6,12 +6,15 @@
 
 #include <CLI/CLI.hpp>
 #include <csignal>
+#include <cstdlib>
+#include <exception>
 #include <map>
-#include <new>
 
 #include "config/presets.h"
+#include "core/device.h"
 #include "core/log.h"
 #include "core/text.h"
+#include "ops/wkv_check.h"
 #include "tools/commands.h"
 
 namespace keel {
@@ -44,10 +47,11 @@ class CommandLine {
     predict.add_flag("--logits", arguments_.logits, "Also print all logits");
     add(app_, "config", "Print the resolved settings", "[CONFIG]", tools::show_config)
         .add_flag("--keys", arguments_.keys, "Describe every key instead");
+    add(app_, "doctor", "Check this machine: driver, GPUs and kernels", "[CONFIG]", tools::doctor);
 
     CLI::App& bench = *app_.add_subcommand("bench", "Measure speed on this machine");
     for (CLI::App* command :
-         {&add(bench, "wkv", "The WKV operators, beside a matrix product", "[CONFIG]", tools::bench_wkv),
+         {&add(bench, "wkv", "The WKV operators, beside a matrix product or a copy", "[CONFIG]", tools::bench_wkv),
           &add(bench, "step", "A whole training step", "[CONFIG]", tools::bench_step)}) {
       command
           ->add_option("--repeats", arguments_.repeats, "Rounds, of which the best counts; more help on a busy machine")
@@ -107,31 +111,53 @@ class CommandLine {
   std::map<const CLI::App*, Action> actions_;
 };
 
-int report_unexpected(std::string_view what, bool out_of_memory) {
-  if (out_of_memory) {
-    log::error("out of memory.",
-               "Lower train.micro_batch, which keeps the batch and the rate, and run the same command again.");
+int report(const std::exception& failure) {
+  const auto* from_libtorch = dynamic_cast<const c10::Error*>(&failure);
+  const std::string line = first_line_of(failure);
+  const bool on_gpu = line.starts_with("CUDA") || line.starts_with("cuDNN");
+  if (const auto* error = dynamic_cast<const Error*>(&failure)) {
+    log::error(error->cause(), error->fix());
+  } else if (is_out_of_memory(failure)) {
+    log::error(
+        on_gpu ? "out of memory on the GPU." : "out of memory.",
+        fmt::format("Lower train.micro_batch, which keeps the batch and the rate, and run the same command again.{}",
+                    on_gpu ? " nvidia-smi shows what else holds its memory." : ""));
+  } else if (on_gpu) {
+    log::error(fmt::format("the GPU failed: {}.", line),
+               "Run keel doctor, and report its output. The same command resumes a run; try launch.kernels=recurrent, "
+               "or CUDA_LAUNCH_BLOCKING=1 to find the kernel at fault.");
   } else {
-    log::error(fmt::format("unexpected failure: {}", what),
+    log::error(fmt::format("unexpected failure: {}",
+                           from_libtorch != nullptr ? from_libtorch->what_without_backtrace() : failure.what()),
                "This is a fault in Keel. Please report it, with the command and the log.");
   }
-  return kFailed;
+  return dynamic_cast<const InputError*>(&failure) != nullptr ? kBadInput : kFailed;
+}
+
+/// After a fault on a GPU, LibTorch throws from the destructors of tensors that other streams have used.
+void report_faults_in_destructors() {
+  static const std::terminate_handler kUsual = std::set_terminate([] {
+    try {
+      if (std::current_exception()) throw;
+    } catch (const c10::AcceleratorError& error) {
+      std::_Exit(report(error));
+    } catch (...) {
+      kUsual();
+    }
+    kUsual();
+  });
 }
 
 }  // namespace
 
 int run_command_line(int argc, const char* const* argv) {
+  ops::serve_kernel_check();
+  report_faults_in_destructors();
   std::signal(SIGXFSZ, SIG_IGN);  // a write past the limit then fails with an error, as on a full disk
   try {
     return CommandLine().run(argc, argv);
-  } catch (const Error& error) {
-    log::error(error.cause(), error.fix());
-    return dynamic_cast<const InputError*>(&error) != nullptr ? kBadInput : kFailed;
-  } catch (const c10::Error& error) {
-    const std::string_view what = error.what_without_backtrace();
-    return report_unexpected(what, what.find("allocate memory") != std::string_view::npos);
-  } catch (const std::exception& error) {
-    return report_unexpected(error.what(), dynamic_cast<const std::bad_alloc*>(&error) != nullptr);
+  } catch (const std::exception& failure) {
+    return report(failure);
   }
 }
 

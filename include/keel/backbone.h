@@ -62,6 +62,8 @@ struct Architecture {
   std::function<std::optional<SettingProblem>(const ModelSettings&)> check;
   /// Optional. Recognises bare weights of this architecture, and may then rename their tensors to its own names.
   std::function<std::optional<Inferred>(NamedTensors&)> infer;
+  /// 6 or 7 if the model calls that WKV operator with heads of `head_size`, so that its GPU kernels are checked.
+  int wkv_version = 0;
 };
 
 /// Call before the command line runs; it returns true so that it can initialise a global. Throws if the name is taken.

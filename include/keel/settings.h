@@ -182,6 +182,7 @@ struct TrainSettings {
   std::optional<std::int64_t> checkpoint_every = 1000;
   std::int64_t keep_checkpoints = 3;
   std::int64_t log_every = 10;
+  bool tf32 = false;
 
   static void fields(auto& self, auto&& field) {
     field("epochs", self.epochs, "Length of the run", {.min = 1, .max = 1e6});
@@ -191,7 +192,8 @@ struct TrainSettings {
     field("batch_size", self.batch_size, "Images per update", {.min = 1, .max = 1e6});
     field("micro_batch", self.micro_batch, "Most images per forward pass; lower it to save memory",
           {.min = 1, .unset = "auto", .neutral = true});
-    field("precision", self.precision, "Type of the matrix products; auto is fp32 on the CPU, and fp16 needs a GPU",
+    field("precision", self.precision,
+          "Type of the matrix products; auto is fp32 on the CPU, bf16 on a GPU, and fp16 before sm_80",
           {.one_of = {"auto", "fp32", "bf16", "fp16"}});
     field("seed", self.seed, "Decides initial weights, sample order, augmentation and drop path", {.min = 0});
     field("label_smoothing", self.label_smoothing, "Share of a target that is spread over all classes",
@@ -205,17 +207,25 @@ struct TrainSettings {
     field("keep_checkpoints", self.keep_checkpoints, "Recent checkpoints to keep, besides the best",
           {.min = 1, .neutral = true});
     field("log_every", self.log_every, "Updates between lines of metrics.jsonl", {.min = 1, .neutral = true});
+    field("tf32", self.tf32, "GPUs from sm_80 on: multiply fp32 matrices faster, with 10 bits of mantissa", {});
   }
 };
 
 struct LaunchSettings {
   std::string devices = "auto";
   std::optional<std::int64_t> threads;
+  std::string kernels = "auto";
+  double kernel_timeout = 60;
 
   static void fields(auto& self, auto&& field) {
-    field("devices", self.devices, "auto, cpu, or a list of GPUs such as 0,2", {.neutral = true});
+    field("devices", self.devices, "cpu, or the index of a GPU; auto is the first GPU, else the CPU",
+          {.neutral = true});
     field("threads", self.threads, "Compute threads; auto is one per core",
           {.min = 1, .max = 1024, .unset = "auto", .neutral = true});
+    field("kernels", self.kernels, "WKV kernels on a GPU; auto is the fastest that passes its check",
+          {.one_of = {"auto", "chunked", "recurrent"}, .neutral = true});
+    field("kernel_timeout", self.kernel_timeout, "Seconds after which a GPU kernel has hung in its check",
+          {.min = 1, .max = 1e6, .neutral = true});
   }
 };
 

@@ -1,8 +1,9 @@
 // The WKV operators, differentiable in every tensor. docs/kernels.md has the formulas.
 //
-// Token tensors are [B, T, H, N], of one type and on one device. float32 and bfloat16 take the fast kernels, for
-// N = 32 or 64; float64 takes the plain reference, for any N. Results have the inputs' shape, type and token order,
-// whatever the scan order. Column scans need `grid`. Throws keel::Error for tensors that do not fit.
+// Token tensors are [B, T, H, N], of one type and on one device. float32, bfloat16 and on a GPU float16 take the
+// fast kernels, for N = 32 or 64; float64 on the CPU takes the plain reference, for any N. Results have the inputs'
+// shape, type and token order, whatever the scan order. Column scans need `grid`. On a GPU the work is queued on
+// LibTorch's current stream. Throws keel::Error for tensors that do not fit.
 #pragma once
 
 #include <ATen/core/Tensor.h>

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "config/config.h"
+#include "core/compute.h"
 #include "core/json.h"
 
 namespace keel::bench {
@@ -12,13 +13,15 @@ namespace keel::bench {
 /// One thread, unless launch.threads is set.
 inline constexpr std::int64_t kDefaultThreads = 1;
 
-/// train.batch_size if a file or the command line sets it, else 8. A preset's batch is meant for many GPUs.
-inline std::int64_t batch_size(const config::Config& config) {
+/// train.batch_size if a file or the command line sets it. A preset's batch is meant for many GPUs.
+inline std::int64_t batch_size(const config::Config& config, const Compute& compute) {
   const config::Origin* origin = config.origin("train.batch_size");
-  return origin != nullptr && origin->kind != config::Origin::Kind::kPreset ? config.settings().train.batch_size : 8;
+  if (origin != nullptr && origin->kind != config::Origin::Kind::kPreset) return config.settings().train.batch_size;
+  return compute.device.is_cpu() ? 8 : 256;
 }
 
-/// A row for a matrix product, then one for each WKV operator at the model's number of tokens and at 16 times that.
+/// A row for a yardstick, then one for each WKV kernel at the model's number of tokens and at 16 times that.
+/// The yardstick is a matrix product on the CPU, and a copy on a GPU.
 std::vector<Json> measure_wkv(const config::Config& config, int rounds);
 
 /// A whole update on random images: forward, backward, clipping, optimiser and EMA.

@@ -1,5 +1,6 @@
 #include "bench/bench.h"
 #include "bench/timing.h"
+#include "core/device.h"
 #include "data/data_set.h"
 #include "data/synthetic.h"
 #include "models/registry.h"
@@ -12,18 +13,19 @@
 namespace keel::bench {
 
 Json measure_step(config::Config config, int rounds) {
+  train::check_model(config);
   const Compute compute = train::claim_compute(config, kDefaultThreads);
   config.resolve_classes(data::kSyntheticClasses);
   Settings settings = config.settings();
-  const std::int64_t batch = settings.train.batch_size = batch_size(config);
-  const std::int64_t micro_batch = train::images_per_pass(settings);
-  const auto model = train::build_model(config, train::Task::kTraining, micro_batch);
+  const std::int64_t batch = settings.train.batch_size = batch_size(config, compute);
+  const std::int64_t micro_batch = train::images_per_pass(settings, compute);
+  const auto model = train::build_model(config, compute, train::Task::kTraining, micro_batch);
   train::Learner learner(model, std::make_unique<train::LabelObjective>(settings.train.label_smoothing), settings,
                          compute);
-  train::log_model(settings.model, *model, compute);
+  train::log_model(settings, *model, compute);
 
   const auto noise = data::synthetic_images(batch, settings.model.image_size, settings.model.classes.value_or(1));
-  data::Loader loader(data::Loader::Job::in_order(noise, settings, micro_batch), /*workers=*/0);
+  data::Loader loader(data::Loader::Job::in_order(noise, settings, micro_batch), /*workers=*/0, compute.device);
   std::vector<data::LoadedBatch> parts;
   while (!loader.done()) parts.push_back(loader.next());
 
@@ -33,17 +35,19 @@ Json measure_step(config::Config config, int rounds) {
     learner.update(settings.optimizer.lr * optim::rate_scale(settings)).loss.item();  // waits for the device
   };
   const Timing timing = best_times({step}, rounds).front();
-  return {{"case", "step"},
-          {"arch", settings.model.arch},
-          {"parameters", models::count_parameters(*model)},
-          {"device", compute.device.str()},
-          {"precision", precision_name(compute.precision)},
-          {"threads", compute.threads},
-          {"batch", batch},
-          {"micro_batch", micro_batch},
-          {"step_ms", 1e3 * timing.wall_seconds},
-          {"images_per_s", static_cast<double>(batch) / timing.wall_seconds},
-          {"images_per_cpu_s", static_cast<double>(batch) / timing.cpu_seconds}};
+  Json row{{"case", "step"},
+           {"arch", settings.model.arch},
+           {"parameters", models::count_parameters(*model)},
+           {"device", compute.device.str()},
+           {"precision", precision_name(compute.precision)},
+           {"threads", compute.threads},
+           {"batch", batch},
+           {"micro_batch", micro_batch},
+           {"step_ms", 1e3 * timing.wall_seconds},
+           {"images_per_s", static_cast<double>(batch) / timing.wall_seconds},
+           {"images_per_cpu_s", static_cast<double>(batch) / timing.cpu_seconds}};
+  if (!compute.device.is_cpu()) row["peak_bytes"] = peak_memory_bytes(compute.device);
+  return row;
 }
 
 }  // namespace keel::bench

@@ -1,36 +1,36 @@
 #include "keel/wkv.h"
 
-#include <ATen/TensorOperators.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/linear.h>
-#include <ATen/ops/rand.h>
 #include <ATen/ops/randn.h>
 #include <spdlog/fmt/fmt.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include <algorithm>
+#include <map>
+
 #include "bench/bench.h"
 #include "bench/timing.h"
+#include "core/device.h"
 #include "core/machine.h"
 #include "core/text.h"
 #include "models/checks.h"
 #include "nn/patches.h"
-#include "ops/wkv_choice.h"
+#include "ops/accelerator.h"
+#include "ops/wkv_example.h"
+#include "train/devices.h"
 #include "train/machine_use.h"
 
 namespace keel::bench {
 namespace {
 
-constexpr std::int64_t kLonger = 16;
+using Shape = std::vector<std::int64_t>;
 
 /// The yardstick: the fastest true fp32 product that LibTorch has. Its default route, MKL, is far slower on some CPUs.
 class MatrixProduct {
  public:
   static constexpr std::int64_t kRows = 3136, kInner = 320, kColumns = 1280;
-
-  explicit MatrixProduct(c10::Device device)
-      : x_(at::randn({kRows, kInner}, device)), w_(at::randn({kColumns, kInner}, device)) {
-    if (device.is_cpu()) one_dnn_ = c10::Dispatcher::singleton().findSchema({"mkldnn::_linear_pointwise", ""});
-  }
 
   [[nodiscard]] std::string route() const { return one_dnn_ ? "oneDNN" : "at::linear"; }
 
@@ -44,45 +44,42 @@ class MatrixProduct {
   }
 
  private:
-  at::Tensor x_, w_;
-  std::optional<c10::OperatorHandle> one_dnn_;
+  at::Tensor x_ = at::randn({kRows, kInner}), w_ = at::randn({kColumns, kInner});
+  std::optional<c10::OperatorHandle> one_dnn_ =
+      c10::Dispatcher::singleton().findSchema({"mkldnn::_linear_pointwise", ""});
 };
 
-/// One operator on inputs in the ranges that a model gives it.
+/// One operator at one shape.
 class Case {
  public:
-  Case(int version, const std::vector<std::int64_t>& shape, const Compute& compute) : version_(version), shape_(shape) {
-    const at::Tensor w = (at::rand(shape) * -5.5) - 0.5;
-    const at::Tensor key = at::randn(shape);
-    const at::Tensor kappa = key / key.norm(2, {-1}, /*keepdim=*/true);
-    inputs_ = {at::randn(shape), w, at::randn(shape), at::randn(shape)};
-    if (version == 7) inputs_.insert(inputs_.end(), {-kappa, kappa * at::rand(shape)});
-    for (at::Tensor& input : inputs_) input = input.to(compute.device, compute.precision);
-    if (version == 6) inputs_.push_back(at::randn({shape[2], shape[3]}, compute.device));
-    for (const at::Tensor& input : inputs_) input.set_requires_grad(true);
-    grad_y_ = at::randn(shape).to(compute.device, compute.precision);
+  Case(int version, const Shape& shape, const Compute& compute)
+      : version_(version),
+        shape_(shape),
+        compute_(compute),
+        example_(ops::WkvExample::random(version, shape).to(compute.device, compute.precision)) {
+    for (const at::Tensor& input : example_.inputs) input.set_requires_grad(true);
   }
 
   [[nodiscard]] at::Tensor forward() const {
-    const std::vector<at::Tensor>& x = inputs_;
-    return version_ == 7 ? wkv7(x[0], x[1], x[2], x[3], x[4], x[5]) : wkv6(x[0], x[2], x[3], x[1], x[4]);
+    const std::vector<at::Tensor>& x = example_.inputs;
+    return version_ == 7 ? wkv7(x[0], x[1], x[2], x[3], x[4], x[5]) : wkv6(x[0], x[1], x[2], x[3], x[4]);
   }
 
-  void forward_and_backward() const { torch::autograd::grad({forward()}, inputs_, {grad_y_}); }
+  void forward_and_backward() const { torch::autograd::grad({forward()}, example_.inputs, {example_.grad_y}); }
 
-  [[nodiscard]] Json row(double forward_seconds, double both_seconds, double matmul_gflops) const {
+  [[nodiscard]] Json row(const std::string& kernels, double forward_seconds, double both_seconds) const {
     const auto token_heads = static_cast<double>(shape_[0] * shape_[1] * shape_[2]);
     const double operations = (version_ == 7 ? 9 : 10) * static_cast<double>(shape_[3] * shape_[3]) * token_heads;
-    const double gflops = operations / forward_seconds / 1e9;
     return {{"case", fmt::format("wkv{}", version_)},
+            {"kernels", kernels},
+            {"precision", precision_name(compute_.precision)},
             {"batch", shape_[0]},
             {"tokens", shape_[1]},
             {"heads", shape_[2]},
             {"head_size", shape_[3]},
             {"forward_ms", 1e3 * forward_seconds},
             {"forward_backward_ms", 1e3 * both_seconds},
-            {"forward_gflops", gflops},
-            {"share_of_matmul", gflops / matmul_gflops},
+            {"forward_gflops", operations / forward_seconds / 1e9},
             {"forward_backward_in_forwards", both_seconds / forward_seconds},
             {"forward_ns_per_token_head", 1e9 * forward_seconds / token_heads},
             {"forward_backward_ns_per_token_head", 1e9 * both_seconds / token_heads}};
@@ -90,39 +87,39 @@ class Case {
 
  private:
   int version_;
-  std::vector<std::int64_t> shape_;
-  std::vector<at::Tensor> inputs_;
-  at::Tensor grad_y_;
+  Shape shape_;
+  Compute compute_;
+  ops::WkvExample example_;
 };
 
-std::vector<Case> make_cases(const config::Config& config, const Compute& compute) {
+/// The model's, and one with 16 times the tokens. On a GPU that has a small batch, as long sequences do in practice.
+std::vector<Shape> shapes_to_measure(const config::Config& config, const Compute& compute) {
+  constexpr std::int64_t kLonger = 16, kFewerOnGpu = 32;
   constexpr double kTensorsAlive = 24;
   const ModelSettings& model = config.settings().model;
   if (const auto problem = models::check_wkv_heads(model)) throw config.error(*problem);
   const std::int64_t tokens = nn::grid_of(model.image_size, model.patch_size).tokens();
-  const double bytes = kTensorsAlive * sizeof(float) * static_cast<double>(kLonger * tokens * model.width) *
-                       static_cast<double>(batch_size(config));
-  if (bytes > static_cast<double>(usable_memory_bytes())) {
-    throw InputError(fmt::format("this benchmark needs about {} of memory, which is more than the machine has.",
-                                 format_bytes(bytes)),
-                     "Lower train.batch_size, model.image_size or model.width.");
+  const std::int64_t batch = batch_size(config, compute);
+  const std::int64_t long_batch = compute.device.is_cpu() ? batch : std::max<std::int64_t>(batch / kFewerOnGpu, 1);
+  const double bytes = kTensorsAlive * sizeof(float) * static_cast<double>(tokens * model.width) *
+                       static_cast<double>(std::max(batch, kLonger * long_batch));
+  const std::int64_t usable =
+      compute.device.is_cpu() ? usable_memory_bytes() : ops::gpu_of(compute.device).memory_bytes;
+  if (bytes > static_cast<double>(usable)) {
+    throw InputError(
+        fmt::format("this benchmark needs about {} of memory, which is more than the device has.", format_bytes(bytes)),
+        "Lower train.batch_size, model.image_size or model.width.");
   }
-  std::vector<Case> cases;
-  for (const int version : {7, 6}) {
-    for (const std::int64_t length : {tokens, kLonger * tokens}) {
-      cases.emplace_back(
-          version, std::vector{batch_size(config), length, model.width / model.head_size, model.head_size}, compute);
-    }
-  }
-  return cases;
+  const std::int64_t heads = model.width / model.head_size;
+  return {{batch, tokens, heads, model.head_size}, {long_batch, kLonger * tokens, heads, model.head_size}};
 }
 
-}  // namespace
-
-std::vector<Json> measure_wkv(const config::Config& config, int rounds) {
-  const Compute compute = train::claim_compute(config, kDefaultThreads);
-  const std::vector<Case> cases = make_cases(config, compute);
-  const MatrixProduct product(compute.device);
+std::vector<Json> measure_on_cpu(const std::vector<Shape>& shapes, const Compute& compute, int rounds) {
+  std::vector<Case> cases;
+  for (const int version : {7, 6}) {
+    for (const Shape& shape : shapes) cases.emplace_back(version, shape, compute);
+  }
+  const MatrixProduct product;
   std::vector<std::function<void()>> works{product};
   for (const Case& item : cases) {
     works.emplace_back([&] { std::ignore = item.forward(); });
@@ -140,12 +137,60 @@ std::vector<Json> measure_wkv(const config::Config& config, int rounds) {
                               {"threads", compute.threads},
                               {"gflops", gflops}}};
   for (std::size_t i = 0; i < cases.size(); ++i) {
-    Json& row = rows.emplace_back(cases[i].row(seconds(1 + (2 * i)), seconds(2 + (2 * i)), gflops));
-    row.update({{"kernels", ops::wkv_kernel_name(compute.device)},
-                {"precision", precision_name(compute.precision)},
-                {"threads", compute.threads}});
+    Json& row = rows.emplace_back(cases[i].row(ops::cpu_wkv_name(), seconds(1 + (2 * i)), seconds(2 + (2 * i))));
+    row.update({{"share_of_matmul", row["forward_gflops"].get<double>() / gflops}, {"threads", compute.threads}});
   }
   return rows;
+}
+
+/// Bytes read and written per second, by a copy that is far larger than any cache.
+double copy_bandwidth(c10::Device device, int rounds) {
+  const std::int64_t bytes = std::min(std::int64_t{1024} * 1024 * 1024, free_memory_bytes(device) / 4);
+  const at::Tensor from = at::empty({bytes / 4}, at::device(device).dtype(at::kFloat)).fill_(1);
+  const at::Tensor to = from.clone();
+  return 2 * static_cast<double>(from.nbytes()) / seconds_on_device(device, [&] { to.copy_(from); }, rounds);
+}
+
+Json measure_kernel(const ops::GpuWkv& kernel, const Shape& shape, const Case& item, double bandwidth, int rounds) {
+  ops::use_wkv_kernel(kernel);
+  const double forward = seconds_on_device(kernel.device, [&] { std::ignore = item.forward(); }, rounds);
+  const double both = seconds_on_device(kernel.device, [&] { item.forward_and_backward(); }, rounds);
+  const ops::WkvTraffic traffic = ops::wkv_traffic(kernel, shape);
+  const std::int64_t both_bytes = traffic.forward + traffic.backward;
+  Json row = item.row(kernel.method, forward, both);
+  row.update({{"forward_bytes", traffic.forward},
+              {"forward_backward_bytes", both_bytes},
+              {"forward_share_of_copy", static_cast<double>(traffic.forward) / forward / bandwidth},
+              {"forward_backward_share_of_copy", static_cast<double>(both_bytes) / both / bandwidth}});
+  return row;
+}
+
+std::vector<Json> measure_on_gpu(const config::Config& config, const std::vector<Shape>& shapes, const Compute& compute,
+                                 int rounds) {
+  std::map<int, std::vector<ops::CheckedKernel>> checked;
+  for (const int version : {7, 6}) checked[version] = train::check_kernels(config, compute, version);
+  open_device(compute.device);
+  const double bandwidth = copy_bandwidth(compute.device, rounds);
+  std::vector<Json> rows{
+      Json{{"case", "copy"}, {"device", ops::gpu_of(compute.device).text()}, {"gb_per_s", bandwidth / 1e9}}};
+  for (const int version : {7, 6}) {
+    for (const Shape& shape : shapes) {
+      const Case item(version, shape, compute);
+      for (const auto& [kernel, verdict] : checked[version]) {
+        if (verdict.problem.empty()) rows.push_back(measure_kernel(kernel, shape, item, bandwidth, rounds));
+      }
+    }
+  }
+  return rows;
+}
+
+}  // namespace
+
+std::vector<Json> measure_wkv(const config::Config& config, int rounds) {
+  const Compute compute = train::choose_compute(config, kDefaultThreads);
+  const std::vector<Shape> shapes = shapes_to_measure(config, compute);
+  return compute.device.is_cpu() ? measure_on_cpu(shapes, compute, rounds)
+                                 : measure_on_gpu(config, shapes, compute, rounds);
 }
 
 }  // namespace keel::bench

@@ -17,8 +17,9 @@ namespace keel::data {
 /// A batch that is being filled. Each row is written by one thread; the counters belong to the loader's lock.
 class Loader::Pending {
  public:
-  Pending(const std::vector<Sample>& samples, ImageSize size)
-      : pixels_(at::empty({std::ssize(samples), size.height, size.width, kChannels}, at::kByte)) {
+  Pending(const std::vector<Sample>& samples, ImageSize size, bool pinned)
+      : pixels_(at::empty({std::ssize(samples), size.height, size.width, kChannels},
+                          at::dtype(at::kByte).pinned_memory(pinned))) {
     for (const Sample& sample : samples) rows_.push_back({.sample = sample});
   }
 
@@ -102,7 +103,8 @@ Loader::Job Loader::Job::in_order(const std::shared_ptr<const Source>& source, c
           }};
 }
 
-Loader::Loader(Job job, std::int64_t workers) : job_(std::move(job)), workers_(workers) {
+Loader::Loader(Job job, std::int64_t workers, c10::Device destination)
+    : job_(std::move(job)), workers_(workers), pinned_(!destination.is_cpu()) {
   look_ahead();
   for (std::int64_t i = 0; i < workers; ++i) {
     threads_.emplace_back([this](const std::stop_token& stop) {
@@ -138,7 +140,7 @@ void Loader::look_ahead() {
   while (delivered_ + std::ssize(queue_) < job_.batches) {
     const std::int64_t ahead = std::ssize(queue_);
     if (ahead >= kBatchesAhead && ahead * queue_.back()->size() >= kImagesPerWorker * workers_) return;
-    queue_.push_back(std::make_unique<Pending>(job_.samples(delivered_ + ahead), job_.transform.size()));
+    queue_.push_back(std::make_unique<Pending>(job_.samples(delivered_ + ahead), job_.transform.size(), pinned_));
   }
 }
 

@@ -57,8 +57,8 @@ class Loader {
     static Job in_order(const std::shared_ptr<const Source>& source, const Settings& settings, std::int64_t batch_size);
   };
 
-  /// With no workers, `next` does the work itself.
-  Loader(Job job, std::int64_t workers);
+  /// With no workers, `next` does the work itself. Pixels for a GPU are put straight into pinned memory.
+  Loader(Job job, std::int64_t workers, c10::Device destination = c10::kCPU);
   ~Loader();
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
@@ -75,6 +75,7 @@ class Loader {
 
   Job job_;
   std::int64_t workers_;
+  bool pinned_;
   std::int64_t delivered_ = 0;
 
   std::mutex mutex_;

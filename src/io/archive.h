@@ -18,6 +18,7 @@ inline constexpr std::int64_t kFormatVersion = 1;
 inline constexpr std::string_view kModelPrefix = "model.";
 inline constexpr std::string_view kEmaPrefix = "ema.";
 inline constexpr std::string_view kOptimizerPrefix = "optimizer.";
+inline constexpr std::string_view kLossScalePrefix = "loss_scale.";
 
 struct Description {
   /// JSON, nested as in YAML.

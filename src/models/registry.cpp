@@ -59,6 +59,8 @@ std::optional<SettingProblem> check(const ModelSettings& settings) {
                                            fmt::join(architecture_names(), ", "))};
 }
 
+int wkv_version(const ModelSettings& settings) { return architectures().at(settings.arch).wkv_version; }
+
 std::optional<Architecture::Inferred> infer(NamedTensors& tensors) {
   for (const auto& [name, architecture] : architectures()) {
     auto inferred = architecture.infer ? architecture.infer(tensors) : std::nullopt;

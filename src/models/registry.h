@@ -16,6 +16,9 @@ std::vector<std::string> architecture_names();
 /// The first reason why these settings make no model, if there is one.
 std::optional<SettingProblem> check(const ModelSettings& settings);
 
+/// The WKV operator that the model calls: 6, 7, or 0 for none.
+int wkv_version(const ModelSettings& settings);
+
 /// Asks each architecture whether the bare weights are its own. The one that answers may rename the tensors.
 std::optional<Architecture::Inferred> infer(NamedTensors& tensors);
 

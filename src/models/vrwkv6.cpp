@@ -153,6 +153,7 @@ const bool kRegistered = register_backbone({
     .create = [](const ModelSettings& model) { return std::make_shared<Model>(model); },
     .check = check_wkv_heads,
     .infer = infer,
+    .wkv_version = 6,
 });
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "models/checks.h"
 #include "models/vrwkv.h"
 #include "nn/rwkv.h"
+#include "ops/autocast.h"
 
 namespace keel::models::vrwkv7 {
 namespace {
@@ -32,6 +33,12 @@ nn::TokenBlends token_blends(const nn::Scope& scope, const ModelSettings& model,
            {"v", 1 - f.pow(0.4 * tau) - (0.6 * rho)}},
           init::constant({model.width, 4 * kRank}, 0),
           init::orthogonal({4, kRank, model.width})};
+}
+
+/// x over its length. The squares of a small x vanish in fp16, and the factor would then overflow.
+Tensor unit(const Tensor& x) {
+  const Tensor wide = x.scalar_type() == at::kHalf ? x.to(at::kFloat) : x;
+  return ops::autocast(wide * (wide * wide).sum(-1, /*keepdim=*/true).clamp_min(1e-24).rsqrt());
 }
 
 /// sigmoid(bias + x @ w1 @ w2)
@@ -87,13 +94,12 @@ class SpatialMix {
     }
 
     const Tensor raw_k = key_(xk);
-    const Tensor raw_kappa = heads(raw_k + removal_key_.up(removal_key_.down(xk).tanh()));
-    const Tensor kappa = raw_kappa * (raw_kappa * raw_kappa).sum(-1, /*keepdim=*/true).clamp_min(1e-24).rsqrt();
+    const Tensor kappa = unit(heads(raw_k + removal_key_.up(removal_key_.down(xk).tanh())));
     const Tensor mu = mu_(xwa);
-    const Tensor k = heads(raw_k * (mu + (alpha * (1 - mu))) * (w * nu_(xk)).exp());
+    const Tensor k = heads(raw_k * (mu + (alpha * (1 - mu))) * ops::autocast((w * nu_(xk)).exp()));
 
     const Tensor y = wkv7(r, heads(w), k, heads(v), -kappa, kappa * heads(alpha), order, grid);
-    const Tensor bonus = (r * k * bonus_()).sum(-1, /*keepdim=*/true) * heads(v);
+    const Tensor bonus = ops::autocast((r * k * bonus_()).sum(-1, /*keepdim=*/true)) * heads(v);
     return output_((norm_(y.flatten(2)) + bonus.flatten(2)) * gamma);
   }
 
@@ -162,6 +168,7 @@ const bool kRegistered = register_backbone({
     .create = [](const ModelSettings& model) { return std::make_shared<Model>(model); },
     .check = check,
     .infer = [](NamedTensors& tensors) { return Vrwkv::infer(tensors, "attn", "mlp"); },
+    .wkv_version = 7,
 });
 
 }  // namespace

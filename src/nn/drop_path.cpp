@@ -2,6 +2,7 @@
 
 #include <ATen/ops/empty.h>
 
+#include "core/device.h"
 #include "core/random.h"
 #include "nn/init.h"
 
@@ -21,7 +22,7 @@ DropPath::DropPath(const at::Tensor& seeds, double rate, std::int64_t depth, at:
       }
     }
   }
-  scales_ = scales.view({depth, 2, -1, 1, 1}).to(device, at::kFloat, /*non_blocking=*/true);
+  scales_ = send(scales, device).view({depth, 2, -1, 1, 1});
 }
 
 at::Tensor DropPath::add(const at::Tensor& x, const at::Tensor& branch, std::int64_t layer, Branch which) const {

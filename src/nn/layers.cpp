@@ -37,7 +37,8 @@ HeadNorm::HeadNorm(const Scope& scope, std::int64_t width, std::int64_t head_siz
       eps_(eps) {}
 
 at::Tensor HeadNorm::operator()(const at::Tensor& x) const {
-  return (at::layer_norm(split_heads(x, head_size_), {head_size_}, {}, {}, eps_).flatten(2) * weight_()) + bias_();
+  const at::Tensor normal = at::layer_norm(split_heads(x, head_size_), {head_size_}, {}, {}, eps_);
+  return (ops::autocast(normal).flatten(2) * weight_()) + bias_();
 }
 
 }  // namespace keel::nn

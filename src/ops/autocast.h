@@ -5,7 +5,8 @@
 namespace keel::ops {
 
 /// The tensor in the type of the matrix products: autocast's where that is on, else its own. Element-wise work
-/// between two products stays in that type only if its parameters are cast too.
+/// between two products stays in that type only if its parameters are cast too, and on a GPU the results of
+/// sums, norms and exp, which autocast computes in fp32 there.
 at::Tensor autocast(const at::Tensor& x);
 
 }  // namespace keel::ops

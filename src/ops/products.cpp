@@ -1,11 +1,15 @@
 #include "ops/products.h"
 
+#include <ATen/SDPBackend.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/_fused_sdp_choice.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 
 #include <cmath>
+#include <mutex>
 
+#include "core/log.h"
 #include "ops/autocast.h"
 
 namespace keel::ops {
@@ -16,10 +20,23 @@ using at::Tensor;
 Tensor rounded(const Tensor& x) { return x.defined() ? autocast(x) : x; }
 Tensor widened(const Tensor& x) { return x.defined() ? x.to(at::kFloat) : x; }
 
+/// LibTorch chooses among its fused GPU kernels, and says nothing when none fits.
+void warn_if_unfused(const Tensor& q, const Tensor& k, const Tensor& v) {
+  static std::once_flag warned;
+  if (at::_fused_sdp_choice(q, k, v) != static_cast<std::int64_t>(at::SDPBackend::math)) return;
+  std::call_once(warned, [&] {
+    log::warn(
+        "no fused attention kernel takes heads of {} on {}, so attention is slower and needs more memory; "
+        "model.head_size=64 has one",
+        q.size(-1), q.device().str());
+  });
+}
+
 /// On the CPU in bf16, two plain products beat LibTorch's fused kernel. They keep T x T weights for backward, which is
 /// little only at the usual image sizes.
 Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v) {
   constexpr std::int64_t kMostTokensUnfused = 320;
+  if (!q.is_cpu()) warn_if_unfused(q, k, v);
   if (!q.is_cpu() || q.scalar_type() != at::kBFloat16 || k.size(-2) > kMostTokensUnfused) {
     return at::scaled_dot_product_attention(q, k, v);
   }

@@ -1,34 +1,48 @@
-// The seam between the WKV operators and the kernels of one kind of device. Private to ops.
+// The seam between the WKV operators and the kernels of each kind of device. Private to ops.
 #pragma once
 
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
-#include <string>
+#include <functional>
 #include <vector>
 
-#include "kernels/sequence.h"
+#include "kernels/gpu.h"
+#include "ops/wkv_choice.h"
 
 namespace keel::ops {
 
-enum class Wkv : std::uint8_t { k6 = 6, k7 = 7 };
+using Tensors = std::vector<at::Tensor>;
 
-/// Inputs arrive checked and contiguous, in the order of keel/wkv.h, with `u` in fp32 (fp64 for the reference).
-class WkvBackend {
- public:
-  virtual ~WkvBackend() = default;
-
-  [[nodiscard]] virtual std::string name() const = 0;
-
-  /// y, followed by any tensors that `backward` needs besides the inputs.
-  [[nodiscard]] virtual std::vector<at::Tensor> forward(Wkv version, const kernels::Sequences& shape,
-                                                        at::TensorList inputs) const = 0;
-
-  /// The gradient of each input. `saved` is the inputs, then what `forward` added.
-  [[nodiscard]] virtual std::vector<at::Tensor> backward(Wkv version, const kernels::Sequences& shape,
-                                                         at::TensorList saved, const at::Tensor& grad_y) const = 0;
+/// A forward pass that has been made. Its inputs were checked and contiguous, in the order of keel/wkv.h, with `u` in
+/// fp32 (fp64 for the reference).
+struct WkvPass {
+  at::Tensor y;
+  /// The inputs, then whatever else backward needs.
+  Tensors saved;
+  /// The gradient of each input. It holds no tensor, so that autograd decides how long they live.
+  std::function<Tensors(at::TensorList saved, const at::Tensor& grad_y)> backward;
 };
 
-const WkvBackend& cpu_wkv_backend();
+WkvPass wkv_on_cpu(int version, const kernels::Sequences& shape, at::TensorList inputs);
+
+WkvPass wkv_on_gpu(const kernels::WkvKernel& kernel, const kernels::Sequences& shape, at::TensorList inputs,
+                   bool for_backward);
+
+/// The kernel of that method, or for an empty one the kernel in use. Throws Error if the card runs no such kernel.
+const kernels::WkvKernel& find_kernel(const GpuWkv& wanted);
+
+/// Requires a floating-point type.
+kernels::Element element_of(c10::ScalarType type);
+
+inline kernels::Sequences sequences_of(const at::Tensor& r, std::int64_t columns = 1, bool reversed = false) {
+  return {.batch = r.size(0),
+          .tokens = r.size(1),
+          .heads = r.size(2),
+          .head_size = r.size(3),
+          .element = element_of(r.scalar_type()),
+          .columns = columns,
+          .reversed = reversed};
+}
 
 }  // namespace keel::ops

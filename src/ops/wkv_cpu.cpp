@@ -23,8 +23,8 @@ Operands five(at::TensorList x) {
   return {x[0].data_ptr(), x[1].data_ptr(), x[2].data_ptr(), x[3].data_ptr(), x[4].data_ptr()};
 }
 
-std::vector<at::Tensor> empty_like_each(at::TensorList tensors) {
-  std::vector<at::Tensor> empty;
+Tensors empty_like_each(at::TensorList tensors) {
+  Tensors empty;
   for (const at::Tensor& tensor : tensors) empty.push_back(at::empty_like(tensor));
   return empty;
 }
@@ -38,15 +38,15 @@ void run(const auto& kernel, const kernels::Sequences& shape, const auto&... arg
 
 bool takes_reference(const kernels::Sequences& shape) { return shape.element == kernels::Element::kFloat64; }
 
-std::vector<at::Tensor> forward6(const kernels::Sequences& shape, at::TensorList inputs) {
+Tensors forward6(const kernels::Sequences& shape, at::TensorList inputs) {
   const at::Tensor y = at::empty_like(inputs[0]);
   run(takes_reference(shape) ? reference::wkv6_forward : cpu::wkv6_forward, shape, five<kernels::Wkv6Inputs>(inputs),
       y.data_ptr());
   return {y};
 }
 
-std::vector<at::Tensor> backward6(const kernels::Sequences& shape, at::TensorList saved, const at::Tensor& grad_y) {
-  std::vector<at::Tensor> grads = empty_like_each(saved.slice(0, 4));
+Tensors backward6(const kernels::Sequences& shape, at::TensorList saved, const at::Tensor& grad_y) {
+  Tensors grads = empty_like_each(saved.slice(0, 4));
   grads.push_back(at::empty({shape.batch, shape.heads, shape.head_size}, saved[4].options()));
   run(takes_reference(shape) ? reference::wkv6_backward : cpu::wkv6_backward, shape, five<kernels::Wkv6Inputs>(saved),
       grad_y.data_ptr(), five<kernels::Wkv6Gradients>(grads));
@@ -54,7 +54,7 @@ std::vector<at::Tensor> backward6(const kernels::Sequences& shape, at::TensorLis
   return grads;
 }
 
-std::vector<at::Tensor> forward7(const kernels::Sequences& shape, at::TensorList inputs) {
+Tensors forward7(const kernels::Sequences& shape, at::TensorList inputs) {
   const auto in = six<kernels::Wkv7Inputs>(inputs);
   const at::Tensor y = at::empty_like(inputs[0]);
   if (takes_reference(shape)) {
@@ -66,9 +66,9 @@ std::vector<at::Tensor> forward7(const kernels::Sequences& shape, at::TensorList
   return {y, z};
 }
 
-std::vector<at::Tensor> backward7(const kernels::Sequences& shape, at::TensorList saved, const at::Tensor& grad_y) {
+Tensors backward7(const kernels::Sequences& shape, at::TensorList saved, const at::Tensor& grad_y) {
   const auto in = six<kernels::Wkv7Inputs>(saved);
-  std::vector<at::Tensor> grads = empty_like_each(saved.slice(0, 6));
+  Tensors grads = empty_like_each(saved.slice(0, 6));
   const auto grad = six<kernels::Wkv7Gradients>(grads);
   if (takes_reference(shape)) {
     run(reference::wkv7_backward, shape, in, grad_y.data_ptr(), grad);
@@ -78,26 +78,15 @@ std::vector<at::Tensor> backward7(const kernels::Sequences& shape, at::TensorLis
   return grads;
 }
 
-class CpuBackend final : public WkvBackend {
- public:
-  [[nodiscard]] std::string name() const override { return "Highway " + cpu::available_targets().front().name; }
-
-  [[nodiscard]] std::vector<at::Tensor> forward(Wkv version, const kernels::Sequences& shape,
-                                                at::TensorList inputs) const override {
-    return version == Wkv::k7 ? forward7(shape, inputs) : forward6(shape, inputs);
-  }
-
-  [[nodiscard]] std::vector<at::Tensor> backward(Wkv version, const kernels::Sequences& shape, at::TensorList saved,
-                                                 const at::Tensor& grad_y) const override {
-    return version == Wkv::k7 ? backward7(shape, saved, grad_y) : backward6(shape, saved, grad_y);
-  }
-};
-
 }  // namespace
 
-const WkvBackend& cpu_wkv_backend() {
-  static const CpuBackend backend;
-  return backend;
+WkvPass wkv_on_cpu(int version, const kernels::Sequences& shape, at::TensorList inputs) {
+  const Tensors results = version == 7 ? forward7(shape, inputs) : forward6(shape, inputs);
+  Tensors saved = inputs.vec();
+  saved.insert(saved.end(), results.begin() + 1, results.end());
+  return {.y = results[0], .saved = saved, .backward = std::bind_front(version == 7 ? backward7 : backward6, shape)};
 }
+
+std::string cpu_wkv_name() { return "Highway " + cpu::available_targets().front().name; }
 
 }  // namespace keel::ops

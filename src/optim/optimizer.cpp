@@ -31,7 +31,7 @@ Optimizer::Optimizer(std::vector<Parameter> parameters, OptimizerSettings settin
   }
 }
 
-Update Optimizer::update(double rate) {
+Update Optimizer::update(double rate, const at::Tensor& loss_scale) {
   const c10::NoGradGuard no_grad;
   std::vector<at::Tensor> gradients;
   for (const Parameter& parameter : parameters_) {
@@ -40,11 +40,12 @@ Update Optimizer::update(double rate) {
     gradients.push_back(gradient);
   }
   const at::Tensor norms = at::stack(at::_foreach_norm(gradients, 2));
-  const at::Tensor norm = norms.norm();
+  const at::Tensor norm = loss_scale.defined() ? norms.norm() / loss_scale : norms.norm();
   const at::Tensor skipped = norm.isfinite().logical_not().to(at::kFloat);
 
   std::optional<at::Tensor> divisor;  // the fused kernels divide the gradients as they read them
   if (settings_.clip_norm) divisor = ((norm + 1e-6) / *settings_.clip_norm).clamp_min(1);
+  if (loss_scale.defined()) divisor = divisor ? *divisor * loss_scale : loss_scale;
   steps_.add_(1 - skipped);
   for (const Group& group : groups_) step(group, rate, divisor, skipped);
   clear_gradients();

@@ -33,8 +33,8 @@ class Optimizer {
  public:
   Optimizer(std::vector<Parameter> parameters, OptimizerSettings settings);
 
-  /// Clips the gradients, steps, and clears them.
-  Update update(double rate);
+  /// Clips the gradients, steps, and clears them. They are `loss_scale` times too large, if that is defined.
+  Update update(double rate, const at::Tensor& loss_scale = {});
 
   void clear_gradients();
 

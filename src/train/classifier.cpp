@@ -21,14 +21,16 @@ namespace {
               "Use weights from before their run diverged, such as --best, and check data.std.");
 }
 
-/// So that `keel eval RUN` repeats the run's own evaluation.
-void inherit_from_run(config::Config& config, const io::RunFiles& run) {
-  if (!path_exists(run.config()) || !is_folder(run.checkpoints())) return;
+/// So that `keel eval RUN` repeats the run's own evaluation. Returns its precision, which this device may lack.
+std::string inherit_from_run(config::Config& config, const io::RunFiles& run) {
+  if (!path_exists(run.config()) || !is_folder(run.checkpoints())) return {};
   try {
     const config::Config own(run.config().string(), {"output=" + run.folder().string()});
-    config.inherit(own.settings(), {"data.root", "train.precision"});
+    config.inherit(own.settings(), {"data.root"});
+    return own.settings().train.precision;
   } catch (const InputError& error) {
     log::warn("ignoring the run's settings: {}", error.cause());
+    return {};
   }
 }
 
@@ -44,17 +46,18 @@ Classifier::Classifier(const fs::path& source, WeightsChoice choice, const std::
                      "Train one: keel train model.weights=FILE data.root=FOLDER");
   }
   log::info("weights: {}{}", weights.file.string(), choice.ema ? ", the moving average" : "");
-  inherit_from_run(config_, io::RunFiles(source));
+  const std::string run_precision = inherit_from_run(config_, io::RunFiles(source));
   pretrained.pass_settings_to(config_);
   config_.resolve_classes(*classes);
   class_names_ = weights.class_names;
   trained_on_ = weights.trained_on;
 
-  const Compute compute = claim_compute(config_, usable_cores());
-  model_ = build_model(config_, Task::kInference, images_per_pass(config_.settings()));
+  check_model(config_);
+  const Compute compute = claim_compute(config_, usable_cores(), run_precision);
+  model_ = build_model(config_, compute, Task::kInference, images_per_pass(config_.settings(), compute));
   pretrained.load_into(*model_, Pretrained::Head::kLoad);
   model_->to(compute.device);
-  log_model(config_.settings().model, *model_, compute);
+  log_model(config_.settings(), *model_, compute);
   evaluator_ = std::make_unique<Evaluator>(config_.settings(), compute);
 }
 

@@ -19,8 +19,8 @@ std::optional<std::int64_t> Evaluator::visit(Backbone& model, const std::shared_
                                              std::string_view label, const Visitor& visitor) {
   const c10::NoGradGuard no_grad;
   model.eval();
-  data::Loader loader(data::Loader::Job::in_order(images, settings_, images_per_pass(settings_)),
-                      loader_workers(settings_.data));
+  data::Loader loader(data::Loader::Job::in_order(images, settings_, images_per_pass(settings_, compute_)),
+                      loader_workers(settings_.data), compute_.device);
   ProgressBar bar(images->size());
   std::int64_t damaged = 0;
   while (!loader.done()) {
@@ -43,7 +43,7 @@ std::optional<Score> Evaluator::score(Backbone& model, const std::shared_ptr<con
                                       std::string_view label) {
   Tally tally;
   const auto damaged = visit(model, images, label, [&](const at::Tensor& logits, const data::LoadedBatch& batch) {
-    tally.add(logits, batch.labels.to(logits.device()));
+    tally.add(logits, send(batch.labels, logits.device()));
   });
   if (!damaged) return std::nullopt;
   if (*damaged == images->size()) {

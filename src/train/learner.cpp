@@ -1,5 +1,7 @@
 #include "train/learner.h"
 
+#include <ATen/ops/ones_like.h>
+
 #include <utility>
 
 #include "core/log.h"
@@ -30,6 +32,7 @@ Learner::Learner(std::shared_ptr<Backbone> model, std::unique_ptr<Objective> obj
       compute_(compute),
       optimizer_(parameters_on(compute.device, *model_), settings.optimizer) {
   if (settings.train.ema_decay) ema_.emplace(models::parameters_of(*model_), *settings.train.ema_decay);
+  if (compute.precision == at::kHalf) loss_scale_.emplace(compute.device);
 }
 
 void Learner::accumulate(const Batch& batch) {
@@ -38,20 +41,25 @@ void Learner::accumulate(const Batch& batch) {
     const Autocast autocast(compute_);
     return objective_->loss(*model_, batch);
   }();
-  loss.backward();
+  (loss_scale_ ? loss.mul(loss_scale_->value()) : loss).backward();
   loss_ = loss_.defined() ? loss_ + loss.detach() : loss.detach();
 }
 
 UpdateReport Learner::update(double rate) {
-  const optim::Update update = optimizer_.update(rate);
+  const at::Tensor scale = loss_scale_ ? loss_scale_->value().clone() : at::Tensor();
+  const optim::Update update = optimizer_.update(rate, scale);
+  if (loss_scale_) loss_scale_->update(update.skipped);
   if (ema_) ema_->update(update.skipped);
-  return {.loss = std::exchange(loss_, {}), .update = update};
+  return {.loss = std::exchange(loss_, {}),
+          .update = update,
+          .loss_scale = loss_scale_ ? scale : at::ones_like(update.skipped)};
 }
 
 NamedTensors Learner::state() const {
   NamedTensors state;
   add_with_prefix(state, io::kModelPrefix, models::parameters_of(*model_));
   add_with_prefix(state, io::kOptimizerPrefix, optimizer_.state());
+  if (loss_scale_) add_with_prefix(state, io::kLossScalePrefix, loss_scale_->state());
   if (ema_) {
     add_with_prefix(state, io::kEmaPrefix, ema_->averages());
     state[kEmaUpdates] = ema_->updates();
@@ -66,6 +74,9 @@ void Learner::restore(const NamedTensors& state, const std::string& file) {
   }
   if (copy_tensors(under_prefix(state, io::kOptimizerPrefix), optimizer_.state())) {
     log::warn("the checkpoint has no state for this optimiser, which starts afresh");
+  }
+  if (loss_scale_ && copy_tensors(under_prefix(state, io::kLossScalePrefix), loss_scale_->state())) {
+    log::info("the checkpoint has no loss scale, which starts afresh");
   }
   if (!ema_) return;
   if (state.contains(kEmaUpdates) && !copy_tensors(under_prefix(state, io::kEmaPrefix), ema_->averages())) {

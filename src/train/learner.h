@@ -1,4 +1,4 @@
-// A model with all that changes it: the objective, the optimiser and the moving average.
+// A model with all that changes it: the objective, the optimiser, the moving average and fp16's loss scale.
 #pragma once
 
 #include <memory>
@@ -9,6 +9,7 @@
 #include "keel/backbone.h"
 #include "keel/objective.h"
 #include "optim/ema.h"
+#include "optim/loss_scale.h"
 #include "optim/optimizer.h"
 
 namespace keel::train {
@@ -17,6 +18,8 @@ namespace keel::train {
 struct UpdateReport {
   at::Tensor loss;
   optim::Update update;
+  /// The one that the update used: 1 outside fp16.
+  at::Tensor loss_scale;
 };
 
 class Learner {
@@ -31,6 +34,7 @@ class Learner {
   /// Steps by the gradients accumulated since the last update.
   UpdateReport update(double rate);
 
+  [[nodiscard]] const Compute& compute() const { return compute_; }
   [[nodiscard]] Backbone& model() const { return *model_; }
   /// Null if there is none.
   [[nodiscard]] optim::Ema* ema() { return ema_ ? &*ema_ : nullptr; }
@@ -49,6 +53,7 @@ class Learner {
   Compute compute_;
   optim::Optimizer optimizer_;
   std::optional<optim::Ema> ema_;
+  std::optional<optim::LossScale> loss_scale_;
   at::Tensor loss_;
 };
 

@@ -1,37 +1,20 @@
 #include "train/machine_use.h"
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 
+#include "core/device.h"
 #include "core/machine.h"
 #include "core/text.h"
+#include "models/registry.h"
 #include "nn/patches.h"
+#include "train/devices.h"
 
 namespace keel::train {
 namespace {
-
-c10::Device choose_device(const config::Config& config) {
-  const std::string& devices = config.settings().launch.devices;
-  if (devices == "auto" || devices == "cpu") return c10::kCPU;
-  const bool is_list = devices.find_first_not_of("0123456789, ") == std::string::npos;
-  throw config.error({.key = "launch.devices",
-                      .cause = fmt::format("is {}, {}.", excerpt(devices),
-                                           is_list ? "but this build of Keel has no GPU support"
-                                                   : "but must be auto, cpu or a list of GPUs such as 0,2"),
-                      .fix = "Use launch.devices=cpu."});
-}
-
-c10::ScalarType choose_precision(const config::Config& config) {
-  const std::string& precision = config.settings().train.precision;
-  if (precision == "fp16") {
-    throw config.error({.key = "train.precision",
-                        .cause = "is fp16, which needs a GPU, and the device is the CPU.",
-                        .fix = "Use train.precision=bf16 or fp32."});
-  }
-  return precision == "bf16" ? c10::kBFloat16 : c10::kFloat;
-}
 
 /// Sizes as doubles, which absurd settings cannot overflow.
 struct Sizes {
@@ -55,14 +38,46 @@ struct Sizes {
   double tokens, width, depth, patch_values, classes;
 };
 
+double images_in_host_budget(const Sizes& sizes) {
+  constexpr double kBudget = 2.0 * 1024 * 1024 * 1024;
+  constexpr double kMostBytesPerLayer = 500;  // VRWKV7 in fp32
+  return kBudget / sizes.image_bytes(kMostBytesPerLayer * sizes.depth);
+}
+
+double images_on_gpu(const ModelSettings& model, const Compute& compute) {
+  constexpr double kShare = 0.8;             // the rest is for the libraries' workspaces and the allocator's gaps
+  constexpr double kBytesPerParameter = 40;  // weights, casts, gradients, moments and the EMA, of any backbone
+  const Sizes sizes(model);
+  // Values per token, channel and layer. Backward holds about one more layer's.
+  const double values = models::wkv_version(model) > 0 ? 128 : 32;
+  const double bytes = values * static_cast<double>(c10::elementSize(compute.precision)) * (sizes.depth + 1);
+  const double budget =
+      (kShare * static_cast<double>(compute.free_bytes)) - (kBytesPerParameter * sizes.fewest_parameters());
+  return budget / sizes.image_bytes(bytes);
+}
+
 }  // namespace
 
-Compute claim_compute(const config::Config& config, std::int64_t default_threads) {
-  const Compute compute{.device = choose_device(config),
-                        .precision = choose_precision(config),
+Compute choose_compute(const config::Config& config, std::int64_t default_threads, std::string_view earlier_precision) {
+  const c10::Device device = choose_device(config);
+  const Compute compute{.device = device,
+                        .precision = choose_precision(config, device, earlier_precision),
                         .threads = config.settings().launch.threads.value_or(default_threads)};
   at::set_num_threads(static_cast<int>(compute.threads));
   keep_freed_memory();
+  return compute;
+}
+
+Compute claim_compute(const config::Config& config, std::int64_t default_threads, std::string_view earlier_precision) {
+  Compute compute = choose_compute(config, default_threads, earlier_precision);
+  if (compute.device.is_cpu()) return compute;
+  if (const int version = models::wkv_version(config.settings().model); version > 0) {
+    ops::use_wkv_kernel(ops::fastest_passed(check_kernels(config, compute, version))->kernel);
+  }
+  open_device(compute.device);
+  compute.free_bytes = free_memory_bytes(compute.device);
+  at::globalContext().setAllowTF32CuBLAS(config.settings().train.tf32);
+  at::globalContext().setAllowTF32CuDNN(config.settings().train.tf32);
   return compute;
 }
 
@@ -71,15 +86,13 @@ std::int64_t loader_workers(const DataSettings& data) {
   return data.workers.value_or(std::min(usable_cores(), kMostByDefault));
 }
 
-std::int64_t images_per_pass(const Settings& settings) {
-  constexpr double kBudget = 2.0 * 1024 * 1024 * 1024;
-  constexpr double kMostBytesPerLayer = 500;  // VRWKV7 in fp32
-  const Sizes sizes(settings.model);
-  const auto fitting = static_cast<std::int64_t>(kBudget / sizes.image_bytes(kMostBytesPerLayer * sizes.depth));
+std::int64_t images_per_pass(const Settings& settings, const Compute& compute) {
+  const auto fitting = static_cast<std::int64_t>(compute.device.is_cpu() ? images_in_host_budget(Sizes(settings.model))
+                                                                         : images_on_gpu(settings.model, compute));
   return std::clamp<std::int64_t>(settings.train.micro_batch.value_or(fitting), 1, settings.train.batch_size);
 }
 
-void check_memory(const config::Config& config, Task task, std::int64_t images) {
+void check_memory(const config::Config& config, const Compute& compute, Task task, std::int64_t images) {
   constexpr double kFewestBytesPerLayer = 32;  // a ViT in bf16
   const bool training = task == Task::kTraining;
   const ModelSettings& model = config.settings().model;
@@ -87,11 +100,13 @@ void check_memory(const config::Config& config, Task task, std::int64_t images) 
   const double weights = sizes.fewest_parameters() * sizeof(float) * (training ? 3 : 1);
   const double image = sizes.image_bytes(kFewestBytesPerLayer * (training ? sizes.depth : 1));
   const double needed = weights + (image * static_cast<double>(images));
-  const auto usable = static_cast<double>(usable_memory_bytes());
+  const bool on_cpu = compute.device.is_cpu();
+  const auto usable = static_cast<double>(on_cpu ? usable_memory_bytes() : compute.free_bytes);
   if (needed <= usable) return;
 
   const std::string shortage =
-      fmt::format("needs more than {} of memory, and this machine has {}.", format_bytes(needed), format_bytes(usable));
+      fmt::format("needs more than {} of memory, and {} has {}{}.", format_bytes(needed),
+                  on_cpu ? "this machine" : compute.device.str(), format_bytes(usable), on_cpu ? "" : " free");
   if (weights + image <= usable) {
     throw config.error({.key = "train.micro_batch",
                         .cause = fmt::format("is {}, which {}", images, shortage),

@@ -55,14 +55,16 @@ fs::path MetricsFile::trim(const fs::path& path, const Progress& progress) {
 }
 
 void MetricsFile::write(const TrainRow& row) {
-  file_.write(to_line({{"event", "train"},
-                       {"step", row.step},
-                       {"epoch", row.epoch},
-                       {"loss", row.loss},
-                       {"lr", row.lr},
-                       {"grad_norm", row.grad_norm},
-                       {"images_per_s", row.images_per_s}}) +
-              "\n");
+  Json line{{"event", "train"},
+            {"step", row.step},
+            {"epoch", row.epoch},
+            {"loss", row.loss},
+            {"lr", row.lr},
+            {"grad_norm", row.grad_norm},
+            {"images_per_s", row.images_per_s}};
+  if (row.loss_scale) line["loss_scale"] = *row.loss_scale;
+  if (row.peak_bytes) line["peak_bytes"] = *row.peak_bytes;
+  file_.write(to_line(line) + "\n");
 }
 
 void MetricsFile::write(const EvalRow& row) {

@@ -17,6 +17,10 @@ struct TrainRow {
   double lr = 0;
   double grad_norm = 0;
   double images_per_s = 0;
+  /// In fp16.
+  std::optional<double> loss_scale;
+  /// On a GPU.
+  std::optional<std::int64_t> peak_bytes;
 };
 
 struct EvalRow {

@@ -4,28 +4,46 @@
 #include "core/text.h"
 #include "models/registry.h"
 #include "nn/patches.h"
+#include "ops/accelerator.h"
 #include "ops/products.h"
 #include "ops/wkv_choice.h"
 
 namespace keel::train {
+namespace {
+
+void log_gpu(const Settings& settings, const Compute& compute) {
+  const Gpu& gpu = ops::gpu_of(compute.device);
+  const int version = models::wkv_version(settings.model);
+  log::info("compute: {}, {} free, {}{}, TF32 {}{}", gpu.text(), format_bytes(static_cast<double>(compute.free_bytes)),
+            precision_name(compute.precision), compute.precision == at::kHalf ? " with loss scaling" : "",
+            settings.train.tf32 && gpu.has_bf16() ? "on" : "off",
+            version > 0 ? ", WKV kernels " + ops::wkv_method_in_use(gpu.device, version, compute.precision) : "");
+}
+
+}  // namespace
 
 void check_model(const config::Config& config) {
   if (const auto problem = models::check(config.settings().model)) throw config.error(*problem);
 }
 
-std::shared_ptr<Backbone> build_model(const config::Config& config, Task task, std::int64_t images) {
-  check_model(config);
-  check_memory(config, task, images);
+std::shared_ptr<Backbone> build_model(const config::Config& config, const Compute& compute, Task task,
+                                      std::int64_t images) {
+  check_memory(config, compute, task, images);
   return create_backbone(config.settings().model, config.settings().train.seed);
 }
 
-void log_model(const ModelSettings& settings, const Backbone& model, const Compute& compute) {
-  log::info("model: {}, width {}, depth {}, {} x {} pixels in {}, {}", settings.arch, settings.width, settings.depth,
-            settings.image_size.height, settings.image_size.width,
-            count_of(nn::grid_of(settings.image_size, settings.patch_size).tokens(), "patch", "patches"),
+void log_model(const Settings& settings, const Backbone& model, const Compute& compute) {
+  const ModelSettings& shape = settings.model;
+  log::info("model: {}, width {}, depth {}, {} x {} pixels in {}, {}", shape.arch, shape.width, shape.depth,
+            shape.image_size.height, shape.image_size.width,
+            count_of(nn::grid_of(shape.image_size, shape.patch_size).tokens(), "patch", "patches"),
             count_of(models::count_parameters(model), "parameter"));
+  if (!compute.device.is_cpu()) {
+    log_gpu(settings, compute);
+    return;
+  }
   log::info("compute: {}, {}, {}, WKV kernels {}", compute.device.str(), precision_name(compute.precision),
-            count_of(compute.threads, "thread"), ops::wkv_kernel_name(compute.device));
+            count_of(compute.threads, "thread"), ops::cpu_wkv_name());
   if (compute.precision == at::kBFloat16 && ops::emulates_bf16(compute.device)) {
     log::warn("this CPU has no bf16 instructions, so bf16 is emulated; train.precision=fp32 is faster here");
   }

@@ -15,10 +15,11 @@ namespace keel::train {
 /// Throws InputError, pointing to where the setting was given, if the settings make no model.
 void check_model(const config::Config& config);
 
-/// On the CPU, with initial values. First checks the settings, and that `images` at a time can fit in memory.
-std::shared_ptr<Backbone> build_model(const config::Config& config, Task task, std::int64_t images);
+/// On the CPU, with initial values. First checks that `images` at a time can fit in the device's memory.
+std::shared_ptr<Backbone> build_model(const config::Config& config, const Compute& compute, Task task,
+                                      std::int64_t images);
 
 /// Says what runs, and on what.
-void log_model(const ModelSettings& settings, const Backbone& model, const Compute& compute);
+void log_model(const Settings& settings, const Backbone& model, const Compute& compute);
 
 }  // namespace keel::train

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/device.h"
 #include "core/log.h"
 #include "core/text.h"
 #include "train/divergence.h"
@@ -11,7 +12,7 @@
 namespace keel::train {
 namespace {
 
-enum Figure : std::uint8_t { kLoss, kGradNorm, kSkipped, kWorst };
+enum Figure : std::uint8_t { kLoss, kGradNorm, kSkipped, kWorst, kLossScale };
 
 }  // namespace
 
@@ -39,7 +40,8 @@ bool Monitor::row_is_due() const {
 
 void Monitor::record(const UpdateReport& report, double rate) {
   constexpr std::size_t kMostUnread = 100;  // so that a broken run ends soon, however seldom it logs
-  unread_.push_back(at::stack({report.loss, report.update.grad_norm, report.update.skipped, report.update.worst}));
+  unread_.push_back(
+      at::stack({report.loss, report.update.grad_norm, report.update.skipped, report.update.worst, report.loss_scale}));
   latest_.lr = rate;
   if (row_is_due() || unread_.size() >= kMostUnread) catch_up();
 }
@@ -55,22 +57,33 @@ void Monitor::catch_up() {
              .lr = latest_.lr,
              .grad_norm = figures[count - 1][kGradNorm],
              .images_per_s = static_cast<double>(count * settings_.batch_size) / clock_.seconds()};
+  const Compute& compute = learner_.compute();
+  if (compute.precision == at::kHalf) latest_.loss_scale = figures[count - 1][kLossScale];
+  if (!compute.device.is_cpu()) latest_.peak_bytes = peak_memory_bytes(compute.device);
   unread_.clear();
   restart_clock();
-  if (row_is_due()) {
-    metrics_.write(latest_);
-    log::write(log::Level::kDetail,
-               fmt::format("step {}: loss {:.4f}, rate {:.3g}, gradient norm {:.3g}, {:.1f} images/s", latest_.step,
-                           latest_.loss, latest_.lr, latest_.grad_norm, latest_.images_per_s));
-  }
+  if (row_is_due()) write_row();
   for (std::int64_t i = 0; i < count; ++i) {
+    const std::int64_t step = progress_.step - count + i + 1;
     if (figures[i][kSkipped] == 0) {
       progress_.skipped_in_a_row = 0;
+    } else if (const float scale = figures[i][kLossScale]; scale > optim::LossScale::kSmallest) {
+      log::write(log::Level::kDetail,
+                 fmt::format("step {}: fp16 overflowed; the update is skipped, and the loss scale falls to {:.0f}",
+                             step, scale / 2));
     } else {
-      note_skipped(progress_.step - count + i + 1,
-                   learner_.parameters().at(static_cast<std::size_t>(figures[i][kWorst])).name);
+      note_skipped(step, learner_.parameters().at(static_cast<std::size_t>(figures[i][kWorst])).name);
     }
   }
+}
+
+void Monitor::write_row() {
+  metrics_.write(latest_);
+  log::write(
+      log::Level::kDetail,
+      fmt::format("step {}: loss {:.4f}, rate {:.3g}, gradient norm {:.3g}, {:.1f} images/s{}", latest_.step,
+                  latest_.loss, latest_.lr, latest_.grad_norm, latest_.images_per_s,
+                  latest_.peak_bytes ? ", peak memory " + format_bytes(static_cast<double>(*latest_.peak_bytes)) : ""));
 }
 
 void Monitor::note_skipped(std::int64_t step, const std::string& tensor) {
@@ -78,9 +91,11 @@ void Monitor::note_skipped(std::int64_t step, const std::string& tensor) {
     log::warn("step {}: the gradient of {} is not finite; the update is skipped", step, tensor);
     return;
   }
-  throw divergence(fmt::format("step {}: the gradient of {} is not finite (NaN or infinity), which makes {} in a row.",
-                               step, tensor, count_of(progress_.skipped_in_a_row, "skipped update")),
-                   run_, step - progress_.skipped_in_a_row);
+  throw divergence(
+      fmt::format("step {}: the gradient of {} is not finite (NaN or infinity), which makes {} in a row{}.", step,
+                  tensor, count_of(progress_.skipped_in_a_row, "skipped update"),
+                  latest_.loss_scale ? " at the smallest loss scale; bf16 and fp32 have a wider range" : ""),
+      run_, step - progress_.skipped_in_a_row);
 }
 
 }  // namespace keel::train

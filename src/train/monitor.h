@@ -33,6 +33,7 @@ class Monitor {
 
  private:
   [[nodiscard]] bool row_is_due() const;
+  void write_row();
   void note_skipped(std::int64_t step, const std::string& tensor);
 
   TrainSettings settings_;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "core/device.h"
 #include "data/loader.h"
 #include "keel/objective.h"
 #include "keel/settings.h"
@@ -16,6 +17,7 @@ class Normaliser {
   Batch operator()(const data::LoadedBatch& loaded, std::int64_t update_size = 0) const;
 
  private:
+  CopyStream copy_stream_;
   at::Tensor mean_;  // [3, 1, 1], on a scale of 0 to 255
   at::Tensor deviation_;
 };

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "config/stored.h"
+#include "core/device.h"
 #include "core/log.h"
 #include "core/machine.h"
 #include "core/signals.h"
@@ -20,6 +21,10 @@ namespace {
 void adopt_checkpoint(config::Config& config, const Checkpoint& resumed) {
   if (!config.settings().model.weights) return;
   Pretrained({.file = resumed.file, .settings = resumed.about.settings}).pass_settings_to(config);
+}
+
+std::string precision_of(const Checkpoint& resumed) {
+  return config::from_stored(resumed.about.settings, resumed.file.string()).train.precision;
 }
 
 void fit_to_data(config::Config& config, const data::TrainingData& data) {
@@ -41,7 +46,7 @@ void fit_to_data(config::Config& config, const data::TrainingData& data) {
 /// With what `auto` came to, which another machine may decide otherwise.
 io::Description describe_run(Settings settings, const Compute& compute, const data::TrainingData& data) {
   settings.train.precision = precision_name(compute.precision);
-  settings.train.micro_batch = images_per_pass(settings);
+  settings.train.micro_batch = images_per_pass(settings, compute);
   settings.launch.threads = compute.threads;
   return {.settings = config::to_stored(settings),
           .class_names = data.class_names,
@@ -95,27 +100,28 @@ void log_plan(const Settings& settings, const data::TrainingData& data, const Ti
 
 Outcome train_classifier(config::Config config, Changes changes) {
   const Settings& settings = config.settings();
-  const Compute compute = claim_compute(config, usable_cores());
-  log::info("rank 0: pid {}, device {}", getpid(), compute.device.str());
   RunFolder folder(settings.output.value_or(""));
   std::optional<Checkpoint> resumed = folder.read_latest();
   std::optional<Pretrained> pretrained = resumed ? std::nullopt : adopt_weights(config);
   if (resumed) adopt_checkpoint(config, *resumed);
   check_model(config);
+  const Compute compute = claim_compute(config, usable_cores(), resumed ? precision_of(*resumed) : "");
+  log::info("rank 0: pid {}, device {}", getpid(), compute.device.str());
   const Settings as_given = settings;
   const data::TrainingData data = data::open_for_training(config);
   fit_to_data(config, data);
   const io::Description about = describe_run(settings, compute, data);
-  const Timetable timetable(settings, data.train->size(), images_per_pass(settings));
+  const Timetable timetable(settings, data.train->size(), images_per_pass(settings, compute));
   if (resumed) check_changes(*resumed, about, timetable, changes);
 
   const Progress progress = starting_point(resumed, about);
-  const std::shared_ptr<Backbone> model = build_model(config, Task::kTraining, images_per_pass(settings));
+  const std::shared_ptr<Backbone> model =
+      build_model(config, compute, Task::kTraining, images_per_pass(settings, compute));
   if (pretrained) start_from(*pretrained, *model, settings, data);
   Learner learner(model, std::make_unique<LabelObjective>(settings.train.label_smoothing), settings, compute);
   if (resumed) learner.restore(resumed->tensors, resumed->file.string());
 
-  log_model(settings.model, *model, compute);
+  log_model(settings, *model, compute);
   log_plan(settings, data, timetable);
   if (resumed) log::info("resuming after step {}, from {}", progress.step, resumed->file.string());
   resumed.reset();
@@ -124,7 +130,10 @@ Outcome train_classifier(config::Config config, Changes changes) {
   const StopSignals signals;
   folder.begin(as_given, about);
   log::info("run folder: {}", folder.files().folder().string());
-  return Trainer(settings, compute, data, timetable, learner, folder, progress).run();
+  const Outcome outcome = Trainer(settings, compute, data, timetable, learner, folder, progress).run();
+  if (!compute.device.is_cpu())
+    log::info("peak memory: {}", format_bytes(static_cast<double>(peak_memory_bytes(compute.device))));
+  return outcome;
 }
 
 }  // namespace keel::train

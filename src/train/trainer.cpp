@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/device.h"
 #include "core/log.h"
 #include "core/signals.h"
 #include "core/text.h"
@@ -27,7 +28,7 @@ Trainer::Trainer(const Settings& settings, const Compute& compute, const data::T
 
 Outcome Trainer::run() {
   data::Loader loader(timetable_.remaining_work(progress_, data_.train, data::Transform::for_training(settings_)),
-                      loader_workers(settings_.data));
+                      loader_workers(settings_.data), learner_.compute().device);
   evaluate_and_save_if_due();  // a stop may have cut an evaluation short
   while (!loader.done() && train_step(loader)) {
     evaluate_and_save_if_due();
@@ -122,7 +123,7 @@ void Trainer::saving_on_failure(const std::function<void()>& work) {
       monitor_.catch_up();
       if (progress_.step > 0) save();
     } catch (const std::exception& error) {  // the first failure is the one to report
-      log::warn("step {} could not be saved: {}", progress_.step, split(error.what(), '\n').front());
+      log::warn("step {} could not be saved: {}", progress_.step, first_line_of(error));
     }
     throw;
   }

@@ -1,0 +1,148 @@
+#include "bench/doctor.h"
+
+#include <spdlog/fmt/fmt.h>
+#include <torch/version.h>
+
+#include "core/device.h"
+#include "core/machine.h"
+#include "core/text.h"
+#include "ops/accelerator.h"
+#include "train/devices.h"
+
+namespace keel::bench {
+namespace {
+
+constexpr std::array kVersions{7, 6};
+
+std::string size_text(std::int64_t bytes) { return format_bytes(static_cast<double>(bytes)); }
+
+class Doctor {
+ public:
+  Doctor(const config::Config& config, std::function<void(const Json&)> report)
+      : config_(config), report_(std::move(report)), platform_(ops::accelerator().platform) {
+    const std::int64_t given = config.settings().model.head_size;
+    if (config.origin("model.head_size") != nullptr && ops::has_wkv_kernel(given)) head_sizes_ = {given};
+  }
+
+  void examine_build() const {
+    std::string text = fmt::format("LibTorch {}, without CUDA", TORCH_VERSION);
+    if (platform_.runtime > 0) {
+      text = fmt::format("CUDA {}; Keel for {}; LibTorch {} for {}", cuda_version_text(platform_.runtime),
+                         platform_.keel.text(), TORCH_VERSION, platform_.libtorch.text());
+    }
+    say("build", true, text, {{"libtorch", TORCH_VERSION}, {"cuda", platform_.runtime}});
+    say("driver", true, platform_.driver_text(), {{"release", platform_.driver_release}, {"cuda", platform_.driver}});
+    if (!platform_.gpus.empty()) return;
+    const Error why = platform_.why_no_gpu();
+    say("gpu", !platform_.has_driver() || gpus_are_hidden(), fmt::format("none: {} {}.", why.cause(), why.fix()));
+  }
+
+  void examine_cpu() const {
+    say("cpu", true,
+        fmt::format("{}, {}, WKV kernels {}", count_of(usable_cores(), "core"), size_text(usable_memory_bytes()),
+                    ops::cpu_wkv_name()));
+    for (const int version : kVersions) {
+      for (const std::int64_t head_size : head_sizes_) {
+        say_verdict({{.version = version, .method = "Highway"}, ops::try_cpu_kernel(version, head_size)}, head_size);
+      }
+    }
+  }
+
+  void examine(const Gpu& gpu) const {
+    const std::optional<Error> problem = platform_.why_unusable(gpu);
+    say("gpu", !problem,
+        problem ? fmt::format("{} {}.", problem->cause(), problem->fix())
+                : fmt::format("{}, {} multiprocessors, runs Keel's code for sm_{}", gpu.text(), gpu.multiprocessors,
+                              platform_.code_for(gpu)),
+        {{"device", gpu.device.str()},
+         {"name", gpu.name},
+         {"architecture", gpu.architecture},
+         {"memory_bytes", gpu.memory_bytes}});
+    if (problem) return;
+    for (const int version : kVersions) {
+      for (const c10::ScalarType type : {c10::kBFloat16, c10::kHalf, c10::kFloat}) {
+        if (type == c10::kBFloat16 && !gpu.has_bf16()) continue;
+        for (const std::int64_t head_size : head_sizes_) examine_kernels({gpu.device, version, type}, head_size);
+      }
+    }
+    examine_memory(gpu.device);  // last, since a GPU in exclusive mode then admits no child
+  }
+
+ private:
+  void examine_kernels(const ops::GpuWkv& use, std::int64_t head_size) const {
+    const ops::CheckOptions options{head_size, config_.settings().launch.kernel_timeout, /*trust_cache=*/false};
+    std::vector<ops::CheckedKernel> checked;
+    for (const ops::GpuWkv& kernel : ops::gpu_wkv_kernels(use.device, use.version, use.type)) {
+      say_verdict(checked.emplace_back(ops::check_kernel(kernel, options)), head_size);
+    }
+    const config::Config defaults;
+    if (use.type != train::choose_precision(defaults, use.device)) return;
+    const ops::CheckedKernel* fastest = ops::fastest_passed(checked);
+    const ops::GpuWkv& choice = fastest != nullptr ? fastest->kernel : use;
+    say("choice", fastest != nullptr,
+        fmt::format("{}: auto takes {}", label(use, head_size),
+                    fastest != nullptr ? choice.method : "none, since none passed"),
+        facts(choice, head_size));
+  }
+
+  void examine_memory(c10::Device device) const {
+    try {
+      open_device(device);
+      const std::int64_t free = free_memory_bytes(device);
+      say("memory", true, fmt::format("{} has {} free", device.str(), size_text(free)),
+          {{"device", device.str()}, {"free_bytes", free}});
+    } catch (const c10::Error& error) {
+      say("memory", false, fmt::format("{} cannot be opened: {}", device.str(), first_line_of(error)),
+          {{"device", device.str()}});
+    }
+  }
+
+  static std::string label(const ops::GpuWkv& use, std::int64_t head_size) {
+    return fmt::format("{}, WKV{}, {}, heads of {}", use.device.str(), use.version, precision_name(use.type),
+                       head_size);
+  }
+
+  static Json facts(const ops::GpuWkv& kernel, std::int64_t head_size) {
+    return {{"device", kernel.device.str()},
+            {"version", kernel.version},
+            {"precision", precision_name(kernel.type)},
+            {"head_size", head_size},
+            {"method", kernel.method}};
+  }
+
+  void say_verdict(const ops::CheckedKernel& checked, std::int64_t head_size) const {
+    const auto& [kernel, verdict] = checked;
+    std::string result =
+        verdict.problem.empty() ? fmt::format("passed, with an error of {:.1e}", verdict.error) : verdict.problem;
+    Json more = facts(kernel, head_size);
+    if (verdict.problem.empty()) more["error"] = verdict.error;
+    if (verdict.nanoseconds > 0) {
+      result += fmt::format(", in {:.3g} ns per token and head", verdict.nanoseconds);
+      more["ns_per_token_head"] = verdict.nanoseconds;
+    }
+    say("kernel", verdict.problem.empty(), fmt::format("{}: {} {}", label(kernel, head_size), kernel.method, result),
+        more);
+  }
+
+  void say(std::string_view subject, bool ok, const std::string& text, const Json& more = Json::object()) const {
+    Json row{{"subject", subject}, {"ok", ok}, {"text", text}};
+    row.update(more);
+    report_(row);
+  }
+
+  const config::Config& config_;
+  std::function<void(const Json&)> report_;
+  const Platform& platform_;
+  std::vector<std::int64_t> head_sizes_{32, 64};
+};
+
+}  // namespace
+
+void examine_machine(const config::Config& config, const std::function<void(const Json& row)>& report) {
+  const Doctor doctor(config, report);
+  doctor.examine_build();
+  doctor.examine_cpu();
+  for (const Gpu& gpu : train::named_gpus(config)) doctor.examine(gpu);
+}
+
+}  // namespace keel::bench

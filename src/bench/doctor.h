@@ -1,0 +1,14 @@
+#pragma once
+
+#include <functional>
+
+#include "config/config.h"
+#include "core/json.h"
+
+namespace keel::bench {
+
+/// Examines the build, the driver, the GPUs of launch.devices and their kernels, and reports each finding as it comes.
+/// A row has a `subject`, a `text` for people, and `ok`. Throws InputError for a GPU that is named but absent.
+void examine_machine(const config::Config& config, const std::function<void(const Json& row)>& report);
+
+}  // namespace keel::bench

@@ -1,0 +1,74 @@
+#include "core/child.h"
+
+#include <fcntl.h>
+#include <spdlog/fmt/fmt.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "keel/error.h"
+
+namespace keel {
+
+Child::Child(std::string assignment) {
+  // All is made ready here: between fork and exec, the child of a process with threads may not allocate.
+  std::vector<char*> environment{assignment.data()};
+  for (char** entry = environ; *entry != nullptr; ++entry) environment.push_back(*entry);
+  environment.push_back(nullptr);
+  const std::array<char*, 2> arguments{program_invocation_name, nullptr};
+  const pid_t parent = ::getpid();
+
+  std::array ends{-1, -1};
+  pid_ = ::pipe2(ends.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
+  if (pid_ == 0) {
+    const rlimit no_core{};
+    ::setrlimit(RLIMIT_CORE, &no_core);
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    ::dup2(ends[1], STDOUT_FILENO);
+    ::dup2(ends[1], STDERR_FILENO);
+    if (::getppid() == parent) ::execve("/proc/self/exe", arguments.data(), environment.data());
+    ::_exit(127);
+  }
+  const int code = errno;
+  ::close(ends[1]);
+  pipe_ = ends[0];
+  if (pid_ < 0) {
+    ::close(pipe_);
+    throw Error(fmt::format("cannot start a process: {}.", std::generic_category().message(code)),
+                "Raise the limits on processes and open files (ulimit -u, ulimit -n), or free some memory.");
+  }
+  ::fcntl(pipe_, F_SETFL, O_NONBLOCK);
+}
+
+Child::~Child() {
+  constexpr double kSecondsToDie = 20;  // a process that is stuck in a driver may never go
+  if (!has_ended()) ::kill(pid_, SIGKILL);
+  wait(kSecondsToDie);
+  ::close(pipe_);
+}
+
+void Child::wait(double seconds, std::string_view text) {
+  constexpr std::chrono::duration<double> kNap(0.01);
+  const auto has_printed = [&] { return !text.empty() && output_.find(text) != std::string::npos; };
+  for (std::chrono::duration<double> left(seconds); left.count() > 0 && !has_ended() && !has_printed(); left -= kNap) {
+    std::this_thread::sleep_for(kNap);
+    if (int status = 0; ::waitpid(pid_, &status, WNOHANG) != 0) status_ = status;
+    std::array<char, 1U << 16U> buffer;  // as much as a pipe holds
+    if (const ssize_t count = ::read(pipe_, buffer.data(), buffer.size()); count > 0) {
+      output_.append(buffer.data(), count);
+    }
+  }
+}
+
+int Child::signal() const { return status_ && WIFSIGNALED(*status_) ? WTERMSIG(*status_) : 0; }
+
+}  // namespace keel

@@ -1,0 +1,35 @@
+// All that Keel needs of its GPUs beyond LibTorch's device-generic interfaces.
+#pragma once
+
+#include <c10/core/Stream.h>
+
+#include <span>
+
+#include "core/platform.h"
+
+namespace keel::kernels {
+struct WkvKernel;
+}
+
+namespace keel::ops {
+
+struct Accelerator {
+  Platform platform;
+  // Null in a CPU build, which has no GPU to ask about.
+  std::span<const kernels::WkvKernel> (*wkv_kernels)() = nullptr;
+  void* (*native_stream)(c10::Stream stream) = nullptr;
+};
+
+/// CUDA in a CUDA build, else one without GPUs. The first call loads the driver.
+const Accelerator& accelerator();
+
+/// Puts another kind of device in its place. Call before any other use.
+void set_accelerator(Accelerator other);
+
+/// Throws Error for a device that is none of its GPUs, or that this build cannot use.
+const Gpu& gpu_of(c10::Device device);
+
+/// Only in a CUDA build.
+Accelerator cuda_accelerator();
+
+}  // namespace keel::ops

@@ -1,0 +1,14 @@
+#include <c10/cuda/CUDAStream.h>
+
+#include "kernels/gpu.h"
+#include "ops/accelerator.h"
+
+namespace keel::ops {
+
+Accelerator cuda_accelerator() {
+  return {.platform = survey_cuda(),
+          .wkv_kernels = kernels::on_card::wkv_kernels,
+          .native_stream = [](c10::Stream stream) -> void* { return c10::cuda::CUDAStream(stream).stream(); }};
+}
+
+}  // namespace keel::ops

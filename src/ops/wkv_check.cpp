@@ -1,0 +1,158 @@
+#include "ops/wkv_check.h"
+
+#include <ATen/Parallel.h>
+#include <dlfcn.h>
+#include <torch/version.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "core/child.h"
+#include "core/device.h"
+#include "core/files.h"
+#include "core/json.h"
+#include "core/log.h"
+#include "core/random.h"
+#include "core/text.h"
+#include "ops/accelerator.h"
+
+namespace keel::ops {
+namespace {
+
+constexpr const char* kRequestVariable = "KEEL_KERNEL_CHECK";
+constexpr std::string_view kStarted = "the trial starts\n";
+
+std::string to_text(const Verdict& verdict) {
+  return to_line({{"problem", verdict.problem},
+                  {"error", std::min(verdict.error, 1e30)},  // JSON has no infinity
+                  {"nanoseconds", verdict.nanoseconds},
+                  {"is_final", verdict.is_final}});
+}
+
+std::optional<Verdict> read_verdict(std::string_view text) {
+  const nlohmann::json row = parse_json(text);
+  try {
+    return Verdict{row.at("problem"), row.at("error"), row.at("nanoseconds"), row.at("is_final")};
+  } catch (const nlohmann::json::exception&) {
+    return std::nullopt;
+  }
+}
+
+/// Any rebuild of the program or the library changes this.
+std::string build_stamp() {
+  Dl_info library{};
+  const bool found = dladdr(kRequestVariable, &library) != 0;
+  std::string stamp = TORCH_VERSION;
+  std::error_code ignored;
+  for (const char* file : {"/proc/self/exe", found ? library.dli_fname : ""}) {
+    stamp += fmt::format(" {} {}", fs::file_size(file, ignored),
+                         fs::last_write_time(file, ignored).time_since_epoch().count());
+  }
+  return stamp;
+}
+
+/// A file per verdict, so that runs side by side need no lock. None if the user has no home.
+std::optional<fs::path> verdict_file(const GpuWkv& kernel, std::int64_t head_size) {
+  const Gpu& gpu = gpu_of(kernel.device);
+  const std::string key = fmt::format("{} {} {} {} {} {}", gpu.name, gpu.uuid, accelerator().platform.driver_text(),
+                                      build_stamp(), kernel.text(), head_size);
+  for (const auto& [variable, below] : {std::pair{"XDG_CACHE_HOME", ""}, std::pair{"HOME", ".cache"}}) {
+    const char* folder = std::getenv(variable);
+    if (folder == nullptr || *folder != '/') continue;
+    return fs::path(folder) / below / "keel" / "kernels" / fmt::format("{:016x}.json", hash_text(0, key));
+  }
+  return std::nullopt;
+}
+
+std::optional<Verdict> cached_verdict(const fs::path& file) {
+  constexpr std::int64_t kMostBytes = 65536;
+  try {
+    return read_verdict(read_file(file, kMostBytes));
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+void cache_verdict(const fs::path& file, const Verdict& verdict) {
+  try {
+    make_folder(file.parent_path());
+    write_file(file, to_text(verdict));
+  } catch (const Error& error) {
+    log::info("the next run will check again: {}", error.cause());
+  }
+}
+
+Verdict try_in_child(const GpuWkv& kernel, const CheckOptions& options) {
+  constexpr double kSecondsToStart = 600;  // LibTorch may come over a slow network, and the driver may compile it
+  const Json request{kernel.device.index(), kernel.version, kernel.type, kernel.method, options.head_size};
+  Child child(fmt::format("{}={}", kRequestVariable, to_line(request)));
+  child.wait(kSecondsToStart, kStarted);
+  const bool started = child.output().find(kStarted) != std::string::npos;
+  if (started) child.wait(options.timeout_seconds);
+
+  std::string last_words;
+  for (const std::string& line : split(child.output(), '\n')) {
+    if (const auto verdict = read_verdict(line)) return *verdict;
+    if (!line.empty() && line + '\n' != kStarted) last_words = ", after " + excerpt(line);
+  }
+  const int signal = child.signal();
+  const std::string end = (signal != 0 ? strsignal(signal) : "no answer") + last_words;
+  const bool was_stopped = signal == SIGKILL || signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
+  if (!started || was_stopped) return {.problem = fmt::format("could not be checked ({})", end), .is_final = false};
+  if (child.has_ended()) return {.problem = fmt::format("crashed ({})", end)};
+  return {.problem = fmt::format("hung for {:g} s (launch.kernel_timeout)", options.timeout_seconds)};
+}
+
+}  // namespace
+
+CheckedKernel check_kernel(const GpuWkv& kernel, const CheckOptions& options) {
+  const std::optional<fs::path> file = verdict_file(kernel, options.head_size);
+  if (file && options.trust_cache) {
+    if (const auto verdict = cached_verdict(*file)) return {kernel, *verdict};
+    log::info("checking {} before its first use", kernel.text());
+  }
+  const Verdict verdict = try_in_child(kernel, options);
+  if (file && verdict.is_final) cache_verdict(*file, verdict);
+  return {kernel, verdict};
+}
+
+const CheckedKernel* fastest_passed(const std::vector<CheckedKernel>& checked) {
+  const CheckedKernel* fastest = nullptr;
+  for (const CheckedKernel& each : checked) {
+    if (!each.verdict.problem.empty()) continue;
+    if (fastest == nullptr || each.verdict.nanoseconds < fastest->verdict.nanoseconds) fastest = &each;
+  }
+  return fastest;
+}
+
+void serve_kernel_check() {
+  const char* text = std::getenv(kRequestVariable);
+  if (text == nullptr) return;
+  const auto say = [](std::string_view line) {
+    fmt::print("\n{}", line);  // the driver may have left a line open
+    std::fflush(stdout);
+  };
+  Verdict verdict;
+  bool started = false;
+  try {
+    const nlohmann::json request = parse_json(text);
+    const Platform& platform = accelerator().platform;
+    if (platform.gpus.empty()) throw platform.why_no_gpu();
+    const GpuWkv kernel{platform.gpus.at(request.at(0)).device, request.at(1), request.at(2), request.at(3)};
+    at::set_num_threads(1);
+    verdict = try_gpu_kernel(kernel, request.at(4), [&] {
+      started = true;
+      say(kStarted);
+    });
+  } catch (const std::exception& error) {
+    verdict.is_final = started && !is_out_of_memory(error);
+    verdict.problem =
+        fmt::format("{} ({})", verdict.is_final ? "failed" : "could not be checked", first_line_of(error));
+  }
+  say(to_text(verdict) + "\n");
+  std::_Exit(0);  // the program's own `main` must not go on, and after a fault the driver may not shut down
+}
+
+}  // namespace keel::ops

@@ -1,0 +1,34 @@
+// The check before first use: a GPU kernel's trial in a child process, and the cache of its verdicts.
+// Only for code under run_command_line, since the child is this program again.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ops/wkv_trial.h"
+
+namespace keel::ops {
+
+struct CheckOptions {
+  std::int64_t head_size = 0;
+  /// A trial that takes longer has hung.
+  double timeout_seconds = 0;
+  /// False tries the kernel again, and replaces the cached verdict.
+  bool trust_cache = true;
+};
+
+struct CheckedKernel {
+  GpuWkv kernel;
+  Verdict verdict;
+};
+
+/// Call before this process uses the GPU: one in exclusive mode admits a single process.
+CheckedKernel check_kernel(const GpuWkv& kernel, const CheckOptions& options);
+
+/// Null if none passed.
+const CheckedKernel* fastest_passed(const std::vector<CheckedKernel>& checked);
+
+/// In the child of a check, makes the trial and exits. Anywhere else it does nothing.
+void serve_kernel_check();
+
+}  // namespace keel::ops

@@ -1,0 +1,83 @@
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_like.h>
+#include <c10/core/DeviceGuard.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "core/device.h"
+#include "ops/accelerator.h"
+#include "ops/wkv_backend.h"
+
+namespace keel::ops {
+namespace {
+
+/// A view may begin anywhere in its storage. A fresh tensor is aligned.
+at::Tensor aligned(const at::Tensor& x) {
+  return reinterpret_cast<std::uintptr_t>(x.const_data_ptr()) % kernels::kGpuAlignment == 0 ? x : x.clone();
+}
+
+at::Tensor bytes_beside(const at::Tensor& x, std::int64_t count) {
+  return at::empty({count}, x.options().dtype(at::kByte));
+}
+
+/// What a forward pass and its backward pass share.
+struct Launcher {
+  /// Scratch may be freed while the kernel is queued: LibTorch reuses a block only for later work on the same stream.
+  void launch(void (*pass)(const kernels::WkvCall&), kernels::WkvCall call, at::TensorList inputs,
+              std::int64_t scratch_bytes) const {
+    if (shape.count() == 0) return;
+    const c10::Device device = inputs[0].device();
+    const c10::DeviceGuard guard(device);
+    const at::Tensor scratch = bytes_beside(inputs[0], scratch_bytes);
+    call.shape = shape;
+    call.plan = plan;
+    std::ranges::transform(inputs, call.inputs.begin(), [](const at::Tensor& x) { return x.const_data_ptr(); });
+    call.scratch = scratch.data_ptr();
+    call.stream = accelerator().native_stream(current_stream(device));
+    try {
+      pass(call);
+    } catch (const std::runtime_error& error) {
+      throw Error(fmt::format("wkv{}: the {} kernel could not be launched on {}: {}.", kernel->version, kernel->method,
+                              device.str(), error.what()),
+                  "Run keel doctor, and report its output. Try the other kernel with launch.kernels.");
+    }
+  }
+
+  Tensors operator()(at::TensorList saved, const at::Tensor& grad_y) const {
+    const at::TensorList inputs = saved.slice(0, saved.size() - 1);
+    const at::Tensor gradient = aligned(grad_y);
+    const bool has_bonus = kernel->version == 6;
+    Tensors grads;
+    for (const at::Tensor& input : inputs) grads.push_back(at::empty_like(input));
+    if (has_bonus) grads.back() = inputs.back().new_empty({plan.segments * shape.batch, shape.heads, shape.head_size});
+
+    kernels::WkvCall call{.saved = saved.back().data_ptr(), .grad_y = gradient.const_data_ptr()};
+    std::ranges::transform(grads, call.grads.begin(), [](const at::Tensor& x) { return x.data_ptr(); });
+    launch(kernel->backward, call, inputs, plan.backward_scratch_bytes);
+    if (has_bonus) grads.back() = grads.back().sum(0);
+    return grads;
+  }
+
+  const kernels::WkvKernel* kernel;
+  kernels::Sequences shape;
+  kernels::WkvPlan plan;
+};
+
+}  // namespace
+
+WkvPass wkv_on_gpu(const kernels::WkvKernel& kernel, const kernels::Sequences& shape, at::TensorList inputs,
+                   bool for_backward) {
+  Launcher launcher{.kernel = &kernel, .shape = shape};
+  if (shape.count() > 0) launcher.plan = kernel.plan(shape, gpu_of(inputs[0].device()).multiprocessors);
+  WkvPass pass{.y = at::empty_like(inputs[0]), .backward = launcher};
+  for (const at::Tensor& input : inputs) pass.saved.push_back(aligned(input));
+  const at::Tensor states = bytes_beside(pass.y, for_backward ? launcher.plan.saved_bytes : 0);
+  launcher.launch(kernel.forward, {.saved = for_backward ? states.data_ptr() : nullptr, .y = pass.y.data_ptr()},
+                  pass.saved, launcher.plan.forward_scratch_bytes);
+  pass.saved.push_back(states);
+  return pass;
+}
+
+}  // namespace keel::ops
