@@ -1,37 +1,17 @@
 // The backbones against the original Python models.
-#include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/tensor.h>
 
 #include "config/config.h"
 #include "models/registry.h"
 #include "support/models.h"
 #include "support/tensors.h"
-#include "train/tensor_sets.h"
 
 namespace keel::test {
 namespace {
 
-// Ten times the error of the originals themselves in fp32. A wrong GroupNorm eps moves the logits by 2e-4.
-constexpr double kOutputs = 2e-5;
-constexpr double kGradients = 1e-4;
-
 using Original = testing::TestWithParam<std::string>;
 
-TEST_P(Original, GivesTheSameLogitsLossAndGradients) {
-  KEEL_SKIP_WITHOUT(GoldenModel::folder(GetParam()));
-  const auto [model, expected] = GoldenModel(GetParam());
-  const at::Tensor logits = model->forward({.images = expected.at("input")});
-  const at::Tensor loss = at::cross_entropy_loss(logits, expected.at("labels"));
-  EXPECT_TRUE(is_near(logits, expected.at("logits"), kOutputs));
-  EXPECT_TRUE(is_near(loss.view(1), expected.at("loss"), kOutputs));
-  EXPECT_TRUE(is_near(model->forward({.images = expected.at("input2")}), expected.at("logits2"), kOutputs));
-
-  if (GetParam() == "vrwkv6_opengvlab") return;  // its file has no gradients
-  loss.backward();
-  for (const auto& [name, parameter] : models::parameters_of(*model)) {
-    EXPECT_TRUE(is_near(parameter.grad(), expected.at("grad." + name), kGradients)) << name;
-  }
-}
+TEST_P(Original, GivesTheSameLogitsLossAndGradients) { expect_the_original(GetParam(), at::kCPU); }
 
 INSTANTIATE_TEST_SUITE_P(Model, Original, testing::Values("vit", "vrwkv6", "vrwkv6_opengvlab", "vrwkv7"), name_of);
 
@@ -43,7 +23,7 @@ TEST(Backbones, GiveTheLogitsThatPyTorchGives) {
       {"vrwkv7", {-2.6241302F, 1.6713500F, -1.5739391F, 0.0667064F, 1.3916142F}}};
   for (const auto& [arch, logits] : expected) {
     const at::Tensor actual = scrambled_model(small_settings(arch))->forward({.images = chirp({1, 3, 16, 16}, 0)});
-    EXPECT_TRUE(is_near(actual[0], at::tensor(logits), kOutputs)) << arch;
+    EXPECT_TRUE(is_near(actual[0], at::tensor(logits), kGoldenOutputs)) << arch;
   }
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "optim/ema.h"
+#include "optim/loss_scale.h"
 #include "support/tensors.h"
 
 namespace keel::test {
@@ -87,6 +88,33 @@ TEST(Optimizer, SkipsAnUpdateThatIsNotFiniteAsIfItHadNeverCome) {
       EXPECT_TRUE(is_near(disturbed.parameters()[0].value, calm.parameters()[0].value, 0));
     }
   }
+}
+
+TEST(Optimizer, TakesTheLossScaleOutBeforeItClips) {
+  for (const OptimizerSettings& settings :
+       {OptimizerSettings{.clip_norm = 2, .eps = 1}, {.name = "sgd", .clip_norm = {}}}) {
+    optim::Optimizer scaled({parameter("a", true)}, settings);
+    optim::Optimizer plain({parameter("a", true)}, settings);
+    const at::Tensor gradient = random_tensor({5, 7}, 2);
+    scaled.parameters()[0].value.mutable_grad() = gradient.mul(1024);
+    EXPECT_TRUE(is_near(scaled.update(kRate, gradient.new_full({}, 1024)).grad_norm,
+                        update_with(plain, {gradient}).grad_norm, 0));
+    EXPECT_TRUE(same_bits(scaled.state(), plain.state()));
+  }
+}
+
+TEST(LossScale, HalvesAtEachSkipAndDoublesAfterAnUnbrokenRunOfGoodUpdates) {
+  optim::LossScale scale(at::kCPU);
+  const auto after = [&](int updates, float skipped) {
+    for (int i = 0; i < updates; ++i) scale.update(scale.value().new_full({}, skipped));
+    return scale.value().item<float>();
+  };
+  EXPECT_EQ(after(1999, 0), 65536);
+  EXPECT_EQ(after(1, 1), 32768);
+  EXPECT_EQ(after(1999, 0), 32768);
+  EXPECT_EQ(after(1, 0), 65536);
+  EXPECT_EQ(after(1999, 0), 65536);
+  EXPECT_EQ(after(30, 1), 1);
 }
 
 TEST(Ema, WarmsItsDecayUpSoThatAShortRunForgetsItsInitialWeights) {

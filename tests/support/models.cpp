@@ -1,6 +1,8 @@
 #include "support/models.h"
 
 #include <ATen/ops/arange.h>
+#include <ATen/ops/cross_entropy_loss.h>
+#include <ATen/ops/tensor.h>
 #include <c10/util/accumulate.h>
 
 #include <cmath>
@@ -8,7 +10,10 @@
 
 #include "models/registry.h"
 #include "support/tensors.h"
+#include "train/label_objective.h"
+#include "train/learner.h"
 #include "train/pretrained.h"
+#include "train/tensor_sets.h"
 
 namespace keel::test {
 
@@ -44,6 +49,56 @@ GoldenModel::GoldenModel(const std::string& name) : expected(read_tensors(folder
   config.resolve_classes(weights.classes().value_or(0));
   model = create_backbone(config.settings().model);
   weights.load_into(*model, train::Pretrained::Head::kLoad);
+}
+
+void expect_the_original(const std::string& folder, c10::Device device) {
+  SCOPED_TRACE(folder);
+  constexpr double kGradients = 1e-4;
+  KEEL_SKIP_WITHOUT(GoldenModel::folder(folder));
+  const auto [model, expected] = GoldenModel(folder);
+  model->to(device);
+  const at::Tensor logits = model->forward({.images = expected.at("input").to(device)});
+  const at::Tensor loss = at::cross_entropy_loss(logits, expected.at("labels").to(device));
+  EXPECT_TRUE(is_near(logits, expected.at("logits"), kGoldenOutputs));
+  EXPECT_TRUE(is_near(loss.view(1), expected.at("loss"), kGoldenOutputs));
+  EXPECT_TRUE(
+      is_near(model->forward({.images = expected.at("input2").to(device)}), expected.at("logits2"), kGoldenOutputs));
+
+  if (folder == "vrwkv6_opengvlab") return;  // its file has no gradients
+  loss.backward();
+  for (const auto& [name, parameter] : models::parameters_of(*model)) {
+    EXPECT_TRUE(is_near(parameter.grad(), expected.at("grad." + name), kGradients)) << name;
+  }
+}
+
+void expect_the_trajectory(const std::string& arch, c10::Device device) {
+  SCOPED_TRACE(arch);
+  constexpr double kTolerance = 2e-5;  // leaving out weight decay moves the weights by 5e-5
+  const fs::path file = GoldenModel::folder(arch) / "trajectory.safetensors";
+  KEEL_SKIP_WITHOUT(file);
+  const auto [model, example] = GoldenModel(arch);
+  const NamedTensors expected = read_tensors(file);
+  const bool is_vit = arch == "vit";
+  train::Learner learner(model, std::make_unique<train::LabelObjective>(0),
+                         {.optimizer = {.decay_embeddings = !is_vit}}, {.device = device});
+
+  const at::Tensor images = example.at("input").to(device);
+  std::vector<float> losses;
+  std::vector<float> norms;
+  for (int step = 0; step < 10; ++step) {
+    learner.accumulate({.images = images, .labels = example.at("labels").to(device), .update_size = images.size(0)});
+    const train::UpdateReport report = learner.update(is_vit ? 1e-3 : 1e-4);
+    losses.push_back(report.loss.item<float>());
+    norms.push_back(report.update.grad_norm.item<float>());
+  }
+  EXPECT_TRUE(is_near(at::tensor(losses), expected.at("losses"), kTolerance));
+  EXPECT_TRUE(is_near(at::tensor(norms), expected.at("grad_norms"), kTolerance));
+  EXPECT_TRUE(is_near(model->forward({.images = images}), expected.at("final_logits"), kTolerance));
+  const NamedTensors finals = train::under_prefix(expected, "final.");
+  ASSERT_FALSE(finals.empty());
+  for (const auto& [name, tensor] : finals) {
+    EXPECT_TRUE(is_near(models::parameters_of(*model).at(name), tensor, kTolerance)) << name;
+  }
 }
 
 }  // namespace keel::test

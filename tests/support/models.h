@@ -34,4 +34,11 @@ struct GoldenModel {
   NamedTensors expected;
 };
 
+/// Ten times the error of the originals themselves in fp32. A wrong GroupNorm eps moves the logits by 2e-4.
+inline constexpr double kGoldenOutputs = 2e-5;
+
+// Each compares a model on the device with its folder, and skips the test if that is absent.
+void expect_the_original(const std::string& folder, c10::Device device);
+void expect_the_trajectory(const std::string& arch, c10::Device device);
+
 }  // namespace keel::test

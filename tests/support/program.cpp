@@ -1,6 +1,7 @@
 #include "support/program.h"
 
 #include <fcntl.h>
+#include <spdlog/fmt/fmt.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,16 +14,28 @@
 #include "core/text.h"
 
 namespace keel::test {
+namespace {
+
+std::vector<char*> pointers_to(Words& words) {
+  std::vector<char*> pointers;
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace
 
 std::ostream& operator<<(std::ostream& stream, const Exit& exit) {
   return stream << "status " << exit.status << "\nstdout:\n" << exit.out << "stderr:\n" << exit.err;
 }
 
 Process::Process(const Words& arguments, const Surroundings& surroundings) {
-  Words words = Words{KEEL_PROGRAM} + arguments;
-  std::vector<char*> argv;
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
+  Words words = Words{surroundings.program} + arguments;
+  Words variables;
+  for (const auto& [name, value] : surroundings.environment) variables.push_back(fmt::format("{}={}", name, value));
+  for (char** entry = environ; *entry != nullptr; ++entry) variables.emplace_back(*entry);
+  const std::vector<char*> argv = pointers_to(words);
+  const std::vector<char*> environment = pointers_to(variables);
   const fs::path out = streams_.write("out", "");
   const fs::path err = streams_.write("err", "");
 
@@ -35,7 +48,7 @@ Process::Process(const Words& arguments, const Surroundings& surroundings) {
     const rlimit limit{.rlim_cur = static_cast<rlim_t>(*bytes), .rlim_max = static_cast<rlim_t>(*bytes)};
     ::setrlimit(RLIMIT_FSIZE, &limit);
   }
-  if (::chdir(surroundings.folder.c_str()) == 0) ::execv(argv.front(), argv.data());
+  if (::chdir(surroundings.folder.c_str()) == 0) ::execve(argv.front(), argv.data(), environment.data());
   ::_exit(127);
 }
 

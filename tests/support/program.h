@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <ostream>
@@ -34,6 +35,9 @@ struct Surroundings {
   fs::path folder;
   /// Writes past this size fail, as on a full disk.
   std::optional<std::int64_t> file_size_limit;
+  fs::path program = KEEL_PROGRAM;
+  /// Wins over this process's own. A test stays on the CPU unless it takes the default out.
+  std::map<std::string, std::string> environment{{"CUDA_VISIBLE_DEVICES", ""}};
 };
 
 class Process {

@@ -12,9 +12,9 @@ at::Tensor random_tensor(at::IntArrayRef shape, std::uint64_t seed, double low, 
 }
 
 double relative_error(const at::Tensor& actual, const at::Tensor& expected) {
-  const at::Tensor exact = expected.detach().to(at::kDouble);
+  const at::Tensor exact = expected.detach().cpu().to(at::kDouble);
   const auto scale = exact.abs().max().item<double>();
-  return actual.detach().to(at::kDouble).sub(exact).abs().max().item<double>() / (scale > 0 ? scale : 1);
+  return actual.detach().cpu().to(at::kDouble).sub(exact).abs().max().item<double>() / (scale > 0 ? scale : 1);
 }
 
 testing::AssertionResult is_near(const at::Tensor& actual, const at::Tensor& expected, double tolerance) {
@@ -33,8 +33,8 @@ testing::AssertionResult same_bits(const NamedTensors& actual, const NamedTensor
   }
   for (const auto& [name, tensor] : expected) {
     if (!actual.contains(name)) return testing::AssertionFailure() << name << " is missing";
-    const at::Tensor a = actual.at(name).detach().contiguous();
-    const at::Tensor b = tensor.detach().contiguous();
+    const at::Tensor a = actual.at(name).detach().cpu().contiguous();
+    const at::Tensor b = tensor.detach().cpu().contiguous();
     if (a.sizes() != b.sizes() || a.scalar_type() != b.scalar_type() || io::bytes_of(a) != io::bytes_of(b)) {
       return testing::AssertionFailure() << name << " differs";
     }

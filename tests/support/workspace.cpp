@@ -17,20 +17,20 @@ Workspace::Workspace() {
                "launch: {threads: 1}\n");
 }
 
-Exit Workspace::succeed(const Words& arguments) const {
+Exit Workbench::succeed(const Words& arguments) const {
   Exit exit = keel(arguments);
   EXPECT_EQ(exit.status, 0) << testing::PrintToString(arguments) << "\n" << exit;
   return exit;
 }
 
-std::vector<nlohmann::json> Workspace::rows(const std::string& output, const std::string& event) const {
+std::vector<nlohmann::json> Workbench::rows(const std::string& output, const std::string& event) const {
   std::vector<nlohmann::json> found = json_lines(contents(run(output).metrics()));
   std::erase_if(found, [&](const nlohmann::json& row) { return row.at("event") != event; });
   for (nlohmann::json& row : found) row.erase("images_per_s");
   return found;
 }
 
-void Workspace::expect_same_run(const std::string& output, const std::string& other) const {
+void Workbench::expect_same_run(const std::string& output, const std::string& other) const {
   EXPECT_TRUE(contents(run(output).model()) == contents(run(other).model()));
   EXPECT_TRUE(
       same_bits(read_tensors(run(output).list_checkpoints().at(0)), read_tensors(run(other).list_checkpoints().at(0))));

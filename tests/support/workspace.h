@@ -6,14 +6,11 @@
 
 namespace keel::test {
 
-/// data/ has the classes a, b and c, with 42 training and 9 validation images. small.yaml trains a VRWKV7 with
-/// augmentation and drop path for two epochs of ten updates, and logs each.
-class Workspace : public testing::Test {
+/// An empty folder, for a fixture to fill.
+class Workbench : public testing::Test {
  protected:
-  Workspace();
-
   // NOLINTBEGIN(modernize-use-nodiscard): a test may want only the effect
-  Exit keel(const Words& arguments) const { return Process(arguments, {.folder = folder.path()}).wait(); }
+  Exit keel(const Words& arguments) const { return Process(arguments, surroundings).wait(); }
   /// Fails the test unless the status is 0.
   Exit succeed(const Words& arguments) const;
   Exit train(const std::string& output, const Words& more = {}) const { return succeed(training(output) + more); }
@@ -27,6 +24,14 @@ class Workspace : public testing::Test {
   void expect_same_run(const std::string& output, const std::string& other) const;
 
   TempFolder folder;
+  Surroundings surroundings{.folder = folder.path()};
+};
+
+/// data/ has the classes a, b and c, with 42 training and 9 validation images. small.yaml trains a VRWKV7 with
+/// augmentation and drop path for two epochs of ten updates, and logs each.
+class Workspace : public Workbench {
+ protected:
+  Workspace();
 };
 
 }  // namespace keel::test

@@ -33,6 +33,13 @@ TEST_F(CommandLine, PrintsTheResolvedSettings) {
   EXPECT_TRUE(fails_with(keel({"config", "wide.yaml"}), 2, {"wide.yaml:3: model.width is 300", "288 or 320"}));
 }
 
+TEST_F(CommandLine, DoctorExaminesAMachineWithoutAGpu) {
+  EXPECT_THAT(succeed({"doctor"}).out,
+              says("LibTorch 2.", "gpu     none: ", "cpu, WKV6, fp32, heads of 64: Highway passed"));
+  for (const nlohmann::json& row : json_lines(succeed({"doctor", "--json"}).out)) EXPECT_EQ(row.at("ok"), true) << row;
+  EXPECT_TRUE(fails_with(keel({"doctor", "launch.devices=0"}), 2, {"launch.devices is '0'", "launch.devices=cpu"}));
+}
+
 TEST_F(CommandLine, ReportsBenchmarksWhoseFiguresAgreeWithEachOther) {
   const nlohmann::json step = json_lines(succeed({"bench", "step", "small.yaml", "--json", "--repeats=1"}).out).at(0);
   EXPECT_EQ(step.at("batch"), 4);

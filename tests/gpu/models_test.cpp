@@ -1,0 +1,99 @@
+// The models and the learner on a GPU.
+#include <ATen/Context.h>
+#include <ATen/ops/tensor.h>
+
+#include "gpu/fixtures.h"
+#include "models/registry.h"
+#include "ops/products.h"
+#include "support/messages.h"
+#include "support/models.h"
+#include "support/tensors.h"
+#include "train/label_objective.h"
+#include "train/learner.h"
+
+namespace keel::test {
+namespace {
+
+class GpuModels : public OnGpu<> {
+ protected:
+  GpuModels() { at::globalContext().setAllowTF32CuBLAS(false); }
+
+  static Batch batch() {
+    return {
+        .images = chirp({2, 3, 16, 16}, 0).to(device()), .labels = at::tensor({4L, 0L}).to(device()), .update_size = 2};
+  }
+
+  static train::Learner learner(const std::shared_ptr<Backbone>& model, c10::ScalarType precision) {
+    return {model, std::make_unique<train::LabelObjective>(0), {}, {.device = device(), .precision = precision}};
+  }
+
+  static NamedTensors snapshot(const train::Learner& learner) {
+    NamedTensors state = learner.state();
+    for (auto& [name, tensor] : state) tensor = tensor.detach().cpu();
+    return state;
+  }
+};
+
+TEST_F(GpuModels, GiveTheOriginalsLogitsLossAndGradients) {
+  for (const char* name : {"vit", "vrwkv6", "vrwkv6_opengvlab", "vrwkv7"}) expect_the_original(name, device());
+}
+
+TEST_F(GpuModels, FollowTheOriginalsForTenSteps) {
+  for (const char* name : {"vit", "vrwkv7"}) expect_the_trajectory(name, device());
+}
+
+TEST_F(GpuModels, StayNearFp32InHalfPrecision) {
+  for (const std::string& arch : kArchitectures) {
+    std::vector<train::UpdateReport> reports;
+    for (const c10::ScalarType precision : precisions()) {
+      SCOPED_TRACE(arch + " in " + std::string(precision_name(precision)));
+      train::Learner trained = learner(scrambled_model(small_settings(arch)), precision);
+      if (precision == at::kHalf) trained.state().at("loss_scale.value").fill_(256);
+      trained.accumulate(batch());
+      const train::UpdateReport& report = reports.emplace_back(trained.update(0));
+      const double tolerance = precision == at::kHalf ? 1e-2 : 8e-2;  // ten of the type's last places
+      EXPECT_TRUE(is_near(report.loss, reports.front().loss, tolerance));
+      EXPECT_TRUE(is_near(report.update.grad_norm, reports.front().update.grad_norm, tolerance));
+    }
+  }
+}
+
+TEST_F(GpuModels, Vrwkv7TakesKeysWhoseSquaresVanishInFp16) {
+  const auto model = scrambled_model(small_settings("vrwkv7"));
+  for (const auto& [name, parameter] : models::parameters_of(*model)) {
+    if (name.ends_with("attn.key.weight") || name.ends_with("time_kkk_w2")) parameter.detach().mul_(2e-5);
+  }
+  model->to(device());
+  const Autocast autocast({.device = device(), .precision = at::kHalf});
+  EXPECT_TRUE(model->forward({.images = batch().images}).isfinite().all().item<bool>());
+}
+
+TEST_F(GpuModels, SkipTheUpdateAndHalveTheScaleWhenFp16Overflows) {
+  train::Learner trained = learner(scrambled_model(small_settings("vrwkv7")), at::kHalf);
+  const at::Tensor scale = trained.state().at("loss_scale.value").fill_(0x1p24);
+  NamedTensors expected = snapshot(trained);
+  trained.accumulate(batch());
+  const train::UpdateReport report = trained.update(1e-3);
+  EXPECT_EQ(report.update.skipped.item<float>(), 1);
+  EXPECT_TRUE(report.loss.isfinite().item<bool>());
+  expected.at("loss_scale.value").fill_(0x1p23);
+  EXPECT_TRUE(same_bits(snapshot(trained), expected));  // weights, moments, their step and the EMA
+
+  scale.fill_(64);
+  trained.accumulate(batch());
+  EXPECT_EQ(trained.update(1e-3).update.skipped.item<float>(), 0);
+  EXPECT_EQ(scale.item<float>(), 64);
+  EXPECT_FALSE(same_bits({{"w", snapshot(trained).at("model.pos_embed")}}, {{"w", expected.at("model.pos_embed")}}));
+}
+
+TEST_F(GpuModels, AttendWithAFusedKernelOrSayOnceThatTheyCannot) {
+  const at::Tensor qkv = random_tensor({2, 17, 3, 2, 64}, 1).to(device(), precisions().back()).requires_grad_();
+  const at::Tensor q = qkv.select(2, 0).transpose(1, 2);
+  EXPECT_EQ(log_of([&] { ops::attention(q, q, q); }), "");
+  const auto attend_with_odd_heads = [&] { ops::attention(q.slice(3, 0, 3), q.slice(3, 0, 3), q.slice(3, 0, 5)); };
+  EXPECT_THAT(log_of(attend_with_odd_heads), says("warning: no fused attention"));
+  EXPECT_EQ(log_of(attend_with_odd_heads), "");
+}
+
+}  // namespace
+}  // namespace keel::test

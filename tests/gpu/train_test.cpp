@@ -1,0 +1,105 @@
+// The program on a GPU.
+#include "core/compute.h"
+#include "gpu/fixtures.h"
+#include "io/archive.h"
+#include "support/messages.h"
+#include "support/tensors.h"
+
+namespace keel::test {
+namespace {
+
+using testing::DoubleNear;
+using testing::Not;
+using testing::Pointwise;
+
+class GpuTrain : public GpuWorkspace {
+ protected:
+  /// Sums in another order move a loss by 1e-6. Other samples, or a lost moment, move it by 1e-2.
+  static constexpr double kRounding = 1e-4;
+
+  void expect_the_same_losses(const std::string& output, const std::string& other, double tolerance) const {
+    for (const auto& [event, key] : {std::pair{"train", "loss"}, {"eval", "loss"}, {"eval", "ema_loss"}}) {
+      EXPECT_THAT(figures(output, event, key), Pointwise(DoubleNear(tolerance), figures(other, event, key))) << key;
+    }
+  }
+
+  [[nodiscard]] double evaluated_loss(const Words& arguments) const {
+    return json_lines(succeed(Words{"eval", "--json"} + arguments).out).at(0).at("loss");
+  }
+
+  void expect_a_run_like_the_cpus(const std::string& arch) const {
+    const Words fp32{"model.arch=" + arch, "train.precision=fp32", "train.micro_batch=3"};
+    train("cpu", fp32 + Words{"launch.devices=cpu"});
+    EXPECT_THAT(train("gpu", fp32 + Words{"train.stop_after=2"}).err, says("device " + device().str(), "peak memory"));
+    EXPECT_THAT(train("gpu", fp32).err, AllOf(says("resuming after step 2"), Not(says("warning"))));
+    ASSERT_EQ(rows("gpu", "train").size(), 6U);
+    ASSERT_EQ(rows("gpu", "eval").size(), 2U);
+    expect_the_same_losses("gpu", "cpu", kRounding);
+    EXPECT_THAT(figures("gpu", "train", "peak_bytes"), testing::Each(testing::Gt(0)));
+
+    const double loss = figures("cpu", "eval", "loss").back();
+    EXPECT_NEAR(evaluated_loss({"gpu", "launch.devices=cpu"}), loss, kRounding);
+    EXPECT_NEAR(evaluated_loss({"cpu", "launch.devices=" + std::to_string(device().index())}), loss, kRounding);
+  }
+};
+
+TEST_F(GpuTrain, VitTrainsEvaluatesAndResumesAsOnTheCpu) { expect_a_run_like_the_cpus("vit"); }
+TEST_F(GpuTrain, Vrwkv6TrainsEvaluatesAndResumesAsOnTheCpu) { expect_a_run_like_the_cpus("vrwkv6"); }
+TEST_F(GpuTrain, Vrwkv7TrainsEvaluatesAndResumesAsOnTheCpu) { expect_a_run_like_the_cpus("vrwkv7"); }
+
+TEST_F(GpuTrain, ResumesInHalfPrecisionAsIfItHadNotStopped) {
+  for (const c10::ScalarType type : precisions()) {
+    if (type == at::kFloat) continue;
+    const std::string name(precision_name(type));
+    SCOPED_TRACE(name);
+    const Words half{"train.precision=" + name, "optimizer.name=sgd"};
+    EXPECT_THAT(train(name, half).err, AllOf(says(", " + name, "WKV kernels"), Not(says("warning"))));
+    train(name + "-broken", half + Words{"train.stop_after=4"});
+    train(name + "-broken", half);
+    expect_the_same_losses(name + "-broken", name, kRounding);
+    EXPECT_LT(figures(name, "eval", "loss").back(), figures(name, "eval", "loss").front());
+  }
+  const auto loss_scale = [&](const char* output) {
+    return io::Archive(run(output).checkpoint(6)).read("loss_scale.");
+  };
+  EXPECT_TRUE(same_bits(loss_scale("fp16-broken"), loss_scale("fp16")));
+}
+
+TEST_F(GpuTrain, MovesARunBetweenTheCpuAndTheGpuInItsOwnPrecision) {
+  train("cpu", {"launch.devices=cpu"});
+  train("both", {"launch.devices=cpu", "train.stop_after=2"});
+  EXPECT_THAT(train("both", {"train.stop_after=4"}).err, says(device().str(), "fp32"));
+  train("both", {"launch.devices=cpu"});
+  expect_the_same_losses("both", "cpu", kRounding);
+}
+
+TEST_F(GpuTrain, OpensAnFp16RunOnTheCpu) {
+  train("run", {"model.arch=vit", "train.precision=fp16", "train.stop_after=3"});
+  EXPECT_NEAR(evaluated_loss({"run", "launch.devices=cpu"}), figures("run", "eval", "loss").back(), 1e-2);
+  const Words on_cpu{"model.arch=vit", "launch.devices=cpu"};
+  EXPECT_TRUE(fails_with(keel(training("run") + on_cpu), 2, {"train.precision was \"fp16\"", "--allow-changes"}));
+  train("run", on_cpu + Words{"--allow-changes"});
+}
+
+TEST_F(GpuTrain, BenchmarksAStepWithItsPeakMemory) {
+  const nlohmann::json step = json_lines(succeed({"bench", "step", "small.yaml", "--json", "--repeats=1"}).out).at(0);
+  EXPECT_EQ(step.at("device"), device().str());
+  EXPECT_GT(step.at("peak_bytes"), 4 * 5 * step.at("parameters").get<int>());  // with gradients, moments and the EMA
+}
+
+TEST_F(GpuTrain, BenchmarksEachKernelAgainstACopy) {
+  const auto rows = json_lines(succeed({"bench", "wkv", "small.yaml", "--json", "--repeats=1"}).out);
+  ASSERT_EQ(rows.size(), gpus().back().has_bf16() ? 9U : 5U);
+  for (const nlohmann::json& row : std::span(rows).subspan(1)) {
+    EXPECT_EQ(row.at("batch"), row.at("tokens") == 4 ? 4 : 1);
+    const double gb_per_s =
+        row.at("forward_backward_bytes").get<double>() / row.at("forward_backward_ms").get<double>() / 1e6;
+    EXPECT_GT(gb_per_s, 0);
+    EXPECT_NEAR(
+        row.at("forward_backward_share_of_copy").get<double>() * rows[0].at("gb_per_s").get<double>() / gb_per_s, 1,
+        1e-9);
+  }
+}
+
+}  // namespace
+}  // namespace keel::test

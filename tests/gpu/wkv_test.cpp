@@ -1,0 +1,162 @@
+// The WKV operators on a GPU, with each kernel that it runs.
+#include "keel/wkv.h"
+
+#include <c10/core/StreamGuard.h>
+#include <spdlog/fmt/fmt.h>
+
+#include "core/compute.h"
+#include "core/device.h"
+#include "gpu/fixtures.h"
+#include "ops/wkv_choice.h"
+#include "support/messages.h"
+#include "support/wkv_cases.h"
+#include "train/tensor_sets.h"
+
+namespace keel::test {
+namespace {
+
+class GpuWkv : public OnGpu<> {
+ protected:
+  static WkvCase moved(WkvCase example, c10::Device to = device()) {
+    for (auto& [name, tensor] : example.inputs) tensor = tensor.to(to);
+    return example;
+  }
+
+  /// By the relative RMS error. Rounding the results alone costs 2e-4 in fp16 and 2e-3 in bf16.
+  static void expect_from_each_kernel(const WkvCase& example, const NamedTensors& expected,
+                                      ScanOrder order = ScanOrder::kRows, Grid grid = {}) {
+    const std::map<c10::ScalarType, double> tolerances{{at::kFloat, 1e-5}, {at::kHalf, 2e-3}, {at::kBFloat16, 1e-2}};
+    for (const c10::ScalarType type : precisions()) {
+      const std::vector<ops::GpuWkv> kernels = ops::gpu_wkv_kernels(device(), example.version, type);
+      for (const ops::GpuWkv& kernel : kernels) {
+        ops::use_wkv_kernel(kernel);
+        for (const auto& [name, result] : moved(example).run(type, order, grid)) {
+          ASSERT_EQ(result.device(), device());
+          const at::Tensor exact = expected.at(name).to(at::kDouble);
+          const auto scale = exact.square().mean().item<double>();
+          const auto error = result.cpu().sub(exact).square().mean().item<double>();
+          EXPECT_LE(std::sqrt(error / (scale > 0 ? scale : 1)), tolerances.at(type)) << name << " of " << kernel.text();
+        }
+      }
+      ASSERT_FALSE(kernels.empty());
+      ops::use_wkv_kernel(kernels.front());
+    }
+  }
+
+  static void expect_the_goldens(int version) {
+    const fs::path file = reference_file(fmt::format("golden/wkv{}.safetensors", version));
+    KEEL_SKIP_WITHOUT(file);
+    const NamedTensors all = read_tensors(file);
+    for (int number = 0; number < (version == 7 ? 7 : 8); ++number) {  // WKV7's last breaks its contract for w
+      SCOPED_TRACE(fmt::format("case {}", number));
+      const NamedTensors tensors = train::under_prefix(all, fmt::format("case{}.", number));
+      expect_from_each_kernel({.version = version, .inputs = tensors}, tensors);
+    }
+  }
+};
+
+TEST_F(GpuWkv, MatchesTheGoldensOfWkv6) { expect_the_goldens(6); }
+TEST_F(GpuWkv, MatchesTheGoldensOfWkv7) { expect_the_goldens(7); }
+
+TEST_F(GpuWkv, MatchesTheReferenceInEveryScanOrder) {
+  constexpr Grid kGrid{.rows = 3, .columns = 6};
+  for (const int version : {6, 7}) {
+    const WkvCase example = WkvCase::random(version, {2, kGrid.tokens(), 2, 32});
+    for (const auto order :
+         {ScanOrder::kRows, ScanOrder::kRowsReversed, ScanOrder::kColumns, ScanOrder::kColumnsReversed}) {
+      expect_from_each_kernel(example, example.run(at::kDouble, order, kGrid), order, kGrid);
+    }
+  }
+}
+
+TEST_F(GpuWkv, MatchesTheReferenceOnALongSequence) {
+  for (const int version : {6, 7}) {
+    const WkvCase example = WkvCase::random(version, {1, 450, 1, 32});
+    expect_from_each_kernel(example, example.run(at::kDouble));
+  }
+}
+
+TEST_F(GpuWkv, TakesTensorsOfAnyStridesAndAlignment) {
+  for (const int version : {6, 7}) {
+    const WkvCase plain = moved(WkvCase::random(version, {2, 5, 2, 32}));
+    WkvCase strided = plain;
+    WkvCase misaligned = plain;
+    for (const auto& [name, tensor] : plain.inputs) {
+      strided.inputs[name] = tensor.transpose(0, -1).contiguous().transpose(0, -1);
+      misaligned.inputs[name] = tensor.new_empty({tensor.numel() + 1}).slice(0, 1).view_as(tensor).copy_(tensor);
+    }
+    EXPECT_TRUE(same_bits(strided.run(at::kFloat), plain.run(at::kFloat)));
+    EXPECT_TRUE(same_bits(misaligned.run(at::kFloat), plain.run(at::kFloat)));
+  }
+}
+
+TEST_F(GpuWkv, TakesAnEmptyBatch) {
+  const NamedTensors results = moved(WkvCase::random(6, {0, 4, 1, 32})).run(at::kFloat);
+  EXPECT_EQ(results.at("y").sizes(), at::IntArrayRef({0, 4, 1, 32}));
+  EXPECT_EQ(results.at("grad_u").cpu().count_nonzero().item<int>(), 0);
+}
+
+TEST_F(GpuWkv, GivesTheSameOutputWhenNoBackwardPassWillFollow) {
+  for (const c10::ScalarType type : precisions()) {
+    const WkvCase example = moved(WkvCase::random(7, {1, 20, 1, 32}));
+    const auto x = [&](const char* name) { return example.inputs.at(name).to(type); };
+    const at::Tensor y = wkv7(x("r"), x("w"), x("k"), x("v"), x("a"), x("b"));
+    EXPECT_TRUE(same_bits({{"y", y}}, {{"y", example.run(type).at("y")}}));
+  }
+}
+
+TEST_F(GpuWkv, RunsBackwardWithTheKernelOfItsForwardPass) {
+  const c10::ScalarType type = precisions().back();
+  const std::vector<ops::GpuWkv> kernels = ops::gpu_wkv_kernels(device(), 7, type);
+  const WkvCase example = moved(WkvCase::random(7, {1, 20, 1, 32}));
+  const auto x = [&](const char* name) { return example.inputs.at(name).to(type); };
+  const at::Tensor r = x("r").requires_grad_();
+  const at::Tensor y = wkv7(r, x("w"), x("k"), x("v"), x("a"), x("b"));
+  ops::use_wkv_kernel(kernels.back());
+  y.backward(x("grad_y"));
+  ops::use_wkv_kernel(kernels.front());
+  EXPECT_TRUE(same_bits({{"r", r.grad()}}, {{"r", example.run(type).at("grad_r")}}));
+}
+
+// On a card, a kernel on another stream would start while the products still held its inputs back.
+TEST_F(GpuWkv, RunsOnTheCurrentStream) {
+  const WkvCase example = moved(WkvCase::random(7, {2, 20, 1, 32}));
+  const NamedTensors expected = example.run(at::kFloat);
+  const at::Tensor square = random_tensor({1024, 1024}, 1).to(device());
+  const c10::StreamGuard guard(c10::impl::getDeviceGuardImpl(device().type())->getStreamFromGlobalPool(device()));
+  for (int round = 0; round < 3; ++round) {
+    at::Tensor zero = square;
+    for (int i = 0; i < 8; ++i) zero = zero.matmul(square).mul(0);
+    WkvCase late = example;
+    for (auto& [name, tensor] : late.inputs) tensor = tensor.add(zero[0][0]);
+    EXPECT_TRUE(all_near(late.run(at::kFloat), expected, 0));
+  }
+}
+
+TEST_F(GpuWkv, NamesWhatItCannotTake) {
+  const at::Tensor x = random_tensor({1, 2, 1, 32}, 0).to(device());
+  const auto refusal = [](const at::Tensor& all) {
+    return error_of<Error>([&] { wkv7(all, all, all, all, all, all); });
+  };
+  EXPECT_THAT(error_of<Error>([&] { wkv7(x, x, x.cpu(), x, x, x); }),
+              says("k is", "on cpu", device().str(), "one device"));
+  EXPECT_THAT(error_of<Error>([&] { wkv6(x, x, x, x, x[0][0].cpu()); }), says("u is", "on cpu", "same device"));
+  EXPECT_THAT(refusal(x.to(at::kDouble)), says("no kernel for fp64", "Only the CPU"));
+  EXPECT_THAT(refusal(x.narrow(3, 0, 16)), says("no kernel", "32 or 64"));
+  EXPECT_THAT(refusal(x.expand({std::int64_t{1} << 31, 2, 1, 32})), says("within 2^30"));
+}
+
+TEST_F(GpuWkv, RunsOnTheGpuOfItsTensorsAndNeverMixesTwo) {
+  if (gpus().size() < 2) GTEST_SKIP() << "it needs a second GPU";
+  const c10::Device first = gpus().front().device;
+  const c10::DeviceGuard elsewhere(first);
+  const WkvCase example = WkvCase::random(7, {1, 5, 1, 32});
+  EXPECT_TRUE(all_near(moved(example).run(at::kFloat), example.run(at::kDouble), 1e-5));
+  EXPECT_EQ(c10::impl::getDeviceGuardImpl(first.type())->getDevice(), first);
+
+  const at::Tensor x = example.inputs.at("r").to(device());
+  EXPECT_THAT(error_of<Error>([&] { wkv7(x, x, x, x.to(first), x, x); }), says("v is", first.str(), device().str()));
+}
+
+}  // namespace
+}  // namespace keel::test

@@ -1,0 +1,145 @@
+// The check before first use, and keel doctor.
+#include <csignal>
+#include <fstream>
+#include <thread>
+
+#include "stand_in/workspace.h"
+
+namespace keel::test {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::IsEmpty;
+using testing::Not;
+
+class KernelCheck : public StandInWorkspace {
+ protected:
+  KernelCheck() { surroundings.environment["XDG_CACHE_HOME"] = folder / "cache"; }
+
+  Exit start_with(const nlohmann::json& machine, const Words& more = {}) {
+    set_machine(machine);
+    fs::remove_all(folder / "run");
+    return keel(training("run") + Words{"train.stop_after=1"} + more);
+  }
+
+  void expect_the_next_kernel(const Exit& exit, const std::string& problem) const {
+    EXPECT_EQ(exit.status, 0) << exit;
+    EXPECT_THAT(warnings(exit), ElementsAre(says("the chunked WKV7 kernel for bf16 " + problem, "passed over")));
+    EXPECT_THAT(exit.err, says("WKV kernels recurrent"));
+    EXPECT_EQ(rows("run", "train").size(), 1U);
+  }
+
+  /// Of the kernel that hung. A zombie has ended too.
+  [[nodiscard]] bool child_lives() const {
+    std::string state;
+    std::ifstream("/proc/" + std::string(trim(contents(folder / "hanging"))) + "/stat") >> state >> state >> state;
+    return !state.empty() && state != "Z";
+  }
+
+  const nlohmann::json sound = nlohmann::json::object();
+};
+
+TEST_F(KernelCheck, PassesOverAKernelThatCrashesAndRemembers) {
+  expect_the_next_kernel(start_with({{"chunked", "crash"}}), "crashed (Segmentation fault)");
+  const Exit again = start_with(sound);
+  expect_the_next_kernel(again, "crashed");
+  EXPECT_THAT(again.err, Not(says("checking")));
+}
+
+TEST_F(KernelCheck, PassesOverAKernelThatHangsAndEndsItsProcess) {
+  start_with(sound, {"launch.kernels=recurrent"});  // so that the short timeout meets only the hang
+  expect_the_next_kernel(start_with({{"chunked", "hang"}}, {"launch.kernel_timeout=1"}), "hung for 1 s");
+  if (path_exists(folder / "hanging")) {
+    EXPECT_FALSE(child_lives());
+  }
+}
+
+TEST_F(KernelCheck, PassesOverAKernelThatAnswersWrongly) {
+  expect_the_next_kernel(start_with({{"chunked", "wrong"}}), "answered wrongly: at 99 tokens, y");
+}
+
+TEST_F(KernelCheck, FindsOneBadGradientInThePlanForLongSequences) {
+  expect_the_next_kernel(start_with({{"chunked", "NaN in segments"}}), "answered wrongly: at 437 tokens, a gradient");
+}
+
+TEST_F(KernelCheck, PassesOverAKernelThatFaultsOnTheDevice) {
+  expect_the_next_kernel(start_with({{"chunked", "illegal access"}}), "failed (CUDA error: an illegal memory access");
+}
+
+TEST_F(KernelCheck, TakesTheFastestThatPassesAndChecksAgainOnAnotherDriver) {
+  const Exit slow = start_with({{"chunked", "slow"}});
+  EXPECT_THAT(slow.err, says("WKV kernels recurrent"));
+  EXPECT_THAT(warnings(slow), IsEmpty());
+  EXPECT_THAT(start_with({{"driver", 13010}}).err, says("checking", "WKV kernels chunked"));
+}
+
+TEST_F(KernelCheck, ForgetsAFailureThatMayNotBeTheKernels) {
+  expect_the_next_kernel(start_with({{"chunked", "out of memory"}}), "could not be checked (CUDA out of memory");
+  expect_the_next_kernel(start_with({{"chunked", "interrupted"}}), "could not be checked (Interrupt");
+  EXPECT_THAT(start_with(sound).err, AllOf(says("WKV kernels chunked"), Not(says("warning"))));
+}
+
+TEST_F(KernelCheck, StopsBeforeTrainingWhenNoKernelPassesButNotForAVit) {
+  const nlohmann::json broken{{"chunked", "crash"}, {"recurrent", "refused"}};
+  const Exit exit = start_with(broken);
+  EXPECT_TRUE(fails_with(exit, 2, {"no kernel passed", "crashed", "too many resources", "keel doctor", "devices=cpu"}));
+  EXPECT_THAT(warnings(exit), IsEmpty());
+  EXPECT_FALSE(path_exists(folder / "run"));
+  EXPECT_EQ(start_with(broken, {"model.arch=vit"}).status, 0);
+}
+
+TEST_F(KernelCheck, SurvivesRunsSideBySideAndACacheThatIsDamagedOrCannotBeWritten) {
+  const Words one{"train.stop_after=1", "launch.kernels=chunked"};
+  Process other(training("other") + one, surroundings);
+  train("first", one);
+  EXPECT_EQ(other.wait().status, 0);
+  const std::vector<fs::directory_entry> files = list_folder(folder / "cache/keel/kernels");
+  ASSERT_EQ(files.size(), 1U);
+  write_file(files[0], R"({"problem": 7})");
+  EXPECT_THAT(train("damaged", one).err, AllOf(says("checking"), Not(says("warning"))));
+  surroundings.environment["XDG_CACHE_HOME"] = folder / "small.yaml";
+  EXPECT_THAT(train("homeless", one).err, says("will check again", "WKV kernels chunked"));
+}
+
+TEST_F(KernelCheck, LeavesNoChildAndNoVerdictWhenTheRunIsKilled) {
+  set_machine({{"chunked", "hang"}});
+  Process process(training("run") + Words{"launch.kernel_timeout=1e6"}, surroundings);
+  process.await(folder / "hanging", "\n");
+  EXPECT_TRUE(child_lives());
+  process.signal(SIGKILL);
+  process.wait();
+  while (child_lives()) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  EXPECT_FALSE(path_exists(folder / "cache"));
+}
+
+TEST_F(KernelCheck, DoctorTriesEveryKernelAfreshAndStatesTheChoice) {
+  set_machine({{"chunked", "crash"}, {"recurrent", "crash"}});
+  const Words doctor{"doctor", "launch.devices=1", "model.head_size=32"};
+  const Exit sick = keel(doctor + Words{"--json"});
+  EXPECT_TRUE(fails_with(sick, 1, {"10 problems"}));
+  EXPECT_THAT(sick.out, says(R"("subject":"kernel","ok":false)", "crashed", "none passed"));
+
+  set_machine(sound);
+  EXPECT_THAT(
+      succeed(doctor).out,
+      says("CUDA 13.0; Keel for sm_70", "for CUDA up to 13.0", "standin:1 (Stand-in, sm_90", "has 200 MiB free",
+           "standin:1, WKV6, fp16, heads of 32: recurrent passed", "WKV7, bf16, heads of 32: auto takes chunked"));
+  EXPECT_THAT(start_with(sound).err, AllOf(says("WKV kernels chunked"), Not(says("checking"))));
+}
+
+TEST_F(KernelCheck, DoctorNamesADriverOrACardThatDoesNotFit) {
+  set_machine({{"gpus", 0}, {"driver", 12050}});
+  Exit exit = keel({"doctor"});
+  EXPECT_TRUE(fails_with(exit, 1, {"1 problem"}));
+  EXPECT_THAT(exit.out, says("PROBLEM", "too old", "Update the driver"));
+  set_machine({{"architecture", 61}});
+  exit = keel({"doctor"});
+  EXPECT_TRUE(fails_with(exit, 1, {"2 problems"}));
+  EXPECT_THAT(exit.out, says("PROBLEM: standin:0 (Stand-in, sm_61", "no code in this build of LibTorch"));
+  set_machine({{"gpus", 0}, {"driver", 0}});
+  EXPECT_THAT(succeed({"doctor"}).out, says("libcuda.so.1"));
+}
+
+}  // namespace
+}  // namespace keel::test

@@ -1,0 +1,134 @@
+// What only the stand-in can show of a run: its waits and contexts, and other cards, drivers and faults.
+#include "stand_in/workspace.h"
+#include "support/models.h"
+
+namespace keel::test {
+namespace {
+
+using testing::ElementsAre;
+
+class Runs : public StandInWorkspace {
+ protected:
+  nlohmann::json counts_of(const std::string& output, const Words& more) {
+    set_machine({{"report", true}});
+    const Words steps{"data.root=synthetic", "model.classes=1000", "train.batch_size=2", "train.micro_batch=1"};
+    return nlohmann::json::parse(split(trim(train(output, steps + more).err), '\n').back());
+  }
+
+  Exit start_on(const nlohmann::json& machine, const Words& more = {}) {
+    set_machine(machine);
+    fs::remove_all(folder / "run");
+    return keel(training("run") + Words{"model.arch=vit", "train.stop_after=1"} + more);
+  }
+};
+
+TEST_F(Runs, NeverWaitForTheDeviceBetweenLogLines) {
+  for (const auto& [arch, precision] : {std::pair{"vit", "fp32"}, {"vrwkv6", "bf16"}, {"vrwkv7", "fp16"}}) {
+    const auto waits = [&, arch = std::string(arch), precision = std::string(precision)](int steps, int log_every) {
+      const Words settings{"model.arch=" + arch, "train.precision=" + precision, "train.steps=" + std::to_string(steps),
+                           "train.log_every=" + std::to_string(log_every)};
+      return counts_of(arch + std::to_string(steps) + "-" + std::to_string(log_every), settings).at("waits").get<int>();
+    };
+    const int for_one_line = waits(1, 10);
+    EXPECT_EQ(waits(6, 10), for_one_line) << arch;
+    EXPECT_EQ(waits(6, 2), for_one_line + 2) << arch;
+  }
+}
+
+TEST_F(Runs, SendEachBatchOnTheCopyStreamAndTouchNoOtherGpu) {
+  const nlohmann::json counts = counts_of("run", {"train.steps=3"});
+  for (const char* key : {"side_copies", "stream_waits", "recorded_blocks"}) EXPECT_EQ(counts.at(key), 6) << key;
+  EXPECT_EQ(counts.at("contexts"), 0b10);
+}
+
+TEST_F(Runs, PredictAsTheCpuDoes) {
+  fs::copy(source_file("tests/fixtures/format1"), folder / "old", fs::copy_options::recursive);
+  skip_without_opencv();
+  const Exit exit = succeed({"predict", "old/run", "old/data/val/light/0.pgm", "--logits", "--json", "launch.devices=1",
+                             "train.precision=fp32"});
+  EXPECT_THAT(exit.err, says("standin:1"));
+  EXPECT_THAT(json_lines(exit.out).at(0).at("logits").get<std::vector<double>>(),
+              testing::Pointwise(testing::DoubleNear(1e-4), {-0.162546, 0.146424}));
+}
+
+TEST_F(Runs, CountAnFp16OverflowAsAFailureOnlyAtTheSmallestScale) {
+  const Words fp16{"model.arch=vit", "train.precision=fp16", "train.max_skipped=2", "train.epochs=10"};
+  const Exit exit = keel(training("run") + fp16 + Words{"data.std=1e-6,1e-6,1e-6"});  // every pass overflows
+  EXPECT_TRUE(fails_with(exit, 1, {"step 18", "2 skipped updates in a row at the smallest loss scale"}));
+  EXPECT_THAT(warnings(exit), ElementsAre(says("step 17")));
+  EXPECT_THAT(contents(run("run").log()), says("step 1: fp16 overflowed", "falls to 32768"));
+  const std::vector<double> scales = figures("run", "train", "loss_scale");
+  for (int step = 0; step < 18; ++step) EXPECT_EQ(scales.at(step), std::max(65536 >> step, 1));
+}
+
+TEST_F(Runs, TakeTheFirstGpuAndItsFastestPrecisionUnderAuto) {
+  const Exit exit = start_on({{"architecture", 80}}, {"launch.devices=auto", "train.tf32=true"});
+  EXPECT_THAT(exit.err, says("2 GPUs are visible", "device standin:0", "sm_80", "bf16, TF32 on"));
+  EXPECT_THAT(start_on({{"architecture", 70}}, {"train.tf32=true"}).err, says("fp16 with loss scaling, TF32 off"));
+}
+
+TEST_F(Runs, RefuseAGpuThatTheyCannotUseAndUnderAutoWarnOfIt) {
+  const std::vector<std::pair<nlohmann::json, Words>> machines{
+      {{{"gpus", 0}, {"driver", 0}}, {"libcuda.so.1", "Install the driver"}},
+      {{{"gpus", 0}, {"driver", 12050}}, {"up to 12.5", "too old", "CUDA 13.0", "Update the driver"}},
+      {{{"gpus", 0}, {"failure", "system not yet initialized"}}, {"system not yet initialized", "nvidia-smi"}},
+      {{{"gpus", 0}, {"runtime", 0}}, {"no GPU support", "has the NVIDIA driver", "KEEL_CUDA=1"}},
+      {{{"architecture", 100}}, {"sm_100", "build of LibTorch", "sm_90, sm_120", "scripts/run.sh"}},
+      {{{"architecture", 80}, {"keel", "9.0+PTX"}}, {"sm_80", "build of Keel", "sm_90, PTX 90", "scripts/run.sh"}},
+      {{{"architecture", 120}, {"runtime", 12090}, {"driver", 12080}}, {"cannot compile the PTX of CUDA 12.9"}}};
+  for (const auto& [machine, parts] : machines) {
+    EXPECT_TRUE(fails_with(start_on(machine), 2, parts + Words{"launch.devices is '1'", "launch.devices=cpu"}));
+    EXPECT_FALSE(path_exists(folder / "run"));
+    const Exit exit = start_on(machine, {"launch.devices=auto"});
+    EXPECT_EQ(exit.status, 0);
+    EXPECT_THAT(warnings(exit), ElementsAre(says("computing on the CPU", parts.front(), parts.back()))) << machine;
+  }
+}
+
+TEST_F(Runs, RefuseSettingsThatTheGpuCannotHonour) {
+  const std::vector<std::pair<Words, Words>> mistakes{
+      {{"launch.devices=2"}, {"the last visible GPU is standin:1", "launch.devices=0"}},
+      {{"launch.devices=0,1"}, {"a run uses one GPU", "launch.devices=0"}},
+      {{"launch.devices=gpu"}, {"auto, cpu or a GPU's index"}},
+      {{"train.precision=bf16"}, {"needs sm_80", "sm_75", "train.precision=fp16"}},
+      {{"model.arch=vrwkv7", "model.head_size=16"}, {"no kernel", "32 or 64"}},
+      {{"model.arch=vrwkv7", "launch.kernels=chunked"}, {"no such kernel for fp16", "launch.kernels=auto"}},
+      {{"model.width=4096"}, {"of memory", "standin:1 has 200 MiB free", "model.width"}}};
+  for (const auto& [mistake, parts] : mistakes) {
+    EXPECT_TRUE(fails_with(start_on({{"architecture", 75}}, mistake), 2, parts));
+    EXPECT_FALSE(path_exists(folder / "run"));
+  }
+}
+
+TEST_F(Runs, AvoidTheChunkedKernelsWhereTheCardWouldRunOlderCode) {
+  const Exit exit = start_on({{"architecture", 86}, {"keel", "7.5+PTX"}}, {"model.arch=vrwkv7"});
+  EXPECT_THAT(exit.err, says("bf16", "WKV kernels recurrent"));
+  EXPECT_THAT(warnings(exit), ElementsAre(says("sm_86", "code for sm_75", "scripts/run.sh")));
+}
+
+TEST_F(Runs, FitTheirMicroBatchToTheCardOrNameItWhenMemoryRunsOut) {
+  for (const std::string& arch : kArchitectures) {
+    const Words large{"model.arch=" + arch, "model.patch_size=1", "train.batch_size=12", "train.precision=fp32"};
+    set_machine({{"mebibytes", 200}});
+    EXPECT_THAT(train(arch, large + Words{"train.stop_after=1"}).err, says("in 1 micro-batch"));  // caches the verdict
+    const double whole = figures(arch, "train", "peak_bytes").at(0);
+    set_machine({{"mebibytes", 0.9 * whole / (1 << 20)}});
+    EXPECT_TRUE(fails_with(keel(training(arch) + large + Words{"train.micro_batch=12"}), 1,
+                           {"out of memory on the GPU", "Lower train.micro_batch"}));
+    EXPECT_THAT(train(arch, large).err, says("resuming after step 1", "micro-batches"));
+  }
+}
+
+TEST_F(Runs, ExplainAKernelThatFailsAfterItsCheck) {
+  train("sound", {"train.stop_after=1"});  // caches the verdict
+  const Words vrwkv7{"model.arch=vrwkv7", "train.stop_after=6", "train.checkpoint_every=1"};
+  EXPECT_TRUE(
+      fails_with(start_on({{"chunked", "refused"}, {"sound_launches", 4}}, vrwkv7), 1,
+                 {"wkv7: the chunked kernel could not be launched on standin:1", "too many resources", "keel doctor"}));
+  EXPECT_TRUE(fails_with(start_on({{"chunked", "illegal access"}, {"sound_launches", 4}}, vrwkv7), 1,
+                         {"the GPU failed", "illegal memory access", "keel doctor"}));
+  EXPECT_THAT(train("run", {"launch.kernels=recurrent"}).err, says("resuming after step 1", "WKV kernels recurrent"));
+}
+
+}  // namespace
+}  // namespace keel::test

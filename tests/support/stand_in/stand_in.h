@@ -1,0 +1,39 @@
+// Two GPUs made of host memory: LibTorch's PrivateUse1 device, with the emulator behind the WKV kernels. Linking this
+// folder makes them the process's accelerator. A tensor on the wrong device fails as it would on a card.
+#pragma once
+
+#include <c10/core/Device.h>
+
+#include <atomic>
+#include <cmath>
+#include <cstdint>
+#include <nlohmann/json.hpp>
+
+namespace keel::stand_in {
+
+inline constexpr c10::DeviceType kType = c10::DeviceType::PrivateUse1;
+inline constexpr int kDevices = 2;
+
+/// From the JSON object in the environment variable KEEL_STAND_IN, which a kernel's check inherits. machine.cpp reads
+/// the facts of the cards and the faults of the kernels. With "report", the counts are printed at exit.
+const nlohmann::json& options();
+
+inline std::int64_t memory_bytes() { return std::llround(options().value("mebibytes", 200.0) * 1024 * 1024); }
+
+struct Counts {
+  /// Calls that on a card would block until its queue is empty.
+  std::atomic<int> waits;
+  /// Copies on a stream other than the default, and what makes each of them safe.
+  std::atomic<int> side_copies, stream_waits, recorded_blocks;
+  /// A bit for each device on which CUDA would have made a context.
+  std::atomic<int> contexts;
+  /// The devices' clock, which each launch and each copy advances by a fixed amount.
+  std::atomic<std::int64_t> microseconds;
+};
+inline Counts counts;
+
+/// Once set, every call throws, as after an illegal access on a card.
+inline std::atomic<bool> has_faulted;
+void throw_if_faulted();
+
+}  // namespace keel::stand_in
