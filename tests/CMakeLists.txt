@@ -47,11 +47,9 @@ endif()
 keel_settle(KEEL_EMULATOR "${Boost_FOUND}" "Boost.Context, CUTLASS or CUDA's headers were not found"
             "Add them to CMAKE_PREFIX_PATH")
 if(KEEL_EMULATOR)
-  foreach(folder IN ITEMS support/emulator emulated stand_in)
-    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-      add_subdirectory(${folder})
-    endif()
-  endforeach()
+  add_subdirectory(support/emulator)
+  add_subdirectory(emulated)
+  add_subdirectory(stand_in)
 endif()
 
 # keel_add_script_tests(SUITE FILE): registers each function of the file that is named test_*.
