@@ -19,10 +19,12 @@ inline constexpr int kTilesIn = N / kTile;
 template <int N>
 inline constexpr int kThreadsFor = kTilesIn<N> * kWarpSize;
 
-/// The blocks that a multiprocessor should hold at once, if their shared memory fits: 12 warps, which leave a thread
-/// 168 registers.
+/// On one multiprocessor, these leave each thread 168 registers.
+inline constexpr int kResidentWarps = 12;
+/// The blocks that have as many warps, or as many as their shared memory allows.
 template <int N, class Shared>
-inline constexpr int kResidentBlocks = std::min<int>(12 / kTilesIn<N>, kSharedPerMultiprocessor / sizeof(Shared));
+inline constexpr int kResidentBlocks =
+    std::min<int>(kResidentWarps / kTilesIn<N>, kSharedPerMultiprocessor / sizeof(Shared));
 
 /// The chunks of one sequence that block y works on.
 struct Chunks {
@@ -47,16 +49,17 @@ struct Piece {
   template <int N>
   static __device__ __forceinline__ Piece at(const Scan& scan, int chunk, int token, int channel) {
     const int step = (chunk * kTile) + token;
-    return {scan.offset<N>(step < scan.tokens ? step : 0) + channel, step < scan.tokens};
+    return {(scan.offset<N>(step < scan.tokens ? step : 0) + channel) >> 3, step < scan.tokens};
   }
 
-  std::int64_t offset;
+  /// In pieces. Given an offset in elements, nvcc loses sight of the alignment and splits each store in four.
+  std::int64_t index;
   bool exists;
 };
 
 /// A chunk of one token tensor in shared memory: [16, N] in bf16. Tokens past the end are zeros.
 template <int N>
-class alignas(128) Panel {
+class Panel {
  public:
   /// What this thread fetches.
   static __device__ __forceinline__ Piece piece(const Scan& scan, int chunk) {
@@ -64,7 +67,7 @@ class alignas(128) Panel {
   }
   __device__ __forceinline__ void fetch(const BFloat16* tensor, Piece piece) {
     copy_async(&pieces_[index(thread_index() / kPieces, thread_index() % kPieces)],
-               reinterpret_cast<const uint4*>(tensor + piece.offset), piece.exists);
+               reinterpret_cast<const uint4*>(tensor) + piece.index, piece.exists);
   }
 
   /// Channels 16 i to 16 i + 15, as [token, channel] or [channel, token].
@@ -107,7 +110,7 @@ class Output {
 
   __device__ __forceinline__ void write(BFloat16* tensor, const Tile& a) const {
     const uint4 values = HalfRow::of(pack(a));
-    if (piece_.exists) store(reinterpret_cast<uint4*>(tensor + piece_.offset), values);
+    if (piece_.exists) store(reinterpret_cast<uint4*>(tensor) + piece_.index, values);
   }
 
  private:
@@ -115,7 +118,7 @@ class Output {
 };
 
 /// A bf16 tile in memory, quarter by quarter. Any warp can put it, and from shared memory get it either way round.
-class alignas(128) StoredTile {
+class alignas(uint4) StoredTile {
  public:
   __device__ __forceinline__ void put(const Packed& a) {
     store(&pairs_[0][lane_index()], a.pairs.x);

@@ -7,8 +7,8 @@
 
 namespace keel::kernels::KEEL_GPU {
 
-/// 1 where cutting would not pay. No segment is empty.
-std::int64_t count_segments(const Sequences& shape, int multiprocessors);
+/// For a card that holds `warps` of the kernels' warps at once. 1 where cutting would not pay. No segment is empty.
+std::int64_t count_segments(const Sequences& shape, int warps);
 
 /// The bytes of one fp32 N x N matrix for each segment of each sequence; none if they are not cut.
 constexpr std::int64_t segment_states_bytes(const Sequences& shape, std::int64_t segments) {

@@ -52,6 +52,9 @@ __device__ __forceinline__ Shared& shared_memory() {
   return *reinterpret_cast<Shared*>(shared_bytes);
 }
 
+/// CuTe's wrappers do not tell the compiler that they touch memory, so it must be kept from moving accesses past them.
+__device__ __forceinline__ void keep_order() { asm volatile("" ::: "memory"); }
+
 template <class T>
 __device__ __forceinline__ T load(const T* from) {
   return *from;
@@ -65,18 +68,22 @@ __device__ __forceinline__ void store(T* to, T value) {
 /// cp.async: starts to copy 16 bytes from global to shared memory, or to write zeros. `from` must be valid either way.
 __device__ __forceinline__ void copy_async([[maybe_unused]] uint4* to, [[maybe_unused]] const uint4* from,
                                            [[maybe_unused]] bool wanted) {
+  keep_order();
   KEEL_FROM_SM80(cute::SM80_CP_ASYNC_CACHEGLOBAL_ZFILL<uint4>::copy(*from, *to, wanted));
 }
 
 /// Waits for the caller's own copies. Other threads may read them after a barrier.
-__device__ __forceinline__ void wait_for_copies() { KEEL_FROM_SM80(cute::cp_async_wait<0>()); }
+__device__ __forceinline__ void wait_for_copies() {
+  KEEL_FROM_SM80(cute::cp_async_wait<0>());
+  keep_order();
+}
 
 /// ldmatrix: four 8 x 8 matrices of 16-bit values from shared memory. Each lane names one of the 32 rows.
 template <bool kTransposed>
 __device__ __forceinline__ uint4 load_matrices([[maybe_unused]] const uint4* row) {
   using Copy [[maybe_unused]] = std::conditional_t<kTransposed, cute::SM75_U16x8_LDSM_T, cute::SM75_U32x4_LDSM_N>;
   uint4 out{};
-  asm volatile("" ::: "memory");  // CuTe's wrapper does not tell the compiler that it reads memory
+  keep_order();
   KEEL_FROM_SM80(Copy::copy(*reinterpret_cast<const cute::uint128_t*>(row), out.x, out.y, out.z, out.w));
   return out;
 }

@@ -136,7 +136,8 @@ __global__ void __launch_bounds__(kThreadsFor<N>) wkv6_chunked_backward(Argument
 }
 
 WkvPlan plan(const Sequences& shape, int multiprocessors) {
-  const std::int64_t segments = count_segments(shape, multiprocessors);
+  constexpr int kResidentInBackward = 8;  // warps: with two states, a thread needs over 200 registers
+  const std::int64_t segments = count_segments(shape, kResidentInBackward * multiprocessors);
   const std::int64_t tensor = values_in(shape) * 2;
   const std::int64_t stored = stored_states_bytes(shape);
   const std::int64_t per_scan = segment_states_bytes(shape, segments) / shape.head_size * (shape.head_size + 1);

@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(kThreadsFor<N>, kResidentBlocks<N, Shared<N>>)
   const auto fetch = [&](auto& stage, int chunk) {
     const Piece piece = Panel<N>::piece(x.scan, chunk);
     stage.keys.fetch(x.in, piece);
-    stage.values.fetch(kBackward ? x.grad_y : x.in.v, {piece.offset, piece.exists && !finds_transition});
+    stage.values.fetch(kBackward ? x.grad_y : x.in.v, {piece.index, piece.exists && !finds_transition});
   };
   for_each_chunk(x.chunks, kBackward, shared.stages, fetch, [&](auto& stage, int /*chunk*/) {
     stage.keys.scale(shared.findings);
@@ -120,7 +120,7 @@ __global__ void __launch_bounds__(kThreadsFor<N>, kResidentBlocks<N, BackwardSha
 }
 
 WkvPlan plan(const Sequences& shape, int multiprocessors) {
-  const std::int64_t segments = count_segments(shape, multiprocessors);
+  const std::int64_t segments = count_segments(shape, kResidentWarps * multiprocessors);
   const std::int64_t tensor = values_in(shape) * 2;
   const std::int64_t saved = stored_states_bytes(shape);
   const std::int64_t scratch = 2 * segment_states_bytes(shape, segments);
