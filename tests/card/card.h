@@ -17,9 +17,9 @@ struct Card {
   int multiprocessors = 0;
   void* stream = nullptr;
   std::function<std::shared_ptr<void>(std::size_t bytes)> allocate;
-  /// Between any two places, after the work that has been queued. Only a copy to the host waits for it.
+  /// Queued, between any two places.
   std::function<void(void* to, const void* from, std::size_t bytes)> copy;
-  /// How long the card takes for what `work` queues.
+  /// Waits for what `work` queues, and returns how long the card took for it.
   std::function<double(const std::function<void()>& work)> seconds;
 };
 

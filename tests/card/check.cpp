@@ -40,7 +40,11 @@ bool check_one(const Card& card, const WkvKernel& kernel, Element element, const
         const kernels::Sequences shape{batch, tokens, width / head_size, head_size, element, turned ? columns : 1,
                                        turned};
         const Trial trial = Trial::random(kernel.version, shape, {.high_w = kernel.version == 6 && turned ? 4 : -0.5});
-        const Deviation found = worst_of(results_of(card, kernel, trial), trial.reference());
+        const Run run(card, kernel, trial);
+        run.forward();
+        run.backward();
+        if (turned) run.infer();
+        const Deviation found = worst_of(run.results(), trial.reference());
         if (found.error < worst.error) continue;
         worst = found;
         worst_shape = shape;
@@ -72,6 +76,9 @@ double copy_bandwidth(const Card& card, std::size_t bytes) {
 
 bool measure_one(const Card& card, const Trial& image, std::int64_t batch, double bandwidth, std::ostream& out) {
   const Tensors expected = image.reference();
+  // Forward reads the inputs and writes y; backward reads them and y's gradient, and writes theirs.
+  const auto operand_bytes =
+      static_cast<double>((image.version == 7 ? 20 : 14) * 2 * batch * image.inputs.at("r").size());
   bool all_passed = true;
   for (const WkvKernel& kernel : card.kernels) {
     if (kernel.version != image.version || card.architecture < kernel.oldest_architecture) continue;
@@ -80,11 +87,15 @@ bool measure_one(const Card& card, const Trial& image, std::int64_t batch, doubl
     const double backward = best_seconds(card, [&] { run.backward(); });
     const auto forward_bytes = static_cast<double>(run.plan().forward_traffic_bytes);
     const auto backward_bytes = static_cast<double>(run.plan().backward_traffic_bytes);
-    const bool passed = worst_of(run.results(), expected).error <= kernel.tolerance(image.shape.element);
-    print(out, "%-14s %5ld %6ld %5ld %4ld %8ld %10.3f %4.0f%% %11.3f %4.0f%% %5.0f%%  %s", label_of(kernel).c_str(),
-          batch, image.shape.tokens, image.shape.heads, image.shape.head_size, run.plan().segments, 1e3 * forward,
-          100 * forward_bytes / forward / bandwidth, 1e3 * backward, 100 * backward_bytes / backward / bandwidth,
-          100 * (forward_bytes + backward_bytes) / (forward + backward) / bandwidth, passed ? "passed" : "FAILED");
+    const double error =
+        std::max(worst_of(run.results(0), expected).error, worst_of(run.results(batch - 1), expected).error);
+    const bool passed = error <= kernel.tolerance(image.shape.element);
+    print(out, "%-14s %5ld %6ld %5ld %4ld %8ld %10.3f %4.0f%% %11.3f %4.0f%% %5.0f%% %7.0f%%  %s",
+          label_of(kernel).c_str(), batch, image.shape.tokens, image.shape.heads, image.shape.head_size,
+          run.plan().segments, 1e3 * forward, 100 * forward_bytes / forward / bandwidth, 1e3 * backward,
+          100 * backward_bytes / backward / bandwidth,
+          100 * (forward_bytes + backward_bytes) / (forward + backward) / bandwidth,
+          100 * operand_bytes / (forward + backward) / bandwidth, passed ? "passed" : "FAILED");
     all_passed &= passed;
   }
   return all_passed;
@@ -106,9 +117,11 @@ bool check_results(const Card& card, const std::vector<Size>& sizes, std::ostrea
 
 bool measure_speed(const Card& card, const std::vector<Size>& sizes, std::size_t copy_bytes, std::ostream& out) {
   const double bandwidth = copy_bandwidth(card, copy_bytes);
-  print(out, "A copy reads and writes %.0f GB/s. Percentages are each kernel's traffic as a share of that.",
+  print(out,
+        "A copy reads and writes %.0f GB/s. Percentages are each kernel's traffic as a share of that;\nthe last counts "
+        "only its inputs and results.",
         bandwidth / 1e9);
-  out << "bf16           batch tokens heads    N segments forward ms       backward ms         both\n";
+  out << "bf16           batch tokens heads    N segments forward ms       backward ms         both operands\n";
   bool passed = true;
   for (const Size& size : sizes) {
     for (const std::int64_t head_size : kHeadSizes) {

@@ -16,19 +16,21 @@ void require(cudaError_t status) {
   if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
 }
 
-/// A stream that does not wait for the default one, so that a launch on the wrong stream shows.
-Card open_card(const cudaDeviceProp& device) {
+/// Its stream does not wait for the default one, so that a launch on the wrong stream shows. With `poisons`, new memory
+/// holds NaNs and not an earlier kernel's answer; but that would blind compute-sanitizer's initcheck.
+Card open_card(const cudaDeviceProp& device, bool poisons) {
   cudaStream_t stream = nullptr;
   cudaEvent_t start = nullptr, stop = nullptr;
   require(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
   require(cudaEventCreate(&start));
   require(cudaEventCreate(&stop));
-  const auto allocate = [](std::size_t bytes) {
+  const auto allocate = [=](std::size_t bytes) {
     void* memory = nullptr;
     require(cudaMalloc(&memory, bytes));
+    if (poisons) require(cudaMemsetAsync(memory, 0xff, bytes, stream));
     return std::shared_ptr<void>(memory, cudaFree);
   };
-  // With pageable host memory, this returns only when the host's side of the copy is done.
+
   const auto copy = [=](void* to, const void* from, std::size_t bytes) {
     require(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
   };
@@ -83,7 +85,7 @@ int main(int argc, char** argv) {
     return 3;
   }
   try {
-    const keel::card::Card card = keel::card::open_card(device);
+    const keel::card::Card card = keel::card::open_card(device, !quick);
     std::cout << device.name << ", sm_" << card.architecture << ", " << card.multiprocessors << " multiprocessors\n";
     return keel::card::check(card, quick) ? 0 : 1;
   } catch (const std::exception& error) {

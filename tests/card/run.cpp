@@ -53,16 +53,16 @@ void Run::infer() const {
   kernel_.forward(call);
 }
 
-Tensors Run::results() const {
+Tensors Run::results(std::int64_t copy) const {
   const kernels::Sequences& shape = forward_.shape;
   const std::int64_t channels = shape.count() * shape.head_size;
   const std::int64_t count = channels * shape.tokens / copies_;
-  const auto last_copy = [&](const void* from) { return download(from, shape.element, (copies_ - 1) * count, count); };
-  Tensors results{{"y", last_copy(forward_.y)}};
+  const auto of_copy = [&](const void* from) { return download(from, shape.element, copy * count, count); };
+  Tensors results{{"y", of_copy(forward_.y)}};
   for (std::size_t i = 0; i < letters_.size(); ++i) {
     std::vector<double>& grad = results[std::string("grad_") + letters_[i]];
     if (letters_[i] != 'u') {
-      grad = last_copy(backward_.grads[i]);
+      grad = of_copy(backward_.grads[i]);
       continue;
     }
     grad = sum_of_parts(download(backward_.grads[i], Element::kFloat32, 0, plan().segments * channels),
@@ -82,7 +82,7 @@ void* Run::upload(const std::vector<double>& values, Element element, std::int64
     std::ranges::transform(values, converted.begin(), [](double x) { return T(static_cast<float>(x)); });
     const std::int64_t bytes = std::ssize(values) * std::int64_t{sizeof(T)};
     auto* first = static_cast<char*>(allocate(bytes * copies));
-    card_.copy(first, converted.data(), bytes);
+    card_.seconds([&] { card_.copy(first, converted.data(), bytes); });
     for (std::int64_t i = 1; i < copies; ++i) card_.copy(first + (i * bytes), first, bytes);
     return first;
   });
@@ -91,7 +91,7 @@ void* Run::upload(const std::vector<double>& values, Element element, std::int64
 std::vector<double> Run::download(const void* from, Element element, std::int64_t first, std::int64_t count) const {
   return with_type(element, [&]<class T>(T) {
     std::vector<T> stored(count);
-    card_.copy(stored.data(), static_cast<const T*>(from) + first, count * sizeof(T));
+    card_.seconds([&] { card_.copy(stored.data(), static_cast<const T*>(from) + first, count * sizeof(T)); });
     std::vector<double> values(count);
     std::ranges::transform(stored, values.begin(), [](T x) { return static_cast<float>(x); });
     return values;

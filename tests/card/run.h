@@ -16,8 +16,8 @@ class Run {
   void infer() const;
   void backward() const;
 
-  /// Those of the last copy, but with u's gradient the mean of all.
-  [[nodiscard]] Tensors results() const;
+  /// Those of one copy, but with u's gradient the mean of all.
+  [[nodiscard]] Tensors results(std::int64_t copy = 0) const;
   [[nodiscard]] const kernels::WkvPlan& plan() const { return forward_.plan; }
 
  private:

@@ -22,7 +22,8 @@ TEST(CardCheck, PassesTheKernelsAndFindsTheirShareOfTheBandwidth) {
   EXPECT_TRUE(card::check_results(emulated_card(), kSmall, out));
   EXPECT_TRUE(card::measure_speed(emulated_card(), kSmall, 1024, out));
   EXPECT_THAT(out.str(), AllOf(HasSubstr("wkv6 recurrent fp16  passed"), Not(HasSubstr("FAILED"))));
-  EXPECT_THAT(out.str(), ContainsRegex("wkv7 chunked +2 +16 +1 +64 +1 +0\\.045 +100% +0\\.070 +100% +100%  passed"));
+  EXPECT_THAT(out.str(),
+              ContainsRegex("wkv7 chunked +2 +16 +1 +64 +1 +0\\.045 +100% +0\\.070 +100% +100% +71%  passed"));
 }
 
 TEST(CardCheck, FailsAKernelThatScansTheWrongWay) {

@@ -106,7 +106,7 @@ TEST_F(Emulator, PoisonsMemoryThatNothingHasWritten) {
   EXPECT_TRUE(std::isnan(global()[0]));
 }
 
-TEST_F(Emulator, CrashesAKernelThatGoesRoundItsChecks) {
+TEST_F(Emulator, CrashesAKernelThatGoesRoundItsChecksOfSharedMemory) {
   EXPECT_DEATH(std::ignore = fault_of([](float*) { shared()[0] = 1; }), "");
 }
 

@@ -91,6 +91,7 @@ TEST_P(EmulatedWkv, NeverHidesANaN) {
   };
   for (const char letter : Trial{.version = kernel.version}.letters()) {
     Trial example = trial(shape(1, 5, 1, 32));
+    EXPECT_FALSE(has_nan(run(example).at("y")));
     std::vector<double>& values = example.inputs.at({letter});
     values[values.size() / 2] = NAN;
     EXPECT_TRUE(has_nan(run(example).at("y"))) << letter;
@@ -135,7 +136,8 @@ TEST(EmulatedWkvPlans, LeaveNoSegmentEmptyAndCutOnlyWhatWouldNotFillTheCard) {
   }
   EXPECT_EQ(segments(1, 257), 1);
   EXPECT_EQ(segments(256, 3136), 1);
-  EXPECT_GT(segments(8, 3136), 8);
+  EXPECT_GT(segments(8, 3136), 1);
+  EXPECT_LE(segments(8, 3136) * 8 * 6 * 2, 132 * 8) << "the warps do not fit in one wave";
 }
 
 TEST(EmulatedWkvOffsets, ReachBeyond32Bits) {
