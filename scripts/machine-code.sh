@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # scripts/machine-code.sh [FILE]: prints each kernel's registers on each architecture, and fails if a chunked kernel
-# uses local memory or no tensor cores. Without FILE it makes the CUDA build's kernels and reads those.
+# uses local memory, no tensor cores or narrow stores. Without FILE it makes the CUDA build's kernels and reads those.
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
 source "$lib/common.sh"
@@ -16,4 +16,4 @@ for tool in cuobjdump nvdisasm; do
   has "$tool" || fail "$tool is not on PATH." "Add the bin folder of a CUDA toolkit." 2
 done
 cuobjdump --dump-resource-usage --dump-sass "${1:-$KEEL_BUILD/bin/keel_card_check}" |
-  grep -E '^arch = |Function|REG:|HMMA' | c++filt --no-params | awk -f "$lib/machine_code.awk"
+  grep -E '^arch = |Function|REG:|HMMA|STG' | c++filt --no-params | awk -f "$lib/machine_code.awk"

@@ -23,6 +23,7 @@ function figure(key) {
   local_bytes[kernel, arch] = figure("STACK") + figure("LOCAL")
 }
 /HMMA/ { tensor_cores[kernel, arch] = 1 }
+/STG[.A-Z]*\.128/ { wide_stores[kernel, arch] = 1 }
 
 END {
   for (a = 1; a <= arch_count; a++) printf "%8s", archs[a]
@@ -38,6 +39,9 @@ END {
       if (bytes) fault(kernel " uses " bytes " bytes of local memory on " arch ".")
       if (substr(arch, 4) + 0 < 80) continue  # there the kernel is a trap
       if (!tensor_cores[kernel, arch]) fault(kernel " has no HMMA instruction on " arch ".")
+      if (kernel ~ /chunked_(for|back)ward/ && !wide_stores[kernel, arch]) {
+        fault(kernel " has no 16-byte store on " arch ".")
+      }
     }
     print "  " kernel
   }

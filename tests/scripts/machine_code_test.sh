@@ -44,6 +44,11 @@ test_FindsAKernelWithoutTensorCores() {
   expect_failure 1 "chunked has no HMMA instruction on sm_80" check chunked 'x[0] *= x[1];'
 }
 
+test_FindsResultsThatAreStoredPiecemeal() {
+  expect_failure 1 "chunked_forward has no 16-byte store on sm_80" check chunked_forward 'product(x);'
+  check chunked_forward 'product(x); *reinterpret_cast<float4*>(x + 8) = make_float4(x[0], n, n, n);'
+}
+
 test_FailsWhereThereIsNothingToCheck() {
   expect_failure 1 "no machine code of a chunked kernel" check renamed 'product(x);'
 }
