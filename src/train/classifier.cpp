@@ -18,19 +18,20 @@ namespace {
 
 [[noreturn]] void refuse_outputs(const std::string& images) {
   throw Error(fmt::format("the model's outputs for {} are not finite (NaN or infinity).", images),
-              "Use weights from before their run diverged, such as --best, and check data.std.");
+              "Use weights from before their run diverged, such as --best, and check data.std. In fp16, try "
+              "train.precision=fp32.");
 }
 
-/// So that `keel eval RUN` repeats the run's own evaluation. Returns its precision, which this device may lack.
-std::string inherit_from_run(config::Config& config, const io::RunFiles& run) {
-  if (!path_exists(run.config()) || !is_folder(run.checkpoints())) return {};
+/// So that `keel eval RUN` repeats the run's own evaluation. False if that is no run folder.
+bool inherit_from_run(config::Config& config, const io::RunFiles& run) {
+  if (!path_exists(run.config()) || !is_folder(run.checkpoints())) return false;
   try {
     const config::Config own(run.config().string(), {"output=" + run.folder().string()});
-    config.inherit(own.settings(), {"data.root"});
-    return own.settings().train.precision;
+    config.inherit(own.settings(), {"data.root", "train.tf32"});
+    return true;
   } catch (const InputError& error) {
     log::warn("ignoring the run's settings: {}", error.cause());
-    return {};
+    return false;
   }
 }
 
@@ -46,14 +47,16 @@ Classifier::Classifier(const fs::path& source, WeightsChoice choice, const std::
                      "Train one: keel train model.weights=FILE data.root=FOLDER");
   }
   log::info("weights: {}{}", weights.file.string(), choice.ema ? ", the moving average" : "");
-  const std::string run_precision = inherit_from_run(config_, io::RunFiles(source));
+  const bool is_run = inherit_from_run(config_, io::RunFiles(source));
   pretrained.pass_settings_to(config_);
   config_.resolve_classes(*classes);
   class_names_ = weights.class_names;
   trained_on_ = weights.trained_on;
 
   check_model(config_);
-  const Compute compute = claim_compute(config_, usable_cores(), run_precision);
+  // A run keeps its precision where the device has it. A file may gain precision, on the CPU, but loses none.
+  const std::string& trained_in = pretrained.training().precision;
+  const Compute compute = claim_compute(config_, usable_cores(), is_run || trained_in == "fp32" ? trained_in : "");
   model_ = build_model(config_, compute, Task::kInference, images_per_pass(config_.settings(), compute));
   pretrained.load_into(*model_, Pretrained::Head::kLoad);
   model_->to(compute.device);

@@ -19,6 +19,9 @@ class Pretrained {
 
   [[nodiscard]] const Weights& weights() const { return weights_; }
 
+  /// Those of the run that made the weights, with what `auto` came to. For bare weights, the defaults.
+  [[nodiscard]] const TrainSettings& training() const { return trained_.train; }
+
   /// Gives `config` the architecture and preprocessing wherever it leaves them open, but not the number of classes.
   void pass_settings_to(config::Config& config) const;
 
