@@ -35,9 +35,9 @@ nn::TokenBlends token_blends(const nn::Scope& scope, const ModelSettings& model,
           init::orthogonal({4, kRank, model.width})};
 }
 
-/// x over its length. The squares of a small x vanish in fp16, and the factor would then overflow.
+/// x over its length.
 Tensor unit(const Tensor& x) {
-  const Tensor wide = x.scalar_type() == at::kHalf ? x.to(at::kFloat) : x;
+  const Tensor wide = ops::fit_for_squaring(x);
   return ops::autocast(wide * (wide * wide).sum(-1, /*keepdim=*/true).clamp_min(1e-24).rsqrt());
 }
 

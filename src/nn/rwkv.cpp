@@ -43,7 +43,7 @@ at::Tensor ChannelMix::operator()(const at::Tensor& input, Grid grid) const {
   const at::Tensor x = ops::autocast(input);
   const at::Tensor shifted = ops::quad_shift(x, grid, head_size_);
   const at::Tensor delta = x - shifted;  // here the weights are on the token itself
-  const at::Tensor positive = key_(shifted + (delta * mix_k_())).relu_();
+  const at::Tensor positive = ops::fit_for_squaring(key_(shifted + (delta * mix_k_())).relu_());
   const at::Tensor k = positive * positive;
   const at::Tensor r = receptance_(shifted + (delta * mix_r_())).sigmoid();
   return r * value_(key_norm_ ? (*key_norm_)(k) : k);

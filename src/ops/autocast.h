@@ -9,4 +9,7 @@ namespace keel::ops {
 /// sums, norms and exp, which autocast computes in fp32 there.
 at::Tensor autocast(const at::Tensor& x);
 
+/// In fp32 if it is in fp16, whose range holds the squares only of values from 2e-4 to 256.
+inline at::Tensor fit_for_squaring(const at::Tensor& x) { return x.scalar_type() == at::kHalf ? x.to(at::kFloat) : x; }
+
 }  // namespace keel::ops

@@ -58,10 +58,11 @@ TEST_F(GpuModels, StayNearFp32InHalfPrecision) {
   }
 }
 
-TEST_F(GpuModels, Vrwkv7TakesKeysWhoseSquaresVanishInFp16) {
+TEST_F(GpuModels, Vrwkv7TakesKeysWhoseSquaresVanishOrOverflowInFp16) {
   const auto model = scrambled_model(small_settings("vrwkv7"));
   for (const auto& [name, parameter] : models::parameters_of(*model)) {
     if (name.ends_with("attn.key.weight") || name.ends_with("time_kkk_w2")) parameter.detach().mul_(2e-5);
+    if (name.ends_with("mlp.key.weight")) parameter.detach().mul_(1000);
   }
   model->to(device());
   const Autocast autocast({.device = device(), .precision = at::kHalf});
