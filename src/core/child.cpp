@@ -7,10 +7,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <chrono>
 #include <csignal>
+#include <fstream>
 #include <system_error>
 #include <thread>
 #include <vector>
@@ -18,13 +20,25 @@
 #include "keel/error.h"
 
 namespace keel {
+namespace {
+
+std::vector<std::string> own_command_line() {
+  std::vector<std::string> words;
+  std::ifstream file("/proc/self/cmdline");
+  for (std::string word; std::getline(file, word, '\0');) words.push_back(word);
+  return words;
+}
+
+}  // namespace
 
 Child::Child(std::string assignment) {
   // All is made ready here: between fork and exec, the child of a process with threads may not allocate.
   std::vector<char*> environment{assignment.data()};
   for (char** entry = environ; *entry != nullptr; ++entry) environment.push_back(*entry);
   environment.push_back(nullptr);
-  const std::array<char*, 2> arguments{program_invocation_name, nullptr};
+  std::vector<std::string> words = own_command_line();
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   const pid_t parent = ::getpid();
 
   std::array ends{-1, -1};

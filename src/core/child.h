@@ -8,8 +8,8 @@
 
 namespace keel {
 
-/// This program again, with no arguments and one more environment variable. It outlives neither this object nor this
-/// thread, and leaves no core dump.
+/// This program again, with the same arguments and one more environment variable. It outlives neither this object nor
+/// this thread, and leaves no core dump.
 class Child {
  public:
   /// `assignment` is NAME=VALUE. Throws Error if no process can be made.

@@ -28,13 +28,14 @@ std::string to_text(const Verdict& verdict) {
   return to_line({{"problem", verdict.problem},
                   {"error", std::min(verdict.error, 1e30)},  // JSON has no infinity
                   {"nanoseconds", verdict.nanoseconds},
-                  {"is_final", verdict.is_final}});
+                  {"is_final", verdict.is_final},
+                  {"hung_for", verdict.hung_for}});
 }
 
 std::optional<Verdict> read_verdict(std::string_view text) {
   const nlohmann::json row = parse_json(text);
   try {
-    return Verdict{row.at("problem"), row.at("error"), row.at("nanoseconds"), row.at("is_final")};
+    return Verdict{row.at("problem"), row.at("error"), row.at("nanoseconds"), row.at("is_final"), row.at("hung_for")};
   } catch (const nlohmann::json::exception&) {
     return std::nullopt;
   }
@@ -102,7 +103,8 @@ Verdict try_in_child(const GpuWkv& kernel, const CheckOptions& options) {
   const bool was_stopped = signal == SIGKILL || signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
   if (!started || was_stopped) return {.problem = fmt::format("could not be checked ({})", end), .is_final = false};
   if (child.has_ended()) return {.problem = fmt::format("crashed ({})", end)};
-  return {.problem = fmt::format("hung for {:g} s (launch.kernel_timeout)", options.timeout_seconds)};
+  return {.problem = fmt::format("hung for {:g} s (launch.kernel_timeout)", options.timeout_seconds),
+          .hung_for = options.timeout_seconds};
 }
 
 }  // namespace
@@ -110,7 +112,8 @@ Verdict try_in_child(const GpuWkv& kernel, const CheckOptions& options) {
 CheckedKernel check_kernel(const GpuWkv& kernel, const CheckOptions& options) {
   const std::optional<fs::path> file = verdict_file(kernel, options.head_size);
   if (file && options.trust_cache) {
-    if (const auto verdict = cached_verdict(*file)) return {kernel, *verdict};
+    const std::optional<Verdict> cached = cached_verdict(*file);
+    if (cached && (cached->hung_for == 0 || cached->hung_for >= options.timeout_seconds)) return {kernel, *cached};
     log::info("checking {} before its first use", kernel.text());
   }
   const Verdict verdict = try_in_child(kernel, options);
@@ -119,10 +122,13 @@ CheckedKernel check_kernel(const GpuWkv& kernel, const CheckOptions& options) {
 }
 
 const CheckedKernel* fastest_passed(const std::vector<CheckedKernel>& checked) {
+  constexpr double kClearlyLess = 0.8;  // other work on the card disturbs a timing, and the verdict is kept
   const CheckedKernel* fastest = nullptr;
   for (const CheckedKernel& each : checked) {
     if (!each.verdict.problem.empty()) continue;
-    if (fastest == nullptr || each.verdict.nanoseconds < fastest->verdict.nanoseconds) fastest = &each;
+    if (fastest == nullptr || each.verdict.nanoseconds < kClearlyLess * fastest->verdict.nanoseconds) {
+      fastest = &each;
+    }
   }
   return fastest;
 }

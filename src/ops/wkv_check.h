@@ -25,7 +25,7 @@ struct CheckedKernel {
 /// Call before this process uses the GPU: one in exclusive mode admits a single process.
 CheckedKernel check_kernel(const GpuWkv& kernel, const CheckOptions& options);
 
-/// Null if none passed.
+/// Of two that are about as fast, the earlier. Null if none passed.
 const CheckedKernel* fastest_passed(const std::vector<CheckedKernel>& checked);
 
 /// In the child of a check, makes the trial and exits. Anywhere else it does nothing.

@@ -16,6 +16,12 @@ using Forward = std::function<WkvPass(const kernels::Sequences& shape, at::Tenso
 
 Forward on_cpu(int version) { return std::bind_front(wkv_on_cpu, version); }
 
+/// The relative RMS error of the worst of the copies of `expected` that `actual` holds.
+double worst_error(const at::Tensor& actual, const at::Tensor& expected) {
+  const at::Tensor squares = actual.view({-1, expected.numel()}).sub(expected).square().sum(1);
+  return squares.max().div(expected.square().sum()).sqrt().item<double>();
+}
+
 /// An example with its reference results, scanned by column and in reverse.
 class Trial {
  public:
@@ -37,8 +43,7 @@ class Trial {
     for (std::size_t i = 0; i < actual.size() && verdict.problem.empty(); ++i) {
       at::Tensor expected = expected_[i].flatten().to(actual[i].device(), at::kFloat);
       if (actual[i].dim() == 2) expected = expected.mul(copies_);  // the gradient of u is a sum over them
-      const at::Tensor squares = actual[i].view({-1, expected.numel()}).sub(expected).square().sum(1);
-      const auto error = squares.max().div(expected.square().sum()).sqrt().item<double>();
+      const double error = worst_error(actual[i], expected);
       verdict.error = std::max(verdict.error, error);
       if (error <= tolerance) continue;
       verdict.problem = fmt::format("answered wrongly: at {} tokens, {} is off by {:.2g}, and the limit is {:g}",
@@ -56,6 +61,8 @@ class Trial {
     const WkvExample rounded = WkvExample::random(use.version, shape).to(at::kCPU, use.type);
     expected_ = results(rounded.to(at::kCPU, at::kDouble), on_cpu(use.version));
     example_ = rounded.to(use.device, use.type, copies);
+    // The driver loads or compiles LibTorch's code at its first use, which must not count as the kernel's time.
+    worst_error(example_.grad_y, rounded.grad_y.flatten().to(use.device, at::kFloat));
   }
 
   [[nodiscard]] Tensors results(const WkvExample& example, const Forward& forward) const {
@@ -79,7 +86,7 @@ std::int64_t copies_to_fill(const Gpu& gpu) {
 }  // namespace
 
 Verdict try_gpu_kernel(const GpuWkv& kernel, std::int64_t head_size, const std::function<void()>& on_start) {
-  constexpr int kRepeats = 2;
+  constexpr int kRepeats = 4;
   const kernels::WkvKernel& entry = find_kernel(kernel);
   const Forward forward = [&](const auto& shape, at::TensorList inputs) {
     return wkv_on_gpu(entry, shape, inputs, /*for_backward=*/true);

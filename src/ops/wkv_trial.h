@@ -18,6 +18,8 @@ struct Verdict {
   double nanoseconds = 0;
   /// False if the problem may lie elsewhere, as when memory ran out.
   bool is_final = true;
+  /// If it hung, the seconds that it was given. The verdict does not stand against more patience.
+  double hung_for = 0;
 };
 
 /// Calls `on_start` when the device is ready, before the kernel's first launch.

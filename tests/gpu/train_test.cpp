@@ -52,7 +52,8 @@ TEST_F(GpuTrain, ResumesInHalfPrecisionAsIfItHadNotStopped) {
     if (type == at::kFloat) continue;
     const std::string name(precision_name(type));
     SCOPED_TRACE(name);
-    const Words half{"train.precision=" + name, "optimizer.name=sgd"};
+    const Words half{"train.precision=" + name, "optimizer.name=sgd",
+                     type == at::kHalf ? "launch.kernels=recurrent" : "launch.kernels=chunked"};
     EXPECT_THAT(train(name, half).err, AllOf(says(", " + name, "WKV kernels"), Not(says("warning"))));
     train(name + "-broken", half + Words{"train.stop_after=4"});
     train(name + "-broken", half);

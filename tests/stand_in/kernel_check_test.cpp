@@ -47,12 +47,14 @@ TEST_F(KernelCheck, PassesOverAKernelThatCrashesAndRemembers) {
   EXPECT_THAT(again.err, Not(says("checking")));
 }
 
-TEST_F(KernelCheck, PassesOverAKernelThatHangsAndEndsItsProcess) {
+TEST_F(KernelCheck, PassesOverAKernelThatHangsUntilItIsGivenMoreTime) {
   start_with(sound, {"launch.kernels=recurrent"});  // so that the short timeout meets only the hang
   expect_the_next_kernel(start_with({{"chunked", "hang"}}, {"launch.kernel_timeout=1"}), "hung for 1 s");
   if (path_exists(folder / "hanging")) {
     EXPECT_FALSE(child_lives());
   }
+  EXPECT_THAT(start_with(sound, {"launch.kernel_timeout=1"}).err, says("hung for 1 s"));
+  EXPECT_THAT(start_with(sound).err, says("WKV kernels chunked"));
 }
 
 TEST_F(KernelCheck, PassesOverAKernelThatAnswersWrongly) {
