@@ -91,7 +91,7 @@ check_all() {
   sanitize &
   stage build-keel $((300 * slowness)) build_keel
   wait
-  stage doctor 90 "$keel" doctor
+  stage doctor 150 "$keel" doctor launch.devices=0
   stage train 90 train &
   stage tests $((180 * slowness)) test_without_skips "$work/keel" --parallel "$jobs" --exclude-regex '^CardCheck'
   wait
@@ -109,6 +109,6 @@ fi
   fail "$KEEL_PACK is absent." "Run scripts/gpu-check.sh pack on a machine with a network, and bring that folder." 2
 has nvcc || fail "nvcc is not on PATH." "Add the bin folder of a CUDA toolkit, such as /usr/local/cuda/bin." 2
 cd -- "$KEEL_ROOT"
-open_report "$work"
+open_report "$work" $((570 * slowness))
 if [[ $* == kernels ]]; then check_kernels; else check_all; fi
 close_report

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # Runs the stages of a long check, each within a time limit, and gathers one report. Needs common.sh.
 
-# open_report FOLDER
+# open_report FOLDER SECONDS: no stage runs on after that time, so that the report is whole by then.
 open_report() {
-  STAGES=$1/stages REPORT=$1/report.txt
+  STAGES=$1/stages REPORT=$1/report.txt DEADLINE=$((SECONDS + $2))
   rm -rf -- "$STAGES"
   mkdir -p -- "$STAGES"
   : >"$REPORT"
@@ -11,16 +11,17 @@ open_report() {
 
 # stage NAME SECONDS COMMAND...: a failure goes into the report and stops nothing. Stages may run side by side.
 stage() (
-  local log=$STAGES/$1.log start=$SECONDS verdict=passed
+  local log=$STAGES/$1.log start=$SECONDS verdict=passed limit=$((DEADLINE - SECONDS))
+  limit=$((limit > $2 ? $2 : limit < 1 ? 1 : limit))
   set -m  # gives the command a process group, so that its children end with it
   ("${@:3}") </dev/null &>"$log" &
   group=$!
   set +m
   trap 'kill -KILL -- "-$group" 2>/dev/null || true' EXIT
-  if timeout --foreground "$2" tail --pid "$group" --sleep-interval 0.1 --follow /dev/null; then
+  if timeout --foreground "$limit" tail --pid "$group" --sleep-interval 0.1 --follow /dev/null; then
     wait "$group" || verdict="FAILED with status $?"
   else
-    verdict="FAILED at its limit of $2 s"
+    verdict="FAILED at its limit of $limit s"
   fi
   printf '%-20s %5d s  %s\n' "$1" $((SECONDS - start)) "$verdict" >>"$STAGES/verdicts"
   printf '\n==== %s: %s\n%s\n' "$1" "$verdict" "$(<"$log")" | tee --append -- "$REPORT"

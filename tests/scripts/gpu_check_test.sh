@@ -12,7 +12,7 @@ fails_half_way() {
 leaves_a_child() { flock held sleep 1000 & wait; }
 
 test_GoesOnAfterAStageThatFailsOrHangs() {
-  open_report "$work"
+  open_report "$work" 600
   stage first 60 true
   expect close_report
   stage second 60 fails_half_way
@@ -23,6 +23,13 @@ test_GoesOnAfterAStageThatFailsOrHangs() {
   expect grep -q '^second .* FAILED with status 1$' report.txt
   expect grep -q '^third .* FAILED at its limit of 1 s$' report.txt
   expect flock --timeout 60 held true
+}
+
+test_CutsStagesShortAtTheDeadline() {
+  open_report "$work" 0
+  stage late 600 sleep 1000
+  expect_failure 1 report.txt close_report
+  expect grep -q '^late .* FAILED at its limit of 1 s$' report.txt
 }
 
 # add_test NAME COMMAND
