@@ -119,7 +119,7 @@ void launch(void (*kernel)(Arguments), dim3 blocks, int threads, void* stream, A
   const auto check = [](cudaError_t status) {
     if (status == cudaSuccess) return;
     cudaGetLastError();  // or the next to ask would take this error for its own
-    throw std::runtime_error(std::string(cudaGetErrorName(status)) + ": " + cudaGetErrorString(status));
+    throw std::runtime_error(std::string("CUDA error: ") + cudaGetErrorString(status));
   };
   const void* function = reinterpret_cast<const void*>(kernel);
   if constexpr (sizeof(Shared) > kSharedWithoutAsking) {  // each device keeps its own limit, so at every launch

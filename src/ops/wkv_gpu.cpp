@@ -39,6 +39,7 @@ struct Launcher {
     try {
       pass(call);
     } catch (const std::runtime_error& error) {
+      if (is_out_of_memory(error)) throw;  // loading a kernel takes some, and the fix is the usual one
       throw Error(fmt::format("wkv{}: the {} kernel could not be launched on {}: {}.", kernel->version, kernel->method,
                               device.str(), error.what()),
                   "Run keel doctor, and report its output. Try the other kernel with launch.kernels.");

@@ -8,8 +8,10 @@
 #include "support/messages.h"
 #include "support/models.h"
 #include "support/tensors.h"
+#include "support/wkv_cases.h"
 #include "train/label_objective.h"
 #include "train/learner.h"
+#include "train/machine_use.h"
 
 namespace keel::test {
 namespace {
@@ -85,6 +87,34 @@ TEST_F(GpuModels, SkipTheUpdateAndHalveTheScaleWhenFp16Overflows) {
   EXPECT_EQ(trained.update(1e-3).update.skipped.item<float>(), 0);
   EXPECT_EQ(scale.item<float>(), 64);
   EXPECT_FALSE(same_bits({{"w", snapshot(trained).at("model.pos_embed")}}, {{"w", expected.at("model.pos_embed")}}));
+}
+
+TEST_F(GpuModels, AttendAsTheCpuDoesWithAVitsStrides) {
+  const auto results = [](c10::Device place, c10::ScalarType type, std::int64_t queries) {
+    const at::Tensor joined = random_tensor({2, 197, 3, 3, 64}, 1).to(place, type).requires_grad_();
+    const auto qkv = joined.transpose(1, 3).unbind(2);  // each [B, H, T, N]
+    const at::Tensor y = ops::attention(qkv[0].narrow(2, 0, queries), qkv[1], qkv[2]);
+    y.backward(random_tensor(y.sizes(), 2).to(place, type));
+    const auto grads = joined.grad().unbind(2);
+    return NamedTensors{{"y", y}, {"grad_q", grads[0]}, {"grad_k", grads[1]}, {"grad_v", grads[2]}};
+  };
+  for (const std::int64_t queries : {1, 197}) {
+    const NamedTensors expected = results(at::kCPU, at::kDouble, queries);
+    for (const c10::ScalarType type : precisions()) {
+      const double tolerance = type == at::kFloat ? 1e-4 : 3e-2;  // a few of bf16's last places
+      EXPECT_TRUE(all_near(results(device(), type, queries), expected, tolerance)) << precision_name(type) << queries;
+    }
+  }
+}
+
+TEST_F(GpuModels, UseTf32OnlyWhereItIsSet) {
+  for (const bool wanted : {true, false}) {
+    const Words settings{"launch.devices=" + std::to_string(device().index()),
+                         wanted ? "train.tf32=true" : "train.tf32=false"};
+    train::claim_compute(config::Config("vit_tiny", settings), /*default_threads=*/1);
+    EXPECT_EQ(at::globalContext().allowTF32CuBLAS(), wanted);
+    EXPECT_EQ(at::globalContext().allowTF32CuDNN(), wanted);
+  }
 }
 
 TEST_F(GpuModels, AttendWithAFusedKernelOrSayOnceThatTheyCannot) {

@@ -120,16 +120,17 @@ TEST_F(GpuWkv, RunsBackwardWithTheKernelOfItsForwardPass) {
 
 // On a card, a kernel on another stream would start while the products still held its inputs back.
 TEST_F(GpuWkv, RunsOnTheCurrentStream) {
-  const WkvCase example = moved(WkvCase::random(7, {2, 20, 1, 32}));
-  const NamedTensors expected = example.run(at::kFloat);
-  const at::Tensor square = random_tensor({1024, 1024}, 1).to(device());
+  const std::int64_t side = device().is_cuda() ? 8192 : 8;
+  const at::Tensor square = random_tensor({side, side}, 1).to(device());
   const c10::StreamGuard guard(c10::impl::getDeviceGuardImpl(device().type())->getStreamFromGlobalPool(device()));
-  for (int round = 0; round < 3; ++round) {
+  for (const double round : {0, 1}) {  // the first may wait for code to load
+    const WkvCase example = WkvCase::random(7, {2, 20, 1, 32}, -6, -1 - round);
+    WkvCase late = moved(example);
     at::Tensor zero = square;
     for (int i = 0; i < 8; ++i) zero = zero.matmul(square).mul(0);
-    WkvCase late = example;
+
     for (auto& [name, tensor] : late.inputs) tensor = tensor.add(zero[0][0]);
-    EXPECT_TRUE(all_near(late.run(at::kFloat), expected, 0));
+    EXPECT_TRUE(all_near(late.run(at::kFloat), example.run(at::kDouble), 1e-5));
   }
 }
 
