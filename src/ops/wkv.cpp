@@ -43,7 +43,8 @@ Tensors checked_tokens(int version, std::string_view names, Tensors tensors) {
   const at::Tensor& r = tensors[0];
   const c10::ScalarType type = r.scalar_type();
   const bool fast = type == at::kFloat || type == at::kBFloat16 || (type == at::kHalf && !r.is_cpu());
-  if (!(fast && has_wkv_kernel(r.size(3))) && !(type == at::kDouble && r.is_cpu())) {
+  const bool has_kernel = fast ? has_wkv_kernel(r.size(3)) : type == at::kDouble && r.is_cpu();
+  if (!has_kernel) {
     refuse(version, fmt::format("there is no kernel for {}.", describe(r)),
            r.is_cpu() ? "Use fp32 or bf16, and heads of 32 or 64."
                       : "Use fp32, bf16 or fp16, and heads of 32 or 64. Only the CPU has fp64.");

@@ -131,8 +131,9 @@ Outcome train_classifier(config::Config config, Changes changes) {
   folder.begin(as_given, about);
   log::info("run folder: {}", folder.files().folder().string());
   const Outcome outcome = Trainer(settings, compute, data, timetable, learner, folder, progress).run();
-  if (!compute.device.is_cpu())
+  if (!compute.device.is_cpu()) {
     log::info("peak memory: {}", format_bytes(static_cast<double>(peak_memory_bytes(compute.device))));
+  }
   return outcome;
 }
 

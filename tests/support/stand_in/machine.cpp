@@ -58,8 +58,8 @@ Platform platform() {
                     .failure = options().value("failure", ""),
                     .keel = Architectures::parse(options().value("keel", "7.0 8.0 9.0+PTX")),
                     .libtorch = Architectures::parse(options().value("libtorch", "7.0 8.0 9.0 12.0"))};
-  for (c10::DeviceIndex index = 0; index < options().value("gpus", kDevices); ++index) {
-    platform.gpus.push_back({.device = {kType, index},
+  for (int index = 0; index < options().value("gpus", kDevices); ++index) {
+    platform.gpus.push_back({.device = {kType, static_cast<c10::DeviceIndex>(index)},
                              .name = "Stand-in",
                              .uuid = std::to_string(index),
                              .architecture = options().value("architecture", 90),

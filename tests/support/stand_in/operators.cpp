@@ -66,8 +66,9 @@ void check_devices(const c10::OperatorHandle& op, at::ArrayRef<c10::IValue> argu
                                                  : std::vector{argument.isTensor() ? argument.toTensor() : Tensor()};
     for (const Tensor& x : tensors) {
       if (!x.defined() || (x.is_cpu() && x.dim() == 0 && op.hasTag(at::Tag::pointwise))) continue;
-      TORCH_CHECK(common.value_or(x.device()) == x.device(), "Expected all tensors to be on the same device, but ",
-                  op.schema().name(), " found ", *common, " and ", x.device());
+      const at::Device expected = common.value_or(x.device());
+      TORCH_CHECK(expected == x.device(), "Expected all tensors to be on the same device, but ", op.schema().name(),
+                  " found ", expected, " and ", x.device());
       common = x.device();
     }
   }
