@@ -54,9 +54,7 @@ Classifier::Classifier(const fs::path& source, WeightsChoice choice, const std::
   trained_on_ = weights.trained_on;
 
   check_model(config_);
-  // A run keeps its precision where the device has it. A file may gain precision, on the CPU, but loses none.
-  const std::string& trained_in = pretrained.training().precision;
-  const Compute compute = claim_compute(config_, usable_cores(), is_run || trained_in == "fp32" ? trained_in : "");
+  const Compute compute = claim_compute(config_, usable_cores(), is_run ? pretrained.precision() : "");
   model_ = build_model(config_, compute, Task::kInference, images_per_pass(config_.settings(), compute));
   pretrained.load_into(*model_, Pretrained::Head::kLoad);
   model_->to(compute.device);

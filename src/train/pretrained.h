@@ -19,8 +19,8 @@ class Pretrained {
 
   [[nodiscard]] const Weights& weights() const { return weights_; }
 
-  /// Those of the run that made the weights, with what `auto` came to. For bare weights, the defaults.
-  [[nodiscard]] const TrainSettings& training() const { return trained_.train; }
+  /// That in which a checkpoint was trained. Weights alone say "auto".
+  [[nodiscard]] const std::string& precision() const { return trained_.train.precision; }
 
   /// Gives `config` the architecture and preprocessing wherever it leaves them open, but not the number of classes.
   void pass_settings_to(config::Config& config) const;

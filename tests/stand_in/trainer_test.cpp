@@ -44,13 +44,12 @@ TEST_F(Runs, SendEachBatchOnTheCopyStreamAndTouchNoOtherGpu) {
 TEST_F(Runs, PredictAsTheCpuDoes) {
   fs::copy(source_file("tests/fixtures/format1"), folder / "old", fs::copy_options::recursive);
   skip_without_opencv();
-  for (const char* weights : {"old/run", "old/run/model.safetensors"}) {
-    const Exit exit =
-        succeed({"predict", weights, "old/data/val/light/0.pgm", "--logits", "--json", "launch.devices=1"});
-    EXPECT_THAT(exit.err, says("standin:1", "fp32"));
-    EXPECT_THAT(json_lines(exit.out).at(0).at("logits").get<std::vector<double>>(),
-                testing::Pointwise(testing::DoubleNear(1e-5), {-0.162546, 0.146424}));
-  }
+
+  const Exit exit =
+      succeed({"predict", "old/run", "old/data/val/light/0.pgm", "--logits", "--json", "launch.devices=1"});
+  EXPECT_THAT(exit.err, says("standin:1", "fp32"));
+  EXPECT_THAT(json_lines(exit.out).at(0).at("logits").get<std::vector<double>>(),
+              testing::Pointwise(testing::DoubleNear(1e-5), {-0.162546, 0.146424}));
 }
 
 TEST_F(Runs, CountAnFp16OverflowAsAFailureOnlyAtTheSmallestScale) {
