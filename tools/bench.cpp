@@ -11,14 +11,17 @@ namespace {
 double number(const Json& row, const char* key) { return row.at(key).get<double>(); }
 std::string word(const Json& row, const char* key) { return row.at(key).get<std::string>(); }
 std::string threads(const Json& row) { return count_of(row.at("threads").get<std::int64_t>(), "thread"); }
+std::string heads(const Json& row) {
+  return fmt::format("{} of {}", count_of(row.at("heads").get<std::int64_t>(), "head"), number(row, "head_size"));
+}
 
 std::string cpu_table(const std::vector<Json>& rows) {
   const Json& product = rows.front();
   const Json& first = rows.at(1);
   std::string text =
-      fmt::format("fp32 matrix product ({}), {}: {:.1f} GFLOP/s\n{}, {}, batch {}, {} heads of {}\n\n",
-                  word(product, "route"), threads(product), number(product, "gflops"), word(first, "kernels"),
-                  word(first, "precision"), number(first, "batch"), number(first, "heads"), number(first, "head_size"));
+      fmt::format("fp32 matrix product ({}), {}: {:.1f} GFLOP/s\n{}, {}, batch {}, {}\n\n", word(product, "route"),
+                  threads(product), number(product, "gflops"), word(first, "kernels"), word(first, "precision"),
+                  number(first, "batch"), heads(first));
   text +=
       "                ------------- forward -------------   ---- forward + backward ----\n"
       "       tokens        ms  ns/token  GFLOP/s  of matmul        ms  ns/token  forwards\n";
@@ -35,9 +38,8 @@ std::string cpu_table(const std::vector<Json>& rows) {
 
 std::string gpu_table(const std::vector<Json>& rows) {
   const Json& first = rows.at(1);
-  std::string text = fmt::format("{}: a copy moves {:.0f} GB/s\n{}, {} heads of {}\n\n", word(rows.front(), "device"),
-                                 number(rows.front(), "gb_per_s"), word(first, "precision"), number(first, "heads"),
-                                 number(first, "head_size"));
+  std::string text = fmt::format("{}: a copy moves {:.0f} GB/s\n{}, {}\n\n", word(rows.front(), "device"),
+                                 number(rows.front(), "gb_per_s"), word(first, "precision"), heads(first));
   text +=
       "                               ---- forward ----   forward + backward\n"
       "     kernels    batch  tokens        ms  of copy          ms  of copy\n";

@@ -118,14 +118,14 @@ int report(const std::exception& failure) {
   if (const auto* error = dynamic_cast<const Error*>(&failure)) {
     log::error(error->cause(), error->fix());
   } else if (is_out_of_memory(failure)) {
-    log::error(
-        on_gpu ? "out of memory on the GPU." : "out of memory.",
-        fmt::format("Lower train.micro_batch, which keeps the batch and the rate, and run the same command again.{}",
-                    on_gpu ? " nvidia-smi shows what else holds its memory." : ""));
+    log::error(on_gpu ? "out of memory on the GPU." : "out of memory.",
+               fmt::format("Lower train.micro_batch, which keeps the batch and the rate, and run the same command "
+                           "again. If it is 1, lower model.image_size or model.width.{}",
+                           on_gpu ? " nvidia-smi shows what else holds its memory." : ""));
   } else if (on_gpu) {
     log::error(fmt::format("the GPU failed: {}.", line),
-               "Run keel doctor, and report its output. The same command resumes a run; try launch.kernels=recurrent, "
-               "or CUDA_LAUNCH_BLOCKING=1 to find the kernel at fault.");
+               "Run keel doctor, and report its output. The same command resumes a run. CUDA_LAUNCH_BLOCKING=1 finds "
+               "the kernel at fault, and launch.kernels=recurrent avoids the chunked ones.");
   } else {
     log::error(fmt::format("unexpected failure: {}",
                            from_libtorch != nullptr ? from_libtorch->what_without_backtrace() : failure.what()),

@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "ops/accelerator.h"
 #include "train/devices.h"
+#include "train/model_setup.h"
 
 namespace keel::bench {
 namespace {
@@ -20,6 +21,7 @@ class Doctor {
  public:
   Doctor(const config::Config& config, std::function<void(const Json&)> report)
       : config_(config), report_(std::move(report)), platform_(ops::accelerator().platform) {
+    train::check_model(config);
     const std::int64_t given = config.settings().model.head_size;
     if (config.origin("model.head_size") != nullptr && ops::has_wkv_kernel(given)) head_sizes_ = {given};
   }
@@ -27,14 +29,15 @@ class Doctor {
   void examine_build() const {
     std::string text = fmt::format("LibTorch {}, without CUDA", TORCH_VERSION);
     if (platform_.runtime > 0) {
-      text = fmt::format("CUDA {}; Keel for {}; LibTorch {} for {}", cuda_version_text(platform_.runtime),
-                         platform_.keel.text(), TORCH_VERSION, platform_.libtorch.text());
+      text = fmt::format("CUDA {}; Keel for {}; LibTorch {}{}", cuda_version_text(platform_.runtime),
+                         platform_.keel.text(), TORCH_VERSION,
+                         platform_.gpus.empty() ? "" : " for " + platform_.libtorch.text());
     }
     say("build", true, text, {{"libtorch", TORCH_VERSION}, {"cuda", platform_.runtime}});
     say("driver", true, platform_.driver_text(), {{"release", platform_.driver_release}, {"cuda", platform_.driver}});
     if (!platform_.gpus.empty()) return;
     const Error why = platform_.why_no_gpu();
-    say("gpu", !platform_.has_driver() || gpus_are_hidden(), fmt::format("none: {} {}.", why.cause(), why.fix()));
+    say("gpu", !platform_.has_driver() || gpus_are_hidden(), fmt::format("{} {}.", why.cause(), why.fix()));
   }
 
   void examine_cpu() const {

@@ -14,6 +14,8 @@ namespace keel {
 namespace {
 
 constexpr int kCudaMajor = 1000;
+/// What the older of the scripts' two CUDA builds needs.
+constexpr int kOldestDriver = 12 * kCudaMajor, kOldestCard = 70;
 constexpr const char* kRebuild = "scripts/run.sh on this machine, which builds for its cards and its driver";
 
 }  // namespace
@@ -71,12 +73,13 @@ Error Platform::why_no_gpu() const {
   }
   if (driver == 0) {
     return {"the NVIDIA driver's library, libcuda.so.1, was not found.",
-            "Install the driver; start a container with --gpus all"};
+            "Install the driver, or start the container with --gpus all"};
   }
   if (driver / kCudaMajor < runtime / kCudaMajor) {
     return {fmt::format("the NVIDIA driver ({}) is too old for this build, which has CUDA {}.", driver_text(),
                         cuda_version_text(runtime)),
-            fmt::format("Update the driver, or run {}", kRebuild)};
+            driver < kOldestDriver ? std::string("Update the driver to 525 or later, and run scripts/run.sh")
+                                   : fmt::format("Update the driver, or run {}", kRebuild)};
   }
   if (!failure.empty()) {
     return {fmt::format("the NVIDIA driver ({}) fails: {}.", driver_text(), failure),
@@ -88,6 +91,10 @@ Error Platform::why_no_gpu() const {
 }
 
 std::optional<Error> Platform::why_unusable(const Gpu& gpu) const {
+  if (gpu.architecture < kOldestCard) {
+    return Error(fmt::format("{} is too old for Keel, which needs sm_{}.", gpu.text(), kOldestCard),
+                 "Use a V100, a GeForce RTX or a later card");
+  }
   for (const auto& [name, built] : {std::pair{"LibTorch", &libtorch}, std::pair{"Keel", &keel}}) {
     if (built->code_for(gpu.architecture, driver >= runtime)) continue;
     const std::string lacks =
@@ -97,7 +104,10 @@ std::optional<Error> Platform::why_unusable(const Gpu& gpu) const {
                                cuda_version_text(runtime)),
                    fmt::format("Update the driver, or run {}", kRebuild));
     }
-    return Error(lacks + ".", fmt::format("For sm_70 and up, run {}", kRebuild));
+    return Error(
+        lacks + ".",
+        fmt::format("Run {}{}", kRebuild,
+                    built == &keel ? "" : "; failing that, build with CMake against a LibTorch that has this card"));
   }
   return std::nullopt;
 }

@@ -112,8 +112,11 @@ Verdict try_in_child(const GpuWkv& kernel, const CheckOptions& options) {
 CheckedKernel check_kernel(const GpuWkv& kernel, const CheckOptions& options) {
   const std::optional<fs::path> file = verdict_file(kernel, options.head_size);
   if (file && options.trust_cache) {
-    const std::optional<Verdict> cached = cached_verdict(*file);
-    if (cached && (cached->hung_for == 0 || cached->hung_for >= options.timeout_seconds)) return {kernel, *cached};
+    std::optional<Verdict> cached = cached_verdict(*file);
+    if (cached && (cached->hung_for == 0 || cached->hung_for >= options.timeout_seconds)) {
+      if (!cached->problem.empty()) cached->problem += ", as an earlier check found";
+      return {kernel, *cached};
+    }
     log::info("checking {} before its first use", kernel.text());
   }
   const Verdict verdict = try_in_child(kernel, options);

@@ -42,7 +42,7 @@ struct Launcher {
       if (is_out_of_memory(error)) throw;  // loading a kernel takes some, and the fix is the usual one
       throw Error(fmt::format("wkv{}: the {} kernel could not be launched on {}: {}.", kernel->version, kernel->method,
                               device.str(), error.what()),
-                  "Run keel doctor, and report its output. Try the other kernel with launch.kernels.");
+                  "Run keel doctor, and report its output. In bf16, launch.kernels can name another kernel.");
     }
   }
 

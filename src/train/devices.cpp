@@ -45,8 +45,12 @@ std::vector<Gpu> named_gpus(const config::Config& config) {
   if (devices == "auto") return platform.gpus;
   std::vector<Gpu> named;
   for (const std::string& item : split(devices, ',')) {
-    const std::int64_t index = config::parse_integer(trim(item)).value_or(-1);
-    if (index < 0) refuse_devices(config, "must be auto, cpu or a GPU's index, such as 0.", "Use launch.devices=auto.");
+    std::string name = lowercase(trim(item));
+    if (name == "cuda") name = "0";  // as PyTorch and Keel's own log name them
+    if (name.starts_with("cuda:")) name.erase(0, name.find(':') + 1);
+    const std::int64_t index = config::parse_integer(name).value_or(-1);
+    if (index < 0)
+      refuse_devices(config, "must be auto, cpu or a GPU's index.", "For the first GPU, use launch.devices=0.");
     if (platform.gpus.empty()) refuse_devices(config, platform.why_no_gpu().cause(), or_cpu(platform.why_no_gpu()));
     if (index >= std::ssize(platform.gpus)) {
       refuse_devices(config, fmt::format("the last visible GPU is {}.", platform.gpus.back().text()),
@@ -121,7 +125,7 @@ std::vector<ops::CheckedKernel> check_kernels(const config::Config& config, cons
               code);
   }
   for (const std::string& problem : problems) {
-    log::warn("in its check, {}, so it is passed over; keel doctor checks again", problem);
+    log::warn("{}, so it is passed over; keel doctor checks it again", problem);
   }
   return checked;
 }

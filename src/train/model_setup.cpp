@@ -14,9 +14,8 @@ namespace {
 void log_gpu(const Settings& settings, const Compute& compute) {
   const Gpu& gpu = ops::gpu_of(compute.device);
   const int version = models::wkv_version(settings.model);
-  log::info("compute: {}, {} free, {}{}, TF32 {}{}", gpu.text(), format_bytes(static_cast<double>(compute.free_bytes)),
-            precision_name(compute.precision), compute.precision == at::kHalf ? " with loss scaling" : "",
-            settings.train.tf32 && gpu.has_bf16() ? "on" : "off",
+  log::info("compute: {}, {} free, {}, TF32 {}{}", gpu.text(), format_bytes(static_cast<double>(compute.free_bytes)),
+            precision_name(compute.precision), settings.train.tf32 && gpu.has_bf16() ? "on" : "off",
             version > 0 ? ", WKV kernels " + ops::wkv_method_in_use(gpu.device, version, compute.precision) : "");
 }
 

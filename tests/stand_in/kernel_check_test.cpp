@@ -43,7 +43,7 @@ class KernelCheck : public StandInWorkspace {
 TEST_F(KernelCheck, PassesOverAKernelThatCrashesAndRemembers) {
   expect_the_next_kernel(start_with({{"chunked", "crash"}}), "crashed (Segmentation fault)");
   const Exit again = start_with(sound);
-  expect_the_next_kernel(again, "crashed");
+  expect_the_next_kernel(again, "crashed (Segmentation fault), as an earlier check found");
   EXPECT_THAT(again.err, Not(says("checking")));
 }
 
@@ -119,7 +119,7 @@ TEST_F(KernelCheck, DoctorTriesEveryKernelAfreshAndStatesTheChoice) {
   set_machine({{"chunked", "crash"}, {"recurrent", "crash"}});
   const Words doctor{"doctor", "launch.devices=1", "model.head_size=32"};
   const Exit sick = keel(doctor + Words{"--json"});
-  EXPECT_TRUE(fails_with(sick, 1, {"10 problems"}));
+  EXPECT_TRUE(fails_with(sick, 1, {"8 problems"}));
   EXPECT_THAT(sick.out, says(R"("subject":"kernel","ok":false)", "crashed", "none passed"));
 
   set_machine(sound);
@@ -138,9 +138,10 @@ TEST_F(KernelCheck, DoctorNamesADriverOrACardThatDoesNotFit) {
   set_machine({{"architecture", 61}});
   exit = keel({"doctor"});
   EXPECT_TRUE(fails_with(exit, 1, {"2 problems"}));
-  EXPECT_THAT(exit.out, says("PROBLEM: standin:0 (Stand-in, sm_61", "no code in this build of LibTorch"));
+  EXPECT_THAT(exit.out, says("PROBLEM: standin:0 (Stand-in, sm_61", "too old for Keel"));
   set_machine({{"gpus", 0}, {"driver", 0}});
   EXPECT_THAT(succeed({"doctor"}).out, says("libcuda.so.1"));
+  EXPECT_TRUE(fails_with(keel({"doctor", "model.head_size=16"}), 2, {"model.head_size", "32 or 64"}));
 }
 
 }  // namespace

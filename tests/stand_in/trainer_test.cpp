@@ -65,16 +65,24 @@ TEST_F(Runs, CountAnFp16OverflowAsAFailureOnlyAtTheSmallestScale) {
 TEST_F(Runs, TakeTheFirstGpuAndItsFastestPrecisionUnderAuto) {
   const Exit exit = start_on({{"architecture", 80}}, {"launch.devices=auto", "train.tf32=true"});
   EXPECT_THAT(exit.err, says("2 GPUs are visible", "device standin:0", "sm_80", "bf16, TF32 on"));
-  EXPECT_THAT(start_on({{"architecture", 70}}, {"train.tf32=true"}).err, says("fp16 with loss scaling, TF32 off"));
+  EXPECT_THAT(start_on({{"architecture", 70}}, {"train.tf32=true"}).err, says("fp16, TF32 off"));
+}
+
+TEST_F(Runs, TakeAGpuByItsNameInPyTorch) {
+  const nlohmann::json machine = nlohmann::json::object();
+  EXPECT_THAT(start_on(machine, {"launch.devices=cuda:1"}).err, says("device standin:1"));
+  EXPECT_THAT(start_on(machine, {"launch.devices=CUDA"}).err, says("device standin:0"));
 }
 
 TEST_F(Runs, RefuseAGpuThatTheyCannotUseAndUnderAutoWarnOfIt) {
   const std::vector<std::pair<nlohmann::json, Words>> machines{
       {{{"gpus", 0}, {"driver", 0}}, {"libcuda.so.1", "Install the driver"}},
       {{{"gpus", 0}, {"driver", 12050}}, {"up to 12.5", "too old", "CUDA 13.0", "Update the driver"}},
+      {{{"gpus", 0}, {"driver", 11040}}, {"up to 11.4", "525 or later"}},
+      {{{"architecture", 61}}, {"sm_61", "too old for Keel", "V100"}},
       {{{"gpus", 0}, {"failure", "system not yet initialized"}}, {"system not yet initialized", "nvidia-smi"}},
       {{{"gpus", 0}, {"runtime", 0}}, {"no GPU support", "has the NVIDIA driver", "KEEL_CUDA=1"}},
-      {{{"architecture", 100}}, {"sm_100", "build of LibTorch", "sm_90, sm_120", "scripts/run.sh"}},
+      {{{"architecture", 100}}, {"sm_100", "build of LibTorch", "sm_90, sm_120", "a LibTorch that has this card"}},
       {{{"architecture", 80}, {"keel", "9.0+PTX"}}, {"sm_80", "build of Keel", "sm_90, PTX 90", "scripts/run.sh"}},
       {{{"architecture", 120}, {"runtime", 12090}, {"driver", 12080}}, {"cannot compile the PTX of CUDA 12.9"}}};
   for (const auto& [machine, parts] : machines) {
