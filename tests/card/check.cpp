@@ -78,7 +78,7 @@ bool measure_one(const Card& card, const Trial& image, std::int64_t batch, doubl
   const Tensors expected = image.reference();
   // Forward reads the inputs and writes y; backward reads them and y's gradient, and writes theirs.
   const auto operand_bytes =
-      static_cast<double>((image.version == 7 ? 20 : 14) * 2 * batch * image.inputs.at("r").size());
+      static_cast<double>(batch * (image.version == 7 ? 20 : 14) * 2 * image.inputs.at("r").size());
   bool all_passed = true;
   for (const WkvKernel& kernel : card.kernels) {
     if (kernel.version != image.version || card.architecture < kernel.oldest_architecture) continue;
