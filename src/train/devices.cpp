@@ -49,8 +49,9 @@ std::vector<Gpu> named_gpus(const config::Config& config) {
     if (name == "cuda") name = "0";  // as PyTorch and Keel's own log name them
     if (name.starts_with("cuda:")) name.erase(0, name.find(':') + 1);
     const std::int64_t index = config::parse_integer(name).value_or(-1);
-    if (index < 0)
+    if (index < 0) {
       refuse_devices(config, "must be auto, cpu or a GPU's index.", "For the first GPU, use launch.devices=0.");
+    }
     if (platform.gpus.empty()) refuse_devices(config, platform.why_no_gpu().cause(), or_cpu(platform.why_no_gpu()));
     if (index >= std::ssize(platform.gpus)) {
       refuse_devices(config, fmt::format("the last visible GPU is {}.", platform.gpus.back().text()),
