@@ -5,9 +5,6 @@
 #   kernels  only the kernels, which need nvcc alone
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
-source "$lib/common.sh"
-source "$lib/packages.sh"
-source "$lib/cuda.sh"
 source "$lib/build.sh"
 source "$lib/gpu_pack.sh"
 source "$lib/stages.sh"

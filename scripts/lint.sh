@@ -3,9 +3,6 @@
 # The tools are installed into ~/.cache/keel. clang-tidy reads the build's unity files, one per layer.
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
-source "$lib/common.sh"
-source "$lib/packages.sh"
-source "$lib/cuda.sh"
 source "$lib/build.sh"
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/keel

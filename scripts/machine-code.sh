@@ -3,9 +3,6 @@
 # uses local memory, no tensor cores or narrow stores. Without FILE it makes the CUDA build's kernels and reads those.
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
-source "$lib/common.sh"
-source "$lib/packages.sh"
-source "$lib/cuda.sh"
 source "$lib/build.sh"
 
 if (($# == 0)); then

@@ -3,9 +3,6 @@
 # Without ARGS it runs the quick start. docs/building.md has the details.
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
-source "$lib/common.sh"
-source "$lib/packages.sh"
-source "$lib/cuda.sh"
 source "$lib/build.sh"
 source "$lib/sample_data.sh"
 

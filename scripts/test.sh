@@ -2,9 +2,6 @@
 # scripts/test.sh [CTEST ARGS]: the set-up of run.sh, then all tests. `-R Resume` picks some by name.
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
-source "$lib/common.sh"
-source "$lib/packages.sh"
-source "$lib/cuda.sh"
 source "$lib/build.sh"
 
 build all

@@ -1,5 +1,8 @@
 # shellcheck shell=bash disable=SC2154  # choose_variant sets `variant` and `architectures`
-# From a fresh checkout to a built target. Needs common.sh, packages.sh and cuda.sh.
+# From a fresh checkout to a built target.
+source "${BASH_SOURCE[0]%/*}/common.sh"
+source "${BASH_SOURCE[0]%/*}/packages.sh"
+source "${BASH_SOURCE[0]%/*}/cuda.sh"
 
 KEEL_BUILD=$(cd -- "$KEEL_ROOT" && realpath --canonicalize-missing -- "${KEEL_BUILD_DIR:-build}")
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What gpu-check.sh takes along to a machine without a network. Needs common.sh, packages.sh, cuda.sh and build.sh.
+# What gpu-check.sh takes along to a machine without a network. Needs build.sh.
 
 KEEL_PACK=$KEEL_ROOT/.gpu-pack
 PACK_MEGABYTES=50

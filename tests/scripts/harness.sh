@@ -8,9 +8,6 @@ work=$(mktemp -d "${TMPDIR:-/tmp}/keel test.XXXXXX")
 trap 'rm -rf -- "$work"' EXIT
 cp -r -- "$(dirname -- "$0")"/../../{cmake,scripts} "$work/"
 cd -- "$work"
-source scripts/lib/common.sh
-source scripts/lib/packages.sh
-source scripts/lib/cuda.sh
 source scripts/lib/build.sh
 source scripts/lib/sample_data.sh
 source scripts/lib/stages.sh
