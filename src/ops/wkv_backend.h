@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/empty_like.h>
 
 #include <cstdint>
 #include <functional>
@@ -34,6 +35,12 @@ const kernels::WkvKernel& find_kernel(const GpuWkv& wanted);
 
 /// Requires a floating-point type.
 kernels::Element element_of(c10::ScalarType type);
+
+inline Tensors empty_like_each(at::TensorList tensors) {
+  Tensors empty;
+  for (const at::Tensor& tensor : tensors) empty.push_back(at::empty_like(tensor));
+  return empty;
+}
 
 inline kernels::Sequences sequences_of(const at::Tensor& r, std::int64_t columns = 1, bool reversed = false) {
   return {.batch = r.size(0),

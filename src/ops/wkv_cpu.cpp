@@ -23,12 +23,6 @@ Operands five(at::TensorList x) {
   return {x[0].data_ptr(), x[1].data_ptr(), x[2].data_ptr(), x[3].data_ptr(), x[4].data_ptr()};
 }
 
-Tensors empty_like_each(at::TensorList tensors) {
-  Tensors empty;
-  for (const at::Tensor& tensor : tensors) empty.push_back(at::empty_like(tensor));
-  return empty;
-}
-
 /// Shares the sequences among LibTorch's threads.
 void run(const auto& kernel, const kernels::Sequences& shape, const auto&... arguments) {
   at::parallel_for(0, shape.count(), 1, [&](std::int64_t begin, std::int64_t end) {

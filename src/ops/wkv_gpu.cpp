@@ -50,8 +50,7 @@ struct Launcher {
     const at::TensorList inputs = saved.slice(0, saved.size() - 1);
     const at::Tensor gradient = aligned(grad_y);
     const bool has_bonus = kernel->version == 6;
-    Tensors grads;
-    for (const at::Tensor& input : inputs) grads.push_back(at::empty_like(input));
+    Tensors grads = empty_like_each(inputs);
     if (has_bonus) grads.back() = inputs.back().new_empty({plan.segments * shape.batch, shape.heads, shape.head_size});
 
     kernels::WkvCall call{.saved = saved.back().data_ptr(), .grad_y = gradient.const_data_ptr()};
