@@ -78,15 +78,7 @@ TEST_F(GpuWkv, MatchesTheReferenceOnALongSequence) {
 
 TEST_F(GpuWkv, TakesTensorsOfAnyStridesAndAlignment) {
   for (const int version : {6, 7}) {
-    const WkvCase plain = moved(WkvCase::random(version, {2, 5, 2, 32}));
-    WkvCase strided = plain;
-    WkvCase misaligned = plain;
-    for (const auto& [name, tensor] : plain.inputs) {
-      strided.inputs[name] = tensor.transpose(0, -1).contiguous().transpose(0, -1);
-      misaligned.inputs[name] = tensor.new_empty({tensor.numel() + 1}).slice(0, 1).view_as(tensor).copy_(tensor);
-    }
-    EXPECT_TRUE(same_bits(strided.run(at::kFloat), plain.run(at::kFloat)));
-    EXPECT_TRUE(same_bits(misaligned.run(at::kFloat), plain.run(at::kFloat)));
+    expect_the_same_bits_in_any_layout(moved(WkvCase::random(version, {2, 5, 2, 32})));
   }
 }
 

@@ -22,15 +22,7 @@ TEST(WkvOperator, NamesTheTensorThatDoesNotFit) {
 
 TEST(WkvOperator, TakesTensorsOfAnyStridesAndAlignment) {
   for (const int version : {6, 7}) {
-    const WkvCase plain = WkvCase::random(version, {2, 9, 3, 32});
-    WkvCase strided = plain;
-    WkvCase misaligned = plain;
-    for (const auto& [name, tensor] : plain.inputs) {
-      strided.inputs[name] = tensor.transpose(0, -1).contiguous().transpose(0, -1);
-      misaligned.inputs[name] = tensor.new_empty({tensor.numel() + 1}).slice(0, 1).view_as(tensor).copy_(tensor);
-    }
-    EXPECT_TRUE(same_bits(strided.run(at::kFloat), plain.run(at::kFloat)));
-    EXPECT_TRUE(same_bits(misaligned.run(at::kFloat), plain.run(at::kFloat)));
+    expect_the_same_bits_in_any_layout(WkvCase::random(version, {2, 9, 3, 32}));
   }
 }
 

@@ -33,6 +33,17 @@ NamedTensors WkvCase::run(at::ScalarType type, ScanOrder order, Grid grid) const
   return results;
 }
 
+void expect_the_same_bits_in_any_layout(const WkvCase& plain) {
+  WkvCase strided = plain;
+  WkvCase misaligned = plain;
+  for (const auto& [name, tensor] : plain.inputs) {
+    strided.inputs[name] = tensor.transpose(0, -1).contiguous().transpose(0, -1);
+    misaligned.inputs[name] = tensor.new_empty({tensor.numel() + 1}).slice(0, 1).view_as(tensor).copy_(tensor);
+  }
+  EXPECT_TRUE(same_bits(strided.run(at::kFloat), plain.run(at::kFloat)));
+  EXPECT_TRUE(same_bits(misaligned.run(at::kFloat), plain.run(at::kFloat)));
+}
+
 testing::AssertionResult all_near(const NamedTensors& actual, const NamedTensors& expected, double tolerance) {
   for (const auto& [name, tensor] : actual) {
     if (auto near = is_near(tensor, expected.at(name), tolerance); !near) return near << ", in " << name;

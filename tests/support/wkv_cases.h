@@ -22,6 +22,9 @@ struct WkvCase {
   NamedTensors inputs;
 };
 
+/// With the inputs strided, and with them off their alignment.
+void expect_the_same_bits_in_any_layout(const WkvCase& plain);
+
 /// Each tensor of `actual` is near its namesake.
 testing::AssertionResult all_near(const NamedTensors& actual, const NamedTensors& expected, double tolerance);
 
