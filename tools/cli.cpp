@@ -11,9 +11,9 @@
 #include <map>
 
 #include "config/presets.h"
-#include "core/device.h"
-#include "core/log.h"
+#include "core/failure.h"
 #include "core/text.h"
+#include "dist/job.h"
 #include "ops/wkv_check.h"
 #include "tools/commands.h"
 
@@ -21,9 +21,6 @@ namespace keel {
 namespace {
 
 using tools::Arguments;
-
-constexpr int kFailed = 1;
-constexpr int kBadInput = 2;
 
 class CommandLine {
  public:
@@ -47,7 +44,7 @@ class CommandLine {
     predict.add_flag("--logits", arguments_.logits, "Also print all logits");
     add(app_, "config", "Print the resolved settings", "[CONFIG]", tools::show_config)
         .add_flag("--keys", arguments_.keys, "Describe every key instead");
-    add(app_, "doctor", "Check this machine: driver, GPUs and kernels", "[CONFIG]", tools::doctor);
+    add(app_, "doctor", "Check this machine: driver, GPUs, kernels and all-reduce", "[CONFIG]", tools::doctor);
 
     CLI::App& bench = *app_.add_subcommand("bench", "Measure speed on this machine");
     for (CLI::App* command :
@@ -61,9 +58,10 @@ class CommandLine {
     for (CLI::App* parent : {&app_, &bench}) parent->require_subcommand(0, 1)->allow_extras();
   }
 
-  int run(int argc, const char* const* argv) {
+  int run(std::vector<std::string> command) {
+    arguments_.command = std::move(command);
     try {
-      app_.parse(argc, argv);
+      app_.parse(std::vector(arguments_.command.rbegin(), arguments_.command.rend() - 1));  // CLI11 reads from the back
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
@@ -111,36 +109,13 @@ class CommandLine {
   std::map<const CLI::App*, Action> actions_;
 };
 
-int report(const std::exception& failure) {
-  const auto* from_libtorch = dynamic_cast<const c10::Error*>(&failure);
-  const std::string line = first_line_of(failure);
-  const bool on_gpu = line.starts_with("CUDA") || line.starts_with("cuDNN");
-  if (const auto* error = dynamic_cast<const Error*>(&failure)) {
-    log::error(error->cause(), error->fix());
-  } else if (is_out_of_memory(failure)) {
-    log::error(on_gpu ? "out of memory on the GPU." : "out of memory.",
-               fmt::format("Lower train.micro_batch, which keeps the batch and the rate, and run the same command "
-                           "again. If it is 1, lower model.image_size or model.width.{}",
-                           on_gpu ? " nvidia-smi shows what else holds its memory." : ""));
-  } else if (on_gpu) {
-    log::error(fmt::format("the GPU failed: {}.", line),
-               "Run keel doctor, and report its output. The same command resumes a run. CUDA_LAUNCH_BLOCKING=1 finds "
-               "the kernel at fault, and launch.kernels=recurrent avoids the chunked ones.");
-  } else {
-    log::error(fmt::format("unexpected failure: {}",
-                           from_libtorch != nullptr ? from_libtorch->what_without_backtrace() : failure.what()),
-               "This is a fault in Keel. Please report it, with the command and the log.");
-  }
-  return dynamic_cast<const InputError*>(&failure) != nullptr ? kBadInput : kFailed;
-}
-
 /// After a fault on a GPU, LibTorch throws from the destructors of tensors that other streams have used.
 void report_faults_in_destructors() {
   static const std::terminate_handler kUsual = std::set_terminate([] {
     try {
       if (std::current_exception()) throw;
     } catch (const c10::AcceleratorError& error) {
-      std::_Exit(report(error));
+      std::_Exit(report(explain(error)));
     } catch (...) {
       kUsual();
     }
@@ -155,9 +130,11 @@ int run_command_line(int argc, const char* const* argv) {
   report_faults_in_destructors();
   std::signal(SIGXFSZ, SIG_IGN);  // a write past the limit then fails with an error, as on a full disk
   try {
-    return CommandLine().run(argc, argv);
+    std::vector<std::string> command(argv, argv + argc);
+    if (command.empty()) command.emplace_back("keel");
+    return CommandLine().run(dist::launchers_arguments().value_or(command));
   } catch (const std::exception& failure) {
-    return report(failure);
+    return report(explain(failure));
   }
 }
 

@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "core/files.h"
+#include "core/log.h"
 #include "core/text.h"
 
 namespace keel::tools {
@@ -39,7 +40,8 @@ config::Config Arguments::config() const {
 }
 
 void print(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
+  if (std::fwrite(text.data(), 1, text.size(), log::results()) == text.size() && std::fflush(log::results()) == 0)
+    return;
   const int code = errno;
   throw Error(fmt::format("cannot write to standard output: {}.", std::generic_category().message(code)),
               fix_for_errno(code));

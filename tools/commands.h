@@ -12,6 +12,8 @@
 namespace keel::tools {
 
 struct Arguments {
+  /// The whole command line, from the program's name on.
+  std::vector<std::string> command;
   /// All that is not a flag, in order.
   std::vector<std::string> words;
   bool json = false;

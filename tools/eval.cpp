@@ -1,15 +1,24 @@
 #include "core/json.h"
+#include "dist/job.h"
 #include "tools/commands.h"
 #include "train/classifier.h"
 
 namespace keel::tools {
 
 int eval(const Arguments& arguments) {
-  train::Classifier classifier(arguments.operands(1, 1, "WEIGHTS").front(),
-                               {.best = arguments.best, .ema = arguments.ema}, arguments.overrides());
-  const train::Score score = classifier.evaluate();
-  print((arguments.json ? to_line(score.to_json()) : score.text()) + "\n");
-  return 0;
+  const auto weights = [&] { return arguments.operands(1, 1, "WEIGHTS").front(); };
+  const auto configure = [&] {
+    weights();
+    return config::Config({}, arguments.overrides());
+  };
+  const auto work = [&](const config::Config& config, const dist::Group& group) {
+    train::Classifier classifier(weights(), {.best = arguments.best, .ema = arguments.ema}, config, group);
+    const train::Score score = classifier.evaluate();
+    if (group.leads()) print((arguments.json ? to_line(score.to_json()) : score.text()) + "\n");
+    return 0;
+  };
+  return dist::run_job(
+      {.name = "eval", .demand = {.command = arguments.command}, .configure = configure, .work = work});
 }
 
 }  // namespace keel::tools

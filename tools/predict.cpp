@@ -44,7 +44,9 @@ std::string as_text(const Json& row) {
 
 int predict(const Arguments& arguments) {
   const std::vector<std::string> operands = arguments.operands(2, arguments.words.size(), "WEIGHTS IMAGE|FOLDER...");
-  train::Classifier classifier(operands.front(), {.best = arguments.best, .ema = arguments.ema}, arguments.overrides());
+  const config::Config overrides({}, arguments.overrides());
+  const dist::Group alone(dist::first_device(overrides));
+  train::Classifier classifier(operands.front(), {.best = arguments.best, .ema = arguments.ema}, overrides, alone);
   classifier.predict({operands.begin() + 1, operands.end()}, [&](const std::string& image, const at::Tensor& logits) {
     const Json row = prediction(classifier, image, logits.contiguous(), arguments);
     print(arguments.json ? to_line(row) + "\n" : as_text(row));

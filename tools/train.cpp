@@ -2,30 +2,43 @@
 
 #include <csignal>
 
+#include "core/failure.h"
 #include "core/log.h"
+#include "dist/job.h"
 #include "tools/commands.h"
 
 namespace keel::tools {
+namespace {
 
-int train(const Arguments& arguments) {
-  constexpr int kSignalStatus = 128;
-  std::signal(SIGPIPE, SIG_IGN);  // in `keel train | tee`, Ctrl-C ends the reader first
-  Arguments all = arguments;
-  if (arguments.best) all.words.emplace_back("model.from_best=true");
-  if (arguments.ema) all.words.emplace_back("model.from_ema=true");
-  const train::Outcome outcome =
-      train::train_classifier(all.config(), arguments.allow_changes ? train::Changes::kAllow : train::Changes::kRefuse);
+void show_outcome(const train::Outcome& outcome, bool as_json) {
   if (outcome.finished) {
     log::info("finished at step {}", outcome.step);
   } else {
     log::info("saved and stopped after step {}; the same command goes on from there", outcome.step);
   }
-  if (outcome.signal != 0) return kSignalStatus + outcome.signal;
-  if (const auto& row = outcome.evaluation) {
+  if (const auto& row = outcome.evaluation; row && outcome.signal == 0) {
     const std::string ema = row->ema ? "EMA:   " + row->ema->text() + "\n" : "";
-    print(arguments.json ? row->to_json() + "\n" : "model: " + row->score.text() + "\n" + ema);
+    print(as_json ? row->to_json() + "\n" : "model: " + row->score.text() + "\n" + ema);
   }
-  return 0;
+}
+
+}  // namespace
+
+int train(const Arguments& arguments) {
+  std::signal(SIGPIPE, SIG_IGN);  // in `keel train | tee`, Ctrl-C ends the reader first
+  Arguments all = arguments;
+  if (arguments.best) all.words.emplace_back("model.from_best=true");
+  if (arguments.ema) all.words.emplace_back("model.from_ema=true");
+  const auto work = [&](const config::Config& config, dist::Group& group) {
+    const train::Outcome outcome = train::train_classifier(
+        config, arguments.allow_changes ? train::Changes::kAllow : train::Changes::kRefuse, group);
+    if (group.leads()) show_outcome(outcome, arguments.json);
+    return outcome.signal != 0 ? kStopped + outcome.signal : 0;
+  };
+  return dist::run_job({.name = "train",
+                        .demand = {.command = arguments.command, .splits_batch = true},
+                        .configure = [&] { return all.config(); },
+                        .work = work});
 }
 
 }  // namespace keel::tools

@@ -4,8 +4,8 @@ namespace keel {
 
 /// The whole `keel` program. A program that registers its own backbones calls this from its `main`.
 /// Prints any error itself, and returns the exit status.
-/// To check a GPU kernel it runs the program again with the same arguments, and in that process this call does not
-/// return.
+/// To check a GPU kernel, and to start ranks, it runs the program again with the same arguments. In such a process the
+/// first call does that work, whatever it is given, and does not return.
 int run_command_line(int argc, const char* const* argv);
 
 }  // namespace keel

@@ -82,7 +82,8 @@ struct DataSettings {
 
   static void fields(auto& self, auto&& field) {
     field("root", self.root, "Folder of the data set, or `synthetic` for random images", {.neutral = true});
-    field("workers", self.workers, "Threads that decode and augment; auto is one per core, up to 16",
+    field("workers", self.workers,
+          "Threads that decode and augment in each rank; auto is its share of the cores, up to 16",
           {.min = 0, .max = 512, .unset = "auto", .neutral = true});
     field("crop_ratio", self.crop_ratio,
           "Share of the shorter side that evaluation keeps; auto is 0.875, or 1 for inputs up to 32 pixels",
@@ -189,8 +190,8 @@ struct TrainSettings {
     field("steps", self.steps, "Length of the run in updates; wins over train.epochs", {.min = 1, .max = 1e12});
     field("stop_after", self.stop_after, "Save and exit after this update, leaving the schedule as it is",
           {.min = 1, .neutral = true});
-    field("batch_size", self.batch_size, "Images per update", {.min = 1, .max = 1e6});
-    field("micro_batch", self.micro_batch, "Most images per forward pass; lower it to save memory",
+    field("batch_size", self.batch_size, "Images per update, over all ranks", {.min = 1, .max = 1e6});
+    field("micro_batch", self.micro_batch, "Most images per forward pass on one rank; lower it to save memory",
           {.min = 1, .unset = "auto", .neutral = true});
     field("precision", self.precision,
           "Type of the matrix products; auto is fp32 on the CPU, bf16 on a GPU, and fp16 before sm_80",
@@ -216,16 +217,35 @@ struct LaunchSettings {
   std::optional<std::int64_t> threads;
   std::string kernels = "auto";
   double kernel_timeout = 60;
+  std::optional<std::int64_t> ranks;
+  std::int64_t nodes = 1;
+  std::optional<std::int64_t> node_rank;
+  std::optional<std::string> master;
+  double timeout = 300;
+  std::int64_t max_restarts = 0;
+  std::optional<std::string> compression;
 
   static void fields(auto& self, auto&& field) {
-    field("devices", self.devices, "cpu, or the index of a GPU; auto is the first GPU, else the CPU",
+    field("devices", self.devices, "cpu, or a list of GPUs such as 0,2; auto is all visible GPUs, else the CPU",
           {.neutral = true});
-    field("threads", self.threads, "Compute threads; auto is one per core",
+    field("threads", self.threads, "Compute threads in each rank; auto is its share of the cores",
           {.min = 1, .max = 1024, .unset = "auto", .neutral = true});
     field("kernels", self.kernels, "WKV kernels on a GPU; auto is the fastest that passes its check",
           {.one_of = {"auto", "chunked", "recurrent"}, .neutral = true});
     field("kernel_timeout", self.kernel_timeout, "Seconds after which a GPU kernel has hung in its check",
           {.min = 1, .max = 1e6, .neutral = true});
+    field("ranks", self.ranks, "Processes on this machine; auto is one per GPU, or one on the CPU",
+          {.min = 1, .max = 256, .unset = "auto", .neutral = true});
+    field("nodes", self.nodes, "Machines in the job", {.min = 1, .max = 4096, .neutral = true});
+    field("node_rank", self.node_rank, "This machine's number, from 0; only machine 0 may leave it unset",
+          {.min = 0, .max = 4095, .neutral = true});
+    field("master", self.master, "HOST:PORT of machine 0, where several machines meet", {.neutral = true});
+    field("timeout", self.timeout, "Seconds without progress before a rank counts as stuck, or a machine as absent",
+          {.min = 1, .max = 1e6, .neutral = true});
+    field("max_restarts", self.max_restarts, "Restarts from the last checkpoint after a rank dies or is stuck",
+          {.min = 0, .max = 1e6, .neutral = true});
+    field("compression", self.compression, "Type in which gradients travel between ranks; unset, fp32",
+          {.one_of = {"bf16", "fp16"}, .neutral = true});
   }
 };
 

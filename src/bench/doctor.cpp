@@ -6,6 +6,7 @@
 #include "core/device.h"
 #include "core/machine.h"
 #include "core/text.h"
+#include "dist/placement.h"
 #include "ops/accelerator.h"
 #include "train/devices.h"
 #include "train/model_setup.h"
@@ -68,7 +69,18 @@ class Doctor {
         for (const std::int64_t head_size : head_sizes_) examine_kernels({gpu.device, version, type}, head_size);
       }
     }
-    examine_memory(gpu.device);  // last, since a GPU in exclusive mode then admits no child
+  }
+
+  void examine_memory(c10::Device device) const {
+    try {
+      open_device(device);
+      const std::int64_t free = free_memory_bytes(device);
+      say("memory", true, fmt::format("{} has {} free", device.str(), size_text(free)),
+          {{"device", device.str()}, {"free_bytes", free}});
+    } catch (const c10::Error& error) {
+      say("memory", false, fmt::format("{} cannot be opened: {}", device.str(), first_line_of(error)),
+          {{"device", device.str()}});
+    }
   }
 
  private:
@@ -86,18 +98,6 @@ class Doctor {
         fmt::format("{}: auto takes {}", label(use, head_size),
                     fastest != nullptr ? choice.method : "none, since none passed"),
         facts(choice, head_size));
-  }
-
-  void examine_memory(c10::Device device) const {
-    try {
-      open_device(device);
-      const std::int64_t free = free_memory_bytes(device);
-      say("memory", true, fmt::format("{} has {} free", device.str(), size_text(free)),
-          {{"device", device.str()}, {"free_bytes", free}});
-    } catch (const c10::Error& error) {
-      say("memory", false, fmt::format("{} cannot be opened: {}", device.str(), first_line_of(error)),
-          {{"device", device.str()}});
-    }
   }
 
   static std::string label(const ops::GpuWkv& use, std::int64_t head_size) {
@@ -145,7 +145,15 @@ void examine_machine(const config::Config& config, const std::function<void(cons
   const Doctor doctor(config, report);
   doctor.examine_build();
   doctor.examine_cpu();
-  for (const Gpu& gpu : train::named_gpus(config)) doctor.examine(gpu);
+  for (const Gpu& gpu : dist::named_gpus(config, dist::platform_for(config))) doctor.examine(gpu);
+}
+
+void examine_memory(const config::Config& config, const std::function<void(const Json& row)>& report) {
+  const Doctor doctor(config, report);
+  const Platform& platform = dist::platform_for(config);
+  for (const Gpu& gpu : dist::named_gpus(config, platform)) {
+    if (!platform.why_unusable(gpu)) doctor.examine_memory(gpu.device);
+  }
 }
 
 }  // namespace keel::bench

@@ -11,4 +11,7 @@ namespace keel::bench {
 /// A row has a `subject`, a `text` for people, and `ok`. Throws InputError for a GPU that is named but absent.
 void examine_machine(const config::Config& config, const std::function<void(const Json& row)>& report);
 
+/// What those GPUs have free. Call it last: it opens them, and one in exclusive mode then admits no other process.
+void examine_memory(const config::Config& config, const std::function<void(const Json& row)>& report);
+
 }  // namespace keel::bench

@@ -3,6 +3,7 @@
 #include "core/device.h"
 #include "data/data_set.h"
 #include "data/synthetic.h"
+#include "dist/placement.h"
 #include "models/registry.h"
 #include "optim/schedule.h"
 #include "train/label_objective.h"
@@ -14,7 +15,7 @@ namespace keel::bench {
 
 Json measure_step(config::Config config, int rounds) {
   train::check_model(config);
-  const Compute compute = train::claim_compute(config, kDefaultThreads);
+  const Compute compute = train::claim_compute(config, dist::first_device(config), kDefaultThreads);
   config.resolve_classes(data::kSyntheticClasses);
   Settings settings = config.settings();
   const std::int64_t batch = settings.train.batch_size = batch_size(config, compute);

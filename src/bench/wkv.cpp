@@ -15,6 +15,7 @@
 #include "core/device.h"
 #include "core/machine.h"
 #include "core/text.h"
+#include "dist/placement.h"
 #include "models/checks.h"
 #include "nn/patches.h"
 #include "ops/accelerator.h"
@@ -187,7 +188,7 @@ std::vector<Json> measure_on_gpu(const config::Config& config, const std::vector
 }  // namespace
 
 std::vector<Json> measure_wkv(const config::Config& config, int rounds) {
-  const Compute compute = train::choose_compute(config, kDefaultThreads);
+  const Compute compute = train::choose_compute(config, dist::first_device(config), kDefaultThreads);
   const std::vector<Shape> shapes = shapes_to_measure(config, compute);
   return compute.device.is_cpu() ? measure_on_cpu(shapes, compute, rounds)
                                  : measure_on_gpu(config, shapes, compute, rounds);

@@ -44,10 +44,11 @@ std::string yaml_value(const Json& value) {
 
 }  // namespace
 
-std::string to_yaml(const Settings& settings) {
+std::string to_yaml(const Settings& settings, std::string_view left_out) {
   std::string text;
   std::string open_section;
   for (const Key& key : all_keys()) {
+    if (key.name == left_out) continue;
     const std::size_t dot = key.name.find('.');
     const std::string section = dot == std::string::npos ? "" : key.name.substr(0, dot);
     if (section != open_section) text += section + ":\n";

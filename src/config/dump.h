@@ -2,13 +2,14 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "keel/settings.h"
 
 namespace keel::config {
 
-/// Every key. Reading the text back gives the same settings.
-std::string to_yaml(const Settings& settings);
+/// Every key but `left_out`. Reading the text back gives the same settings.
+std::string to_yaml(const Settings& settings, std::string_view left_out = {});
 
 /// Every key with its default, its meaning and the values that it takes.
 std::string describe_keys();

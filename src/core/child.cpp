@@ -31,9 +31,10 @@ std::vector<std::string> own_command_line() {
 
 }  // namespace
 
-Child::Child(std::string assignment) {
+Child::Child(Role role, std::vector<std::string> assignments) {
   // All is made ready here: between fork and exec, the child of a process with threads may not allocate.
-  std::vector<char*> environment{assignment.data()};
+  std::vector<char*> environment(assignments.size());
+  std::ranges::transform(assignments, environment.begin(), [](std::string& text) { return text.data(); });
   for (char** entry = environ; *entry != nullptr; ++entry) environment.push_back(*entry);
   environment.push_back(nullptr);
   std::vector<std::string> words = own_command_line();
@@ -44,11 +45,13 @@ Child::Child(std::string assignment) {
   std::array ends{-1, -1};
   pid_ = ::pipe2(ends.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
   if (pid_ == 0) {
-    const rlimit no_core{};
-    ::setrlimit(RLIMIT_CORE, &no_core);
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    ::dup2(ends[1], STDOUT_FILENO);
-    ::dup2(ends[1], STDERR_FILENO);
+    if (role == Role::kTrial) {
+      const rlimit no_core{};
+      ::setrlimit(RLIMIT_CORE, &no_core);
+      ::dup2(ends[1], STDOUT_FILENO);
+      ::dup2(ends[1], STDERR_FILENO);
+    }
     if (::getppid() == parent) ::execve("/proc/self/exe", arguments.data(), environment.data());
     ::_exit(127);
   }
@@ -65,7 +68,7 @@ Child::Child(std::string assignment) {
 
 Child::~Child() {
   constexpr double kSecondsToDie = 20;  // a process that is stuck in a driver may never go
-  if (!has_ended()) ::kill(pid_, SIGKILL);
+  send(SIGKILL);
   wait(kSecondsToDie);
   ::close(pipe_);
 }
@@ -75,12 +78,23 @@ void Child::wait(double seconds, std::string_view text) {
   const auto has_printed = [&] { return !text.empty() && output_.find(text) != std::string::npos; };
   for (std::chrono::duration<double> left(seconds); left.count() > 0 && !has_ended() && !has_printed(); left -= kNap) {
     std::this_thread::sleep_for(kNap);
-    if (int status = 0; ::waitpid(pid_, &status, WNOHANG) != 0) status_ = status;
-    std::array<char, 1U << 16U> buffer;  // as much as a pipe holds
-    if (const ssize_t count = ::read(pipe_, buffer.data(), buffer.size()); count > 0) {
-      output_.append(buffer.data(), count);
-    }
+    poll();
   }
+}
+
+void Child::poll() {
+  if (int status = 0; !has_ended() && ::waitpid(pid_, &status, WNOHANG) != 0) status_ = status;
+  std::array<char, 1U << 16U> buffer;  // as much as a pipe holds
+  if (const ssize_t count = ::read(pipe_, buffer.data(), buffer.size()); count > 0)
+    output_.append(buffer.data(), count);
+}
+
+void Child::send(int signal) const {
+  if (!has_ended()) ::kill(pid_, signal);
+}
+
+std::optional<int> Child::exit_status() const {
+  return status_ && WIFEXITED(*status_) ? std::optional(WEXITSTATUS(*status_)) : std::nullopt;
 }
 
 int Child::signal() const { return status_ && WIFSIGNALED(*status_) ? WTERMSIG(*status_) : 0; }

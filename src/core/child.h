@@ -5,15 +5,19 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace keel {
 
-/// This program again, with the same arguments and one more environment variable. It outlives neither this object nor
-/// this thread, and leaves no core dump.
+/// This program again, with the same arguments and more environment variables. It outlives neither this object nor
+/// this thread.
 class Child {
  public:
-  /// `assignment` is NAME=VALUE. Throws Error if no process can be made.
-  explicit Child(std::string assignment);
+  /// A trial's output is captured, and it leaves no core dump. A partner writes where this process does.
+  enum class Role : bool { kTrial, kPartner };
+
+  /// `assignments` are NAME=VALUE. Throws Error if no process can be made.
+  Child(Role role, std::vector<std::string> assignments);
   ~Child();
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
@@ -21,12 +25,18 @@ class Child {
   /// Returns when the child has ended, or has printed `text` if that is not empty, or after that many seconds.
   /// Time that this process spends suspended does not count.
   void wait(double seconds, std::string_view text = {});
+  /// Looks once, without waiting, whether it has printed or ended.
+  void poll();
+  void send(int signal) const;
 
-  /// Standard output and standard error.
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  /// A trial's standard output and standard error.
   [[nodiscard]] const std::string& output() const { return output_; }
   [[nodiscard]] bool has_ended() const { return status_.has_value(); }
   /// The signal that ended it, or 0.
   [[nodiscard]] int signal() const;
+  /// Empty unless it has exited by itself.
+  [[nodiscard]] std::optional<int> exit_status() const;
 
  private:
   pid_t pid_ = 0;

@@ -14,6 +14,8 @@ struct Compute {
   /// The type of matrix products. Parameters, the residual stream and losses stay in fp32.
   c10::ScalarType precision = c10::kFloat;
   std::int64_t threads = 1;
+  /// This process's share of the machine's.
+  std::int64_t cores = 1;
   /// On a GPU: what it had free when the process began to use it.
   std::int64_t free_bytes = 0;
 };

@@ -2,7 +2,6 @@
 
 #include <ATen/Context.h>
 #include <ATen/DeviceAccelerator.h>
-#include <c10/core/Event.h>
 #include <c10/core/StreamGuard.h>
 
 #include <algorithm>
@@ -46,6 +45,15 @@ double seconds_on_device(c10::Device device, const std::function<void()>& work, 
   double milliseconds = std::numeric_limits<double>::infinity();
   for (int i = 0; i < repeats; ++i) milliseconds = std::min(milliseconds, ends[i].elapsedTime(ends[i + 1]));
   return milliseconds / 1e3;
+}
+
+Moment::Moment(c10::Device device) {
+  if (!device.is_cpu()) event_.emplace(device.type(), c10::EventFlag::BACKEND_DEFAULT).record(current_stream(device));
+}
+
+double Moment::seconds_until(const Moment& later) const {
+  if (event_ && later.event_) return event_->elapsedTime(*later.event_) / 1e3;
+  return std::chrono::duration<double>(later.time_ - time_).count();
 }
 
 // LibTorch does not reuse a pinned block until the copies from it are done.

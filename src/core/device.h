@@ -2,8 +2,10 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <c10/core/Event.h>
 #include <c10/core/Stream.h>
 
+#include <chrono>
 #include <cstdint>
 #include <exception>
 #include <functional>
@@ -24,6 +26,19 @@ std::int64_t peak_memory_bytes(c10::Device device);
 /// The least time that `work` takes on the current stream, by the device's own clock, in `repeats` calls after one to
 /// warm up. They are queued without a pause, which hides the time of launching.
 double seconds_on_device(c10::Device device, const std::function<void()>& work, int repeats);
+
+/// When the work that has been queued so far is done: on the CPU now, and on a GPU by its own clock.
+class Moment {
+ public:
+  explicit Moment(c10::Device device);
+
+  /// Requires that the device has passed both.
+  [[nodiscard]] double seconds_until(const Moment& later) const;
+
+ private:
+  std::chrono::steady_clock::time_point time_ = std::chrono::steady_clock::now();
+  std::optional<c10::Event> event_;
+};
 
 /// A host tensor on the device, by way of pinned memory, so that nothing waits. `host` must not change afterwards.
 at::Tensor send(const at::Tensor& host, c10::Device device);

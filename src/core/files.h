@@ -36,6 +36,7 @@ class File {
   ~File();
 
   [[nodiscard]] const fs::path& path() const { return path_; }
+  [[nodiscard]] int descriptor() const { return descriptor_; }
   [[nodiscard]] std::int64_t size() const;
   void read_at(std::int64_t offset, std::span<char> into) const;
   void write(std::string_view bytes);

@@ -4,9 +4,12 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <cstdint>
+#include <cstdio>
 #include <filesystem>
+#include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace keel::log {
 
@@ -31,7 +34,20 @@ void error(std::string_view cause, std::string_view fix);
 /// Appends all that has been logged, and all that will be, to a file. A full disk costs lines, never the run.
 void copy_to(const std::filesystem::path& file);
 
-/// The width of the terminal on standard error, or 0 if it is a pipe or a file.
+/// While muted, lines go to the file alone.
+void mute(bool muted);
+
+/// Those so far, up to a hundred.
+std::vector<std::string> warnings();
+
+/// From now on, what libraries write to standard output and standard error is appended to `file`. The log and
+/// `results` still go where they went. Call it once at most. Throws Error.
+void divert_other_output(const std::filesystem::path& file);
+
+/// Standard output.
+std::FILE* results();
+
+/// The width of the terminal on standard error, or 0 if it is a pipe or a file, or muted.
 int terminal_width();
 
 /// Keeps a line below the log on a terminal, in place of the one before. Empty text removes it.

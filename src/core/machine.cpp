@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <ctime>
+#include <fstream>
 #include <limits>
 
 #include "core/control_groups.h"
@@ -21,6 +23,22 @@ std::int64_t usable_cores() {
 
 std::int64_t usable_memory_bytes() {
   return std::min<std::int64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), read_group_limits().memory_bytes);
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "an unnamed machine";
+}
+
+std::string machine_identity() {
+  std::string boot;
+  return std::ifstream("/proc/sys/kernel/random/boot_id") >> boot ? boot : host_name();
+}
+
+std::string affinity_identity() {
+  cpu_set_t allowed{};
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  return {reinterpret_cast<const char*>(&allowed), sizeof allowed};
 }
 
 double cpu_seconds() {

@@ -2,11 +2,18 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace keel {
 
 std::int64_t usable_cores();
 std::int64_t usable_memory_bytes();
+
+std::string host_name();
+/// The same text in the processes of one machine, even in different containers, and in no others.
+std::string machine_identity();
+/// The same text in the processes of a machine that may use the same cores.
+std::string affinity_identity();
 
 /// The CPU time of this process so far, over all threads.
 double cpu_seconds();

@@ -1,6 +1,7 @@
 #include "core/signals.h"
 
 #include <atomic>
+#include <map>
 
 namespace keel {
 namespace {
@@ -19,19 +20,26 @@ StopSignals::StopSignals() {
   struct sigaction action{};
   action.sa_handler = note;
   action.sa_flags = SA_RESTART;
-  sigaction(SIGINT, &action, &old_interrupt_);
-  sigaction(SIGTERM, &action, &old_terminate_);
-  sigaction(SIGHUP, nullptr, &old_hangup_);
-  if (old_hangup_.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);  // under nohup the run goes on
+  for (std::size_t i = 0; i < kAll.size(); ++i) {
+    sigaction(kAll[i], nullptr, &old_[i]);
+    const bool under_nohup = kAll[i] == SIGHUP && old_[i].sa_handler == SIG_IGN;
+    if (!under_nohup) sigaction(kAll[i], &action, nullptr);
+  }
 }
 
 StopSignals::~StopSignals() {
   first_signal = 0;
-  sigaction(SIGHUP, &old_hangup_, nullptr);
-  sigaction(SIGINT, &old_interrupt_, nullptr);
-  sigaction(SIGTERM, &old_terminate_, nullptr);
+  for (std::size_t i = 0; i < kAll.size(); ++i) sigaction(kAll[i], &old_[i], nullptr);
 }
 
 int StopSignals::received() { return first_signal; }
+
+std::string signal_name(int signal) {
+  const std::map<int, const char*> names{{SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},
+                                         {SIGHUP, "SIGHUP"},   {SIGILL, "SIGILL"},   {SIGINT, "SIGINT"},
+                                         {SIGKILL, "SIGKILL"}, {SIGQUIT, "SIGQUIT"}, {SIGSEGV, "SIGSEGV"},
+                                         {SIGTERM, "SIGTERM"}, {SIGUSR1, "SIGUSR1"}};
+  return names.contains(signal) ? names.at(signal) : "signal " + std::to_string(signal);
+}
 
 }  // namespace keel

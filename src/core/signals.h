@@ -1,12 +1,16 @@
 #pragma once
 
+#include <array>
 #include <csignal>
+#include <string>
 
 namespace keel {
 
-/// While it lives, SIGINT, SIGTERM and SIGHUP only leave a note, so that a run can save before it exits.
+/// While it lives, these signals only leave a note, so that a run can save before it exits.
 class StopSignals {
  public:
+  static constexpr std::array kAll{SIGINT, SIGTERM, SIGHUP, SIGUSR1};
+
   StopSignals();
   ~StopSignals();
   StopSignals(const StopSignals&) = delete;
@@ -16,9 +20,10 @@ class StopSignals {
   [[nodiscard]] static int received();
 
  private:
-  struct sigaction old_interrupt_{};
-  struct sigaction old_terminate_{};
-  struct sigaction old_hangup_{};
+  std::array<struct sigaction, kAll.size()> old_{};
 };
+
+/// "SIGKILL", or for a rare one "signal 31"
+std::string signal_name(int signal);
 
 }  // namespace keel

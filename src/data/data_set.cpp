@@ -124,14 +124,15 @@ TrainingData open_for_training(const config::Config& config) {
   return data;
 }
 
-std::shared_ptr<const Source> open_for_evaluation(const config::Config& config,
-                                                  const std::vector<std::string>& class_names,
-                                                  const std::string& trained_on) {
+Split open_for_evaluation(const config::Config& config, const std::vector<std::string>& class_names,
+                          const std::string& trained_on) {
   const Settings& settings = config.settings();
   const Layout layout = layout_of(config);
   const Layout::Part& part = layout.validation.open ? layout.validation : layout.train;
-  const Split split = layout.validation.open ? part.open() : unseen_part(part.open(), part.path, trained_on);
-  if (!class_names.empty()) return relabel(split, class_names, part.path, "the model");
+  const Split whole = part.open();
+  const Split split = layout.validation.open ? whole : unseen_part(whole, part.path, trained_on);
+  if (!class_names.empty())
+    return {relabel(split, class_names, part.path, "the model"), class_names, whole.fingerprint};
 
   const auto names = layout.train.open ? layout.train.class_names() : split.class_names;
   if (std::ssize(names) != settings.model.classes) {
@@ -139,7 +140,7 @@ std::shared_ptr<const Source> open_for_evaluation(const config::Config& config,
                                  count_of(settings.model.classes.value_or(0), "class", "classes"), names.size()),
                      "Evaluate on the classes that they were trained on, or fine-tune them with model.weights.");
   }
-  return relabel(split, names, part.path, "the training set");
+  return {relabel(split, names, part.path, "the training set"), names, whole.fingerprint};
 }
 
 }  // namespace keel::data

@@ -32,9 +32,8 @@ TrainingData open_for_training(const config::Config& config);
 
 /// The validation images, labelled for a model of model.classes outputs. `class_names` and `trained_on` are those of
 /// its weights, and empty for bare ones. Throws InputError.
-std::shared_ptr<const Source> open_for_evaluation(const config::Config& config,
-                                                  const std::vector<std::string>& class_names,
-                                                  const std::string& trained_on);
+Split open_for_evaluation(const config::Config& config, const std::vector<std::string>& class_names,
+                          const std::string& trained_on);
 
 inline Exif exif_of(const DataSettings& data) { return data.exif ? Exif::kApply : Exif::kIgnore; }
 

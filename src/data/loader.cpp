@@ -89,14 +89,15 @@ class Loader::Pending {
 };
 
 Loader::Job Loader::Job::in_order(const std::shared_ptr<const Source>& source, const Settings& settings,
-                                  std::int64_t batch_size) {
-  const std::int64_t size = source->size();
+                                  std::int64_t batch_size, std::optional<Range> images) {
+  const Range range = images.value_or(Range{0, source->size()});
   return {.source = source,
           .transform = Transform::for_evaluation(settings),
-          .batches = (size + batch_size - 1) / batch_size,
+          .batches = (range.size() + batch_size - 1) / batch_size,
           .samples = [=](std::int64_t batch) {
             std::vector<Sample> samples;
-            for (std::int64_t i = batch * batch_size; i < std::min(size, (batch + 1) * batch_size); ++i) {
+            const std::int64_t first = range.begin + (batch * batch_size);
+            for (std::int64_t i = first; i < std::min(range.end, first + batch_size); ++i) {
               samples.push_back({.index = i});
             }
             return samples;

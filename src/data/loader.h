@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -53,8 +54,9 @@ class Loader {
     std::function<std::vector<Sample>(std::int64_t)> samples;
     OnDamage on_damage = OnDamage::kLeaveOut;
 
-    /// Every image of the source once, under the evaluation transform.
-    static Job in_order(const std::shared_ptr<const Source>& source, const Settings& settings, std::int64_t batch_size);
+    /// Those images of the source, or all, once each, under the evaluation transform.
+    static Job in_order(const std::shared_ptr<const Source>& source, const Settings& settings, std::int64_t batch_size,
+                        std::optional<Range> images = {});
   };
 
   /// With no workers, `next` does the work itself. Pixels for a GPU are put straight into pinned memory.

@@ -14,6 +14,18 @@ struct Sample {
   bool operator==(const Sample&) const = default;
 };
 
+/// Consecutive places, in a batch or in a source.
+struct Range {
+  /// One of `parts` nearly equal ones. The first is never larger than another.
+  [[nodiscard]] Range part(std::int64_t index, std::int64_t parts) const {
+    return {begin + (index * size() / parts), begin + ((index + 1) * size() / parts)};
+  }
+  [[nodiscard]] std::int64_t size() const { return end - begin; }
+
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
 /// A new permutation of the images in each epoch, whose last partial batch is dropped.
 class Sampler {
  public:
@@ -23,8 +35,9 @@ class Sampler {
 
   [[nodiscard]] std::int64_t updates_per_epoch() const { return images_ / batch_size_; }
 
-  /// Share `part` of `parts` nearly equal ones of an update's batch. `update` counts from 0 across epochs.
-  [[nodiscard]] std::vector<Sample> samples(std::int64_t update, std::int64_t part = 0, std::int64_t parts = 1) const;
+  /// Those places of an update's batch. `update` counts from 0 across epochs.
+  [[nodiscard]] std::vector<Sample> samples(std::int64_t update, Range places) const;
+  [[nodiscard]] std::vector<Sample> samples(std::int64_t update) const { return samples(update, {0, batch_size_}); }
 
  private:
   std::int64_t images_;

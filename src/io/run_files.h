@@ -20,6 +20,9 @@ class RunFiles {
   [[nodiscard]] fs::path metrics() const { return folder_ / "metrics.jsonl"; }
   [[nodiscard]] fs::path model() const { return folder_ / "model.safetensors"; }
   [[nodiscard]] fs::path log() const { return folder_ / "train.log"; }
+  [[nodiscard]] fs::path rank_log(int rank) const {
+    return folder_ / "ranks" / ("rank-" + std::to_string(rank) + ".log");
+  }
   [[nodiscard]] fs::path lock() const { return folder_ / ".lock"; }
   [[nodiscard]] fs::path checkpoints() const { return folder_ / config::kRunCheckpoints; }
   [[nodiscard]] fs::path best() const { return checkpoints() / "best.safetensors"; }

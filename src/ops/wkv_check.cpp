@@ -88,7 +88,7 @@ void cache_verdict(const fs::path& file, const Verdict& verdict) {
 Verdict try_in_child(const GpuWkv& kernel, const CheckOptions& options) {
   constexpr double kSecondsToStart = 600;  // LibTorch may come over a slow network, and the driver may compile it
   const Json request{kernel.device.index(), kernel.version, kernel.type, kernel.method, options.head_size};
-  Child child(fmt::format("{}={}", kRequestVariable, to_line(request)));
+  Child child(Child::Role::kTrial, {fmt::format("{}={}", kRequestVariable, to_line(request))});
   child.wait(kSecondsToStart, kStarted);
   const bool started = child.output().find(kStarted) != std::string::npos;
   if (started) child.wait(options.timeout_seconds);

@@ -1,14 +1,17 @@
 #include "train/classifier.h"
 
+#include <array>
 #include <cmath>
 
 #include "config/stored.h"
 #include "core/log.h"
-#include "core/machine.h"
+
 #include "core/text.h"
 #include "data/data_set.h"
 #include "data/folders.h"
 #include "io/run_files.h"
+#include "models/registry.h"
+#include "train/agreement.h"
 #include "train/evaluation.h"
 #include "train/model_setup.h"
 #include "train/pretrained.h"
@@ -16,10 +19,12 @@
 namespace keel::train {
 namespace {
 
-[[noreturn]] void refuse_outputs(const std::string& images) {
-  throw Error(fmt::format("the model's outputs for {} are not finite (NaN or infinity).", images),
-              "Use weights from before their run diverged, such as --best, and check data.std. In fp16, try "
-              "train.precision=fp32.");
+constexpr std::array kKeysOfRun{"data.root", "train.tf32"};
+
+Error outputs_not_finite(const std::string& images) {
+  return Error(fmt::format("the model's outputs for {} are not finite (NaN or infinity).", images),
+               "Use weights from before their run diverged, such as --best, and check data.std. In fp16, try "
+               "train.precision=fp32.");
 }
 
 /// So that `keel eval RUN` repeats the run's own evaluation. False if that is no run folder.
@@ -27,7 +32,7 @@ bool inherit_from_run(config::Config& config, const io::RunFiles& run) {
   if (!path_exists(run.config()) || !is_folder(run.checkpoints())) return false;
   try {
     const config::Config own(run.config().string(), {"output=" + run.folder().string()});
-    config.inherit(own.settings(), {"data.root", "train.tf32"});
+    config.inherit(own.settings(), {kKeysOfRun.begin(), kKeysOfRun.end()});
     return true;
   } catch (const InputError& error) {
     log::warn("ignoring the run's settings: {}", error.cause());
@@ -35,40 +40,61 @@ bool inherit_from_run(config::Config& config, const io::RunFiles& run) {
   }
 }
 
-}  // namespace
-
-Classifier::Classifier(const fs::path& source, WeightsChoice choice, const std::vector<std::string>& overrides)
-    : config_({}, overrides) {
-  const Pretrained pretrained(read_weights(source, choice));
-  const Weights& weights = pretrained.weights();
+/// Lets them fill in the settings that are open.
+Pretrained read_classifier(const fs::path& source, WeightsChoice choice, config::Config& config) {
+  Pretrained pretrained(read_weights(source, choice));
+  const fs::path& file = pretrained.weights().file;
   const std::optional<std::int64_t> classes = pretrained.classes();
   if (!classes) {
-    throw InputError(weights.file.string() + " has no classifier head.",
+    throw InputError(file.string() + " has no classifier head.",
                      "Train one: keel train model.weights=FILE data.root=FOLDER");
   }
-  log::info("weights: {}{}", weights.file.string(), choice.ema ? ", the moving average" : "");
-  const bool is_run = inherit_from_run(config_, io::RunFiles(source));
-  pretrained.pass_settings_to(config_);
-  config_.resolve_classes(*classes);
-  class_names_ = weights.class_names;
-  trained_on_ = weights.trained_on;
+  log::info("weights: {}{}", file.string(), choice.ema ? ", the moving average" : "");
+  pretrained.pass_settings_to(config);
+  config.resolve_classes(*classes);
+  return pretrained;
+}
+
+}  // namespace
+
+Classifier::Classifier(const fs::path& source, WeightsChoice choice, config::Config overrides, const dist::Group& group)
+    : group_(group), config_(std::move(overrides)) {
+  std::optional<Pretrained> pretrained;
+  nlohmann::json facts;
+  if (group.leads()) {
+    const Weights& weights = pretrained.emplace(read_classifier(source, choice, config_)).weights();
+    const bool is_run = inherit_from_run(config_, io::RunFiles(source));
+    facts = {weights.class_names, weights.trained_on, is_run ? pretrained->precision() : ""};
+  }
+  facts = group.from_leader(facts);
+  facts.at(0).get_to(class_names_);
+  facts.at(1).get_to(trained_on_);
+  std::vector<std::string> keys = config::keys_of_weights();
+  keys.insert(keys.end(), kKeysOfRun.begin(), kKeysOfRun.end());
+  inherit_from_leader(config_, keys, group);
+  config_.resolve_classes(group.from_leader(config_.settings().model.classes.value_or(0)));
+  agree_on_settings(config_.settings(), group);
 
   check_model(config_);
-  const Compute compute = claim_compute(config_, usable_cores(), is_run ? pretrained.precision() : "");
+  const Compute compute = claim_compute(config_, group.device(), group.cores(), facts.at(2).get<std::string>());
+  if (group.size() > 1) log_ranks(group);
   model_ = build_model(config_, compute, Task::kInference, images_per_pass(config_.settings(), compute));
-  pretrained.load_into(*model_, Pretrained::Head::kLoad);
+  if (pretrained) pretrained->load_into(*model_, Pretrained::Head::kLoad);
+  group.broadcast(models::parameters_of(*model_));
   model_->to(compute.device);
   log_model(config_.settings(), *model_, compute);
-  evaluator_ = std::make_unique<Evaluator>(config_.settings(), compute);
+  evaluator_ = std::make_unique<Evaluator>(config_.settings(), compute, group);
 }
 
 Classifier::~Classifier() = default;
 
 Score Classifier::evaluate() {
-  const auto score =
-      evaluator_->score(*model_, data::open_for_evaluation(config_, class_names_, trained_on_), "evaluating");
+  const data::Split split = data::open_for_evaluation(config_, class_names_, trained_on_);
+  agree_on({images_found(split.images->size(), "validation image", std::to_string(split.fingerprint))}, group_);
+  relay_warnings(group_);
+  const auto score = evaluator_->score(*model_, split.images, "evaluating");
   if (!score) throw Error("the evaluation was stopped by a signal.", "Run the command again.");
-  if (!std::isfinite(score->loss)) refuse_outputs("the validation images");
+  if (!std::isfinite(score->loss)) group_.fail_together([] { return outputs_not_finite("the validation images"); });
   return *score;
 }
 
@@ -79,7 +105,7 @@ void Classifier::predict(const std::vector<std::string>& files_and_folders,
     const at::Tensor rows = logits.cpu();
     for (std::int64_t row = 0; row < rows.size(0); ++row) {
       const std::string& file = files[batch.indices[row]];
-      if (!rows[row].isfinite().all().item<bool>()) refuse_outputs(file);
+      if (!rows[row].isfinite().all().item<bool>()) throw outputs_not_finite(file);
       on_image(file, rows[row]);
     }
   };

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "config/config.h"
+#include "dist/group.h"
 #include "keel/weights.h"
 #include "train/score.h"
 
@@ -21,17 +22,19 @@ class Evaluator;
 
 class Classifier {
  public:
-  /// Settings come from `overrides`, then from the weights, then for a run folder from its config. Throws InputError.
-  Classifier(const std::filesystem::path& source, WeightsChoice choice, const std::vector<std::string>& overrides);
+  /// Settings come from `overrides`, then from the weights, then for a run folder from its config. All ranks call it,
+  /// and rank 0 reads the weights. Throws InputError.
+  Classifier(const std::filesystem::path& source, WeightsChoice choice, config::Config overrides,
+             const dist::Group& group);
   ~Classifier();
   Classifier(const Classifier&) = delete;
   Classifier& operator=(const Classifier&) = delete;
 
-  /// On the validation images of data.root.
+  /// On the validation images of data.root, which the ranks share.
   Score evaluate();
 
   /// Calls `on_image` with each image's path and its fp32 logits on the CPU, in order. Names damaged images as it
-  /// passes them, and throws after the last image if there were any.
+  /// passes them, and throws after the last image if there were any. For a process on its own.
   void predict(const std::vector<std::string>& files_and_folders,
                const std::function<void(const std::string&, const at::Tensor&)>& on_image);
 
@@ -39,6 +42,7 @@ class Classifier {
   [[nodiscard]] std::string class_name(std::int64_t index) const;
 
  private:
+  const dist::Group& group_;
   config::Config config_;
   std::vector<std::string> class_names_;
   std::string trained_on_;

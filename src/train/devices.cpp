@@ -4,77 +4,10 @@
 
 #include <algorithm>
 
-#include "config/value.h"
 #include "core/log.h"
-#include "core/text.h"
 #include "ops/accelerator.h"
 
 namespace keel::train {
-namespace {
-
-[[noreturn]] void refuse_devices(const config::Config& config, const std::string& but, const std::string& fix) {
-  throw config.error({.key = "launch.devices",
-                      .cause = fmt::format("is {}, but {}", excerpt(config.settings().launch.devices), but),
-                      .fix = fix});
-}
-
-std::string or_cpu(const Error& problem) { return problem.fix() + ", or use launch.devices=cpu."; }
-
-c10::Device first_usable(const Platform& platform) {
-  for (const Gpu& gpu : platform.gpus) {
-    if (platform.why_unusable(gpu)) continue;
-    if (platform.gpus.size() > 1) {
-      log::info("{} GPUs are visible, and Keel uses one: {} (launch.devices)", platform.gpus.size(), gpu.device.str());
-    }
-    return gpu.device;
-  }
-  if (!gpus_are_hidden() && (platform.runtime > 0 || platform.has_driver())) {
-    const auto unusable = platform.gpus.empty() ? std::nullopt : platform.why_unusable(platform.gpus.front());
-    const Error problem = unusable ? *unusable : platform.why_no_gpu();
-    log::warn("computing on the CPU, because {} {}", problem.cause(), or_cpu(problem));
-  }
-  return c10::kCPU;
-}
-
-}  // namespace
-
-std::vector<Gpu> named_gpus(const config::Config& config) {
-  const std::string& devices = config.settings().launch.devices;
-  if (devices == "cpu") return {};
-  const Platform& platform = ops::accelerator().platform;
-  if (devices == "auto") return platform.gpus;
-  std::vector<Gpu> named;
-  for (const std::string& item : split(devices, ',')) {
-    std::string name = lowercase(trim(item));
-    if (name == "cuda") name = "0";  // as PyTorch and Keel's own log name them
-    if (name.starts_with("cuda:")) name.erase(0, name.find(':') + 1);
-    const std::int64_t index = config::parse_integer(name).value_or(-1);
-    if (index < 0) {
-      refuse_devices(config, "must be auto, cpu or a GPU's index.", "For the first GPU, use launch.devices=0.");
-    }
-    if (platform.gpus.empty()) refuse_devices(config, platform.why_no_gpu().cause(), or_cpu(platform.why_no_gpu()));
-    if (index >= std::ssize(platform.gpus)) {
-      refuse_devices(config, fmt::format("the last visible GPU is {}.", platform.gpus.back().text()),
-                     "Use launch.devices=0. The indices count from 0, among the GPUs of CUDA_VISIBLE_DEVICES.");
-    }
-    named.push_back(platform.gpus[index]);
-  }
-  return named;
-}
-
-c10::Device choose_device(const config::Config& config) {
-  if (config.settings().launch.devices == "auto") return first_usable(ops::accelerator().platform);
-  const std::vector<Gpu> gpus = named_gpus(config);
-  if (gpus.empty()) return c10::kCPU;
-  const Gpu& gpu = gpus.front();
-  if (gpus.size() > 1) {
-    refuse_devices(config, "a run uses one GPU.", fmt::format("Use launch.devices={}, or cpu.", gpu.device.index()));
-  }
-  if (const auto problem = ops::accelerator().platform.why_unusable(gpu)) {
-    refuse_devices(config, problem->cause(), or_cpu(*problem));
-  }
-  return gpu.device;
-}
 
 c10::ScalarType choose_precision(const config::Config& config, c10::Device device, std::string_view earlier) {
   std::vector types{c10::kFloat, c10::kBFloat16};  // the default first

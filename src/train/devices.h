@@ -1,4 +1,4 @@
-// The device, the precision and the GPU kernels that the settings come to on this machine.
+// The precision and the GPU kernels that the settings come to on a device.
 #pragma once
 
 #include <cstdint>
@@ -11,13 +11,6 @@
 #include "ops/wkv_check.h"
 
 namespace keel::train {
-
-/// The GPUs that launch.devices names, or for `auto` all. Throws InputError if one that it names is not there.
-std::vector<Gpu> named_gpus(const config::Config& config);
-
-/// Under `auto` the first GPU that this build can use, else the CPU, with a warning if that is a surprise.
-/// Throws InputError.
-c10::Device choose_device(const config::Config& config);
 
 /// Under `auto` the precision named `earlier`, if the device has it, else the device's fastest. Throws InputError.
 c10::ScalarType choose_precision(const config::Config& config, c10::Device device, std::string_view earlier = {});

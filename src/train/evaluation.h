@@ -11,22 +11,23 @@
 #include "core/compute.h"
 #include "data/damage_log.h"
 #include "data/loader.h"
+#include "dist/group.h"
 #include "keel/backbone.h"
 #include "train/normaliser.h"
 #include "train/score.h"
 
 namespace keel::train {
 
-/// For one set of images, of which it names each damaged one once.
+/// For one set of images, of which it names each damaged one once. All ranks call it, and each takes its share.
 class Evaluator {
  public:
-  Evaluator(const Settings& settings, const Compute& compute);
+  Evaluator(const Settings& settings, const Compute& compute, const dist::Group& group);
 
   /// fp32 logits on the device, and the batch whose rows they belong to.
   using Visitor = std::function<void(const at::Tensor& logits, const data::LoadedBatch& batch)>;
 
-  /// Visits the images in order, leaving out damaged ones with a warning. Returns the number of those, or nothing if
-  /// a stop signal came first. An empty `label` shows no progress.
+  /// Visits the images in order, leaving out damaged ones with a warning. Returns the number of those in all shares, or
+  /// nothing if a stop signal came first. An empty `label` shows no progress.
   std::optional<std::int64_t> visit(Backbone& model, const std::shared_ptr<const data::Source>& images,
                                     std::string_view label, const Visitor& visitor);
 
@@ -35,6 +36,10 @@ class Evaluator {
                              std::string_view label);
 
  private:
+  void visit_share(Backbone& model, const std::shared_ptr<const data::Source>& images, std::string_view label,
+                   const Visitor& visitor, std::vector<data::Damage>& damaged);
+
+  const dist::Group& group_;
   Settings settings_;
   Compute compute_;
   Normaliser normalise_;

@@ -23,29 +23,57 @@ std::vector<optim::Parameter> parameters_on(c10::Device device, Backbone& model)
   return parameters;
 }
 
+c10::ScalarType wire_type(const LaunchSettings& launch) {
+  if (!launch.compression) return at::kFloat;
+  return *launch.compression == "fp16" ? at::kHalf : at::kBFloat16;
+}
+
 }  // namespace
 
 Learner::Learner(std::shared_ptr<Backbone> model, std::unique_ptr<Objective> objective, const Settings& settings,
-                 const Compute& compute)
-    : model_(std::move(model)),
+                 const Compute& compute, const dist::Group* group)
+    : group_(group),
+      model_(std::move(model)),
       objective_(std::move(objective)),
       compute_(compute),
       optimizer_(parameters_on(compute.device, *model_), settings.optimizer) {
   if (settings.train.ema_decay) ema_.emplace(models::parameters_of(*model_), *settings.train.ema_decay);
-  if (compute.precision == at::kHalf) loss_scale_.emplace(compute.device);
+  const bool has_links = group != nullptr && group->links();
+  const c10::ScalarType wire = has_links ? wire_type(settings.launch) : at::kFloat;
+  if (has_links) reducer_ = std::make_unique<dist::Reducer>(*group, model_->parameters(), wire);
+  if (compute.precision == at::kHalf || wire == at::kHalf) loss_scale_.emplace(compute.device);
+}
+
+void Learner::enter(dist::Phase phase) const {
+  if (group_ != nullptr) group_->enter(phase);
 }
 
 void Learner::accumulate(const Batch& batch) {
+  const at::Tensor loss = forward(batch);
+  enter(dist::Phase::kBackward);
+  loss.backward();
+}
+
+at::Tensor Learner::forward(const Batch& batch) {
+  enter(dist::Phase::kForward);
   model_->train();
   const at::Tensor loss = [&] {
     const Autocast autocast(compute_);
     return objective_->loss(*model_, batch);
   }();
-  (loss_scale_ ? loss.mul(loss_scale_->value()) : loss).backward();
   loss_ = loss_.defined() ? loss_ + loss.detach() : loss.detach();
+  return loss_scale_ ? loss.mul(loss_scale_->value()) : loss;
+}
+
+Moment Learner::last_backward(const at::Tensor& loss) {
+  enter(dist::Phase::kBackward);
+  if (reducer_) return reducer_->backward(loss);
+  loss.backward();
+  return Moment(compute_.device);
 }
 
 UpdateReport Learner::update(double rate) {
+  enter(dist::Phase::kUpdating);
   const at::Tensor scale = loss_scale_ ? loss_scale_->value().clone() : at::Tensor();
   const optim::Update update = optimizer_.update(rate, scale);
   if (loss_scale_) loss_scale_->update(update.skipped);

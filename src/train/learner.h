@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/compute.h"
+#include "dist/reducer.h"
 #include "keel/backbone.h"
 #include "keel/objective.h"
 #include "optim/ema.h"
@@ -16,26 +17,34 @@ namespace keel::train {
 
 /// What an update found, as fp32 scalars on the device.
 struct UpdateReport {
+  /// This rank's share.
   at::Tensor loss;
   optim::Update update;
-  /// The one that the update used: 1 outside fp16.
+  /// The one that the update used, or 1.
   at::Tensor loss_scale;
 };
 
 class Learner {
  public:
-  /// Moves the model to the device.
+  /// Moves the model to the device. Without a group it learns alone.
   Learner(std::shared_ptr<Backbone> model, std::unique_ptr<Objective> objective, const Settings& settings,
-          const Compute& compute);
+          const Compute& compute, const dist::Group* group = nullptr);
 
-  /// Forward and backward for one micro-batch. Like `update`, it never waits for the device.
+  /// Forward and backward for one micro-batch. Like the calls below, it never waits for the device.
   void accumulate(const Batch& batch);
+
+  /// The same in two halves, for an update's last micro-batch. The second also sums the gradients over the ranks, and
+  /// returns when this one had done its own work.
+  at::Tensor forward(const Batch& batch);
+  Moment last_backward(const at::Tensor& loss);
 
   /// Steps by the gradients accumulated since the last update.
   UpdateReport update(double rate);
 
   [[nodiscard]] const Compute& compute() const { return compute_; }
   [[nodiscard]] Backbone& model() const { return *model_; }
+  /// Whether fp16 is computed in or sent.
+  [[nodiscard]] bool scales_loss() const { return loss_scale_.has_value(); }
   /// Null if there is none.
   [[nodiscard]] optim::Ema* ema() { return ema_ ? &*ema_ : nullptr; }
   [[nodiscard]] const std::vector<optim::Parameter>& parameters() const { return optimizer_.parameters(); }
@@ -48,12 +57,16 @@ class Learner {
   void restore(const NamedTensors& state, const std::string& file);
 
  private:
+  void enter(dist::Phase phase) const;
+
+  const dist::Group* group_;
   std::shared_ptr<Backbone> model_;
   std::unique_ptr<Objective> objective_;
   Compute compute_;
   optim::Optimizer optimizer_;
   std::optional<optim::Ema> ema_;
   std::optional<optim::LossScale> loss_scale_;
+  std::unique_ptr<dist::Reducer> reducer_;
   at::Tensor loss_;
 };
 

@@ -58,18 +58,20 @@ double images_on_gpu(const ModelSettings& model, const Compute& compute) {
 
 }  // namespace
 
-Compute choose_compute(const config::Config& config, std::int64_t default_threads, std::string_view earlier_precision) {
-  const c10::Device device = choose_device(config);
+Compute choose_compute(const config::Config& config, c10::Device device, std::int64_t cores,
+                       std::string_view earlier_precision) {
   const Compute compute{.device = device,
                         .precision = choose_precision(config, device, earlier_precision),
-                        .threads = config.settings().launch.threads.value_or(default_threads)};
+                        .threads = config.settings().launch.threads.value_or(cores),
+                        .cores = cores};
   at::set_num_threads(static_cast<int>(compute.threads));
   keep_freed_memory();
   return compute;
 }
 
-Compute claim_compute(const config::Config& config, std::int64_t default_threads, std::string_view earlier_precision) {
-  Compute compute = choose_compute(config, default_threads, earlier_precision);
+Compute claim_compute(const config::Config& config, c10::Device device, std::int64_t cores,
+                      std::string_view earlier_precision) {
+  Compute compute = choose_compute(config, device, cores, earlier_precision);
   if (compute.device.is_cpu()) return compute;
   if (const int version = models::wkv_version(config.settings().model); version > 0) {
     ops::use_wkv_kernel(ops::fastest_passed(check_kernels(config, compute, version))->kernel);
@@ -81,9 +83,9 @@ Compute claim_compute(const config::Config& config, std::int64_t default_threads
   return compute;
 }
 
-std::int64_t loader_workers(const DataSettings& data) {
+std::int64_t loader_workers(const DataSettings& data, const Compute& compute) {
   constexpr std::int64_t kMostByDefault = 16;
-  return data.workers.value_or(std::min(usable_cores(), kMostByDefault));
+  return data.workers.value_or(std::min(compute.cores, kMostByDefault));
 }
 
 std::int64_t images_per_pass(const Settings& settings, const Compute& compute) {

@@ -9,16 +9,16 @@
 
 namespace keel::train {
 
-/// Resolves launch.* and train.precision, and sets the process's threads, but leaves a GPU untouched.
+/// Resolves launch.threads and train.precision, and sets the process's threads, but leaves a GPU untouched.
 /// `earlier_precision` is that of a run which is resumed or evaluated. Throws InputError.
-Compute choose_compute(const config::Config& config, std::int64_t default_threads,
+Compute choose_compute(const config::Config& config, c10::Device device, std::int64_t cores,
                        std::string_view earlier_precision = {});
 
 /// The same; then, on a GPU, chooses the model's kernels and opens the device. Requires settings that make a model.
-Compute claim_compute(const config::Config& config, std::int64_t default_threads,
+Compute claim_compute(const config::Config& config, c10::Device device, std::int64_t cores,
                       std::string_view earlier_precision = {});
 
-std::int64_t loader_workers(const DataSettings& data);
+std::int64_t loader_workers(const DataSettings& data, const Compute& compute);
 
 /// train.micro_batch, or for `auto` what fits a GPU's free memory. On the CPU it follows from the model alone, so
 /// that it is the same on any machine.

@@ -17,7 +17,7 @@ struct TrainRow {
   double lr = 0;
   double grad_norm = 0;
   double images_per_s = 0;
-  /// In fp16.
+  /// Where fp16 is computed in or sent.
   std::optional<double> loss_scale;
   /// On a GPU.
   std::optional<std::int64_t> peak_bytes;
@@ -40,9 +40,6 @@ class MetricsFile {
 
   void write(const TrainRow& row);
   void write(const EvalRow& row);
-
-  /// Call before a checkpoint, so that no crash can leave the checkpoint without the rows before it.
-  void sync() { file_.sync(); }
 
   /// Of this process or an earlier one.
   [[nodiscard]] const std::optional<EvalRow>& last_evaluation() const { return last_evaluation_; }

@@ -1,33 +1,43 @@
 #include "train/monitor.h"
 
 #include <ATen/ops/stack.h>
+#include <ATen/ops/tensor.h>
 
 #include <algorithm>
 
 #include "core/device.h"
 #include "core/log.h"
 #include "core/text.h"
-#include "train/divergence.h"
 
 namespace keel::train {
 namespace {
 
 enum Figure : std::uint8_t { kLoss, kGradNorm, kSkipped, kWorst, kLossScale };
 
+std::vector<std::int64_t> shares_of(std::int64_t batch, int ranks) {
+  std::vector<std::int64_t> images(ranks);
+  for (int rank = 0; rank < ranks; ++rank) images[rank] = data::Range{0, batch}.part(rank, ranks).size();
+  return images;
+}
+
 }  // namespace
 
-Monitor::Monitor(const TrainSettings& settings, const Timetable& timetable, const Learner& learner, Progress& progress,
-                 MetricsFile& metrics, const io::RunFiles& run)
+Monitor::Monitor(const TrainSettings& settings, const dist::Group& group, const Timetable& timetable,
+                 const Learner& learner, Progress& progress, Records* records)
     : settings_(settings),
+      group_(group),
       timetable_(timetable),
       learner_(learner),
       progress_(progress),
-      metrics_(metrics),
-      run_(run),
+      records_(records),
+      stragglers_(shares_of(settings.batch_size, group.size())),
       bar_(timetable.total_updates() * settings.batch_size,
            (timetable.total_updates() - timetable.updates_left(progress)) * settings.batch_size) {}
 
-void Monitor::count_images(std::int64_t images) {
+void Monitor::begin_update() { beginnings_.emplace_back(learner_.compute().device); }
+
+void Monitor::count_micro_batch(std::int64_t part) {
+  const std::int64_t images = data::Range{0, settings_.batch_size}.part(part, timetable_.micro_batches()).size();
   const std::int64_t epochs = ((timetable_.total_updates() - 1) / timetable_.updates_per_epoch()) + 1;
   bar_.advance(images, fmt::format("epoch {}/{}  step {}/{}{}", timetable_.next_epoch(progress_) + 1, epochs,
                                    progress_.step + 1, progress_.step + timetable_.updates_left(progress_),
@@ -46,9 +56,36 @@ void Monitor::record(const UpdateReport& report, double rate) {
   if (row_is_due() || unread_.size() >= kMostUnread) catch_up();
 }
 
+// The ranks have the same gradients, and so the same figures but for the loss.
+at::Tensor Monitor::read_figures() {
+  group_.enter(dist::Phase::kWaiting);
+  at::Tensor table = at::stack(std::exchange(unread_, {})).cpu();
+  std::vector<float> seconds(table.size(0));
+  for (std::size_t i = 0; i < seconds.size(); ++i)
+    seconds[i] = static_cast<float>(beginnings_[i].seconds_until(ends_[i]));
+  beginnings_.clear();
+  ends_.clear();
+  const at::Tensor all = group_.start_gather(at::stack({table.select(1, kLoss), at::tensor(seconds)}))();
+  table.select(1, kLoss).copy_(all.select(1, 0).sum(0));
+  if (group_.leads()) note_pace(all.select(1, 1).t().to(at::kDouble).contiguous());
+  return table;
+}
+
+void Monitor::note_pace(const at::Tensor& seconds) {
+  for (const at::Tensor& update : seconds.unbind()) {
+    const auto slow = stragglers_.add({update.data_ptr<double>(), update.data_ptr<double>() + update.numel()});
+    if (!slow) continue;
+    const dist::Seat& seat = group_.seats()[slow->rank];
+    log::warn(
+        "rank {} ({} on {}) is always the slowest: it works {:.0f} ms per update, where the others take {:.0f} ms "
+        "and then wait. Check its disk, its cooling, and what else runs there",
+        slow->rank, seat.device, seat.host, 1e3 * slow->seconds, 1e3 * slow->usual_seconds);
+  }
+}
+
 void Monitor::catch_up() {
   if (unread_.empty()) return;
-  const at::Tensor table = at::stack(unread_).cpu();
+  const at::Tensor table = read_figures();
   const auto figures = table.accessor<float, 2>();
   const std::int64_t count = table.size(0);
   latest_ = {.step = progress_.step,
@@ -58,9 +95,8 @@ void Monitor::catch_up() {
              .grad_norm = figures[count - 1][kGradNorm],
              .images_per_s = static_cast<double>(count * settings_.batch_size) / clock_.seconds()};
   const Compute& compute = learner_.compute();
-  if (compute.precision == at::kHalf) latest_.loss_scale = figures[count - 1][kLossScale];
+  if (learner_.scales_loss()) latest_.loss_scale = figures[count - 1][kLossScale];
   if (!compute.device.is_cpu()) latest_.peak_bytes = peak_memory_bytes(compute.device);
-  unread_.clear();
   restart_clock();
   if (row_is_due()) write_row();
   for (std::int64_t i = 0; i < count; ++i) {
@@ -78,7 +114,7 @@ void Monitor::catch_up() {
 }
 
 void Monitor::write_row() {
-  metrics_.write(latest_);
+  if (records_ != nullptr) records_->metrics().write(latest_);
   log::write(
       log::Level::kDetail,
       fmt::format("step {}: loss {:.4f}, rate {:.3g}, gradient norm {:.3g}, {:.1f} images/s{}", latest_.step,
@@ -91,11 +127,13 @@ void Monitor::note_skipped(std::int64_t step, const std::string& tensor) {
     log::warn("step {}: the gradient of {} is not finite; the update is skipped", step, tensor);
     return;
   }
-  throw divergence(
-      fmt::format("step {}: the gradient of {} is not finite (NaN or infinity), which makes {} in a row{}.", step,
-                  tensor, count_of(progress_.skipped_in_a_row, "skipped update"),
-                  latest_.loss_scale ? " at the smallest loss scale; bf16 and fp32 have a wider range" : ""),
-      run_, step - progress_.skipped_in_a_row);
+  group_.fail_together([&] {
+    return records_->divergence_since(
+        step - progress_.skipped_in_a_row,
+        fmt::format("step {}: the gradient of {} is not finite (NaN or infinity), which makes {} in a row{}.", step,
+                    tensor, count_of(progress_.skipped_in_a_row, "skipped update"),
+                    latest_.loss_scale ? " at the smallest loss scale; bf16 and fp32 have a wider range" : ""));
+  });
 }
 
 }  // namespace keel::train

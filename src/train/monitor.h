@@ -1,4 +1,4 @@
-// Watches the updates: their rows in metrics.jsonl, the progress bar, and gradients that are not finite.
+// Watches the updates: their rows in metrics.jsonl, the progress bar, gradients that are not finite, and slow ranks.
 #pragma once
 
 #include <cstdint>
@@ -6,9 +6,8 @@
 #include <vector>
 
 #include "core/progress.h"
-#include "io/run_files.h"
-#include "train/learner.h"
-#include "train/metrics_file.h"
+#include "train/records.h"
+#include "train/stragglers.h"
 #include "train/timetable.h"
 
 namespace keel::train {
@@ -16,16 +15,19 @@ namespace keel::train {
 /// Figures stay on the device until a row is due, so the steps in between do not wait for it.
 class Monitor {
  public:
-  /// Keeps `progress.skipped_in_a_row` up to date.
-  Monitor(const TrainSettings& settings, const Timetable& timetable, const Learner& learner, Progress& progress,
-          MetricsFile& metrics, const io::RunFiles& run);
+  /// Keeps `progress.skipped_in_a_row` up to date. Only rank 0 has records.
+  Monitor(const TrainSettings& settings, const dist::Group& group, const Timetable& timetable, const Learner& learner,
+          Progress& progress, Records* records);
 
-  void count_images(std::int64_t images);
+  void begin_update();
+  void count_micro_batch(std::int64_t part);
+  void end_own_work(Moment moment) { ends_.push_back(std::move(moment)); }
 
   /// Call when `progress` has advanced past the update.
   void record(const UpdateReport& report, double rate);
 
-  /// Reads what has been recorded. Throws Error if too many updates in a row were skipped.
+  /// Reads what has been recorded, which like `record` takes all ranks. Fails if too many updates in a row were
+  /// skipped.
   void catch_up();
 
   /// Leaves the time since `catch_up` out of the next row's speed.
@@ -33,18 +35,24 @@ class Monitor {
 
  private:
   [[nodiscard]] bool row_is_due() const;
+  /// [updates, figures], with the loss of the whole batch.
+  at::Tensor read_figures();
+  void note_pace(const at::Tensor& seconds);
   void write_row();
   void note_skipped(std::int64_t step, const std::string& tensor);
 
   TrainSettings settings_;
+  const dist::Group& group_;
   const Timetable& timetable_;
   const Learner& learner_;
   Progress& progress_;
-  MetricsFile& metrics_;
-  const io::RunFiles& run_;
+  Records* records_;
+  Stragglers stragglers_;
   ProgressBar bar_;
   Stopwatch clock_;
   std::vector<at::Tensor> unread_;
+  /// Of this rank's own work in the unread updates.
+  std::vector<Moment> beginnings_, ends_;
   TrainRow latest_;
 };
 

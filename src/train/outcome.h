@@ -13,7 +13,7 @@ struct Outcome {
   bool finished = false;
   /// The signal that stopped it, or 0.
   int signal = 0;
-  /// Of the weights at `step`, if they were evaluated.
+  /// In rank 0: of the weights at `step`, if they were evaluated.
   std::optional<EvalRow> evaluation;
 };
 

@@ -35,10 +35,14 @@ Pretrained::Pretrained(Weights weights) : weights_(std::move(weights)) {
   }
 }
 
-void Pretrained::pass_settings_to(config::Config& config) const {
+std::vector<std::string> Pretrained::keys() {
   std::vector<std::string> keys = config::keys_of_weights();
   std::erase(keys, "model.classes");
-  config.inherit(trained_, keys);
+  return keys;
+}
+
+void Pretrained::pass_settings_to(config::Config& config) const {
+  config.inherit(trained_, keys());
   if (assumptions_.empty()) return;
   log::info("{} has no settings: its keys are those of {}. Assuming, unless you set them: {}", weights_.file.string(),
             trained_.model.arch, fmt::join(assumptions_, ", "));

@@ -24,6 +24,8 @@ class Pretrained {
 
   /// Gives `config` the architecture and preprocessing wherever it leaves them open, but not the number of classes.
   void pass_settings_to(config::Config& config) const;
+  /// Those settings.
+  static std::vector<std::string> keys();
 
   /// Empty if the weights have no head.
   [[nodiscard]] std::optional<std::int64_t> classes() const { return trained_.model.classes; }

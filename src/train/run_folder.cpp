@@ -83,7 +83,7 @@ void RunFolder::begin(const Settings& settings, io::Description about) {
                          "Run the command again to resume its run.");
       }
     }
-    write_file(files_.config(), config::to_yaml(settings));
+    write_file(files_.config(), config::to_yaml(settings, /*left_out=*/"launch.node_rank"));
     File::open_to_append(files_.log());
     const AtomicFile can_be_written(files_.best());
   });
@@ -96,27 +96,46 @@ void RunFolder::begin(const Settings& settings, io::Description about) {
   }
 }
 
-void RunFolder::write_checkpoint(const fs::path& file, const NamedTensors& state, const Progress& progress) const {
-  refuse_not_finite(state);
-  io::Description about = about_;
-  about.progress = progress.to_json();
-  io::write_archive(file, state, about);
-  log::write(log::Level::kDetail, fmt::format("step {}: saved {}", progress.step, file.string()));
+void RunFolder::start_saving(const NamedTensors& state, const Progress& progress, IsBest is_best, OldOnes old_ones) {
+  finish_saving();
+  NamedTensors snapshot;
+  for (const auto& [name, tensor] : state) {
+    snapshot[name] = tensor.detach().to(at::kCPU, tensor.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
+  }
+  about_newest_ = about_;
+  saving_ =
+      std::async(std::launch::async, [this, snapshot = std::move(snapshot), progress, is_best, old_ones]() mutable {
+        write_checkpoint(std::exchange(snapshot, {}), progress, is_best);
+        if (old_ones == OldOnes::kRemove) remove_old_checkpoints();
+      });
 }
 
-void RunFolder::save(const NamedTensors& state, const Progress& progress) {
-  write_checkpoint(files_.checkpoint(progress.step), state, progress);
-  about_newest_ = about_;
+void RunFolder::check_saving() {
+  if (saving_.valid() && saving_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) saving_.get();
+}
+
+void RunFolder::finish_saving() {
+  if (saving_.valid()) saving_.get();
+}
+
+// In this order, no crash leaves a checkpoint without the rows before it, or without the best one that it speaks of.
+void RunFolder::write_checkpoint(const NamedTensors& state, const Progress& progress, IsBest is_best) const {
+  refuse_not_finite(state);
+  File::open_to_append(files_.metrics()).sync();
+  io::Description about = about_;
+  about.progress = progress.to_json();
+  std::vector files{files_.checkpoint(progress.step)};
+  if (is_best == IsBest::kYes) files.insert(files.begin(), files_.best());
+  for (const fs::path& file : files) {
+    io::write_archive(file, state, about);
+    log::write(log::Level::kDetail, fmt::format("step {}: saved {}", progress.step, file.string()));
+  }
 }
 
 void RunFolder::remove_old_checkpoints() const {
   const std::vector<fs::path> all = files_.list_checkpoints();
   std::error_code ignored;
   for (std::int64_t i = keep_; i < std::ssize(all); ++i) fs::remove(all[i], ignored);
-}
-
-void RunFolder::save_best(const NamedTensors& state, const Progress& progress) const {
-  write_checkpoint(files_.best(), state, progress);
 }
 
 // Without paths and the like, equal weights are equal files.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <future>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,9 @@ struct Checkpoint {
   NamedTensors tensors;
 };
 
+enum class IsBest : bool { kNo, kYes };
+enum class OldOnes : bool { kKeep, kRemove };
+
 class RunFolder {
  public:
   /// Takes the lock of a run that exists, and otherwise changes nothing. Throws InputError if the folder is in use,
@@ -33,16 +37,19 @@ class RunFolder {
   /// Call when all input has been checked. Makes the folder, writes config.yaml and starts train.log.
   void begin(const Settings& settings, io::Description about);
 
-  /// Writes the checkpoint of this step.
-  void save(const NamedTensors& state, const Progress& progress);
-  void remove_old_checkpoints() const;
-  void save_best(const NamedTensors& state, const Progress& progress) const;
+  /// Copies the state to the host, and writes this step's checkpoint in the background. Waits for the one before.
+  void start_saving(const NamedTensors& state, const Progress& progress, IsBest is_best, OldOnes old_ones);
+  // Both throw the Error of a checkpoint that could not be written. The first does not wait for it.
+  void check_saving();
+  void finish_saving();
+
   /// The weights of the newest checkpoint, under its description.
   void save_model(const NamedTensors& parameters) const;
 
  private:
   void lock();
-  void write_checkpoint(const fs::path& file, const NamedTensors& state, const Progress& progress) const;
+  void write_checkpoint(const NamedTensors& state, const Progress& progress, IsBest is_best) const;
+  void remove_old_checkpoints() const;
 
   io::RunFiles files_;
   std::optional<File> lock_;
@@ -50,6 +57,7 @@ class RunFolder {
   io::Description about_;
   io::Description about_newest_;
   std::int64_t keep_ = 0;
+  std::future<void> saving_;  // last, so that it ends before the lock does
 };
 
 }  // namespace keel::train

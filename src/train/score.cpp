@@ -1,11 +1,13 @@
 #include "train/score.h"
 
 #include <ATen/ops/stack.h>
+#include <ATen/ops/zeros.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 
 #include "core/text.h"
+#include "dist/group.h"
 
 namespace keel::train {
 
@@ -27,6 +29,15 @@ void Tally::add(const at::Tensor& logits, const at::Tensor& labels) {
       at::stack({hits.select(1, 0).sum(at::kDouble), hits.sum(at::kDouble), losses.sum(at::kDouble)});
   sums_ = sums_.defined() ? sums_.add(sums) : sums;
   images_ += labels.size(0);
+}
+
+void Tally::pool(const dist::Group& group) {
+  const at::Tensor own = at::zeros({4}, at::kDouble);
+  if (sums_.defined()) own.narrow(0, 0, 3).copy_(sums_);
+  own[3].fill_(images_);
+  sums_ = group.start_gather(own)().sum(0);
+  images_ = sums_[3].item<std::int64_t>();
+  sums_ = sums_.narrow(0, 0, 3);
 }
 
 Score Tally::score(std::int64_t damaged) const {

@@ -7,6 +7,10 @@
 
 #include "core/json.h"
 
+namespace keel::dist {
+class Group;
+}
+
 namespace keel::train {
 
 struct Score {
@@ -28,6 +32,9 @@ struct Score {
 class Tally {
  public:
   void add(const at::Tensor& logits, const at::Tensor& labels);
+
+  /// Adds those of the other ranks, which all call this.
+  void pool(const dist::Group& group);
 
   /// Requires at least one image.
   [[nodiscard]] Score score(std::int64_t damaged) const;

@@ -5,10 +5,11 @@
 
 namespace keel::train {
 
-Timetable::Timetable(const Settings& settings, std::int64_t images, std::int64_t micro_batch)
+Timetable::Timetable(const Settings& settings, std::int64_t images, data::Range share, std::int64_t micro_batch)
     : sampler_(images, settings.train.batch_size, settings.train.seed),
       batch_size_(settings.train.batch_size),
-      micro_batches_((batch_size_ + micro_batch - 1) / micro_batch),
+      share_(share),
+      micro_batches_((share.size() + micro_batch - 1) / micro_batch),
       by_steps_(settings.train.steps.has_value()),
       total_(settings.train.steps.value_or(settings.train.epochs * updates_per_epoch())),
       schedule_(settings, updates_per_epoch(), total_) {}
@@ -30,12 +31,15 @@ void Timetable::advance(Progress& progress) const {
 
 data::Loader::Job Timetable::remaining_work(const Progress& progress, std::shared_ptr<const data::Source> images,
                                             const data::Transform& transform) const {
-  return {.source = std::move(images),
-          .transform = transform,
-          .batches = updates_left(progress) * micro_batches_,
-          .samples = [sampler = sampler_, first = place(progress), parts = micro_batches_](
-                         std::int64_t batch) { return sampler.samples(first + (batch / parts), batch % parts, parts); },
-          .on_damage = data::OnDamage::kSubstitute};
+  return {
+      .source = std::move(images),
+      .transform = transform,
+      .batches = updates_left(progress) * micro_batches_,
+      .samples =
+          [sampler = sampler_, first = place(progress), share = share_, parts = micro_batches_](std::int64_t batch) {
+            return sampler.samples(first + (batch / parts), share.part(batch % parts, parts));
+          },
+      .on_damage = data::OnDamage::kSubstitute};
 }
 
 }  // namespace keel::train

@@ -12,11 +12,13 @@ namespace keel::train {
 
 class Timetable {
  public:
-  /// Requires images >= train.batch_size.
-  Timetable(const Settings& settings, std::int64_t images, std::int64_t micro_batch);
+  /// For the rank that computes `share` of each batch. Requires images >= train.batch_size.
+  Timetable(const Settings& settings, std::int64_t images, data::Range share, std::int64_t micro_batch);
 
   [[nodiscard]] std::int64_t updates_per_epoch() const { return sampler_.updates_per_epoch(); }
   [[nodiscard]] std::int64_t total_updates() const { return total_; }
+  [[nodiscard]] data::Range share() const { return share_; }
+  /// Of this rank, in each update.
   [[nodiscard]] std::int64_t micro_batches() const { return micro_batches_; }
   [[nodiscard]] const optim::Schedule& schedule() const { return schedule_; }
 
@@ -48,6 +50,7 @@ class Timetable {
 
   data::Sampler sampler_;
   std::int64_t batch_size_;
+  data::Range share_;
   std::int64_t micro_batches_;
   bool by_steps_;
   std::int64_t total_;

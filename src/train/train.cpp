@@ -1,13 +1,10 @@
 #include "train/train.h"
 
-#include <unistd.h>
-
 #include "config/stored.h"
 #include "core/device.h"
 #include "core/log.h"
-#include "core/machine.h"
-#include "core/signals.h"
 #include "core/text.h"
+#include "train/agreement.h"
 #include "train/changes.h"
 #include "train/label_objective.h"
 #include "train/model_setup.h"
@@ -25,6 +22,46 @@ void adopt_checkpoint(config::Config& config, const Checkpoint& resumed) {
 
 std::string precision_of(const Checkpoint& resumed) {
   return config::from_stored(resumed.about.settings, resumed.file.string()).train.precision;
+}
+
+/// What rank 0 has read, and the other ranks have not.
+struct Stored {
+  std::unique_ptr<RunFolder> folder;
+  std::optional<Checkpoint> resumed;
+  std::optional<Pretrained> pretrained;
+};
+
+/// Also lets the weights or the checkpoint fill in the settings of every rank.
+Stored read_stored(config::Config& config, const dist::Group& group) {
+  Stored stored;
+  if (group.leads()) {
+    stored.folder = std::make_unique<RunFolder>(config.settings().output.value_or(""));
+    stored.resumed = stored.folder->read_latest();
+    if (stored.resumed) {
+      adopt_checkpoint(config, *stored.resumed);
+    } else {
+      stored.pretrained = adopt_weights(config);
+    }
+  }
+  inherit_from_leader(config, config.settings().model.weights ? Pretrained::keys() : std::vector<std::string>(), group);
+  return stored;
+}
+
+void check_shares(const config::Config& config, const dist::Group& group) {
+  const std::int64_t batch = config.settings().train.batch_size;
+  if (batch >= group.size()) return;
+  throw config.error(
+      {.key = "train.batch_size",
+       .cause = fmt::format("is {} over all ranks, which leaves some of the {} without an image.", batch, group.size()),
+       .fix = fmt::format("Raise it to {} or more, or start fewer ranks.", group.size())});
+}
+
+void agree_on_work(const Compute& compute, const data::TrainingData& data, const dist::Group& group) {
+  agree_on(
+      {{fmt::format("train.precision {}", precision_name(compute.precision)), "Set one that all the cards have."},
+       images_found(data.train->size(), "training image", data.fingerprint),
+       images_found(data.validation ? data.validation->size() : 0, "validation image", data.validation_fingerprint)},
+      group);
 }
 
 void fit_to_data(config::Config& config, const data::TrainingData& data) {
@@ -71,16 +108,29 @@ void start_from(const Pretrained& pretrained, Backbone& model, const Settings& s
             same_classes ? "" : ", with a new head for the data's classes");
 }
 
-void log_plan(const Settings& settings, const data::TrainingData& data, const Timetable& timetable) {
-  log::info("data: {}, {}, {}, {}", count_of(data.train->size(), "training image"),
-            count_of(data.validation ? data.validation->size() : 0, "validation image"),
-            count_of(data.classes, "class", "classes"), count_of(loader_workers(settings.data), "worker"));
+void log_batch(const Settings& settings, const Timetable& timetable, const dist::Group& group) {
   const std::int64_t batch = settings.train.batch_size;
   const std::int64_t parts = timetable.micro_batches();
-  log::info("batch: {} in {} of up to {}; {}, {} per epoch", count_of(batch, "image"),
-            count_of(parts, "micro-batch", "micro-batches"), (batch + parts - 1) / parts,
+  const std::int64_t share = timetable.share().size();
+  const std::string dealt =
+      fmt::format(" over {} ranks, {}{} each", group.size(), batch / group.size(),
+                  batch % group.size() == 0 ? "" : fmt::format(" or {}", (batch / group.size()) + 1));
+  log::info("batch: {}{} in {} of up to {}; {}, {} per epoch", count_of(batch, "image"), group.size() > 1 ? dealt : "",
+            count_of(parts, "micro-batch", "micro-batches"), (share + parts - 1) / parts,
             count_of(timetable.total_updates(), "update"), with_commas(timetable.updates_per_epoch()));
+  if (!group.links()) return;
+  log::info("gradients: summed over {} with {}, as {}", count_of(group.size(), "rank"), group.transport(),
+            settings.launch.compression.value_or("fp32"));
+}
 
+void log_data(const Settings& settings, const Compute& compute, const data::TrainingData& data) {
+  log::info("data: {}, {}, {}, {}", count_of(data.train->size(), "training image"),
+            count_of(data.validation ? data.validation->size() : 0, "validation image"),
+            count_of(data.classes, "class", "classes"), count_of(loader_workers(settings.data, compute), "worker"));
+}
+
+void log_rate(const Settings& settings, const Timetable& timetable) {
+  const std::int64_t batch = settings.train.batch_size;
   const OptimizerSettings& optimizer = settings.optimizer;
   const std::int64_t warmup = timetable.schedule().warmup_updates();
   log::info("rate: {:.4g} at its peak{}; {}, {} after {} of warm-up", optimizer.lr * optim::rate_scale(settings),
@@ -96,41 +146,55 @@ void log_plan(const Settings& settings, const data::TrainingData& data, const Ti
   }
 }
 
+/// The first that is written. Each rank's own output goes to the run folder on its machine.
+void begin_run(RunFolder* folder, const Settings& as_given, const io::Description& about, dist::Group& group) {
+  relay_warnings(group);
+  group.catch_stop_signals();
+  if (folder != nullptr) folder->begin(as_given, about);
+  group.barrier();
+  const io::RunFiles files(as_given.output.value_or(""));
+  group.keep_output(files.rank_log(group.rank()), group.leads() ? files.log() : files.rank_log(group.rank()));
+  log::info("run folder: {}", files.folder().string());
+}
+
 }  // namespace
 
-Outcome train_classifier(config::Config config, Changes changes) {
+Outcome train_classifier(config::Config config, Changes changes, dist::Group& group) {
   const Settings& settings = config.settings();
-  RunFolder folder(settings.output.value_or(""));
-  std::optional<Checkpoint> resumed = folder.read_latest();
-  std::optional<Pretrained> pretrained = resumed ? std::nullopt : adopt_weights(config);
-  if (resumed) adopt_checkpoint(config, *resumed);
+  auto [folder, resumed, pretrained] = read_stored(config, group);
+  agree_on_settings(settings, group);
   check_model(config);
-  const Compute compute = claim_compute(config, usable_cores(), resumed ? precision_of(*resumed) : "");
-  log::info("rank 0: pid {}, device {}", getpid(), compute.device.str());
+  check_shares(config, group);
+  const std::string earlier_precision = group.from_leader(resumed ? precision_of(*resumed) : "");
+  const Compute compute = claim_compute(config, group.device(), group.cores(), earlier_precision);
+  log_ranks(group);
   const Settings as_given = settings;
   const data::TrainingData data = data::open_for_training(config);
+  agree_on_work(compute, data, group);
   fit_to_data(config, data);
   const io::Description about = describe_run(settings, compute, data);
-  const Timetable timetable(settings, data.train->size(), images_per_pass(settings, compute));
+  const data::Range share = data::Range{0, settings.train.batch_size}.part(group.rank(), group.size());
+  const std::int64_t micro_batch = std::min(images_per_pass(settings, compute), share.size());
+  const Timetable timetable(settings, data.train->size(), share, micro_batch);
   if (resumed) check_changes(*resumed, about, timetable, changes);
 
-  const Progress progress = starting_point(resumed, about);
-  const std::shared_ptr<Backbone> model =
-      build_model(config, compute, Task::kTraining, images_per_pass(settings, compute));
+  const Progress progress = Progress::from_json(group.from_leader(starting_point(resumed, about).to_json()), "rank 0");
+  const std::shared_ptr<Backbone> model = build_model(config, compute, Task::kTraining, micro_batch);
   if (pretrained) start_from(*pretrained, *model, settings, data);
-  Learner learner(model, std::make_unique<LabelObjective>(settings.train.label_smoothing), settings, compute);
+  Learner learner(model, std::make_unique<LabelObjective>(settings.train.label_smoothing), settings, compute, &group);
   if (resumed) learner.restore(resumed->tensors, resumed->file.string());
 
   log_model(settings, *model, compute);
-  log_plan(settings, data, timetable);
+  log_data(settings, compute, data);
+  log_batch(settings, timetable, group);
+  log_rate(settings, timetable);
   if (resumed) log::info("resuming after step {}, from {}", progress.step, resumed->file.string());
   resumed.reset();
   pretrained.reset();
 
-  const StopSignals signals;
-  folder.begin(as_given, about);
-  log::info("run folder: {}", folder.files().folder().string());
-  const Outcome outcome = Trainer(settings, compute, data, timetable, learner, folder, progress).run();
+  begin_run(folder.get(), as_given, about, group);
+  group.broadcast(learner.state());
+  const Outcome outcome = Trainer(settings, group, data, timetable, learner, folder.get(), progress).run();
   if (!compute.device.is_cpu()) {
     log::info("peak memory: {}", format_bytes(static_cast<double>(peak_memory_bytes(compute.device))));
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "dist/group.h"
 #include "train/outcome.h"
 
 namespace keel::train {
@@ -8,7 +9,7 @@ namespace keel::train {
 enum class Changes : bool { kRefuse, kAllow };
 
 /// Trains a classifier, or resumes the run in `output`. Everything is checked before anything is written.
-/// `changes` is what to do if a resumed run's settings or data would alter its result.
-Outcome train_classifier(config::Config config, Changes changes);
+/// `changes` is what to do if a resumed run's settings or data would alter its result. All ranks call it.
+Outcome train_classifier(config::Config config, Changes changes, dist::Group& group);
 
 }  // namespace keel::train

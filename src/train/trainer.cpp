@@ -6,58 +6,53 @@
 #include "core/log.h"
 #include "core/signals.h"
 #include "core/text.h"
-#include "models/registry.h"
-#include "train/divergence.h"
 #include "train/machine_use.h"
+#include "train/vote.h"
 
 namespace keel::train {
 
-Trainer::Trainer(const Settings& settings, const Compute& compute, const data::TrainingData& data,
-                 const Timetable& timetable, Learner& learner, RunFolder& folder, const Progress& progress)
+using dist::Phase;
+
+Trainer::Trainer(const Settings& settings, const dist::Group& group, const data::TrainingData& data,
+                 const Timetable& timetable, Learner& learner, RunFolder* folder, const Progress& progress)
     : settings_(settings),
+      group_(group),
       data_(data),
       timetable_(timetable),
       learner_(learner),
-      folder_(folder),
       progress_(progress),
-      saved_progress_(progress.step > 0 ? progress.to_json() : ""),
-      metrics_(folder.files().metrics(), progress),
-      monitor_(settings.train, timetable, learner, progress_, metrics_, folder.files()),
-      normalise_(settings.data, compute.device),
-      evaluator_(settings, compute) {}
+      records_(folder != nullptr ? std::make_unique<Records>(*folder, learner, progress_) : nullptr),
+      monitor_(settings.train, group, timetable, learner, progress_, records_.get()),
+      normalise_(settings.data, learner.compute().device),
+      evaluator_(settings, learner.compute(), group) {}
 
 Outcome Trainer::run() {
   data::Loader loader(timetable_.remaining_work(progress_, data_.train, data::Transform::for_training(settings_)),
-                      loader_workers(settings_.data), learner_.compute().device);
+                      loader_workers(settings_.data, learner_.compute()), learner_.compute().device);
   evaluate_and_save_if_due();  // a stop may have cut an evaluation short
   while (!loader.done() && train_step(loader)) {
     evaluate_and_save_if_due();
     if (progress_.step == settings_.train.stop_after) break;
   }
   monitor_.catch_up();
-  save();
-
-  const bool evaluated = progress_.evaluated_step == progress_.step;
-  const bool finished = timetable_.updates_left(progress_) == 0 && (evaluated || !data_.validation);
-  if (finished && diverged()) {
-    throw divergence(fmt::format("the run ends at step {} with a model whose {} is not finite (NaN or infinity).",
-                                 progress_.step, evaluation() ? "loss" : "gradient"),
-                     folder_.files(), progress_.step - progress_.skipped_in_a_row);
-  }
-  folder_.save_model(models::parameters_of(learner_.model()));
-  return {.step = progress_.step, .finished = finished, .signal = StopSignals::received(), .evaluation = evaluation()};
+  return finish();
 }
 
+// No gradient leaves a rank before all have voted to go on. The last forward pass hides the time that this takes.
 bool Trainer::train_step(data::Loader& loader) {
-  for (std::int64_t part = 0; part < timetable_.micro_batches(); ++part) {
-    if (StopSignals::received() != 0) return false;
-    saving_on_failure([&] {
-      const data::LoadedBatch batch = loader.next();
-      check_damage(batch);
-      learner_.accumulate(normalise_(batch, settings_.train.batch_size));
-      monitor_.count_images(std::ssize(batch.indices));
-    });
-  }
+  group_.count_update(progress_.step + 1);
+  monitor_.begin_update();
+  bool goes_on = false;
+  saving_on_failure([&] {
+    std::optional<Batch> last;
+    const Vote vote(group_, [&](auto& damaged) { last = work_alone(loader, damaged); });
+    const at::Tensor loss = last ? learner_.forward(*last) : at::Tensor();
+    const Vote::Result result = vote.result();
+    check_damage(result.damaged);
+    goes_on = result.signal == 0;
+    if (goes_on) monitor_.end_own_work(learner_.last_backward(loss));
+  });
+  if (!goes_on) return false;
   const double rate = timetable_.rate(progress_);
   const UpdateReport report = learner_.update(rate);
   timetable_.advance(progress_);
@@ -65,77 +60,111 @@ bool Trainer::train_step(data::Loader& loader) {
   return true;
 }
 
-void Trainer::check_damage(const data::LoadedBatch& batch) {
-  damage_.note(batch.damaged);
+std::optional<Batch> Trainer::work_alone(data::Loader& loader, std::vector<data::Damage>& damaged) {
+  for (std::int64_t part = 0; StopSignals::received() == 0; ++part) {
+    group_.enter(Phase::kLoading);
+    const data::LoadedBatch loaded = loader.next();
+    damaged.insert(damaged.end(), loaded.damaged.begin(), loaded.damaged.end());
+    const Batch batch = normalise_(loaded, settings_.train.batch_size);
+    monitor_.count_micro_batch(part);
+    if (part + 1 == timetable_.micro_batches()) return batch;
+    learner_.accumulate(batch);
+  }
+  return std::nullopt;
+}
+
+void Trainer::check_damage(const std::vector<data::Damage>& damaged) {
+  damage_.note(damaged);
   const double share = settings_.data.max_damaged;
   if (static_cast<double>(damage_.count()) <= std::ceil(share * static_cast<double>(data_.train->size()))) return;
-  throw Error(
-      fmt::format("{} of {} cannot be read, which is more than {:g}% (data.max_damaged).", with_commas(damage_.count()),
-                  count_of(data_.train->size(), "training image"), 100 * share),
-      "Repair the files that are named above, or raise data.max_damaged. The same command then resumes the run.");
+  group_.fail_together([&] {
+    return Error(
+        fmt::format("{} of {} cannot be read, which is more than {:g}% (data.max_damaged).",
+                    with_commas(damage_.count()), count_of(data_.train->size(), "training image"), 100 * share),
+        "Repair the files that are named above, or raise data.max_damaged. The same command then resumes the run.");
+  });
 }
 
 void Trainer::evaluate_and_save_if_due() {
+  if (records_) records_->check();
   const std::optional<std::int64_t>& every = settings_.train.checkpoint_every;
   const bool at_boundary = timetable_.ends_epoch(progress_) || timetable_.updates_left(progress_) == 0;
   const bool due = at_boundary || (every && progress_.step % *every == 0);
   if (progress_.step == 0 || !due) return;
   monitor_.catch_up();
+  IsBest is_best = IsBest::kNo;
   if (at_boundary && data_.validation && progress_.evaluated_step != progress_.step) {
-    saving_on_failure([&] { evaluate(); });
+    saving_on_failure([&] { is_best = evaluate(); });
   }
-  if (!diverged()) save();
+  group_.enter(Phase::kSaving);
+  if (records_ && !records_->diverged()) records_->save(is_best);
   monitor_.restart_clock();
 }
 
-void Trainer::evaluate() {
+IsBest Trainer::evaluate() {
   const auto score = evaluator_.score(learner_.model(), data_.validation, "evaluating");
-  if (!score) return;
+  if (!score) return IsBest::kNo;
   EvalRow row{.step = progress_.step, .epoch = timetable_.last_epoch(progress_), .score = *score};
   if (optim::Ema* ema = learner_.ema()) {
     const optim::Ema::Applied averaged(*ema);
     row.ema = evaluator_.score(learner_.model(), data_.validation, "evaluating the EMA");
-    if (!row.ema) return;
+    if (!row.ema) return IsBest::kNo;
   }
-  metrics_.write(row);
+  if (records_) records_->metrics().write(row);
   log::info("epoch {}, step {}: {}{}", row.epoch + 1, row.step, score->text(),
             row.ema ? fmt::format("; EMA top-1 {:.2f}%", row.ema->top1) : "");
   progress_.evaluated_step = progress_.step;
-  if (score->top1 <= progress_.best_top1.value_or(-1) || !std::isfinite(score->loss)) return;
+  if (score->top1 <= progress_.best_top1.value_or(-1) || !std::isfinite(score->loss)) return IsBest::kNo;
   progress_.best_top1 = score->top1;
-  metrics_.sync();
-  folder_.save_best(learner_.state(), progress_);
+  return IsBest::kYes;
 }
 
-void Trainer::save() {
-  if (progress_.to_json() == saved_progress_) return;
-  metrics_.sync();
-  folder_.save(learner_.state(), progress_);
-  saved_progress_ = progress_.to_json();
-  if (!diverged()) folder_.remove_old_checkpoints();
+Outcome Trainer::finish() {
+  const bool evaluated = progress_.evaluated_step == progress_.step;
+  Outcome outcome{.step = progress_.step,
+                  .finished = timetable_.updates_left(progress_) == 0 && (evaluated || !data_.validation)};
+  if (records_) {
+    group_.enter(Phase::kSaving);
+    records_->save();
+    records_->finish_saving();
+    outcome.evaluation = records_->evaluation();
+    if (outcome.finished && records_->diverged()) {
+      throw records_->divergence_since(
+          progress_.step - progress_.skipped_in_a_row,
+          fmt::format("the run ends at step {} with a model whose {} is not finite (NaN or infinity).", progress_.step,
+                      outcome.evaluation ? "loss" : "gradient"));
+    }
+    records_->save_model();
+  }
+  outcome.signal = Vote(group_, [](auto& /*damaged*/) {}).result().signal;
+  return outcome;
 }
 
+// A failure that the other ranks do not know of may have left them, and rank 0's GPU, within a collective.
 void Trainer::saving_on_failure(const std::function<void()>& work) {
   try {
     work();
+  } catch (const dist::SharedFailure&) {
+    monitor_.catch_up();
+    save_what_stands();
+    group_.barrier();
+    throw;
   } catch (const std::exception&) {
-    try {
-      monitor_.catch_up();
-      if (progress_.step > 0) save();
-    } catch (const std::exception& error) {  // the first failure is the one to report
-      log::warn("step {} could not be saved: {}", progress_.step, first_line_of(error));
-    }
+    if (group_.size() == 1) save_what_stands();
     throw;
   }
 }
 
-std::optional<EvalRow> Trainer::evaluation() const {
-  return progress_.evaluated_step == progress_.step ? metrics_.last_evaluation() : std::nullopt;
-}
-
-bool Trainer::diverged() const {
-  const std::optional<EvalRow> row = evaluation();
-  return row ? !std::isfinite(row->score.loss) : progress_.skipped_in_a_row > 0;
+void Trainer::save_what_stands() {
+  if (!records_) return;
+  try {
+    monitor_.catch_up();
+    group_.enter(Phase::kSaving);
+    if (progress_.step > 0) records_->save();
+    records_->finish_saving();
+  } catch (const std::exception& error) {  // the first failure is the one to report
+    log::warn("step {} could not be saved: {}", progress_.step, first_line_of(error));
+  }
 }
 
 }  // namespace keel::train

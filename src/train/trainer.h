@@ -1,4 +1,4 @@
-// The one training loop.
+// The one training loop. Every rank runs it.
 #pragma once
 
 #include <cstdint>
@@ -10,15 +10,15 @@
 #include "train/evaluation.h"
 #include "train/monitor.h"
 #include "train/outcome.h"
-#include "train/run_folder.h"
+#include "train/records.h"
 
 namespace keel::train {
 
 class Trainer {
  public:
-  /// The folder has begun, and the learner stands at `progress`.
-  Trainer(const Settings& settings, const Compute& compute, const data::TrainingData& data, const Timetable& timetable,
-          Learner& learner, RunFolder& folder, const Progress& progress);
+  /// The learner stands at `progress`. Only rank 0 has a folder, which has begun.
+  Trainer(const Settings& settings, const dist::Group& group, const data::TrainingData& data,
+          const Timetable& timetable, Learner& learner, RunFolder* folder, const Progress& progress);
 
   /// Trains to the end, to train.stop_after or to a stop signal, and saves.
   Outcome run();
@@ -26,25 +26,23 @@ class Trainer {
  private:
   /// False, with the model as it was, if a stop signal came first.
   bool train_step(data::Loader& loader);
-  void check_damage(const data::LoadedBatch& batch);
+  /// Accumulates all but the last micro-batch of an update, and returns that, unless a stop signal comes first.
+  std::optional<Batch> work_alone(data::Loader& loader, std::vector<data::Damage>& damaged);
+  void check_damage(const std::vector<data::Damage>& damaged);
   void evaluate_and_save_if_due();
-  void evaluate();
-  void save();
+  IsBest evaluate();
+  Outcome finish();
   /// For work that leaves the learner's state whole when it throws, so that the updates before it need not be lost.
   void saving_on_failure(const std::function<void()>& work);
-  /// Of the weights as they are, if they have been evaluated.
-  [[nodiscard]] std::optional<EvalRow> evaluation() const;
-  /// Whether the last that these weights computed was not finite.
-  [[nodiscard]] bool diverged() const;
+  void save_what_stands();
 
   const Settings& settings_;
+  const dist::Group& group_;
   const data::TrainingData& data_;
   const Timetable& timetable_;
   Learner& learner_;
-  RunFolder& folder_;
   Progress progress_;
-  std::string saved_progress_;
-  MetricsFile metrics_;
+  std::unique_ptr<Records> records_;  // null in the other ranks
   Monitor monitor_;
   Normaliser normalise_;
   Evaluator evaluator_;

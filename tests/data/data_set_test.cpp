@@ -34,8 +34,8 @@ TEST_F(DataSet, NumbersTheValidationClassesAsTrainingDoes) {
   EXPECT_THAT(data.class_names, ElementsAre("a", "b", "c"));
   EXPECT_THAT(labels_of(*data.train), ElementsAre(0, 0, 1, 1, 2, 2));
   EXPECT_THAT(labels_of(*data.validation), ElementsAre(0, 2));
-  EXPECT_THAT(labels_of(*data::open_for_evaluation(config("model.classes=3"), {}, "")), ElementsAre(0, 2));
-  EXPECT_THAT(labels_of(*data::open_for_evaluation(config(), {"c", "x", "a"}, "")), ElementsAre(2, 0));
+  EXPECT_THAT(labels_of(*data::open_for_evaluation(config("model.classes=3"), {}, "").images), ElementsAre(0, 2));
+  EXPECT_THAT(labels_of(*data::open_for_evaluation(config(), {"c", "x", "a"}, "").images), ElementsAre(2, 0));
 }
 
 TEST_F(DataSet, RefusesClassesThatTrainingOrTheWeightsLack) {
@@ -75,14 +75,14 @@ TEST_F(DataSet, HoldsOutAShareOfEachClassAndEvaluatesOnThatAgain) {
   const data::TrainingData data = open();
   EXPECT_EQ(data.train->size(), 36);
   ASSERT_THAT(labels_of(*data.validation), ElementsAre(0, 0, 1, 1));
-  const auto again = data::open_for_evaluation(config("data.holdout=0.5"), data.class_names, data.fingerprint);
+  const auto again = data::open_for_evaluation(config("data.holdout=0.5"), data.class_names, data.fingerprint).images;
   ASSERT_EQ(again->size(), 4);
   for (std::int64_t held = 0; held < 4; ++held) {
     const data::Image image = data.validation->load(held);
     EXPECT_EQ(again->load(held), image);
     for (std::int64_t i = 0; i < data.train->size(); ++i) EXPECT_NE(data.train->load(i), image);
   }
-  EXPECT_EQ(data::open_for_evaluation(config(), data.class_names, "other images")->size(), 40);
+  EXPECT_EQ(data::open_for_evaluation(config(), data.class_names, "other images").images->size(), 40);
   fs::remove(folder / "bus/0.png");
   EXPECT_THAT(log_of([&] { data::open_for_evaluation(config(), data.class_names, data.fingerprint); }),
               says("warning", "accuracy is too high"));

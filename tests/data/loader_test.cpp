@@ -36,7 +36,8 @@ TEST(Sampler, DealsTheSameBatchInAnyNumberOfParts) {
   for (const std::int64_t parts : {2, 3, 10}) {
     std::vector<data::Sample> joined;
     for (std::int64_t part = 0; part < parts; ++part) {
-      std::ranges::copy(sampler.samples(13, part, parts), std::back_inserter(joined));
+      std::ranges::copy(sampler.samples(13, data::Range{0, std::ssize(sampler.samples(13))}.part(part, parts)),
+                        std::back_inserter(joined));
     }
     EXPECT_EQ(joined, sampler.samples(13));
   }

@@ -1,0 +1,48 @@
+#include "bench/all_reduce.h"
+
+#include <ATen/ops/full.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "core/device.h"
+#include "core/progress.h"
+#include "core/text.h"
+
+namespace keel::bench {
+
+Json examine_all_reduce(const dist::Group& group) {
+  constexpr std::int64_t kBytes = std::int64_t{25} << 20U;  // the largest bucket
+  constexpr int kRounds = 6;                                // of which the first connects
+  const c10::Device device = group.device();
+  if (!device.is_cpu()) open_device(device);
+  const double ranks = group.size();
+  double seconds = std::numeric_limits<double>::infinity();
+  for (int round = 0; round < kRounds; ++round) {
+    const at::Tensor values = at::full({kBytes / 4}, group.rank() + 1, at::device(device).dtype(at::kFloat));
+    values[0].item();  // waits for the device
+    group.barrier();
+    const Stopwatch clock;
+    group.sum(values);
+    values[0].item();
+    seconds = std::min(seconds, clock.seconds());
+    if (values.eq(ranks * (ranks + 1) / 2).all().item<bool>()) continue;
+    throw Error(fmt::format("the all-reduce gave a wrong sum on {}.", device.str()),
+                "On one machine, try NCCL_P2P_DISABLE=1; if that helps, turn PCIe ACS or the IOMMU off.");
+  }
+  // What each link must carry in a ring, which is comparable between numbers of ranks.
+  const double gb_per_s = 2 * (ranks - 1) / ranks * kBytes / seconds / 1e9;
+  return {{"subject", "ranks"},
+          {"ok", true},
+          {"text", fmt::format("an all-reduce of {} over {} with {} takes {:.3g} ms{}", format_bytes(kBytes),
+                               count_of(group.size(), "rank"), group.transport(), 1e3 * seconds,
+                               ranks > 1 ? fmt::format(", which is {:.3g} GB/s on each link", gb_per_s) : "")},
+          {"ranks", group.size()},
+          {"transport", group.transport()},
+          {"bytes", kBytes},
+          {"ms", 1e3 * seconds},
+          {"gb_per_s", gb_per_s}};
+}
+
+}  // namespace keel::bench

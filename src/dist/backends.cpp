@@ -1,0 +1,71 @@
+#include "dist/backends.h"
+
+#include <c10/util/Logging.h>
+#include <c10/util/ScopeExit.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
+
+#include "core/text.h"
+#include "dist/waiting.h"
+#include "keel/error.h"
+
+namespace keel::dist {
+namespace {
+
+std::function<BackendPointer(const BackendRequest&)>& gpu_backend() {
+  static std::function<BackendPointer(const BackendRequest&)> connect;
+  return connect;
+}
+
+std::shared_ptr<gloo::transport::Device> gloo_device(const BackendRequest& request) {
+  const char* interfaces = std::getenv("GLOO_SOCKET_IFNAME");
+  if (interfaces == nullptr || *interfaces == '\0' || request.on_one_machine) {
+    return c10d::ProcessGroupGloo::createDeviceForHostname(request.address);
+  }
+  try {
+    return c10d::ProcessGroupGloo::createDeviceForInterface(split(interfaces, ',').front());
+  } catch (const std::exception&) {
+    throw InputError("GLOO_SOCKET_IFNAME is " + excerpt(interfaces) + ", but no such interface has an address here.",
+                     "Name one of those that `ip address` lists, or unset it to take the route to the master.");
+  }
+}
+
+}  // namespace
+
+BackendPointer connect_gloo(const BackendRequest& request) {
+  const auto options = c10d::ProcessGroupGloo::Options::create(kNoTimeLimit);
+  options->devices.push_back(gloo_device(request));
+  std::cout.setstate(std::ios::failbit);  // Gloo announces its connections there, among the results
+  const auto restore = c10::make_scope_exit([] { std::cout.clear(); });
+  return c10::make_intrusive<c10d::ProcessGroupGloo>(c10::make_intrusive<c10d::PrefixStore>("gloo", request.store),
+                                                     request.rank, request.size, options);
+}
+
+BackendPointer connect_gpus(const BackendRequest& request) {
+  if (gpu_backend()) return gpu_backend()(request);
+#if KEEL_WITH_CUDA
+  return connect_nccl(request);
+#else
+  throw InputError("this build of Keel has no NCCL.", "Build it with KEEL_CUDA=1 scripts/run.sh");
+#endif
+}
+
+void set_gpu_backend(std::function<BackendPointer(const BackendRequest&)> connect) {
+  gpu_backend() = std::move(connect);
+}
+
+void prepare_libraries(bool on_one_machine) {
+  std::signal(SIGPIPE, SIG_IGN);
+  // LibTorch would log a stack trace wherever a connection ends.
+  if (std::getenv("TORCH_CPP_LOG_LEVEL") == nullptr) FLAGS_caffe2_log_level = c10::GLOG_FATAL;
+  // Its monitor would abort a suspended job, and hold a failure back for a minute while it dumps its records.
+  setenv("TORCH_NCCL_ENABLE_MONITORING", "0", /*replace=*/0);
+  setenv("TORCH_NCCL_DUMP_ON_TIMEOUT", "0", /*replace=*/0);
+  if (on_one_machine) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
+}
+
+}  // namespace keel::dist

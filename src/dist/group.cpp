@@ -1,0 +1,133 @@
+#include "dist/group.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+#include <ATen/ops/scalar_tensor.h>
+#include <unistd.h>
+
+#include "core/files.h"
+#include "core/log.h"
+#include "core/machine.h"
+#include "dist/links.h"
+#include "dist/messages.h"
+
+namespace keel::dist {
+namespace {
+
+at::Tensor as_tensor(Bytes& bytes) { return at::from_blob(bytes.data(), {std::ssize(bytes)}, at::kByte); }
+
+at::Tensor size_of(const Bytes& bytes) { return at::scalar_tensor(std::ssize(bytes), at::kLong); }
+
+void wait_for(const Links& links, c10d::Work& work) {
+  const Phase before = links.activity->enter(Phase::kWaiting);
+  links.talk([&] { work.wait(); });
+  links.activity->enter(before);
+}
+
+}  // namespace
+
+Group::Group(c10::Device device)
+    : Group(0, {{.host = host_name(), .pid = getpid(), .device = device.str()}}, device, nullptr) {}
+
+Group::Group(int rank, std::vector<Seat> seats, c10::Device device, std::shared_ptr<Links> links)
+    : rank_(rank),
+      seats_(std::move(seats)),
+      device_(device),
+      cores_(share_of_cores(seats_, rank, usable_cores())),
+      links_(std::move(links)) {}
+
+std::string Group::transport() const { return links_->device->getBackendName() == "nccl" ? "NCCL" : "Gloo"; }
+
+void Group::enter(Phase phase) const {
+  if (links_) links_->activity->enter(phase);
+}
+
+void Group::count_update(std::int64_t update) const {
+  if (links_) links_->activity->change([&](Report& report) { report.update = update; });
+}
+
+std::function<at::Tensor()> Group::start_gather(const at::Tensor& host) const {
+  if (size() == 1) return [all = host.unsqueeze(0)] { return all; };
+  std::vector<std::int64_t> shape = host.sizes().vec();
+  shape.insert(shape.begin(), size());
+  const at::Tensor all = at::empty(shape, host.options());
+  std::vector<std::vector<at::Tensor>> outputs{all.view({size(), host.numel()}).unbind()};
+  std::vector inputs{host.contiguous().view({host.numel()})};
+  links_->activity->begin_collective();
+  return [links = links_, work = links_->host->allgather(outputs, inputs), all] {
+    wait_for(*links, *work);
+    return all;
+  };
+}
+
+std::vector<nlohmann::json> Group::gather(const nlohmann::json& own) const {
+  if (size() == 1) return std::vector(1, own);
+  Bytes bytes = encode(own);
+  const at::Tensor sizes = start_gather(size_of(bytes))();
+  bytes.resize(sizes.max().item<std::int64_t>());
+  const at::Tensor all = start_gather(as_tensor(bytes))();
+  std::vector<nlohmann::json> messages(size());
+  for (int rank = 0; rank < size(); ++rank) {
+    messages[rank] =
+        decode({all[rank].data_ptr<std::uint8_t>(), static_cast<std::size_t>(sizes[rank].item<std::int64_t>())});
+  }
+  return messages;
+}
+
+nlohmann::json Group::from_leader(const nlohmann::json& own) const {
+  if (size() == 1) return own;
+  Bytes bytes = encode(own);
+  const at::Tensor length = size_of(bytes);
+  broadcast({{"length", length}});
+  bytes.resize(length.item<std::int64_t>());
+  broadcast({{"message", as_tensor(bytes)}});
+  return decode(bytes);
+}
+
+void Group::broadcast(const NamedTensors& tensors) const {
+  if (!links_) return;
+  const Phase before = links_->activity->enter(Phase::kWaiting);  // NCCL connects within its first call
+  for (const auto& [name, tensor] : tensors) {
+    std::vector buffer{tensor.detach().contiguous()};
+    links_->activity->begin_collective();
+    links_->talk([&, &backend = links_->backend_for(tensor)] { backend.broadcast(buffer)->wait(); });
+    if (!tensor.is_contiguous()) tensor.detach().copy_(buffer.front());
+  }
+  links_->activity->enter(before);
+}
+
+void Group::sum(const at::Tensor& tensor) const {
+  std::vector buffer{tensor};
+  links_->activity->enter(Phase::kAllReduce);
+  links_->activity->begin_collective();
+  links_->talk([&] { links_->device->allreduce(buffer)->wait(); });
+}
+
+void Group::barrier() const { start_gather(at::scalar_tensor(0, at::kByte))(); }
+
+void Group::fail_together(const std::exception_ptr& own) const {
+  if (size() == 1) std::rethrow_exception(own);
+  throw SharedFailure(own);
+}
+
+void Group::fail_together(const std::function<Error()>& describe) const {
+  fail_together(leads() ? std::make_exception_ptr(describe()) : nullptr);
+}
+
+void Group::keep_output(const std::filesystem::path& output, const std::filesystem::path& log) const {
+  if (!links_) return;
+  try {
+    make_folder(output.parent_path());
+    log::divert_other_output(output);
+  } catch (const Error& error) {
+    log::warn("its output is not kept: {}", error.cause());
+    return;
+  }
+  log::copy_to(log);
+  links_->activity->change([&](Report& report) {
+    report.output = output;
+    report.log = log;
+  });
+}
+
+}  // namespace keel::dist

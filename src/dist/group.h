@@ -1,0 +1,89 @@
+// A job's ranks, as the code that runs in each of them sees them. A process on its own is a group of one.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <exception>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/signals.h"
+#include "dist/activity.h"
+#include "dist/placement.h"
+#include "keel/weights.h"
+
+namespace keel::dist {
+
+struct Links;
+
+/// What every rank throws when all know of a failure.
+struct SharedFailure : std::exception {
+  explicit SharedFailure(std::exception_ptr own) : to_report(std::move(own)) {}
+
+  /// Null in all ranks but one.
+  std::exception_ptr to_report;
+};
+
+/// All ranks must call the collectives in the same order. Only `broadcast` and `sum` involve a GPU.
+class Group {
+ public:
+  /// A process on its own, with all the cores.
+  explicit Group(c10::Device device);
+  Group(int rank, std::vector<Seat> seats, c10::Device device, std::shared_ptr<Links> links);
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int size() const { return static_cast<int>(seats_.size()); }
+  /// Rank 0 alone prints, and reads and writes the run.
+  [[nodiscard]] bool leads() const { return rank_ == 0; }
+  [[nodiscard]] const std::vector<Seat>& seats() const { return seats_; }
+  [[nodiscard]] c10::Device device() const { return device_; }
+  /// This rank's share of them.
+  [[nodiscard]] std::int64_t cores() const { return cores_; }
+
+  /// Null in a process on its own.
+  [[nodiscard]] const std::shared_ptr<Links>& links() const { return links_; }
+  /// "Gloo" or "NCCL": what carries the gradients. Requires links.
+  [[nodiscard]] std::string transport() const;
+
+  // Progress, for the watchdog.
+  void enter(Phase phase) const;
+  void count_update(std::int64_t update) const;
+
+  /// Starts a collective. The function that it returns waits for the host tensors of all ranks, stacked.
+  [[nodiscard]] std::function<at::Tensor()> start_gather(const at::Tensor& host) const;
+  [[nodiscard]] std::vector<nlohmann::json> gather(const nlohmann::json& own) const;
+  /// What rank 0 has passed.
+  [[nodiscard]] nlohmann::json from_leader(const nlohmann::json& own) const;
+  /// Overwrites the tensors with rank 0's. They are on the host, or on this rank's device.
+  void broadcast(const NamedTensors& tensors) const;
+  /// In place, the way that gradients go. The tensor is on this rank's device. Requires links.
+  void sum(const at::Tensor& tensor) const;
+  void barrier() const;
+
+  /// For a failure that all ranks know of. Exactly one passes it, and the others null.
+  [[noreturn]] void fail_together(const std::exception_ptr& own) const;
+  /// The same for one that each has found by itself. Rank 0 describes it.
+  [[noreturn]] void fail_together(const std::function<Error()>& describe) const;
+
+  /// From now until the process has said goodbye to the others, a stop signal only leaves a note.
+  void catch_stop_signals() { signals_.emplace(); }
+
+  /// From now on this rank's stray output goes to one file and its log to the other, which may be the same.
+  void keep_output(const std::filesystem::path& output, const std::filesystem::path& log) const;
+
+ private:
+  int rank_ = 0;
+  std::vector<Seat> seats_;
+  c10::Device device_;
+  std::int64_t cores_;
+  std::shared_ptr<Links> links_;
+  std::optional<StopSignals> signals_;
+};
+
+}  // namespace keel::dist

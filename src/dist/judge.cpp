@@ -1,0 +1,124 @@
+#include "dist/judge.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "core/log.h"
+#include "core/text.h"
+
+namespace keel::dist {
+namespace {
+
+bool waits_for_others(Phase phase) {
+  return phase == Phase::kConnecting || phase == Phase::kAllReduce || phase == Phase::kWaiting;
+}
+
+bool has_broken_link(const Report& report) { return !report.broken_link.empty(); }
+
+std::string ranks_text(const std::vector<int>& ranks) {
+  std::vector<std::string> numbers(ranks.size());
+  std::ranges::transform(ranks, numbers.begin(), [](int rank) { return std::to_string(rank); });
+  return fmt::format("rank{} {}", ranks.size() > 1 ? "s" : "", list_some(numbers, 8));
+}
+
+}  // namespace
+
+std::optional<Failure> Judge::consider(const std::vector<Report>& reports, double seconds) {
+  still_for_ += seconds;
+  for (std::size_t rank = 0; rank < reports.size(); ++rank) {
+    const Report& report = reports[rank];
+    const bool lives = report.beats != reports_[rank].beats || report.phase == Phase::kDone;
+    silent_for_[rank] = lives ? 0 : silent_for_[rank] + seconds;
+    if (report.ticks != reports_[rank].ticks || report.beats == 0) still_for_ = warned_at_ = 0;
+  }
+  if (std::ranges::any_of(reports_, has_broken_link)) broken_for_ += seconds;
+  reports_ = reports;
+
+  if (auto failure = absence()) return failure;
+  if (auto failure = broken_link()) return failure;
+  if (silent_ranks(limits_.timeout).empty() && still_for_ < limits_.timeout) return std::nullopt;
+  // Ranks that fall silent together, as behind a cut link, reach the limit a beat apart.
+  if (const std::vector<int> silent = silent_ranks(std::min(limits_.timeout, kSecondsForCause) * 0.75);
+      !silent.empty()) {
+    if (silent_ranks(limits_.timeout).empty()) return std::nullopt;
+    return silence(silent, fmt::format("for {:g} s (launch.timeout)", limits_.timeout));
+  }
+  return standstill();
+}
+
+std::vector<int> Judge::silent_ranks(double seconds) const {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < std::ssize(reports_); ++rank) {
+    if (reports_[rank].beats > 0 && silent_for_[rank] >= seconds) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+std::optional<Failure> Judge::absence() const {
+  std::vector<int> absent;
+  for (int rank = 0; rank < std::ssize(reports_); ++rank) {
+    if (reports_[rank].beats == 0 && silent_for_[rank] >= limits_.to_join) absent.push_back(rank);
+  }
+  if (absent.empty()) return std::nullopt;
+  return Failure{
+      fmt::format("{} of {} did not join within {:g} s.", ranks_text(absent), reports_.size(), limits_.to_join),
+      "See that every rank starts, and can reach the master. If they are slow, raise launch.timeout.", kBadInput};
+}
+
+std::optional<Failure> Judge::broken_link() const {
+  if (broken_for_ < kSecondsForCause) return std::nullopt;
+  if (const auto silent = silent_ranks(kSecondsForCause * 0.75); !silent.empty()) {
+    return silence(silent, "since a link between the ranks broke");
+  }
+  const auto first = std::ranges::find_if(reports_, has_broken_link);
+  return Failure{.cause = fmt::format("{} cannot exchange tensors {}: {}", first->who(first - reports_.begin()),
+                                      first->doing(), first->broken_link),
+                 .fix =
+                     "See that the machines reach each other on all ports; NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME "
+                     "choose the interface. In a container, raise --shm-size. NCCL_DEBUG=INFO tells more." +
+                     first->where_to_look(),
+                 .is_transient = true};
+}
+
+Failure Judge::silence(const std::vector<int>& ranks, const std::string& how) const {
+  const Report& first = reports_[ranks.front()];
+  const std::vector<int> others(ranks.begin() + 1, ranks.end());
+  return {
+      .cause = fmt::format("{} has not answered {}, and was last {}{}.", first.who(ranks.front()), how, first.doing(),
+                           others.empty() ? "" : fmt::format("; {} fell silent too", ranks_text(others))),
+      .fix = fmt::format("See whether it was stopped or killed, or its machine or the link to it is down. {}{}",
+                         kHowToResume, first.where_to_look()),
+      .is_transient = true};
+}
+
+// On a GPU, a rank that waits can be in any phase, since its host runs ahead until the queue is full.
+std::optional<Failure> Judge::standstill() {
+  const auto lag = [](const Report& report) {
+    return std::tuple(report.phase == Phase::kDone, report.collectives, waits_for_others(report.phase));
+  };
+  const auto [last, ahead] = std::ranges::minmax_element(reports_, {}, lag);
+  if (last->phase == Phase::kDone) return std::nullopt;
+  const std::string who = last->who(static_cast<int>(last - reports_.begin()));
+  if (waits_for_others(last->phase) && lag(*last) == lag(*ahead)) {
+    return Failure{.cause = fmt::format("all ranks live, but none has moved for {:g} s (launch.timeout) {}.",
+                                        limits_.timeout, last->doing()),
+                   .fix = fmt::format("A GPU or a link hangs: check with keel doctor and NCCL_DEBUG=INFO, and on one "
+                                      "machine try NCCL_P2P_DISABLE=1. {}",
+                                      kHowToResume),
+                   .is_transient = true};
+  }
+  const bool may_take_long = last->phase == Phase::kStarting || last->phase == Phase::kSaving;
+  if (may_take_long && still_for_ < kSecondsOfPatience) {
+    if (still_for_ < warned_at_ + std::max(limits_.timeout, warned_at_)) return std::nullopt;
+    warned_at_ = still_for_;
+    log::warn("{} has spent {} {}; its disk may be slow", who, format_duration(still_for_), last->doing());
+    return std::nullopt;
+  }
+  return Failure{.cause = fmt::format("{} has been stuck for {:.0f} s {}.", who, still_for_, last->doing()),
+                 .fix = fmt::format("Check its {}. If it is only slow, raise launch.timeout. {}{}",
+                                    may_take_long || last->phase == Phase::kLoading ? "disk" : "device", kHowToResume,
+                                    last->where_to_look()),
+                 .is_transient = true};
+}
+
+}  // namespace keel::dist

@@ -1,0 +1,51 @@
+// From the ranks' reports, whether the job is lost and by whose fault.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/failure.h"
+#include "dist/activity.h"
+
+namespace keel::dist {
+
+inline constexpr const char* kHowToResume =
+    "The same command resumes a run, and launch.max_restarts does so by itself.";
+
+class Judge {
+ public:
+  /// Starting and saving may show no progress for this long, or for the timeout if that is longer.
+  static constexpr double kSecondsOfPatience = 3600;
+  /// A rank that has lost its link waits this long for the true cause.
+  static constexpr double kSecondsForCause = 2;
+
+  struct Limits {
+    /// launch.timeout
+    double timeout = 0;
+    /// For a rank's first report.
+    double to_join = 0;
+  };
+
+  Judge(int ranks, Limits limits) : limits_(limits), reports_(ranks), silent_for_(ranks) {}
+
+  /// Takes each rank's newest report, `seconds` after the last call.
+  std::optional<Failure> consider(const std::vector<Report>& reports, double seconds);
+
+ private:
+  /// Those that were last heard from at least that long ago.
+  [[nodiscard]] std::vector<int> silent_ranks(double seconds) const;
+  [[nodiscard]] std::optional<Failure> absence() const;
+  [[nodiscard]] std::optional<Failure> broken_link() const;
+  [[nodiscard]] std::optional<Failure> standstill();
+  /// `how` follows "has not answered".
+  [[nodiscard]] Failure silence(const std::vector<int>& ranks, const std::string& how) const;
+
+  Limits limits_;
+  std::vector<Report> reports_;
+  std::vector<double> silent_for_;
+  double still_for_ = 0;
+  double broken_for_ = 0;
+  double warned_at_ = 0;
+};
+
+}  // namespace keel::dist

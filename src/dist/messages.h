@@ -1,0 +1,32 @@
+// What processes tell each other, and its bytes.
+#pragma once
+
+#include <cstdint>
+#include <nlohmann/json.hpp>
+#include <span>
+#include <vector>
+
+#include "core/failure.h"
+#include "dist/activity.h"
+#include "dist/placement.h"
+
+namespace keel {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, fix, status, is_transient)
+
+namespace dist {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, host, pid, device, phase, update, ticks, collectives, beats, broken_link,
+                                   output, log)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Seat, host, pid, device, gpu_uuid, gpus, machine, affinity, address, program)
+
+using Bytes = std::vector<std::uint8_t>;
+
+// CBOR keeps every bit of a number, and text that is not UTF-8.
+inline Bytes encode(const nlohmann::json& message) { return nlohmann::json::to_cbor(message); }
+inline nlohmann::json decode(std::span<const std::uint8_t> bytes) {
+  return nlohmann::json::from_cbor(bytes.begin(), bytes.end());
+}
+
+}  // namespace dist
+}  // namespace keel

@@ -1,0 +1,183 @@
+#include "dist/rank.h"
+
+#include <torch/version.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/device.h"
+#include "core/log.h"
+#include "core/machine.h"
+#include "dist/links.h"
+#include "dist/messages.h"
+#include "ops/accelerator.h"
+
+namespace keel::dist {
+namespace {
+
+Rank* this_rank = nullptr;
+std::terminate_handler handler_before_rank = nullptr;
+
+Watchdog::Duty reporting(Watchdog::Duty duty, int rank, std::shared_ptr<Activity> activity) {
+  activity->change([](Report& report) {
+    report.host = host_name();
+    report.pid = getpid();
+  });
+  duty.rank = rank;
+  duty.activity = std::move(activity);
+  return duty;
+}
+
+/// The ranks beside the master reach it on loopback, so they take the address that leads to another machine.
+std::string address_for_others(const std::vector<Seat>& seats, int rank) {
+  const std::string& own = seats[rank].address;
+  const auto far = std::ranges::find_if_not(seats, is_loopback, &Seat::address);
+  return is_loopback(own) && far != seats.end() ? own_address_towards(far->address).value_or(own) : own;
+}
+
+}  // namespace
+
+Rank::Rank(Assignment assignment, Session session, const Watchdog::Duty& duty)
+    : assignment_(std::move(assignment)),
+      session_(std::move(session)),
+      activity_(std::make_shared<Activity>()),
+      watchdog_(session_, reporting(duty, assignment_.rank, activity_)) {
+  this_rank = this;
+  // NCCL's failures come as exceptions in a thread of LibTorch's.
+  handler_before_rank = std::set_terminate([] {
+    if (std::current_exception() && !this_rank->is_done()) this_rank->fail(std::current_exception());
+    handler_before_rank();
+  });
+}
+
+Rank::~Rank() { std::set_terminate(handler_before_rank); }
+
+int Rank::run(const Job& job) {
+  try {
+    const config::Config config = job.configure();
+    log::mute(assignment_.rank != 0);
+    store_ = session_.connect();
+    const int status = job.work(config, connect(job, config));
+    wait_for_all();
+    return status;
+  } catch (...) {
+    fail(std::current_exception());
+  }
+}
+
+c10::Device Rank::choose_device(const config::Config& config) const {
+  if (assignment_.starter != Starter::kKeel) return place_rank(config, platform_for(config), assignment_.local_rank);
+  if (assignment_.gpu < 0) return c10::kCPU;
+  const std::vector<Gpu>& gpus = ops::accelerator().platform.gpus;
+  if (assignment_.gpu < std::ssize(gpus)) return gpus[assignment_.gpu].device;
+  throw Error(fmt::format("GPU {} is no longer visible.", assignment_.gpu),
+              "Check it with nvidia-smi and keel doctor.");
+}
+
+std::vector<Seat> Rank::exchange_seats(const Job& job, const config::Config& config, c10::Device device) const {
+  Seat own{.host = host_name(),
+           .pid = getpid(),
+           .device = device.str(),
+           .machine = machine_identity(),
+           .affinity = affinity_identity(),
+           .address = own_address_towards(session_.store.host).value_or(kLoopback),
+           .program = fmt::format("keel {} {}, on LibTorch {}", KEEL_VERSION, job.name, TORCH_VERSION)};
+  if (!device.is_cpu()) own.gpu_uuid = ops::gpu_of(device).uuid;
+  if (assignment_.starter != Starter::kKeel) own.gpus = std::ssize(named_gpus(config, platform_for(config)));
+
+  activity_->change([&](Report& report) { report.device = own.device; });
+  activity_->enter(Phase::kConnecting);
+  std::vector<std::string> keys(assignment_.size);
+  for (int rank = 0; rank < assignment_.size; ++rank) keys[rank] = fmt::format("seat/{}", rank);
+  std::vector<Seat> seats;
+  Links{activity_}.talk([&] {
+    store_->set(keys[assignment_.rank], encode(own));
+    for (const Bytes& bytes : store_->multiGet(keys)) seats.push_back(decode(bytes));
+  });
+  return seats;
+}
+
+Group& Rank::connect(const Job& job, const config::Config& config) {
+  const c10::Device device = choose_device(config);
+  std::vector<Seat> seats = exchange_seats(job, config, device);
+  if (assignment_.rank == 0) check_seats(seats, assignment_.starter);  // the others wait for it in Gloo
+
+  const BackendRequest request{
+      .store = store_,
+      .rank = assignment_.rank,
+      .size = assignment_.size,
+      .device = device,
+      .address = assignment_.on_one_machine ? kLoopback : address_for_others(seats, assignment_.rank),
+      .on_one_machine = assignment_.on_one_machine};
+  const auto links = std::make_shared<Links>(Links{activity_});
+  links->talk([&] {
+    links->host = connect_gloo(request);
+    links->device = device.is_cpu() ? links->host : connect_gpus(request);
+  });
+  activity_->enter(Phase::kStarting);
+  return group_.emplace(assignment_.rank, std::move(seats), device, links);
+}
+
+// In the store, so that no rank closes its links while another still uses them.
+void Rank::wait_for_all() {
+  constexpr const char* kAllDone = "all done";
+  activity_->begin_collective();
+  activity_->enter(Phase::kWaiting);
+  Links{activity_}.talk([&] {
+    if (store_->add("done", 1) == assignment_.size) store_->set(kAllDone, "yes");
+    store_->wait({kAllDone});
+  });
+  activity_->enter(Phase::kDone);
+  watchdog_.flush();
+}
+
+void Rank::disconnect(int status) {
+  constexpr double kSecondsToDisconnect = 20;
+  if (!group_) return;
+  const auto close_links = [links = group_->links(), device = group_->device()] {
+    if (!device.is_cpu()) open_device(device);
+    links->device->shutdown();
+    *links = {};
+  };
+  try {
+    if (finishes_within(kSecondsToDisconnect, close_links)) return;
+  } catch (const std::exception& error) {  // the work is done and saved all the same
+    log::write(log::Level::kDetail, "the links did not close: " + first_line_of(error));
+  }
+  exit_now(status);
+}
+
+// The links stay open until the verdict is out, so that a cause always comes before its echoes.
+void Rank::fail(std::exception_ptr failure) {
+  while (failure) {
+    try {
+      std::rethrow_exception(std::exchange(failure, nullptr));
+    } catch (const SharedFailure& shared) {
+      failure = shared.to_report;
+      if (!failure) activity_->enter(Phase::kWaiting);
+    } catch (const c10::DistError& error) {
+      activity_->note_broken_link(link_problem(error));
+    } catch (const std::exception& error) {
+      if (activity_->read().broken_link.empty()) post(explain(error));
+    } catch (...) {
+      post(explain(std::runtime_error("an exception of unknown type")));
+    }
+  }
+  sleep_for_ever();
+}
+
+void Rank::post(Failure failure) {
+  const bool may_be_its_own = failure.status != kBadInput || !assignment_.on_one_machine;
+  if (assignment_.rank != 0 && may_be_its_own) {
+    failure.cause = fmt::format("{}: {}", activity_->read().who(assignment_.rank), failure.cause);
+  }
+  watchdog_.post(failure);
+}
+
+void exit_now(int status) {
+  std::fflush(nullptr);
+  std::_Exit(status);
+}
+
+}  // namespace keel::dist

@@ -1,0 +1,120 @@
+#include "dist/reducer.h"
+
+#include <torch/csrc/autograd/custom_function.h>
+#include <torch/version.h>
+
+#include <algorithm>
+#include <torch/csrc/distributed/c10d/reducer.hpp>
+
+#include "dist/links.h"
+
+namespace keel::dist {
+namespace {
+
+using Buckets = std::vector<std::vector<std::size_t>>;
+
+constexpr std::size_t kMebibyte = 1U << 20U;
+constexpr std::int64_t kLargestBucket = 25 * kMebibyte;
+
+/// In the order in which backward fills them. The last is small, since no work is left to hide it behind.
+Buckets assign_buckets(const std::vector<at::Tensor>& parameters) {
+  const std::vector<std::size_t> limits{kMebibyte,     2 * kMebibyte,  4 * kMebibyte,
+                                        8 * kMebibyte, 16 * kMebibyte, kLargestBucket};
+  Buckets buckets = std::get<0>(c10d::compute_bucket_assignment_by_size(parameters, limits));
+  std::ranges::reverse(buckets);
+  return buckets;
+}
+
+c10::intrusive_ptr<c10d::ProcessGroup> process_group_of(const Group& group) {
+  using Type = c10d::ProcessGroup::BackendType;
+  const Type type = group.device().is_cuda() ? Type::NCCL : Type::GLOO;
+  auto process_group = c10::make_intrusive<c10d::ProcessGroup>(group.rank(), group.size());
+  process_group->setBoundDeviceId(group.links()->device->getBoundDeviceId());  // or setBackend would clear it
+  process_group->setDefaultBackend(type);
+  process_group->setBackend(group.device().type(), type, group.links()->device);
+  return process_group;
+}
+
+/// With a hook the reducer does not average, which is what an Objective expects.
+class SumHook final : public c10d::CppCommHookInterface<std::shared_ptr<Links>> {
+ public:
+  SumHook(const Group& group, c10::ScalarType wire, std::optional<Moment>& last_bucket)
+      : CppCommHookInterface(group.links()), wire_(wire), last_bucket_(last_bucket) {}
+
+  c10::intrusive_ptr<c10::ivalue::Future> runHook(c10d::GradBucket& bucket) override {
+    const at::Tensor& gradients = bucket.getBuffer();
+    std::vector sent{gradients.to(wire_)};
+    state_->activity->begin_collective();
+    if (bucket.isLast()) {
+      last_bucket_.emplace(gradients.device());
+      state_->activity->enter(Phase::kAllReduce);
+    }
+    c10::intrusive_ptr<c10::ivalue::Future> summed;
+    state_->talk([&] { summed = state_->device->allreduce(sent)->getFuture(); });
+    // Gloo's own thread runs this, and must not be the one to let go of Gloo.
+    const auto unpack = [links = Links{state_->activity}, gradients](c10::ivalue::Future& done) {
+      at::Tensor sum;
+      links.talk([&] { sum = done.value().toTensorVector().front(); });
+      if (!sum.is_same(gradients)) gradients.copy_(sum);
+      return c10::IValue(gradients);
+    };
+    return summed->then(unpack, c10::TensorType::get());
+  }
+
+ private:
+  c10::ScalarType wire_;
+  std::optional<Moment>& last_bucket_;
+};
+
+/// The loss, with a path to each parameter that carries no gradient. So the reducer hears of the unused ones too, and
+/// waits for none.
+struct ReachAll : torch::autograd::Function<ReachAll> {
+  static at::Tensor forward(torch::autograd::AutogradContext* context, const at::Tensor& loss,
+                            at::TensorList parameters) {
+    context->saved_data["parameters"] = std::ssize(parameters);
+    return loss.clone();
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 torch::autograd::variable_list gradients) {
+    gradients.resize(1 + context->saved_data["parameters"].toInt());
+    return gradients;
+  }
+};
+
+}  // namespace
+
+class Reducer::Engine final : public c10d::Reducer {
+ public:
+  /// `more` is the last argument of LibTorch 2.11 and later.
+  template <class... More>
+  Engine(const Group& group, const std::vector<at::Tensor>& parameters, More... more)
+      : c10d::Reducer(parameters, assign_buckets(parameters), process_group_of(group), {}, kLargestBucket,
+                      /*find_unused_parameters=*/false, /*gradient_as_bucket_view=*/true, {}, kMebibyte,
+                      /*skip_all_reduce_unused_params=*/false, /*use_python_reducer=*/false, std::move(more)...) {
+    has_rebuilt_bucket_ = true;  // or it would note the order of every backward pass, for a rebuild that never comes
+  }
+};
+
+Reducer::Reducer(const Group& group, std::vector<at::Tensor> parameters, c10::ScalarType wire)
+    : parameters_(std::move(parameters)) {
+  std::erase_if(parameters_, [](const at::Tensor& parameter) { return !parameter.requires_grad(); });
+#if TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 11
+  engine_ = std::make_unique<Engine>(group, parameters_);
+#else
+  engine_ = std::make_unique<Engine>(group, parameters_, std::vector<std::int64_t>());
+#endif
+  engine_->register_comm_hook(std::make_unique<SumHook>(group, wire, last_bucket_));
+}
+
+Reducer::~Reducer() = default;
+
+Moment Reducer::backward(const at::Tensor& loss) {
+  engine_->prepare_for_forward();
+  engine_->prepare_for_backward({});
+  ReachAll::apply(loss, at::TensorList(parameters_)).backward();
+  TORCH_CHECK(last_bucket_.has_value(), "backward has not filled the last bucket");
+  return *std::exchange(last_bucket_, std::nullopt);
+}
+
+}  // namespace keel::dist

@@ -1,0 +1,37 @@
+// Sums the ranks' gradients during backward, with LibTorch's own engine for that.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/device.h"
+#include "dist/group.h"
+
+namespace keel::dist {
+
+class Reducer {
+ public:
+  /// The parameters are on the group's device, in the order of the forward pass. The group has links. Gradients travel
+  /// as `wire`, and are summed in it.
+  Reducer(const Group& group, std::vector<at::Tensor> parameters, c10::ScalarType wire);
+  ~Reducer();
+  Reducer(const Reducer&) = delete;
+  Reducer& operator=(const Reducer&) = delete;
+
+  /// The last backward pass of an update; the others are plain ones. Afterwards each parameter has the sum over the
+  /// ranks of all that they have accumulated, where one that took no part counts as zero. Never waits for a GPU.
+  /// Returns when this rank had done its own work.
+  Moment backward(const at::Tensor& loss);
+
+ private:
+  class Engine;
+
+  std::vector<at::Tensor> parameters_;
+  std::optional<Moment> last_bucket_;
+  std::unique_ptr<Engine> engine_;
+};
+
+}  // namespace keel::dist

@@ -1,0 +1,104 @@
+#include "train/agreement.h"
+
+#include <spdlog/fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "config/keys.h"
+#include "config/stored.h"
+#include "core/json.h"
+#include "core/log.h"
+#include "core/random.h"
+#include "core/text.h"
+
+namespace keel::train {
+namespace {
+
+bool may_differ(const std::string& key) {
+  constexpr std::array kOwn{"output",           "model.weights", "model.from_best",      "model.from_ema",
+                            "data.root",        "data.workers",  "train.micro_batch",    "train.keep_checkpoints",
+                            "launch.devices",   "launch.ranks",  "launch.threads",       "launch.kernels",
+                            "launch.node_rank", "launch.master", "launch.kernel_timeout"};
+  return std::ranges::find(kOwn, key) != kOwn.end();
+}
+
+std::string rank_text(const dist::Group& group, int rank) {
+  return fmt::format("rank {} on {}", rank, group.seats()[rank].host);
+}
+
+[[noreturn]] void refuse_together(const dist::Group& group, const std::string& cause, const std::string& fix) {
+  group.fail_together(group.leads() ? std::make_exception_ptr(InputError(cause, fix)) : nullptr);
+}
+
+}  // namespace
+
+void inherit_from_leader(config::Config& config, const std::vector<std::string>& keys, const dist::Group& group) {
+  const nlohmann::json told = group.from_leader({config::to_stored(config.settings(), keys), keys});
+  if (!group.leads()) config.inherit(config::from_stored(told.at(0).get<std::string>(), "rank 0"), told.at(1));
+}
+
+void agree_on_settings(const Settings& settings, const dist::Group& group) {
+  nlohmann::json own;
+  for (const config::Key& key : config::all_keys()) {
+    if (!may_differ(key.name)) own[key.name] = to_line(key.get(settings));
+  }
+  const std::vector<nlohmann::json> all = group.gather(own);
+  for (int rank = 1; rank < group.size(); ++rank) {
+    std::vector<std::string> differences;
+    for (const auto& [key, value] : all.front().items()) {
+      const std::string other = all[rank].value(key, "unknown");
+      if (value != other) differences.push_back(fmt::format("{} is {}, not {}", key, other, value.get<std::string>()));
+    }
+    if (differences.empty()) continue;
+    refuse_together(group,
+                    fmt::format("the settings of {} differ from those of {}: {}.", rank_text(group, rank),
+                                rank_text(group, 0), fmt::join(differences, "; ")),
+                    "Give every machine the same config and overrides.");
+  }
+}
+
+void agree_on(const std::vector<Finding>& findings, const dist::Group& group) {
+  std::vector<std::string> texts(findings.size());
+  std::ranges::transform(findings, texts.begin(), &Finding::text);
+  const std::vector<nlohmann::json> all = group.gather(texts);
+  for (int rank = 1; rank < group.size(); ++rank) {
+    for (std::size_t i = 0; i < findings.size(); ++i) {
+      const std::string first = all.front().at(i), other = all[rank].at(i);
+      if (first == other) continue;
+      refuse_together(
+          group, fmt::format("{} has {}, but {} has {}.", rank_text(group, rank), other, rank_text(group, 0), first),
+          findings[i].fix);
+    }
+  }
+}
+
+Finding images_found(std::int64_t count, const std::string& kind, const std::string& fingerprint) {
+  return {fmt::format("{} in data.root (list {:08x})", count_of(count, kind), hash_text(0, fingerprint) >> 32U),
+          "Put the same data set on every machine, with the same file names. Its path may differ."};
+}
+
+void log_ranks(const dist::Group& group) {
+  constexpr int kMostShown = 16;
+  const std::vector<dist::Seat>& seats = group.seats();
+  const bool on_one_host = std::ranges::count(seats, seats.front().host, &dist::Seat::host) == group.size();
+  for (int rank = 0; rank < group.size(); ++rank) {
+    if (!group.leads() && rank != group.rank()) continue;
+    log::write(rank < kMostShown ? log::Level::kInfo : log::Level::kDetail,
+               fmt::format("rank {}: pid {}, device {}{}", rank, seats[rank].pid, seats[rank].device,
+                           on_one_host ? "" : ", on " + seats[rank].host));
+  }
+}
+
+void relay_warnings(const dist::Group& group) {
+  const std::vector<nlohmann::json> all = group.gather(log::warnings());
+  std::set<std::string> seen = all.front();
+  for (int rank = 1; rank < group.size() && group.leads(); ++rank) {
+    for (const nlohmann::json& warning : all[rank]) {
+      if (seen.insert(warning).second) log::warn("{}: {}", rank_text(group, rank), warning.get<std::string>());
+    }
+  }
+}
+
+}  // namespace keel::train

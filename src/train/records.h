@@ -1,0 +1,42 @@
+// What rank 0 writes as a run goes on, and when: metrics, checkpoints and the final weights.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "train/learner.h"
+#include "train/metrics_file.h"
+#include "train/run_folder.h"
+
+namespace keel::train {
+
+class Records {
+ public:
+  /// The folder has begun, and the learner stands at `progress`. The caller keeps that up to date.
+  Records(RunFolder& folder, const Learner& learner, const Progress& progress);
+
+  [[nodiscard]] MetricsFile& metrics() { return metrics_; }
+
+  /// Starts to write a checkpoint, unless there is one already.
+  void save(IsBest is_best = IsBest::kNo);
+  /// Throws Error if that has failed. Does not wait for it.
+  void check() { folder_.check_saving(); }
+  void finish_saving() { folder_.finish_saving(); }
+  void save_model();
+
+  /// Of the weights as they are, if they have been evaluated.
+  [[nodiscard]] std::optional<EvalRow> evaluation() const;
+  /// Whether the last that these weights computed was not finite.
+  [[nodiscard]] bool diverged() const;
+  /// The error for a run whose weights have not changed since `step`.
+  [[nodiscard]] Error divergence_since(std::int64_t step, const std::string& cause);
+
+ private:
+  RunFolder& folder_;
+  const Learner& learner_;
+  const Progress& progress_;
+  std::string saved_progress_;
+  MetricsFile metrics_;
+};
+
+}  // namespace keel::train

@@ -1,0 +1,36 @@
+// Finds a rank that keeps the others waiting.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <vector>
+
+namespace keel::train {
+
+struct Straggler {
+  int rank = 0;
+  /// Per update: its own work, and that of a typical other rank.
+  double seconds = 0;
+  double usual_seconds = 0;
+};
+
+class Stragglers {
+ public:
+  static constexpr int kWindow = 20;
+
+  /// `images` is each rank's share of the batch.
+  explicit Stragglers(std::vector<std::int64_t> images) : images_(std::move(images)) {}
+
+  /// Takes each rank's seconds of work in one update. Returns a rank, once, that in nearly all of a window of updates
+  /// took a fifth longer than the others, beyond what a larger share explains.
+  std::optional<Straggler> add(const std::vector<double>& seconds);
+
+ private:
+  std::vector<std::int64_t> images_;
+  int updates_ = 0;
+  std::vector<Straggler> slow_;
+  std::set<int> named_;
+};
+
+}  // namespace keel::train

@@ -1,0 +1,40 @@
+#include "train/vote.h"
+
+#include <ATen/ops/tensor.h>
+
+namespace keel::train {
+namespace {
+
+enum Ballot : std::uint8_t { kSignal, kHasFailed, kDamaged };
+
+}  // namespace
+
+Vote::Vote(const dist::Group& group, const std::function<void(std::vector<data::Damage>&)>& work) : group_(group) {
+  try {
+    work(damaged_);
+  } catch (const std::exception&) {
+    failure_ = std::current_exception();
+  }
+  ballots_ = group.start_gather(at::tensor({StopSignals::received(), failure_ ? 1 : 0, damaged_.empty() ? 0 : 1}));
+}
+
+Vote::Result Vote::result() const {
+  const at::Tensor table = ballots_();
+  const auto ballots = table.accessor<int, 2>();
+  Result result;
+  bool any_damaged = false;
+  for (int rank = 0; rank < group_.size(); ++rank) {
+    if (ballots[rank][kHasFailed] != 0) group_.fail_together(rank == group_.rank() ? failure_ : nullptr);
+    if (result.signal == 0) result.signal = ballots[rank][kSignal];
+    any_damaged = any_damaged || ballots[rank][kDamaged] != 0;
+  }
+  if (!any_damaged) return result;
+  nlohmann::json own = nlohmann::json::array();
+  for (const auto& [index, cause] : damaged_) own.push_back({index, cause});
+  for (const nlohmann::json& list : group_.gather(own)) {
+    for (const nlohmann::json& item : list) result.damaged.push_back({.index = item.at(0), .cause = item.at(1)});
+  }
+  return result;
+}
+
+}  // namespace keel::train
