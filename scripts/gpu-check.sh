@@ -55,17 +55,35 @@ sanitize() {
   done
 }
 
-# A small model must learn a few random images by heart, across a stop and a resume. Chance is a loss of 2.3, and label
-# smoothing allows 0.5.
+# train NAME SETTINGS...: a small model must learn a few random images by heart, across a stop and a resume. Chance is a
+# loss of 2.3, and label smoothing allows 0.5.
 train() {
-  local run=$work/run loss
+  local run=$work/$1 loss
   local command=("$keel" train quickstart data.root=synthetic data.synthetic_images=64 model.classes=10
-    train.batch_size=32 train.steps=100 train.log_every=10 launch.devices=0 "output=$run")
+    train.batch_size=32 train.steps=100 train.log_every=10 "output=$run" "${@:2}")
   rm -rf -- "$run"
   "${command[@]}" train.stop_after=50
   "${command[@]}"
   loss=$(grep -o '"loss":[^,}]*' -- "$run/metrics.jsonl" | tail -n 1)
   [[ ${loss#*:} == 0.* ]] || fail "the last loss is ${loss#*:}, not below 1." "The other stages may show the cause."
+}
+
+# train_with_nccl RANKS SETTINGS...
+train_with_nccl() {
+  train "nccl-$1" launch.timeout=60 "${@:2}"
+  grep -q -E "summed over $1 ranks? with NCCL" -- "$work/nccl-$1/train.log" ||
+    fail "the run did not use NCCL on $1 GPUs." "Its log is above."
+}
+
+# A rank that is supervised has a group, even if it is the only one.
+check_ranks() {
+  stage nccl-1 90 train_with_nccl 1 launch.devices=0 launch.max_restarts=1
+  if [[ $("$python" -c 'import torch; print(torch.cuda.device_count() > 1)') != True ]]; then
+    say "There is no second GPU, so nothing runs on two." 2>&1 | tee --append -- "$REPORT"
+    return
+  fi
+  stage nccl-2 90 train_with_nccl 2 launch.devices=0,1
+  stage all-reduce 150 "$keel" doctor launch.devices=0,1 model.head_size=32
 }
 
 # bench_step ARCH: Keel's step, then PyTorch's, in which a copy stands in for WKV.
@@ -89,7 +107,8 @@ check_all() {
   stage build-keel $((300 * slowness)) build_keel
   wait
   stage doctor 150 "$keel" doctor launch.devices=0
-  stage train 90 train &
+  stage train 90 train run launch.devices=0 &
+  check_ranks &
   stage tests $((180 * slowness)) test_without_skips "$work/keel" --parallel "$jobs" --exclude-regex '^CardCheck'
   wait
   stage bench-wkv 60 "$keel" bench wkv train.batch_size=256 model.image_size=224 model.width=384 train.precision=bf16 \

@@ -29,6 +29,10 @@ target_compile_definitions(keel_test_support PUBLIC KEEL_PROGRAM="$<TARGET_FILE:
 target_link_libraries(keel_test_support PUBLIC keel keel_test_options spdlog::spdlog nlohmann_json::nlohmann_json
                       ZLIB::ZLIB PRIVATE keel_opencv)
 
+add_executable(keel_odd support/odd_program/main.cpp)
+target_compile_options(keel_odd PRIVATE -O0)
+target_link_libraries(keel_odd PRIVATE keel keel_warnings nlohmann_json::nlohmann_json)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
 list(FILTER sources EXCLUDE REGEX "^(card|emulated|stand_in|support)/")
 add_executable(keel_tests ${sources})
@@ -38,7 +42,7 @@ foreach(source IN LISTS sources)
 endforeach()
 set_target_properties(keel_tests PROPERTIES UNITY_BUILD ${KEEL_UNITY} UNITY_BUILD_MODE GROUP)
 target_link_libraries(keel_tests PRIVATE keel_test_support)
-add_dependencies(keel_tests keel_program)
+add_dependencies(keel_tests keel_program keel_odd)
 keel_add_tests(keel_tests)
 
 if(KEEL_EMULATOR AND KEEL_CUTE_INCLUDE_DIRS)
@@ -69,6 +73,7 @@ endfunction()
 keel_add_script_tests(SetUp scripts/set_up_test.sh)
 keel_add_script_tests(CudaChoice scripts/cuda_choice_test.sh)
 keel_add_script_tests(CheckScript scripts/gpu_check_test.sh)
+keel_add_script_tests(RankScripts scripts/ranks_test.sh)
 
 if(KEEL_CUDA)
   cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH toolkit)

@@ -34,8 +34,8 @@ close_report() {
   ! grep -q FAILED -- "$STAGES/verdicts"
 }
 
-# test_without_skips BUILD [CTEST ARGS]: a skip is a failure, unless the test needs a second GPU, or needs OpenCV and is
-# not a test of the GPU.
+# test_without_skips BUILD [CTEST ARGS]: a skip is a failure, unless the test needs a second GPU, or is not a test of
+# the GPU and needs OpenCV, another program or more rights.
 test_without_skips() {
   local log=$1/Testing/ctest.log status=0 skipped excused
   mkdir -p -- "${log%/*}"
@@ -43,10 +43,10 @@ test_without_skips() {
     grep --line-buffered -v -E '^ *Start +[0-9]+: | Passed +[0-9.]+ sec$|[*(]Skipped' || status=$?
   skipped=$(grep -c -E '^\s*[0-9]+ - .* \((Skipped|Disabled)\)' -- "$log" || true)
   skips_of "$1" >"$log.skips"
-  excused=$(grep -c -P '\t.*second GPU|^(?![^\t]*Gpu).*\t.*OpenCV' -- "$log.skips" || true)
+  excused=$(grep -c -P '\t.*second GPU|^(?![^\t]*Gpu).*\t.*(OpenCV|another program|more rights)' -- "$log.skips" || true)
   cut -f 2 -- "$log.skips" | sort | uniq -c
   ((skipped > excused)) || return "$status"
   grep -E '\((Skipped|Disabled)\)' -- "$log"
-  fail "$((skipped - excused)) of these tests were skipped for want of something other than OpenCV or a second GPU." \
+  fail "$((skipped - excused)) of these tests were skipped for want of something that this check should have." \
     "Their reasons are above."
 }

@@ -1,6 +1,10 @@
 // What only the stand-in can show of a run: its waits and contexts, and other cards, drivers and faults.
+#include <list>
+
 #include "stand_in/workspace.h"
 #include "support/models.h"
+#include "support/ranks.h"
+#include "support/tensors.h"
 
 namespace keel::test {
 namespace {
@@ -41,6 +45,40 @@ TEST_F(Runs, SendEachBatchOnTheCopyStreamAndTouchNoOtherGpu) {
   EXPECT_EQ(counts.at("contexts"), 0b10);
 }
 
+TEST_F(Runs, OnTwoGpusOpenOneEachAndReduceOncePerUpdateWithoutWaiting) {
+  const auto counts_of_rank = [&](const std::string& output, int rank) {
+    return nlohmann::json::parse(split(trim(contents(run(output).rank_log(rank))), '\n').back());
+  };
+  const Words two{"launch.devices=0,1", "train.batch_size=6", "train.log_every=10"};
+  EXPECT_EQ(counts_of("one", two + Words{"train.steps=1"}).at("contexts"), 0);  // the launcher's
+  counts_of("four", two + Words{"train.steps=4", "launch.compression=bf16"});
+  std::int64_t parameters = 0;
+  for (const auto& [name, tensor] : read_tensors(run("one").model())) parameters += tensor.numel();
+  for (const int rank : {0, 1}) {
+    EXPECT_EQ(counts_of_rank("four", rank).at("contexts"), 1 << rank);
+    EXPECT_EQ(counts_of_rank("four", rank).at("waits"), counts_of_rank("one", rank).at("waits"));
+    EXPECT_EQ(counts_of_rank("one", rank).at("reduced_bytes"), parameters * 4);
+    EXPECT_EQ(counts_of_rank("four", rank).at("reduced_bytes"), 4 * parameters * 2);
+  }
+}
+
+TEST_F(Runs, UnderAnotherLauncherRefuseToShareAGpuBeforeOpeningIt) {
+  const std::string port = std::to_string(free_port());
+  std::list<Process> ranks;
+  for (const char* rank : {"0", "1", "2"}) {
+    Surroundings own = surroundings;
+    own.environment.insert({{"RANK", rank},
+                            {"LOCAL_RANK", rank},
+                            {"WORLD_SIZE", "3"},
+                            {"LOCAL_WORLD_SIZE", "3"},
+                            {"MASTER_ADDR", "localhost"},
+                            {"MASTER_PORT", port}});
+    ranks.emplace_back(training("run") + Words{"launch.devices=auto"}, own);
+  }
+  EXPECT_TRUE(fails_with(ranks.front().wait(), 2, {"3 ranks would share 2 GPUs", "--nproc-per-node 2"}));
+  EXPECT_EQ(ranks.back().wait().err, "");
+}
+
 TEST_F(Runs, PredictAsTheCpuDoes) {
   fs::copy(source_file("tests/fixtures/format1"), folder / "old", fs::copy_options::recursive);
   skip_without_opencv();
@@ -62,9 +100,9 @@ TEST_F(Runs, CountAnFp16OverflowAsAFailureOnlyAtTheSmallestScale) {
   for (int step = 0; step < 18; ++step) EXPECT_EQ(scales.at(step), std::max(65536 >> step, 1));
 }
 
-TEST_F(Runs, TakeTheFirstGpuAndItsFastestPrecisionUnderAuto) {
+TEST_F(Runs, TakeEveryGpuAndItsFastestPrecisionUnderAuto) {
   const Exit exit = start_on({{"architecture", 80}}, {"launch.devices=auto", "train.tf32=true"});
-  EXPECT_THAT(exit.err, says("2 GPUs are visible", "device standin:0", "sm_80", "bf16, TF32 on"));
+  EXPECT_THAT(exit.err, says("device standin:0", "device standin:1", "sm_80", "bf16, TF32 on"));
   EXPECT_THAT(start_on({{"architecture", 70}}, {"train.tf32=true"}).err, says("fp16, TF32 off"));
 }
 
@@ -97,7 +135,7 @@ TEST_F(Runs, RefuseAGpuThatTheyCannotUseAndUnderAutoWarnOfIt) {
 TEST_F(Runs, RefuseSettingsThatTheGpuCannotHonour) {
   const std::vector<std::pair<Words, Words>> mistakes{
       {{"launch.devices=2"}, {"the last visible GPU is standin:1", "launch.devices=0"}},
-      {{"launch.devices=0,1"}, {"a run uses one GPU", "launch.devices=0"}},
+      {{"launch.devices=auto", "launch.ranks=8"}, {"only 2 GPUs", "launch.devices=auto launch.ranks=2"}},
       {{"launch.devices=gpu"}, {"auto, cpu or a GPU's index"}},
       {{"train.precision=bf16"}, {"needs sm_80", "sm_75", "train.precision=fp16"}},
       {{"model.arch=vrwkv7", "model.head_size=16"}, {"no kernel", "32 or 64"}},

@@ -24,6 +24,12 @@ fs::path TempFolder::write(const fs::path& name, std::string_view bytes) const {
   return file;
 }
 
+void skip_test(const std::string& reason) {
+  [&] { GTEST_SKIP() << reason; }();
+  // GoogleTest takes this exception for a result that has been reported already.
+  throw testing::AssertionException({testing::TestPartResult::kSkip, __FILE__, __LINE__, ""});
+}
+
 std::string contents(const fs::path& file) { return read_file(file, std::numeric_limits<std::int32_t>::max()); }
 
 }  // namespace keel::test

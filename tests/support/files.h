@@ -29,6 +29,9 @@ class TempFolder {
 
 std::string contents(const fs::path& file);
 
+/// Ends the current test as skipped, from any depth and from a fixture's constructor.
+[[noreturn]] void skip_test(const std::string& reason);
+
 /// A file of this repository.
 inline fs::path source_file(const fs::path& name) { return KEEL_SOURCE_DIR / name; }
 

@@ -30,11 +30,7 @@ std::string encoded(const data::Image& image, const std::string& extension) {
   return {bytes.begin(), bytes.end()};
 }
 #else
-void skip_without_opencv() {
-  [] { GTEST_SKIP() << "this build has no OpenCV"; }();
-  // GoogleTest takes this exception for a result that has been reported already.
-  throw testing::AssertionException({testing::TestPartResult::kSkip, __FILE__, __LINE__, ""});
-}
+void skip_without_opencv() { skip_test("this build has no OpenCV"); }
 
 std::string encoded(const data::Image& /*image*/, const std::string& /*extension*/) {
   skip_without_opencv();

@@ -12,7 +12,7 @@ namespace keel::test {
 
 data::Image noise_image(ImageSize size, std::uint64_t seed);
 
-/// Ends the current test as skipped in a build without OpenCV, from any depth and from a fixture's constructor.
+/// Calls skip_test in a build without OpenCV.
 void skip_without_opencv();
 
 /// The bytes of a file with that extension, such as ".png". Calls skip_without_opencv().

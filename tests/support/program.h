@@ -50,6 +50,7 @@ class Process {
 
   /// Returns when `file` holds `text`. Throws if the process ends first.
   void await(const fs::path& file, const std::string& text) const;
+  [[nodiscard]] pid_t pid() const { return pid_; }
   void signal(int number) const;
   Exit wait();
 

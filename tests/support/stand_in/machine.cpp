@@ -75,6 +75,7 @@ void report() {
                       {"side_copies", counts.side_copies.load()},
                       {"stream_waits", counts.stream_waits.load()},
                       {"recorded_blocks", counts.recorded_blocks.load()},
+                      {"reduced_bytes", counts.reduced_bytes.load()},
                       {"contexts", counts.contexts.load()}}));
 }
 

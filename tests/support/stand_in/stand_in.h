@@ -25,6 +25,8 @@ struct Counts {
   std::atomic<int> waits;
   /// Copies on a stream other than the default, and what makes each of them safe.
   std::atomic<int> side_copies, stream_waits, recorded_blocks;
+  /// Given to all-reduces.
+  std::atomic<std::int64_t> reduced_bytes;
   /// A bit for each device on which CUDA would have made a context.
   std::atomic<int> contexts;
   /// The devices' clock, which each launch and each copy advances by a fixed amount.
