@@ -28,7 +28,9 @@ std::string Report::where_to_look() const { return output.empty() ? "" : fmt::fo
 Phase Activity::enter(Phase phase) {
   const std::scoped_lock lock(mutex_);
   ++report_.ticks;
-  return std::exchange(report_.phase, phase);
+  const Phase before = std::exchange(report_.phase, phase);
+  on_phase_(report_);
+  return before;
 }
 
 void Activity::begin_collective() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <string>
 
@@ -50,6 +51,9 @@ struct Report {
 /// A report that several threads keep up to date.
 class Activity {
  public:
+  /// `on_phase` gets the report whenever a phase is entered.
+  explicit Activity(std::function<void(const Report&)> on_phase) : on_phase_(std::move(on_phase)) {}
+
   template <class Change>
   void change(const Change& apply) {
     const std::scoped_lock lock(mutex_);
@@ -64,6 +68,7 @@ class Activity {
   [[nodiscard]] Report read() const;
 
  private:
+  std::function<void(const Report&)> on_phase_;
   mutable std::mutex mutex_;
   Report report_;
 };

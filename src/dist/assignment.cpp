@@ -54,7 +54,8 @@ Assignment from_keel(const Environment& environment) {
                    .on_one_machine = fields.at("on_one_machine"),
                    .store = {fields.at("host"), fields.at("port")},
                    .session = fields.at("session"),
-                   .gpu = fields.at("gpu")};
+                   .gpu = fields.at("gpu"),
+                   .blackbox = fields.at("blackbox")};
     while (own.arguments.size() < fields.at("arguments")) {
       own.arguments.push_back(environment.at(argument_variable(own.arguments.size())));
     }
@@ -109,10 +110,10 @@ Environment own_environment() {
 }
 
 std::vector<std::string> to_variables(const Assignment& assignment) {
-  const Json fields{{"rank", assignment.rank},       {"size", assignment.size},
-                    {"host", assignment.store.host}, {"port", assignment.store.port},
-                    {"session", assignment.session}, {"on_one_machine", assignment.on_one_machine},
-                    {"gpu", assignment.gpu},         {"arguments", assignment.arguments.size()}};
+  const Json fields{
+      {"rank", assignment.rank},       {"size", assignment.size},         {"host", assignment.store.host},
+      {"port", assignment.store.port}, {"session", assignment.session},   {"on_one_machine", assignment.on_one_machine},
+      {"gpu", assignment.gpu},         {"blackbox", assignment.blackbox}, {"arguments", assignment.arguments.size()}};
   std::vector variables{fmt::format("{}={}", kAssignmentVariable, to_line(fields))};
   for (std::size_t i = 0; i < assignment.arguments.size(); ++i) {
     variables.push_back(fmt::format("{}={}", argument_variable(i), assignment.arguments[i]));

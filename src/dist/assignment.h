@@ -35,6 +35,7 @@ struct Assignment {
   std::string session;
   /// Among the visible GPUs; -1 is the CPU.
   int gpu = -1;
+  int blackbox = -1;
   /// Those of run_command_line, which a program's own `main` may have made up.
   std::vector<std::string> arguments;
 };

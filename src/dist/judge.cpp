@@ -83,12 +83,12 @@ std::optional<Failure> Judge::broken_link() const {
 Failure Judge::silence(const std::vector<int>& ranks, const std::string& how) const {
   const Report& first = reports_[ranks.front()];
   const std::vector<int> others(ranks.begin() + 1, ranks.end());
-  return {
-      .cause = fmt::format("{} has not answered {}, and was last {}{}.", first.who(ranks.front()), how, first.doing(),
-                           others.empty() ? "" : fmt::format("; {} fell silent too", ranks_text(others))),
-      .fix = fmt::format("See whether it was stopped or killed, or its machine or the link to it is down. {}{}",
-                         kHowToResume, first.where_to_look()),
-      .is_transient = true};
+  return {.cause =
+              fmt::format("{} has not answered {}, and was last seen {}{}.", first.who(ranks.front()), how,
+                          first.doing(), others.empty() ? "" : fmt::format("; {} fell silent too", ranks_text(others))),
+          .fix = fmt::format("See whether it was stopped or killed, or its machine or the link to it is down. {}{}",
+                             kHowToResume, first.where_to_look()),
+          .is_transient = true};
 }
 
 // On a GPU, a rank that waits can be in any phase, since its host runs ahead until the queue is full.

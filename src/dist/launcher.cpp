@@ -13,13 +13,54 @@
 #include "core/machine.h"
 #include "core/progress.h"
 #include "dist/backends.h"
+#include "dist/blackbox.h"
 #include "dist/machines.h"
 #include "dist/rank.h"
 
 namespace keel::dist {
 namespace {
 
-bool is_stop_status(int status) { return std::ranges::count(StopSignals::kAll, status - kStopped) > 0; }
+class RankProcess {
+ public:
+  explicit RankProcess(Assignment assignment)
+      : rank_(assignment.rank), child_(Child::Role::kPartner, variables(std::move(assignment))) {}
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] Child& child() { return child_; }
+
+  /// Requires that it has ended. Empty if its work was done by then. `report` is its newest.
+  [[nodiscard]] std::optional<Failure> failure(Report report) const {
+    blackbox_.read_into(report);
+    const int status = child_.exit_status().value_or(kFailed);
+    const bool looks_done = status == 0 || std::ranges::count(StopSignals::kAll, status - kStopped) > 0;
+    if (report.phase == Phase::kDone || (looks_done && !blackbox_.works())) return std::nullopt;
+    const int signal = child_.signal();
+    if (signal != 0 && signal == StopSignals::received()) {
+      return Failure{fmt::format("stopped by {} on {}, with nothing to save.", signal_name(signal), host_name()),
+                     "Run the same command again.", kStopped + signal};
+    }
+    report.pid = child_.pid();
+    report.host = host_name();
+    const std::string end =
+        signal != 0 ? "was killed by " + signal_name(signal) : fmt::format("exited with status {}", status);
+    const char* advice = signal == SIGKILL ? "If nobody killed it, the machine ran out of memory: lower "
+                                             "train.micro_batch, data.workers or launch.ranks."
+                                           : "If nobody stopped it, run keel doctor, and please report this.";
+    return Failure{.cause = fmt::format("{} {} {}.", report.who(rank_), end, report.doing()),
+                   .fix = fmt::format("{} {}{}", advice, kHowToResume, report.where_to_look()),
+                   .is_transient = true};
+  }
+
+ private:
+  [[nodiscard]] std::vector<std::string> variables(Assignment assignment) const {
+    assignment.blackbox = blackbox_.id();
+    return to_variables(assignment);
+  }
+
+  int rank_;
+  Blackbox blackbox_;
+  Child child_;
+};
 
 /// One start of this machine's ranks. None outlives it.
 class Attempt {
@@ -35,7 +76,7 @@ class Attempt {
                           .arguments = command};
     for (const c10::Device device : devices) {
       assignment.gpu = device.is_cpu() ? -1 : static_cast<std::uint8_t>(device.index());
-      children_.emplace_back(Child::Role::kPartner, to_variables(assignment));
+      ranks_.emplace_back(assignment);
       ++assignment.rank;
     }
   }
@@ -50,10 +91,10 @@ class Attempt {
     for (bool has_told = false;; nap(kSecondsPerLook)) {
       if (StopSignals::received() != 0 && !std::exchange(has_told, true)) tell_ranks(StopSignals::received());
       follow_log();
-      look_at_ranks();
-      if (const std::optional<int> status = outcome()) return *status;
+      if (look_at_ranks())
+        return status_.value_or(StopSignals::received() != 0 ? kStopped + StopSignals::received() : 0);
       const std::optional<Verdict> verdict = watchdog_.poll();
-      if (!verdict || watchdog_.report_of(first_rank_).phase == Phase::kDone) continue;
+      if (!verdict || first_exit_ || watchdog_.report_of(first_rank_).phase == Phase::kDone) continue;
       Failure failure = verdict->failure;
       failure.is_transient = failure.is_transient && StopSignals::received() == 0;
       throw RelayedError(failure);
@@ -70,8 +111,8 @@ class Attempt {
             .limits = {.timeout = launch.timeout, .to_join = std::max(launch.timeout, kSecondsToLoad)}};
   }
 
-  void tell_ranks(int signal) const {
-    for (const Child& child : children_) child.send(signal);
+  void tell_ranks(int signal) {
+    for (RankProcess& process : ranks_) process.child().send(signal);
   }
 
   /// The launcher's own lines join those of its first rank.
@@ -82,56 +123,29 @@ class Attempt {
     if (follows_log_) log::copy_to(file);
   }
 
-  void look_at_ranks() {
-    int rank = first_rank_;
-    for (Child& child : children_) {
-      child.poll();
-      const std::optional<int> status = child.exit_status();
-      if (child.has_ended() &&
-          (watchdog_.report_of(rank).phase == Phase::kDone || status == 0 || is_stop_status(status.value_or(0)))) {
+  /// Whether the job is over. Once one rank is done all are, and one that hangs or crashes on its way out spoils
+  /// nothing.
+  bool look_at_ranks() {
+    constexpr double kSecondsToExit = 30;
+    bool all_have_ended = true;
+    for (RankProcess& process : ranks_) {
+      process.child().poll();
+      if (!process.child().has_ended()) {
+        all_have_ended = false;
+      } else if (const auto failure = process.failure(watchdog_.report_of(process.rank()))) {
+        watchdog_.post(*failure);
+      } else {
         if (!first_exit_) first_exit_.emplace();
-        if (status) status_ = status_.value_or(*status);
-      } else if (child.has_ended()) {
-        watchdog_.post(death_of(child, rank));
+        if (!status_) status_ = process.child().exit_status();
       }
-      ++rank;
     }
-  }
-
-  /// Once the work is done, a rank that hangs or crashes on its way out does not spoil it.
-  [[nodiscard]] std::optional<int> outcome() const {
-    constexpr double kSecondsToExit = 60;
-    if (!first_exit_) return std::nullopt;
-    const bool is_done = watchdog_.report_of(first_rank_).phase == Phase::kDone;
-    if (!std::ranges::all_of(children_, &Child::has_ended) && (!is_done || first_exit_->seconds() < kSecondsToExit)) {
-      return std::nullopt;
-    }
-    return status_.value_or(StopSignals::received() != 0 ? kStopped + StopSignals::received() : 0);
-  }
-
-  [[nodiscard]] Failure death_of(const Child& child, int rank) const {
-    const int signal = child.signal();
-    if (signal != 0 && signal == StopSignals::received()) {
-      return {fmt::format("stopped by {} on {}, with nothing to save.", signal_name(signal), host_name()),
-              "Run the same command again.", kStopped + signal};
-    }
-    Report report = watchdog_.report_of(rank);
-    report.pid = child.pid();
-    report.host = host_name();
-    const std::string end = signal != 0 ? "was killed by " + signal_name(signal)
-                                        : fmt::format("exited with status {}", child.exit_status().value_or(0));
-    const char* advice = signal == SIGKILL ? "If nobody killed it, the machine ran out of memory: lower "
-                                             "train.micro_batch, data.workers or launch.ranks."
-                                           : "If nobody stopped it, run keel doctor, and please report this.";
-    return {.cause = fmt::format("{} {} {}.", report.who(rank), end, report.doing()),
-            .fix = fmt::format("{} {}{}", advice, kHowToResume, report.where_to_look()),
-            .is_transient = true};
+    return first_exit_ && (all_have_ended || first_exit_->seconds() > kSecondsToExit);
   }
 
   const StopSignals signals_;
   int first_rank_;
   Watchdog watchdog_;
-  std::list<Child> children_;
+  std::list<RankProcess> ranks_;
   bool follows_log_ = false;
   std::optional<Stopwatch> first_exit_;
   std::optional<int> status_;

@@ -9,6 +9,7 @@
 #include "core/device.h"
 #include "core/log.h"
 #include "core/machine.h"
+#include "dist/blackbox.h"
 #include "dist/links.h"
 #include "dist/messages.h"
 #include "ops/accelerator.h"
@@ -41,7 +42,8 @@ std::string address_for_others(const std::vector<Seat>& seats, int rank) {
 Rank::Rank(Assignment assignment, Session session, const Watchdog::Duty& duty)
     : assignment_(std::move(assignment)),
       session_(std::move(session)),
-      activity_(std::make_shared<Activity>()),
+      activity_(std::make_shared<Activity>(
+          [box = std::make_shared<Blackbox>(assignment_.blackbox)](const Report& report) { box->write(report); })),
       watchdog_(session_, reporting(duty, assignment_.rank, activity_)) {
   this_rank = this;
   // NCCL's failures come as exceptions in a thread of LibTorch's.

@@ -134,11 +134,12 @@ TEST_F(RankResults, NameAndCountEachDamagedImageOnce) {
 TEST_F(RankResults, SkipAnUpdateOnAllRanksForANanOnOne) {
   const Words odd{"model.arch=odd", "launch.ranks=2", "train.checkpoint_every=1"};
   use_odd_program({{"fault", "nan"}, {"rank", 1}, {"pass", 3}, {"last", 3}});
-  EXPECT_EQ(occurrences(train("once", odd).err, "warning: step 3: the gradient of head.weight is not finite"), 1);
+  EXPECT_EQ(occurrences(train("once", odd).err, "warning: step 3: the gradient of head is not finite"), 1);
   EXPECT_TRUE(rows("once", "train").back().at("loss").is_number());
 
   use_odd_program({{"fault", "nan"}, {"rank", 1}, {"pass", 3}});
-  EXPECT_TRUE(fails_with(keel(training("always") + odd), 1, {"error: step 7", "head.weight", "5 skipped updates"}));
+  EXPECT_TRUE(
+      fails_with(keel(training("always") + odd), 1, {"error: step 7: the gradient of head", "5 skipped updates"}));
   EXPECT_EQ(run("always").list_checkpoints().at(0), run("always").checkpoint(2));
 }
 

@@ -22,6 +22,7 @@ class Watchdog : public RankWorkspace {
     const std::string output = std::to_string(rank);
     Process process(training(output) + kLong + Words{"launch.ranks=3"} + more, surroundings);
     await_step(process, output, 3);
+    dist::nap(1);  // for its reports to arrive
     std::vector<pid_t> pids = pids_of_ranks(run(output));
     kill(pids.at(rank), signal);
     const std::string who = fmt::format("rank {} (pid {} on ", rank, pids.at(rank));
@@ -87,7 +88,7 @@ TEST_F(Watchdog, NamesARankThatLivesButIsStuck) {
 
 TEST_F(Watchdog, GivesUpAfterItsRestarts) {
   const Exit exit = with_fault({{"fault", "crash"}, {"rank", 1}, {"pass", 2}}, {"launch.max_restarts=2"});
-  EXPECT_TRUE(fails_with(exit, 1, {"rank 1 (pid", "killed by SIGSEGV"}));
+  EXPECT_TRUE(fails_with(exit, 1, {"rank 1 (pid", "killed by SIGSEGV in the forward pass, at update 2"}));
   EXPECT_EQ(occurrences(exit.err, "Restart "), 2);
 }
 

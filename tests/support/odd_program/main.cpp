@@ -25,7 +25,7 @@ class Odd final : public keel::Backbone {
   explicit Odd(const keel::ModelSettings& settings)
       : rank_(variable("KEEL_RANK").value("rank", 0)),
         unused_(register_parameter("mask_token", at::ones({4}))),
-        weight_(register_parameter("head.weight", at::randn({settings.classes.value_or(1), 3}) * (1 + rank_))) {}
+        weight_(register_parameter("head", at::randn({settings.classes.value_or(1), 3}) * (1 + rank_))) {}
 
   at::Tensor embed(const Input& input) override {
     const at::Tensor colours = input.images.mean({2, 3});
@@ -38,7 +38,7 @@ class Odd final : public keel::Backbone {
   }
 
   at::Tensor classify(const at::Tensor& embedding) override { return at::linear(embedding, weight_); }
-  [[nodiscard]] std::string head_prefix() const override { return "head."; }
+  [[nodiscard]] std::string head_prefix() const override { return "head"; }
 
  private:
   /// Passes count from 1, in training or else in evaluation.

@@ -1,0 +1,34 @@
+#include "dist/blackbox.h"
+
+#include <sys/shm.h>
+
+namespace keel::dist {
+
+struct Blackbox::Contents {
+  Phase phase;
+  std::int64_t update;
+};
+
+// Linux lets others attach a segment that is marked for removal, so none is ever left behind.
+Blackbox::Blackbox() : Blackbox(shmget(IPC_PRIVATE, sizeof(Contents), 0600)) { shmctl(id_, IPC_RMID, nullptr); }
+
+Blackbox::Blackbox(int id) : id_(id) {
+  void* memory = shmat(id, nullptr, 0);
+  if (reinterpret_cast<std::intptr_t>(memory) != -1) contents_ = static_cast<Contents*>(memory);
+}
+
+Blackbox::~Blackbox() {
+  if (contents_ != nullptr) shmdt(contents_);
+}
+
+void Blackbox::write(const Report& report) {
+  if (contents_ != nullptr) *contents_ = {report.phase, report.update};
+}
+
+void Blackbox::read_into(Report& report) const {
+  if (contents_ == nullptr) return;
+  report.phase = contents_->phase;
+  report.update = contents_->update;
+}
+
+}  // namespace keel::dist
