@@ -26,9 +26,23 @@ if(KEEL_CUTLASS_INCLUDE_DIR AND cuda_headers)
 endif()
 
 add_library(keel_cuda INTERFACE)
+add_library(keel_nccl INTERFACE)
 if(NOT KEEL_CUDA)
+  target_compile_definitions(keel_nccl INTERFACE KEEL_WITH_NCCL=0)
   return()
 endif()
+
+# LibTorch's own comes first: Keel allocates options whose size depends on it. A wheel has it in a package of its own.
+find_path(KEEL_NCCL_INCLUDE_DIR nccl.h PATHS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/include ${TORCH_INSTALL_PREFIX}/include
+          NO_DEFAULT_PATH)
+find_path(KEEL_NCCL_INCLUDE_DIR nccl.h)
+keel_settle(KEEL_NCCL "${KEEL_NCCL_INCLUDE_DIR}" "nccl.h, without which only one GPU can be used, was not found"
+            "Add the NCCL of LibTorch's release to CMAKE_PREFIX_PATH")
+target_compile_definitions(keel_nccl INTERFACE KEEL_WITH_NCCL=$<BOOL:${KEEL_NCCL}>)
+if(KEEL_NCCL)
+  target_include_directories(keel_nccl SYSTEM INTERFACE ${KEEL_NCCL_INCLUDE_DIR})
+endif()
+
 target_include_directories(keel_cuda SYSTEM INTERFACE ${KEEL_CUTLASS_INCLUDE_DIR})
 target_link_libraries(keel_cuda INTERFACE CUDA::cudart)
 # CUDA 12.9 is chosen for sm_70 on purpose.

@@ -17,8 +17,11 @@ int eval(const Arguments& arguments) {
     if (group.leads()) print((arguments.json ? to_line(score.to_json()) : score.text()) + "\n");
     return 0;
   };
-  return dist::run_job(
-      {.name = "eval", .demand = {.command = arguments.command}, .configure = configure, .work = work});
+  return dist::run_job({.name = "eval",
+                        .demand = {.command = arguments.command},
+                        .configure = configure,
+                        .subject = [&](const auto& /*config*/) { return to_line(arguments.words); },
+                        .work = work});
 }
 
 }  // namespace keel::tools

@@ -38,6 +38,7 @@ int train(const Arguments& arguments) {
   return dist::run_job({.name = "train",
                         .demand = {.command = arguments.command, .splits_batch = true},
                         .configure = [&] { return all.config(); },
+                        .subject = [](const auto& config) { return config.settings().output.value_or("").string(); },
                         .work = work});
 }
 

@@ -224,6 +224,7 @@ struct LaunchSettings {
   double timeout = 300;
   std::int64_t max_restarts = 0;
   std::optional<std::string> compression;
+  bool standalone = false;
 
   static void fields(auto& self, auto&& field) {
     field("devices", self.devices, "cpu, or a list of GPUs such as 0,2; auto is all visible GPUs, else the CPU",
@@ -245,7 +246,9 @@ struct LaunchSettings {
     field("max_restarts", self.max_restarts, "Restarts from the last checkpoint after a rank dies or is stuck",
           {.min = 0, .max = 1e6, .neutral = true});
     field("compression", self.compression, "Type in which gradients travel between ranks; unset, fp32",
-          {.one_of = {"bf16", "fp16"}, .neutral = true});
+          {.one_of = {"bf16", "fp16"}});
+    field("standalone", self.standalone, "Be a job of its own, even as a task of srun, mpirun or torchrun",
+          {.neutral = true});
   }
 };
 

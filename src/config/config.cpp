@@ -6,6 +6,7 @@
 #include "config/presets.h"
 #include "config/stored.h"
 #include "core/files.h"
+#include "core/json.h"
 #include "core/log.h"
 #include "core/text.h"
 
@@ -28,6 +29,26 @@ Config::Config(const std::optional<std::string>& file_or_preset, const std::vect
   settings_.output = resolve_path(settings_.output.value_or("runs" / name).string(), {});
   if (file_or_preset) follow_run(*file_or_preset);
   check_combinations();
+}
+
+nlohmann::json Config::freeze() const {
+  nlohmann::json frozen{{"output", settings_.output.value_or("").string()}, {"assignments", nlohmann::json::object()}};
+  for (const auto& [key, assignment] : assignments_) {
+    const auto& [value, origin] = assignment;
+    frozen["assignments"][key] = {value.items, value.is_list, value.folder.string(), origin.kind, origin.place};
+  }
+  return frozen;
+}
+
+Config Config::thaw(const nlohmann::json& frozen) {
+  Config config;
+  for (const auto& [key, fields] : frozen.at("assignments").items()) {
+    const RawValue value{.items = fields.at(0), .is_list = fields.at(1), .folder = fields.at(2).get<std::string>()};
+    config.assignments_[key] = {.value = value, .origin = {.kind = fields.at(3), .place = fields.at(4)}};
+    find_key(key)->set(config.settings_, value);
+  }
+  config.settings_.output = frozen.at("output").get<std::string>();
+  return config;
 }
 
 void Config::follow_run(const std::string& file) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,6 +19,10 @@ class Config {
   /// The defaults, then a file or a preset with its bases, then KEY=VALUE overrides. Throws InputError.
   explicit Config(const std::optional<std::string>& file_or_preset = {},
                   const std::vector<std::string>& overrides = {});
+
+  // For another process, which then need not read files that may have changed. What was inherited is left out.
+  [[nodiscard]] nlohmann::json freeze() const;
+  static Config thaw(const nlohmann::json& frozen);
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
 

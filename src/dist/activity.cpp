@@ -29,7 +29,7 @@ Phase Activity::enter(Phase phase) {
   const std::scoped_lock lock(mutex_);
   ++report_.ticks;
   const Phase before = std::exchange(report_.phase, phase);
-  on_phase_(report_);
+  on_change_(report_);
   return before;
 }
 

@@ -30,12 +30,17 @@ struct Report {
   /// " Its output is in FILE.", or nothing before it has a file.
   [[nodiscard]] std::string where_to_look() const;
 
+  /// Whether ending it now would cost a checkpoint.
+  [[nodiscard]] bool is_saving() const { return phase == Phase::kSaving || writes; }
+
   std::string host;
   std::int64_t pid = 0;
   std::string device;
   Phase phase = Phase::kStarting;
   /// From 1; 0 outside training.
   std::int64_t update = 0;
+  /// A checkpoint, in the background.
+  bool writes = false;
   /// Rises with every piece of work.
   std::int64_t ticks = 0;
   /// Those begun. The rank with the fewest is the one that the others wait for.
@@ -51,13 +56,14 @@ struct Report {
 /// A report that several threads keep up to date.
 class Activity {
  public:
-  /// `on_phase` gets the report whenever a phase is entered.
-  explicit Activity(std::function<void(const Report&)> on_phase) : on_phase_(std::move(on_phase)) {}
+  /// `on_change` gets the report after each `change` and `enter`.
+  explicit Activity(std::function<void(const Report&)> on_change) : on_change_(std::move(on_change)) {}
 
   template <class Change>
   void change(const Change& apply) {
     const std::scoped_lock lock(mutex_);
     apply(report_);
+    on_change_(report_);
   }
 
   /// Counts as progress. Returns the phase before.
@@ -68,7 +74,7 @@ class Activity {
   [[nodiscard]] Report read() const;
 
  private:
-  std::function<void(const Report&)> on_phase_;
+  std::function<void(const Report&)> on_change_;
   mutable std::mutex mutex_;
   Report report_;
 };

@@ -3,6 +3,8 @@
 #include <spdlog/fmt/fmt.h>
 #include <unistd.h>
 
+#include <fstream>
+
 #include "config/value.h"
 #include "core/json.h"
 #include "core/random.h"
@@ -54,6 +56,8 @@ Assignment from_keel(const Environment& environment) {
                    .on_one_machine = fields.at("on_one_machine"),
                    .store = {fields.at("host"), fields.at("port")},
                    .session = fields.at("session"),
+                   .restarts = fields.at("restarts"),
+                   .machine = fields.at("machine"),
                    .gpu = fields.at("gpu"),
                    .blackbox = fields.at("blackbox")};
     while (own.arguments.size() < fields.at("arguments")) {
@@ -106,14 +110,22 @@ Environment own_environment() {
     const std::size_t equals = text.find('=');
     if (equals != std::string_view::npos) environment.emplace(text.substr(0, equals), text.substr(equals + 1));
   }
+  if (environment.contains("SLURM_PTY_PORT") && !std::ifstream("/dev/tty")) environment.erase("SLURM_PTY_PORT");
   return environment;
 }
 
 std::vector<std::string> to_variables(const Assignment& assignment) {
-  const Json fields{
-      {"rank", assignment.rank},       {"size", assignment.size},         {"host", assignment.store.host},
-      {"port", assignment.store.port}, {"session", assignment.session},   {"on_one_machine", assignment.on_one_machine},
-      {"gpu", assignment.gpu},         {"blackbox", assignment.blackbox}, {"arguments", assignment.arguments.size()}};
+  const Json fields{{"rank", assignment.rank},
+                    {"size", assignment.size},
+                    {"host", assignment.store.host},
+                    {"port", assignment.store.port},
+                    {"session", assignment.session},
+                    {"restarts", assignment.restarts},
+                    {"machine", assignment.machine},
+                    {"on_one_machine", assignment.on_one_machine},
+                    {"gpu", assignment.gpu},
+                    {"blackbox", assignment.blackbox},
+                    {"arguments", assignment.arguments.size()}};
   std::vector variables{fmt::format("{}={}", kAssignmentVariable, to_line(fields))};
   for (std::size_t i = 0; i < assignment.arguments.size(); ++i) {
     variables.push_back(fmt::format("{}={}", argument_variable(i), assignment.arguments[i]));
@@ -132,7 +144,7 @@ std::optional<Assignment> read_assignment(const Environment& environment) {
 }
 
 bool leaves_ranks_to_keel(const Assignment& assignment, const LaunchSettings& launch) {
-  return launch.node_rank && launch.nodes > 1 && assignment.size <= launch.nodes;
+  return launch.standalone || (launch.node_rank && launch.nodes > 1 && assignment.size <= launch.nodes);
 }
 
 Address master_of(const config::Config& config) {

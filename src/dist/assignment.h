@@ -17,6 +17,7 @@ inline constexpr const char* kAssignmentVariable = "KEEL_RANK";
 
 using Environment = std::map<std::string, std::string>;
 
+/// Without SLURM_PTY_PORT if this process has no terminal, since it is then only handed down from a shell that has.
 Environment own_environment();
 
 enum class Starter : std::uint8_t { kKeel, kTorchrun, kMpirun, kSrun };
@@ -33,6 +34,8 @@ struct Assignment {
   // Only from Keel's launcher, which has chosen these.
   Address store;
   std::string session;
+  int restarts = 0;
+  int machine = 0;
   /// Among the visible GPUs; -1 is the CPU.
   int gpu = -1;
   int blackbox = -1;
@@ -46,7 +49,7 @@ std::vector<std::string> to_variables(const Assignment& assignment);
 /// Empty unless a launcher started this process as a rank. Throws InputError for variables that make no sense.
 std::optional<Assignment> read_assignment(const Environment& environment);
 
-/// Whether another launcher has started one process on each machine, and left the ranks to Keel's.
+/// Under launch.standalone, or where another launcher has started one process on each machine.
 bool leaves_ranks_to_keel(const Assignment& assignment, const LaunchSettings& launch);
 
 /// launch.master. Throws InputError if it is unset or no address.

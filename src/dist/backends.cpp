@@ -47,10 +47,11 @@ BackendPointer connect_gloo(const BackendRequest& request) {
 
 BackendPointer connect_gpus(const BackendRequest& request) {
   if (gpu_backend()) return gpu_backend()(request);
-#if KEEL_WITH_CUDA
+#if KEEL_WITH_NCCL
   return connect_nccl(request);
 #else
-  throw InputError("this build of Keel has no NCCL.", "Build it with KEEL_CUDA=1 scripts/run.sh");
+  throw InputError("this build of Keel has no NCCL.",
+                   "Build it with KEEL_CUDA=1 scripts/run.sh, or use one GPU with launch.ranks=1.");
 #endif
 }
 
@@ -62,9 +63,14 @@ void prepare_libraries(bool on_one_machine) {
   std::signal(SIGPIPE, SIG_IGN);
   // LibTorch would log a stack trace wherever a connection ends.
   if (std::getenv("TORCH_CPP_LOG_LEVEL") == nullptr) FLAGS_caffe2_log_level = c10::GLOG_FATAL;
-  // Its monitor would abort a suspended job, and hold a failure back for a minute while it dumps its records.
+  // Its monitor would abort a suspended job, and a failure would be held back for a minute, for a dump of its records.
   setenv("TORCH_NCCL_ENABLE_MONITORING", "0", /*replace=*/0);
   setenv("TORCH_NCCL_DUMP_ON_TIMEOUT", "0", /*replace=*/0);
+  setenv("TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC", "0", /*replace=*/0);
+  // Throw, but abort nothing. An aborted collective would let the update behind it run, and be saved, with partial
+  // sums.
+  setenv("TORCH_NCCL_ASYNC_ERROR_HANDLING", "3", /*replace=*/1);
+  setenv("NCCL_RAS_ENABLE", "0", /*replace=*/0);  // a service on a fixed port
   if (on_one_machine) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
 }
 

@@ -29,15 +29,15 @@ struct BackendRequest {
 /// Returns when all ranks are connected.
 BackendPointer connect_gloo(const BackendRequest& request);
 
-/// Only in a CUDA build. Connects at its first collective, and touches no GPU before that.
+/// Only in a build with NCCL. Connects at its first collective, and touches no GPU before that.
 BackendPointer connect_nccl(const BackendRequest& request);
 
 /// For the GPUs of the accelerator: NCCL, unless `set_gpu_backend` has put another in its place.
 BackendPointer connect_gpus(const BackendRequest& request);
 void set_gpu_backend(std::function<BackendPointer(const BackendRequest&)> connect);
 
-/// Gives LibTorch and NCCL the defaults that suit a watched job; the user's own variables win. Call it before this
-/// layer starts a thread.
+/// Gives LibTorch and NCCL the defaults that suit a watched job; most yield to the user's variables. Call it before
+/// this layer starts a thread.
 void prepare_libraries(bool on_one_machine);
 
 }  // namespace keel::dist

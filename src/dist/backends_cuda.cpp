@@ -1,3 +1,4 @@
+#if KEEL_WITH_NCCL
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 
 #include "dist/backends.h"
@@ -16,3 +17,4 @@ BackendPointer connect_nccl(const BackendRequest& request) {
 }
 
 }  // namespace keel::dist
+#endif

@@ -2,11 +2,14 @@
 
 #include <sys/shm.h>
 
+#include <atomic>
+
 namespace keel::dist {
 
 struct Blackbox::Contents {
-  Phase phase;
-  std::int64_t update;
+  std::atomic<Phase> phase;
+  std::atomic<std::int64_t> update;
+  std::atomic<bool> writes;
 };
 
 // Linux lets others attach a segment that is marked for removal, so none is ever left behind.
@@ -22,13 +25,17 @@ Blackbox::~Blackbox() {
 }
 
 void Blackbox::write(const Report& report) {
-  if (contents_ != nullptr) *contents_ = {report.phase, report.update};
+  if (contents_ == nullptr) return;
+  contents_->writes = report.writes;
+  contents_->phase = report.phase;
+  contents_->update = report.update;
 }
 
 void Blackbox::read_into(Report& report) const {
   if (contents_ == nullptr) return;
   report.phase = contents_->phase;
   report.update = contents_->update;
+  report.writes = contents_->writes;
 }
 
 }  // namespace keel::dist

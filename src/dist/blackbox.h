@@ -22,7 +22,6 @@ class Blackbox {
   [[nodiscard]] bool works() const { return contents_ != nullptr; }
 
   void write(const Report& report);
-  /// Call when the writer has ended.
   void read_into(Report& report) const;
 
  private:

@@ -27,13 +27,14 @@ void wait_for(const Links& links, c10d::Work& work) {
 }  // namespace
 
 Group::Group(c10::Device device)
-    : Group(0, {{.host = host_name(), .pid = getpid(), .device = device.str()}}, device, nullptr) {}
+    : Group({}, {{.host = host_name(), .pid = getpid(), .device = device.str()}}, device, nullptr) {}
 
-Group::Group(int rank, std::vector<Seat> seats, c10::Device device, std::shared_ptr<Links> links)
-    : rank_(rank),
+Group::Group(const Assignment& assignment, std::vector<Seat> seats, c10::Device device, std::shared_ptr<Links> links)
+    : rank_(assignment.rank),
+      is_restart_(assignment.restarts > 0),
       seats_(std::move(seats)),
       device_(device),
-      cores_(share_of_cores(seats_, rank, usable_cores())),
+      cores_(share_of_cores(seats_, rank_, usable_cores())),
       links_(std::move(links)) {}
 
 std::string Group::transport() const { return links_->device->getBackendName() == "nccl" ? "NCCL" : "Gloo"; }
@@ -44,6 +45,15 @@ void Group::enter(Phase phase) const {
 
 void Group::count_update(std::int64_t update) const {
   if (links_) links_->activity->change([&](Report& report) { report.update = update; });
+}
+
+std::shared_ptr<void> Group::mark_writing() const {
+  if (!links_) return nullptr;
+  const auto mark = [activity = links_->activity](bool writes) {
+    activity->change([&](Report& report) { report.writes = writes; });
+  };
+  mark(true);
+  return {nullptr, [mark](void* /*nothing*/) { mark(false); }};
 }
 
 std::function<at::Tensor()> Group::start_gather(const at::Tensor& host) const {

@@ -35,7 +35,7 @@ class Group {
  public:
   /// A process on its own, with all the cores.
   explicit Group(c10::Device device);
-  Group(int rank, std::vector<Seat> seats, c10::Device device, std::shared_ptr<Links> links);
+  Group(const Assignment& assignment, std::vector<Seat> seats, c10::Device device, std::shared_ptr<Links> links);
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return static_cast<int>(seats_.size()); }
@@ -46,6 +46,9 @@ class Group {
   /// This rank's share of them.
   [[nodiscard]] std::int64_t cores() const { return cores_; }
 
+  /// Whether the launcher has started the ranks again, after a failure.
+  [[nodiscard]] bool is_restart() const { return is_restart_; }
+
   /// Null in a process on its own.
   [[nodiscard]] const std::shared_ptr<Links>& links() const { return links_; }
   /// "Gloo" or "NCCL": what carries the gradients. Requires links.
@@ -54,6 +57,8 @@ class Group {
   // Progress, for the watchdog.
   void enter(Phase phase) const;
   void count_update(std::int64_t update) const;
+  /// While the result lives, in any thread, this rank writes a checkpoint, which the job's end should wait for.
+  [[nodiscard]] std::shared_ptr<void> mark_writing() const;
 
   /// Starts a collective. The function that it returns waits for the host tensors of all ranks, stacked.
   [[nodiscard]] std::function<at::Tensor()> start_gather(const at::Tensor& host) const;
@@ -78,7 +83,8 @@ class Group {
   void keep_output(const std::filesystem::path& output, const std::filesystem::path& log) const;
 
  private:
-  int rank_ = 0;
+  int rank_;
+  bool is_restart_;
   std::vector<Seat> seats_;
   c10::Device device_;
   std::int64_t cores_;

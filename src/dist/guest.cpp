@@ -52,6 +52,7 @@ class Guest {
       : assignment_(assignment), launch_(launch), port_file_(assignment.job) {}
 
   Session join(const MeetingPlace& place) {
+    is_served_ = place.is_served;
     std::optional<Address> address = place.address;
     if (assignment_.rank == 0 && !place.is_served) {
       address = server_.emplace(address.value_or(Address{kLoopback, 0})).address();
@@ -72,25 +73,28 @@ class Guest {
     }
   }
 
-  int run(const Job& job, const Session& session) {
+  std::optional<int> run(const Job& job, const config::Config& config, const Session& session) {
     const bool judges = assignment_.rank <= 1;  // rank 1 in case it is rank 0 that stops
-    Rank rank(
-        assignment_, session,
-        {.watched = judges ? assignment_.size : 1, .judges = judges, .limits = {launch_.timeout, launch_.timeout}});
+    Rank rank(assignment_, session,
+              {.watched = judges ? assignment_.size : 1,
+               .judges = judges,
+               .limits = {launch_.timeout, launch_.timeout},
+               .master = is_served_ ? "torchrun" : ""});
     Job own = job;
-    own.work = [&](const config::Config& config, Group& group) {
+    own.work = [&](const config::Config& same, Group& group) {
       port_file_.remove();
-      return job.work(config, group);
+      return job.work(same, group);
     };
     const std::jthread guard([&](const std::stop_token& stop) {
       for (; !stop.stop_requested(); nap(Watchdog::kSecondsPerBeat / 4)) {
         const std::optional<Verdict> verdict = rank.watchdog().poll();
-        if (verdict && !rank.is_done()) end_with(*verdict);
+        if (verdict && !rank.is_done()) end_with(*verdict, rank);
       }
     });
-    const int status = rank.run(own);
+    const std::optional<int> status = rank.run(own, config);
+    port_file_.remove();
     if (server_) serve_until_all_are_done(rank.watchdog());
-    rank.disconnect(status);
+    if (status) rank.disconnect(*status);
     return status;
   }
 
@@ -98,7 +102,7 @@ class Guest {
   /// When rank 0 is out of reach, one rank of each machine says so.
   [[nodiscard]] bool speaks_for_machine() const { return assignment_.local_rank == 0 || assignment_.rank == 1; }
 
-  [[noreturn]] void end_with(const Verdict& verdict) const {
+  [[noreturn]] void end_with(const Verdict& verdict, const Rank& rank) const {
     port_file_.remove();
     const bool speaks = verdict.source == Verdict::Source::kLostStore ? speaks_for_machine()
                                                                       : verdict.source == Verdict::Source::kThisProcess;
@@ -106,6 +110,7 @@ class Guest {
     const int status = report(verdict.failure);
     log::mute(true);
     let_another_rank_speak();
+    let_saving_finish(verdict.failure, [&] { return rank.report(); });
     exit_now(status);
   }
 
@@ -120,22 +125,22 @@ class Guest {
   const Assignment& assignment_;
   const LaunchSettings& launch_;
   PortFile port_file_;
+  bool is_served_ = false;
   std::optional<Server> server_;
 };
 
 }  // namespace
 
-int run_as_guest(const Job& job, const Assignment& assignment, const config::Config& config,
-                 const MeetingPlace& place) {
+std::optional<int> run_as_guest(const Job& job, const Assignment& assignment, const config::Config& config,
+                                const MeetingPlace& place) {
   const LaunchSettings& launch = config.settings().launch;
   prepare_libraries(assignment.on_one_machine);
   log::mute(assignment.rank != 0);
   if (launch.max_restarts > 0) log::warn("launch.max_restarts has no effect, since Keel has not started the ranks");
-  Job own = job;
-  own.configure = [&] { return config; };
   Guest guest(assignment, launch);
-  const int status = guest.run(own, guest.join(place));
+  const std::optional<int> status = guest.run(job, config, guest.join(place));
   log::mute(false);
+  if (!status) log::info("the tasks work on different things, so each is a job of its own");
   return status;
 }
 

@@ -6,7 +6,9 @@
 namespace keel::dist {
 
 /// Throws InputError if it cannot join. At the job's first failure the process exits, and one rank prints that.
-int run_as_guest(const Job& job, const Assignment& assignment, const config::Config& config, const MeetingPlace& place);
+/// Returns the exit status, or nothing if the tasks turn out to be separate jobs.
+std::optional<int> run_as_guest(const Job& job, const Assignment& assignment, const config::Config& config,
+                                const MeetingPlace& place);
 
 /// Call before an exit in silence: a launcher ends all ranks as soon as one has failed.
 void let_another_rank_speak();

@@ -31,20 +31,21 @@ int run_job(const Job& job) {
   if (assignment->starter == Starter::kKeel) run_launched_rank(job, *assignment);
 
   log::mute(assignment->local_rank != 0);  // the ranks of a machine find the same mistakes
-  std::optional<config::Config> config;
-  MeetingPlace place;
-  try {
-    config = job.configure();
-    if (!leaves_ranks_to_keel(*assignment, config->settings().launch))
-      place = meeting_place(*assignment, *config, environment);
-  } catch (const InputError&) {
-    if (assignment->local_rank != 0) let_another_rank_speak();
-    throw;
-  }
-  if (!leaves_ranks_to_keel(*assignment, config->settings().launch))
-    return run_as_guest(job, *assignment, *config, place);
+  std::optional<MeetingPlace> place;
+  const config::Config config = [&] {
+    try {
+      config::Config read = job.configure();
+      if (!leaves_ranks_to_keel(*assignment, read.settings().launch))
+        place = meeting_place(*assignment, read, environment);
+      return read;
+    } catch (const InputError&) {
+      if (assignment->local_rank != 0) let_another_rank_speak();
+      throw;
+    }
+  }();
+  if (const auto status = place ? run_as_guest(job, *assignment, config, *place) : std::nullopt) return *status;
   log::mute(false);
-  return start_here(job, *config);
+  return start_here(job, config);
 }
 
 bool is_rank() { return read_assignment(own_environment()).has_value(); }

@@ -17,7 +17,10 @@ struct Job {
   Demand demand;
   /// Even a single rank gets links.
   bool needs_links = false;
+  /// Not called in the ranks of Keel's launcher, which get its result.
   std::function<config::Config()> configure;
+  /// Optional: what the work is on. Tasks of srun or mpirun that all differ in it are separate jobs.
+  std::function<std::string(const config::Config&)> subject;
   /// Runs in every rank, and returns the exit status: 0, or that of a stop signal.
   std::function<int(const config::Config&, Group&)> work;
 };

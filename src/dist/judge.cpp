@@ -4,7 +4,9 @@
 #include <tuple>
 
 #include "core/log.h"
+#include "core/progress.h"
 #include "core/text.h"
+#include "dist/waiting.h"
 
 namespace keel::dist {
 namespace {
@@ -22,6 +24,12 @@ std::string ranks_text(const std::vector<int>& ranks) {
 }
 
 }  // namespace
+
+// After a death or a hang the job must end within seconds, and the writer may be the rank that hangs.
+void let_saving_finish(const Failure& failure, const std::function<Report()>& newest) {
+  const double most_seconds = failure.is_transient ? 4 : 120;
+  for (const Stopwatch clock; clock.seconds() < most_seconds && newest().is_saving();) nap(0.01);
+}
 
 std::optional<Failure> Judge::consider(const std::vector<Report>& reports, double seconds) {
   still_for_ += seconds;
@@ -62,7 +70,9 @@ std::optional<Failure> Judge::absence() const {
   if (absent.empty()) return std::nullopt;
   return Failure{
       fmt::format("{} of {} did not join within {:g} s.", ranks_text(absent), reports_.size(), limits_.to_join),
-      "See that every rank starts, and can reach the master. If they are slow, raise launch.timeout.", kBadInput};
+      "See that every rank starts and can reach the master, or raise launch.timeout. For a job of its own within "
+      "another launcher's, use launch.standalone=true.",
+      kBadInput};
 }
 
 std::optional<Failure> Judge::broken_link() const {
@@ -75,7 +85,8 @@ std::optional<Failure> Judge::broken_link() const {
                                       first->doing(), first->broken_link),
                  .fix =
                      "See that the machines reach each other on all ports; NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME "
-                     "choose the interface. In a container, raise --shm-size. NCCL_DEBUG=INFO tells more." +
+                     "choose the interface. In a container, raise --shm-size; under srun, try --gpu-bind=none. "
+                     "NCCL_DEBUG=INFO tells more." +
                      first->where_to_look(),
                  .is_transient = true};
 }

@@ -1,6 +1,7 @@
 // From the ranks' reports, whether the job is lost and by whose fault.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -11,6 +12,9 @@ namespace keel::dist {
 
 inline constexpr const char* kHowToResume =
     "The same command resumes a run, and launch.max_restarts does so by itself.";
+
+/// After a job's failure, gives a checkpoint that is being written some time. `newest` reads the rank's report.
+void let_saving_finish(const Failure& failure, const std::function<Report()>& newest);
 
 class Judge {
  public:

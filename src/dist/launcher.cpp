@@ -7,60 +7,18 @@
 #include <cstdlib>
 #include <list>
 
-#include "core/child.h"
 #include "core/files.h"
 #include "core/log.h"
-#include "core/machine.h"
+
 #include "core/progress.h"
 #include "dist/backends.h"
-#include "dist/blackbox.h"
+
 #include "dist/machines.h"
 #include "dist/rank.h"
+#include "dist/rank_process.h"
 
 namespace keel::dist {
 namespace {
-
-class RankProcess {
- public:
-  explicit RankProcess(Assignment assignment)
-      : rank_(assignment.rank), child_(Child::Role::kPartner, variables(std::move(assignment))) {}
-
-  [[nodiscard]] int rank() const { return rank_; }
-  [[nodiscard]] Child& child() { return child_; }
-
-  /// Requires that it has ended. Empty if its work was done by then. `report` is its newest.
-  [[nodiscard]] std::optional<Failure> failure(Report report) const {
-    blackbox_.read_into(report);
-    const int status = child_.exit_status().value_or(kFailed);
-    const bool looks_done = status == 0 || std::ranges::count(StopSignals::kAll, status - kStopped) > 0;
-    if (report.phase == Phase::kDone || (looks_done && !blackbox_.works())) return std::nullopt;
-    const int signal = child_.signal();
-    if (signal != 0 && signal == StopSignals::received()) {
-      return Failure{fmt::format("stopped by {} on {}, with nothing to save.", signal_name(signal), host_name()),
-                     "Run the same command again.", kStopped + signal};
-    }
-    report.pid = child_.pid();
-    report.host = host_name();
-    const std::string end =
-        signal != 0 ? "was killed by " + signal_name(signal) : fmt::format("exited with status {}", status);
-    const char* advice = signal == SIGKILL ? "If nobody killed it, the machine ran out of memory: lower "
-                                             "train.micro_batch, data.workers or launch.ranks."
-                                           : "If nobody stopped it, run keel doctor, and please report this.";
-    return Failure{.cause = fmt::format("{} {} {}.", report.who(rank_), end, report.doing()),
-                   .fix = fmt::format("{} {}{}", advice, kHowToResume, report.where_to_look()),
-                   .is_transient = true};
-  }
-
- private:
-  [[nodiscard]] std::vector<std::string> variables(Assignment assignment) const {
-    assignment.blackbox = blackbox_.id();
-    return to_variables(assignment);
-  }
-
-  int rank_;
-  Blackbox blackbox_;
-  Child child_;
-};
 
 /// One start of this machine's ranks. None outlives it.
 class Attempt {
@@ -73,6 +31,8 @@ class Attempt {
                           .on_one_machine = launch.nodes == 1,
                           .store = meeting.session.store,
                           .session = meeting.session.name,
+                          .restarts = meeting.session.restarts,
+                          .machine = meeting.machine,
                           .arguments = command};
     for (const c10::Device device : devices) {
       assignment.gpu = device.is_cpu() ? -1 : static_cast<std::uint8_t>(device.index());
@@ -91,14 +51,10 @@ class Attempt {
     for (bool has_told = false;; nap(kSecondsPerLook)) {
       if (StopSignals::received() != 0 && !std::exchange(has_told, true)) tell_ranks(StopSignals::received());
       follow_log();
-      if (look_at_ranks())
-        return status_.value_or(StopSignals::received() != 0 ? kStopped + StopSignals::received() : 0);
-      const std::optional<Verdict> verdict = watchdog_.poll();
-      if (!verdict || first_exit_ || watchdog_.report_of(first_rank_).phase == Phase::kDone) continue;
-      Failure failure = verdict->failure;
-      failure.is_transient = failure.is_transient && StopSignals::received() == 0;
-      throw RelayedError(failure);
+      if (look_at_ranks()) break;
+      if (const std::optional<Verdict> verdict = watchdog_.poll(); verdict && !done_since_) end_with(verdict->failure);
     }
+    return status_.value_or(StopSignals::received() != 0 ? kStopped + StopSignals::received() : 0);
   }
 
  private:
@@ -108,7 +64,8 @@ class Attempt {
     return {.first_watched = meeting.first_rank,
             .watched = judges ? meeting.ranks : static_cast<int>(own_ranks),
             .judges = judges,
-            .limits = {.timeout = launch.timeout, .to_join = std::max(launch.timeout, kSecondsToLoad)}};
+            .limits = {.timeout = launch.timeout, .to_join = std::max(launch.timeout, kSecondsToLoad)},
+            .master = "machine 0"};
   }
 
   void tell_ranks(int signal) {
@@ -123,23 +80,35 @@ class Attempt {
     if (follows_log_) log::copy_to(file);
   }
 
-  /// Whether the job is over. Once one rank is done all are, and one that hangs or crashes on its way out spoils
-  /// nothing.
+  /// Whether the job is over. Once one rank is done all are, and a hang or a crash on the way out spoils nothing.
   bool look_at_ranks() {
     constexpr double kSecondsToExit = 30;
     bool all_have_ended = true;
     for (RankProcess& process : ranks_) {
       process.child().poll();
-      if (!process.child().has_ended()) {
-        all_have_ended = false;
-      } else if (const auto failure = process.failure(watchdog_.report_of(process.rank()))) {
+      const bool has_ended = process.child().has_ended();
+      const Report report = process.updated(watchdog_.report_of(process.rank()));
+      all_have_ended = all_have_ended && has_ended;
+      if (const auto failure = has_ended ? process.failure(report) : std::nullopt) {
         watchdog_.post(*failure);
-      } else {
-        if (!first_exit_) first_exit_.emplace();
+      } else if (has_ended || report.phase == Phase::kDone) {
+        if (!done_since_) done_since_.emplace();
         if (!status_) status_ = process.child().exit_status();
       }
     }
-    return first_exit_ && (all_have_ended || first_exit_->seconds() > kSecondsToExit);
+    return done_since_ && (all_have_ended || done_since_->seconds() > kSecondsToExit);
+  }
+
+  [[noreturn]] void end_with(Failure failure) {
+    RankProcess& first = ranks_.front();
+    let_saving_finish(failure, [&] {
+      first.child().poll();
+      return first.child().has_ended() ? Report() : first.updated(watchdog_.report_of(first_rank_));
+    });
+    tell_ranks(SIGKILL);
+    ranks_.clear();  // waits for them, in which time a signal may still come
+    failure.is_transient = failure.is_transient && StopSignals::received() == 0;
+    throw RelayedError(failure);
   }
 
   const StopSignals signals_;
@@ -147,7 +116,7 @@ class Attempt {
   Watchdog watchdog_;
   std::list<RankProcess> ranks_;
   bool follows_log_ = false;
-  std::optional<Stopwatch> first_exit_;
+  std::optional<Stopwatch> done_since_;
   std::optional<int> status_;
 };
 
@@ -182,12 +151,12 @@ int launch_ranks(const config::Config& config, const std::vector<c10::Device>& d
 
 void run_launched_rank(const Job& job, const Assignment& assignment) {
   prctl(PR_SET_NAME, fs::path(assignment.arguments.front()).filename().c_str());  // or it would be "exe"
-  log::mute(true);  // the launcher has said what there is to say of the settings
+  log::mute(assignment.rank != 0);
   prepare_libraries(assignment.on_one_machine);
   int status = 0;
   {
     Rank rank(assignment, {.store = assignment.store, .name = assignment.session}, {});
-    status = rank.run(job);
+    status = rank.run(job, std::nullopt).value_or(0);
     rank.disconnect(status);
   }
   std::exit(status);

@@ -3,8 +3,10 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
+#include "core/failure.h"
 #include "dist/activity.h"
 #include "dist/backends.h"
 
@@ -23,5 +25,8 @@ struct Links {
 
 /// What a library says of a link, on one line. NCCL has the cause in its last.
 std::string link_problem(const std::exception& error);
+
+/// The fault of this rank's own GPU, or its lack of memory, that NCCL or LibTorch has reported as one of a link.
+std::optional<Failure> gpu_fault_behind(const std::exception& error);
 
 }  // namespace keel::dist

@@ -53,21 +53,24 @@ nlohmann::json call_roll(c10d::Store& store, const LaunchSettings& launch) {
   }
 }
 
-std::vector<int> ranks_of_machines(const Session& session, const LaunchSettings& launch, int index, int own_ranks) {
+std::vector<int> ranks_of_machines(const Session& session, const config::Config& config, int index, int own_ranks) {
+  const LaunchSettings& launch = config.settings().launch;
   const StorePointer store = session.connect();
+  store->set(config_key(index), encode(config.freeze()));
   store->set(machine_key(index), encode({{"host", host_name()}, {"nodes", launch.nodes}, {"ranks", own_ranks}}));
   if (session.members != launch.nodes)
     throw RelayedError(counts_differ(index, host_name(), launch.nodes, session.members));
   if (index == 0) store->set(kOutcomeKey, encode(call_roll(*store, launch)));
   const nlohmann::json outcome = decode(store->get(kOutcomeKey));
-  if (!outcome.is_array()) throw RelayedError(outcome);
-  return outcome;
+  if (outcome.is_array()) return outcome;
+  store->set(kOverKey, "not met");
+  throw RelayedError(outcome);
 }
 
 }  // namespace
 
 Machines::Machines(const config::Config& config)
-    : launch_(config.settings().launch), index_(static_cast<int>(launch_.node_rank.value_or(0))) {
+    : config_(config), launch_(config.settings().launch), index_(static_cast<int>(launch_.node_rank.value_or(0))) {
   if (launch_.nodes > 1) master_ = master_of(config);
   if (!launch_.node_rank && !is_own_host(master_.host)) {
     throw config.error(
@@ -92,8 +95,8 @@ Meeting Machines::meet(int own_ranks, int restarts) const {
                                          .follows_another = restarts > 0,
                                          .seconds = launch_.timeout});
   const auto ranks = std::make_shared<std::vector<int>>();
-  const auto count = [=, launch = launch_, index = index_] {
-    *ranks = ranks_of_machines(session, launch, index, own_ranks);
+  const auto count = [=, config = config_, index = index_] {
+    *ranks = ranks_of_machines(session, config, index, own_ranks);
   };
   const InputError lost(fmt::format("the master at {} went silent before all machines had joined.", master_.text()),
                         "Look at the output of machine 0, and check the link to it.");
@@ -103,6 +106,7 @@ Meeting Machines::meet(int own_ranks, int restarts) const {
     throw InputError(lost);
   }
   return {.session = session,
+          .machine = index_,
           .first_rank = std::accumulate(ranks->begin(), ranks->begin() + index_, 0),
           .ranks = std::accumulate(ranks->begin(), ranks->end(), 0)};
 }

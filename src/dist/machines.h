@@ -10,6 +10,7 @@ namespace keel::dist {
 
 struct Meeting {
   Session session;
+  int machine = 0;
   int first_rank = 0;
   /// Of all machines.
   int ranks = 0;
@@ -27,6 +28,7 @@ class Machines {
   void linger() const;
 
  private:
+  config::Config config_;
   LaunchSettings launch_;
   int index_;
   Address master_{kLoopback, 0};

@@ -16,9 +16,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, fix, status, is_transient)
 
 namespace dist {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, host, pid, device, phase, update, ticks, collectives, beats, broken_link,
-                                   output, log)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Seat, host, pid, device, gpu_uuid, gpus, machine, affinity, address, program)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, host, pid, device, phase, update, writes, ticks, collectives, beats,
+                                   broken_link, output, log)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Seat, host, pid, device, gpu_uuid, gpus, machine, affinity, address, program,
+                                   subject)
 
 using Bytes = std::vector<std::uint8_t>;
 

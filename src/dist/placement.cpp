@@ -161,6 +161,13 @@ c10::Device place_rank(const config::Config& config, const Platform& platform, i
   return gpus.empty() ? c10::kCPU : gpus[local_rank % gpus.size()].device;
 }
 
+bool are_separate_jobs(const std::vector<Seat>& seats, Starter starter) {
+  std::set<std::string> subjects;
+  for (const Seat& seat : seats) subjects.insert(seat.subject);
+  return (starter == Starter::kSrun || starter == Starter::kMpirun) && seats.size() > 1 &&
+         subjects.size() == seats.size();
+}
+
 void check_seats(const std::vector<Seat>& seats, Starter starter) {
   const Seat& first = seats.front();
   std::map<std::string, std::vector<const Seat*>> machines;

@@ -54,7 +54,13 @@ struct Seat {
   std::string address;
   /// The releases and the command, as in "keel 0.1.0 train, on LibTorch 2.10.0".
   std::string program;
+  /// What it works on, such as its run folder.
+  std::string subject;
 };
+
+/// Whether the tasks of srun or mpirun are a sweep, not a job. They come from one command, so no subject differs by
+/// chance.
+bool are_separate_jobs(const std::vector<Seat>& seats, Starter starter);
 
 /// Throws InputError if ranks share a GPU, or differ in their program or their kind of device. Warns of idle GPUs.
 void check_seats(const std::vector<Seat>& seats, Starter starter);

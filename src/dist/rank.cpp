@@ -55,12 +55,15 @@ Rank::Rank(Assignment assignment, Session session, const Watchdog::Duty& duty)
 
 Rank::~Rank() { std::set_terminate(handler_before_rank); }
 
-int Rank::run(const Job& job) {
+std::optional<int> Rank::run(const Job& job, const std::optional<config::Config>& given) {
   try {
-    const config::Config config = job.configure();
-    log::mute(assignment_.rank != 0);
     store_ = session_.connect();
-    const int status = job.work(config, connect(job, config));
+    const config::Config config =
+        given ? *given : config::Config::thaw(decode(store_->get(config_key(assignment_.machine))));
+    const c10::Device device = choose_device(config);
+    std::vector<Seat> seats = exchange_seats(job, config, device);
+    std::optional<int> status;
+    if (!are_separate_jobs(seats, assignment_.starter)) status = job.work(config, connect(std::move(seats), device));
     wait_for_all();
     return status;
   } catch (...) {
@@ -85,6 +88,7 @@ std::vector<Seat> Rank::exchange_seats(const Job& job, const config::Config& con
            .affinity = affinity_identity(),
            .address = own_address_towards(session_.store.host).value_or(kLoopback),
            .program = fmt::format("keel {} {}, on LibTorch {}", KEEL_VERSION, job.name, TORCH_VERSION)};
+  if (job.subject) own.subject = job.subject(config);
   if (!device.is_cpu()) own.gpu_uuid = ops::gpu_of(device).uuid;
   if (assignment_.starter != Starter::kKeel) own.gpus = std::ssize(named_gpus(config, platform_for(config)));
 
@@ -100,9 +104,7 @@ std::vector<Seat> Rank::exchange_seats(const Job& job, const config::Config& con
   return seats;
 }
 
-Group& Rank::connect(const Job& job, const config::Config& config) {
-  const c10::Device device = choose_device(config);
-  std::vector<Seat> seats = exchange_seats(job, config, device);
+Group& Rank::connect(std::vector<Seat> seats, c10::Device device) {
   if (assignment_.rank == 0) check_seats(seats, assignment_.starter);  // the others wait for it in Gloo
 
   const BackendRequest request{
@@ -118,7 +120,7 @@ Group& Rank::connect(const Job& job, const config::Config& config) {
     links->device = device.is_cpu() ? links->host : connect_gpus(request);
   });
   activity_->enter(Phase::kStarting);
-  return group_.emplace(assignment_.rank, std::move(seats), device, links);
+  return group_.emplace(assignment_, std::move(seats), device, links);
 }
 
 // In the store, so that no rank closes its links while another still uses them.
@@ -127,7 +129,9 @@ void Rank::wait_for_all() {
   activity_->begin_collective();
   activity_->enter(Phase::kWaiting);
   Links{activity_}.talk([&] {
-    if (store_->add("done", 1) == assignment_.size) store_->set(kAllDone, "yes");
+    if (store_->add("done", 1) == assignment_.size) {
+      for (const char* key : {kOverKey, kAllDone}) store_->set(key, "done");
+    }
     store_->wait({kAllDone});
   });
   activity_->enter(Phase::kDone);
@@ -158,10 +162,11 @@ void Rank::fail(std::exception_ptr failure) {
     } catch (const SharedFailure& shared) {
       failure = shared.to_report;
       if (!failure) activity_->enter(Phase::kWaiting);
-    } catch (const c10::DistError& error) {
-      activity_->note_broken_link(link_problem(error));
     } catch (const std::exception& error) {
-      if (activity_->read().broken_link.empty()) post(explain(error));
+      const std::optional<Failure> of_gpu = gpu_fault_behind(error);
+      if (!of_gpu && dynamic_cast<const c10::DistError*>(&error) != nullptr)
+        activity_->note_broken_link(link_problem(error));
+      if (of_gpu || activity_->read().broken_link.empty()) post(of_gpu.value_or(explain(error)));
     } catch (...) {
       post(explain(std::runtime_error("an exception of unknown type")));
     }
@@ -174,6 +179,7 @@ void Rank::post(Failure failure) {
   if (assignment_.rank != 0 && may_be_its_own) {
     failure.cause = fmt::format("{}: {}", activity_->read().who(assignment_.rank), failure.cause);
   }
+  activity_->enter(Phase::kWaiting);  // for its end, and no longer saving
   watchdog_.post(failure);
 }
 

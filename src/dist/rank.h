@@ -18,20 +18,22 @@ class Rank {
   Rank(const Rank&) = delete;
   Rank& operator=(const Rank&) = delete;
 
-  /// Returns when all ranks have done the work. After a failure it waits to be ended.
-  int run(const Job& job);
+  /// Returns the exit status when all ranks have done the work, or nothing if they turn out to be separate jobs. After
+  /// a failure it waits to be ended. Without a config it takes that of Keel's launcher.
+  std::optional<int> run(const Job& job, const std::optional<config::Config>& given);
 
   /// Call after `run`. If a backend hangs, as NCCL can, the process exits with `status`.
   void disconnect(int status);
 
   [[nodiscard]] Watchdog& watchdog() { return watchdog_; }
-  [[nodiscard]] bool is_done() const { return activity_->read().phase == Phase::kDone; }
+  [[nodiscard]] Report report() const { return activity_->read(); }
+  [[nodiscard]] bool is_done() const { return report().phase == Phase::kDone; }
 
  private:
   [[nodiscard]] c10::Device choose_device(const config::Config& config) const;
   [[nodiscard]] std::vector<Seat> exchange_seats(const Job& job, const config::Config& config,
                                                  c10::Device device) const;
-  Group& connect(const Job& job, const config::Config& config);
+  Group& connect(std::vector<Seat> seats, c10::Device device);
   void wait_for_all();
   [[noreturn]] void fail(std::exception_ptr failure);
   void post(Failure failure);

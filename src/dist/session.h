@@ -32,6 +32,12 @@ class Server {
   std::shared_ptr<c10d::Store> store_;
 };
 
+/// Set in a session once it has a result, so that the next job at that address does not take it for its own.
+inline constexpr const char* kOverKey = "over";
+
+/// Under which a machine's launcher leaves its ranks their config.
+inline std::string config_key(int machine) { return "config/" + std::to_string(machine); }
+
 /// One start of a job. Its members are Keel's launchers, or the ranks of another launcher.
 struct Session {
   /// A connection of its own, with no time limit on any call.

@@ -94,6 +94,7 @@ class Watchdog::Courier {
     std::optional<Failure> failure = read().to_post;
     if (!failure && duty_.judges) failure = judge_.consider(reports, clock_.lap());
     if (!failure) return std::nullopt;
+    store.set(kOverKey, "failed");
     const Bytes own = encode({*failure, duty_.rank});  // two ranks may post the same words
     const Bytes first = store.compareSet(kVerdictKey, Bytes(), own);
     return Verdict{decode(first).at(0), first == own ? Verdict::Source::kThisProcess : Verdict::Source::kAnother};
@@ -149,8 +150,8 @@ void Watchdog::flush() {
 }
 
 Failure Watchdog::lost_store(bool has_closed) const {
-  const bool is_rank = duty_.activity && duty_.watched > 0;
-  const std::string who = is_rank ? report_of(0).who(0) : "machine 0";
+  const bool is_rank = duty_.master.empty();
+  const std::string who = is_rank ? report_of(0).who(0) : duty_.master;
   return {
       .cause = fmt::format(
           "{}, the master at {}, {}{}.", who, store_.text(),

@@ -33,6 +33,8 @@ class Watchdog {
     /// Requires that all ranks are watched.
     bool judges = false;
     Judge::Limits limits;
+    /// Who serves the store. Empty for rank 0, which must then be watched by whoever polls.
+    std::string master;
   };
 
   Watchdog(const Session& session, const Duty& duty);

@@ -18,33 +18,43 @@ Evaluator::Evaluator(const Settings& settings, const Compute& compute, const dis
 
 std::optional<std::int64_t> Evaluator::visit(Backbone& model, const std::shared_ptr<const data::Source>& images,
                                              std::string_view label, const Visitor& visitor) {
-  const Vote vote(group_, [&](auto& damaged) { visit_share(model, images, label, visitor, damaged); });
-  const Vote::Result result = vote.result();
-  damage_.note(result.damaged);
-  return result.signal == 0 ? std::optional(std::ssize(result.damaged)) : std::nullopt;
-}
-
-void Evaluator::visit_share(Backbone& model, const std::shared_ptr<const data::Source>& images, std::string_view label,
-                            const Visitor& visitor, std::vector<data::Damage>& damaged) {
+  constexpr std::int64_t kImagesPerVote = 256;  // of each rank, so that a signal to one of them is soon heard
   const c10::NoGradGuard no_grad;
   model.eval();
   const data::Range share = data::Range{0, images->size()}.part(group_.rank(), group_.size());
   data::Loader loader(data::Loader::Job::in_order(images, settings_, images_per_pass(settings_, compute_), share),
                       loader_workers(settings_.data, compute_), compute_.device);
   ProgressBar bar(share.size() * group_.size());
-  while (!loader.done() && StopSignals::received() == 0) {
-    group_.enter(dist::Phase::kEvaluating);
-    const data::LoadedBatch batch = loader.next();
-    damage_.note(batch.damaged);
-    damaged.insert(damaged.end(), batch.damaged.begin(), batch.damaged.end());
-    if (batch.indices.empty()) continue;
-    const at::Tensor logits = [&] {
-      const Autocast autocast(compute_);
-      return model.forward({.images = normalise_(batch).images});
-    }();
-    visitor(logits.to(at::kFloat), batch);
-    if (!label.empty()) bar.advance((std::ssize(batch.indices) + std::ssize(batch.damaged)) * group_.size(), label);
+  const std::int64_t votes = 1 + (images->size() / group_.size() / kImagesPerVote);
+  std::int64_t visited = 0, all_damaged = 0;
+  for (std::int64_t round = 1; round <= votes; ++round) {
+    const auto work = [&](std::vector<data::Damage>& damaged) {
+      while (visited < share.size() * round / votes && StopSignals::received() == 0) {
+        group_.enter(dist::Phase::kEvaluating);
+        const data::LoadedBatch batch = loader.next();
+        damaged.insert(damaged.end(), batch.damaged.begin(), batch.damaged.end());
+        visit_batch(model, batch, visitor);
+        const std::int64_t count = std::ssize(batch.indices) + std::ssize(batch.damaged);
+        visited += count;
+        if (!label.empty()) bar.advance(count * group_.size(), label);
+      }
+    };
+    const Vote::Result result = Vote(group_, work).result();
+    if (result.signal != 0) return std::nullopt;
+    damage_.note(result.damaged);
+    all_damaged += std::ssize(result.damaged);
   }
+  return all_damaged;
+}
+
+void Evaluator::visit_batch(Backbone& model, const data::LoadedBatch& batch, const Visitor& visitor) {
+  damage_.note(batch.damaged);
+  if (batch.indices.empty()) return;
+  const at::Tensor logits = [&] {
+    const Autocast autocast(compute_);
+    return model.forward({.images = normalise_(batch).images});
+  }();
+  visitor(logits.to(at::kFloat), batch);
 }
 
 std::optional<Score> Evaluator::score(Backbone& model, const std::shared_ptr<const data::Source>& images,

@@ -36,8 +36,7 @@ class Evaluator {
                              std::string_view label);
 
  private:
-  void visit_share(Backbone& model, const std::shared_ptr<const data::Source>& images, std::string_view label,
-                   const Visitor& visitor, std::vector<data::Damage>& damaged);
+  void visit_batch(Backbone& model, const data::LoadedBatch& batch, const Visitor& visitor);
 
   const dist::Group& group_;
   Settings settings_;

@@ -34,7 +34,7 @@ Monitor::Monitor(const TrainSettings& settings, const dist::Group& group, const 
       bar_(timetable.total_updates() * settings.batch_size,
            (timetable.total_updates() - timetable.updates_left(progress)) * settings.batch_size) {}
 
-void Monitor::begin_update() { beginnings_.emplace_back(learner_.compute().device); }
+void Monitor::begin_own_work() { beginnings_.emplace_back(learner_.compute().device); }
 
 void Monitor::count_micro_batch(std::int64_t part) {
   const std::int64_t images = data::Range{0, settings_.batch_size}.part(part, timetable_.micro_batches()).size();
@@ -61,8 +61,9 @@ at::Tensor Monitor::read_figures() {
   group_.enter(dist::Phase::kWaiting);
   at::Tensor table = at::stack(std::exchange(unread_, {})).cpu();
   std::vector<float> seconds(table.size(0));
-  for (std::size_t i = 0; i < seconds.size(); ++i)
-    seconds[i] = static_cast<float>(beginnings_[i].seconds_until(ends_[i]));
+  for (std::size_t i = 0; i < 2 * seconds.size(); ++i) {
+    seconds[i / 2] += static_cast<float>(beginnings_[i].seconds_until(ends_[i]));
+  }
   beginnings_.clear();
   ends_.clear();
   const at::Tensor all = group_.start_gather(at::stack({table.select(1, kLoss), at::tensor(seconds)}))();

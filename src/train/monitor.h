@@ -19,8 +19,10 @@ class Monitor {
   Monitor(const TrainSettings& settings, const dist::Group& group, const Timetable& timetable, const Learner& learner,
           Progress& progress, Records* records);
 
-  void begin_update();
   void count_micro_batch(std::int64_t part);
+
+  // Twice in each update: before the wait for the vote, and after it.
+  void begin_own_work();
   void end_own_work(Moment moment) { ends_.push_back(std::move(moment)); }
 
   /// Call when `progress` has advanced past the update.

@@ -7,8 +7,9 @@
 
 namespace keel::train {
 
-Records::Records(RunFolder& folder, const Learner& learner, const Progress& progress)
+Records::Records(RunFolder& folder, const dist::Group& group, const Learner& learner, const Progress& progress)
     : folder_(folder),
+      group_(group),
       learner_(learner),
       progress_(progress),
       saved_progress_(progress.step > 0 ? progress.to_json() : ""),
@@ -16,7 +17,7 @@ Records::Records(RunFolder& folder, const Learner& learner, const Progress& prog
 
 void Records::save(IsBest is_best) {
   if (progress_.to_json() == saved_progress_) return;
-  folder_.start_saving(learner_.state(), progress_, is_best, diverged() ? OldOnes::kKeep : OldOnes::kRemove);
+  folder_.start_saving(learner_.state(), progress_, is_best, diverged() ? OldOnes::kKeep : OldOnes::kRemove, group_);
   saved_progress_ = progress_.to_json();
 }
 

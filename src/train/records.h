@@ -13,7 +13,7 @@ namespace keel::train {
 class Records {
  public:
   /// The folder has begun, and the learner stands at `progress`. The caller keeps that up to date.
-  Records(RunFolder& folder, const Learner& learner, const Progress& progress);
+  Records(RunFolder& folder, const dist::Group& group, const Learner& learner, const Progress& progress);
 
   [[nodiscard]] MetricsFile& metrics() { return metrics_; }
 
@@ -33,6 +33,7 @@ class Records {
 
  private:
   RunFolder& folder_;
+  const dist::Group& group_;
   const Learner& learner_;
   const Progress& progress_;
   std::string saved_progress_;

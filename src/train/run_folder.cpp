@@ -96,17 +96,23 @@ void RunFolder::begin(const Settings& settings, io::Description about) {
   }
 }
 
-void RunFolder::start_saving(const NamedTensors& state, const Progress& progress, IsBest is_best, OldOnes old_ones) {
+void RunFolder::start_saving(const NamedTensors& state, const Progress& progress, IsBest is_best, OldOnes old_ones,
+                             const dist::Group& group) {
   finish_saving();
   NamedTensors snapshot;
   for (const auto& [name, tensor] : state) {
     snapshot[name] = tensor.detach().to(at::kCPU, tensor.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
   }
   about_newest_ = about_;
+  const auto write = [this, progress, is_best, old_ones](const NamedTensors& tensors) {
+    write_checkpoint(tensors, progress, is_best);
+    if (old_ones == OldOnes::kRemove) remove_old_checkpoints();
+  };
+  // The future keeps what is captured until it is read.
   saving_ =
-      std::async(std::launch::async, [this, snapshot = std::move(snapshot), progress, is_best, old_ones]() mutable {
-        write_checkpoint(std::exchange(snapshot, {}), progress, is_best);
-        if (old_ones == OldOnes::kRemove) remove_old_checkpoints();
+      std::async(std::launch::async, [write, snapshot = std::move(snapshot), mark = group.mark_writing()]() mutable {
+        const std::shared_ptr<void> until_written = std::move(mark);
+        write(std::exchange(snapshot, {}));
       });
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "dist/group.h"
 #include "io/run_files.h"
 #include "keel/settings.h"
 #include "train/progress.h"
@@ -38,7 +39,8 @@ class RunFolder {
   void begin(const Settings& settings, io::Description about);
 
   /// Copies the state to the host, and writes this step's checkpoint in the background. Waits for the one before.
-  void start_saving(const NamedTensors& state, const Progress& progress, IsBest is_best, OldOnes old_ones);
+  void start_saving(const NamedTensors& state, const Progress& progress, IsBest is_best, OldOnes old_ones,
+                    const dist::Group& group);
   // Both throw the Error of a checkpoint that could not be written. The first does not wait for it.
   void check_saving();
   void finish_saving();

@@ -118,7 +118,10 @@ void log_batch(const Settings& settings, const Timetable& timetable, const dist:
   log::info("batch: {}{} in {} of up to {}; {}, {} per epoch", count_of(batch, "image"), group.size() > 1 ? dealt : "",
             count_of(parts, "micro-batch", "micro-batches"), (share + parts - 1) / parts,
             count_of(timetable.total_updates(), "update"), with_commas(timetable.updates_per_epoch()));
-  if (!group.links()) return;
+  if (!group.links()) {
+    if (settings.launch.compression) log::info("gradients: not compressed, since there is one rank");
+    return;
+  }
   log::info("gradients: summed over {} with {}, as {}", count_of(group.size(), "rank"), group.transport(),
             settings.launch.compression.value_or("fp32"));
 }

@@ -21,7 +21,7 @@ Trainer::Trainer(const Settings& settings, const dist::Group& group, const data:
       timetable_(timetable),
       learner_(learner),
       progress_(progress),
-      records_(folder != nullptr ? std::make_unique<Records>(*folder, learner, progress_) : nullptr),
+      records_(folder != nullptr ? std::make_unique<Records>(*folder, group, learner, progress_) : nullptr),
       monitor_(settings.train, group, timetable, learner, progress_, records_.get()),
       normalise_(settings.data, learner.compute().device),
       evaluator_(settings, learner.compute(), group) {}
@@ -30,7 +30,8 @@ Outcome Trainer::run() {
   data::Loader loader(timetable_.remaining_work(progress_, data_.train, data::Transform::for_training(settings_)),
                       loader_workers(settings_.data, learner_.compute()), learner_.compute().device);
   evaluate_and_save_if_due();  // a stop may have cut an evaluation short
-  while (!loader.done() && train_step(loader)) {
+  const bool has_stopped = group_.is_restart() && progress_.step == settings_.train.stop_after;
+  while (!has_stopped && !loader.done() && train_step(loader)) {
     evaluate_and_save_if_due();
     if (progress_.step == settings_.train.stop_after) break;
   }
@@ -41,13 +42,15 @@ Outcome Trainer::run() {
 // No gradient leaves a rank before all have voted to go on. The last forward pass hides the time that this takes.
 bool Trainer::train_step(data::Loader& loader) {
   group_.count_update(progress_.step + 1);
-  monitor_.begin_update();
+  monitor_.begin_own_work();
   bool goes_on = false;
   saving_on_failure([&] {
     std::optional<Batch> last;
     const Vote vote(group_, [&](auto& damaged) { last = work_alone(loader, damaged); });
     const at::Tensor loss = last ? learner_.forward(*last) : at::Tensor();
+    monitor_.end_own_work(Moment(learner_.compute().device));
     const Vote::Result result = vote.result();
+    monitor_.begin_own_work();
     check_damage(result.damaged);
     goes_on = result.signal == 0;
     if (goes_on) monitor_.end_own_work(learner_.last_backward(loss));

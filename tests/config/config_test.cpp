@@ -145,6 +145,19 @@ TEST(StoredSettings, ListOnlyChangesThatAlterTheResult) {
   EXPECT_THAT(config::changes_to_result({}, after), testing::ElementsAre("train.epochs was 300, is 600"));
 }
 
+TEST(FrozenConfig, ThawsToTheSameSettingsAndOriginsWithoutItsFile) {
+  const TempFolder folder;
+  const fs::path file =
+      folder.write("caf\xe9/my.yaml", "base: vit_tiny\ndata: {root: images, mean: [0, 0.5, 1]}\ntrain.ema_decay:\n");
+  const config::Config given(file.string(), {"optimizer.betas=(0.1, 0.2)"});
+  fs::remove(file);
+  const config::Config thawed =
+      config::Config::thaw(nlohmann::json::from_cbor(nlohmann::json::to_cbor(given.freeze())));
+  EXPECT_EQ(config::to_yaml(thawed.settings()), config::to_yaml(given.settings()));
+  EXPECT_EQ(thawed.origin("data.mean")->place, given.origin("data.mean")->place);
+  EXPECT_EQ(thawed.origin("train.seed"), nullptr);
+}
+
 TEST(Keys, AreAllInTheManual) {
   const std::string manual = contents(source_file("docs/settings.md"));
   for (const config::Key& key : config::all_keys()) {

@@ -82,6 +82,18 @@ TEST_F(Guests, OfSrunFindAFreePortAndLeaveNoFileBehind) {
   expect_same_run("run", "own");
 }
 
+TEST_F(Guests, ThatEachHaveTheirOwnOutputOrAreToldToStandAloneAreSeparateJobs) {
+  std::vector<std::unique_ptr<Process>> sweep;
+  for (const int task : {0, 1, 2}) {
+    const std::string number = std::to_string(task);
+    sweep.push_back(std::move(start_tasks(training(number) + Words{"train.seed=" + number}, {task}).front()));
+  }
+  const Exit exit = wait_for(sweep);
+  EXPECT_EQ(occurrences(exit.err, "finished at step 20"), 3) << exit;
+  EXPECT_EQ(wait_for(start_tasks(training("alone") + Words{"train.seed=2", "launch.standalone=true"}, {2})).status, 0);
+  expect_same_run("2", "alone");
+}
+
 TEST_F(Guests, NameARankThatWasKilledInOneMessage) {
   for (const int rank : {0, 2}) expect_one_to_name(rank, SIGKILL, {});
 }

@@ -118,6 +118,15 @@ TEST_F(Machines, AllEndSoonAfterEitherLauncherIsKilled) {
   }
 }
 
+TEST_F(Machines, MeetAgainForTheNextCommandWhileTheMasterIsStillEnding) {
+  const auto master_of_first = start(0);
+  EXPECT_EQ(start(1)->wait().status, 0);
+  const auto other = start(1, {"output=next", "launch.timeout=20"});
+  EXPECT_EQ(master_of_first->wait().status, 0);
+  EXPECT_EQ(start(0, {"output=next", "launch.timeout=20"})->wait().status, 0);
+  EXPECT_EQ(other->wait().status, 0);
+}
+
 TEST_F(Machines, RestartTogether) {
   const Words settings{"train.epochs=12", "launch.max_restarts=1"};
   train("unbroken", settings + Words{"launch.ranks=2"});

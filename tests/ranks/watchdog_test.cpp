@@ -5,6 +5,7 @@
 #include <csignal>
 #include <fstream>
 #include <sstream>
+#include <thread>
 
 #include "dist/waiting.h"
 #include "support/messages.h"
@@ -98,6 +99,51 @@ TEST_F(Watchdog, PassesOnARanksOwnErrorWithoutEchoOrRestart) {
   EXPECT_THAT(exit.err, Not(says("warning")));
 }
 
+TEST_F(Watchdog, TellsTheFaultsOfAGpuFromThoseOfALinkInNcclsErrors) {
+  const std::vector<std::pair<std::string, Words>> errors{
+      {"[PG ID 0] Process group watchdog thread terminated with exception: CUDA error: an illegal memory "
+       "access\nAdvice",
+       {"the GPU failed: CUDA error: an illegal memory access."}},
+      {"NCCL error in: x.cpp:1, unhandled cuda error\nLast error:\nCuda failure 2 'out of memory'",
+       {"out of memory on the GPU"}},
+      {"NCCL error: remote process exited\nLast error:\nNET/IB: retry exceeded",
+       {"cannot exchange tensors", "NET/IB: retry exceeded"}}};
+  for (const auto& [text, parts] : errors) {
+    EXPECT_TRUE(
+        fails_with(with_fault({{"fault", "NCCL"}, {"text", text}, {"rank", 1}}), 1, parts + Words{"rank 1 (pid"}));
+  }
+}
+
+TEST_F(Watchdog, LetsACheckpointBeWrittenBeforeItEndsTheJob) {
+  use_odd_program({{"fault", "throw"}, {"rank", 1}, {"pass", 2003}});
+  const Words settings{"model.arch=odd", "launch.ranks=2", "data.root=synthetic", "train.checkpoint_every=2000"};
+  Process process(training("run") + settings, surroundings);
+  await_step(process, "run", 1);
+  const fs::path pipe = block(run("run").checkpoint(2000));
+  await_step(process, "run", 2002);
+  dist::nap(1);
+  std::thread reader(drain, pipe);
+  EXPECT_TRUE(fails_with(process.wait(), 1, {"gives up"}));
+  EXPECT_THAT(run("run").list_checkpoints(), testing::ElementsAre(run("run").checkpoint(2000)));
+  if (path_exists(pipe)) std::ofstream{pipe};  // lets the reader go
+  reader.join();
+}
+
+TEST_F(Watchdog, RestartsWithTheSettingsThatItBeganWithAndStopsWhereTheySay) {
+  fs::create_directory(folder / "run");
+  const fs::path pipe = block(run("run").model());
+  Process process(training("run") + Words{"launch.ranks=2", "launch.max_restarts=1", "train.stop_after=5"},
+                  surroundings);
+  process.await(run("run").log(), "step 5: saved");
+  dist::nap(0.5);  // until it hangs in the pipe
+  folder.write("small.yaml", "edited: meanwhile");
+  fs::remove(pipe);
+  kill(pids_of_ranks(run("run")).at(0), SIGKILL);
+  const Exit exit = process.wait();
+  EXPECT_THAT(exit.err, says("Restart 1 of 1", "saved and stopped after step 5"));
+  EXPECT_EQ(exit.status, 0);
+}
+
 TEST_F(Watchdog, LetsRankZeroSaveWhenAnotherFailsInAnEvaluation) {
   EXPECT_TRUE(
       fails_with(with_fault({{"fault", "throw"}, {"rank", 1}, {"evaluating", true}}), 1, {"rank 1", "gives up"}));
@@ -133,7 +179,8 @@ TEST_F(Watchdog, DoesNotCountTimeForWhichTheWholeJobIsSuspended) {
 }
 
 TEST_F(Watchdog, NamesARankThatIsAlwaysTheSlowest) {
-  const Exit exit = with_fault({{"fault", "slow"}, {"ms", 100}, {"rank", 1}}, {"train.epochs=4", "train.log_every=7"});
+  const Exit exit = with_fault({{"fault", "slow"}, {"ms", 50}, {"rank", 1}},
+                               {"train.steps=40", "train.log_every=7", "train.batch_size=8", "train.micro_batch=1"});
   EXPECT_EQ(occurrences(exit.err, "is always the slowest"), 1) << exit;
   EXPECT_THAT(exit.err, says("warning: rank 1 (cpu on "));
 }

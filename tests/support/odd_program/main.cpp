@@ -31,6 +31,9 @@ class Odd final : public keel::Backbone {
     const at::Tensor colours = input.images.mean({2, 3});
     const std::string fault = fault_now();
     if (fault == "throw") throw keel::Error("the odd backbone gives up.", "Ask it again.");
+    if (fault == "NCCL") {  // as from LibTorch's watchdog
+      std::thread([&] { C10_THROW_ERROR(DistBackendError, options_.at("text")); }).join();
+    }
     if (fault == "crash") std::raise(SIGSEGV);
     while (fault == "hang") pause();
     if (fault == "slow") std::this_thread::sleep_for(std::chrono::milliseconds(options_.at("ms")));

@@ -1,0 +1,34 @@
+// A rank, as the launcher that has started it sees it.
+#pragma once
+
+#include <optional>
+
+#include "core/child.h"
+#include "core/failure.h"
+#include "dist/assignment.h"
+#include "dist/blackbox.h"
+
+namespace keel::dist {
+
+class RankProcess {
+ public:
+  explicit RankProcess(const Assignment& assignment);
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] Child& child() { return child_; }
+
+  /// Its newest report, with the phase that it is in now, or ended in.
+  [[nodiscard]] Report updated(Report report) const;
+
+  /// Requires that it has ended. Empty if its work was done by then.
+  [[nodiscard]] std::optional<Failure> failure(const Report& newest) const;
+
+ private:
+  [[nodiscard]] std::vector<std::string> variables(Assignment assignment) const;
+
+  int rank_;
+  Blackbox blackbox_;
+  Child child_;
+};
+
+}  // namespace keel::dist
