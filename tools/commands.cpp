@@ -40,8 +40,8 @@ config::Config Arguments::config() const {
 }
 
 void print(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), log::results()) == text.size() && std::fflush(log::results()) == 0)
-    return;
+  std::FILE* const results = log::results();
+  if (std::fwrite(text.data(), 1, text.size(), results) == text.size() && std::fflush(results) == 0) return;
   const int code = errno;
   throw Error(fmt::format("cannot write to standard output: {}.", std::generic_category().message(code)),
               fix_for_errno(code));

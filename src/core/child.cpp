@@ -85,8 +85,9 @@ void Child::wait(double seconds, std::string_view text) {
 void Child::poll() {
   if (int status = 0; !has_ended() && ::waitpid(pid_, &status, WNOHANG) != 0) status_ = status;
   std::array<char, 1U << 16U> buffer;  // as much as a pipe holds
-  if (const ssize_t count = ::read(pipe_, buffer.data(), buffer.size()); count > 0)
+  if (const ssize_t count = ::read(pipe_, buffer.data(), buffer.size()); count > 0) {
     output_.append(buffer.data(), count);
+  }
 }
 
 void Child::send(int signal) const {

@@ -131,8 +131,9 @@ Split open_for_evaluation(const config::Config& config, const std::vector<std::s
   const Layout::Part& part = layout.validation.open ? layout.validation : layout.train;
   const Split whole = part.open();
   const Split split = layout.validation.open ? whole : unseen_part(whole, part.path, trained_on);
-  if (!class_names.empty())
+  if (!class_names.empty()) {
     return {relabel(split, class_names, part.path, "the model"), class_names, whole.fingerprint};
+  }
 
   const auto names = layout.train.open ? layout.train.class_names() : split.class_names;
   if (std::ssize(names) != settings.model.classes) {

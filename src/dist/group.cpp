@@ -66,7 +66,7 @@ std::function<at::Tensor()> Group::start_gather(const at::Tensor& host) const {
   links_->activity->begin_collective();
   return [links = links_, work = links_->host->allgather(outputs, inputs), all] {
     wait_for(*links, *work);
-    return all;
+    return at::Tensor(all);
   };
 }
 

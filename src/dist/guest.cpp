@@ -8,6 +8,7 @@
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/random.h"
+#include "core/text.h"
 #include "dist/backends.h"
 #include "dist/rank.h"
 
@@ -74,6 +75,12 @@ class Guest {
   }
 
   std::optional<int> run(const Job& job, const config::Config& config, const Session& session) {
+    if (session.members != assignment_.size) {
+      log::mute(false);
+      throw InputError(fmt::format("rank {} is one of {}, but the job at {} has {} ranks.", assignment_.rank,
+                                   assignment_.size, session.store.text(), session.members),
+                       "Give every machine the same number of machines and ranks, and each job its own port.");
+    }
     const bool judges = assignment_.rank <= 1;  // rank 1 in case it is rank 0 that stops
     Rank rank(assignment_, session,
               {.watched = judges ? assignment_.size : 1,
@@ -137,6 +144,9 @@ std::optional<int> run_as_guest(const Job& job, const Assignment& assignment, co
   prepare_libraries(assignment.on_one_machine);
   log::mute(assignment.rank != 0);
   if (launch.max_restarts > 0) log::warn("launch.max_restarts has no effect, since Keel has not started the ranks");
+  if (launch.nodes * launch.ranks.value_or(0) > assignment.size) {
+    log::warn("launch.ranks has no effect, since another launcher has started {}", count_of(assignment.size, "rank"));
+  }
   Guest guest(assignment, launch);
   const std::optional<int> status = guest.run(job, config, guest.join(place));
   log::mute(false);

@@ -35,8 +35,9 @@ int run_job(const Job& job) {
   const config::Config config = [&] {
     try {
       config::Config read = job.configure();
-      if (!leaves_ranks_to_keel(*assignment, read.settings().launch))
+      if (!leaves_ranks_to_keel(*assignment, read.settings().launch)) {
         place = meeting_place(*assignment, read, environment);
+      }
       return read;
     } catch (const InputError&) {
       if (assignment->local_rank != 0) let_another_rank_speak();

@@ -49,7 +49,7 @@ std::optional<Failure> Judge::consider(const std::vector<Report>& reports, doubl
   if (const std::vector<int> silent = silent_ranks(std::min(limits_.timeout, kSecondsForCause) * 0.75);
       !silent.empty()) {
     if (silent_ranks(limits_.timeout).empty()) return std::nullopt;
-    return silence(silent, fmt::format("for {:g} s (launch.timeout)", limits_.timeout));
+    return silence(silent, fmt::format("has not answered for {:g} s (launch.timeout)", limits_.timeout));
   }
   return standstill();
 }
@@ -78,7 +78,7 @@ std::optional<Failure> Judge::absence() const {
 std::optional<Failure> Judge::broken_link() const {
   if (broken_for_ < kSecondsForCause) return std::nullopt;
   if (const auto silent = silent_ranks(kSecondsForCause * 0.75); !silent.empty()) {
-    return silence(silent, "since a link between the ranks broke");
+    return silence(silent, "has died or been cut off");
   }
   const auto first = std::ranges::find_if(reports_, has_broken_link);
   return Failure{.cause = fmt::format("{} cannot exchange tensors {}: {}", first->who(first - reports_.begin()),
@@ -94,11 +94,9 @@ std::optional<Failure> Judge::broken_link() const {
 Failure Judge::silence(const std::vector<int>& ranks, const std::string& how) const {
   const Report& first = reports_[ranks.front()];
   const std::vector<int> others(ranks.begin() + 1, ranks.end());
-  return {.cause =
-              fmt::format("{} has not answered {}, and was last seen {}{}.", first.who(ranks.front()), how,
-                          first.doing(), others.empty() ? "" : fmt::format("; {} fell silent too", ranks_text(others))),
-          .fix = fmt::format("See whether it was stopped or killed, or its machine or the link to it is down. {}{}",
-                             kHowToResume, first.where_to_look()),
+  return {.cause = fmt::format("{} {}, and was last seen {}{}.", first.who(ranks.front()), how, first.doing(),
+                               others.empty() ? "" : fmt::format("; {} fell silent too", ranks_text(others))),
+          .fix = fmt::format("{} {}{}", kHowToFindSilent, kHowToResume, first.where_to_look()),
           .is_transient = true};
 }
 

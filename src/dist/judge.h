@@ -10,8 +10,9 @@
 
 namespace keel::dist {
 
-inline constexpr const char* kHowToResume =
-    "The same command resumes a run, and launch.max_restarts does so by itself.";
+inline constexpr const char* kHowToFindSilent =
+    "See whether it was stopped or killed, or its machine or the link to it is down.";
+inline constexpr const char* kHowToResume = "The same command resumes a run.";
 
 /// After a job's failure, gives a checkpoint that is being written some time. `newest` reads the rank's report.
 void let_saving_finish(const Failure& failure, const std::function<Report()>& newest);
@@ -41,7 +42,7 @@ class Judge {
   [[nodiscard]] std::optional<Failure> absence() const;
   [[nodiscard]] std::optional<Failure> broken_link() const;
   [[nodiscard]] std::optional<Failure> standstill();
-  /// `how` follows "has not answered".
+  /// `how` follows the name of the first.
   [[nodiscard]] Failure silence(const std::vector<int>& ranks, const std::string& how) const;
 
   Limits limits_;

@@ -123,14 +123,22 @@ class Attempt {
 int start_until_done(const Machines& machines, const LaunchSettings& launch, const std::vector<c10::Device>& devices,
                      const std::vector<std::string>& command) {
   for (int restarts = 0;; ++restarts) {
+    bool has_met = false;
     try {
       const Meeting meeting = machines.meet(static_cast<int>(devices.size()), restarts);
+      has_met = true;
       restarts = meeting.session.restarts;
       if (meeting.first_rank > 0) log::info("all have joined; machine 0 prints the job's progress");
       return Attempt(launch, meeting, devices, command).supervise();
     } catch (const Error& error) {
       Failure failure = explain(error);
       if (restarts > 0 && failure.status == kBadInput) failure.status = kFailed;  // there has been work by now
+      if (restarts > 0 && !has_met) {
+        failure = {failure.cause, fmt::format("{} {}", kHowToFindSilent, kHowToResume), kFailed, /*is_transient=*/true};
+      }
+      if (failure.is_transient && launch.max_restarts == 0) {
+        failure.fix += " With launch.max_restarts, Keel restarts by itself.";
+      }
       if (!failure.is_transient || restarts >= launch.max_restarts) throw RelayedError(failure);
       log::warn("{} Restart {} of {} (launch.max_restarts).", failure.cause, restarts + 1, launch.max_restarts);
     }

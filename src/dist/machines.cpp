@@ -25,7 +25,7 @@ Failure counts_differ(int index, const std::string& host, std::int64_t own, std:
 }
 
 /// Machine 0's part. Returns the ranks of each machine, or a failure.
-nlohmann::json call_roll(c10d::Store& store, const LaunchSettings& launch) {
+nlohmann::json call_roll(c10d::Store& store, const LaunchSettings& launch, const Address& master) {
   std::vector<int> ranks(launch.nodes);
   WakingClock clock;
   for (double waited = 0;; waited += clock.lap()) {
@@ -37,17 +37,20 @@ nlohmann::json call_roll(c10d::Store& store, const LaunchSettings& launch) {
         continue;
       }
       const nlohmann::json card = decode(store.get(machine_key(index)));
-      if (card.at("nodes") != launch.nodes)
+      if (card.at("nodes") != launch.nodes) {
         return counts_differ(index, card.at("host"), card.at("nodes"), launch.nodes);
+      }
       ranks[index] = card.at("ranks");
     }
     if (absent.empty()) return ranks;
     if (waited >= launch.timeout) {
-      return Failure{fmt::format("machine{} {} of {} did not join within {:g} s (launch.timeout).",
-                                 absent.size() > 1 ? "s" : "", list_some(absent, 8), launch.nodes, launch.timeout),
-                     fmt::format("Run the same command there, with launch.node_rank={}, and see that it reaches {}.",
-                                 absent.front(), launch.master.value_or("")),
-                     kBadInput};
+      return Failure{
+          fmt::format("machine{} {} of {} did not join within {:g} s (launch.timeout).", absent.size() > 1 ? "s" : "",
+                      list_some(absent, 8), launch.nodes, launch.timeout),
+          fmt::format("Run the same command there, with launch.node_rank={}, and see that it reaches {}{}.",
+                      absent.front(), master.text(),
+                      is_loopback(master.host) ? ", which no other machine can: give this one's real address" : ""),
+          kBadInput};
     }
     nap(kSecondsPerLook);
   }
@@ -58,9 +61,12 @@ std::vector<int> ranks_of_machines(const Session& session, const config::Config&
   const StorePointer store = session.connect();
   store->set(config_key(index), encode(config.freeze()));
   store->set(machine_key(index), encode({{"host", host_name()}, {"nodes", launch.nodes}, {"ranks", own_ranks}}));
-  if (session.members != launch.nodes)
+  if (session.members != launch.nodes) {
     throw RelayedError(counts_differ(index, host_name(), launch.nodes, session.members));
-  if (index == 0) store->set(kOutcomeKey, encode(call_roll(*store, launch)));
+  }
+  if (index == 0) {
+    store->set(kOutcomeKey, encode(call_roll(*store, launch, launch.nodes > 1 ? master_of(config) : session.store)));
+  }
   const nlohmann::json outcome = decode(store->get(kOutcomeKey));
   if (outcome.is_array()) return outcome;
   store->set(kOverKey, "not met");

@@ -42,8 +42,9 @@ std::vector<Gpu> usable_under_auto(const Platform& platform) {
   std::erase_if(usable, [&](const Gpu& gpu) { return platform.why_unusable(gpu).has_value(); });
   if (!usable.empty()) {
     for (const Gpu& gpu : platform.gpus) {
-      if (const auto why = platform.why_unusable(gpu))
+      if (const auto why = platform.why_unusable(gpu)) {
         log::warn("one GPU is left out: {} {}.", why->cause(), why->fix());
+      }
     }
   } else if (!gpus_are_hidden() && (platform.runtime > 0 || platform.has_driver())) {
     const auto unusable = platform.gpus.empty() ? std::nullopt : platform.why_unusable(platform.gpus.front());
@@ -99,8 +100,9 @@ std::vector<Gpu> named_gpus(const config::Config& config, const Platform& platfo
     if (name.starts_with("cuda:")) name.erase(0, name.find(':') + 1);
     const std::int64_t index = config::parse_integer(name).value_or(-1);
     if (index < 0) {
-      refuse_devices(config, "must be auto, cpu or a GPU's index, or a list of those.",
-                     "For the first two GPUs, use launch.devices=0,1. UUIDs go in CUDA_VISIBLE_DEVICES.");
+      refuse_devices(config, "must be auto, cpu or a GPU's index, or a list of indices.",
+                     "For two GPUs use launch.devices=0,1, and for two ranks on the CPU launch.devices=cpu "
+                     "launch.ranks=2. UUIDs go in CUDA_VISIBLE_DEVICES.");
     }
     if (platform.gpus.empty()) refuse_devices(config, platform.why_no_gpu().cause(), or_cpu(platform.why_no_gpu()));
     if (index >= std::ssize(platform.gpus)) {

@@ -164,8 +164,9 @@ void Rank::fail(std::exception_ptr failure) {
       if (!failure) activity_->enter(Phase::kWaiting);
     } catch (const std::exception& error) {
       const std::optional<Failure> of_gpu = gpu_fault_behind(error);
-      if (!of_gpu && dynamic_cast<const c10::DistError*>(&error) != nullptr)
+      if (!of_gpu && dynamic_cast<const c10::DistError*>(&error) != nullptr) {
         activity_->note_broken_link(link_problem(error));
+      }
       if (of_gpu || activity_->read().broken_link.empty()) post(of_gpu.value_or(explain(error)));
     } catch (...) {
       post(explain(std::runtime_error("an exception of unknown type")));

@@ -113,8 +113,9 @@ Moment Reducer::backward(const at::Tensor& loss) {
   engine_->prepare_for_forward();
   engine_->prepare_for_backward({});
   ReachAll::apply(loss, at::TensorList(parameters_)).backward();
-  TORCH_CHECK(last_bucket_.has_value(), "backward has not filled the last bucket");
-  return *std::exchange(last_bucket_, std::nullopt);
+  std::optional<Moment> done = std::exchange(last_bucket_, std::nullopt);
+  if (!done) throw std::logic_error("backward has not filled the last bucket");
+  return std::move(*done);
 }
 
 }  // namespace keel::dist

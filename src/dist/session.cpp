@@ -45,7 +45,7 @@ std::optional<Session> try_to_enter(const Visit& visit, const Address& address) 
   }
   if (!lobby->check({kLatest})) return std::nullopt;
   const nlohmann::json latest = decode(lobby->get(kLatest));
-  const Session session{.store = address, .name = latest.at(0), .restarts = latest.at(1), .members = latest.at(2)};
+  Session session{.store = address, .name = latest.at(0), .restarts = latest.at(1), .members = latest.at(2)};
   if (connect_to(address, session.name)->check({kOverKey})) return std::nullopt;
   if (lobby->add(fmt::format("{}/member/{}", session.name, visit.member), 1) == 1) return session;
   if (visit.follows_another) return std::nullopt;

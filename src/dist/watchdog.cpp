@@ -157,9 +157,7 @@ Failure Watchdog::lost_store(bool has_closed) const {
           "{}, the master at {}, {}{}.", who, store_.text(),
           has_closed ? "has gone" : fmt::format("has not answered for {:g} s (launch.timeout)", duty_.limits.timeout),
           is_rank ? ", and was last seen " + report_of(0).doing() : ""),
-      .fix =
-          "See whether it was stopped or killed, or its machine or the link to it is down. The same command "
-          "resumes a run.",
+      .fix = fmt::format("{} {}", kHowToFindSilent, kHowToResume),
       .is_transient = !has_closed};
 }
 

@@ -55,7 +55,7 @@ void agree_on_settings(const Settings& settings, const dist::Group& group) {
     refuse_together(group,
                     fmt::format("the settings of {} differ from those of {}: {}.", rank_text(group, rank),
                                 rank_text(group, 0), fmt::join(differences, "; ")),
-                    "Give every machine the same config and overrides.");
+                    "Give every rank the same config and overrides. Separate runs each need their own output.");
   }
 }
 

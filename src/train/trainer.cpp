@@ -68,7 +68,7 @@ std::optional<Batch> Trainer::work_alone(data::Loader& loader, std::vector<data:
     group_.enter(Phase::kLoading);
     const data::LoadedBatch loaded = loader.next();
     damaged.insert(damaged.end(), loaded.damaged.begin(), loaded.damaged.end());
-    const Batch batch = normalise_(loaded, settings_.train.batch_size);
+    Batch batch = normalise_(loaded, settings_.train.batch_size);
     monitor_.count_micro_batch(part);
     if (part + 1 == timetable_.micro_batches()) return batch;
     learner_.accumulate(batch);

@@ -12,8 +12,9 @@ namespace {
 
 dist::Environment environment_of(const Words& variables) {
   dist::Environment environment;
-  for (const std::string& word : variables)
+  for (const std::string& word : variables) {
     environment[word.substr(0, word.find('='))] = word.substr(word.find('=') + 1);
+  }
   return environment;
 }
 

@@ -12,8 +12,9 @@ class GpuRanks : public GpuWorkspace {
     train("alone", fp32);
     EXPECT_THAT(train("ranks", fp32 + ranks + Words{"train.stop_after=2"}).err, says(summed + " with NCCL"));
     EXPECT_THAT(train("ranks", fp32 + ranks).err, AllOf(says("resuming after step 2"), Not(says("warning"))));
-    for (const char* type : {"bf16", "fp16"})
+    for (const char* type : {"bf16", "fp16"}) {
       train(type, fp32 + ranks + Words{std::string("launch.compression=") + type});
+    }
     for (const char* event : {"train", "eval"}) {
       const std::vector<double> losses = figures("alone", event, "loss");
       EXPECT_THAT(figures("ranks", event, "loss"), testing::Pointwise(testing::DoubleNear(1e-4), losses));

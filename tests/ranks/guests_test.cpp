@@ -108,6 +108,12 @@ TEST_F(Guests, RefuseBadInputInOneMessage) {
   EXPECT_TRUE(fails_with(wait_for(start_tasks(training("run") + Words{"train.batch_size=2"})), 2, {"fewer ranks"}));
 }
 
+TEST_F(Guests, TurnAwayARankOfAJobOfAnotherSize) {
+  const auto tasks = start_tasks(training("run"), {0});
+  surroundings.environment["SLURM_STEP_NUM_TASKS"] = "4";
+  EXPECT_TRUE(fails_with(wait_for(start_tasks(training("run"), {3})), 2, {"rank 3 is one of 4", "has 3 ranks"}));
+}
+
 TEST_F(Guests, NameARankThatNeverJoins) {
   const Words command = training("run") + Words{"launch.timeout=4"};
   EXPECT_TRUE(fails_with(wait_for(start_tasks(command, {0, 1})), 2, {"rank 2 of 3 did not join within 4 s"}));

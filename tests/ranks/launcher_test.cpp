@@ -47,8 +47,9 @@ TEST_F(Launcher, SavesWhenOnlyOneRankGetsASignal) {
 TEST_F(Launcher, LetsOnlyRankZeroPrintAndKeepsTheOutputOfEach) {
   const Exit exit = train("run", {"launch.ranks=2", "launch.threads=auto", "--json"});
   EXPECT_EQ(json_lines(exit.out).size(), 1U);
-  for (const char* part : {"model: ", "rank 0: pid", "rank 1: pid", "finished at step 20"})
+  for (const char* part : {"model: ", "rank 0: pid", "rank 1: pid", "finished at step 20"}) {
     EXPECT_EQ(occurrences(exit.err, part), 1) << exit;
+  }
   const std::int64_t share = std::max<std::int64_t>(usable_cores() / 2, 1);
   EXPECT_THAT(exit.err, says(count_of(share, "thread"), count_of(std::min<std::int64_t>(share, 16), "worker")));
   EXPECT_THAT(contents(run("run").rank_log(1)), says("rank 1: pid", "step 20: loss"));
@@ -81,8 +82,9 @@ Words listening_addresses(const std::vector<pid_t>& pids) {
   std::string sockets;
   std::error_code ignored;
   for (const pid_t pid : pids) {
-    for (const auto& entry : list_folder("/proc/" + std::to_string(pid) + "/fd"))
+    for (const auto& entry : list_folder("/proc/" + std::to_string(pid) + "/fd")) {
       sockets += fs::read_symlink(entry, ignored);
+    }
   }
   Words addresses;
   for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
@@ -90,8 +92,9 @@ Words listening_addresses(const std::vector<pid_t>& pids) {
     for (std::string line; std::getline(file, line);) {
       Words fields = split(line, ' ');
       std::erase(fields, "");
-      if (fields.at(3) == "0A" && occurrences(sockets, "socket:[" + fields.at(9) + "]") > 0)
+      if (fields.at(3) == "0A" && occurrences(sockets, "socket:[" + fields.at(9) + "]") > 0) {
         addresses.push_back(fields.at(1));
+      }
     }
   }
   return addresses;

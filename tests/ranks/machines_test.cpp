@@ -75,8 +75,9 @@ TEST_F(Machines, NameTheirDifferencesOnBoth) {
 
 TEST_F(Machines, NameOneThatNeverJoins) {
   const Words three{"launch.nodes=3", "launch.timeout=5"};
-  for (const Exit& exit : on_both(three, three))
+  for (const Exit& exit : on_both(three, three)) {
     EXPECT_TRUE(fails_with(exit, 2, {"machine 2 of 3 did not join within 5 s", "launch.node_rank=2"}));
+  }
 }
 
 TEST_F(Machines, NameAMasterThatIsNotThere) {
@@ -187,6 +188,17 @@ TEST_F(Hosts, BothEndWithAMessageWhenTheirLinkIsCut) {
   EXPECT_TRUE(fails_with(first->wait(), 1, {"rank 1 (pid", "has not answered", "link"}));
   EXPECT_TRUE(fails_with(second->wait(), 1, {"machine 0, the master at " + master, "has not answered", "link"}));
   EXPECT_TRUE(all_end(pids_of_ranks(run("run"))));
+}
+
+TEST_F(Hosts, OutlastALongOutageWithTheirRestarts) {
+  const Words settings{"train.epochs=30", "launch.timeout=4", "launch.max_restarts=9"};
+  const auto first = start(0, settings), second = start(1, settings);
+  await_step(*first, "run", 60);
+  succeed({"-n", name(1), "link", "set", "cable", "down"});
+  first->await(run("run").log(), "did not join within 4 s (launch.timeout). Restart 2 of 9");
+  succeed({"-n", name(1), "link", "set", "cable", "up"});
+  for (const Exit& exit : {first->wait(), second->wait()}) EXPECT_EQ(exit.status, 0) << exit;
+  EXPECT_EQ(rows("run", "train").size(), 300U);
 }
 
 TEST_F(Hosts, NameAMasterThatTheyCannotReachOrThatTheyAreNot) {

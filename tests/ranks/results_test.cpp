@@ -119,15 +119,17 @@ TEST_F(RankResults, NameAndCountEachDamagedImageOnce) {
   for (const char* file : {"data/val/c/2.png", "data/train/a/1.png", "data/train/c/5.png"}) folder.write(file, "");
   train("1", {"data.max_damaged=0.1"});
   const Exit exit = train("3", {"data.max_damaged=0.1", "launch.ranks=3"});
-  for (const char* file : {"val/c/2.png", "train/a/1.png", "train/c/5.png"})
+  for (const char* file : {"val/c/2.png", "train/a/1.png", "train/c/5.png"}) {
     EXPECT_EQ(occurrences(exit.err, file), 1) << exit;
+  }
   EXPECT_EQ(rows("3", "eval").back().at("damaged"), 1);
   EXPECT_EQ(rows("3", "eval").back().at("images"), 8);
 
   const Exit alone = keel(training("strict-1"));
   const Exit shared = keel(training("strict-3") + Words{"launch.ranks=3"});
-  for (const Exit& each : {alone, shared})
+  for (const Exit& each : {alone, shared}) {
     EXPECT_TRUE(fails_with(each, 1, {"error: 2 of 42 training images cannot be read"}));
+  }
   EXPECT_EQ(run("strict-3").list_checkpoints().at(0).filename(), run("strict-1").list_checkpoints().at(0).filename());
 }
 
