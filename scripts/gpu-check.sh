@@ -75,16 +75,7 @@ train_with_nccl() {
     fail "the run did not use NCCL on $1 GPUs." "Its log is above."
 }
 
-# A rank that is supervised has a group, even if it is the only one.
-check_ranks() {
-  stage nccl-1 90 train_with_nccl 1 launch.devices=0 launch.max_restarts=1
-  if [[ $("$python" -c 'import torch; print(torch.cuda.device_count() > 1)') != True ]]; then
-    say "There is no second GPU, so nothing runs on two." 2>&1 | tee --append -- "$REPORT"
-    return
-  fi
-  stage nccl-2 90 train_with_nccl 2 launch.devices=0,1
-  stage all-reduce 150 "$keel" doctor launch.devices=0,1 model.head_size=32
-}
+has_two_gpus() { "$python" -c 'import sys, torch; sys.exit(torch.cuda.device_count() < 2)'; }
 
 # bench_step ARCH: Keel's step, then PyTorch's, in which a copy stands in for WKV.
 bench_step() {
@@ -108,9 +99,15 @@ check_all() {
   wait
   stage doctor 150 "$keel" doctor launch.devices=0
   stage train 90 train run launch.devices=0 &
-  check_ranks &
+  stage nccl-1 90 train_with_nccl 1 launch.devices=0 launch.max_restarts=1 & # a watched rank has a group, even alone
   stage tests $((180 * slowness)) test_without_skips "$work/keel" --parallel "$jobs" --exclude-regex '^CardCheck'
   wait
+  if has_two_gpus; then
+    stage nccl-2 90 train_with_nccl 2 launch.devices=0,1
+    stage all-reduce 150 "$keel" doctor launch.devices=0,1 model.head_size=32
+  else
+    printf '\nThere is no second GPU, so nothing has run on two.\n' | tee --append -- "$REPORT"
+  fi
   stage bench-wkv 60 "$keel" bench wkv train.batch_size=256 model.image_size=224 model.width=384 train.precision=bf16 \
     launch.devices=0
   for arch in vit vrwkv6 vrwkv7; do stage "bench-step-$arch" 60 bench_step "$arch"; done

@@ -99,7 +99,7 @@ TEST_F(Watchdog, PassesOnARanksOwnErrorWithoutEchoOrRestart) {
   EXPECT_THAT(exit.err, Not(says("warning")));
 }
 
-TEST_F(Watchdog, TellsTheFaultsOfAGpuFromThoseOfALinkInNcclsErrors) {
+TEST_F(Watchdog, TellsTheFaultsOfACardFromThoseOfALinkInNcclsErrors) {
   const std::vector<std::pair<std::string, Words>> errors{
       {"[PG ID 0] Process group watchdog thread terminated with exception: CUDA error: an illegal memory "
        "access\nAdvice",
