@@ -44,14 +44,12 @@ std::optional<Failure> Judge::consider(const std::vector<Report>& reports, doubl
 
   if (auto failure = absence()) return failure;
   if (auto failure = broken_link()) return failure;
-  if (silent_ranks(limits_.timeout).empty() && still_for_ < limits_.timeout) return std::nullopt;
   // Ranks that fall silent together, as behind a cut link, reach the limit a beat apart.
-  if (const std::vector<int> silent = silent_ranks(std::min(limits_.timeout, kSecondsForCause) * 0.75);
-      !silent.empty()) {
-    if (silent_ranks(limits_.timeout).empty()) return std::nullopt;
+  const std::vector<int> silent = silent_ranks(std::min(limits_.timeout, kSecondsForCause) * 0.75);
+  if (!silent_ranks(limits_.timeout).empty()) {
     return silence(silent, fmt::format("has not answered for {:g} s (launch.timeout)", limits_.timeout));
   }
-  return standstill();
+  return silent.empty() && still_for_ >= limits_.timeout ? standstill() : std::nullopt;
 }
 
 std::vector<int> Judge::silent_ranks(double seconds) const {

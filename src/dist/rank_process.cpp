@@ -25,8 +25,7 @@ Report RankProcess::updated(Report report) const {
   return report;
 }
 
-std::optional<Failure> RankProcess::failure(const Report& newest) const {
-  const Report report = updated(newest);
+std::optional<Failure> RankProcess::failure(const Report& report) const {
   const int status = child_.exit_status().value_or(kFailed);
   const bool looks_done = status == 0 || std::ranges::count(StopSignals::kAll, status - kStopped) > 0;
   if (report.phase == Phase::kDone || (looks_done && !blackbox_.works())) return std::nullopt;

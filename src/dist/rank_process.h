@@ -20,8 +20,8 @@ class RankProcess {
   /// Its newest report, with the phase that it is in now, or ended in.
   [[nodiscard]] Report updated(Report report) const;
 
-  /// Requires that it has ended. Empty if its work was done by then.
-  [[nodiscard]] std::optional<Failure> failure(const Report& newest) const;
+  /// Requires a report that was `updated` after its end. Empty if its work was done by then.
+  [[nodiscard]] std::optional<Failure> failure(const Report& report) const;
 
  private:
   [[nodiscard]] std::vector<std::string> variables(Assignment assignment) const;

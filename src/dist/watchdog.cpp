@@ -20,7 +20,6 @@ std::string report_key(int rank) { return fmt::format("report/{}", rank); }
 class Watchdog::Courier {
  public:
   struct News {
-    std::vector<Report> reports;
     std::optional<Failure> to_post;
     std::optional<Verdict> verdict;
     std::int64_t rounds = 0;
@@ -29,8 +28,7 @@ class Watchdog::Courier {
     bool has_ended = false;
   };
 
-  explicit Courier(const Duty& duty)
-      : duty_(duty), judge_(duty.watched, duty.limits), news_{std::vector<Report>(duty.watched)} {}
+  explicit Courier(const Duty& duty) : duty_(duty), judge_(duty.watched, duty.limits), reports_(duty.watched) {}
 
   void run(const Session& session) {
     try {
@@ -59,15 +57,14 @@ class Watchdog::Courier {
     changed_.wait_for(lock, std::chrono::duration<double>(seconds), [&] { return is_over(news_); });
   }
 
-  /// Without the reports.
   [[nodiscard]] News read() const {
     const std::scoped_lock lock(mutex_);
-    return {{}, news_.to_post, news_.verdict, news_.rounds, news_.is_wanted_now, news_.is_dismissed, news_.has_ended};
+    return news_;
   }
 
   [[nodiscard]] Report report(int index) const {
     const std::scoped_lock lock(mutex_);
-    return news_.reports.at(index);
+    return reports_.at(index);
   }
 
  private:
@@ -83,7 +80,7 @@ class Watchdog::Courier {
     }
     const std::optional<Verdict> verdict = find_verdict(store, values.front(), reports);
     change([&](News& news) {
-      news.reports = std::move(reports);
+      reports_ = std::move(reports);
       if (!news.verdict) news.verdict = verdict;
       ++news.rounds;
     });
@@ -105,6 +102,7 @@ class Watchdog::Courier {
   WakingClock clock_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
+  std::vector<Report> reports_;
   News news_;
 };
 

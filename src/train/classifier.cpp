@@ -64,7 +64,8 @@ Classifier::Classifier(const fs::path& source, WeightsChoice choice, config::Con
   if (group.leads()) {
     const Weights& weights = pretrained.emplace(read_classifier(source, choice, config_)).weights();
     const bool is_run = inherit_from_run(config_, io::RunFiles(source));
-    facts = {weights.class_names, weights.trained_on, is_run ? pretrained->precision() : ""};
+    facts = {weights.class_names, weights.trained_on, is_run ? pretrained->precision() : "",
+             config_.settings().model.classes.value_or(0)};
   }
   facts = group.from_leader(facts);
   facts.at(0).get_to(class_names_);
@@ -72,7 +73,7 @@ Classifier::Classifier(const fs::path& source, WeightsChoice choice, config::Con
   std::vector<std::string> keys = config::keys_of_weights();
   keys.insert(keys.end(), kKeysOfRun.begin(), kKeysOfRun.end());
   inherit_from_leader(config_, keys, group);
-  config_.resolve_classes(group.from_leader(config_.settings().model.classes.value_or(0)));
+  config_.resolve_classes(facts.at(3));
   agree_on_settings(config_.settings(), group);
 
   check_model(config_);

@@ -68,7 +68,7 @@ at::Tensor Monitor::read_figures() {
   ends_.clear();
   const at::Tensor all = group_.start_gather(at::stack({table.select(1, kLoss), at::tensor(seconds)}))();
   table.select(1, kLoss).copy_(all.select(1, 0).sum(0));
-  if (group_.leads()) note_pace(all.select(1, 1).t().to(at::kDouble).contiguous());
+  if (group_.leads() && group_.size() > 1) note_pace(all.select(1, 1).t().to(at::kDouble).contiguous());
   return table;
 }
 

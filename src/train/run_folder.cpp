@@ -104,16 +104,14 @@ void RunFolder::start_saving(const NamedTensors& state, const Progress& progress
     snapshot[name] = tensor.detach().to(at::kCPU, tensor.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
   }
   about_newest_ = about_;
-  const auto write = [this, progress, is_best, old_ones](const NamedTensors& tensors) {
-    write_checkpoint(tensors, progress, is_best);
+  // The future keeps what is captured until it is read, so the task lets go of the snapshot and the mark itself.
+  auto task = [this, progress, is_best, old_ones, snapshot = std::move(snapshot),
+               mark = group.mark_writing()]() mutable {
+    const std::shared_ptr<void> until_written = std::move(mark);
+    write_checkpoint(std::exchange(snapshot, {}), progress, is_best);
     if (old_ones == OldOnes::kRemove) remove_old_checkpoints();
   };
-  // The future keeps what is captured until it is read.
-  saving_ =
-      std::async(std::launch::async, [write, snapshot = std::move(snapshot), mark = group.mark_writing()]() mutable {
-        const std::shared_ptr<void> until_written = std::move(mark);
-        write(std::exchange(snapshot, {}));
-      });
+  saving_ = std::async(std::launch::async, std::move(task));
 }
 
 void RunFolder::check_saving() {
