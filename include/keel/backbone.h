@@ -45,6 +45,14 @@ class Backbone : public torch::nn::Module {
   [[nodiscard]] virtual bool is_weight_matrix(const std::string& /*name*/, const at::Tensor& parameter) const {
     return parameter.dim() == 2 || (parameter.dim() > 2 && parameter.size(0) > 1);
   }
+
+  /// The first `count` layers keep only their inputs for backward, which computes the rest again. No bit of any result
+  /// changes. A backbone that cannot do this ignores it.
+  void recompute_layers(std::int64_t count) { recomputed_layers_ = count; }
+  [[nodiscard]] std::int64_t recomputed_layers() const { return recomputed_layers_; }
+
+ private:
+  std::int64_t recomputed_layers_ = 0;
 };
 
 /// What `model.arch` can name.
