@@ -1,0 +1,162 @@
+// The operands of each fused operator. Its formula is with its maths, in the -inl.h files of this folder.
+#pragma once
+
+namespace keel::kernels::fused {
+
+/// A set of an operator's tokens.
+template <class... Tokens>
+constexpr unsigned set_of(Tokens... tokens) {
+  return (0U | ... | (1U << tokens));
+}
+
+/// Each operator lists its token tensors, inputs before outputs, and its parameters, and overrides some of these.
+struct Defaults {
+  /// The tokens that are fp32 in any precision: the residual stream.
+  static constexpr unsigned kWide = 0;
+  /// The tokens that backward reads.
+  static constexpr unsigned kSaved = 0;
+  /// The first output is the first input, and is not written. That input's later users then send their gradient
+  /// through this operator, which adds it in passing.
+  static constexpr bool kRepeatsInput = false;
+  /// The first input's gradient is the first output's, and is not written.
+  static constexpr bool kRepeatsGradient = false;
+  /// The last two parameters are single numbers.
+  static constexpr bool kHasScalars = false;
+  /// Each channel is on its own, and there are no parameters.
+  static constexpr bool kIsPointwise = false;
+  static constexpr bool kShifts = false;
+  static constexpr bool kHasHeads = false;
+};
+
+struct Norm : Defaults {
+  enum Token : unsigned char { kX, kSame, kNormed, kTokens };
+  enum Parameter : unsigned char { kWeight, kBias, kParameters };
+  static constexpr const char* kName = "norm";
+  static constexpr int kInputs = kSame;
+  static constexpr unsigned kWide = set_of(kX, kSame), kSaved = set_of(kX);
+  static constexpr bool kRepeatsInput = true;
+};
+
+struct AddNorm : Defaults {
+  enum Token : unsigned char { kX, kBranch, kSum, kNormed, kTokens };
+  enum Parameter : unsigned char { kWeight, kBias, kParameters };
+  static constexpr const char* kName = "add_norm";
+  static constexpr int kInputs = kSum;
+  static constexpr unsigned kWide = set_of(kX, kSum), kSaved = set_of(kSum);
+};
+
+struct MixNorm : Defaults {
+  enum Token : unsigned char { kX, kStem, kSum, kNormed, kTokens };
+  enum Parameter : unsigned char { kWeight, kBias, kOfX, kOfStem, kParameters };
+  static constexpr const char* kName = "mix_norm";
+  static constexpr int kInputs = kSum;
+  static constexpr unsigned kWide = set_of(kX, kStem, kSum), kSaved = set_of(kX, kStem);
+  static constexpr bool kHasScalars = true;
+};
+
+struct Residual : Defaults {
+  enum Token : unsigned char { kX, kBranch, kGate, kSum, kTokens };
+  enum Parameter : unsigned char { kWeight, kBias, kGamma, kParameters };
+  static constexpr const char* kName = "residual";
+  static constexpr int kInputs = kSum;
+  static constexpr unsigned kWide = set_of(kX, kSum), kSaved = set_of(kBranch, kGate);
+  static constexpr bool kRepeatsGradient = true;
+};
+
+struct ShiftBlend : Defaults {
+  enum Token : unsigned char { kX, kSame, kDelta, kBlend, kTokens };
+  enum Parameter : unsigned char { kMix, kParameters };
+  static constexpr const char* kName = "shift_blend";
+  static constexpr int kInputs = kSame;
+  static constexpr unsigned kSaved = set_of(kDelta);
+  static constexpr bool kRepeatsInput = true, kShifts = true;
+};
+
+struct Blends : Defaults {
+  static constexpr int kMost = 5;
+  enum Token : unsigned char { kX, kDelta, kOffsets, kBlends = kOffsets + kMost, kTokens = kBlends + kMost };
+  enum Parameter : unsigned char { kMixes, kParameters = kMixes + kMost };
+  static constexpr const char* kName = "blends";
+  static constexpr int kInputs = kBlends;
+  static constexpr unsigned kSaved = (1U << kBlends) - (1U << kDelta);
+};
+
+struct ShiftMixes : Defaults {
+  enum Token : unsigned char { kX, kForKey, kForGate, kTokens };
+  enum Parameter : unsigned char { kKeyMix, kGateMix, kParameters };
+  static constexpr const char* kName = "shift_mixes";
+  static constexpr int kInputs = kForKey;
+  static constexpr unsigned kSaved = set_of(kX);
+  static constexpr bool kShifts = true;
+};
+
+struct Wkv7Operands : Defaults {
+  // clang-format off
+  enum Token : unsigned char {
+    kRawR, kRawK, kRawV, kFirstV, kDecay, kAlpha, kMu, kRemoval, kNu, kPull,
+    kR, kW, kK, kV, kA, kB, kBonus, kTokens
+  };
+  // clang-format on
+  enum Parameter : unsigned char { kDecayBias, kAlphaBias, kMuBias, kNuBias, kPullBias, kU, kParameters };
+  static constexpr const char* kName = "wkv7_operands";
+  static constexpr int kInputs = kR;
+  static constexpr unsigned kSaved = ((1U << kR) - 1) | set_of(kK, kV, kA, kB);
+  static constexpr bool kHasHeads = true;
+};
+
+struct Wkv7Output : Defaults {
+  enum Token : unsigned char { kY, kBonus, kGate, kOut, kTokens };
+  enum Parameter : unsigned char { kWeight, kBias, kParameters };
+  static constexpr const char* kName = "wkv7_output";
+  static constexpr int kInputs = kOut;
+  static constexpr unsigned kSaved = set_of(kY, kBonus, kGate);
+  static constexpr bool kHasHeads = true;
+};
+
+struct Wkv6Output : Defaults {
+  enum Token : unsigned char { kY, kGate, kOut, kTokens };
+  enum Parameter : unsigned char { kWeight, kBias, kKeyWeight, kKeyBias, kParameters };
+  static constexpr const char* kName = "wkv6_output";
+  static constexpr int kInputs = kOut;
+  static constexpr unsigned kSaved = set_of(kY, kGate);
+  static constexpr bool kHasHeads = true;
+};
+
+struct SquaredRelu : Defaults {
+  enum Token : unsigned char { kX, kY, kTokens };
+  enum Parameter : unsigned char { kWeight, kBias, kParameters };
+  static constexpr const char* kName = "squared_relu";
+  static constexpr int kInputs = kY;
+  static constexpr unsigned kSaved = set_of(kX);
+};
+
+struct Activation : Defaults {
+  enum Token : unsigned char { kX, kY, kTokens };
+  enum Parameter : unsigned char { kParameters };
+  static constexpr int kInputs = kY;
+  static constexpr bool kIsPointwise = true;
+};
+
+struct Tanh : Activation {
+  static constexpr const char* kName = "tanh";
+  static constexpr unsigned kSaved = set_of(kY);
+};
+
+struct Sigmoid : Activation {
+  static constexpr const char* kName = "sigmoid";
+  static constexpr unsigned kSaved = set_of(kY);
+};
+
+struct Gelu : Activation {
+  static constexpr const char* kName = "gelu";
+  static constexpr unsigned kSaved = set_of(kX);
+};
+
+template <class... Operators>
+struct List {};
+
+/// An operator's number is its place here.
+using All = List<Norm, AddNorm, MixNorm, Residual, ShiftBlend, Blends, ShiftMixes, Wkv7Operands, Wkv7Output, Wkv6Output,
+                 SquaredRelu, Tanh, Sigmoid, Gelu>;
+
+}  // namespace keel::kernels::fused
