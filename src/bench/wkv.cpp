@@ -1,8 +1,6 @@
 #include "keel/wkv.h"
 
-#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/linear.h>
 #include <ATen/ops/randn.h>
 #include <spdlog/fmt/fmt.h>
 #include <torch/csrc/autograd/autograd.h>
@@ -19,6 +17,7 @@
 #include "models/checks.h"
 #include "nn/patches.h"
 #include "ops/accelerator.h"
+#include "ops/matrix_product.h"
 #include "ops/wkv_example.h"
 #include "train/devices.h"
 #include "train/machine_use.h"
@@ -33,21 +32,11 @@ class MatrixProduct {
  public:
   static constexpr std::int64_t kRows = 3136, kInner = 320, kColumns = 1280;
 
-  [[nodiscard]] std::string route() const { return one_dnn_ ? "oneDNN" : "at::linear"; }
-
-  void operator()() const {
-    if (!one_dnn_) {
-      at::linear(x_, w_);
-      return;
-    }
-    std::vector<c10::IValue> arguments{x_, w_, c10::IValue(), "none", c10::List<std::optional<at::Scalar>>(), ""};
-    one_dnn_->callBoxed(arguments);
-  }
+  [[nodiscard]] static std::string route() { return ops::has_one_dnn() ? "oneDNN" : "at::linear"; }
+  void operator()() const { ops::matrix_product(x_, w_.t(), {}, ops::Fp32Route::kOneDnn); }
 
  private:
   at::Tensor x_ = at::randn({kRows, kInner}), w_ = at::randn({kColumns, kInner});
-  std::optional<c10::OperatorHandle> one_dnn_ =
-      c10::Dispatcher::singleton().findSchema({"mkldnn::_linear_pointwise", ""});
 };
 
 /// One operator at one shape.
@@ -133,7 +122,7 @@ std::vector<Json> measure_on_cpu(const std::vector<Shape>& shapes, const Compute
 
   const double gflops = 2.0 * MatrixProduct::kRows * MatrixProduct::kInner * MatrixProduct::kColumns / seconds(0) / 1e9;
   std::vector<Json> rows{Json{{"case", "matmul"},
-                              {"route", product.route()},
+                              {"route", MatrixProduct::route()},
                               {"precision", "fp32"},
                               {"threads", compute.threads},
                               {"gflops", gflops}}};

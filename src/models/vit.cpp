@@ -10,6 +10,7 @@
 #include "nn/init.h"
 #include "nn/layers.h"
 #include "nn/patches.h"
+#include "ops/recompute.h"
 
 namespace keel::models::vit {
 namespace {
@@ -30,26 +31,28 @@ class Block {
   Block(const nn::Scope& scope, const ModelSettings& model, std::int64_t index)
       : index_(index),
         head_size_(model.head_size),
-        norm1_(scope / "norm1", model.width, kEps),
-        norm2_(scope / "norm2", model.width, kEps),
+        norm1_(nn::make_norm(scope / "norm1", model.width, kEps)),
+        norm2_(nn::make_norm(scope / "norm2", model.width, kEps)),
         qkv_(linear(scope / "attn" / "qkv", model.width, 3 * model.width)),
         proj_(linear(scope / "attn" / "proj", model.width, model.width)),
         fc1_(linear(scope / "mlp" / "fc1", model.width, 4 * model.width)),
         fc2_(linear(scope / "mlp" / "fc2", 4 * model.width, model.width)) {}
 
   /// x: [B, T, C]. Returns the first `kept` tokens, and spends nothing on the outputs of the others.
-  Tensor operator()(Tensor x, std::int64_t kept, const nn::DropPath& drop) const {
-    const auto qkv = qkv_(norm1_(x)).unflatten(-1, {3, -1, head_size_}).unbind(2);  // each [B, T, H, N]
+  Tensor operator()(const Tensor& input, std::int64_t kept, const nn::DropPath& drop) const {
     const auto first = [&](const Tensor& t) { return kept < t.size(1) ? t.narrow(1, 0, kept) : t; };
-    const Tensor y = ops::attention(first(qkv[0]).transpose(1, 2), qkv[1].transpose(1, 2), qkv[2].transpose(1, 2));
-    x = drop.add(first(x), proj_(y.transpose(1, 2).flatten(2)), index_, Branch::kTokenMix);
-    return drop.add(x, fc2_(at::gelu(fc1_(norm2_(x)))), index_, Branch::kChannelMix);
+    const auto [x, x_normed] = ops::norm(input, norm1_);
+    const auto qkv = qkv_(x_normed).unflatten(-1, {3, -1, head_size_}).unbind(2);  // each [B, T, H, N]
+    const Tensor heads = ops::attention(first(qkv[0]).transpose(1, 2), qkv[1].transpose(1, 2), qkv[2].transpose(1, 2));
+    const Tensor attended = proj_(heads.transpose(1, 2).flatten(2));
+    const auto [y, y_normed] = ops::add_norm(first(x), attended, drop.scales(index_, Branch::kTokenMix), norm2_);
+    return ops::residual(y, {fc2_(ops::gelu(fc1_(y_normed)))}, drop.scales(index_, Branch::kChannelMix));
   }
 
  private:
   std::int64_t index_;
   std::int64_t head_size_;
-  nn::LayerNorm norm1_, norm2_;
+  ops::Norm norm1_, norm2_;
   nn::Linear qkv_, proj_, fc1_, fc2_;
 };
 
@@ -68,7 +71,7 @@ class Model final : public Backbone {
         class_token_(nn::Scope(*this).parameter("cls_token", init::normal({1, 1, model.width}, 1e-6))),
         positions_(
             nn::Scope(*this).parameter("pos_embed", init::normal({1, 1 + grid_.tokens(), model.width}, kDeviation))),
-        norm_(nn::Scope(*this) / "norm", model.width, kEps),
+        norm_(nn::make_norm(nn::Scope(*this) / "norm", model.width, kEps)),
         head_(linear(nn::Scope(*this) / "head", model.width, model.classes.value_or(kDefaultClasses))) {
     for (std::int64_t l = 0; l < model.depth; ++l) blocks_.emplace_back(nn::Scope(*this) / "blocks" / l, model, l);
   }
@@ -77,9 +80,15 @@ class Model final : public Backbone {
     Tensor x = at::cat({class_token_.expand({input.images.size(0), -1, -1}), patches_(input.images)}, 1);
     x = x + resize_positions(positions_, grid_, patches_.grid(input.images));
     const nn::DropPath drop(input.seeds, drop_path_, std::ssize(blocks_), x.device());
-    // Of the last block's outputs, only the class token's is read.
-    for (const Block& block : blocks_) x = block(x, &block == &blocks_.back() ? 1 : x.size(1), drop);
-    return norm_(x.squeeze(1));
+    for (std::int64_t l = 0; l < std::ssize(blocks_); ++l) {
+      const std::int64_t kept =
+          l + 1 == std::ssize(blocks_) ? 1 : x.size(1);  // at the end, only the class token is read
+      const auto run = [block = blocks_[l], kept, drop](const ops::Tensors& in) {
+        return ops::Tensors{block(in[0], kept, drop)};
+      };
+      x = ops::run_layer(l < recomputed_layers() ? ops::Keep::kNothing : ops::Keep::kEverything, {x}, run).front();
+    }
+    return nn::norm_stream(x.squeeze(1), norm_);
   }
 
   Tensor classify(const Tensor& embedding) override { return head_(embedding); }
@@ -98,7 +107,7 @@ class Model final : public Backbone {
   Grid grid_;
   Tensor class_token_, positions_;
   std::vector<Block> blocks_;
-  nn::LayerNorm norm_;
+  ops::Norm norm_;
   nn::Linear head_;
 };
 

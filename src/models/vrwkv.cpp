@@ -23,14 +23,14 @@ Vrwkv::Vrwkv(const ModelSettings& model)
       patches_(nn::Scope(*this) / "patch_embed" / "projection", model.patch_size, model.width),
       grid_(patches_.grid(model.image_size)),
       positions_(nn::Scope(*this).parameter("pos_embed", nn::init::constant({1, grid_.tokens(), model.width}, 0))),
-      norm_(nn::Scope(*this) / "ln1", model.width),
+      norm_(nn::make_norm(nn::Scope(*this) / "ln1", model.width)),
       classifier_(make_classifier(nn::Scope(*this) / "classifier" / 1, model)) {}
 
 at::Tensor Vrwkv::embed(const Input& input) {
   const Grid grid = patches_.grid(input.images);
   const at::Tensor stem = patches_(input.images) + nn::resize_positions(positions_, grid_, grid, nn::Antialias::kOff);
   const nn::DropPath drop(input.seeds, drop_path_, depth_, stem.device());
-  return norm_(run_layers(stem, grid, drop)).mean(1);
+  return nn::norm_stream(run_layers(stem, grid, drop), norm_).mean(1);
 }
 
 at::Tensor Vrwkv::adapt(const std::string& name, const at::Tensor& stored, ImageSize trained_size) const {

@@ -8,6 +8,7 @@
 #include "nn/drop_path.h"
 #include "nn/layers.h"
 #include "nn/patches.h"
+#include "ops/recompute.h"
 
 namespace keel::models {
 
@@ -24,6 +25,12 @@ class Vrwkv : public Backbone {
   static std::optional<Architecture::Inferred> infer(NamedTensors& tensors, const std::string& mixer,
                                                      const std::string& channel_mix);
 
+ protected:
+  /// What that layer keeps for backward.
+  [[nodiscard]] ops::Keep keep(std::int64_t layer) const {
+    return layer < recomputed_layers() ? ops::Keep::kNothing : ops::Keep::kCostlyResults;
+  }
+
  private:
   /// stem: [B, T, C], the patches with their positions.
   [[nodiscard]] virtual at::Tensor run_layers(const at::Tensor& stem, Grid grid, const nn::DropPath& drop) const = 0;
@@ -33,7 +40,7 @@ class Vrwkv : public Backbone {
   nn::PatchEmbedding patches_;
   Grid grid_;
   at::Tensor positions_;
-  nn::LayerNorm norm_;
+  ops::Norm norm_;
   nn::Linear classifier_;
 };
 

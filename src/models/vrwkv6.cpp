@@ -43,11 +43,11 @@ class SpatialMix {
         value_(scope / "value", init::by_fan_in({model.width, model.width})),
         gate_(scope / "gate", init::by_fan_in({model.width, model.width})),
         output_(scope / "output", init::by_fan_in({model.width, model.width})),
-        base_decay_(scope, "time_decay", (5 * ramps.g.pow(0.7 + (1.3 * ramps.rho))) - 6),
+        base_decay_(scope.parameter("time_decay", (5 * ramps.g.pow(0.7 + (1.3 * ramps.rho))) - 6)),
         decay_{scope, "time_decay", init::uniform({model.width, 64}, kTiny), init::uniform({64, model.width}, kTiny)},
         bonus_(scope.parameter("time_faaaa", initial_bonus(ramps, model.head_size))),
-        norm_(scope / "ln_x", model.width, model.head_size, 1e-5) {
-    if (model.key_norm) key_norm_.emplace(scope / "key_norm", model.width);
+        head_norm_(nn::make_norm(scope / "ln_x", model.width)) {
+    if (model.key_norm) key_norm_ = nn::make_norm(scope / "key_norm", model.width);
   }
 
   /// x: [B, T, C]
@@ -56,59 +56,59 @@ class SpatialMix {
     const auto blended = blends_(x, grid, ScanOrder::kRows);
     const Tensor &xw = blended[0], &xk = blended[1], &xv = blended[2], &xr = blended[3], &xg = blended[4];
 
-    const Tensor w = base_decay_() + decay_.up(decay_.down(xw).tanh());
+    const Tensor w = decay_.up(ops::tanh(decay_.down(xw)), base_decay_.flatten());
     const Tensor y = wkv6(heads(receptance_(xr)), heads(key_(xk)), heads(value_(xv)), heads(w), bonus_).flatten(2);
-    return output_(norm_(key_norm_ ? (*key_norm_)(y) : y) * at::silu(gate_(xg)));
+    return output_(ops::wkv6_output(y, gate_(xg), key_norm_, head_norm_, head_size_));
   }
 
  private:
   std::int64_t head_size_;
   nn::TokenBlends blends_;
   nn::Linear receptance_, key_, value_, gate_, output_;
-  nn::Channels base_decay_;
+  Tensor base_decay_;
   nn::LowRank decay_;
   Tensor bonus_;
-  std::optional<nn::LayerNorm> key_norm_;
-  nn::HeadNorm norm_;
+  ops::Norm head_norm_, key_norm_;
 };
 
 /// The norm and the optional scale around one residual branch.
-class Wrapper {
- public:
+struct Wrapper {
   Wrapper(const nn::Scope& scope, const ModelSettings& model, const std::string& number)
-      : post_norm_(model.post_norm), norm_(scope / ("ln" + number), model.width) {
-    if (model.layer_scale) {
-      gamma_ = scope.parameter("gamma" + number, init::constant({model.width}, *model.layer_scale));
-    }
+      : norm(nn::make_norm(scope / ("ln" + number), model.width)) {
+    if (model.layer_scale) gamma = scope.parameter("gamma" + number, init::constant({model.width}, *model.layer_scale));
   }
 
-  Tensor operator()(const auto& mix, const Tensor& x, Grid grid) const {
-    const Tensor y = post_norm_ ? norm_(mix(x, grid)) : mix(norm_(x), grid);
-    return gamma_.defined() ? gamma_ * y : y;
-  }
-
- private:
-  bool post_norm_;
-  nn::LayerNorm norm_;
-  Tensor gamma_;
+  ops::Norm norm;
+  Tensor gamma;
 };
 
 class Layer {
  public:
   Layer(const nn::Scope& scope, const ModelSettings& model, std::int64_t index)
       : index_(index),
+        post_norm_(model.post_norm),
         first_(scope, model, "1"),
         second_(scope, model, "2"),
         spatial_mix_(scope / "att", model, {model.width, index, model.depth}),
         channel_mix_(scope / "ffn", model, {model.width, index, model.depth}) {}
 
-  Tensor operator()(Tensor x, Grid grid, const nn::DropPath& drop) const {
-    x = drop.add(x, first_(spatial_mix_, x, grid), index_, Branch::kTokenMix);
-    return drop.add(x, second_(channel_mix_, x, grid), index_, Branch::kChannelMix);
+  Tensor operator()(const Tensor& input, Grid grid, const nn::DropPath& drop) const {
+    const Tensor drop1 = drop.scales(index_, Branch::kTokenMix), drop2 = drop.scales(index_, Branch::kChannelMix);
+    if (post_norm_) {
+      const Tensor y = ops::residual(input, {spatial_mix_(input, grid)}, drop1, first_.norm, first_.gamma);
+      return ops::residual(y, channel_mix_(y, grid), drop2, second_.norm, second_.gamma);
+    }
+    const auto [x, x_normed] = ops::norm(input, first_.norm);
+    const Tensor mixed = spatial_mix_(x_normed, grid);
+    const auto [y, y_normed] = first_.gamma.defined()
+                                   ? ops::norm(ops::residual(x, {mixed}, drop1, {}, first_.gamma), second_.norm)
+                                   : ops::add_norm(x, mixed, drop1, second_.norm);
+    return ops::residual(y, channel_mix_(y_normed, grid), drop2, {}, second_.gamma);
   }
 
  private:
   std::int64_t index_;
+  bool post_norm_;
   Wrapper first_, second_;
   SpatialMix spatial_mix_;
   nn::ChannelMix channel_mix_;
@@ -117,7 +117,7 @@ class Layer {
 class Model final : public Vrwkv {
  public:
   explicit Model(const ModelSettings& model)
-      : Vrwkv(model), ln0_(nn::Scope(*this) / "layers" / 0 / "ln0", model.width) {
+      : Vrwkv(model), ln0_(nn::make_norm(nn::Scope(*this) / "layers" / 0 / "ln0", model.width)) {
     for (std::int64_t l = 0; l < model.depth; ++l) layers_.emplace_back(nn::Scope(*this) / "layers" / l, model, l);
   }
 
@@ -128,12 +128,16 @@ class Model final : public Vrwkv {
 
  private:
   [[nodiscard]] Tensor run_layers(const Tensor& stem, Grid grid, const nn::DropPath& drop) const override {
-    Tensor x = ln0_(stem);
-    for (const Layer& layer : layers_) x = layer(x, grid, drop);
-    return x;
+    ops::Tensors x{nn::norm_stream(stem, ln0_)};
+    for (std::int64_t l = 0; l < std::ssize(layers_); ++l) {
+      x = ops::run_layer(keep(l), x, [layer = layers_[l], grid, drop](const ops::Tensors& in) {
+        return ops::Tensors{layer(in[0], grid, drop)};
+      });
+    }
+    return x.front();
   }
 
-  nn::LayerNorm ln0_;
+  ops::Norm ln0_;
   std::vector<Layer> layers_;
 };
 

@@ -8,7 +8,6 @@
 #include "models/checks.h"
 #include "models/vrwkv.h"
 #include "nn/rwkv.h"
-#include "ops/autocast.h"
 
 namespace keel::models::vrwkv7 {
 namespace {
@@ -35,22 +34,15 @@ nn::TokenBlends token_blends(const nn::Scope& scope, const ModelSettings& model,
           init::orthogonal({4, kRank, model.width})};
 }
 
-/// x over its length.
-Tensor unit(const Tensor& x) {
-  const Tensor wide = ops::fit_for_squaring(x);
-  return ops::autocast(wide * (wide * wide).sum(-1, /*keepdim=*/true).clamp_min(1e-24).rsqrt());
-}
-
 /// sigmoid(bias + x @ w1 @ w2)
-class Gate {
- public:
-  Gate(const nn::Scope& scope, const std::string& bias, double initial, const std::string& matrices, std::int64_t width)
-      : bias_(scope, bias, init::constant({1, 1, width}, initial)), matrices_(low_rank(scope, matrices, width, 24)) {}
-  Tensor operator()(const Tensor& x) const { return (bias_() + matrices_(x)).sigmoid(); }
+struct Gate {
+  Gate(const nn::Scope& scope, const std::string& bias_name, double initial, const std::string& name,
+       std::int64_t width)
+      : bias(scope.parameter(bias_name, init::constant({1, 1, width}, initial))),
+        matrices(low_rank(scope, name, width, 24)) {}
 
- private:
-  nn::Channels bias_;
-  nn::LowRank matrices_;
+  Tensor bias;
+  nn::LowRank matrices;
 };
 
 /// Tokens never leave their row-major order: only Q-shift and WKV depend on the scan, and both take it as an argument.
@@ -63,16 +55,16 @@ class SpatialMix {
         key_(scope / "key", init::by_fan_in({model.width, model.width}, 0.05)),
         value_(scope / "value", init::by_fan_in({model.width, model.width}, 0.5)),
         output_(scope / "output", init::constant({model.width, model.width}, 0)),
-        base_decay_(scope, "time_decay", (5 * ramps.g.pow(0.85 + std::sqrt(ramps.rho))) - 6.5),
+        base_decay_(scope.parameter("time_decay", (5 * ramps.g.pow(0.85 + std::sqrt(ramps.rho))) - 6.5)),
         decay_(low_rank(scope, "time_decay", model.width, 64)),
         gate_(low_rank(scope, "gate", model.width, 120)),
-        removal_key_(low_rank(scope, "time_kkk", model.width, 24)),
+        removal_(low_rank(scope, "time_kkk", model.width, 24)),
         alpha_(scope, "time_aaaaa", 0, "time_aaa", model.width),
         mu_(scope, "time_misc_a", 0, "ma", model.width),
         nu_(scope, "time_misc_k", 0, "mk", model.width),
-        bonus_(scope, "time_faaaa", init::constant({1, 1, model.width / model.head_size, model.head_size}, 0)),
-        norm_(scope / "ln_x", model.width, model.head_size, 6.4e-5) {
-    if (!first) value_residual_.emplace(scope, "time_misc_v", 1, "mv", model.width);
+        u_(scope.parameter("time_faaaa", init::constant({1, 1, model.width / model.head_size, model.head_size}, 0))),
+        head_norm_(nn::make_norm(scope / "ln_x", model.width, 6.4e-5)) {
+    if (!first) pull_.emplace(scope, "time_misc_v", 1, "mv", model.width);
   }
 
   /// x: [B, T, C]. The first layer sets `v0`, towards which later layers move their values.
@@ -81,38 +73,38 @@ class SpatialMix {
     const auto blended = blends_(x, grid, order);
     const Tensor &xrg = blended[0], &xwa = blended[1], &xk = blended[2], &xv = blended[3];
 
-    const Tensor r = heads(receptance_(xrg));
-    const Tensor gamma = gate_.up(gate_.down(xrg).sigmoid());
-    const Tensor w = at::log_sigmoid(base_decay_() + decay_.up(decay_.down(xwa).tanh())) - 0.5;
-    const Tensor alpha = alpha_(xwa);
+    const auto [r, gate] = nn::project(xrg, receptance_, gate_);
+    const auto [decay, alpha, mu] = nn::project(xwa, decay_, alpha_.matrices, mu_.matrices);
+    const auto [k, removal, nu] = nn::project(xk, key_, removal_, nu_.matrices);
+    const auto [v, pull] = pull_ ? nn::project(xv, value_, pull_->matrices) : std::array{value_(xv), Tensor()};
 
-    Tensor v = value_(xv);
-    if (value_residual_) {
-      v = v + ((v0 - v) * (*value_residual_)(xv));
-    } else {
-      v0 = v;
+    // All of rank 24, so they come up together.
+    ops::Tensors narrow{alpha, mu, ops::tanh(removal), nu};
+    ops::Tensors up{alpha_.matrices.up_matrix(), mu_.matrices.up_matrix(), removal_.up_matrix(),
+                    nu_.matrices.up_matrix()};
+    if (pull_) {
+      narrow.push_back(pull);
+      up.push_back(pull_->matrices.up_matrix());
     }
 
-    const Tensor raw_k = key_(xk);
-    const Tensor kappa = unit(heads(raw_k + removal_key_.up(removal_key_.down(xk).tanh())));
-    const Tensor mu = mu_(xwa);
-    const Tensor k = heads(raw_k * (mu + (alpha * (1 - mu))) * ops::autocast((w * nu_(xk)).exp()));
-
-    const Tensor y = wkv7(r, heads(w), k, heads(v), -kappa, kappa * heads(alpha), order, grid);
-    const Tensor bonus = ops::autocast((r * k * bonus_()).sum(-1, /*keepdim=*/true)) * heads(v);
-    return output_((norm_(y.flatten(2)) + bonus.flatten(2)) * gamma);
+    const ops::Wkv7Operands in = ops::wkv7_operands(
+        {r, k, v, v0, decay_.up(ops::tanh(decay)), ops::stacked_matmul(at::stack(narrow), up)},
+        {base_decay_, alpha_.bias, mu_.bias, nu_.bias, pull_ ? pull_->bias : Tensor(), u_}, head_size_);
+    if (!pull_) v0 = in.v;
+    const Tensor y = wkv7(heads(in.r), heads(in.w), heads(in.k), heads(in.v), heads(in.a), heads(in.b), order, grid);
+    return output_(ops::wkv7_output(y.flatten(2), in.bonus, gate_.up(ops::sigmoid(gate)), head_norm_, head_size_));
   }
 
  private:
   std::int64_t head_size_;
   nn::TokenBlends blends_;
   nn::Linear receptance_, key_, value_, output_;
-  nn::Channels base_decay_;
-  nn::LowRank decay_, gate_, removal_key_;
+  Tensor base_decay_;
+  nn::LowRank decay_, gate_, removal_;
   Gate alpha_, mu_, nu_;
-  std::optional<Gate> value_residual_;
-  nn::Channels bonus_;
-  nn::HeadNorm norm_;
+  std::optional<Gate> pull_;
+  Tensor u_;
+  ops::Norm head_norm_;
 };
 
 class Layer {
@@ -120,23 +112,24 @@ class Layer {
   Layer(const nn::Scope& scope, const ModelSettings& model, std::int64_t index)
       : index_(index),
         lambdas_(scope.parameter("lambdas", at::tensor({1.0F, 0.0F}))),
-        ln1_(scope / "ln1", model.width),
-        ln2_(scope / "ln2", model.width),
+        ln1_(nn::make_norm(scope / "ln1", model.width)),
+        ln2_(nn::make_norm(scope / "ln2", model.width)),
         spatial_mix_(scope / "attn", model, {model.width, index, model.depth}, index == 0),
         channel_mix_(scope / "mlp", model, {model.width, index, model.depth}) {}
 
-  Tensor operator()(Tensor x, const Tensor& stem, Tensor& v0, Grid grid, const nn::DropPath& drop) const {
+  Tensor operator()(const Tensor& input, const Tensor& stem, Tensor& v0, Grid grid, const nn::DropPath& drop) const {
     constexpr std::array kOrders{ScanOrder::kRows, ScanOrder::kRowsReversed, ScanOrder::kColumnsReversed,
                                  ScanOrder::kColumns};
-    x = (lambdas_[0] * x) + (lambdas_[1] * stem);
-    x = drop.add(x, spatial_mix_(ln1_(x), v0, grid, kOrders.at(index_ % 4)), index_, Branch::kTokenMix);
-    return drop.add(x, channel_mix_(ln2_(x), grid), index_, Branch::kChannelMix);
+    const auto [x, x_normed] = ops::mix_norm(input, stem, lambdas_, ln1_);
+    const Tensor mixed = spatial_mix_(x_normed, v0, grid, kOrders.at(index_ % 4));
+    const auto [y, y_normed] = ops::add_norm(x, mixed, drop.scales(index_, Branch::kTokenMix), ln2_);
+    return ops::residual(y, channel_mix_(y_normed, grid), drop.scales(index_, Branch::kChannelMix));
   }
 
  private:
   std::int64_t index_;
   Tensor lambdas_;
-  nn::LayerNorm ln1_, ln2_;
+  ops::Norm ln1_, ln2_;
   SpatialMix spatial_mix_;
   nn::ChannelMix channel_mix_;
 };
@@ -149,10 +142,15 @@ class Model final : public Vrwkv {
 
  private:
   [[nodiscard]] Tensor run_layers(const Tensor& stem, Grid grid, const nn::DropPath& drop) const override {
-    Tensor x = stem;
-    Tensor v0;
-    for (const Layer& layer : layers_) x = layer(x, stem, v0, grid, drop);
-    return x;
+    ops::Tensors x_and_v0{stem, Tensor()};
+    for (std::int64_t l = 0; l < std::ssize(layers_); ++l) {
+      x_and_v0 = ops::run_layer(keep(l), x_and_v0, [layer = layers_[l], stem, grid, drop](const ops::Tensors& in) {
+        Tensor v0 = in[1];
+        const Tensor x = layer(in[0], stem, v0, grid, drop);
+        return ops::Tensors{x, v0};
+      });
+    }
+    return x_and_v0.front();
   }
 
   std::vector<Layer> layers_;

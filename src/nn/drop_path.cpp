@@ -22,12 +22,11 @@ DropPath::DropPath(const at::Tensor& seeds, double rate, std::int64_t depth, at:
       }
     }
   }
-  scales_ = send(scales, device).view({depth, 2, -1, 1, 1});
+  scales_ = send(scales, device);
 }
 
-at::Tensor DropPath::add(const at::Tensor& x, const at::Tensor& branch, std::int64_t layer, Branch which) const {
-  if (!scales_.defined() || layer == 0) return x.add(branch);
-  return x.add(branch.mul(scales_.select(0, layer).select(0, static_cast<std::int64_t>(which))));
+at::Tensor DropPath::scales(std::int64_t layer, Branch which) const {
+  return scales_.defined() && layer > 0 ? scales_[layer][static_cast<std::int64_t>(which)] : at::Tensor();
 }
 
 }  // namespace keel::nn

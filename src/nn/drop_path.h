@@ -15,11 +15,11 @@ class DropPath {
   /// With undefined `seeds` nothing is dropped.
   DropPath(const at::Tensor& seeds, double rate, std::int64_t depth, at::Device device);
 
-  /// x + drop(branch), both [B, T, C].
-  [[nodiscard]] at::Tensor add(const at::Tensor& x, const at::Tensor& branch, std::int64_t layer, Branch which) const;
+  /// [B]: the factor on each image's branch. Undefined where all are 1.
+  [[nodiscard]] at::Tensor scales(std::int64_t layer, Branch which) const;
 
  private:
-  at::Tensor scales_;  // [L, 2, B, 1, 1]
+  at::Tensor scales_;  // [L, 2, B]
 };
 
 }  // namespace keel::nn

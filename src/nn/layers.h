@@ -1,12 +1,13 @@
 // The small layers that models share. Each registers its parameters at the scope it is given.
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <string>
 
 #include "nn/scope.h"
+#include "ops/layer_ops.h"
 #include "ops/products.h"
 
 namespace keel::nn {
@@ -15,7 +16,8 @@ namespace keel::nn {
 class Linear {
  public:
   Linear(const Scope& scope, const at::Tensor& weight, const at::Tensor& bias = {});
-  at::Tensor operator()(const at::Tensor& x) const;
+  at::Tensor operator()(const at::Tensor& x) const { return ops::linear(x, weight_, bias_); }
+  [[nodiscard]] const at::Tensor& weight() const { return weight_; }
 
  private:
   at::Tensor weight_;
@@ -26,48 +28,33 @@ class Linear {
 class LowRank {
  public:
   LowRank(const Scope& scope, const std::string& name, const at::Tensor& w1, const at::Tensor& w2);
-  [[nodiscard]] at::Tensor down(const at::Tensor& x) const { return ops::matmul(x, w1_); }
-  [[nodiscard]] at::Tensor up(const at::Tensor& x) const { return ops::matmul(x, w2_); }
-  at::Tensor operator()(const at::Tensor& x) const { return up(down(x)); }
+  [[nodiscard]] at::Tensor down(const at::Tensor& x) const { return ops::linear(x, weight()); }
+  [[nodiscard]] at::Tensor up(const at::Tensor& x, const at::Tensor& bias = {}) const {
+    return ops::linear(x, w2_.t(), bias);
+  }
+
+  /// That of `down`, as [rank, C].
+  [[nodiscard]] at::Tensor weight() const { return w1_.t(); }
+  [[nodiscard]] const at::Tensor& up_matrix() const { return w2_; }
 
  private:
   at::Tensor w1_;
   at::Tensor w2_;
 };
 
-/// A per-channel parameter that meets activations in their own type, so that autocast does not widen them.
-class Channels {
- public:
-  Channels(const Scope& scope, const std::string& name, const at::Tensor& initial);
-  at::Tensor operator()() const;
+/// x through each Linear, which has no bias, and down each LowRank, as one product.
+template <class... Layers>
+std::array<at::Tensor, sizeof...(Layers)> project(const at::Tensor& x, const Layers&... layers) {
+  std::array<at::Tensor, sizeof...(Layers)> results;
+  std::ranges::move(ops::joined_linear(x, {layers.weight()...}), results.begin());
+  return results;
+}
 
- private:
-  at::Tensor values_;
-};
+/// The weight and the bias of a layer norm or a head norm.
+ops::Norm make_norm(const Scope& scope, std::int64_t width, double eps = 1e-5);
 
-class LayerNorm {
- public:
-  LayerNorm(const Scope& scope, std::int64_t width, double eps = 1e-5);
-  at::Tensor operator()(const at::Tensor& x) const;
-
- private:
-  at::Tensor weight_;
-  at::Tensor bias_;
-  double eps_;
-};
-
-/// GroupNorm with a group per head: normalises each head of each token of [B, T, C], then scales each channel.
-class HeadNorm {
- public:
-  HeadNorm(const Scope& scope, std::int64_t width, std::int64_t head_size, double eps);
-  at::Tensor operator()(const at::Tensor& x) const;
-
- private:
-  Channels weight_;
-  Channels bias_;
-  std::int64_t head_size_;
-  double eps_;
-};
+/// A layer norm that leaves the residual stream in its own type.
+at::Tensor norm_stream(const at::Tensor& x, const ops::Norm& norm);
 
 /// [B, T, C] as [B, T, H, N].
 inline at::Tensor split_heads(const at::Tensor& x, std::int64_t head_size) { return x.unflatten(-1, {-1, head_size}); }

@@ -3,7 +3,6 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -26,31 +25,30 @@ class TokenBlends {
   TokenBlends(const Scope& scope, std::int64_t head_size, const at::Tensor& mix_x, const std::vector<Blend>& blends,
               const at::Tensor& w1, const at::Tensor& w2);
 
-  /// input: [B, T, C]. One tensor of that shape per blend, in the type of the matrix products.
-  std::vector<at::Tensor> operator()(const at::Tensor& input, Grid grid, ScanOrder order) const;
+  /// x: [B, T, C]. One tensor of that shape per blend, in the type of the matrix products.
+  std::vector<at::Tensor> operator()(const at::Tensor& x, Grid grid, ScanOrder order) const;
 
  private:
   std::int64_t head_size_;
-  Channels mix_x_;
-  std::vector<Channels> mixes_;
-  at::Tensor w1_;
-  at::Tensor w2_;
+  at::Tensor mix_x_;
+  LowRank offsets_;
+  std::vector<at::Tensor> mixes_;
 };
 
 /// RWKV's feed-forward layer.
 class ChannelMix {
  public:
   ChannelMix(const Scope& scope, const ModelSettings& model, const init::Ramps& ramps);
-  at::Tensor operator()(const at::Tensor& input, Grid grid) const;
+  ops::Gated operator()(const at::Tensor& x, Grid grid) const;
 
  private:
   std::int64_t head_size_;
-  Channels mix_k_;
-  Channels mix_r_;
+  at::Tensor mix_k_;
+  at::Tensor mix_r_;
   Linear key_;
   Linear value_;
   Linear receptance_;
-  std::optional<LayerNorm> key_norm_;
+  ops::Norm key_norm_;
 };
 
 }  // namespace keel::nn

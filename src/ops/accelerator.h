@@ -9,7 +9,10 @@
 
 namespace keel::kernels {
 struct WkvKernel;
+namespace fused {
+struct Call;
 }
+}  // namespace keel::kernels
 
 namespace keel::ops {
 
@@ -18,6 +21,7 @@ struct Accelerator {
   // Null in a CPU build, which has no GPU to ask about.
   std::span<const kernels::WkvKernel> (*wkv_kernels)() = nullptr;
   void* (*native_stream)(c10::Stream stream) = nullptr;
+  void (*fused)(const kernels::fused::Call& call) = nullptr;
 };
 
 /// CUDA in a CUDA build, else one without GPUs. The first call loads the driver.

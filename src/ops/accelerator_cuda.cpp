@@ -1,5 +1,6 @@
 #include <c10/cuda/CUDAStream.h>
 
+#include "kernels/fused/fused.h"
 #include "kernels/gpu.h"
 #include "ops/accelerator.h"
 
@@ -8,7 +9,8 @@ namespace keel::ops {
 Accelerator cuda_accelerator() {
   return {.platform = survey_cuda(),
           .wkv_kernels = kernels::on_card::wkv_kernels,
-          .native_stream = [](c10::Stream stream) -> void* { return c10::cuda::CUDAStream(stream).stream(); }};
+          .native_stream = [](c10::Stream stream) -> void* { return c10::cuda::CUDAStream(stream).stream(); },
+          .fused = kernels::on_card::run_fused};
 }
 
 }  // namespace keel::ops

@@ -4,10 +4,11 @@
 
 namespace keel::ops {
 
-at::Tensor autocast(const at::Tensor& x) {
+c10::ScalarType product_type(const at::Tensor& x) {
   const c10::DeviceType device = x.device().type();
-  if (!at::autocast::is_autocast_available(device) || !at::autocast::is_autocast_enabled(device)) return x;
-  return at::autocast::cached_cast(at::autocast::get_autocast_dtype(device), x, device);
+  const bool is_on = at::autocast::is_autocast_available(device) && at::autocast::is_autocast_enabled(device);
+  const bool is_cast = is_on && x.is_floating_point() && x.scalar_type() != at::kDouble;
+  return is_cast ? at::autocast::get_autocast_dtype(device) : x.scalar_type();
 }
 
 }  // namespace keel::ops

@@ -1,71 +1,125 @@
 #include "ops/products.h"
 
-#include <ATen/SDPBackend.h>
-#include <ATen/core/dispatch/Dispatcher.h>
-#include <ATen/ops/_fused_sdp_choice.h>
-#include <ATen/ops/linear.h>
-#include <ATen/ops/scaled_dot_product_attention.h>
+#include <ATen/ops/empty_strided.h>
+#include <c10/util/strides.h>
 
-#include <cmath>
-#include <mutex>
+#include <algorithm>
+#include <span>
 
-#include "core/log.h"
 #include "ops/autocast.h"
+#include "ops/gradient.h"
+#include "ops/recompute.h"
+#include "ops/weight_casts.h"
 
 namespace keel::ops {
 namespace {
 
-using at::Tensor;
-
-Tensor rounded(const Tensor& x) { return x.defined() ? autocast(x) : x; }
-Tensor widened(const Tensor& x) { return x.defined() ? x.to(at::kFloat) : x; }
-
-/// LibTorch chooses among its fused GPU kernels, and says nothing when none fits.
-void warn_if_unfused(const Tensor& q, const Tensor& k, const Tensor& v) {
-  static std::once_flag warned;
-  if (at::_fused_sdp_choice(q, k, v) != static_cast<std::int64_t>(at::SDPBackend::math)) return;
-  std::call_once(warned, [&] {
-    log::warn(
-        "no fused attention kernel takes heads of {} on {}, so attention is slower and needs more memory; "
-        "model.head_size=64 has one",
-        q.size(-1), q.device().str());
-  });
-}
-
-/// On the CPU in bf16, two plain products beat LibTorch's fused kernel. They keep T x T weights for backward, which is
-/// little only at the usual image sizes. On a GPU they take a single query, whose backward pass cuDNN has got wrong.
-Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v) {
-  constexpr std::int64_t kMostTokensUnfused = 320;
-  if (q.is_cpu() ? q.scalar_type() == at::kBFloat16 && k.size(-2) <= kMostTokensUnfused : q.size(-2) == 1) {
-    return q.mul(1 / std::sqrt(q.size(-1))).matmul(k.mT()).softmax(-1).matmul(v);
+/// What the gradient of a weight must be like, for autograd to keep it without a copy.
+struct Form {
+  explicit Form(const at::Tensor& weight)
+      : sizes(weight.sizes()),
+        strides(weight.strides()),
+        type(weight.scalar_type()),
+        is_wanted(weight.requires_grad()) {
+    if (!weight.is_non_overlapping_and_dense()) strides = c10::contiguous_strides(sizes);
   }
-  if (!q.is_cpu()) warn_if_unfused(q, k, v);
-  return at::scaled_dot_product_attention(q, k, v);
+
+  [[nodiscard]] at::Tensor fit(const at::Tensor& grad) const {
+    if (grad.scalar_type() == type && grad.strides() == at::IntArrayRef(strides)) return grad;
+    return at::empty_strided(sizes, strides, grad.options().dtype(type)).copy_(grad);
+  }
+
+  at::DimVector sizes, strides;
+  c10::ScalarType type;
+  bool is_wanted;
+};
+
+/// The forms of the weights that were joined along their first dimension.
+class Forms {
+ public:
+  explicit Forms(const Tensors& weights) : forms_(weights.begin(), weights.end()) {}
+
+  [[nodiscard]] bool are_wanted() const { return std::ranges::any_of(forms_, &Form::is_wanted); }
+  [[nodiscard]] bool is_one_transposed() const { return forms_.size() == 1 && forms_.front().strides.back() != 1; }
+  [[nodiscard]] std::size_t size() const { return forms_.size(); }
+
+  void split(const at::Tensor& joined, std::span<at::Tensor> grads) const {
+    std::int64_t start = 0;
+    for (std::size_t i = 0; i < forms_.size(); start += forms_[i++].sizes.front()) {
+      grads[i] = forms_[i].fit(joined.narrow(0, start, forms_[i].sizes.front()));
+    }
+  }
+
+ private:
+  std::vector<Form> forms_;
+};
+
+/// `rows` with the leading sizes of `like`.
+at::Tensor shaped_like(const at::Tensor& rows, const at::Tensor& like) {
+  at::DimVector sizes(like.sizes());
+  sizes.back() = rows.size(-1);
+  return rows.reshape(sizes);
 }
 
-Tensor route(const auto& product, const Tensor& a, const Tensor& b, const Tensor& c) {
-  const Tensor x = rounded(a), y = rounded(b), z = rounded(c);
-  if (x.scalar_type() != at::kBFloat16 || !emulates_bf16(x.device())) return product(x, y, z);
-  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  return product(widened(x), widened(y), widened(z)).to(at::kBFloat16);
+at::Tensor as_rows(const at::Tensor& x) { return x.dim() == 1 ? x.unsqueeze(0) : x.flatten(0, -2); }
+
+at::Tensor linear_of_joined(const at::Tensor& input, const Tensors& weights, const at::Tensor& bias) {
+  const at::Tensor x = as_rows(input.to(product_type(input)));
+  const auto backward = [forms = Forms(weights), wants_x = x.requires_grad(),
+                         bias_type = bias.defined() ? std::optional(bias.scalar_type()) : std::nullopt](
+                            const Tensors& saved, const Tensors& grad_y) {
+    const at::Tensor &rows = saved[0], &weight = saved[1], &grad = grad_y.front();
+    Tensors grads(2 + forms.size());
+    if (bias_type) grads[1] = grad.sum(0).to(*bias_type);
+    if (forms.are_wanted()) {
+      const at::Tensor joined =
+          forms.is_one_transposed() ? matrix_product(rows.t(), grad).t() : matrix_product(grad.t(), rows);
+      forms.split(joined, std::span(grads).subspan(2));
+    }
+    if (wants_x) grads[0] = matrix_product(grad, weight);
+    return grads;
+  };
+  const Tensors y = with_gradient(concatenate({x, bias}, weights), [&]() -> Pass {
+    const at::Tensor weight = cast_weights(weights, x.scalar_type());
+    const auto compute = [&] {
+      return Tensors{matrix_product(x, weight.t(), bias.defined() ? cast_weights({bias}, x.scalar_type()) : bias)};
+    };
+    return {.outputs = costly(compute), .saved = {x, weight}, .backward = backward};
+  });
+  return shaped_like(y.front(), input);
 }
 
 }  // namespace
 
-Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  return route([](const auto&... operands) { return at::linear(operands...); }, x, weight, bias);
+at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias) {
+  return linear_of_joined(x, {weight}, bias);
 }
 
-Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v) { return route(attend, q, k, v); }
+Tensors joined_linear(const at::Tensor& x, const Tensors& weights) {
+  at::DimVector sizes;
+  for (const at::Tensor& weight : weights) sizes.push_back(weight.size(0));
+  const at::Tensor joined = linear_of_joined(x, weights, {});
+  return weights.size() == 1 ? Tensors{joined} : joined.split_with_sizes(sizes, -1);
+}
 
-bool emulates_bf16(c10::Device device) {
-  static const bool kOneDnnHasBf16 = [] {
-    const auto question = c10::Dispatcher::singleton().findSchema({"mkldnn::_is_mkldnn_bf16_supported", ""});
-    std::vector<c10::IValue> answer;
-    if (question) question->callBoxed(answer);
-    return !answer.empty() && answer.front().toBool();
-  }();
-  return device.is_cpu() && !kOneDnnHasBf16;
+at::Tensor stacked_matmul(const at::Tensor& input, const Tensors& matrices) {
+  const at::Tensor x = input.to(product_type(input)).flatten(1, -2);
+  const auto backward = [forms = Forms(matrices), is_flat = matrices.front().dim() == 2](const Tensors& saved,
+                                                                                         const Tensors& grad_y) {
+    const at::Tensor &rows = saved[0], &stack = saved[1], &grad = grad_y.front();
+    Tensors grads(1 + forms.size());
+    if (forms.are_wanted()) {
+      const at::Tensor joined = matrix_product(rows.mT(), grad);
+      forms.split(is_flat ? joined.flatten(0, 1) : joined, std::span(grads).subspan(1));
+    }
+    grads[0] = matrix_product(grad, stack.mT());
+    return grads;
+  };
+  const Tensors y = with_gradient(concatenate({x}, matrices), [&]() -> Pass {
+    const at::Tensor stack = cast_weights(matrices, x.scalar_type()).view({x.size(0), x.size(2), -1});
+    return {.outputs = {matrix_product(x, stack)}, .saved = {x, stack}, .backward = backward};
+  });
+  return shaped_like(y.front(), input);
 }
 
 }  // namespace keel::ops

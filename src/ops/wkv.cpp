@@ -1,21 +1,21 @@
 #include "keel/wkv.h"
 
+#include <ATen/record_function.h>
 #include <spdlog/fmt/fmt.h>
 #include <spdlog/fmt/ranges.h>
-#include <torch/csrc/autograd/custom_function.h>
 
 #include <algorithm>
 
 #include "core/compute.h"
 #include "keel/error.h"
 #include "ops/autocast.h"
+#include "ops/gradient.h"
+#include "ops/recompute.h"
 #include "ops/wkv_backend.h"
 
 namespace keel {
 namespace ops {
 namespace {
-
-using torch::autograd::AutogradContext;
 
 std::string describe(const at::Tensor& x) {
   if (!x.defined()) return "undefined";
@@ -33,7 +33,7 @@ Tensors checked_tokens(int version, std::string_view names, Tensors tensors) {
     if (!x.defined() || x.dim() != 4 || x.size(1) < 1) {
       refuse(version, fmt::format("{} is {}.", names[i], describe(x)), "Give a [B, T, H, N] tensor with T >= 1.");
     }
-    x = autocast(x);
+    x = x.to(product_type(x));
     const at::Tensor& r = tensors[0];
     if (x.sizes() != r.sizes() || x.scalar_type() != r.scalar_type() || x.device() != r.device()) {
       refuse(version, fmt::format("{} is {}, but r is {}.", names[i], describe(x), describe(r)),
@@ -56,31 +56,25 @@ Tensors checked_tokens(int version, std::string_view names, Tensors tensors) {
   return tensors;
 }
 
-struct WkvFunction : torch::autograd::Function<WkvFunction> {
-  struct Backward : torch::CustomClassHolder {
-    decltype(WkvPass::backward) run;
-  };
-
-  static at::Tensor forward(AutogradContext* context, at::TensorList inputs, int version,
-                            const kernels::Sequences& shape, bool for_backward) {
+Pass wkv_pass(int version, const kernels::Sequences& shape, const Tensors& inputs, bool for_backward) {
+  decltype(WkvPass::backward) backward;
+  const Tensors results = costly([&] {  // y, then what backward needs besides the inputs
+    RECORD_FUNCTION(version == 6 ? "keel::wkv6" : "keel::wkv7", std::vector<c10::IValue>());
     const at::Tensor& r = inputs[0];
     const WkvPass pass =
         r.is_cpu() ? wkv_on_cpu(version, shape, inputs)
                    : wkv_on_gpu(find_kernel({r.device(), version, r.scalar_type()}), shape, inputs, for_backward);
-    const auto backward = c10::make_intrusive<Backward>();
-    backward->run = pass.backward;
-    context->saved_data["backward"] = c10::IValue::make_capsule(backward);
-    context->save_for_backward(pass.saved);
-    return pass.y;
-  }
-
-  static Tensors backward(AutogradContext* context, const Tensors& grad_y) {
-    const auto backward = c10::static_intrusive_pointer_cast<Backward>(context->saved_data["backward"].toCapsule());
-    Tensors grads = backward->run(context->get_saved_variables(), grad_y[0].contiguous());
-    grads.resize(grads.size() + 3);  // none for the three arguments that are not tensors
-    return grads;
-  }
-};
+    backward = pass.backward;
+    return concatenate({pass.y}, at::TensorList(pass.saved).slice(inputs.size()));
+  });
+  return {.outputs = {results.front()},
+          .saved = concatenate(inputs, at::TensorList(results).slice(1)),
+          .backward = [version, backward](const Tensors& saved, const Tensors& grads) {
+            const at::Tensor grad_y = grads.front().contiguous();
+            RECORD_FUNCTION(version == 6 ? "keel::wkv6_backward" : "keel::wkv7_backward", std::vector<c10::IValue>());
+            return backward(saved, grad_y);
+          }};
+}
 
 at::Tensor apply(int version, const Tensors& inputs, ScanOrder order, Grid grid) {
   const bool by_column = is_by_column(order);
@@ -90,7 +84,7 @@ at::Tensor apply(int version, const Tensors& inputs, ScanOrder order, Grid grid)
   }
   const auto shape = sequences_of(inputs[0], by_column ? grid.columns : 1, is_reversed(order));
   const bool for_backward = c10::GradMode::is_enabled() && std::ranges::any_of(inputs, &at::Tensor::requires_grad);
-  return WkvFunction::apply(at::TensorList(inputs), version, shape, for_backward);
+  return with_gradient(inputs, [&] { return wkv_pass(version, shape, inputs, for_backward); }).front();
 }
 
 }  // namespace

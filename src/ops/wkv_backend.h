@@ -9,11 +9,10 @@
 #include <vector>
 
 #include "kernels/gpu.h"
+#include "ops/tensors.h"
 #include "ops/wkv_choice.h"
 
 namespace keel::ops {
-
-using Tensors = std::vector<at::Tensor>;
 
 /// A forward pass that has been made. Its inputs were checked and contiguous, in the order of keel/wkv.h, with `u` in
 /// fp32 (fp64 for the reference).

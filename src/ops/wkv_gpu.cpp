@@ -18,6 +18,12 @@ at::Tensor aligned(const at::Tensor& x) {
   return reinterpret_cast<std::uintptr_t>(x.const_data_ptr()) % kernels::kGpuAlignment == 0 ? x : x.clone();
 }
 
+Tensors each_aligned(at::TensorList tensors) {
+  Tensors results(tensors.size());
+  std::ranges::transform(tensors, results.begin(), aligned);
+  return results;
+}
+
 at::Tensor bytes_beside(const at::Tensor& x, std::int64_t count) {
   return at::empty({count}, x.options().dtype(at::kByte));
 }
@@ -47,7 +53,7 @@ struct Launcher {
   }
 
   Tensors operator()(at::TensorList saved, const at::Tensor& grad_y) const {
-    const at::TensorList inputs = saved.slice(0, saved.size() - 1);
+    const Tensors inputs = each_aligned(saved.slice(0, saved.size() - 1));
     const at::Tensor gradient = aligned(grad_y);
     const bool has_bonus = kernel->version == 6;
     Tensors grads = empty_like_each(inputs);
@@ -71,8 +77,7 @@ WkvPass wkv_on_gpu(const kernels::WkvKernel& kernel, const kernels::Sequences& s
                    bool for_backward) {
   Launcher launcher{.kernel = &kernel, .shape = shape};
   if (shape.count() > 0) launcher.plan = kernel.plan(shape, gpu_of(inputs[0].device()).multiprocessors);
-  WkvPass pass{.y = at::empty_like(inputs[0]), .backward = launcher};
-  for (const at::Tensor& input : inputs) pass.saved.push_back(aligned(input));
+  WkvPass pass{.y = at::empty_like(inputs[0]), .saved = each_aligned(inputs), .backward = launcher};
   const at::Tensor states = bytes_beside(pass.y, for_backward ? launcher.plan.saved_bytes : 0);
   launcher.launch(kernel.forward, {.saved = for_backward ? states.data_ptr() : nullptr, .y = pass.y.data_ptr()},
                   pass.saved, launcher.plan.forward_scratch_bytes);

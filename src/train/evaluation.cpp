@@ -8,6 +8,7 @@
 #include "core/signals.h"
 #include "core/text.h"
 #include "keel/error.h"
+#include "ops/weight_casts.h"
 #include "train/machine_use.h"
 #include "train/vote.h"
 
@@ -20,6 +21,7 @@ std::optional<std::int64_t> Evaluator::visit(Backbone& model, const std::shared_
                                              std::string_view label, const Visitor& visitor) {
   constexpr std::int64_t kImagesPerVote = 256;  // of each rank, so that a signal to one of them is soon heard
   const c10::NoGradGuard no_grad;
+  const ops::WeightCasts casts;
   model.eval();
   const data::Range share = data::Range{0, images->size()}.part(group_.rank(), group_.size());
   data::Loader loader(data::Loader::Job::in_order(images, settings_, images_per_pass(settings_, compute_), share),

@@ -57,6 +57,7 @@ void Learner::accumulate(const Batch& batch) {
 at::Tensor Learner::forward(const Batch& batch) {
   enter(dist::Phase::kForward);
   model_->train();
+  if (!casts_) casts_.emplace();
   const at::Tensor loss = [&] {
     const Autocast autocast(compute_);
     return objective_->loss(*model_, batch);
@@ -74,6 +75,7 @@ Moment Learner::last_backward(const at::Tensor& loss) {
 
 UpdateReport Learner::update(double rate) {
   enter(dist::Phase::kUpdating);
+  casts_.reset();
   const at::Tensor scale = loss_scale_ ? loss_scale_->value().clone() : at::Tensor();
   const optim::Update update = optimizer_.update(rate, scale);
   if (loss_scale_) loss_scale_->update(update.skipped);
@@ -96,6 +98,7 @@ NamedTensors Learner::state() const {
 }
 
 void Learner::restore(const NamedTensors& state, const std::string& file) {
+  casts_.reset();
   if (const auto difference = copy_tensors(under_prefix(state, io::kModelPrefix), models::parameters_of(*model_))) {
     throw InputError(fmt::format("{} does not fit the model: {}.", file, *difference),
                      "A run cannot change its model's shape. Choose a new output, and set model.weights to this run.");

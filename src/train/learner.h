@@ -9,6 +9,7 @@
 #include "dist/reducer.h"
 #include "keel/backbone.h"
 #include "keel/objective.h"
+#include "ops/weight_casts.h"
 #include "optim/ema.h"
 #include "optim/loss_scale.h"
 #include "optim/optimizer.h"
@@ -68,6 +69,8 @@ class Learner {
   std::optional<optim::LossScale> loss_scale_;
   std::unique_ptr<dist::Reducer> reducer_;
   at::Tensor loss_;
+  /// From an update's first pass until its weights change.
+  std::optional<ops::WeightCasts> casts_;
 };
 
 }  // namespace keel::train

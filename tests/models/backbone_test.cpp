@@ -50,6 +50,27 @@ TEST_P(EachBackbone, TreatsEachImageOnItsOwnWithDropPathToo) {
   EXPECT_GT(relative_error(together, model->forward({.images = images})), 1e-2);
 }
 
+TEST_P(EachBackbone, HasTheSameBitsWithAnyNumberOfLayersRecomputed) {
+  ModelSettings settings = small_settings(GetParam());
+  settings.drop_path = 0.6;
+  for (const c10::ScalarType precision : {at::kFloat, at::kBFloat16}) {
+    const auto gradients = [&](std::int64_t layers) {
+      auto model = scrambled_model(settings);
+      model->recompute_layers(layers);
+      NamedTensors results = models::parameters_of(*model);
+      const at::Tensor logits = [&] {
+        const Autocast autocast({.precision = precision});
+        return model->forward({.images = random_tensor({4, 3, 16, 16}, 1), .seeds = at::arange(4)});
+      }();
+      model.reset();  // backward must not need it
+      logits.sin().sum().backward();
+      for (auto& [name, tensor] : results) tensor = tensor.grad();
+      return results;
+    };
+    for (const std::int64_t layers : {1, 4}) EXPECT_TRUE(same_bits(gradients(layers), gradients(0))) << layers;
+  }
+}
+
 TEST_P(EachBackbone, HasGradientsThatMatchFiniteDifferences) {
   const auto model = scrambled_model(small_settings(GetParam()));
   model->to(at::kDouble);

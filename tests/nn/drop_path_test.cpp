@@ -12,8 +12,8 @@ using Branch = nn::DropPath::Branch;
 
 /// The factor on each image's branch, in a model of five layers at rate 0.4.
 at::Tensor factors(const at::Tensor& seeds, std::int64_t layer, Branch branch) {
-  const at::Tensor ones = at::ones({seeds.size(0), 1, 1});
-  return nn::DropPath(seeds, 0.4, 5, at::kCPU).add(ones.mul(0), ones, layer, branch).flatten();
+  const at::Tensor scales = nn::DropPath(seeds, 0.4, 5, at::kCPU).scales(layer, branch);
+  return scales.defined() ? scales : at::ones({seeds.size(0)});
 }
 
 double share(const at::Tensor& mask) { return mask.to(at::kDouble).mean().item<double>(); }

@@ -1,6 +1,11 @@
 #include "ops/products.h"
 
+#include <ATen/ops/cat.h>
+#include <ATen/ops/stack.h>
+#include <torch/csrc/autograd/autograd.h>
+
 #include "core/compute.h"
+#include "ops/weight_casts.h"
 #include "support/tensors.h"
 
 namespace keel::test {
@@ -22,6 +27,55 @@ TEST(Products, FollowAutocastWhileParametersKeepFp32Gradients) {
   EXPECT_EQ(weight.grad().scalar_type(), at::kFloat);
   EXPECT_TRUE(is_near(y, exact, 8e-3));  // two roundings to bf16 at most
   EXPECT_TRUE(is_near(weight.grad(), x.flatten(0, 1).sum(0).expand({8, 16}), 8e-3));
+}
+
+/// The result and the gradient of each leaf, against those of LibTorch's own product.
+void expect_same_product(const at::Tensor& actual, const at::Tensor& expected, const ops::Tensors& leaves) {
+  EXPECT_TRUE(is_near(actual, expected, 1e-6));
+  const at::Tensor grad = random_tensor(expected.sizes(), 9);
+  const auto ours = torch::autograd::grad({actual}, leaves, {grad});
+  const auto theirs = torch::autograd::grad({expected}, leaves, {grad});
+  for (std::size_t i = 0; i < leaves.size(); ++i) EXPECT_TRUE(is_near(ours[i], theirs[i], 1e-6)) << i;
+}
+
+TEST(Products, JoinAndStackWeightsOfEitherLayout) {
+  const auto leaf = [seed = 0](at::IntArrayRef shape) mutable { return random_tensor(shape, ++seed).requires_grad_(); };
+  const at::Tensor x = leaf({2, 5, 16}), weight = leaf({8, 16}), a = leaf({16, 3}), b = leaf({16, 3}), bias = leaf({3});
+  expect_same_product(ops::linear(x, a.t(), bias), x.matmul(a).add(bias), {x, a, bias});
+  expect_same_product(at::cat(ops::joined_linear(x, {weight, a.t()}), -1),
+                      at::cat({x.matmul(weight.t()), x.matmul(a)}, -1), {x, weight, a});
+  expect_same_product(ops::stacked_matmul(x, {a, b}), x.bmm(at::stack({a, b})), {x, a, b});
+  expect_same_product(ops::stacked_matmul(x, {at::stack({a, b})}), x.bmm(at::stack({a, b})), {x, a, b});
+}
+
+TEST(Products, AreTheSameThroughOneDnnWithAnyStrides) {
+  if (!ops::has_one_dnn()) GTEST_SKIP() << "this LibTorch has no oneDNN";
+  const auto layouts = [](const at::Tensor& x) {
+    const auto sliced = [](const at::Tensor& y) { return at::cat({y, y}, 1).narrow(1, 0, y.size(1)); };
+    return ops::Tensors{x, x.t().contiguous().t(), sliced(x), sliced(x.t()).t()};
+  };
+  for (const auto& [rows, inner, columns] : {std::array{40, 24, 8}, {8, 24, 40}, {1, 24, 8}, {8, 1, 8}, {8, 24, 1}}) {
+    const at::Tensor bias = random_tensor({columns}, 3);
+    for (const at::Tensor& a : layouts(random_tensor({rows, inner}, 1))) {
+      for (const at::Tensor& b : layouts(random_tensor({inner, columns}, 2))) {
+        EXPECT_TRUE(is_near(ops::matrix_product(a, b, {}, ops::Fp32Route::kOneDnn), a.mm(b), 1e-6));
+        EXPECT_TRUE(is_near(ops::matrix_product(a, b, bias, ops::Fp32Route::kOneDnn), a.mm(b).add(bias), 1e-6));
+      }
+    }
+  }
+}
+
+TEST(Products, CastEachWeightOnceWhileCastsAreKept) {
+  const at::Tensor weight = random_tensor({4, 4}, 1);
+  const auto cast = [](const at::Tensor& x) { return ops::cast_weights({x}, at::kBFloat16); };
+  {
+    const ops::WeightCasts kept;
+    EXPECT_TRUE(cast(weight.t()).is_same(cast(weight.t())));
+    EXPECT_TRUE(is_near(cast(weight), weight, 0));
+  }
+  weight.mul_(2);
+  const ops::WeightCasts kept;
+  EXPECT_TRUE(is_near(cast(weight), weight, 0));
 }
 
 TEST(Products, AttendInBf16AsInFp64AtAnyLength) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <stdexcept>
 
+#include "kernels/fused/fused.h"
 #include "kernels/gpu.h"
 
 namespace keel::emulator {
@@ -46,4 +47,5 @@ Usage& usage();
 
 namespace keel::kernels::emulated {
 std::span<const WkvKernel> wkv_kernels();
-}
+void run_fused(const fused::Call& call);
+}  // namespace keel::kernels::emulated

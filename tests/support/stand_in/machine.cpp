@@ -80,9 +80,10 @@ void report() {
 }
 
 const bool kIsAccelerator = [] {
-  ops::set_accelerator({.platform = platform(), .wkv_kernels = wkv_kernels, .native_stream = [](c10::Stream stream) {
-                          return emulator::stream_of(stream.device_index());
-                        }});
+  ops::set_accelerator({.platform = platform(),
+                        .wkv_kernels = wkv_kernels,
+                        .native_stream = [](c10::Stream stream) { return emulator::stream_of(stream.device_index()); },
+                        .fused = kernels::emulated::run_fused});
   return options().contains("report") && std::atexit(report) == 0;
 }();
 

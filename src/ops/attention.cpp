@@ -1,0 +1,51 @@
+#include <ATen/SDPBackend.h>
+#include <ATen/ops/_fused_sdp_choice.h>
+#include <ATen/ops/scaled_dot_product_attention.h>
+
+#include <cmath>
+#include <mutex>
+
+#include "core/log.h"
+#include "ops/autocast.h"
+#include "ops/products.h"
+
+namespace keel::ops {
+namespace {
+
+using at::Tensor;
+
+/// LibTorch chooses among its fused GPU kernels, and says nothing when none fits.
+void warn_if_unfused(const Tensor& q, const Tensor& k, const Tensor& v) {
+  static std::once_flag warned;
+  if (at::_fused_sdp_choice(q, k, v) != static_cast<std::int64_t>(at::SDPBackend::math)) return;
+  std::call_once(warned, [&] {
+    log::warn(
+        "no fused attention kernel takes heads of {} on {}, so attention is slower and needs more memory; "
+        "model.head_size=64 has one",
+        q.size(-1), q.device().str());
+  });
+}
+
+/// On the CPU in bf16, two plain products beat LibTorch's fused kernel. They keep T x T weights for backward, which is
+/// little only at the usual image sizes. On a GPU they take a single query, whose backward pass cuDNN has got wrong.
+Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v) {
+  constexpr std::int64_t kMostTokensUnfused = 320;
+  if (q.is_cpu() ? q.scalar_type() == at::kBFloat16 && k.size(-2) <= kMostTokensUnfused : q.size(-2) == 1) {
+    return q.mul(1 / std::sqrt(q.size(-1))).matmul(k.mT()).softmax(-1).matmul(v);
+  }
+  if (!q.is_cpu()) warn_if_unfused(q, k, v);
+  return at::scaled_dot_product_attention(q, k, v);
+}
+
+}  // namespace
+
+Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v) {
+  const auto rounded = [](const Tensor& x) { return x.to(product_type(x)); };
+  if (product_type(q) != at::kBFloat16 || !emulates_bf16(q.device())) return attend(rounded(q), rounded(k), rounded(v));
+  const auto wide = [&](const Tensor& x) { return rounded(x).to(at::kFloat); };
+  const Tensor wide_q = wide(q), wide_k = wide(k), wide_v = wide(v);
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  return attend(wide_q, wide_k, wide_v).to(at::kBFloat16);
+}
+
+}  // namespace keel::ops

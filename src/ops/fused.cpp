@@ -1,0 +1,260 @@
+#include "ops/fused.h"
+
+#include <ATen/Parallel.h>
+#include <ATen/ops/empty.h>
+#include <ATen/record_function.h>
+#include <c10/core/DeviceGuard.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <mutex>
+
+#include "core/device.h"
+#include "core/log.h"
+#include "kernels/fused/fused.h"
+#include "ops/accelerator.h"
+#include "ops/autocast.h"
+#include "ops/fused_signature.h"
+#include "ops/gradient.h"
+#include "ops/recompute.h"
+#include "ops/wkv_backend.h"
+
+namespace keel::ops {
+namespace {
+
+using kernels::fused::Call;
+
+std::array<std::atomic<bool>, 256> is_passed_over;  // by device index
+
+/// The tensor itself if a kernel can read it: rows at even distances, each of them dense and aligned.
+at::Tensor readable(const at::Tensor& x) {
+  constexpr std::int64_t kPack = 4;
+  const bool is_aligned = reinterpret_cast<std::uintptr_t>(x.const_data_ptr()) % (kPack * x.element_size()) == 0;
+  if (x.is_contiguous()) return is_aligned ? x : x.clone();
+  const bool has_rows = x.dim() == 3 && x.stride(2) == 1 && x.stride(1) % kPack == 0 && x.stride(0) % kPack == 0 &&
+                        (x.size(1) == 1 || x.stride(0) == x.size(1) * x.stride(1));
+  return has_rows && is_aligned ? x : x.clone(at::MemoryFormat::Contiguous);
+}
+
+kernels::fused::Rows rows_of(const at::Tensor& x) {
+  if (!x.defined()) return {};
+  return {.data = x.data_ptr(), .stride = x.is_contiguous() ? x.size(2) : x.stride(x.size(1) == 1 ? 0 : 1)};
+}
+
+Tensors each_defined(Tensors tensors, const auto& change) {
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (tensors[i].defined()) tensors[i] = change(tensors[i], i);
+  }
+  return tensors;
+}
+
+Tensors readable(const Tensors& tensors) {
+  return each_defined(tensors, [](const at::Tensor& x, std::size_t /*place*/) { return readable(x); });
+}
+
+/// On the CPU their number follows from the rows alone, so that the threads change no bit.
+int count_groups(std::int64_t rows, c10::Device device) {
+  constexpr std::int64_t kRowsPerGroup = 64, kMostOnCpu = 256, kWarpsPerMultiprocessor = 24;
+  if (device.is_cpu()) return static_cast<int>(std::clamp<std::int64_t>(rows / kRowsPerGroup, 1, kMostOnCpu));
+  return static_cast<int>(std::clamp<std::int64_t>(rows, 1, kWarpsPerMultiprocessor * gpu_of(device).multiprocessors));
+}
+
+/// Both passes of one call. It holds no tensor.
+class FusedPasses {
+ public:
+  FusedPasses(Fused op, const FusedOperands& operands, c10::ScalarType narrow)
+      : signature_(&signature_of(op)),
+        outputs_(op == Fused::kBlends ? operands.parameters.size() : signature_->tokens - signature_->inputs),
+        narrow_(narrow),
+        device_(operands.tokens.front().device()),
+        shape_(operands.tokens.front().sizes()) {
+    for (const at::Tensor& x : operands.tokens) input_shapes_.emplace_back(x.defined() ? x.sizes() : at::IntArrayRef());
+    call_ = {.number = static_cast<int>(op),
+             .element = element_of(narrow),
+             .rows = shape_[0] * shape_[1],
+             .width = static_cast<int>(shape_[2]),
+             .head_size = static_cast<int>(operands.head_size),
+             .tokens = static_cast<int>(shape_[1]),
+             .columns = static_cast<int>(operands.grid.columns),
+             .by_column = is_by_column(operands.order),
+             .reversed = is_reversed(operands.order),
+             .eps = static_cast<float>(operands.eps),
+             .groups = count_groups(shape_[0] * shape_[1], device_)};
+    const Tensors inputs = unstacked(operands.tokens);
+    for (std::size_t i = 0; i < inputs.size(); ++i) call_.present |= inputs[i].defined() ? 1U << i : 0U;
+  }
+
+  [[nodiscard]] Tensors forward(const Tensors& tokens, const Tensors& parameters, const at::Tensor& scales) const {
+    Tensors outputs;
+    for (std::size_t i = 0; i < outputs_; ++i) {
+      const bool is_input = i == 0 && signature_->repeats_input;
+      outputs.push_back(is_input ? tokens.front().detach() : empty(shape_, signature_->inputs + i));
+    }
+    const Tensors values = in_order(readable(tokens), outputs);
+    launch(call_, values, readable(parameters), scales);
+    return outputs;
+  }
+
+  /// A token for each of the operator's, then the parameters and the scales.
+  [[nodiscard]] Tensors to_save(const Tensors& tokens, const Tensors& outputs, const Tensors& parameters,
+                                const at::Tensor& scales) const {
+    const Tensors saved = each_defined(in_order(tokens, outputs), [&](const at::Tensor& x, std::size_t token) {
+      return signature_->is_saved(token) ? x : at::Tensor();
+    });
+    return concatenate(concatenate(saved, parameters), scales);
+  }
+
+  /// The gradients of the tokens, then of the parameters.
+  Tensors operator()(const Tensors& saved, const Tensors& grad_outputs) const {
+    const auto first_parameter = saved.begin() + static_cast<std::ptrdiff_t>(signature_->tokens);
+    const Tensors values = readable(Tensors(saved.begin(), first_parameter));
+    const Tensors parameters = readable(Tensors(first_parameter, saved.end() - 1));
+    Tensors grads;
+    for (std::size_t i = 0; i < input_shapes_.size(); ++i) {
+      const bool is_repeated = i == 0 && signature_->repeats_gradient;
+      grads.push_back(is_repeated ? grad_outputs.front() : empty(input_shapes_[i], i));
+    }
+    Tensors all_grads = in_order(grads, readable(grad_outputs));
+    if (signature_->repeats_gradient) all_grads.front().reset();
+    const auto count = static_cast<std::int64_t>(signature_->parameters);
+    const at::Tensor sums = at::empty({call_.groups, count, shape_[2]}, at::device(device_).dtype(at::kFloat));
+
+    Call call = call_;
+    call.is_backward = true;
+    call.sums = sums.data_ptr<float>();
+    std::ranges::transform(all_grads, call.grads, rows_of);
+    launch(call, values, parameters, saved.back());
+    add_parameter_grads(sums, parameters, grads);
+    return grads;
+  }
+
+ private:
+  [[nodiscard]] at::Tensor empty(at::IntArrayRef shape, std::size_t token) const {
+    return shape.empty() ? at::Tensor()
+                         : at::empty(shape, at::device(device_).dtype(signature_->type_of(token, narrow_)));
+  }
+
+  /// A tensor for each of the operator's tokens.
+  [[nodiscard]] Tensors in_order(const Tensors& inputs, const Tensors& outputs) const {
+    Tensors all = unstacked(inputs);
+    all.resize(signature_->inputs);
+    all.insert(all.end(), outputs.begin(), outputs.end());
+    all.resize(signature_->tokens);
+    return all;
+  }
+
+  void add_parameter_grads(const at::Tensor& sums, const Tensors& parameters, Tensors& grads) const {
+    at::Tensor totals;
+    for (std::int64_t i = 0; i < std::ssize(parameters); ++i) {
+      at::Tensor& grad = grads.emplace_back();
+      if (!parameters[i].defined()) continue;
+      if (!totals.defined()) totals = sums.sum(0);
+      const bool are_scalars = signature_->has_scalars && i + 1 == std::ssize(parameters);
+      grad = (are_scalars ? totals.narrow(0, i, 2).sum(1) : totals[i]).view(parameters[i].sizes());
+    }
+  }
+
+  void launch(Call call, const Tensors& values, const Tensors& parameters, const at::Tensor& scales) const {
+    RECORD_FUNCTION((call.is_backward ? signature_->backward_name : signature_->forward_name).c_str(),
+                    std::vector<c10::IValue>());
+    const auto floats = [](const at::Tensor& x) { return x.defined() ? x.const_data_ptr<float>() : nullptr; };
+    std::ranges::transform(values, call.values, rows_of);
+    std::ranges::transform(parameters, call.parameters, floats);
+    if (signature_->has_scalars) call.parameters[parameters.size()] = floats(parameters.back()) + 1;
+    call.scales = floats(scales);
+    if (device_.is_cpu()) {
+      at::parallel_for(0, call.groups, 1, [&](auto begin, auto end) { kernels::cpu::run_fused(call, {begin, end}); });
+      return;
+    }
+    const c10::DeviceGuard on_device(device_);
+    call.stream = accelerator().native_stream(current_stream(device_));
+    try {
+      accelerator().fused(call);
+    } catch (const std::runtime_error& error) {
+      if (is_out_of_memory(error)) throw;
+      throw Error(fmt::format("the fused operator {} could not be launched on {}: {}.", signature_->name, device_.str(),
+                              error.what()),
+                  "Run keel doctor, and report its output.");
+    }
+  }
+
+  const Signature* signature_;
+  std::size_t outputs_;
+  c10::ScalarType narrow_;
+  c10::Device device_;
+  at::DimVector shape_;
+  /// Empty where an input is absent.
+  std::vector<at::DimVector> input_shapes_;
+  Call call_;
+};
+
+bool has_kernel(const Signature& signature, const FusedOperands& operands, c10::ScalarType narrow) {
+  const at::Tensor& x = operands.tokens.front();
+  const bool has_type = narrow == at::kFloat || narrow == at::kBFloat16 || (narrow == at::kHalf && !x.is_cpu());
+  if (!has_type || x.numel() == 0 || !has_fused_kernels(x.device())) return false;
+  const std::int64_t width = x.size(2);
+  const bool fits = signature.is_pointwise ? width >= 16 && width % 8 == 0 : width % 16 == 0;
+  if (fits && (!signature.needs_heads || has_wkv_kernel(operands.head_size))) return true;
+  static std::once_flag warned;
+  std::call_once(warned, [&] {
+    log::warn("no fused kernel takes a width of {}, so the model is slower; multiples of 16 have one", width);
+  });
+  return false;
+}
+
+/// A kernel would read beyond a tensor that does not fit the first.
+void check_operands(const Signature& signature, const FusedOperands& operands) {
+  const at::Tensor& x = operands.tokens.front();
+  const auto require = [&](bool holds) { TORCH_CHECK(holds, "the operands of ", signature.name, " do not fit"); };
+  require(x.dim() == 3 && (operands.grid == Grid() || operands.grid.tokens() == x.size(1)));
+  require(!signature.needs_heads || (operands.head_size > 0 && x.size(2) % operands.head_size == 0));
+  for (const at::Tensor& token : unstacked(operands.tokens)) {
+    require(!token.defined() || (token.sizes() == x.sizes() && token.device() == x.device()));
+  }
+  for (const at::Tensor& parameter : operands.parameters) {
+    const std::int64_t count = signature.has_scalars && &parameter == &operands.parameters.back() ? 2 : x.size(2);
+    require(!parameter.defined() || (parameter.numel() == count && parameter.device() == x.device()));
+  }
+  const at::Tensor& scales = operands.scales;
+  require(!scales.defined() ||
+          (scales.numel() == x.size(0) && scales.is_contiguous() && scales.device() == x.device()));
+}
+
+/// Their results are small, or are kept anyway as the next layer's input.
+bool is_worth_keeping(Fused op) { return op == Fused::kTanh || op == Fused::kSigmoid || op == Fused::kResidual; }
+
+}  // namespace
+
+Tensors run_fused(Fused op, const FusedOperands& operands) {
+  const Signature& signature = signature_of(op);
+  check_operands(signature, operands);
+  const c10::ScalarType narrow = product_type(operands.tokens.front());
+  if (!has_kernel(signature, operands, narrow)) return run_composed(op, operands);
+
+  const Tensors tokens = each_defined(
+      operands.tokens, [&](const at::Tensor& x, std::size_t token) { return x.to(signature.type_of(token, narrow)); });
+  const Tensors parameters =
+      each_defined(operands.parameters, [](const at::Tensor& x, std::size_t /*place*/) { return x.to(at::kFloat); });
+  return with_gradient(concatenate(tokens, parameters), [&]() -> Pass {
+    const FusedPasses passes(op, operands, narrow);
+    const auto compute = [&] { return passes.forward(tokens, parameters, operands.scales); };
+    const Tensors outputs = is_worth_keeping(op) ? costly(compute) : compute();
+    return {
+        .outputs = outputs, .saved = passes.to_save(tokens, outputs, parameters, operands.scales), .backward = passes};
+  });
+}
+
+void use_fused_kernels(c10::Device device, bool is_wanted) {
+  is_passed_over.at(static_cast<std::uint8_t>(device.index())) = !is_wanted;
+}
+
+bool has_fused_kernels(c10::Device device) {
+  if (device.is_cpu()) return true;
+  const Platform& platform = accelerator().platform;
+  return std::ranges::count(platform.gpus, device, &Gpu::device) > 0 &&
+         !is_passed_over.at(static_cast<std::uint8_t>(device.index()));
+}
+
+}  // namespace keel::ops

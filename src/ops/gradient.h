@@ -1,0 +1,24 @@
+// How an operator joins autograd. Private to ops.
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+
+#include <functional>
+
+#include "ops/tensors.h"
+
+namespace keel::ops {
+
+/// A forward pass that has been made.
+struct Pass {
+  Tensors outputs;
+  Tensors saved;
+  /// The gradient of each input. It holds no tensor, so that autograd decides how long they live.
+  std::function<Tensors(const Tensors& saved, const Tensors& grads)> backward;
+};
+
+/// The outputs of `forward`, differentiable in `inputs`. Inputs and saved tensors may be undefined. Autocast is off in
+/// both passes.
+Tensors with_gradient(const Tensors& inputs, c10::function_ref<Pass()> forward);
+
+}  // namespace keel::ops

@@ -1,0 +1,132 @@
+#include "ops/recompute.h"
+
+#include <ATen/ThreadLocalState.h>
+#include <ATen/autocast_mode.h>
+#include <ATen/record_function.h>
+#include <c10/util/ScopeExit.h>
+#include <torch/csrc/autograd/engine.h>
+
+#include <memory>
+#include <optional>
+#include <utility>
+
+namespace keel::ops {
+namespace {
+
+using torch::autograd::SavedVariableHooks;
+
+Tensors detach_each(const Tensors& tensors) {
+  Tensors detached;
+  for (const at::Tensor& tensor : tensors) detached.push_back(tensor.detach());
+  return detached;
+}
+
+/// One call of a layer. In its first run, each tensor that autograd saves is replaced by an empty slot. The second run
+/// saves the same tensors in the same order, and they fill the slots.
+class Rerun : public std::enable_shared_from_this<Rerun> {
+ public:
+  Rerun(Keep keep, Tensors inputs, Layer layer) : keep_(keep), inputs_(std::move(inputs)), layer_(std::move(layer)) {}
+
+  /// The one that is running in this thread, if any.
+  static inline thread_local Rerun* current = nullptr;
+
+  Tensors run() {
+    const auto leave = c10::make_scope_exit([outer = std::exchange(current, this)] { current = outer; });
+    next_slot_ = next_result_ = 0;
+    return layer_(inputs_);
+  }
+
+  Tensors costly(c10::function_ref<Tensors()> compute) {
+    if (keep_ == Keep::kNothing) return compute();
+    if (is_second_run_) return detach_each(results_.at(next_result_++));
+    Tensors results = compute();
+    results_.push_back(detach_each(results));
+    return results;
+  }
+
+  std::unique_ptr<SavedVariableHooks> hooks_for_next_saved() {
+    if (is_second_run_) return std::make_unique<Filler>(slots_.at(next_slot_++));
+    const auto slot = std::make_shared<at::Tensor>();
+    slots_.push_back(slot);
+    return std::make_unique<Placeholder>(shared_from_this(), slot);
+  }
+
+ private:
+  /// It alone owns its slot, so a tensor is freed as soon as backward has passed the operator that saved it.
+  struct Placeholder final : SavedVariableHooks {
+    Placeholder(std::shared_ptr<Rerun> rerun, std::shared_ptr<at::Tensor> slot)
+        : rerun(std::move(rerun)), slot(std::move(slot)) {}
+    void call_pack_hook(const at::Tensor& /*tensor*/) override {}
+    at::Tensor call_unpack_hook() override {
+      if (!slot->defined()) rerun->fill_slots();
+      return *slot;
+    }
+
+    std::shared_ptr<Rerun> rerun;
+    std::shared_ptr<at::Tensor> slot;
+  };
+
+  struct Filler final : SavedVariableHooks {
+    explicit Filler(std::weak_ptr<at::Tensor> slot) : slot(std::move(slot)) {}
+    void call_pack_hook(const at::Tensor& tensor) override {
+      if (const auto wanted = slot.lock()) *wanted = tensor.detach();
+    }
+    at::Tensor call_unpack_hook() override { throw std::logic_error("a layer's second run has no backward pass"); }
+
+    std::weak_ptr<at::Tensor> slot;
+  };
+
+  void fill_slots() {
+    RECORD_USER_SCOPE("recompute");
+    {
+      const at::ThreadLocalStateGuard as_before(state_);
+      // Nobody would clear it, and the next pass would meet the casts of old weights.
+      const auto restore = c10::make_scope_exit(
+          [was = at::autocast::is_autocast_cache_enabled()] { at::autocast::set_autocast_cache_enabled(was); });
+      at::autocast::set_autocast_cache_enabled(false);
+      is_second_run_ = true;
+      run();
+    }
+    if (next_slot_ != slots_.size()) throw std::logic_error("a layer has saved other tensors in its second run");
+    inputs_.clear();
+    results_.clear();
+    layer_ = nullptr;
+  }
+
+  Keep keep_;
+  Tensors inputs_;
+  Layer layer_;
+  at::ThreadLocalState state_;
+  bool is_second_run_ = false;
+  std::vector<Tensors> results_;
+  std::vector<std::weak_ptr<at::Tensor>> slots_;
+  std::size_t next_result_ = 0, next_slot_ = 0;
+};
+
+/// LibTorch's own way to intercept saved tensors takes Python functions. Without Python, only the engine can.
+struct RerunEngine final : torch::autograd::Engine {
+  std::unique_ptr<SavedVariableHooks> get_default_saved_variable_hooks() override {
+    return Rerun::current != nullptr ? Rerun::current->hooks_for_next_saved() : nullptr;
+  }
+};
+
+const bool kHasEngine = [] {
+  torch::autograd::set_default_engine_stub([]() -> torch::autograd::Engine& {
+    static RerunEngine engine;
+    return engine;
+  });
+  return true;
+}();
+
+}  // namespace
+
+Tensors run_layer(Keep keep, const Tensors& inputs, const Layer& layer) {
+  if (keep == Keep::kEverything || !c10::GradMode::is_enabled()) return layer(inputs);
+  return std::make_shared<Rerun>(keep, inputs, layer)->run();
+}
+
+Tensors costly(c10::function_ref<Tensors()> compute) {
+  return Rerun::current != nullptr ? Rerun::current->costly(compute) : compute();
+}
+
+}  // namespace keel::ops

@@ -1,0 +1,60 @@
+#include "ops/weight_casts.h"
+
+#include <ATen/ops/cat.h>
+
+#include <map>
+#include <mutex>
+
+namespace keel::ops {
+namespace {
+
+/// The sources are held, so that no other tensor takes their addresses.
+struct Cast {
+  Tensors sources;
+  at::Tensor result;
+};
+
+std::mutex casts_mutex;
+int cast_keepers = 0;
+std::map<std::vector<std::int64_t>, Cast> casts;
+
+/// A weight may be a view that is made anew for each call, so it is known by its memory.
+std::vector<std::int64_t> cast_key(const Tensors& weights, c10::ScalarType type) {
+  std::vector key{static_cast<std::int64_t>(type)};
+  for (const at::Tensor& weight : weights) {
+    key.push_back(reinterpret_cast<std::intptr_t>(weight.const_data_ptr()));
+    key.insert(key.end(), weight.sizes().begin(), weight.sizes().end());
+    key.insert(key.end(), weight.strides().begin(), weight.strides().end());
+  }
+  return key;
+}
+
+at::Tensor make_cast(const Tensors& weights, c10::ScalarType type) {
+  return (weights.size() == 1 ? weights.front() : at::cat(weights)).to(type);
+}
+
+}  // namespace
+
+WeightCasts::WeightCasts() {
+  const std::scoped_lock lock(casts_mutex);
+  ++cast_keepers;
+}
+
+WeightCasts::~WeightCasts() {
+  const std::scoped_lock lock(casts_mutex);
+  --cast_keepers;
+  casts.clear();
+}
+
+at::Tensor cast_weights(const Tensors& weights, c10::ScalarType type) {
+  Tensors sources;
+  for (const at::Tensor& weight : weights) sources.push_back(weight.detach());
+  if (sources.size() == 1 && sources.front().scalar_type() == type) return sources.front();
+  const std::scoped_lock lock(casts_mutex);
+  if (cast_keepers == 0) return make_cast(sources, type);
+  Cast& cast = casts[cast_key(sources, type)];
+  if (!cast.result.defined()) cast = {sources, make_cast(sources, type)};
+  return cast.result;
+}
+
+}  // namespace keel::ops

@@ -1,0 +1,77 @@
+#include "ops/recompute.h"
+
+#include "core/compute.h"
+#include "keel/error.h"
+#include "ops/products.h"
+#include "support/messages.h"
+#include "support/tensors.h"
+
+namespace keel::test {
+namespace {
+
+/// sin(x W^T)^2, which notes what it does.
+struct Watched {
+  at::Tensor operator()(ops::Keep keep) {
+    const auto layer = [this](const ops::Tensors& in) {
+      ++runs;
+      ops::costly([&] {
+        ++costly_runs;
+        return ops::Tensors{in[0].cos()};
+      });
+      const at::Tensor inner = ops::linear(in[0], weight).sin();
+      inner_memory = inner.storage().getWeakStorageImpl();
+      return ops::Tensors{inner.square()};
+    };
+    return ops::run_layer(keep, {x}, layer).front().sum();
+  }
+
+  at::Tensor x = random_tensor({3, 8}, 1).requires_grad_(), weight = random_tensor({4, 8}, 2).requires_grad_();
+  int runs = 0, costly_runs = 0;
+  c10::weak_intrusive_ptr<c10::StorageImpl> inner_memory{c10::intrusive_ptr<c10::StorageImpl>()};
+};
+
+TEST(Recompute, KeepsWhatItIsToldToAndChangesNoBit) {
+  for (const c10::ScalarType precision : {at::kFloat, at::kBFloat16}) {
+    NamedTensors expected;
+    for (const auto& [keep, runs, costly_runs] :
+         {std::tuple{ops::Keep::kEverything, 1, 1}, {ops::Keep::kCostlyResults, 2, 1}, {ops::Keep::kNothing, 2, 2}}) {
+      Watched layer;
+      const at::Tensor loss = [&, &kept = keep] {
+        const Autocast autocast({.precision = precision});
+        return layer(kept);
+      }();
+      EXPECT_EQ(layer.inner_memory.expired(), keep != ops::Keep::kEverything);
+      loss.backward();
+      EXPECT_TRUE(layer.inner_memory.expired());
+      EXPECT_EQ(std::tie(layer.runs, layer.costly_runs), std::tie(runs, costly_runs));
+      const NamedTensors grads{{"x", layer.x.grad()}, {"weight", layer.weight.grad()}};
+      if (expected.empty()) expected = grads;
+      EXPECT_TRUE(same_bits(grads, expected));
+    }
+  }
+}
+
+TEST(Recompute, ServesASecondBackwardPassThroughARetainedGraph) {
+  Watched layer;
+  const at::Tensor loss = layer(ops::Keep::kCostlyResults);
+  loss.backward({}, /*retain_graph=*/true);
+  const at::Tensor once = layer.weight.grad().clone();
+  loss.backward();
+  EXPECT_TRUE(is_near(layer.weight.grad(), once.mul(2), 0));
+}
+
+TEST(Recompute, FreesALayerWhoseBackwardPassNeverComes) {
+  Watched layer;
+  const auto users = layer.x.use_count();
+  layer(ops::Keep::kCostlyResults);
+  EXPECT_EQ(layer.x.use_count(), users);
+}
+
+TEST(Operators, RefuseASecondDerivativeRatherThanLeaveItOut) {
+  Watched layer;
+  EXPECT_THAT(error_of<Error>([&] { layer(ops::Keep::kEverything).backward({}, true, /*create_graph=*/true); }),
+              says("no second derivatives"));
+}
+
+}  // namespace
+}  // namespace keel::test
