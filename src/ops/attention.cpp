@@ -1,6 +1,7 @@
 #include <ATen/SDPBackend.h>
 #include <ATen/ops/_fused_sdp_choice.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
+#include <ATen/record_function.h>
 
 #include <cmath>
 #include <mutex>
@@ -40,6 +41,7 @@ Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v) {
 }  // namespace
 
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v) {
+  RECORD_USER_SCOPE("attention");
   const auto rounded = [](const Tensor& x) { return x.to(product_type(x)); };
   if (product_type(q) != at::kBFloat16 || !emulates_bf16(q.device())) return attend(rounded(q), rounded(k), rounded(v));
   const auto wide = [&](const Tensor& x) { return rounded(x).to(at::kFloat); };

@@ -1,7 +1,13 @@
 #include "ops/matrix_product.h"
 
+#include <ATen/Parallel.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/native/CPUBlas.h>
 #include <ATen/ops/addmm.h>
+#include <ATen/ops/empty.h>
+#include <ATen/record_function.h>
+
+#include <algorithm>
 
 namespace keel::ops {
 namespace {
@@ -27,24 +33,52 @@ at::Tensor by_one_dnn(const c10::OperatorHandle& linear, const at::Tensor& a, co
   return swaps ? stack.front().toTensor().t() : stack.front().toTensor();
 }
 
+/// By oneDNN's inner kernel, which writes each result once. A BLAS clears it first, and at a low rank that is half of
+/// the work.
+at::Tensor stacks_by_one_dnn(const at::Tensor& a, const at::Tensor& b) {
+  RECORD_FUNCTION("keel::bmm", std::vector<c10::IValue>());
+  constexpr std::int64_t kRowsAtOnce = 48;
+  const std::int64_t rows = a.size(1), rank = a.size(2), columns = b.size(2);
+  const std::int64_t blocks = (rows + kRowsAtOnce - 1) / kRowsAtOnce;
+  at::Tensor c = at::empty({a.size(0), rows, columns}, a.options());
+  const float *first_a = a.const_data_ptr<float>(), *first_b = b.const_data_ptr<float>();
+  float* first_c = c.data_ptr<float>();
+  at::parallel_for(0, a.size(0) * blocks, 1, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t block = begin; block < end; ++block) {
+      const std::int64_t member = block / blocks, row = block % blocks * kRowsAtOnce;
+      at::native::cpublas::brgemm(std::min(kRowsAtOnce, rows - row), columns, rank, a.stride(1), columns, columns,
+                                  /*add_C=*/false, first_a + (member * a.stride(0)) + (row * a.stride(1)),
+                                  first_b + (member * rank * columns), first_c + (((member * rows) + row) * columns));
+    }
+  });
+  return c;
+}
+
+/// On AMD's processors MKL does not use AVX-512, and with AVX2 it wins only where oneDNN must copy `a`.
+bool one_dnn_is_faster([[maybe_unused]] const at::Tensor& a, [[maybe_unused]] const at::Tensor& b) {
+#ifdef __x86_64__
+  constexpr std::int64_t kLeastWork = 1 << 22;  // a call takes tens of microseconds to prepare
+  return __builtin_cpu_is("amd") && a.numel() * b.size(-1) >= kLeastWork &&
+         (a.stride(-1) == 1 || __builtin_cpu_supports("avx512f"));
+#else
+  return false;
+#endif
+}
+
 at::Tensor multiply_as_given(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias, Fp32Route route) {
-  if (a.dim() == 3) return a.bmm(b);
   const auto& linear = one_dnn_linear();
   const bool suits = a.is_cpu() && a.scalar_type() == at::kFloat && a.numel() > 0 && b.numel() > 0;
-  if (route == Fp32Route::kOneDnn && linear && suits) return by_one_dnn(*linear, a, b, bias);
+  if (linear && suits && (route == Fp32Route::kOneDnn || one_dnn_is_faster(a, b))) {
+    if (a.dim() == 2) return by_one_dnn(*linear, a, b, bias);
+    if (a.stride(2) == 1 && a.stride(1) >= a.size(2) && b.is_contiguous()) return stacks_by_one_dnn(a, b);
+  }
+  if (a.dim() == 3) return a.bmm(b);
   return bias.defined() ? at::addmm(bias, a, b) : a.mm(b);
 }
 
 }  // namespace
 
 bool has_one_dnn() { return one_dnn_linear().has_value(); }
-
-Fp32Route fp32_route() {
-#ifdef __x86_64__
-  if (__builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f") && has_one_dnn()) return Fp32Route::kOneDnn;
-#endif
-  return Fp32Route::kBlas;
-}
 
 at::Tensor matrix_product(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias, Fp32Route route) {
   if (a.scalar_type() != at::kBFloat16 || !emulates_bf16(a.device())) return multiply_as_given(a, b, bias, route);

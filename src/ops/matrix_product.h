@@ -7,20 +7,17 @@
 
 namespace keel::ops {
 
-/// The library that multiplies fp32 matrices on the CPU.
-enum class Fp32Route : std::uint8_t { kBlas, kOneDnn };
+/// The library that multiplies fp32 matrices on the CPU. The fastest follows from the processor and the operands'
+/// layout, never from a timing, so that a rerun gives the same bits.
+enum class Fp32Route : std::uint8_t { kFastest, kOneDnn };
 
 /// Whether this LibTorch has that route.
 bool has_one_dnn();
 
-/// oneDNN on AMD's processors with AVX-512, which MKL does not use there. Elsewhere the BLAS is as fast, and takes
-/// transposed operands without a copy. It never depends on a timing, so that a rerun gives the same bits.
-Fp32Route fp32_route();
-
 /// a b + bias, for two matrices or two stacks of them, of one type and with any strides. The result may be transposed
 /// in memory if `a` is. Not for use under autograd or autocast.
 at::Tensor matrix_product(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias = {},
-                          Fp32Route route = fp32_route());
+                          Fp32Route route = Fp32Route::kFastest);
 
 /// True for a CPU without bf16 products, where LibTorch's own stand-in is over ten times slower than fp32. Keel then
 /// rounds inputs and results to bf16 and multiplies in fp32, which gives the same precision.

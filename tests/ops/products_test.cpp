@@ -39,7 +39,7 @@ void expect_same_product(const at::Tensor& actual, const at::Tensor& expected, c
 }
 
 TEST(Products, JoinAndStackWeightsOfEitherLayout) {
-  const auto leaf = [seed = 0](at::IntArrayRef shape) mutable { return random_tensor(shape, ++seed).requires_grad_(); };
+  auto leaf = [seed = 0](at::IntArrayRef shape) mutable { return random_tensor(shape, ++seed).requires_grad_(); };
   const at::Tensor x = leaf({2, 5, 16}), weight = leaf({8, 16}), a = leaf({16, 3}), b = leaf({16, 3}), bias = leaf({3});
   expect_same_product(ops::linear(x, a.t(), bias), x.matmul(a).add(bias), {x, a, bias});
   expect_same_product(at::cat(ops::joined_linear(x, {weight, a.t()}), -1),
@@ -63,6 +63,8 @@ TEST(Products, AreTheSameThroughOneDnnWithAnyStrides) {
       }
     }
   }
+  const at::Tensor a = random_tensor({100, 4, 28}, 1).transpose(0, 1), b = random_tensor({4, 28, 96}, 2);
+  EXPECT_TRUE(is_near(ops::matrix_product(a, b, {}, ops::Fp32Route::kOneDnn), a.bmm(b), 1e-6));
 }
 
 TEST(Products, CastEachWeightOnceWhileCastsAreKept) {
