@@ -1,8 +1,10 @@
 #include "bench/bench.h"
 
 #include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
 
 #include "core/text.h"
+#include "profile/report.h"
 #include "tools/commands.h"
 
 namespace keel::tools {
@@ -62,6 +64,20 @@ std::string step_line(const Json& row) {
                             : fmt::format("{:.2f} images per CPU-second", number(row, "images_per_cpu_s")));
 }
 
+std::string step_details(const Json& row) {
+  std::vector<std::string> parts;
+  if (row.contains("operator_calls")) {
+    parts.push_back(count_of(row.at("operator_calls").get<std::int64_t>(), "operator call"));
+  }
+  if (row.contains("matmul_share")) {
+    parts.push_back(fmt::format("{:.0f}% of the time in matrix products", 100 * number(row, "matmul_share")));
+  }
+  if (row.contains("peak_resident_bytes")) {
+    parts.push_back("peak resident memory " + format_bytes(number(row, "peak_resident_bytes")));
+  }
+  return parts.empty() ? "" : fmt::format("{}\n", fmt::join(parts, ", "));
+}
+
 }  // namespace
 
 int bench_wkv(const Arguments& arguments) {
@@ -74,8 +90,11 @@ int bench_wkv(const Arguments& arguments) {
 
 int bench_step(const Arguments& arguments) {
   constexpr int kRounds = 8;
-  const Json row = bench::measure_step(arguments.config(), arguments.repeats.value_or(kRounds));
-  print(arguments.json ? to_line(row) + "\n" : step_line(row));
+  const auto trace = arguments.profile ? std::optional<std::filesystem::path>(arguments.trace) : std::nullopt;
+  auto [row, summary] = bench::measure_step(arguments.config(), arguments.repeats.value_or(kRounds), trace);
+  if (arguments.profile) row["profile"] = profile::to_json(summary);
+  const std::string tables = arguments.profile ? "\n" + profile::to_text(summary) : "";
+  print(arguments.json ? to_line(row) + "\n" : step_line(row) + step_details(row) + tables);
   return 0;
 }
 

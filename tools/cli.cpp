@@ -34,6 +34,7 @@ class CommandLine {
     CLI::App& train =
         add(app_, "train", "Train a classifier; the same command again resumes it", "[CONFIG]", tools::train);
     train.add_flag("--allow-changes", arguments_.allow_changes, "Resume although settings or data have changed");
+    train.add_flag("--profile", arguments_.profile, "Print where the time of a few updates goes, and write a trace");
     choose_weights(train);
     choose_weights(add(app_, "eval", "Accuracy on the validation images of data.root", "WEIGHTS", tools::eval));
     CLI::App& predict = add(app_, "predict", "Classify images", "WEIGHTS IMAGE|FOLDER...", tools::predict);
@@ -54,6 +55,10 @@ class CommandLine {
           ->add_option("--repeats", arguments_.repeats, "Rounds, of which the best counts; more help on a busy machine")
           ->check(CLI::Range(1, 10'000));
     }
+    CLI::App& step = *bench.get_subcommand("step");
+    CLI::Option* profile =
+        step.add_flag("--profile", arguments_.profile, "Also print where the time goes, and write a trace");
+    step.add_option("--trace", arguments_.trace, "The file of that trace")->needs(profile)->capture_default_str();
     // One command at most, so that a folder named like another is still an argument.
     for (CLI::App* parent : {&app_, &bench}) parent->require_subcommand(0, 1)->allow_extras();
   }

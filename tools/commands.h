@@ -22,6 +22,8 @@ struct Arguments {
   bool allow_changes = false;
   bool keys = false;
   bool logits = false;
+  bool profile = false;
+  std::string trace = "trace.json";
   std::int64_t top = 5;
   std::optional<int> repeats;
 

@@ -5,6 +5,7 @@
 #include "core/failure.h"
 #include "core/log.h"
 #include "dist/job.h"
+#include "profile/report.h"
 #include "tools/commands.h"
 
 namespace keel::tools {
@@ -22,6 +23,13 @@ void show_outcome(const train::Outcome& outcome, bool as_json) {
   }
 }
 
+void show_profile(const profile::Summary& summary, bool as_json) {
+  Json row{{"event", "profile"}};
+  row.update(profile::to_json(summary));
+  log::set_status("");
+  print(as_json ? to_line(row) + "\n" : profile::to_text(summary));
+}
+
 }  // namespace
 
 int train(const Arguments& arguments) {
@@ -30,8 +38,11 @@ int train(const Arguments& arguments) {
   if (arguments.best) all.words.emplace_back("model.from_best=true");
   if (arguments.ema) all.words.emplace_back("model.from_ema=true");
   const auto work = [&](const config::Config& config, dist::Group& group) {
+    const auto show = [&](const profile::Summary& summary) { show_profile(summary, arguments.json); };
+    train::Profiler profiler =
+        arguments.profile ? train::Profiler(config.settings().output.value_or(""), group, show) : train::Profiler();
     const train::Outcome outcome = train::train_classifier(
-        config, arguments.allow_changes ? train::Changes::kAllow : train::Changes::kRefuse, group);
+        config, arguments.allow_changes ? train::Changes::kAllow : train::Changes::kRefuse, group, profiler);
     if (group.leads()) show_outcome(outcome, arguments.json);
     return outcome.signal != 0 ? kStopped + outcome.signal : 0;
   };

@@ -2,11 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <optional>
 #include <vector>
 
 #include "config/config.h"
 #include "core/compute.h"
 #include "core/json.h"
+#include "profile/summary.h"
 
 namespace keel::bench {
 
@@ -24,7 +27,14 @@ inline std::int64_t batch_size(const config::Config& config, const Compute& comp
 /// The yardstick is a matrix product on the CPU, and a copy on a GPU.
 std::vector<Json> measure_wkv(const config::Config& config, int rounds);
 
-/// A whole update on random images: forward, backward, clipping, optimiser and EMA.
-Json measure_step(config::Config config, int rounds);
+struct StepFigures {
+  Json row;
+  /// Of further steps, after the timed ones. It has none if LibTorch's profiler does not start.
+  profile::Summary profile;
+};
+
+/// A whole update on random images: forward, backward, clipping, optimiser and EMA. One more is profiled, or with a
+/// `trace` to write, a few.
+StepFigures measure_step(config::Config config, int rounds, const std::optional<std::filesystem::path>& trace);
 
 }  // namespace keel::bench

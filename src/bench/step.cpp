@@ -1,4 +1,5 @@
 #include "bench/bench.h"
+#include "bench/step_profile.h"
 #include "bench/timing.h"
 #include "core/device.h"
 #include "data/data_set.h"
@@ -13,7 +14,8 @@
 
 namespace keel::bench {
 
-Json measure_step(config::Config config, int rounds) {
+StepFigures measure_step(config::Config config, int rounds, const std::optional<fs::path>& trace) {
+  if (trace) refuse_unwritable(*trace);
   train::check_model(config);
   const Compute compute = train::claim_compute(config, dist::first_device(config), kDefaultThreads);
   config.resolve_classes(data::kSyntheticClasses);
@@ -48,7 +50,7 @@ Json measure_step(config::Config config, int rounds) {
            {"images_per_s", static_cast<double>(batch) / timing.wall_seconds},
            {"images_per_cpu_s", static_cast<double>(batch) / timing.cpu_seconds}};
   if (!compute.device.is_cpu()) row["peak_bytes"] = peak_memory_bytes(compute.device);
-  return row;
+  return with_profile(std::move(row), compute.device, step, trace);
 }
 
 }  // namespace keel::bench

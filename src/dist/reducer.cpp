@@ -7,6 +7,7 @@
 #include <torch/csrc/distributed/c10d/reducer.hpp>
 
 #include "dist/links.h"
+#include "profile/scopes.h"
 
 namespace keel::dist {
 namespace {
@@ -46,6 +47,7 @@ class SumHook final : public c10d::CppCommHookInterface<std::shared_ptr<Links>> 
     std::vector sent{gradients.to(wire_)};
     state_->activity->begin_collective();
     if (bucket.isLast()) {
+      RECORD_USER_SCOPE(profile::kLastBucket);
       last_bucket_.emplace(gradients.device());
       state_->activity->enter(Phase::kAllReduce);
     }

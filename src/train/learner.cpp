@@ -7,6 +7,7 @@
 #include "core/log.h"
 #include "io/archive.h"
 #include "models/registry.h"
+#include "profile/scopes.h"
 #include "train/tensor_sets.h"
 
 namespace keel::train {
@@ -51,11 +52,13 @@ void Learner::enter(dist::Phase phase) const {
 void Learner::accumulate(const Batch& batch) {
   const at::Tensor loss = forward(batch);
   enter(dist::Phase::kBackward);
+  RECORD_USER_SCOPE(profile::kBackward);
   loss.backward();
 }
 
 at::Tensor Learner::forward(const Batch& batch) {
   enter(dist::Phase::kForward);
+  RECORD_USER_SCOPE(profile::kForward);
   model_->train();
   if (!casts_) casts_.emplace();
   const at::Tensor loss = [&] {
@@ -68,6 +71,7 @@ at::Tensor Learner::forward(const Batch& batch) {
 
 Moment Learner::last_backward(const at::Tensor& loss) {
   enter(dist::Phase::kBackward);
+  RECORD_USER_SCOPE(profile::kBackward);
   if (reducer_) return reducer_->backward(loss);
   loss.backward();
   return Moment(compute_.device);
@@ -76,6 +80,7 @@ Moment Learner::last_backward(const at::Tensor& loss) {
 UpdateReport Learner::update(double rate) {
   enter(dist::Phase::kUpdating);
   casts_.reset();
+  RECORD_USER_SCOPE(profile::kUpdate);
   const at::Tensor scale = loss_scale_ ? loss_scale_->value().clone() : at::Tensor();
   const optim::Update update = optimizer_.update(rate, scale);
   if (loss_scale_) loss_scale_->update(update.skipped);

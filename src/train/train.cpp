@@ -162,7 +162,7 @@ void begin_run(RunFolder* folder, const Settings& as_given, const io::Descriptio
 
 }  // namespace
 
-Outcome train_classifier(config::Config config, Changes changes, dist::Group& group) {
+Outcome train_classifier(config::Config config, Changes changes, dist::Group& group, Profiler& profiler) {
   const Settings& settings = config.settings();
   auto [folder, resumed, pretrained] = read_stored(config, group);
   agree_on_settings(settings, group);
@@ -197,7 +197,8 @@ Outcome train_classifier(config::Config config, Changes changes, dist::Group& gr
 
   begin_run(folder.get(), as_given, about, group);
   group.broadcast(learner.state());
-  const Outcome outcome = Trainer(settings, group, data, timetable, learner, folder.get(), progress).run();
+  const Outcome outcome = Trainer(settings, group, data, timetable, learner, folder.get(), progress, profiler).run();
+  profiler.finish();
   if (!compute.device.is_cpu()) {
     log::info("peak memory: {}", format_bytes(static_cast<double>(peak_memory_bytes(compute.device))));
   }

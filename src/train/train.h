@@ -3,6 +3,7 @@
 #include "config/config.h"
 #include "dist/group.h"
 #include "train/outcome.h"
+#include "train/profiler.h"
 
 namespace keel::train {
 
@@ -10,6 +11,6 @@ enum class Changes : bool { kRefuse, kAllow };
 
 /// Trains a classifier, or resumes the run in `output`. Everything is checked before anything is written.
 /// `changes` is what to do if a resumed run's settings or data would alter its result. All ranks call it.
-Outcome train_classifier(config::Config config, Changes changes, dist::Group& group);
+Outcome train_classifier(config::Config config, Changes changes, dist::Group& group, Profiler& profiler);
 
 }  // namespace keel::train

@@ -1,11 +1,13 @@
 #include "train/trainer.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/device.h"
 #include "core/log.h"
 #include "core/signals.h"
 #include "core/text.h"
+#include "profile/scopes.h"
 #include "train/machine_use.h"
 #include "train/vote.h"
 
@@ -14,7 +16,8 @@ namespace keel::train {
 using dist::Phase;
 
 Trainer::Trainer(const Settings& settings, const dist::Group& group, const data::TrainingData& data,
-                 const Timetable& timetable, Learner& learner, RunFolder* folder, const Progress& progress)
+                 const Timetable& timetable, Learner& learner, RunFolder* folder, const Progress& progress,
+                 Profiler& profiler)
     : settings_(settings),
       group_(group),
       data_(data),
@@ -24,19 +27,26 @@ Trainer::Trainer(const Settings& settings, const dist::Group& group, const data:
       records_(folder != nullptr ? std::make_unique<Records>(*folder, group, learner, progress_) : nullptr),
       monitor_(settings.train, group, timetable, learner, progress_, records_.get()),
       normalise_(settings.data, learner.compute().device),
-      evaluator_(settings, learner.compute(), group) {}
+      evaluator_(settings, learner.compute(), group),
+      profiler_(profiler) {}
 
 Outcome Trainer::run() {
   data::Loader loader(timetable_.remaining_work(progress_, data_.train, data::Transform::for_training(settings_)),
                       loader_workers(settings_.data, learner_.compute()), learner_.compute().device);
   evaluate_and_save_if_due();  // a stop may have cut an evaluation short
   const bool has_stopped = group_.is_restart() && progress_.step == settings_.train.stop_after;
-  while (!has_stopped && !loader.done() && train_step(loader)) {
+  while (!has_stopped && !loader.done() && profiler_.step(updates_to_go(), [&] { return train_step(loader); })) {
     evaluate_and_save_if_due();
     if (progress_.step == settings_.train.stop_after) break;
   }
   monitor_.catch_up();
   return finish();
+}
+
+std::int64_t Trainer::updates_to_go() const {
+  const std::int64_t until_stop = settings_.train.stop_after.value_or(0) - progress_.step;
+  const std::int64_t left = timetable_.updates_left(progress_);
+  return until_stop > 0 ? std::min(until_stop, left) : left;
 }
 
 // No gradient leaves a rank before all have voted to go on. The last forward pass hides the time that this takes.
@@ -66,7 +76,7 @@ bool Trainer::train_step(data::Loader& loader) {
 std::optional<Batch> Trainer::work_alone(data::Loader& loader, std::vector<data::Damage>& damaged) {
   for (std::int64_t part = 0; StopSignals::received() == 0; ++part) {
     group_.enter(Phase::kLoading);
-    const data::LoadedBatch loaded = loader.next();
+    const data::LoadedBatch loaded = profile::within(profile::kData, [&] { return loader.next(); });
     damaged.insert(damaged.end(), loaded.damaged.begin(), loaded.damaged.end());
     Batch batch = normalise_(loaded, settings_.train.batch_size);
     monitor_.count_micro_batch(part);
@@ -105,6 +115,7 @@ void Trainer::evaluate_and_save_if_due() {
 }
 
 IsBest Trainer::evaluate() {
+  profiler_.interrupt();
   const auto score = evaluator_.score(learner_.model(), data_.validation, "evaluating");
   if (!score) return IsBest::kNo;
   EvalRow row{.step = progress_.step, .epoch = timetable_.last_epoch(progress_), .score = *score};

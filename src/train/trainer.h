@@ -10,6 +10,7 @@
 #include "train/evaluation.h"
 #include "train/monitor.h"
 #include "train/outcome.h"
+#include "train/profiler.h"
 #include "train/records.h"
 
 namespace keel::train {
@@ -18,12 +19,15 @@ class Trainer {
  public:
   /// The learner stands at `progress`. Only rank 0 has a folder, which has begun.
   Trainer(const Settings& settings, const dist::Group& group, const data::TrainingData& data,
-          const Timetable& timetable, Learner& learner, RunFolder* folder, const Progress& progress);
+          const Timetable& timetable, Learner& learner, RunFolder* folder, const Progress& progress,
+          Profiler& profiler);
 
   /// Trains to the end, to train.stop_after or to a stop signal, and saves.
   Outcome run();
 
  private:
+  /// In this call, which train.stop_after may end.
+  [[nodiscard]] std::int64_t updates_to_go() const;
   /// False, with the model as it was, if a stop signal came first.
   bool train_step(data::Loader& loader);
   /// Accumulates all but the last micro-batch of an update, and returns that, unless a stop signal comes first.
@@ -46,6 +50,7 @@ class Trainer {
   Monitor monitor_;
   Normaliser normalise_;
   Evaluator evaluator_;
+  Profiler& profiler_;
   data::DamageLog damage_;
 };
 

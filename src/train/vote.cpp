@@ -2,6 +2,8 @@
 
 #include <ATen/ops/tensor.h>
 
+#include "profile/scopes.h"
+
 namespace keel::train {
 namespace {
 
@@ -19,7 +21,7 @@ Vote::Vote(const dist::Group& group, const std::function<void(std::vector<data::
 }
 
 Vote::Result Vote::result() const {
-  const at::Tensor table = ballots_();
+  const at::Tensor table = group_.size() > 1 ? profile::within(profile::kRanks, ballots_) : ballots_();
   const auto ballots = table.accessor<int, 2>();
   Result result;
   bool any_damaged = false;

@@ -1,0 +1,69 @@
+#include "bench/step_profile.h"
+
+#include <cmath>
+#include <fstream>
+
+#include "core/log.h"
+#include "profile/recording.h"
+#include "profile/scopes.h"
+
+namespace keel::bench {
+namespace {
+
+/// By the kernel's count. getrusage would include the process that started this one.
+std::optional<std::int64_t> most_resident_bytes() {
+  std::ifstream status("/proc/self/status");
+  std::int64_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:" && status >> kibibytes) return 1024 * kibibytes;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void refuse_unwritable(const fs::path& trace) {
+  constexpr const char* kOtherTrace = "Name another file with --trace.";
+  if (trace.empty()) throw InputError("--trace is empty.", kOtherTrace);
+  try {
+    profile::check_trace_file(trace);
+  } catch (const Error& error) {
+    throw InputError(error.cause(), kOtherTrace);
+  }
+}
+
+StepFigures with_profile(Json row, c10::Device device, const std::function<void()>& step,
+                         const std::optional<fs::path>& trace) {
+  constexpr std::int64_t kStepsOfATrace = 3;
+  const auto resident = most_resident_bytes();  // before the profiler adds to it
+  if (resident && device.is_cpu()) row["peak_resident_bytes"] = *resident;
+  std::optional<profile::Recording> recording;
+  try {
+    recording.emplace(device);
+  } catch (const Error& error) {
+    if (trace) throw;
+    log::warn("{} So operators are not counted. {}", error.cause(), error.fix());
+    return {.row = std::move(row)};
+  }
+  const std::int64_t steps = trace ? kStepsOfATrace : 1;
+  for (std::int64_t i = 0; i < steps; ++i) profile::within(profile::kStep, step);
+  profile::Summary summary = profile::summarise(recording->stop(), steps);
+  if (trace) {
+    recording->save(*trace);
+    log::info("trace: {}", trace->string());
+  }
+
+  row["operator_calls"] = std::llround(summary.step.calls);
+  if (device.is_cpu() || summary.step.gpu_ms > 0) {
+    // The profiler slows a GPU's launches, but not its kernels. On the CPU, other load slows all of a step alike.
+    const double step_ms = device.is_cpu() ? summary.step.host_ms : row.at("step_ms").get<double>();
+    const double products_ms = summary.ms(summary.kinds[profile::Kind::kProducts]);
+    row["matmul_ms"] = products_ms;
+    row["matmul_share"] = products_ms / step_ms;
+  } else {
+    log::warn("CUPTI has reported no kernel, so the matrix products are not timed");
+  }
+  return {.row = std::move(row), .profile = std::move(summary)};
+}
+
+}  // namespace keel::bench

@@ -1,0 +1,81 @@
+#include "train/profiler.h"
+
+#include "core/log.h"
+#include "core/text.h"
+#include "io/run_files.h"
+#include "profile/report.h"
+#include "profile/scopes.h"
+
+namespace keel::train {
+namespace {
+
+constexpr std::int64_t kWarmUpSteps = 2;
+constexpr std::int64_t kProfiledSteps = 3;
+
+void warn_on_error(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    log::warn("--profile: {} {} The run goes on.", error.cause(), error.fix());
+  }
+}
+
+fs::path trace_of(const io::RunFiles& run, const dist::Group& group) {
+  return group.leads() ? run.folder() / "trace.json" : run.rank_log(group.rank()).replace_extension("trace.json");
+}
+
+}  // namespace
+
+Profiler::Profiler(const fs::path& run, const dist::Group& group, Show show)
+    : pending_(true),
+      device_(group.device()),
+      trace_(trace_of(io::RunFiles(run), group)),
+      show_(group.leads() ? std::move(show) : Show()) {}
+
+bool Profiler::step(std::int64_t left, const std::function<bool()>& update) {
+  if (pending_ && !recording_ && (warmed_ == kWarmUpSteps || left == 1)) start();
+  if (!profile::within(profile::kStep, update)) return false;
+  if (!recording_) {
+    ++warmed_;
+  } else if (++recorded_ == kProfiledSteps) {
+    interrupt();
+  }
+  return true;
+}
+
+void Profiler::start() {
+  warn_on_error([&] { recording_.emplace(device_); });
+  pending_ = recording_.has_value();
+}
+
+void Profiler::interrupt() {
+  if (!recording_) return;
+  if (recorded_ > 0) {
+    pending_ = false;
+    report(*recording_);
+  }
+  recording_.reset();
+}
+
+void Profiler::finish() {
+  interrupt();
+  if (pending_) log::warn("--profile: the run has ended before an update was recorded, so there is no profile");
+}
+
+void Profiler::report(profile::Recording& recording) const {
+  const profile::Summary summary = profile::summarise(recording.stop(), recorded_);
+  for (const std::string& line : split(profile::to_text(summary), '\n')) {
+    if (!line.empty()) log::write(log::Level::kDetail, line);
+  }
+  if (warmed_ == 0) log::warn("--profile: there was only one update to record, and a first update is slow");
+  if (!device_.is_cpu() && summary.step.gpu_ms == 0) {
+    log::warn("--profile: CUPTI has reported no kernel, so all times are the host's");
+  }
+  if (show_) warn_on_error([&] { show_(summary); });
+  warn_on_error([&] {
+    recording.save(trace_);
+    log::info("trace: {}", trace_.string());
+  });
+}
+
+}  // namespace keel::train

@@ -1,0 +1,45 @@
+// `--profile`: a few updates near the start of a call. Nothing that goes wrong with it ends the run.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+#include "dist/group.h"
+#include "profile/recording.h"
+#include "profile/summary.h"
+
+namespace keel::train {
+
+class Profiler {
+ public:
+  using Show = std::function<void(const profile::Summary&)>;
+
+  /// One that records nothing.
+  Profiler() = default;
+  /// Each rank writes its trace into the run folder and its tables into its log. Rank 0 also calls `show`.
+  Profiler(const std::filesystem::path& run, const dist::Group& group, Show show);
+
+  /// Returns what `update` does: false if it was given up. Where few are `left`, counting this one, the warm-up is cut.
+  bool step(std::int64_t left, const std::function<bool()>& update);
+
+  /// Ends a recording early, before work that would swamp it.
+  void interrupt();
+  /// Call it when the run is saved. Warns if no update was recorded.
+  void finish();
+
+ private:
+  void start();
+  void report(profile::Recording& recording) const;
+
+  bool pending_ = false;
+  c10::Device device_ = c10::kCPU;
+  std::filesystem::path trace_;
+  Show show_;
+  std::int64_t warmed_ = 0;
+  std::int64_t recorded_ = 0;
+  std::optional<profile::Recording> recording_;
+};
+
+}  // namespace keel::train

@@ -1,0 +1,104 @@
+// --profile, as a user meets it.
+#include <gmock/gmock.h>
+
+#include <csignal>
+#include <fstream>
+
+#include "support/ranks.h"
+
+namespace keel::test {
+namespace {
+
+using testing::HasSubstr;
+
+class Profile : public RankWorkspace {
+ protected:
+  /// The one row that the run has printed for its profile.
+  [[nodiscard]] nlohmann::json profile_of(const std::string& output, const Words& more = {}) const {
+    auto printed = json_lines(train(output, more + Words{"--profile", "--json"}).out);
+    std::erase_if(printed, [](const nlohmann::json& row) { return row.at("event") != "profile"; });
+    EXPECT_EQ(printed.size(), 1U);
+    return printed.at(0);
+  }
+
+  [[nodiscard]] std::int64_t steps_in_trace(const std::string& file) const {
+    const auto trace = nlohmann::json::parse(std::ifstream(folder / file));
+    return std::ranges::count_if(trace.at("traceEvents"),
+                                 [](const nlohmann::json& event) { return event.value("name", "") == "step"; });
+  }
+};
+
+TEST_F(Profile, PrintsPhasesThatAddUpWritesATraceAndChangesNoBit) {
+  const nlohmann::json profile = profile_of("profiled");
+  EXPECT_EQ(profile.at("steps"), 3);
+  EXPECT_EQ(steps_in_trace("profiled/trace.json"), 3);
+  double ms = 0;
+  for (const char* phase : {"data", "forward", "backward", "update", "other"}) {
+    EXPECT_GT(profile.at("phases").at(phase).at("ms"), 0) << phase;
+    ms += profile.at("phases").at(phase).at("ms").get<double>();
+  }
+  EXPECT_NEAR(ms, profile.at("step_ms").get<double>(), 1e-6);
+  EXPECT_GT(profile.at("kinds").at("matmul").at("calls"), 0);
+  train("plain");
+  expect_same_run("profiled", "plain");
+}
+
+TEST_F(Profile, RecordsWhatAShortOrResumedRunHas) {
+  EXPECT_THAT(train("run", {"--profile", "train.stop_after=1"}).err, HasSubstr("only one update"));
+  EXPECT_EQ(profile_of("run", {"train.stop_after=3"}).at("steps"), 1);
+  EXPECT_EQ(profile_of("run", {"train.stop_after=7"}).at("steps"), 2);
+  EXPECT_EQ(profile_of("run").at("steps"), 1);  // the evaluation after update 10 ends it
+  EXPECT_THAT(train("run", {"--profile"}).err, HasSubstr("there is no profile"));
+}
+
+TEST_F(Profile, LetsASignalStopTheRun) {
+  Process process(training("run") + kLong + Words{"--profile"}, surroundings);
+  await_step(process, "run", 3);
+  process.signal(SIGTERM);
+  const Exit exit = process.wait();
+  EXPECT_EQ(exit.status, 143);
+  EXPECT_THAT(exit.out, HasSubstr("waiting for data"));
+  EXPECT_THAT(exit.err, HasSubstr("saved and stopped"));
+  EXPECT_GE(steps_in_trace("run/trace.json"), 1);
+}
+
+TEST_F(Profile, WritesATraceForEachRankAndShowsTheAllReduce) {
+  const nlohmann::json phases = profile_of("run", {"launch.ranks=2", "train.stop_after=5"}).at("phases");
+  EXPECT_GT(phases.at("all_reduce").at("ms"), 0);
+  EXPECT_GT(phases.at("ranks").at("ms"), 0);
+  for (const char* file : {"run/trace.json", "run/ranks/rank-1.trace.json"}) EXPECT_EQ(steps_in_trace(file), 3);
+}
+
+TEST_F(Profile, GoesOnWithoutATraceThatCannotBeWritten) {
+  fs::create_directories(folder / "run/trace.json");
+  const Exit exit = train("run", {"--profile", "train.stop_after=6"});
+  EXPECT_THAT(exit.out, HasSubstr("matrix products"));
+  EXPECT_THAT(exit.err, HasSubstr("trace.json, which is not a plain file"));
+  EXPECT_EQ(rows("run", "train").size(), 6U);
+}
+
+TEST_F(Profile, BenchCountsTheSameCallsWithAndWithoutATrace) {
+  const Words bench{"bench", "step", "small.yaml", "--json", "--repeats=1"};
+  const nlohmann::json plain = json_lines(succeed(bench).out).at(0);
+  EXPECT_FALSE(path_exists(folder / "trace.json"));
+  EXPECT_THAT(plain.at("matmul_share").get<double>(), testing::AllOf(testing::Gt(0), testing::Lt(1)));
+  EXPECT_GT(plain.at("peak_resident_bytes"), 4 * plain.at("parameters").get<std::int64_t>());
+  const nlohmann::json traced = json_lines(succeed(bench + Words{"--profile"}).out).at(0);
+  EXPECT_EQ(traced.at("profile").at("operator_calls"), plain.at("operator_calls"));
+  EXPECT_EQ(steps_in_trace("trace.json"), 3);
+}
+
+TEST_F(Profile, BenchRefusesATraceThatCannotBeWrittenAndKeepsNoPartOfOne) {
+  const Words bench{"bench", "step", "small.yaml", "--repeats=1", "--profile"};
+  EXPECT_TRUE(fails_with(keel(bench + Words{"--trace=absent/t.json"}), 2, {"absent/t.json", "--trace"}));
+  surroundings.file_size_limit = 20'000;
+  const Exit exit = keel(bench);
+  EXPECT_EQ(exit.status, 1);
+  EXPECT_THAT(exit.err, HasSubstr("cannot write the whole of trace.json"));
+  for (const auto& entry : list_folder(folder.path())) {
+    EXPECT_FALSE(entry.path().filename().string().starts_with("trace"));
+  }
+}
+
+}  // namespace
+}  // namespace keel::test
