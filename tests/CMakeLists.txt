@@ -74,6 +74,7 @@ keel_add_script_tests(SetUp scripts/set_up_test.sh)
 keel_add_script_tests(CudaChoice scripts/cuda_choice_test.sh)
 keel_add_script_tests(CheckScript scripts/gpu_check_test.sh)
 keel_add_script_tests(RankScripts scripts/ranks_test.sh)
+keel_add_script_tests(Measuring scripts/measuring_test.sh)
 
 if(KEEL_CUDA)
   cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH toolkit)

@@ -1,0 +1,75 @@
+"""What compare.py and resolution.py share: options, running one measurement, and tables."""
+
+import argparse
+import json
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+ARCHS = ["vit", "vrwkv6", "vrwkv7"]
+
+Figures = dict[str, float]
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def fail(cause: str, fix: str, status: int = 1) -> NoReturn:
+    say(f"error: {cause}\n       {fix}")
+    sys.exit(status)
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+class Parser(argparse.ArgumentParser):
+    """With the options that scripts/lib/measuring.sh passes."""
+
+    def __init__(self, script: str, description: str, epilog: str) -> None:
+        super().__init__(f"scripts/{script}", description=description, epilog=epilog)
+        self.add_argument("--keel", default="keel", help=argparse.SUPPRESS)
+        self.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default: a GPU if there is one")
+
+    def error(self, message: str) -> NoReturn:
+        fail(f"{message}.", "Add --help to see the options.", 2)
+
+
+def figures_of(command: Sequence[str]) -> Figures:
+    """Runs a program whose last line is a JSON object. What else it says is shown only if it fails, which exits."""
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    lines = done.stdout.splitlines()
+    if done.returncode != 0 or not lines or not lines[-1].startswith("{"):
+        say((done.stdout + done.stderr).rstrip())
+        fail(
+            f"{shlex.join(command)} ended with status {done.returncode} and no figures.",
+            "Its message is above.",
+            2 if done.returncode == 2 else 1,
+        )
+    figures: Figures = json.loads(lines[-1])
+    return figures
+
+
+def keel_step(args: argparse.Namespace, arch: str, batch: int, settings: Sequence[str]) -> Figures:
+    """The tiny preset's step, with the whole batch in one pass."""
+    return figures_of(
+        [
+            *(args.keel, "bench", "step", f"{arch}_tiny", "--json", f"--repeats={args.repeats}"),
+            f"launch.devices={'cpu' if args.device == 'cpu' else 0}",
+            f"train.batch_size={batch}",
+            f"train.micro_batch={batch}",
+            *settings,
+        ]
+    )
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """In Markdown, with columns that also line up in a terminal. The first row is the head."""
+    widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
+    for row in [rows[0], ["-" * width for width in widths], *rows[1:]]:
+        print("|", " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)), "|")

@@ -1,0 +1,96 @@
+#!/usr/bin/env bash
+# compare.sh and resolution.sh, with stand-ins whose speeds are known.
+# shellcheck disable=SC2016  # the stand-ins expand them
+benchmarks=$(readlink -f -- "$(dirname -- "$0")/../../benchmarks")
+# shellcheck source=tests/scripts/harness.sh
+source "$(dirname -- "$0")/harness.sh"
+
+cp -r -- "$benchmarks" .
+sed -i 's|/proc/cpuinfo|cpuinfo|' benchmarks/compare.py
+export KEEL=keel KEEL_PYTHON=python3 KEEL_CUDA=0
+
+# Keel reaches 12 images per CPU-second in its first turn and then 9; eager PyTorch 4 and then 5; compiled, always 8.
+both_sides() {
+  stand_in keel 'echo "keel $*" >>turns; (($(grep -c ^keel turns) == 1)) && rate=12 share=0.5 || rate=9 share=0.4
+    echo "{\"images_per_cpu_s\":$rate,\"images_per_s\":21,\"matmul_share\":$share,\"operator_calls\":1000}"'
+  cat >benchmarks/baseline.py <<'PYTHON'
+import json, sys
+side = "compiled" if "--compile" in sys.argv else "eager"
+print(side, *sys.argv[1:], file=open("turns", "a"), flush=True)
+rate = 8 if side == "compiled" else 4 if open("turns").read().count("eager") == 1 else 5
+print(json.dumps({"images_per_cpu_s": rate, "images_per_s": 7}))
+PYTHON
+  echo "print('{\"operator_calls\": 4000}')" >benchmarks/count_calls.py
+}
+
+printed() { expect grep -q -F -- "$1" <(tr -s ' ' <out); }
+
+test_CompareTakesTurnsAndDividesTheBestByTheBest() {
+  both_sides
+  echo "flags : avx2 avx512_bf16" >cpuinfo
+  scripts/compare.sh --arch vrwkv7 --precision bf16 --rounds 2 >out
+  expect test "$(cut -d ' ' -f 1 turns | xargs)" = "keel eager compiled keel eager keel eager compiled keel eager"
+  printed "| vrwkv7 | bf16 | 12.00 | 5.00 | 2.40 (1.80 to 3.00) | 8.00 | 1.50 (1.12 to 1.50) | 2.00 |"
+  printed "| vrwkv7 | bf16 | 21.00 | 7.00 | 3.00 (3.00 to 3.00) | | | 2.50 |"
+  printed "Keel 1,000, eager 4,000, a share of 0.25"
+  expect test "$(grep -c -E 'batch_size=8 .*=bf16 launch.threads=2|--wkv=free --threads=2 .*=bf16 --batch=8' turns)" = 4
+}
+
+test_CompareLeavesOutBf16WhereTheCpuLacksIt() {
+  both_sides
+  echo "flags : avx2" >cpuinfo
+  scripts/compare.sh --threads 1 --rounds 1 >out
+  printed "no bf16 instructions"
+  expect test "$(grep -c fp32 turns) $(grep -c bf16 turns) $(grep -c ^compiled turns)" = "8 0 2"
+  rm turns
+  echo "flags : amx_bf16" >cpuinfo
+  scripts/compare.sh --threads 1 --rounds 1 >out
+  expect test "$(grep -c fp32 turns) $(grep -c bf16 turns) $(grep -c '^compiled.*bf16' turns)" = "6 8 2"
+}
+
+test_CompareTakesAGpuWhereThereIsOne() {
+  both_sides
+  stand_in nvidia-smi 'echo 580.65.06, 9.0'
+  KEEL_CUDA='' scripts/compare.sh --arch vit --precision bf16 --rounds 1 >out
+  printed "| vit | bf16 | 21.00 | 7.00 | 3.00 |"
+  expect test "$(grep -c -E 'launch.devices=0|--device=cuda' turns)" = 2
+}
+
+test_BadOptionsAndAFailingSideEndTheScripts() {
+  echo "flags : avx2" >cpuinfo
+  both_sides
+  expect grep -q -- --rounds <(KEEL=absent scripts/compare.sh --help)
+  expect_failure 2 "'0' is not a whole number" scripts/compare.sh --rounds 0
+  KEEL_PYTHON=absent expect_failure 2 KEEL_PYTHON scripts/compare.sh >out
+  expect_failure 2 "multiples of 16" scripts/resolution.sh --sizes 224 500
+  expect_failure 2 "cannot write absent/plot.svg" scripts/resolution.sh --out absent/plot.svg
+  echo 'sys.exit(side == "compiled")' >>benchmarks/baseline.py
+  expect_failure 1 "torch.compile has failed for vrwkv6" scripts/compare.sh --arch vrwkv6 --threads 1 >out
+  printed "| vrwkv6 | fp32 | 12.00 | 5.00 |"
+  stand_in keel 'echo out of order >&2; exit 1'
+  expect_failure 1 "out of order" scripts/compare.sh >out
+}
+
+# Per token, a VRWKV takes 500 us and 64 KiB, and the ViT 100 us plus 1 us per token of the image.
+test_ResolutionFindsTheCrossingAndLeavesOutTheFixedMemory() {
+  stand_in keel 'for word; do
+      case $word in *image_size=*) side=${word#*=} ;; *batch_size=*) batch=${word#*=} ;; esac
+    done
+    tokens=$((side * side / 256))
+    [[ $3 == vit_tiny ]] && us=$((100 + tokens)) || us=500
+    echo "{\"precision\":\"fp32\",\"images_per_cpu_s\":$((10 ** 12 / us / tokens))e-6,
+      \"peak_resident_bytes\":$((10 ** 9 + 65536 * batch * tokens))}" | tr -d "\n"'
+  mkdir benchmarks/matplotlib
+  echo 'from contextlib import nullcontext as rc_context' >benchmarks/matplotlib/__init__.py
+  cat >benchmarks/matplotlib/figure.py <<'PYTHON'
+from unittest.mock import MagicMock
+Figure = MagicMock()
+Figure().subplots.return_value = MagicMock(), MagicMock()
+PYTHON
+  scripts/resolution.sh >out
+  printed "| 224 | 196 | 21 | 296 | 500 | 500 | 64 | 64 | 64 |"
+  printed "ViT at 1024 px takes 14.18 times the time and 1.00 times the memory"
+  printed "that it takes at 224 px, and is faster than the ViT from about 320 px."
+}
+
+"test_$1"
