@@ -9,6 +9,6 @@ source "$lib/measuring.sh"
 
 help_if_asked compare.py "$@"
 find_keel
-find_python "yardstick-$variant" yardstick "$variant"
+if [[ $variant == cpu ]]; then find_python yardstick-cpu; else find_python yardstick-cuda yardstick-wheels; fi
 export TORCHINDUCTOR_CACHE_DIR=${TORCHINDUCTOR_CACHE_DIR:-$KEEL_DEPS/inductor-cache}
 measure compare.py "$@"

@@ -8,5 +8,5 @@ source "$lib/measuring.sh"
 
 help_if_asked resolution.py "$@"
 find_keel
-find_python plot plot
+find_python plot
 measure resolution.py "$@"

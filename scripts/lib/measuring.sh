@@ -20,7 +20,17 @@ find_keel() {
   fi
 }
 
-# find_python NAME LIST...: sets `python` to KEEL_PYTHON, or to that of .deps/NAME, where it installs the lists.
+# install_wheels PREFIX LIST: as install_packages, for a list that pip reads.
+install_wheels() {
+  local list=$KEEL_ROOT/scripts/packages/$2.txt
+  cmp --silent -- "$list" "$1/.wheels" && return
+  say "installing scripts/packages/$2.txt into $1"
+  "$1/bin/python" -s -m pip install --quiet --requirement "$list" >&2 ||
+    fail "pip could not install the packages into $1." "Check the network and the free space, or set KEEL_PYTHON."
+  cp -- "$list" "$1/.wheels"
+}
+
+# find_python LIST [WHEELS]: sets `python` to KEEL_PYTHON, or to that of .deps/LIST, where it installs the lists.
 find_python() {
   python=${KEEL_PYTHON:-$KEEL_DEPS/$1/bin/python}
   if [[ -n ${KEEL_PYTHON:-} ]]; then
@@ -29,8 +39,8 @@ find_python() {
     return
   fi
   check_platform
-  [[ $variant == cpu ]] || local -x CONDA_OVERRIDE_CUDA=${variant#cuda-}
-  exclusively install_packages "$KEEL_DEPS/$1" "${@:2}"
+  exclusively install_packages "$KEEL_DEPS/$1" "$1"
+  (($# == 1)) || exclusively install_wheels "$KEEL_DEPS/$1" "$2"
 }
 
 # measure PROGRAM ARGS...: ends in that program, on a GPU if the build is for CUDA.

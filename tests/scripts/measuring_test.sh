@@ -56,6 +56,15 @@ test_CompareTakesAGpuWhereThereIsOne() {
   expect test "$(grep -c -E 'launch.devices=0|--device=cuda' turns)" = 2
 }
 
+test_CompareInstallsTheWheelsForAGpuOnce() {
+  both_sides
+  stand_in nvidia-smi 'echo 580.65.06, 9.0'
+  stand_in python '[[ $* == *"pip install"*yardstick-wheels.txt ]] && echo pip >>calls || exec python3 "$@"'
+  stand_in micromamba 'mkdir -p "$5/bin"; mv bin/python "$5/bin"'
+  for _ in 1 2; do KEEL_PYTHON='' KEEL_CUDA='' scripts/compare.sh --arch vit --rounds 1 >out; done
+  expect test "$(calls_of micromamba) $(calls_of pip)" = "1 1"
+}
+
 test_BadOptionsAndAFailingSideEndTheScripts() {
   echo "flags : avx2" >cpuinfo
   both_sides
