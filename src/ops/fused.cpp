@@ -199,7 +199,7 @@ bool has_kernel(const Signature& signature, const FusedOperands& operands, c10::
   if (fits && (!signature.needs_heads || has_wkv_kernel(operands.head_size))) return true;
   static std::once_flag warned;
   std::call_once(warned, [&] {
-    log::warn("no fused kernel takes a width of {}, so the model is slower; multiples of 16 have one", width);
+    log::info("no fused kernel takes a width of {}, so the model is slower; multiples of 16 have one", width);
   });
   return false;
 }

@@ -28,7 +28,10 @@ constexpr std::array kProductNames{"aten::addbmm",      "aten::addmm",
                                    "aten::addmm_",      "aten::baddbmm",
                                    "aten::baddbmm_",    "aten::bmm",
                                    "aten::convolution", "aten::convolution_backward",
-                                   "aten::mm",          "mkldnn::_linear_pointwise"};
+                                   "aten::mm",          "mkldnn::_linear_pointwise",
+                                   "keel::bmm"};
+
+constexpr std::array kWkvNames{"keel::wkv6", "keel::wkv6_backward", "keel::wkv7", "keel::wkv7_backward"};
 
 bool is_among(std::string_view name, const auto& names) { return std::ranges::find(names, name) != names.end(); }
 
@@ -55,9 +58,9 @@ bool computes(const std::string& name, const std::string& overload) {
 bool is_attention(std::string_view name) { return lowercase(name).find("attention") != std::string::npos; }
 
 Kind kind_of(std::string_view name) {
-  if (name.starts_with("keel::wkv")) return Kind::kWkv;
-  if (name.starts_with(kOwnKernel)) return Kind::kFused;
-  return is_among(name, kProductNames) ? Kind::kProducts : Kind::kOther;
+  if (is_among(name, kWkvNames)) return Kind::kWkv;
+  if (is_among(name, kProductNames)) return Kind::kProducts;
+  return name.starts_with(kOwnKernel) ? Kind::kFused : Kind::kOther;
 }
 
 }  // namespace keel::profile

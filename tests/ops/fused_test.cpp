@@ -104,7 +104,7 @@ TEST(Fused, NormsKeepTheirDigitsFarFromZero) {
 
 TEST(Fused, TakeTheirTwinsAtOtherWidthsAndSaySoOnce) {
   const auto compare = [] { expect_the_twin(ops::Fused::kAddNorm, {.width = 20}, at::kCPU, at::kFloat); };
-  EXPECT_THAT(log_of(compare), says("warning: no fused kernel", "width of 20"));
+  EXPECT_THAT(log_of(compare), says("no fused kernel", "width of 20"));
   EXPECT_EQ(log_of(compare), "");
 }
 

@@ -16,7 +16,7 @@ struct Watched {
       ++runs;
       ops::costly([&] {
         ++costly_runs;
-        return ops::Tensors{in[0].cos()};
+        return ops::Tensors{in[0].detach().cos()};
       });
       const at::Tensor inner = ops::linear(in[0], weight).sin();
       inner_memory = inner.storage().getWeakStorageImpl();
