@@ -8,6 +8,7 @@
 #include "core/platform.h"
 
 namespace keel::kernels {
+struct UpdateCall;
 struct WkvKernel;
 namespace fused {
 struct Call;
@@ -22,6 +23,7 @@ struct Accelerator {
   std::span<const kernels::WkvKernel> (*wkv_kernels)() = nullptr;
   void* (*native_stream)(c10::Stream stream) = nullptr;
   void (*fused)(const kernels::fused::Call& call) = nullptr;
+  void (*update)(const kernels::UpdateCall& call, void* stream) = nullptr;
 };
 
 /// CUDA in a CUDA build, else one without GPUs. The first call loads the driver.

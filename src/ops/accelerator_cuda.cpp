@@ -2,6 +2,7 @@
 
 #include "kernels/fused/fused.h"
 #include "kernels/gpu.h"
+#include "kernels/update/update.h"
 #include "ops/accelerator.h"
 
 namespace keel::ops {
@@ -10,7 +11,8 @@ Accelerator cuda_accelerator() {
   return {.platform = survey_cuda(),
           .wkv_kernels = kernels::on_card::wkv_kernels,
           .native_stream = [](c10::Stream stream) -> void* { return c10::cuda::CUDAStream(stream).stream(); },
-          .fused = kernels::on_card::run_fused};
+          .fused = kernels::on_card::run_fused,
+          .update = kernels::on_card::update};
 }
 
 }  // namespace keel::ops

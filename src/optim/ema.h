@@ -9,16 +9,15 @@
 namespace keel::optim {
 
 /// An exponential moving average of the weights. After n updates its decay is min(decay, (1 + n) / (10 + n)), so that
-/// the initial weights fade from a short run too.
+/// the initial weights fade from a short run too. `Optimizer::update` moves it.
 class Ema {
  public:
   Ema(const NamedTensors& parameters, double decay);
 
-  /// `skipped` is the optimiser's: where it is 1, nothing changes.
-  void update(const at::Tensor& skipped);
-
   /// Starts again from the parameters as they are.
   void reset();
+
+  [[nodiscard]] double decay() const { return decay_; }
 
   // The tensors themselves: save them, or copy into them to restore.
   [[nodiscard]] const NamedTensors& averages() const { return named_; }

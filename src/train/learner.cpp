@@ -82,9 +82,8 @@ UpdateReport Learner::update(double rate) {
   casts_.reset();
   RECORD_USER_SCOPE(profile::kUpdate);
   const at::Tensor scale = loss_scale_ ? loss_scale_->value().clone() : at::Tensor();
-  const optim::Update update = optimizer_.update(rate, scale);
+  const optim::Update update = optimizer_.update(rate, scale, ema());
   if (loss_scale_) loss_scale_->update(update.skipped);
-  if (ema_) ema_->update(update.skipped);
   return {.loss = std::exchange(loss_, {}),
           .update = update,
           .loss_scale = loss_scale_ ? scale : at::ones_like(update.skipped)};

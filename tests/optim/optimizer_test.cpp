@@ -120,13 +120,14 @@ TEST(LossScale, HalvesAtEachSkipAndDoublesAfterAnUnbrokenRunOfGoodUpdates) {
 TEST(Ema, WarmsItsDecayUpSoThatAShortRunForgetsItsInitialWeights) {
   for (const double decay : {0.5, 0.9999}) {
     const at::Tensor weight = random_tensor({3}, 1).fill_(0);
-    const at::Tensor applied = weight.sum();
+    optim::Optimizer optimizer({{"w", weight}}, {.name = "sgd", .clip_norm = {}, .momentum = 0});
     optim::Ema ema({{"w", weight}}, decay);
     double expected = 0;
     for (int n = 0; n < 200; ++n) {
-      weight.add_(1);
-      ema.update(applied.add(1));  // a skipped update counts for nothing
-      ema.update(applied);
+      for (const float gradient : {NAN, -1.0F}) {  // a skipped update counts for nothing
+        weight.mutable_grad() = weight.new_full({3}, gradient);
+        optimizer.update(/*rate=*/1, {}, &ema);
+      }
       expected = std::lerp(n + 1.0, expected, std::min(decay, (1.0 + n) / (10.0 + n)));
     }
     EXPECT_NEAR(ema.averages().at("w")[0].item<double>(), expected, 1e-3);

@@ -8,6 +8,7 @@
 
 #include "kernels/fused/fused.h"
 #include "kernels/gpu.h"
+#include "kernels/update/update.h"
 
 namespace keel::emulator {
 
@@ -48,4 +49,5 @@ Usage& usage();
 namespace keel::kernels::emulated {
 std::span<const WkvKernel> wkv_kernels();
 void run_fused(const fused::Call& call);
+void update(const UpdateCall& call, void* stream);
 }  // namespace keel::kernels::emulated

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <limits>
+#include <ranges>
 #include <span>
 
 #include "support/emulator/devices.h"
@@ -102,7 +103,7 @@ Memory::Span Memory::locate(const Caller& caller, const void* address, std::size
 }
 
 Memory::Region& Memory::global_region(const Caller& caller, const std::byte* address) {
-  for (Region& region : global_) {
+  for (Region& region : std::views::reverse(global_)) {  // most likely one that this block has added
     if (static_cast<std::size_t>(distance(region.address, address)) < region.bytes) return region;
   }
   const std::optional<Allocation> found = allocation_before(address);

@@ -83,7 +83,8 @@ const bool kIsAccelerator = [] {
   ops::set_accelerator({.platform = platform(),
                         .wkv_kernels = wkv_kernels,
                         .native_stream = [](c10::Stream stream) { return emulator::stream_of(stream.device_index()); },
-                        .fused = kernels::emulated::run_fused});
+                        .fused = kernels::emulated::run_fused,
+                        .update = kernels::emulated::update});
   return options().contains("report") && std::atexit(report) == 0;
 }();
 

@@ -1,0 +1,108 @@
+#include <algorithm>
+#include <cfloat>
+#include <span>
+
+#include "kernels/cpu/target_config.h"
+#include "kernels/update/update.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/update/cpu.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/pack-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace keel::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+#include "kernels/update/maths-inl.h"
+
+/// A pack's place in a piece. A tensor that is absent, and the values past the end, read as zeros.
+template <bool kWhole>
+struct Spot {
+  [[nodiscard]] HWY_INLINE Pack read(const float* from) const {
+    if (from == nullptr) return 0.0F;
+    if (kWhole) return load_pack(from + at);
+    float padded[Pack::kSize] = {};
+    std::copy(from + at, from + count, padded);
+    return load_pack(padded);
+  }
+
+  HWY_INLINE void write(float* to, const Pack& x) const {
+    if (to == nullptr) return;
+    float padded[Pack::kSize];
+    store_pack(kWhole ? to + at : padded, x);
+    if (!kWhole) std::copy_n(padded, count - at, to + at);
+  }
+
+  int at, count;
+};
+
+template <class Action>
+HWY_INLINE void for_each_spot(const UpdatePiece& piece, const Action& action) {
+  int at = 0;
+  for (; at + Pack::kSize <= piece.count; at += Pack::kSize) action(Spot<true>{at, piece.count});
+  if (at < piece.count) action(Spot<false>{at, piece.count});
+}
+
+void measure(const UpdateCall& call, Range range) {
+  for (std::int64_t index = range.begin; index < range.end; ++index) {
+    const UpdatePiece piece = call.pieces[index];
+    Pack sum = 0.0F;
+    for_each_spot(piece, [&](auto spot) HWY_ATTR {
+      const Pack g = spot.read(piece.gradient);
+      sum += g * g;
+    });
+    call.squares[index] = sum_of(sum);
+  }
+}
+
+void decide(const UpdateCall& call) {
+  Tally all = empty_tally();
+  for (int index = 0; index < call.count; index += call.pieces[index].pieces) {
+    double sum = 0;
+    for (const float squares : std::span(call.squares + index, call.pieces[index].pieces)) sum += squares;
+    all = joined(all, tally_of(call.pieces[index].tensor, sum));
+  }
+  *call.step = decided(call.constants, all, call.loss_scale != nullptr ? *call.loss_scale : 1, *call.steps,
+                       call.average_steps != nullptr ? *call.average_steps : 0);
+  *call.steps += 1 - call.step->skipped;
+  if (call.average_steps != nullptr) *call.average_steps += 1 - call.step->skipped;
+}
+
+void apply(const UpdateCall& call, Range range) {
+  // Copies, which no store can change, so that they stay in registers.
+  const UpdateConstants constants = call.constants;
+  const UpdateStep step = *call.step;
+  if (step.skipped != 0) return;
+  for (std::int64_t index = range.begin; index < range.end; ++index) {
+    const UpdatePiece piece = call.pieces[index];
+    for_each_spot(piece, [&](auto spot) HWY_ATTR {
+      Pack w = spot.read(piece.value), m = spot.read(piece.first), v = spot.read(piece.second);
+      const Pack average = spot.read(piece.average);
+      descend(constants, step, piece, w, spot.read(piece.gradient), m, v);
+      spot.write(piece.value, w);
+      spot.write(piece.first, m);
+      spot.write(piece.second, v);
+      spot.write(piece.average, averaged(step, average, w));
+    });
+  }
+}
+
+}  // namespace
+}  // namespace keel::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace keel::kernels::cpu {
+
+HWY_EXPORT(measure);
+HWY_EXPORT(decide);
+HWY_EXPORT(apply);
+
+void update_measure(const UpdateCall& call, Range pieces) { HWY_DYNAMIC_DISPATCH(measure)(call, pieces); }
+void update_decide(const UpdateCall& call) { HWY_DYNAMIC_DISPATCH(decide)(call); }
+void update_apply(const UpdateCall& call, Range pieces) { HWY_DYNAMIC_DISPATCH(apply)(call, pieces); }
+
+}  // namespace keel::kernels::cpu
+#endif

@@ -1,0 +1,116 @@
+// The update on a GPU. A block has one piece, and each of its threads a pack at a time.
+#include <cfloat>
+
+#include "kernels/cuda/pack.h"
+#include "kernels/update/update.h"
+
+namespace keel::kernels::KEEL_GPU {
+namespace {
+
+#include "kernels/update/maths-inl.h"
+
+constexpr int kThreads = 128;
+constexpr int kWarps = kThreads / kWarpSize;
+constexpr int kStride = kThreads * Pack::kSize;
+
+/// A pack's place in a piece. A tensor that is absent, and the values past the end, read as zeros.
+struct Spot {
+  [[nodiscard]] KEEL_INLINE bool is_one_access(const float* tensor) const {
+    return at + Pack::kSize <= count && reinterpret_cast<std::uintptr_t>(tensor) % sizeof(Pack) == 0;
+  }
+
+  [[nodiscard]] KEEL_INLINE Pack read(const float* from) const {
+    Pack x = 0.0F;
+    if (from == nullptr) return x;
+    if (is_one_access(from)) return load_pack(from + at);
+#pragma unroll
+    for (int i = 0; i < Pack::kSize; ++i) {
+      if (at + i < count) x.parts[i] = load(from + at + i);
+    }
+    return x;
+  }
+
+  KEEL_INLINE void write(float* to, const Pack& x) const {
+    if (to == nullptr) return;
+    if (is_one_access(to)) {
+      store_pack(to + at, x);
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < Pack::kSize; ++i) {
+      if (at + i < count) store(to + at + i, x.parts[i]);
+    }
+  }
+
+  int at, count;
+};
+
+__global__ void __launch_bounds__(kThreads) update_measure(UpdateCall call) {
+  constexpr int kInFlight = 4;  // loads per thread, to hide their latency
+  const UpdatePiece piece = load(call.pieces + block_index().x);
+  Pack sums = 0.0F;
+  for (int at = thread_index() * Pack::kSize; at < piece.count; at += kInFlight * kStride) {
+    Pack g[kInFlight];
+#pragma unroll
+    for (int n = 0; n < kInFlight; ++n) g[n] = Spot{at + (n * kStride), piece.count}.read(piece.gradient);
+#pragma unroll
+    for (const Pack& each : g) sums += each * each;
+  }
+  float sum = sum_of(sums);
+  for (int bit = 1; bit < kWarpSize; bit *= 2) sum += shuffle_xor(kAllLanes, sum, bit);
+  float* of_warp = shared_memory<float[kWarps]>();
+  if (thread_index() % kWarpSize == 0) store(of_warp + (thread_index() / kWarpSize), sum);
+  sync_block();
+  if (thread_index() > 0) return;
+  for (int warp = 1; warp < kWarps; ++warp) sum += load(of_warp + warp);
+  store(call.squares + block_index().x, sum);
+}
+
+/// One block.
+__global__ void __launch_bounds__(kThreads) update_decide(UpdateCall call) {
+  Tally all = empty_tally();
+  for (int index = thread_index(); index < call.count; index += kThreads) {
+    const UpdatePiece piece = load(call.pieces + index);
+    double sum = 0;
+    for (int i = 0; i < piece.pieces; ++i) sum += load(call.squares + index + i);
+    if (piece.pieces > 0) all = joined(all, tally_of(piece.tensor, sum));
+  }
+  Tally* of_thread = shared_memory<Tally[kThreads]>();
+  store(of_thread + thread_index(), all);
+  sync_block();
+  if (thread_index() > 0) return;
+  for (int thread = 1; thread < kThreads; ++thread) all = joined(all, load(of_thread + thread));
+
+  const float steps = load(call.steps), average_steps = call.average_steps != nullptr ? load(call.average_steps) : 0;
+  const UpdateStep step =
+      decided(call.constants, all, call.loss_scale != nullptr ? load(call.loss_scale) : 1, steps, average_steps);
+  store(call.step, step);
+  store(call.steps, steps + (1 - step.skipped));
+  if (call.average_steps != nullptr) store(call.average_steps, average_steps + (1 - step.skipped));
+}
+
+__global__ void __launch_bounds__(kThreads) update_apply(UpdateCall call) {
+  const UpdateStep step = load(call.step);
+  if (step.skipped != 0) return;
+  const UpdatePiece piece = load(call.pieces + block_index().x);
+  for (Spot spot{thread_index() * Pack::kSize, piece.count}; spot.at < spot.count; spot.at += kStride) {
+    const Pack g = spot.read(piece.gradient);
+    Pack w = spot.read(piece.value), m = spot.read(piece.first), v = spot.read(piece.second);
+    const Pack average = spot.read(piece.average);
+    descend(call.constants, step, piece, w, g, m, v);
+    spot.write(piece.value, w);
+    spot.write(piece.first, m);
+    spot.write(piece.second, v);
+    spot.write(piece.average, averaged(step, average, w));
+  }
+}
+
+}  // namespace
+
+void update(const UpdateCall& call, void* stream) {
+  launch<float[kWarps]>(update_measure, dim3(call.count), kThreads, stream, call);
+  launch<Tally[kThreads]>(update_decide, dim3(1), kThreads, stream, call);
+  launch<float>(update_apply, dim3(call.count), kThreads, stream, call);
+}
+
+}  // namespace keel::kernels::KEEL_GPU

@@ -1,0 +1,63 @@
+// The update of a model's weights: unscaling, clipping, AdamW or Nesterov SGD, and the moving average.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <array>
+#include <optional>
+#include <vector>
+
+namespace keel::ops {
+
+/// A parameter, and the tensors of its shape that go with it.
+struct UpdatedTensor {
+  at::Tensor value;
+  at::Tensor gradient;
+  /// AdamW has both moments. SGD has its momentum in the first, or neither. The same holds for all parameters.
+  at::Tensor first, second;
+  /// Undefined where there is no moving average.
+  at::Tensor average;
+  bool is_decayed = false;
+};
+
+struct UpdateOperands {
+  std::vector<UpdatedTensor> tensors;
+  /// fp32 scalars on the device: the updates that the optimiser and, if there is one, the average have had.
+  at::Tensor steps, average_steps;
+  /// If it is defined, the gradients are this many times too large.
+  at::Tensor loss_scale;
+};
+
+struct UpdateRule {
+  double rate = 0;
+  double weight_decay = 0;
+  std::optional<double> clip_norm;
+  std::array<double, 2> betas{};
+  double eps = 0;
+  double momentum = 0;
+  /// After n updates the average's decay is the less of this and (1 + n) / (10 + n).
+  double average_decay = 0;
+};
+
+/// What an update found, as fp32 scalars on the device.
+struct UpdateFindings {
+  /// Before clipping.
+  at::Tensor grad_norm;
+  /// 1 if the norm was not finite, so that nothing changed; else 0.
+  at::Tensor skipped;
+  /// The index of the parameter with the worst gradient: the first that is not finite, else the largest.
+  at::Tensor worst;
+};
+
+/// Changes the weights, moments, averages and counts in place, and may overwrite the gradients. It never waits for the
+/// device. The kernel takes dense fp32 tensors that are laid out as their parameters; any other call goes to the twin.
+UpdateFindings run_update(const UpdateOperands& operands, const UpdateRule& rule);
+
+/// The twin: the same, composed of LibTorch's operators.
+UpdateFindings run_composed_update(const UpdateOperands& operands, const UpdateRule& rule);
+
+/// False sends later calls on that device to the twin, in any thread.
+void use_update_kernel(c10::Device device, bool wanted);
+bool update_kernel_in_use(c10::Device device);
+
+}  // namespace keel::ops

@@ -1,0 +1,36 @@
+// The fused update on a GPU.
+#include "gpu/fixtures.h"
+#include "support/updates.h"
+
+namespace keel::test {
+namespace {
+
+using GpuUpdate = OnGpu<>;
+
+TEST_F(GpuUpdate, MatchesItsTwin) {
+  ASSERT_TRUE(ops::update_kernel_in_use(device()));
+  expect_updates_like_the_twins(device(), kUpdateSizes);
+}
+
+TEST_F(GpuUpdate, TakesMoreTensorsThanABlockHasThreads) {
+  expect_updates_like_the_twins(device(), std::vector<std::int64_t>(150, 21));
+}
+
+TEST_F(GpuUpdate, GivesTheSameBitsAtAnyAlignment) {
+  const NamedTensors expected = ops::UpdateExample::all(device(), kUpdateSizes)[0].results_of(ops::run_update);
+  ops::UpdateExample example = ops::UpdateExample::all(device(), kUpdateSizes)[0];
+  for (ops::UpdatedTensor& tensor : example.operands.tensors) {
+    tensor.gradient = tensor.gradient.clone();
+    tensor.value = tensor.value.new_empty({tensor.value.numel() + 1}).slice(0, 1).copy_(tensor.value);
+  }
+  EXPECT_TRUE(same_bits(example.results_of(ops::run_update), expected));
+}
+
+TEST_F(GpuUpdate, HasATwinThatRunsThereToo) {
+  ops::use_update_kernel(device(), false);
+  expect_updates_like_the_twins(device(), kUpdateSizes);
+  ops::use_update_kernel(device(), true);
+}
+
+}  // namespace
+}  // namespace keel::test
