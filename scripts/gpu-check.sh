@@ -2,7 +2,7 @@
 # scripts/gpu-check.sh [pack | kernels]: checks and measures Keel on this machine's GPU, without a network, and writes
 # one report. docs/testing.md has the details.
 #   pack     on a machine with a network: gathers what must travel with the checkout
-#   kernels  only the kernels, which need nvcc alone
+#   kernels  only the WKV kernels, which need nvcc alone
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
 source "$lib/build.sh"
@@ -55,6 +55,18 @@ sanitize() {
   done
 }
 
+# The fused kernels' twins need LibTorch, so their tests are sanitized instead. Without LibTorch's cache each tensor has
+# bounds of its own. initcheck would have to watch LibTorch's kernels too.
+sanitize_fused() {
+  local tool
+  for tool in memcheck racecheck synccheck; do
+    stage "fused-$tool" 120 env PYTORCH_NO_CUDA_MEMORY_CACHING=1 OMP_NUM_THREADS=1 \
+      compute-sanitizer --tool "$tool" --error-exitcode 1 --print-limit 10 --kernel-name kns=keel \
+      "$work/keel/bin/keel_tests" '--gtest_filter=*GpuFused*:GpuUpdate.*' &
+  done
+  wait
+}
+
 # train NAME SETTINGS...: a small model must learn a few random images by heart, across a stop and a resume. Chance is a
 # loss of 2.3, and label smoothing allows 0.5.
 train() {
@@ -98,6 +110,7 @@ check_all() {
   stage build-keel $((300 * slowness)) build_keel
   wait
   stage doctor 150 "$keel" doctor launch.devices=0
+  sanitize_fused &
   stage train 90 train run launch.devices=0 &
   stage nccl-1 90 train_with_nccl 1 launch.devices=0 launch.max_restarts=1 & # a watched rank has a group, even alone
   stage tests $((180 * slowness)) test_without_skips "$work/keel" --parallel "$jobs" --exclude-regex '^CardCheck'

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# scripts/machine-code.sh [FILE]: prints each kernel's registers on each architecture, and fails if a chunked kernel
-# uses local memory, no tensor cores or narrow stores. Without FILE it makes the CUDA build's kernels and reads those.
+# scripts/machine-code.sh [FILE]: prints each kernel's registers on each architecture, and fails if a chunked or fused
+# kernel uses local memory, or a chunked one no tensor cores or narrow stores. Without FILE it makes the CUDA build's
+# kernels and reads those.
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
 source "$lib/build.sh"

@@ -14,7 +14,7 @@
 #include "core/failure.h"
 #include "core/text.h"
 #include "dist/job.h"
-#include "ops/wkv_check.h"
+#include "ops/kernel_check.h"
 #include "tools/commands.h"
 
 namespace keel {

@@ -34,9 +34,9 @@ END {
       arch = archs[a]
       bytes = local_bytes[kernel, arch]
       printf "%8s", registers[kernel, arch] (bytes ? "+" bytes : "")
+      if (bytes && kernel ~ /chunked|fused_|update_/) fault(kernel " uses " bytes " bytes of local memory on " arch ".")
       if (kernel !~ /chunked/) continue
       chunked++
-      if (bytes) fault(kernel " uses " bytes " bytes of local memory on " arch ".")
       if (substr(arch, 4) + 0 < 80) continue  # there the kernel is a trap
       if (!tensor_cores[kernel, arch]) fault(kernel " has no HMMA instruction on " arch ".")
       if (kernel ~ /chunked_(for|back)ward/ && !wide_stores[kernel, arch]) {

@@ -50,6 +50,7 @@ class Doctor {
         say_verdict({{.version = version, .method = "Highway"}, ops::try_cpu_kernel(version, head_size)}, head_size);
       }
     }
+    examine_fused(c10::kCPU, {c10::kBFloat16, c10::kFloat});
   }
 
   void examine(const Gpu& gpu) const {
@@ -63,12 +64,14 @@ class Doctor {
          {"architecture", gpu.architecture},
          {"memory_bytes", gpu.memory_bytes}});
     if (problem) return;
+    std::vector types{c10::kHalf, c10::kFloat};
+    if (gpu.has_bf16()) types.insert(types.begin(), c10::kBFloat16);
     for (const int version : kVersions) {
-      for (const c10::ScalarType type : {c10::kBFloat16, c10::kHalf, c10::kFloat}) {
-        if (type == c10::kBFloat16 && !gpu.has_bf16()) continue;
+      for (const c10::ScalarType type : types) {
         for (const std::int64_t head_size : head_sizes_) examine_kernels({gpu.device, version, type}, head_size);
       }
     }
+    examine_fused(gpu.device, types);
   }
 
   void examine_memory(c10::Device device) const {
@@ -84,11 +87,28 @@ class Doctor {
   }
 
  private:
+  [[nodiscard]] ops::CheckOptions afresh() const {
+    return {.timeout_seconds = config_.settings().launch.kernel_timeout, .trust_cache = false};
+  }
+
+  void examine_fused(c10::Device device, const std::vector<c10::ScalarType>& types) const {
+    using enum ops::FusedKernels::Part;
+    const auto examine_one = [&](const ops::FusedKernels& kernels) {
+      const ops::Verdict verdict =
+          device.is_cpu() ? ops::try_fused_kernels(kernels) : ops::check_kernel(kernels, afresh());
+      say_verdict("fused", fmt::format("{}: {}", device.str(), kernels.text()), verdict,
+                  {{"device", device.str()},
+                   {"part", kernels.part == kUpdate ? "update" : "operators"},
+                   {"precision", precision_name(kernels.type)}});
+    };
+    for (const c10::ScalarType type : types) examine_one({kOperators, device, type});
+    examine_one({kUpdate, device});
+  }
+
   void examine_kernels(const ops::GpuWkv& use, std::int64_t head_size) const {
-    const ops::CheckOptions options{head_size, config_.settings().launch.kernel_timeout, /*trust_cache=*/false};
     std::vector<ops::CheckedKernel> checked;
     for (const ops::GpuWkv& kernel : ops::gpu_wkv_kernels(use.device, use.version, use.type)) {
-      say_verdict(checked.emplace_back(ops::check_kernel(kernel, options)), head_size);
+      say_verdict(checked.emplace_back(ops::check_kernel(kernel, head_size, afresh())), head_size);
     }
     const config::Config defaults;
     if (use.type != train::choose_precision(defaults, use.device)) return;
@@ -115,16 +135,19 @@ class Doctor {
 
   void say_verdict(const ops::CheckedKernel& checked, std::int64_t head_size) const {
     const auto& [kernel, verdict] = checked;
+    say_verdict("kernel", fmt::format("{}: {}", label(kernel, head_size), kernel.method), verdict,
+                facts(kernel, head_size));
+  }
+
+  void say_verdict(std::string_view subject, std::string_view tried, const ops::Verdict& verdict, Json more) const {
     std::string result =
         verdict.problem.empty() ? fmt::format("passed, with an error of {:.1e}", verdict.error) : verdict.problem;
-    Json more = facts(kernel, head_size);
     if (verdict.problem.empty()) more["error"] = verdict.error;
     if (verdict.nanoseconds > 0) {
       result += fmt::format(", in {:.3g} ns per token and head", verdict.nanoseconds);
       more["ns_per_token_head"] = verdict.nanoseconds;
     }
-    say("kernel", verdict.problem.empty(), fmt::format("{}: {} {}", label(kernel, head_size), kernel.method, result),
-        more);
+    say(subject, verdict.problem.empty(), fmt::format("{} {}", tried, result), more);
   }
 
   void say(std::string_view subject, bool ok, const std::string& text, const Json& more = Json::object()) const {

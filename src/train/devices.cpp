@@ -38,7 +38,7 @@ std::vector<ops::CheckedKernel> check_kernels(const config::Config& config, cons
   std::vector<std::string> problems;
   for (const ops::GpuWkv& kernel : ops::gpu_wkv_kernels(compute.device, wkv_version, compute.precision)) {
     if (launch.kernels != "auto" && launch.kernels != kernel.method) continue;
-    checked.push_back(ops::check_kernel(kernel, {settings.model.head_size, launch.kernel_timeout}));
+    checked.push_back(ops::check_kernel(kernel, settings.model.head_size, {launch.kernel_timeout}));
     const std::string& problem = checked.back().verdict.problem;
     if (!problem.empty()) problems.push_back(fmt::format("{} {}", kernel.text(), problem));
   }
@@ -62,6 +62,19 @@ std::vector<ops::CheckedKernel> check_kernels(const config::Config& config, cons
     log::warn("{}, so it is passed over; keel doctor checks it again", problem);
   }
   return checked;
+}
+
+void check_fused_kernels(const LaunchSettings& launch, const Compute& compute) {
+  using enum ops::FusedKernels::Part;
+  if (!ops::can_check_kernels()) return;
+  for (const ops::FusedKernels& kernels :
+       {ops::FusedKernels{kOperators, compute.device, compute.precision}, ops::FusedKernels{kUpdate, compute.device}}) {
+    const std::string problem = ops::check_kernel(kernels, {launch.kernel_timeout}).problem;
+    if (problem.empty()) continue;
+    kernels.pass_over();
+    log::warn("{} {}, so LibTorch's operators take over, with more time and memory; keel doctor checks again",
+              kernels.text(), problem);
+  }
 }
 
 }  // namespace keel::train

@@ -8,15 +8,18 @@
 #include "config/config.h"
 #include "core/compute.h"
 #include "core/platform.h"
-#include "ops/wkv_check.h"
+#include "ops/kernel_check.h"
 
 namespace keel::train {
 
 /// Under `auto` the precision named `earlier`, if the device has it, else the device's fastest. Throws InputError.
 c10::ScalarType choose_precision(const config::Config& config, c10::Device device, std::string_view earlier = {});
 
-/// The verdicts on the kernels that launch.kernels allows, with a warning for each that failed.
+/// The verdicts on the WKV kernels that launch.kernels allows, with a warning for each that failed.
 /// Throws InputError unless one passed.
 std::vector<ops::CheckedKernel> check_kernels(const config::Config& config, const Compute& compute, int wkv_version);
+
+/// Passes over, with a warning, the fused kernels that fail their check.
+void check_fused_kernels(const LaunchSettings& launch, const Compute& compute);
 
 }  // namespace keel::train

@@ -76,6 +76,7 @@ Compute claim_compute(const config::Config& config, c10::Device device, std::int
   if (const int version = models::wkv_version(config.settings().model); version > 0) {
     ops::use_wkv_kernel(ops::fastest_passed(check_kernels(config, compute, version))->kernel);
   }
+  check_fused_kernels(config.settings().launch, compute);
   open_device(compute.device);
   compute.free_bytes = free_memory_bytes(compute.device);
   at::globalContext().setAllowTF32CuBLAS(config.settings().train.tf32);

@@ -5,6 +5,7 @@
 #include "models/registry.h"
 #include "nn/patches.h"
 #include "ops/accelerator.h"
+#include "ops/fused_trial.h"
 #include "ops/products.h"
 #include "ops/wkv_choice.h"
 
@@ -14,9 +15,11 @@ namespace {
 void log_gpu(const Settings& settings, const Compute& compute) {
   const Gpu& gpu = ops::gpu_of(compute.device);
   const int version = models::wkv_version(settings.model);
-  log::info("compute: {}, {} free, {}, TF32 {}{}", gpu.text(), format_bytes(static_cast<double>(compute.free_bytes)),
-            precision_name(compute.precision), settings.train.tf32 && gpu.has_bf16() ? "on" : "off",
-            version > 0 ? ", WKV kernels " + ops::wkv_method_in_use(gpu.device, version, compute.precision) : "");
+  log::info("compute: {}, {} free, {}, TF32 {}{}, {}", gpu.text(),
+            format_bytes(static_cast<double>(compute.free_bytes)), precision_name(compute.precision),
+            settings.train.tf32 && gpu.has_bf16() ? "on" : "off",
+            version > 0 ? ", WKV kernels " + ops::wkv_method_in_use(gpu.device, version, compute.precision) : "",
+            ops::fused_kernels_in_use(gpu.device));
 }
 
 }  // namespace
@@ -41,8 +44,8 @@ void log_model(const Settings& settings, const Backbone& model, const Compute& c
     log_gpu(settings, compute);
     return;
   }
-  log::info("compute: {}, {}, {}, WKV kernels {}", compute.device.str(), precision_name(compute.precision),
-            count_of(compute.threads, "thread"), ops::cpu_wkv_name());
+  log::info("compute: {}, {}, {}, WKV kernels {}, {}", compute.device.str(), precision_name(compute.precision),
+            count_of(compute.threads, "thread"), ops::cpu_wkv_name(), ops::fused_kernels_in_use(compute.device));
   if (compute.precision == at::kBFloat16 && ops::emulates_bf16(compute.device)) {
     log::warn("this CPU has no bf16 instructions, so bf16 is emulated; train.precision=fp32 is faster here");
   }

@@ -35,9 +35,12 @@ test_FindsASpill() {
 }
 
 test_FindsAnArrayInLocalMemory() {
-  expect_failure 1 "bytes of local memory on sm_80" check chunked 'float v[64]; product(x);
-    for (int i = 0; i < n; ++i) v[i] = y[i];
-    y[0] = v[n / 2];'
+  local kernel
+  for kernel in chunked fused_forward update_apply; do
+    expect_failure 1 "bytes of local memory on sm_80" check "$kernel" 'float v[64]; product(x);
+      for (int i = 0; i < n; ++i) v[i] = y[i];
+      y[0] = v[n / 2];'
+  done
 }
 
 test_FindsAKernelWithoutTensorCores() {

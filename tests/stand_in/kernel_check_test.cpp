@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "stand_in/workspace.h"
+#include "support/tensors.h"
 
 namespace keel::test {
 namespace {
@@ -27,6 +28,14 @@ class KernelCheck : public StandInWorkspace {
     EXPECT_EQ(exit.status, 0) << exit;
     EXPECT_THAT(warnings(exit), ElementsAre(says("the chunked WKV7 kernel for bf16 " + problem, "passed over")));
     EXPECT_THAT(exit.err, says("WKV kernels recurrent"));
+    EXPECT_EQ(rows("run", "train").size(), 1U);
+  }
+
+  /// The run goes on, without the kernels that have this problem and with the others.
+  void expect_the_twins(const Exit& exit, const std::string& problem, const std::string& in_use) const {
+    EXPECT_EQ(exit.status, 0) << exit;
+    EXPECT_THAT(warnings(exit), ElementsAre(says(problem, "LibTorch's operators take over", "keel doctor")));
+    EXPECT_THAT(exit.err, says(in_use));
     EXPECT_EQ(rows("run", "train").size(), 1U);
   }
 
@@ -91,14 +100,46 @@ TEST_F(KernelCheck, StopsBeforeTrainingWhenNoKernelPassesButNotForAVit) {
   EXPECT_EQ(start_with(broken, {"model.arch=vit"}).status, 0);
 }
 
+TEST_F(KernelCheck, ComposesTheOperatorsOfEveryBackboneIfAFusedOneCrashes) {
+  const std::string problem = "the fused operators for bf16 crashed (Segmentation fault)";
+  for (const char* arch : {"model.arch=vit", "model.arch=vrwkv6", "model.arch=vrwkv7"}) {
+    expect_the_twins(start_with({{"fused", "crash"}}, {arch}), problem, "operators composed, update fused");
+  }
+  EXPECT_THAT(start_with(sound).err, AllOf(says(problem + ", as an earlier check found"), Not(says("checking"))));
+}
+
+TEST_F(KernelCheck, FindsOneBadGradientOfOneFusedOperator) {
+  expect_the_twins(start_with({{"fused", "NaN in a gradient of gelu"}}, {"model.arch=vit"}),
+                   "the fused operators for bf16 answered wrongly: in gelu, result 1", "operators composed");
+}
+
+TEST_F(KernelCheck, ComposesAnUpdateThatAnswersWronglyAndTrainsAsWithoutTheFault) {
+  const Words vit{"model.arch=vit", "train.precision=fp32"};
+  EXPECT_THAT(start_with(sound, vit).err, AllOf(says("operators fused, update fused"), Not(says("warning"))));
+  const NamedTensors fused = read_tensors(run("run").checkpoint(1));
+  expect_the_twins(start_with({{"update", "wrong"}, {"driver", 13010}}, vit),
+                   "the fused update answered wrongly: in AdamW, weight 3", "operators fused, update composed");
+  const NamedTensors composed = read_tensors(run("run").checkpoint(1));
+  ASSERT_EQ(composed.size(), fused.size());
+  for (const auto& [name, tensor] : fused) EXPECT_TRUE(is_near(composed.at(name), tensor, 1e-5)) << name;
+}
+
+TEST_F(KernelCheck, TrainsOnWhenTheFusedOperatorsFaultAndTheUpdateHangs) {
+  const Exit exit =
+      start_with({{"fused", "illegal access"}, {"update", "hang"}}, {"model.arch=vit", "launch.kernel_timeout=3"});
+  EXPECT_EQ(exit.status, 0) << exit;
+  EXPECT_THAT(warnings(exit), ElementsAre(says("the fused operators for bf16"), says("the fused update hung for 3 s")));
+  EXPECT_THAT(exit.err, says("operators composed, update composed"));
+}
+
 TEST_F(KernelCheck, SurvivesRunsSideBySideAndACacheThatIsDamagedOrCannotBeWritten) {
   const Words one{"train.stop_after=1", "launch.kernels=chunked"};
   Process other(training("other") + one, surroundings);
   train("first", one);
   EXPECT_EQ(other.wait().status, 0);
   const std::vector<fs::directory_entry> files = list_folder(folder / "cache/keel/kernels");
-  ASSERT_EQ(files.size(), 1U);
-  write_file(files[0], R"({"problem": 7})");
+  ASSERT_EQ(files.size(), 3U);  // WKV, the fused operators and the update
+  for (const fs::directory_entry& file : files) write_file(file, R"({"problem": 7})");
   EXPECT_THAT(train("damaged", one).err, AllOf(says("checking"), Not(says("warning"))));
   surroundings.environment["XDG_CACHE_HOME"] = folder / "small.yaml";
   EXPECT_THAT(train("homeless", one).err, says("will check again", "WKV kernels chunked"));
@@ -116,18 +157,21 @@ TEST_F(KernelCheck, LeavesNoChildAndNoVerdictWhenTheRunIsKilled) {
 }
 
 TEST_F(KernelCheck, DoctorTriesEveryKernelAfreshAndStatesTheChoice) {
-  set_machine({{"chunked", "crash"}, {"recurrent", "crash"}});
+  set_machine({{"chunked", "crash"}, {"recurrent", "crash"}, {"fused", "refused"}, {"update", "crash"}});
   const Words doctor{"doctor", "launch.devices=1", "model.head_size=32"};
   const Exit sick = keel(doctor + Words{"--json"});
-  EXPECT_TRUE(fails_with(sick, 1, {"8 problems"}));
+  EXPECT_TRUE(fails_with(sick, 1, {"12 problems"}));
   EXPECT_THAT(sick.out, says(R"("subject":"kernel","ok":false)", "crashed", "none passed"));
+  EXPECT_THAT(sick.out, says(R"("subject":"fused","ok":false)", "the fused update crashed", "too many resources"));
 
   set_machine(sound);
   EXPECT_THAT(
       succeed(doctor).out,
       says("CUDA 13.0; Keel for sm_70", "for CUDA up to 13.0", "standin:1 (Stand-in, sm_90", "has 200 MiB free",
-           "standin:1, WKV6, fp16, heads of 32: recurrent passed", "WKV7, bf16, heads of 32: auto takes chunked"));
-  EXPECT_THAT(start_with(sound).err, AllOf(says("WKV kernels chunked"), Not(says("checking"))));
+           "standin:1, WKV6, fp16, heads of 32: recurrent passed", "WKV7, bf16, heads of 32: auto takes chunked",
+           "standin:1: the fused operators for fp16 passed", "standin:1: the fused update passed"));
+  EXPECT_THAT(start_with(sound).err,
+              AllOf(says("WKV kernels chunked, operators fused, update fused"), Not(says("checking"))));
 }
 
 TEST_F(KernelCheck, DoctorNamesADriverOrACardThatDoesNotFit) {

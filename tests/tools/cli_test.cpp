@@ -34,7 +34,9 @@ TEST_F(CommandLine, PrintsTheResolvedSettings) {
 }
 
 TEST_F(CommandLine, DoctorExaminesAMachineWithoutAGpu) {
-  EXPECT_THAT(succeed({"doctor"}).out, says("LibTorch 2.", "\ngpu ", "cpu, WKV6, fp32, heads of 64: Highway passed"));
+  EXPECT_THAT(succeed({"doctor"}).out,
+              says("LibTorch 2.", "\ngpu ", "cpu, WKV6, fp32, heads of 64: Highway passed",
+                   "cpu: the fused operators for bf16 passed", "cpu: the fused update passed"));
   for (const nlohmann::json& row : json_lines(succeed({"doctor", "--json"}).out)) EXPECT_EQ(row.at("ok"), true) << row;
   EXPECT_TRUE(fails_with(keel({"doctor", "launch.devices=0"}), 2, {"launch.devices is '0'", "launch.devices=cpu"}));
 }

@@ -1,4 +1,4 @@
-#include "ops/wkv_check.h"
+#include "ops/kernel_check.h"
 
 #include <ATen/Parallel.h>
 #include <dlfcn.h>
@@ -23,6 +23,23 @@ namespace {
 
 constexpr const char* kRequestVariable = "KEEL_KERNEL_CHECK";
 constexpr std::string_view kStarted = "the trial starts\n";
+
+bool serves_checks = false;
+
+/// What a child is to try.
+struct Request {
+  c10::Device device;
+  /// As a message names it.
+  std::string text;
+  /// For `try_request`.
+  Json facts;
+};
+
+Verdict try_request(const nlohmann::json& facts, c10::Device device, const std::function<void()>& on_start) {
+  if (facts.contains("part")) return try_fused_kernels({facts.at("part"), device, facts.at("type")}, on_start);
+  return try_gpu_kernel({device, facts.at("version"), facts.at("type"), facts.at("method")}, facts.at("head_size"),
+                        on_start);
+}
 
 std::string to_text(const Verdict& verdict) {
   return to_line({{"problem", verdict.problem},
@@ -55,10 +72,10 @@ std::string build_stamp() {
 }
 
 /// A file per verdict, so that runs side by side need no lock. None if the user has no home.
-std::optional<fs::path> verdict_file(const GpuWkv& kernel, std::int64_t head_size) {
-  const Gpu& gpu = gpu_of(kernel.device);
-  const std::string key = fmt::format("{} {} {} {} {} {}", gpu.name, gpu.uuid, accelerator().platform.driver_text(),
-                                      build_stamp(), kernel.text(), head_size);
+std::optional<fs::path> verdict_file(const Request& request) {
+  const Gpu& gpu = gpu_of(request.device);
+  const std::string key = fmt::format("{} {} {} {} {}", gpu.name, gpu.uuid, accelerator().platform.driver_text(),
+                                      build_stamp(), to_line(request.facts));
   for (const auto& [variable, below] : {std::pair{"XDG_CACHE_HOME", ""}, std::pair{"HOME", ".cache"}}) {
     const char* folder = std::getenv(variable);
     if (folder == nullptr || *folder != '/') continue;
@@ -85,10 +102,10 @@ void cache_verdict(const fs::path& file, const Verdict& verdict) {
   }
 }
 
-Verdict try_in_child(const GpuWkv& kernel, const CheckOptions& options) {
+Verdict try_in_child(const Request& request, const CheckOptions& options) {
   constexpr double kSecondsToStart = 600;  // LibTorch may come over a slow network, and the driver may compile it
-  const Json request{kernel.device.index(), kernel.version, kernel.type, kernel.method, options.head_size};
-  Child child(Child::Role::kTrial, {fmt::format("{}={}", kRequestVariable, to_line(request))});
+  const Json message = Json::array({request.device.index(), request.facts});
+  Child child(Child::Role::kTrial, {fmt::format("{}={}", kRequestVariable, to_line(message))});
   child.wait(kSecondsToStart, kStarted);
   const bool started = child.output().find(kStarted) != std::string::npos;
   if (started) child.wait(options.timeout_seconds);
@@ -107,21 +124,32 @@ Verdict try_in_child(const GpuWkv& kernel, const CheckOptions& options) {
           .hung_for = options.timeout_seconds};
 }
 
-}  // namespace
-
-CheckedKernel check_kernel(const GpuWkv& kernel, const CheckOptions& options) {
-  const std::optional<fs::path> file = verdict_file(kernel, options.head_size);
+Verdict verdict_on(const Request& request, const CheckOptions& options) {
+  const std::optional<fs::path> file = verdict_file(request);
   if (file && options.trust_cache) {
     std::optional<Verdict> cached = cached_verdict(*file);
     if (cached && (cached->hung_for == 0 || cached->hung_for >= options.timeout_seconds)) {
       if (!cached->problem.empty()) cached->problem += ", as an earlier check found";
-      return {kernel, *cached};
+      return *cached;
     }
-    log::info("checking {} before its first use", kernel.text());
+    log::info("checking {} before first use", request.text);
   }
-  const Verdict verdict = try_in_child(kernel, options);
+  const Verdict verdict = try_in_child(request, options);
   if (file && verdict.is_final) cache_verdict(*file, verdict);
-  return {kernel, verdict};
+  return verdict;
+}
+
+}  // namespace
+
+CheckedKernel check_kernel(const GpuWkv& kernel, std::int64_t head_size, const CheckOptions& options) {
+  const Json facts{
+      {"version", kernel.version}, {"type", kernel.type}, {"method", kernel.method}, {"head_size", head_size}};
+  return {kernel, verdict_on({kernel.device, kernel.text(), facts}, options)};
+}
+
+Verdict check_kernel(const FusedKernels& kernels, const CheckOptions& options) {
+  const Json facts{{"part", kernels.part}, {"type", kernels.type}};
+  return verdict_on({kernels.device, kernels.text(), facts}, options);
 }
 
 const CheckedKernel* fastest_passed(const std::vector<CheckedKernel>& checked) {
@@ -136,7 +164,10 @@ const CheckedKernel* fastest_passed(const std::vector<CheckedKernel>& checked) {
   return fastest;
 }
 
+bool can_check_kernels() { return serves_checks; }
+
 void serve_kernel_check() {
+  serves_checks = true;
   const char* text = std::getenv(kRequestVariable);
   if (text == nullptr) return;
   const auto say = [](std::string_view line) {
@@ -146,12 +177,11 @@ void serve_kernel_check() {
   Verdict verdict;
   bool started = false;
   try {
-    const nlohmann::json request = parse_json(text);
+    const nlohmann::json message = parse_json(text);
     const Platform& platform = accelerator().platform;
     if (platform.gpus.empty()) throw platform.why_no_gpu();
-    const GpuWkv kernel{platform.gpus.at(request.at(0)).device, request.at(1), request.at(2), request.at(3)};
     at::set_num_threads(1);
-    verdict = try_gpu_kernel(kernel, request.at(4), [&] {
+    verdict = try_request(message.at(1), platform.gpus.at(message.at(0)).device, [&] {
       started = true;
       say(kStarted);
     });

@@ -5,12 +5,12 @@
 #include <cstdint>
 #include <vector>
 
+#include "ops/fused_trial.h"
 #include "ops/wkv_trial.h"
 
 namespace keel::ops {
 
 struct CheckOptions {
-  std::int64_t head_size = 0;
   /// A trial that takes longer has hung.
   double timeout_seconds = 0;
   /// False tries the kernel again, and replaces the cached verdict.
@@ -23,12 +23,16 @@ struct CheckedKernel {
 };
 
 /// Call before this process uses the GPU: one in exclusive mode admits a single process.
-CheckedKernel check_kernel(const GpuWkv& kernel, const CheckOptions& options);
+CheckedKernel check_kernel(const GpuWkv& kernel, std::int64_t head_size, const CheckOptions& options);
+Verdict check_kernel(const FusedKernels& kernels, const CheckOptions& options);
 
 /// Of two that are about as fast, the earlier. Null if none passed.
 const CheckedKernel* fastest_passed(const std::vector<CheckedKernel>& checked);
 
-/// In the child of a check, makes the trial and exits. Anywhere else it does nothing.
+/// In the child of a check, makes the trial and exits. Anywhere else it returns at once.
 void serve_kernel_check();
+
+/// Whether this program has called that, as its child then would.
+bool can_check_kernels();
 
 }  // namespace keel::ops
