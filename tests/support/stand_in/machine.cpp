@@ -9,20 +9,19 @@
 
 #include "core/json.h"
 #include "ops/accelerator.h"
+#include "ops/fused.h"
 #include "support/emulator/emulator.h"
 #include "support/stand_in/stand_in.h"
 
 namespace keel::stand_in {
 namespace {
 
-/// Options such as "chunked": "crash" give the kernels of a method a fault, after "sound_launches" good ones.
-std::string fault_of(const kernels::WkvKernel& kernel) {
+/// Options such as "chunked": "crash" give a fault to the WKV kernels of a method, to the "fused" operators or to the
+/// "update", after "sound_launches" good ones. Acts on those that come before a launch.
+std::string begin_launch(std::string_view kind) {
   static std::atomic<int> launches;
-  return ++launches > options().value("sound_launches", 0) ? options().value(kernel.method, "") : "";
-}
-
-void run_pass(const kernels::WkvKernel& kernel, bool is_forward, const kernels::WkvCall& call) {
-  const std::string fault = fault_of(kernel);
+  if (!options().contains(kind) || ++launches <= options().value("sound_launches", 0)) return "";
+  std::string fault = options().value(kind, "");
   if (fault == "crash") std::raise(SIGSEGV);
   if (fault == "interrupted") std::raise(SIGINT);
   if (fault == "hang") std::ofstream("hanging") << getpid() << "\n";
@@ -30,11 +29,28 @@ void run_pass(const kernels::WkvKernel& kernel, bool is_forward, const kernels::
   if (fault == "refused") throw std::runtime_error("too many resources requested for launch");
   if (fault == "illegal access") has_faulted = true;
   TORCH_CHECK_WITH(OutOfMemoryError, fault != "out of memory", "CUDA out of memory.");
+  return fault;
+}
 
+void run_pass(const kernels::WkvKernel& kernel, bool is_forward, const kernels::WkvCall& call) {
+  const std::string fault = begin_launch(kernel.method);
   (is_forward ? kernel.forward : kernel.backward)(call);
   counts.microseconds += fault == "slow" ? 5000 : (kernel.method == "chunked" ? 1000 : 2000);
   if (fault == "wrong" && is_forward) std::memset(call.y, 0, 1024);
   if (fault == "NaN in segments" && !is_forward && call.plan.segments > 1) std::memset(call.grads[2], 0xff, 4);
+}
+
+void run_fused(const kernels::fused::Call& call) {
+  const std::string fault = begin_launch("fused");
+  kernels::emulated::run_fused(call);
+  const bool is_gelu = call.number == static_cast<int>(ops::Fused::kGelu);
+  if (fault == "NaN in a gradient of gelu" && is_gelu && call.is_backward) std::memset(call.grads[0].data, 0xff, 4);
+}
+
+void run_update(const kernels::UpdateCall& call, void* stream) {
+  const std::string fault = begin_launch("update");
+  kernels::emulated::update(call, stream);
+  if (fault == "wrong") *call.pieces[call.count - 1].value += 0.01F;
 }
 
 template <std::size_t kIndex>
@@ -83,8 +99,8 @@ const bool kIsAccelerator = [] {
   ops::set_accelerator({.platform = platform(),
                         .wkv_kernels = wkv_kernels,
                         .native_stream = [](c10::Stream stream) { return emulator::stream_of(stream.device_index()); },
-                        .fused = kernels::emulated::run_fused,
-                        .update = kernels::emulated::update});
+                        .fused = run_fused,
+                        .update = run_update});
   return options().contains("report") && std::atexit(report) == 0;
 }();
 

@@ -1,4 +1,4 @@
-// Two GPUs made of host memory: LibTorch's PrivateUse1 device, with the emulator behind the WKV kernels. Linking this
+// Two GPUs made of host memory: LibTorch's PrivateUse1 device, with the emulator behind Keel's kernels. Linking this
 // folder makes them the process's accelerator. A tensor on the wrong device fails as it would on a card.
 #pragma once
 
