@@ -45,6 +45,7 @@ class CommandLine {
     predict.add_flag("--logits", arguments_.logits, "Also print all logits");
     add(app_, "config", "Print the resolved settings", "[CONFIG]", tools::show_config)
         .add_flag("--keys", arguments_.keys, "Describe every key instead");
+    add(app_, "plan", "The memory that a run will need, without running it", "[CONFIG]", tools::plan);
     add(app_, "doctor", "Check this machine: driver, GPUs, kernels and all-reduce", "[CONFIG]", tools::doctor);
 
     CLI::App& bench = *app_.add_subcommand("bench", "Measure speed on this machine");

@@ -43,6 +43,7 @@ int train(const Arguments& arguments);
 int eval(const Arguments& arguments);
 int predict(const Arguments& arguments);
 int show_config(const Arguments& arguments);
+int plan(const Arguments& arguments);
 int doctor(const Arguments& arguments);
 int bench_wkv(const Arguments& arguments);
 int bench_step(const Arguments& arguments);

@@ -55,6 +55,26 @@ class Backbone : public torch::nn::Module {
   std::int64_t recomputed_layers_ = 0;
 };
 
+/// The memory that a model needs, from which Keel plans a run. Doubles, which absurd settings cannot overflow.
+struct Footprint {
+  double parameters = 0;
+  /// Of one image.
+  double tokens = 0;
+  /// Those that keep `kept_by_layer` at the same time.
+  double layers = 0;
+
+  // Bytes for each token of a micro-batch.
+
+  /// From forward to backward. The two are equal in a model that ignores `Backbone::recompute_layers`.
+  double kept_by_layer = 0;
+  double kept_by_recomputed_layer = 0;
+  double kept_outside_layers = 0;
+  /// The most that backward holds beside what was kept.
+  double in_backward = 0;
+  /// The most that a pass without gradients holds.
+  double in_inference = 0;
+};
+
 /// What `model.arch` can name.
 struct Architecture {
   /// What bare weights say of their model, and in words what had to be assumed.
@@ -72,6 +92,8 @@ struct Architecture {
   std::function<std::optional<Inferred>(NamedTensors&)> infer;
   /// 6 or 7 if the model calls that WKV operator with heads of `head_size`, so that its GPU kernels are checked.
   int wkv_version = 0;
+  /// Optional. For that device, with products in that type. `classes` is set. Without it Keel makes a cautious guess.
+  std::function<Footprint(const ModelSettings&, c10::Device, c10::ScalarType)> footprint;
 };
 
 /// Call before the command line runs; it returns true so that it can initialise a global. Throws if the name is taken.

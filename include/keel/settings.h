@@ -32,6 +32,13 @@ struct ImageSize {
   bool operator==(const ImageSize&) const = default;
 };
 
+/// Typed as 4GiB, 4 GB, 1.5g or plain bytes.
+struct ByteSize {
+  std::int64_t bytes = 0;
+
+  bool operator==(const ByteSize&) const = default;
+};
+
 struct ModelSettings {
   std::string arch = "vrwkv7";
   ImageSize image_size{.height = 224, .width = 224};
@@ -184,6 +191,8 @@ struct TrainSettings {
   std::int64_t keep_checkpoints = 3;
   std::int64_t log_every = 10;
   bool tf32 = false;
+  std::optional<ByteSize> memory_limit;
+  std::optional<std::int64_t> recompute;
 
   static void fields(auto& self, auto&& field) {
     field("epochs", self.epochs, "Length of the run", {.min = 1, .max = 1e6});
@@ -209,6 +218,11 @@ struct TrainSettings {
           {.min = 1, .neutral = true});
     field("log_every", self.log_every, "Updates between lines of metrics.jsonl", {.min = 1, .neutral = true});
     field("tf32", self.tf32, "GPUs from sm_80 on: multiply fp32 matrices faster, with 10 bits of mantissa", {});
+    field("memory_limit", self.memory_limit, "Most memory for each rank, such as 4GiB; unset, what the device has free",
+          {.neutral = true});
+    field("recompute", self.recompute,
+          "Layers that backward computes again, to save memory; auto is as few as the memory allows",
+          {.min = 0, .max = 1024, .unset = "auto", .neutral = true});
   }
 };
 

@@ -9,6 +9,7 @@
 #include "optim/schedule.h"
 #include "train/label_objective.h"
 #include "train/learner.h"
+#include "train/memory_plan.h"
 #include "train/model_setup.h"
 #include "train/normaliser.h"
 
@@ -21,8 +22,10 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
   config.resolve_classes(data::kSyntheticClasses);
   Settings settings = config.settings();
   const std::int64_t batch = settings.train.batch_size = batch_size(config, compute);
-  const std::int64_t micro_batch = train::images_per_pass(settings, compute);
-  const auto model = train::build_model(config, compute, train::Task::kTraining, micro_batch);
+  const train::Room room = train::find_room(settings.train, compute, /*ranks_on_machine=*/1);
+  const train::MemoryPlan plan = train::plan_training(config, {settings, compute}, room);
+  const std::int64_t micro_batch = plan.images_per_pass(batch);
+  const auto model = train::build_model(config, plan.recomputed_layers);
   train::Learner learner(model, std::make_unique<train::LabelObjective>(settings.train.label_smoothing), settings,
                          compute);
   train::log_model(settings, *model, compute);
@@ -46,6 +49,7 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
            {"threads", compute.threads},
            {"batch", batch},
            {"micro_batch", micro_batch},
+           {"recompute", plan.recomputed_layers},
            {"step_ms", 1e3 * timing.wall_seconds},
            {"images_per_s", static_cast<double>(batch) / timing.wall_seconds},
            {"images_per_cpu_s", static_cast<double>(batch) / timing.cpu_seconds}};

@@ -99,6 +99,16 @@ struct Codec<ImageSize> {
 };
 
 template <>
+struct Codec<ByteSize> {
+  static std::optional<ByteSize> read(const RawValue& raw, const Rule& /*rule*/) {
+    const auto bytes = parse_bytes(raw.text());
+    return bytes ? std::optional(ByteSize{*bytes}) : std::nullopt;
+  }
+  static std::string describe(const Rule& /*rule*/) { return "a size such as 4GiB, 512MiB or 1.5GB"; }
+  static Json write(ByteSize size, const Rule& /*rule*/) { return exact_bytes(size.bytes); }
+};
+
+template <>
 struct Codec<std::vector<double>> : PlainJson<std::vector<double>> {
   static std::optional<std::vector<double>> read(const RawValue& raw, const Rule& rule) {
     std::vector<double> numbers;

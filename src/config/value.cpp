@@ -1,8 +1,11 @@
 #include "config/value.h"
 
+#include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <utility>
 
 #include "core/text.h"
 
@@ -19,6 +22,26 @@ std::optional<Number> parse_whole_text(std::string_view text) {
   const char* end = digits.data() + digits.size();
   const auto [stop, error] = std::from_chars(digits.data(), end, number);
   return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
+}
+
+/// From the largest down.
+constexpr std::array<std::pair<std::string_view, std::int64_t>, 9> kByteUnits{{{"TiB", 1LL << 40},
+                                                                               {"TB", 1'000'000'000'000},
+                                                                               {"GiB", 1LL << 30},
+                                                                               {"GB", 1'000'000'000},
+                                                                               {"MiB", 1LL << 20},
+                                                                               {"MB", 1'000'000},
+                                                                               {"KiB", 1LL << 10},
+                                                                               {"kB", 1'000},
+                                                                               {"B", 1}}};
+
+std::optional<std::int64_t> bytes_in_unit(const std::string& typed) {
+  if (typed.empty()) return 1;
+  for (const auto& [name, bytes] : kByteUnits) {
+    const std::string unit = lowercase(name);
+    if (unit == typed || (unit.ends_with("ib") && unit.starts_with(typed))) return bytes;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -45,6 +68,22 @@ std::optional<std::int64_t> parse_integer(std::string_view text) {
   const auto number = parse_number(text);
   if (!number || *number != std::floor(*number) || std::abs(*number) > 0x1.0p53) return std::nullopt;
   return static_cast<std::int64_t>(*number);
+}
+
+std::optional<std::int64_t> parse_bytes(std::string_view text) {
+  const std::string typed = lowercase(trim(text));
+  const std::size_t digits = typed.find_last_not_of("bikmgt") + 1;
+  const auto number = parse_number(typed.substr(0, digits));
+  const auto unit = bytes_in_unit(typed.substr(digits));
+  if (!number || !unit) return std::nullopt;
+  const double bytes = *number * static_cast<double>(*unit);
+  return bytes >= 1 && bytes <= 0x1.0p53 ? std::optional<std::int64_t>(std::llround(bytes)) : std::nullopt;
+}
+
+std::string exact_bytes(std::int64_t bytes) {
+  const auto& [name, unit] =
+      *std::ranges::find_if(kByteUnits, [&](const auto& item) { return bytes % item.second == 0; });
+  return std::to_string(bytes / unit) + std::string(name);
 }
 
 std::vector<std::string> list_items(const RawValue& value) {

@@ -29,6 +29,10 @@ std::optional<bool> parse_bool(std::string_view text);
 std::optional<double> parse_number(std::string_view text);
 /// Also takes a whole number written as 1e3 or 10.0.
 std::optional<std::int64_t> parse_integer(std::string_view text);
+/// At least one byte. kB, MB, GB and TB are powers of 1000; KiB, Ki, K and the like are powers of 1024. In any case.
+std::optional<std::int64_t> parse_bytes(std::string_view text);
+/// What `parse_bytes` reads back exactly: "4GiB", "1500MB", "1001B".
+std::string exact_bytes(std::int64_t bytes);
 /// The items of a list, which one text may hold as [a, b], (a, b) or a,b.
 std::vector<std::string> list_items(const RawValue& value);
 /// An absolute path, with ~ expanded.

@@ -1,6 +1,7 @@
 #include "core/control_groups.h"
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <string>
 
@@ -9,11 +10,27 @@
 namespace keel {
 namespace {
 
+/// `totals` begins the names of those figures in memory.stat that include the groups below.
+std::int64_t bytes_in_use(const std::filesystem::path& group, const char* usage_file, const std::string& totals) {
+  std::int64_t used = 0;
+  std::ifstream(group / usage_file) >> used;
+  std::ifstream figures(group / "memory.stat");
+  std::string name;
+  for (std::int64_t bytes = 0; figures >> name >> bytes;) {
+    if (name == totals + "active_file" || name == totals + "inactive_file") used -= bytes;
+  }
+  return std::max<std::int64_t>(used, 0);
+}
+
 /// A file that is absent, or says "max" or -1, sets no limit.
 void tighten(GroupLimits& limits, const std::filesystem::path& group) {
-  for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
+  for (const auto& [limit_file, usage_file, totals] :
+       {std::array{"memory.max", "memory.current", ""},
+        std::array{"memory.limit_in_bytes", "memory.usage_in_bytes", "total_"}}) {
     std::int64_t bytes = 0;
-    if (std::ifstream(group / name) >> bytes && bytes > 0) limits.memory_bytes = std::min(limits.memory_bytes, bytes);
+    if (!(std::ifstream(group / limit_file) >> bytes) || bytes <= 0) continue;
+    limits.memory_bytes = std::min(limits.memory_bytes, bytes);
+    limits.free_bytes = std::clamp<std::int64_t>(bytes - bytes_in_use(group, usage_file, totals), 0, limits.free_bytes);
   }
   std::int64_t quota = 0;
   std::int64_t period = 0;

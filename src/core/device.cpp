@@ -10,6 +10,8 @@
 #include <new>
 #include <vector>
 
+#include "core/host_memory.h"
+
 namespace keel {
 namespace {
 
@@ -31,6 +33,7 @@ std::int64_t free_memory_bytes(c10::Device device) {
 }
 
 std::int64_t peak_memory_bytes(c10::Device device) {
+  if (device.is_cpu()) return host_memory().peak_bytes;
   constexpr auto kAllPools = static_cast<std::size_t>(c10::CachingAllocator::StatType::AGGREGATE);
   return at::accelerator::getDeviceStats(device.index()).allocated_bytes[kAllPools].peak;
 }

@@ -20,7 +20,7 @@ void open_device(c10::Device device);
 c10::Stream current_stream(c10::Device device);
 
 std::int64_t free_memory_bytes(c10::Device device);
-/// The most that this process's tensors have held at once. Does not wait for the device.
+/// The most that this process's tensors have held at once, on a GPU or the CPU. Does not wait for the device.
 std::int64_t peak_memory_bytes(c10::Device device);
 
 /// The least time that `work` takes on the current stream, by the device's own clock, in `repeats` calls after one to

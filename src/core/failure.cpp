@@ -15,10 +15,11 @@ Failure explain(const std::exception& error) {
   const std::string line = first_line_of(error);
   const bool on_gpu = line.starts_with("CUDA") || line.starts_with("cuDNN");
   if (is_out_of_memory(error)) {
-    return {on_gpu ? "out of memory on the GPU." : "out of memory.",
-            fmt::format("Lower train.micro_batch, which keeps the batch and the rate, and run the same command "
-                        "again. If it is 1, lower model.image_size or model.width.{}",
-                        on_gpu ? " nvidia-smi shows what else holds its memory." : "")};
+    return {
+        on_gpu ? "out of memory on the GPU." : "out of memory.",
+        fmt::format("Lower train.micro_batch or raise train.recompute, which keep the batch and the rate, and run the "
+                    "same command again. Failing that, lower model.image_size or model.width.{}",
+                    on_gpu ? " nvidia-smi shows what else holds its memory." : "")};
   }
   if (on_gpu) {
     return {.cause = fmt::format("the GPU failed: {}.", line),

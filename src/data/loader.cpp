@@ -134,13 +134,17 @@ LoadedBatch Loader::next() {
   return ready->finish(*job_.source);
 }
 
-void Loader::look_ahead() {
-  // Enough that one slow image holds up neither the other workers nor the next step.
-  constexpr std::int64_t kBatchesAhead = 2;
+// Enough that one slow image holds up neither the other workers nor the next step.
+std::int64_t Loader::batches_ahead(std::int64_t batch_size, std::int64_t workers) {
+  constexpr std::int64_t kFewest = 2;
   constexpr std::int64_t kImagesPerWorker = 8;
+  return std::max(kFewest, ((kImagesPerWorker * workers) + batch_size - 1) / batch_size);
+}
+
+void Loader::look_ahead() {
   while (delivered_ + std::ssize(queue_) < job_.batches) {
     const std::int64_t ahead = std::ssize(queue_);
-    if (ahead >= kBatchesAhead && ahead * queue_.back()->size() >= kImagesPerWorker * workers_) return;
+    if (ahead > 0 && ahead >= batches_ahead(queue_.back()->size(), workers_)) return;
     queue_.push_back(std::make_unique<Pending>(job_.samples(delivered_ + ahead), job_.transform.size(), pinned_));
   }
 }

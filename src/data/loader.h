@@ -65,6 +65,9 @@ class Loader {
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
 
+  /// How many batches of that size it holds, beside the one that it gave last.
+  static std::int64_t batches_ahead(std::int64_t batch_size, std::int64_t workers);
+
   [[nodiscard]] bool done() const { return delivered_ == job_.batches; }
   LoadedBatch next();
 

@@ -59,7 +59,8 @@ Assignment from_keel(const Environment& environment) {
                    .restarts = fields.at("restarts"),
                    .machine = fields.at("machine"),
                    .gpu = fields.at("gpu"),
-                   .blackbox = fields.at("blackbox")};
+                   .blackbox = fields.at("blackbox"),
+                   .note = fields.at("note")};
     while (own.arguments.size() < fields.at("arguments")) {
       own.arguments.push_back(environment.at(argument_variable(own.arguments.size())));
     }
@@ -115,17 +116,12 @@ Environment own_environment() {
 }
 
 std::vector<std::string> to_variables(const Assignment& assignment) {
-  const Json fields{{"rank", assignment.rank},
-                    {"size", assignment.size},
-                    {"host", assignment.store.host},
-                    {"port", assignment.store.port},
-                    {"session", assignment.session},
-                    {"restarts", assignment.restarts},
-                    {"machine", assignment.machine},
-                    {"on_one_machine", assignment.on_one_machine},
-                    {"gpu", assignment.gpu},
-                    {"blackbox", assignment.blackbox},
-                    {"arguments", assignment.arguments.size()}};
+  const Json fields{{"rank", assignment.rank},       {"size", assignment.size},
+                    {"host", assignment.store.host}, {"port", assignment.store.port},
+                    {"session", assignment.session}, {"restarts", assignment.restarts},
+                    {"machine", assignment.machine}, {"on_one_machine", assignment.on_one_machine},
+                    {"gpu", assignment.gpu},         {"blackbox", assignment.blackbox},
+                    {"note", assignment.note},       {"arguments", assignment.arguments.size()}};
   std::vector variables{fmt::format("{}={}", kAssignmentVariable, to_line(fields))};
   for (std::size_t i = 0; i < assignment.arguments.size(); ++i) {
     variables.push_back(fmt::format("{}={}", argument_variable(i), assignment.arguments[i]));

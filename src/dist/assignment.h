@@ -41,6 +41,8 @@ struct Assignment {
   int blackbox = -1;
   /// Those of run_command_line, which a program's own `main` may have made up.
   std::vector<std::string> arguments;
+  /// The last Failure::note_for_restart of the job.
+  std::string note;
 };
 
 /// The variables by which Keel's launcher hands an assignment to a rank, as NAME=VALUE.

@@ -5,6 +5,8 @@
 #include <ATen/ops/scalar_tensor.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "core/files.h"
 #include "core/log.h"
 #include "core/machine.h"
@@ -32,10 +34,15 @@ Group::Group(c10::Device device)
 Group::Group(const Assignment& assignment, std::vector<Seat> seats, c10::Device device, std::shared_ptr<Links> links)
     : rank_(assignment.rank),
       is_restart_(assignment.restarts > 0),
+      restart_note_(assignment.note),
       seats_(std::move(seats)),
       device_(device),
       cores_(share_of_cores(seats_, rank_, usable_cores())),
       links_(std::move(links)) {}
+
+std::int64_t Group::ranks_on_machine() const {
+  return std::ranges::count(seats_, seats_[rank_].machine, &Seat::machine);
+}
 
 std::string Group::transport() const { return links_->device->getBackendName() == "nccl" ? "NCCL" : "Gloo"; }
 

@@ -45,9 +45,13 @@ class Group {
   [[nodiscard]] c10::Device device() const { return device_; }
   /// This rank's share of them.
   [[nodiscard]] std::int64_t cores() const { return cores_; }
+  /// This one included.
+  [[nodiscard]] std::int64_t ranks_on_machine() const;
 
   /// Whether the launcher has started the ranks again, after a failure.
   [[nodiscard]] bool is_restart() const { return is_restart_; }
+  /// The last Failure::note_for_restart of the job, if it has had one.
+  [[nodiscard]] const std::string& restart_note() const { return restart_note_; }
 
   /// Null in a process on its own.
   [[nodiscard]] const std::shared_ptr<Links>& links() const { return links_; }
@@ -85,6 +89,7 @@ class Group {
  private:
   int rank_;
   bool is_restart_;
+  std::string restart_note_;
   std::vector<Seat> seats_;
   c10::Device device_;
   std::int64_t cores_;

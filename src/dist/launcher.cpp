@@ -24,7 +24,7 @@ namespace {
 class Attempt {
  public:
   Attempt(const LaunchSettings& launch, const Meeting& meeting, const std::vector<c10::Device>& devices,
-          const std::vector<std::string>& command)
+          const std::vector<std::string>& command, const std::string& note)
       : first_rank_(meeting.first_rank), watchdog_(meeting.session, duty(launch, meeting, devices.size())) {
     Assignment assignment{.rank = first_rank_,
                           .size = meeting.ranks,
@@ -33,7 +33,8 @@ class Attempt {
                           .session = meeting.session.name,
                           .restarts = meeting.session.restarts,
                           .machine = meeting.machine,
-                          .arguments = command};
+                          .arguments = command,
+                          .note = note};
     for (const c10::Device device : devices) {
       assignment.gpu = device.is_cpu() ? -1 : static_cast<std::uint8_t>(device.index());
       ranks_.emplace_back(assignment);
@@ -107,7 +108,10 @@ class Attempt {
     });
     tell_ranks(SIGKILL);
     ranks_.clear();  // waits for them, in which time a signal may still come
-    failure.is_transient = failure.is_transient && StopSignals::received() == 0;
+    if (StopSignals::received() != 0) {
+      failure.is_transient = false;
+      failure.note_for_restart.clear();
+    }
     throw RelayedError(failure);
   }
 
@@ -122,6 +126,8 @@ class Attempt {
 
 int start_until_done(const Machines& machines, const LaunchSettings& launch, const std::vector<c10::Device>& devices,
                      const std::vector<std::string>& command) {
+  std::string note;
+  int with_note = 0;  // each asks for less than the one before, so they end without launch.max_restarts
   for (int restarts = 0;; ++restarts) {
     bool has_met = false;
     try {
@@ -129,9 +135,15 @@ int start_until_done(const Machines& machines, const LaunchSettings& launch, con
       has_met = true;
       restarts = meeting.session.restarts;
       if (meeting.first_rank > 0) log::info("all have joined; machine 0 prints the job's progress");
-      return Attempt(launch, meeting, devices, command).supervise();
+      return Attempt(launch, meeting, devices, command, note).supervise();
     } catch (const Error& error) {
       Failure failure = explain(error);
+      if (!failure.note_for_restart.empty()) {
+        note = failure.note_for_restart;
+        ++with_note;
+        log::warn("{} Restarting from the last checkpoint, with a smaller plan.", failure.cause);
+        continue;
+      }
       if (restarts > 0 && failure.status == kBadInput) failure.status = kFailed;  // there has been work by now
       if (restarts > 0 && !has_met) {
         failure = {failure.cause, fmt::format("{} {}", kHowToFindSilent, kHowToResume), kFailed, /*is_transient=*/true};
@@ -139,8 +151,9 @@ int start_until_done(const Machines& machines, const LaunchSettings& launch, con
       if (failure.is_transient && launch.max_restarts == 0) {
         failure.fix += " With launch.max_restarts, Keel restarts by itself.";
       }
-      if (!failure.is_transient || restarts >= launch.max_restarts) throw RelayedError(failure);
-      log::warn("{} Restart {} of {} (launch.max_restarts).", failure.cause, restarts + 1, launch.max_restarts);
+      const int counted = restarts - with_note;
+      if (!failure.is_transient || counted >= launch.max_restarts) throw RelayedError(failure);
+      log::warn("{} Restart {} of {} (launch.max_restarts).", failure.cause, counted + 1, launch.max_restarts);
     }
   }
 }

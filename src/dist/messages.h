@@ -12,7 +12,7 @@
 
 namespace keel {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, fix, status, is_transient)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, fix, status, is_transient, note_for_restart)
 
 namespace dist {
 

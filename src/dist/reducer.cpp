@@ -39,12 +39,13 @@ c10::intrusive_ptr<c10d::ProcessGroup> process_group_of(const Group& group) {
 /// With a hook the reducer does not average, which is what an Objective expects.
 class SumHook final : public c10d::CppCommHookInterface<std::shared_ptr<Links>> {
  public:
-  SumHook(const Group& group, c10::ScalarType wire, std::optional<Moment>& last_bucket)
-      : CppCommHookInterface(group.links()), wire_(wire), last_bucket_(last_bucket) {}
+  SumHook(const Group& group, c10::ScalarType wire, std::optional<Moment>& last_bucket, bool& has_sent)
+      : CppCommHookInterface(group.links()), wire_(wire), last_bucket_(last_bucket), has_sent_(has_sent) {}
 
   c10::intrusive_ptr<c10::ivalue::Future> runHook(c10d::GradBucket& bucket) override {
     const at::Tensor& gradients = bucket.getBuffer();
     std::vector sent{gradients.to(wire_)};
+    has_sent_ = true;
     state_->activity->begin_collective();
     if (bucket.isLast()) {
       RECORD_USER_SCOPE(profile::kLastBucket);
@@ -66,6 +67,7 @@ class SumHook final : public c10d::CppCommHookInterface<std::shared_ptr<Links>> 
  private:
   c10::ScalarType wire_;
   std::optional<Moment>& last_bucket_;
+  bool& has_sent_;
 };
 
 /// The loss, with a path to each parameter that carries no gradient. So the reducer hears of the unused ones too, and
@@ -96,6 +98,11 @@ class Reducer::Engine final : public c10d::Reducer {
                       /*skip_all_reduce_unused_params=*/false, /*use_python_reducer=*/false, std::move(more)...) {
     has_rebuilt_bucket_ = true;  // or it would note the order of every backward pass, for a rebuild that never comes
   }
+
+  void forget_pass() {
+    reset_state();
+    has_rebuilt_bucket_ = true;
+  }
 };
 
 Reducer::Reducer(const Group& group, std::vector<at::Tensor> parameters, c10::ScalarType wire)
@@ -106,7 +113,7 @@ Reducer::Reducer(const Group& group, std::vector<at::Tensor> parameters, c10::Sc
 #else
   engine_ = std::make_unique<Engine>(group, parameters_, std::vector<std::int64_t>());
 #endif
-  engine_->register_comm_hook(std::make_unique<SumHook>(group, wire, last_bucket_));
+  engine_->register_comm_hook(std::make_unique<SumHook>(group, wire, last_bucket_, has_sent_));
 }
 
 Reducer::~Reducer() = default;
@@ -117,7 +124,13 @@ Moment Reducer::backward(const at::Tensor& loss) {
   ReachAll::apply(loss, at::TensorList(parameters_)).backward();
   std::optional<Moment> done = std::exchange(last_bucket_, std::nullopt);
   if (!done) throw std::logic_error("backward has not filled the last bucket");
+  has_sent_ = false;
   return std::move(*done);
+}
+
+bool Reducer::abandon() {
+  if (!has_sent_) engine_->forget_pass();
+  return !has_sent_;
 }
 
 }  // namespace keel::dist

@@ -26,11 +26,15 @@ class Reducer {
   /// Returns when this rank had done its own work.
   Moment backward(const at::Tensor& loss);
 
+  /// After a `backward` that has thrown. False if it had begun to send; otherwise the update can be made again.
+  [[nodiscard]] bool abandon();
+
  private:
   class Engine;
 
   std::vector<at::Tensor> parameters_;
   std::optional<Moment> last_bucket_;
+  bool has_sent_ = false;
   std::unique_ptr<Engine> engine_;
 };
 

@@ -1,10 +1,12 @@
 #include "io/archive.h"
 
+#include <ATen/ops/empty.h>
 #include <spdlog/fmt/fmt.h>
 #include <spdlog/fmt/ranges.h>
 #include <zlib.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "config/value.h"
 #include "core/json.h"
@@ -99,14 +101,29 @@ Archive::Archive(const fs::path& path) : file_(path) {
 NamedTensors Archive::read(std::string_view prefix) const {
   NamedTensors tensors;
   for (const std::string& name : file_.names()) {
-    if (!name.starts_with(prefix)) continue;
-    const at::Tensor tensor = file_.read(name);
-    if (!checksums_.empty() && checksums_.at(name) != checksum(tensor)) {
-      refuse_damaged(path(), fmt::format("the tensor {} fails its checksum", excerpt(name)));
-    }
-    tensors.emplace(name.substr(prefix.size()), tensor);
+    if (name.starts_with(prefix)) tensors.emplace(name.substr(prefix.size()), read_one(name));
   }
   return tensors;
+}
+
+NamedTensors Archive::outline(std::string_view prefix) const {
+  NamedTensors tensors;
+  for (const std::string& name : file_.names()) {
+    if (name.starts_with(prefix)) tensors.emplace(name.substr(prefix.size()), at::empty(file_.shape(name), at::kMeta));
+  }
+  return tensors;
+}
+
+at::Tensor Archive::read_one(const std::string& name) const {
+  at::Tensor tensor = file_.read(name);
+  if (!checksums_.empty() && checksums_.at(name) != checksum(tensor)) {
+    refuse_damaged(path(), fmt::format("the tensor {} fails its checksum", excerpt(name)));
+  }
+  return tensor;
+}
+
+void Archive::verify() const {
+  for (const std::string& name : file_.names()) std::ignore = read_one(name);
 }
 
 }  // namespace keel::io

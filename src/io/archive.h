@@ -49,6 +49,11 @@ class Archive {
 
   /// The tensors whose names begin with `prefix`, without it.
   [[nodiscard]] NamedTensors read(std::string_view prefix = {}) const;
+  /// The same with their shapes only, on LibTorch's meta device.
+  [[nodiscard]] NamedTensors outline(std::string_view prefix = {}) const;
+  [[nodiscard]] at::Tensor read_one(const std::string& name) const;
+  /// Reads all, and holds one tensor at a time.
+  void verify() const;
 
  private:
   SafetensorsFile file_;

@@ -32,6 +32,7 @@ class SafetensorsFile {
   [[nodiscard]] const fs::path& path() const { return file_.path(); }
   [[nodiscard]] const Metadata& metadata() const { return metadata_; }
   [[nodiscard]] std::vector<std::string> names() const;
+  [[nodiscard]] at::IntArrayRef shape(const std::string& name) const { return entries_.at(name).shape; }
   [[nodiscard]] at::Tensor read(const std::string& name) const;
 
  private:

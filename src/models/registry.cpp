@@ -10,6 +10,7 @@
 #include "core/random.h"
 #include "core/text.h"
 #include "keel/error.h"
+#include "models/footprints.h"
 
 namespace keel {
 namespace {
@@ -60,6 +61,15 @@ std::optional<SettingProblem> check(const ModelSettings& settings) {
 }
 
 int wkv_version(const ModelSettings& settings) { return architectures().at(settings.arch).wkv_version; }
+
+Footprint footprint(const ModelSettings& settings, c10::Device device, c10::ScalarType precision) {
+  ModelSettings complete = settings;
+  complete.classes = settings.classes.value_or(kDefaultClasses);
+  if (!knows_footprint(settings)) return guessed_footprint(complete, device, precision);
+  return architectures().at(settings.arch).footprint(complete, device, precision);
+}
+
+bool knows_footprint(const ModelSettings& settings) { return architectures().at(settings.arch).footprint != nullptr; }
 
 std::optional<Architecture::Inferred> infer(NamedTensors& tensors) {
   for (const auto& [name, architecture] : architectures()) {

@@ -4,6 +4,7 @@
 
 #include "keel/backbone.h"
 #include "models/checks.h"
+#include "models/footprints.h"
 #include "models/inference.h"
 #include "models/registry.h"
 #include "nn/drop_path.h"
@@ -135,6 +136,7 @@ const bool kRegistered = register_backbone({
     .create = [](const ModelSettings& model) { return std::make_shared<Model>(model); },
     .check = check,
     .infer = infer,
+    .footprint = vit_footprint,
 });
 
 }  // namespace

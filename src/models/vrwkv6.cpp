@@ -4,6 +4,7 @@
 
 #include "keel/wkv.h"
 #include "models/checks.h"
+#include "models/footprints.h"
 #include "models/vrwkv.h"
 #include "nn/rwkv.h"
 
@@ -158,6 +159,7 @@ const bool kRegistered = register_backbone({
     .check = check_wkv_heads,
     .infer = infer,
     .wkv_version = 6,
+    .footprint = vrwkv6_footprint,
 });
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "keel/wkv.h"
 #include "models/checks.h"
+#include "models/footprints.h"
 #include "models/vrwkv.h"
 #include "nn/rwkv.h"
 
@@ -167,6 +168,7 @@ const bool kRegistered = register_backbone({
     .check = check,
     .infer = [](NamedTensors& tensors) { return Vrwkv::infer(tensors, "attn", "mlp"); },
     .wkv_version = 7,
+    .footprint = vrwkv7_footprint,
 });
 
 }  // namespace

@@ -24,6 +24,8 @@ struct Accelerator {
   void* (*native_stream)(c10::Stream stream) = nullptr;
   void (*fused)(const kernels::fused::Call& call) = nullptr;
   void (*update)(const kernels::UpdateCall& call, void* stream) = nullptr;
+  /// From then on, LibTorch's allocator takes no more than this share of the GPU's memory.
+  void (*limit_memory)(c10::Device device, double share) = nullptr;
 };
 
 /// CUDA in a CUDA build, else one without GPUs. The first call loads the driver.

@@ -1,3 +1,4 @@
+#include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAStream.h>
 
 #include "kernels/fused/fused.h"
@@ -6,13 +7,21 @@
 #include "ops/accelerator.h"
 
 namespace keel::ops {
+namespace {
+
+void limit_cuda_memory(c10::Device device, double share) {
+  c10::cuda::CUDACachingAllocator::setMemoryFraction(share, device.index());
+}
+
+}  // namespace
 
 Accelerator cuda_accelerator() {
   return {.platform = survey_cuda(),
           .wkv_kernels = kernels::on_card::wkv_kernels,
           .native_stream = [](c10::Stream stream) -> void* { return c10::cuda::CUDAStream(stream).stream(); },
           .fused = kernels::on_card::run_fused,
-          .update = kernels::on_card::update};
+          .update = kernels::on_card::update,
+          .limit_memory = limit_cuda_memory};
 }
 
 }  // namespace keel::ops

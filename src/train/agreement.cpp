@@ -17,10 +17,11 @@ namespace keel::train {
 namespace {
 
 bool may_differ(const std::string& key) {
-  constexpr std::array kOwn{"output",           "model.weights", "model.from_best",      "model.from_ema",
-                            "data.root",        "data.workers",  "train.micro_batch",    "train.keep_checkpoints",
-                            "launch.devices",   "launch.ranks",  "launch.threads",       "launch.kernels",
-                            "launch.node_rank", "launch.master", "launch.kernel_timeout"};
+  constexpr std::array kOwn{"output",           "model.weights", "model.from_best",       "model.from_ema",
+                            "data.root",        "data.workers",  "train.micro_batch",     "train.keep_checkpoints",
+                            "launch.devices",   "launch.ranks",  "launch.threads",        "launch.kernels",
+                            "launch.node_rank", "launch.master", "launch.kernel_timeout", "train.memory_limit",
+                            "train.recompute"};
   return std::ranges::find(kOwn, key) != kOwn.end();
 }
 
@@ -89,6 +90,12 @@ void log_ranks(const dist::Group& group) {
                fmt::format("rank {}: pid {}, device {}{}", rank, seats[rank].pid, seats[rank].device,
                            on_one_host ? "" : ", on " + seats[rank].host));
   }
+}
+
+void warn_aloud(const dist::Group& group, const std::string& text) {
+  log::mute(false);
+  log::warn("{}{}", group.size() > 1 ? rank_text(group, group.rank()) + ": " : "", text);
+  log::mute(!group.leads());
 }
 
 void relay_warnings(const dist::Group& group) {

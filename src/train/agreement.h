@@ -32,6 +32,9 @@ Finding images_found(std::int64_t count, const std::string& kind, const std::str
 /// A line for each rank.
 void log_ranks(const dist::Group& group);
 
+/// A warning that reaches the terminal from any rank.
+void warn_aloud(const dist::Group& group, const std::string& text);
+
 /// Rank 0 logs the warnings that only others have had so far.
 void relay_warnings(const dist::Group& group);
 

@@ -13,6 +13,7 @@
 #include "models/registry.h"
 #include "train/agreement.h"
 #include "train/evaluation.h"
+#include "train/memory_plan.h"
 #include "train/model_setup.h"
 #include "train/pretrained.h"
 
@@ -79,12 +80,15 @@ Classifier::Classifier(const fs::path& source, WeightsChoice choice, config::Con
   check_model(config_);
   const Compute compute = claim_compute(config_, group.device(), group.cores(), facts.at(2).get<std::string>());
   if (group.size() > 1) log_ranks(group);
-  model_ = build_model(config_, compute, Task::kInference, images_per_pass(config_.settings(), compute));
+  const Room room = find_room(config_.settings().train, compute, group.ranks_on_machine());
+  const std::int64_t batch = plan_inference(config_, compute, room);
+  hold_to(room, compute);
+  model_ = build_model(config_);
   if (pretrained) pretrained->load_into(*model_, Pretrained::Head::kLoad);
   group.broadcast(models::parameters_of(*model_));
   model_->to(compute.device);
   log_model(config_.settings(), *model_, compute);
-  evaluator_ = std::make_unique<Evaluator>(config_.settings(), compute, group);
+  evaluator_ = std::make_unique<Evaluator>(config_.settings(), compute, group, batch);
 }
 
 Classifier::~Classifier() = default;

@@ -1,21 +1,24 @@
 #include "train/evaluation.h"
 
+#include <ATen/ops/cat.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 
+#include "core/device.h"
 #include "core/progress.h"
 #include "core/signals.h"
 #include "core/text.h"
 #include "keel/error.h"
 #include "ops/weight_casts.h"
+#include "train/agreement.h"
 #include "train/machine_use.h"
 #include "train/vote.h"
 
 namespace keel::train {
 
-Evaluator::Evaluator(const Settings& settings, const Compute& compute, const dist::Group& group)
-    : group_(group), settings_(settings), compute_(compute), normalise_(settings.data, compute.device) {}
+Evaluator::Evaluator(const Settings& settings, const Compute& compute, const dist::Group& group, std::int64_t batch)
+    : group_(group), settings_(settings), compute_(compute), batch_(batch), normalise_(settings.data, compute.device) {}
 
 std::optional<std::int64_t> Evaluator::visit(Backbone& model, const std::shared_ptr<const data::Source>& images,
                                              std::string_view label, const Visitor& visitor) {
@@ -24,7 +27,7 @@ std::optional<std::int64_t> Evaluator::visit(Backbone& model, const std::shared_
   const ops::WeightCasts casts;
   model.eval();
   const data::Range share = data::Range{0, images->size()}.part(group_.rank(), group_.size());
-  data::Loader loader(data::Loader::Job::in_order(images, settings_, images_per_pass(settings_, compute_), share),
+  data::Loader loader(data::Loader::Job::in_order(images, settings_, batch_, share),
                       loader_workers(settings_.data, compute_), compute_.device);
   ProgressBar bar(share.size() * group_.size());
   const std::int64_t votes = 1 + (images->size() / group_.size() / kImagesPerVote);
@@ -52,11 +55,30 @@ std::optional<std::int64_t> Evaluator::visit(Backbone& model, const std::shared_
 void Evaluator::visit_batch(Backbone& model, const data::LoadedBatch& batch, const Visitor& visitor) {
   damage_.note(batch.damaged);
   if (batch.indices.empty()) return;
-  const at::Tensor logits = [&] {
+  at::Tensor logits;
+  while (!logits.defined()) {
+    try {
+      logits = logits_of(model, batch);
+    } catch (const std::exception& error) {
+      const std::int64_t tried = std::min(batch_, std::ssize(batch.indices));
+      if (tried == 1 || !is_out_of_memory(error)) throw;
+      batch_ = (tried + 1) / 2;
+      warn_aloud(group_,
+                 fmt::format("evaluation ran out of memory, and goes on with {} at a time", count_of(batch_, "image")));
+    }
+  }
+  visitor(logits, batch);
+}
+
+at::Tensor Evaluator::logits_of(Backbone& model, const data::LoadedBatch& batch) const {
+  std::vector<at::Tensor> logits;
+  for (std::int64_t first = 0; first < std::ssize(batch.indices); first += batch_) {
+    const auto rows = [&](const at::Tensor& all) { return all.slice(0, first, first + batch_); };
+    const at::Tensor images = normalise_({.pixels = rows(batch.pixels), .labels = rows(batch.labels)}).images;
     const Autocast autocast(compute_);
-    return model.forward({.images = normalise_(batch).images});
-  }();
-  visitor(logits.to(at::kFloat), batch);
+    logits.push_back(model.forward({.images = images}).to(at::kFloat));
+  }
+  return logits.size() == 1 ? logits.front() : at::cat(logits);
 }
 
 std::optional<Score> Evaluator::score(Backbone& model, const std::shared_ptr<const data::Source>& images,

@@ -21,7 +21,8 @@ namespace keel::train {
 /// For one set of images, of which it names each damaged one once. All ranks call it, and each takes its share.
 class Evaluator {
  public:
-  Evaluator(const Settings& settings, const Compute& compute, const dist::Group& group);
+  /// Passes take `batch` images, and fewer once one has run out of memory.
+  Evaluator(const Settings& settings, const Compute& compute, const dist::Group& group, std::int64_t batch);
 
   /// fp32 logits on the device, and the batch whose rows they belong to.
   using Visitor = std::function<void(const at::Tensor& logits, const data::LoadedBatch& batch)>;
@@ -37,10 +38,12 @@ class Evaluator {
 
  private:
   void visit_batch(Backbone& model, const data::LoadedBatch& batch, const Visitor& visitor);
+  at::Tensor logits_of(Backbone& model, const data::LoadedBatch& batch) const;
 
   const dist::Group& group_;
   Settings settings_;
   Compute compute_;
+  std::int64_t batch_;
   Normaliser normalise_;
   data::DamageLog damage_;
 };

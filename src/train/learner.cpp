@@ -77,6 +77,13 @@ Moment Learner::last_backward(const at::Tensor& loss) {
   return Moment(compute_.device);
 }
 
+bool Learner::discard() {
+  if (reducer_ && !reducer_->abandon()) return false;
+  optimizer_.clear_gradients();
+  loss_.reset();
+  return true;
+}
+
 UpdateReport Learner::update(double rate) {
   enter(dist::Phase::kUpdating);
   casts_.reset();
@@ -101,21 +108,21 @@ NamedTensors Learner::state() const {
   return state;
 }
 
-void Learner::restore(const NamedTensors& state, const std::string& file) {
+void Learner::restore(const io::Archive& checkpoint) {
   casts_.reset();
-  if (const auto difference = copy_tensors(under_prefix(state, io::kModelPrefix), models::parameters_of(*model_))) {
-    throw InputError(fmt::format("{} does not fit the model: {}.", file, *difference),
+  if (const auto difference = copy_tensors(checkpoint, io::kModelPrefix, models::parameters_of(*model_))) {
+    throw InputError(fmt::format("{} does not fit the model: {}.", checkpoint.path().string(), *difference),
                      "A run cannot change its model's shape. Choose a new output, and set model.weights to this run.");
   }
-  if (copy_tensors(under_prefix(state, io::kOptimizerPrefix), optimizer_.state())) {
+  if (copy_tensors(checkpoint, io::kOptimizerPrefix, optimizer_.state())) {
     log::warn("the checkpoint has no state for this optimiser, which starts afresh");
   }
-  if (loss_scale_ && copy_tensors(under_prefix(state, io::kLossScalePrefix), loss_scale_->state())) {
+  if (loss_scale_ && copy_tensors(checkpoint, io::kLossScalePrefix, loss_scale_->state())) {
     log::info("the checkpoint has no loss scale, which starts afresh");
   }
   if (!ema_) return;
-  if (state.contains(kEmaUpdates) && !copy_tensors(under_prefix(state, io::kEmaPrefix), ema_->averages())) {
-    ema_->updates().copy_(state.at(kEmaUpdates));
+  if (checkpoint.outline().contains(kEmaUpdates) && !copy_tensors(checkpoint, io::kEmaPrefix, ema_->averages())) {
+    ema_->updates().copy_(checkpoint.read_one(kEmaUpdates));
   } else {
     log::warn("the checkpoint has no moving average, which starts from its weights");
     ema_->reset();

@@ -7,6 +7,7 @@
 
 #include "core/compute.h"
 #include "dist/reducer.h"
+#include "io/archive.h"
 #include "keel/backbone.h"
 #include "keel/objective.h"
 #include "ops/weight_casts.h"
@@ -39,6 +40,10 @@ class Learner {
   at::Tensor forward(const Batch& batch);
   Moment last_backward(const at::Tensor& loss);
 
+  /// Drops what has been accumulated since the last update, so that this rank can make it again. False if that is too
+  /// late, because some of it has gone to the other ranks.
+  [[nodiscard]] bool discard();
+
   /// Steps by the gradients accumulated since the last update.
   UpdateReport update(double rate);
 
@@ -53,9 +58,9 @@ class Learner {
   /// The tensors of a checkpoint.
   [[nodiscard]] NamedTensors state() const;
 
-  /// Throws InputError, which names `file`, if the weights do not fit. An optimiser or a moving average that the
-  /// state lacks starts afresh, with a warning.
-  void restore(const NamedTensors& state, const std::string& file);
+  /// Throws InputError, if the weights do not fit. An optimiser or a moving average that the
+  /// checkpoint lacks starts afresh, with a warning.
+  void restore(const io::Archive& checkpoint);
 
  private:
   void enter(dist::Phase phase) const;

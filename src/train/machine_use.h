@@ -1,4 +1,4 @@
-// How a command uses the machine: device, precision, threads and the size of a forward pass.
+// How a command uses the machine: device, precision and threads.
 #pragma once
 
 #include <cstdint>
@@ -19,14 +19,5 @@ Compute claim_compute(const config::Config& config, c10::Device device, std::int
                       std::string_view earlier_precision = {});
 
 std::int64_t loader_workers(const DataSettings& data, const Compute& compute);
-
-/// train.micro_batch, or for `auto` what fits a GPU's free memory. On the CPU it follows from the model alone, so
-/// that it is the same on any machine.
-std::int64_t images_per_pass(const Settings& settings, const Compute& compute);
-
-enum class Task : std::uint8_t { kInference, kTraining };
-
-/// Refuses, before anything is allocated, a model or micro-batch that is certain not to fit in memory.
-void check_memory(const config::Config& config, const Compute& compute, Task task, std::int64_t images);
 
 }  // namespace keel::train

@@ -28,10 +28,10 @@ void check_model(const config::Config& config) {
   if (const auto problem = models::check(config.settings().model)) throw config.error(*problem);
 }
 
-std::shared_ptr<Backbone> build_model(const config::Config& config, const Compute& compute, Task task,
-                                      std::int64_t images) {
-  check_memory(config, compute, task, images);
-  return create_backbone(config.settings().model, config.settings().train.seed);
+std::shared_ptr<Backbone> build_model(const config::Config& config, std::int64_t recomputed_layers) {
+  std::shared_ptr<Backbone> model = create_backbone(config.settings().model, config.settings().train.seed);
+  model->recompute_layers(recomputed_layers);
+  return model;
 }
 
 void log_model(const Settings& settings, const Backbone& model, const Compute& compute) {

@@ -15,9 +15,8 @@ namespace keel::train {
 /// Throws InputError, pointing to where the setting was given, if the settings make no model.
 void check_model(const config::Config& config);
 
-/// On the CPU, with initial values. First checks that `images` at a time can fit in the device's memory.
-std::shared_ptr<Backbone> build_model(const config::Config& config, const Compute& compute, Task task,
-                                      std::int64_t images);
+/// On the CPU, with initial values.
+std::shared_ptr<Backbone> build_model(const config::Config& config, std::int64_t recomputed_layers = 0);
 
 /// Says what runs, and on what.
 void log_model(const Settings& settings, const Backbone& model, const Compute& compute);

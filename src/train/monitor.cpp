@@ -37,7 +37,8 @@ Monitor::Monitor(const TrainSettings& settings, const dist::Group& group, const 
 void Monitor::begin_own_work() { beginnings_.emplace_back(learner_.compute().device); }
 
 void Monitor::count_micro_batch(std::int64_t part) {
-  const std::int64_t images = data::Range{0, settings_.batch_size}.part(part, timetable_.micro_batches()).size();
+  const std::int64_t reached = data::Range{0, settings_.batch_size}.part(part, timetable_.micro_batches()).end;
+  const std::int64_t images = reached - std::exchange(counted_, reached);
   const std::int64_t epochs = ((timetable_.total_updates() - 1) / timetable_.updates_per_epoch()) + 1;
   bar_.advance(images, fmt::format("epoch {}/{}  step {}/{}{}", timetable_.next_epoch(progress_) + 1, epochs,
                                    progress_.step + 1, progress_.step + timetable_.updates_left(progress_),
@@ -53,6 +54,7 @@ void Monitor::record(const UpdateReport& report, double rate) {
   unread_.push_back(
       at::stack({report.loss, report.update.grad_norm, report.update.skipped, report.update.worst, report.loss_scale}));
   latest_.lr = rate;
+  counted_ = 0;
   if (row_is_due() || unread_.size() >= kMostUnread) catch_up();
 }
 

@@ -51,6 +51,8 @@ class Monitor {
   Records* records_;
   Stragglers stragglers_;
   ProgressBar bar_;
+  /// The images of this update that the bar has counted. One that is tried again counts once.
+  std::int64_t counted_ = 0;
   Stopwatch clock_;
   std::vector<at::Tensor> unread_;
   /// Of this rank's own work in the unread updates.

@@ -22,6 +22,7 @@ class Records {
   /// Throws Error if that has failed. Does not wait for it.
   void check() { folder_.check_saving(); }
   void finish_saving() { folder_.finish_saving(); }
+  void follow(const MemoryPlan& plan) { folder_.follow(plan); }
   void save_model();
 
   /// Of the weights as they are, if they have been evaluated.

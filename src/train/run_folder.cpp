@@ -5,6 +5,8 @@
 
 #include "config/dump.h"
 #include "config/stored.h"
+#include "core/device.h"
+#include "core/host_memory.h"
 #include "core/log.h"
 #include "train/tensor_sets.h"
 
@@ -29,6 +31,21 @@ void refuse_not_finite(const NamedTensors& tensors) {
     throw Error(fmt::format("{} is no longer finite, so it is not saved. The last checkpoint is intact.", *name),
                 "Lower optimizer.lr or optimizer.clip_norm, and resume with --allow-changes.");
   }
+}
+
+/// Empty if the memory runs out.
+NamedTensors snapshot_of(const NamedTensors& state) {
+  NamedTensors snapshot;
+  try {
+    for (const auto& [name, tensor] : state) {
+      snapshot[name] = tensor.detach().to(at::kCPU, tensor.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
+    }
+  } catch (const std::exception& error) {
+    if (!is_out_of_memory(error)) throw;
+    log::warn("there is no memory for a copy of the state, so training waits while this checkpoint is written");
+    return {};
+  }
+  return snapshot;
 }
 
 }  // namespace
@@ -61,10 +78,10 @@ std::optional<Checkpoint> RunFolder::read_latest() {
   if (path_exists(files_.best())) candidates.push_back(files_.best());
   std::optional<Checkpoint> latest;
   damaged_ = io::read_first_whole(candidates, [&](const io::Archive& archive) {
+    archive.verify();
     latest = {.file = archive.path(),
               .about = archive.description(),
-              .progress = Progress::from_json(archive.description().progress, archive.path().string()),
-              .tensors = archive.read()};
+              .progress = Progress::from_json(archive.description().progress, archive.path().string())};
   });
   if (latest) about_newest_ = latest->about;
   if (!latest && path_exists(files_.metrics())) log::warn("the run has no checkpoint yet, so it starts again");
@@ -96,22 +113,33 @@ void RunFolder::begin(const Settings& settings, io::Description about) {
   }
 }
 
+void RunFolder::follow(const MemoryPlan& plan) {
+  finish_saving();
+  saves_in_background_ = plan.saves_in_background;
+  Settings settings = config::from_stored(about_.settings, "the run");
+  settings.train.micro_batch = plan.micro_batch;
+  settings.train.recompute = plan.recomputed_layers;
+  about_.settings = config::to_stored(settings);
+}
+
 void RunFolder::start_saving(const NamedTensors& state, const Progress& progress, IsBest is_best, OldOnes old_ones,
                              const dist::Group& group) {
   finish_saving();
-  NamedTensors snapshot;
-  for (const auto& [name, tensor] : state) {
-    snapshot[name] = tensor.detach().to(at::kCPU, tensor.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
-  }
+  NamedTensors snapshot = saves_in_background_ ? snapshot_of(state) : NamedTensors();
+  const bool waits = snapshot.empty();
   about_newest_ = about_;
-  // The future keeps what is captured until it is read, so the task lets go of the snapshot and the mark itself.
-  auto task = [this, progress, is_best, old_ones, snapshot = std::move(snapshot),
+  // The future keeps what is captured until it is read, so the task lets go of the tensors and the mark itself.
+  auto task = [this, progress, is_best, old_ones, tensors = waits ? NamedTensors(state) : std::move(snapshot),
                mark = group.mark_writing()]() mutable {
     const std::shared_ptr<void> until_written = std::move(mark);
-    write_checkpoint(std::exchange(snapshot, {}), progress, is_best);
+    write_checkpoint(std::exchange(tensors, {}), progress, is_best);
     if (old_ones == OldOnes::kRemove) remove_old_checkpoints();
   };
-  saving_ = std::async(std::launch::async, std::move(task));
+  if (waits) {
+    task();
+  } else {
+    saving_ = std::async(std::launch::async, std::move(task));
+  }
 }
 
 void RunFolder::check_saving() {
@@ -124,6 +152,7 @@ void RunFolder::finish_saving() {
 
 // In this order, no crash leaves a checkpoint without the rows before it, or without the best one that it speaks of.
 void RunFolder::write_checkpoint(const NamedTensors& state, const Progress& progress, IsBest is_best) const {
+  const BeyondHostLimit exempt;
   refuse_not_finite(state);
   File::open_to_append(files_.metrics()).sync();
   io::Description about = about_;

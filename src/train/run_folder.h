@@ -10,15 +10,16 @@
 #include "dist/group.h"
 #include "io/run_files.h"
 #include "keel/settings.h"
+#include "train/memory_use.h"
 #include "train/progress.h"
 
 namespace keel::train {
 
+/// One that has been found whole. Its tensors stay in the file.
 struct Checkpoint {
   fs::path file;
   io::Description about;
   Progress progress;
-  NamedTensors tensors;
 };
 
 enum class IsBest : bool { kNo, kYes };
@@ -38,7 +39,11 @@ class RunFolder {
   /// Call when all input has been checked. Makes the folder, writes config.yaml and starts train.log.
   void begin(const Settings& settings, io::Description about);
 
-  /// Copies the state to the host, and writes this step's checkpoint in the background. Waits for the one before.
+  /// How later checkpoints are written, and the plan that they record.
+  void follow(const MemoryPlan& plan);
+
+  /// Waits for the checkpoint before, and writes this step's: in the background, from a copy on the host, if the plan
+  /// has room for that.
   void start_saving(const NamedTensors& state, const Progress& progress, IsBest is_best, OldOnes old_ones,
                     const dist::Group& group);
   // Both throw the Error of a checkpoint that could not be written. The first does not wait for it.
@@ -59,6 +64,7 @@ class RunFolder {
   io::Description about_;
   io::Description about_newest_;
   std::int64_t keep_ = 0;
+  bool saves_in_background_ = false;
   std::future<void> saving_;  // last, so that it ends before the lock does
 };
 

@@ -9,8 +9,9 @@
 #include "core/text.h"
 
 namespace keel::train {
+namespace {
 
-std::optional<std::string> copy_tensors(const NamedTensors& from, const NamedTensors& to) {
+std::optional<std::string> mismatch_of(const NamedTensors& from, const NamedTensors& to) {
   std::vector<std::string> missing, misshapen, extra;
   for (const auto& [name, target] : to) {
     const auto found = from.find(name);
@@ -28,10 +29,23 @@ std::optional<std::string> copy_tensors(const NamedTensors& from, const NamedTen
   if (!misshapen.empty()) differences.push_back(list_some(misshapen, 1));
   if (!missing.empty()) differences.push_back("it lacks " + list_some(missing, 2));
   if (!extra.empty()) differences.push_back("the model has no " + list_some(extra, 2));
-  if (!differences.empty()) return fmt::to_string(fmt::join(differences, "; "));
+  if (differences.empty()) return std::nullopt;
+  return fmt::to_string(fmt::join(differences, "; "));
+}
 
+}  // namespace
+
+std::optional<std::string> copy_tensors(const NamedTensors& from, const NamedTensors& to) {
+  if (auto mismatch = mismatch_of(from, to)) return mismatch;
   const c10::NoGradGuard no_grad;
   for (const auto& [name, target] : to) target.copy_(from.at(name));
+  return std::nullopt;
+}
+
+std::optional<std::string> copy_tensors(const io::Archive& from, std::string_view prefix, const NamedTensors& to) {
+  if (auto mismatch = mismatch_of(from.outline(prefix), to)) return mismatch;
+  const c10::NoGradGuard no_grad;
+  for (const auto& [name, target] : to) target.copy_(from.read_one(std::string(prefix) + name));
   return std::nullopt;
 }
 

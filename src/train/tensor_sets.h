@@ -5,12 +5,17 @@
 #include <string>
 #include <string_view>
 
+#include "io/archive.h"
 #include "keel/weights.h"
 
 namespace keel::train {
 
 /// Copies each tensor of `from` into its namesake. If names or shapes differ it copies none, and says how they differ.
 [[nodiscard]] std::optional<std::string> copy_tensors(const NamedTensors& from, const NamedTensors& to);
+
+/// The same from the tensors of a file whose names begin with `prefix`. It holds one of them at a time.
+[[nodiscard]] std::optional<std::string> copy_tensors(const io::Archive& from, std::string_view prefix,
+                                                      const NamedTensors& to);
 
 /// The tensors whose names begin with `prefix`, without it.
 NamedTensors under_prefix(const NamedTensors& tensors, std::string_view prefix);

@@ -9,10 +9,11 @@ Timetable::Timetable(const Settings& settings, std::int64_t images, data::Range 
     : sampler_(images, settings.train.batch_size, settings.train.seed),
       batch_size_(settings.train.batch_size),
       share_(share),
-      micro_batches_((share.size() + micro_batch - 1) / micro_batch),
       by_steps_(settings.train.steps.has_value()),
       total_(settings.train.steps.value_or(settings.train.epochs * updates_per_epoch())),
-      schedule_(settings, updates_per_epoch(), total_) {}
+      schedule_(settings, updates_per_epoch(), total_) {
+  set_micro_batch(micro_batch);
+}
 
 std::int64_t Timetable::place(const Progress& progress) const {
   return (progress.epoch * updates_per_epoch()) + std::min(progress.offset / batch_size_, updates_per_epoch() - 1);

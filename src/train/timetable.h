@@ -20,6 +20,8 @@ class Timetable {
   [[nodiscard]] data::Range share() const { return share_; }
   /// Of this rank, in each update.
   [[nodiscard]] std::int64_t micro_batches() const { return micro_batches_; }
+  /// For the work that `remaining_work` gives from now on.
+  void set_micro_batch(std::int64_t most) { micro_batches_ = (share_.size() + most - 1) / most; }
   [[nodiscard]] const optim::Schedule& schedule() const { return schedule_; }
 
   [[nodiscard]] std::int64_t updates_left(const Progress& progress) const;
@@ -51,7 +53,7 @@ class Timetable {
   data::Sampler sampler_;
   std::int64_t batch_size_;
   data::Range share_;
-  std::int64_t micro_batches_;
+  std::int64_t micro_batches_ = 1;
   bool by_steps_;
   std::int64_t total_;
   optim::Schedule schedule_;

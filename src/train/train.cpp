@@ -3,12 +3,14 @@
 #include "config/stored.h"
 #include "core/device.h"
 #include "core/log.h"
+#include "core/machine.h"
 #include "core/text.h"
 #include "train/agreement.h"
 #include "train/changes.h"
 #include "train/label_objective.h"
 #include "train/model_setup.h"
 #include "train/pretrained.h"
+#include "train/shortage.h"
 #include "train/trainer.h"
 
 namespace keel::train {
@@ -22,6 +24,28 @@ void adopt_checkpoint(config::Config& config, const Checkpoint& resumed) {
 
 std::string precision_of(const Checkpoint& resumed) {
   return config::from_stored(resumed.about.settings, resumed.file.string()).train.precision;
+}
+
+/// Rank 0 tells the others. train.micro_batch=auto on the command line asks for a new plan.
+std::optional<MemoryPlan> recorded_plan(const config::Config& config, const std::optional<Checkpoint>& resumed,
+                                        const dist::Group& group) {
+  const TrainSettings own =
+      resumed ? config::from_stored(resumed->about.settings, resumed->file.string()).train : TrainSettings();
+  const nlohmann::json told = group.from_leader({own.micro_batch.value_or(0), own.recompute.value_or(0)});
+  const config::Origin* given = config.origin("train.micro_batch");
+  if (told.at(0) == 0 || (given != nullptr && given->kind == config::Origin::Kind::kCommandLine)) return std::nullopt;
+  return MemoryPlan{.micro_batch = told.at(0), .recomputed_layers = told.at(1)};
+}
+
+Forecast plan_memory(const config::Config& config, const Compute& compute, const data::TrainingData& data,
+                     const std::optional<Checkpoint>& resumed, const dist::Group& group) {
+  const EarlierPlans earlier{.recorded = recorded_plan(config, resumed, group),
+                             .ceiling = plan_in_note(group.restart_note())};
+  Workload work = workload_of(config.settings(), compute, group.size(), &data);
+  work.exchanges_gradients = group.links() != nullptr;
+  work.saves_midway = work.saves_midway && group.leads();
+  const Room room = find_room(config.settings().train, compute, group.ranks_on_machine());
+  return {.work = work, .room = room, .plan = plan_training(config, work, room, earlier)};
 }
 
 /// What rank 0 has read, and the other ranks have not.
@@ -80,10 +104,9 @@ void fit_to_data(config::Config& config, const data::TrainingData& data) {
   config.resolve_classes(data.classes);
 }
 
-/// With what `auto` came to, which another machine may decide otherwise.
+/// With what `auto` came to, which another machine may decide otherwise. The run folder adds the memory plan.
 io::Description describe_run(Settings settings, const Compute& compute, const data::TrainingData& data) {
   settings.train.precision = precision_name(compute.precision);
-  settings.train.micro_batch = images_per_pass(settings, compute);
   settings.launch.threads = compute.threads;
   return {.settings = config::to_stored(settings),
           .class_names = data.class_names,
@@ -177,31 +200,33 @@ Outcome train_classifier(config::Config config, Changes changes, dist::Group& gr
   fit_to_data(config, data);
   const io::Description about = describe_run(settings, compute, data);
   const data::Range share = data::Range{0, settings.train.batch_size}.part(group.rank(), group.size());
-  const std::int64_t micro_batch = std::min(images_per_pass(settings, compute), share.size());
-  const Timetable timetable(settings, data.train->size(), share, micro_batch);
+  const Forecast memory = plan_memory(config, compute, data, resumed, group);
+  Timetable timetable(settings, data.train->size(), share, memory.plan.micro_batch);
   if (resumed) check_changes(*resumed, about, timetable, changes);
 
   const Progress progress = Progress::from_json(group.from_leader(starting_point(resumed, about).to_json()), "rank 0");
-  const std::shared_ptr<Backbone> model = build_model(config, compute, Task::kTraining, micro_batch);
+  hold_to(memory.room, compute);
+  const std::shared_ptr<Backbone> model = build_model(config, memory.plan.recomputed_layers);
   if (pretrained) start_from(*pretrained, *model, settings, data);
+  pretrained.reset();
   Learner learner(model, std::make_unique<LabelObjective>(settings.train.label_smoothing), settings, compute, &group);
-  if (resumed) learner.restore(resumed->tensors, resumed->file.string());
+  if (resumed) learner.restore(io::Archive(resumed->file));
 
   log_model(settings, *model, compute);
   log_data(settings, compute, data);
   log_batch(settings, timetable, group);
+  log::info("memory: {}", memory.summary());
   log_rate(settings, timetable);
   if (resumed) log::info("resuming after step {}, from {}", progress.step, resumed->file.string());
-  resumed.reset();
-  pretrained.reset();
 
   begin_run(folder.get(), as_given, about, group);
   group.broadcast(learner.state());
-  const Outcome outcome = Trainer(settings, group, data, timetable, learner, folder.get(), progress, profiler).run();
+  const Outcome outcome =
+      Trainer(settings, group, data, timetable, learner, folder.get(), progress, memory, profiler).run();
   profiler.finish();
-  if (!compute.device.is_cpu()) {
-    log::info("peak memory: {}", format_bytes(static_cast<double>(peak_memory_bytes(compute.device))));
-  }
+  const std::int64_t peak = compute.device.is_cpu() ? peak_resident_bytes() : peak_memory_bytes(compute.device);
+  log::info("peak memory: {}", format_bytes(static_cast<double>(peak)));
+  log::write(log::Level::kDetail, fmt::format("peak resident bytes: {}", peak_resident_bytes()));
   return outcome;
 }
 

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/device.h"
 #include "core/log.h"
 #include "core/signals.h"
 #include "core/text.h"
 #include "profile/scopes.h"
+#include "train/agreement.h"
 #include "train/machine_use.h"
+#include "train/shortage.h"
 #include "train/vote.h"
 
 namespace keel::train {
@@ -16,26 +19,29 @@ namespace keel::train {
 using dist::Phase;
 
 Trainer::Trainer(const Settings& settings, const dist::Group& group, const data::TrainingData& data,
-                 const Timetable& timetable, Learner& learner, RunFolder* folder, const Progress& progress,
-                 Profiler& profiler)
+                 Timetable& timetable, Learner& learner, RunFolder* folder, const Progress& progress,
+                 const Forecast& memory, Profiler& profiler)
     : settings_(settings),
       group_(group),
       data_(data),
       timetable_(timetable),
       learner_(learner),
       progress_(progress),
+      work_(memory.work),
+      plan_(memory.plan),
       records_(folder != nullptr ? std::make_unique<Records>(*folder, group, learner, progress_) : nullptr),
       monitor_(settings.train, group, timetable, learner, progress_, records_.get()),
       normalise_(settings.data, learner.compute().device),
-      evaluator_(settings, learner.compute(), group),
-      profiler_(profiler) {}
+      evaluator_(settings, learner.compute(), group, plan_.evaluation_batch),
+      profiler_(profiler) {
+  if (records_) records_->follow(plan_);
+}
 
 Outcome Trainer::run() {
-  data::Loader loader(timetable_.remaining_work(progress_, data_.train, data::Transform::for_training(settings_)),
-                      loader_workers(settings_.data, learner_.compute()), learner_.compute().device);
   evaluate_and_save_if_due();  // a stop may have cut an evaluation short
   const bool has_stopped = group_.is_restart() && progress_.step == settings_.train.stop_after;
-  while (!has_stopped && !loader.done() && profiler_.step(updates_to_go(), [&] { return train_step(loader); })) {
+  while (!has_stopped && timetable_.updates_left(progress_) > 0 &&
+         profiler_.step(updates_to_go(), [&] { return train_step(); })) {
     evaluate_and_save_if_due();
     if (progress_.step == settings_.train.stop_after) break;
   }
@@ -50,20 +56,30 @@ std::int64_t Trainer::updates_to_go() const {
 }
 
 // No gradient leaves a rank before all have voted to go on. The last forward pass hides the time that this takes.
-bool Trainer::train_step(data::Loader& loader) {
+bool Trainer::train_step() {
   group_.count_update(progress_.step + 1);
   monitor_.begin_own_work();
   bool goes_on = false;
   saving_on_failure([&] {
     std::optional<Batch> last;
-    const Vote vote(group_, [&](auto& damaged) { last = work_alone(loader, damaged); });
-    const at::Tensor loss = last ? learner_.forward(*last) : at::Tensor();
+    at::Tensor loss;
+    const auto last_forward = [&](bool is_retry) {
+      loss = is_retry ? work_again() : learner_.forward(std::exchange(last, {}).value_or(Batch()));
+    };
+    const Vote vote(group_, [&](auto& damaged) {
+      until_it_fits([&](bool /*is_retry*/) { last = work_alone(damaged, Signals::kHeed); });
+      if (last && !smaller_plan(work_, plan_)) until_it_fits(last_forward);  // so that all can save if it fails
+    });
+    if (last) until_it_fits(last_forward);
     monitor_.end_own_work(Moment(learner_.compute().device));
     const Vote::Result result = vote.result();
     monitor_.begin_own_work();
     check_damage(result.damaged);
     goes_on = result.signal == 0;
-    if (goes_on) monitor_.end_own_work(learner_.last_backward(loss));
+    if (!goes_on) return;
+    until_it_fits([&](bool is_retry) {
+      monitor_.end_own_work(learner_.last_backward(is_retry ? work_again() : std::exchange(loss, {})));
+    });
   });
   if (!goes_on) return false;
   const double rate = timetable_.rate(progress_);
@@ -73,10 +89,11 @@ bool Trainer::train_step(data::Loader& loader) {
   return true;
 }
 
-std::optional<Batch> Trainer::work_alone(data::Loader& loader, std::vector<data::Damage>& damaged) {
-  for (std::int64_t part = 0; StopSignals::received() == 0; ++part) {
+std::optional<Batch> Trainer::work_alone(std::vector<data::Damage>& damaged, Signals signals) {
+  damaged.clear();
+  for (std::int64_t part = 0; signals == Signals::kIgnore || StopSignals::received() == 0; ++part) {
     group_.enter(Phase::kLoading);
-    const data::LoadedBatch loaded = profile::within(profile::kData, [&] { return loader.next(); });
+    const data::LoadedBatch loaded = profile::within(profile::kData, [&] { return next_micro_batch(); });
     damaged.insert(damaged.end(), loaded.damaged.begin(), loaded.damaged.end());
     Batch batch = normalise_(loaded, settings_.train.batch_size);
     monitor_.count_micro_batch(part);
@@ -84,6 +101,47 @@ std::optional<Batch> Trainer::work_alone(data::Loader& loader, std::vector<data:
     learner_.accumulate(batch);
   }
   return std::nullopt;
+}
+
+at::Tensor Trainer::work_again() {
+  std::vector<data::Damage> told_in_vote;
+  return learner_.forward(work_alone(told_in_vote, Signals::kIgnore).value_or(Batch()));
+}
+
+data::LoadedBatch Trainer::next_micro_batch() {
+  if (!loader_) {
+    loader_ = std::make_unique<data::Loader>(
+        timetable_.remaining_work(progress_, data_.train, data::Transform::for_training(settings_)),
+        loader_workers(settings_.data, learner_.compute()), learner_.compute().device);
+  }
+  return loader_->next();
+}
+
+void Trainer::until_it_fits(const std::function<void(bool)>& work) {
+  for (bool is_retry = false;; is_retry = true) {
+    try {
+      work(is_retry);
+      return;
+    } catch (const std::exception& error) {
+      if (!is_out_of_memory(error)) throw;
+    }
+    take_smaller_plan();
+  }
+}
+
+void Trainer::take_smaller_plan() {
+  const std::int64_t step = progress_.step + 1;
+  const std::optional<MemoryPlan> smaller = smaller_plan(work_, plan_);
+  const bool is_in_time = learner_.discard();
+  if (!smaller) throw out_of_plans(work_, plan_, step);
+  if (!is_in_time) throw restart_with(work_, *smaller, step);
+  plan_ = *smaller;
+  warn_aloud(group_,
+             fmt::format("{}, and is tried again with {}", shortage_text(work_, step), plan_text(work_, plan_)));
+  loader_.reset();
+  timetable_.set_micro_batch(plan_.micro_batch);
+  learner_.model().recompute_layers(plan_.recomputed_layers);
+  if (records_) records_->follow(plan_);
 }
 
 void Trainer::check_damage(const std::vector<data::Damage>& damaged) {

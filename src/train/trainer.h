@@ -8,6 +8,7 @@
 #include "data/damage_log.h"
 #include "data/data_set.h"
 #include "train/evaluation.h"
+#include "train/forecast.h"
 #include "train/monitor.h"
 #include "train/outcome.h"
 #include "train/profiler.h"
@@ -17,21 +18,29 @@ namespace keel::train {
 
 class Trainer {
  public:
-  /// The learner stands at `progress`. Only rank 0 has a folder, which has begun.
-  Trainer(const Settings& settings, const dist::Group& group, const data::TrainingData& data,
-          const Timetable& timetable, Learner& learner, RunFolder* folder, const Progress& progress,
-          Profiler& profiler);
+  /// The learner stands at `progress`, and it and the timetable follow the memory plan. Only rank 0 has a folder, which
+  /// has begun.
+  Trainer(const Settings& settings, const dist::Group& group, const data::TrainingData& data, Timetable& timetable,
+          Learner& learner, RunFolder* folder, const Progress& progress, const Forecast& memory, Profiler& profiler);
 
   /// Trains to the end, to train.stop_after or to a stop signal, and saves.
   Outcome run();
 
  private:
+  enum class Signals : bool { kIgnore, kHeed };
+
   /// In this call, which train.stop_after may end.
   [[nodiscard]] std::int64_t updates_to_go() const;
   /// False, with the model as it was, if a stop signal came first.
-  bool train_step(data::Loader& loader);
-  /// Accumulates all but the last micro-batch of an update, and returns that, unless a stop signal comes first.
-  std::optional<Batch> work_alone(data::Loader& loader, std::vector<data::Damage>& damaged);
+  bool train_step();
+  /// Accumulates all but the last micro-batch of an update, and returns that, unless it heeds a stop signal first.
+  std::optional<Batch> work_alone(std::vector<data::Damage>& damaged, Signals signals);
+  /// The same up to the last loss, for an update on which the ranks have voted.
+  at::Tensor work_again();
+  data::LoadedBatch next_micro_batch();
+  /// Whenever `work` runs out of memory, drops the update so far, takes a smaller plan and calls it with true.
+  void until_it_fits(const std::function<void(bool is_retry)>& work);
+  void take_smaller_plan();
   void check_damage(const std::vector<data::Damage>& damaged);
   void evaluate_and_save_if_due();
   IsBest evaluate();
@@ -43,15 +52,18 @@ class Trainer {
   const Settings& settings_;
   const dist::Group& group_;
   const data::TrainingData& data_;
-  const Timetable& timetable_;
+  Timetable& timetable_;
   Learner& learner_;
   Progress progress_;
+  const Workload& work_;
+  MemoryPlan plan_;
   std::unique_ptr<Records> records_;  // null in the other ranks
   Monitor monitor_;
   Normaliser normalise_;
   Evaluator evaluator_;
   Profiler& profiler_;
   data::DamageLog damage_;
+  std::unique_ptr<data::Loader> loader_;  // made at its first use under each plan
 };
 
 }  // namespace keel::train

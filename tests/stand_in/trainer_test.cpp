@@ -153,17 +153,29 @@ TEST_F(Runs, AvoidTheChunkedKernelsWhereTheCardWouldRunOlderCode) {
   EXPECT_THAT(warnings(exit), ElementsAre(says("sm_86", "code for sm_75", "scripts/run.sh")));
 }
 
-TEST_F(Runs, FitTheirMicroBatchToTheCardOrNameItWhenMemoryRunsOut) {
+TEST_F(Runs, FitTheirMicroBatchToTheCardOrToTheLimit) {
   for (const std::string& arch : kArchitectures) {
     const Words large{"model.arch=" + arch, "model.patch_size=1", "train.batch_size=12", "train.precision=fp32"};
     set_machine({{"mebibytes", 200}});
     EXPECT_THAT(train(arch, large + Words{"train.stop_after=1"}).err, says("in 1 micro-batch"));  // caches the verdict
-    const double whole = figures(arch, "train", "peak_bytes").at(0);
-    set_machine({{"mebibytes", 0.9 * whole / (1 << 20)}});
-    EXPECT_TRUE(fails_with(keel(training(arch) + large + Words{"train.micro_batch=12"}), 1,
-                           {"out of memory on the GPU", "Lower train.micro_batch"}));
-    EXPECT_THAT(train(arch, large).err, says("resuming after step 1", "micro-batches"));
+    const auto limit = static_cast<std::int64_t>(0.7 * figures(arch, "train", "peak_bytes").at(0));
+    train(arch + "-held", large + Words{"train.stop_after=1", "train.memory_limit=" + std::to_string(limit)});
+    EXPECT_LE(figures(arch + "-held", "train", "peak_bytes").at(0), limit);
+    set_machine({{"mebibytes", static_cast<double>(limit) / (1 << 20)}});
+    EXPECT_TRUE(fails_with(keel(training(arch) + large + Words{"train.micro_batch=12", "train.recompute=0"}), 2,
+                           {"of memory", "standin:1 has", "=auto"}));
+    EXPECT_THAT(train(arch, large).err, says("resuming after step 1", "micro-batches of up to"));
+    EXPECT_LE(figures(arch, "train", "peak_bytes").at(1), limit);
   }
+}
+
+TEST_F(Runs, TryAnUpdateAgainWhenAnotherProgramHasTakenTheCardsMemory) {
+  const Words large{"model.arch=vit", "model.patch_size=1", "train.batch_size=12", "train.precision=fp32"};
+  train("whole", large);
+  set_machine({{"share_left_by_others", 0.7 * figures("whole", "train", "peak_bytes").at(0) / (200 << 20)}});
+  EXPECT_THAT(train("run", large).err, says("step 1 ran out of memory on the GPU, and is tried again"));
+  EXPECT_THAT(figures("run", "train", "loss"),
+              testing::Pointwise(testing::DoubleNear(1e-5), figures("whole", "train", "loss")));
 }
 
 TEST_F(Runs, ExplainAKernelThatFailsAfterItsCheck) {

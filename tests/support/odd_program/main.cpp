@@ -1,5 +1,6 @@
 // A program of a user's own, with the backbone `odd`. That has a parameter which takes no part, starts from other
 // values in each rank, and has the fault that KEEL_ODD asks for, as in {"fault": "hang", "rank": 1, "pass": 3}.
+#include <ATen/ops/empty.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/randn.h>
@@ -24,11 +25,12 @@ class Odd final : public keel::Backbone {
  public:
   explicit Odd(const keel::ModelSettings& settings)
       : rank_(variable("KEEL_RANK").value("rank", 0)),
+        stem_(register_parameter("stem", at::ones({options_.value("stem", 1)}))),
         unused_(register_parameter("mask_token", at::ones({4}))),
         weight_(register_parameter("head", at::randn({settings.classes.value_or(1), 3}) * (1 + rank_))) {}
 
   at::Tensor embed(const Input& input) override {
-    const at::Tensor colours = input.images.mean({2, 3});
+    const at::Tensor colours = input.images.mean({2, 3}) * stem_[0];
     const std::string fault = fault_now();
     if (fault == "throw") throw keel::Error("the odd backbone gives up.", "Ask it again.");
     if (fault == "NCCL") {  // as from LibTorch's watchdog
@@ -37,6 +39,13 @@ class Odd final : public keel::Backbone {
     if (fault == "crash") std::raise(SIGSEGV);
     while (fault == "hang") pause();
     if (fault == "slow") std::this_thread::sleep_for(std::chrono::milliseconds(options_.at("ms")));
+    if (fault == "greedy")
+      at::empty({colours.size(0), options_.value("mebibytes", 1), 1 << 20}, at::kByte);  // for each image
+    if (fault.starts_with("short") && colours.size(0) > options_.value("most", 0)) {
+      const auto run_out = [](const at::Tensor& /*tensor*/) { C10_THROW_ERROR(OutOfMemoryError, "out of memory"); };
+      if (fault == "short in forward") run_out(colours);
+      colours.register_hook(run_out);
+    }
     return fault == "nan" ? colours * NAN : colours;
   }
 
@@ -56,7 +65,8 @@ class Odd final : public keel::Backbone {
   nlohmann::json options_ = variable("KEEL_ODD");
   int rank_;
   int passes_ = 0;
-  at::Tensor unused_, weight_;
+  /// From 1 MiB on, the stem has a bucket to itself, which is sent after that of the head.
+  at::Tensor stem_, unused_, weight_;
 };
 
 }  // namespace

@@ -100,7 +100,8 @@ const bool kIsAccelerator = [] {
                         .wkv_kernels = wkv_kernels,
                         .native_stream = [](c10::Stream stream) { return emulator::stream_of(stream.device_index()); },
                         .fused = run_fused,
-                        .update = run_update});
+                        .update = run_update,
+                        .limit_memory = [](c10::Device /*device*/, double share) { allowed_share = share; }});
   return options().contains("report") && std::atexit(report) == 0;
 }();
 

@@ -87,7 +87,9 @@ class DeviceMemory final : public c10::DeviceAllocator {
   c10::DataPtr allocate(std::size_t bytes) override {
     const Device device = this_device();
     make_context(device);
-    TORCH_CHECK_WITH(OutOfMemoryError, bytes <= getMemoryInfo(device.index()).first, "CUDA out of memory.");
+    const auto [free, total] = getMemoryInfo(device.index());
+    const double allowed = allowed_share * options().value("share_left_by_others", 1.0) * static_cast<double>(total);
+    TORCH_CHECK_WITH(OutOfMemoryError, static_cast<double>(total - free + bytes) <= allowed, "CUDA out of memory.");
     const std::scoped_lock lock(mutex_);
     used_.at(device.index()).increase(bytes);
     auto* block = new Block{emulator::allocate(bytes, device.index()), bytes, device.index()};

@@ -20,6 +20,9 @@ const nlohmann::json& options();
 
 inline std::int64_t memory_bytes() { return std::llround(options().value("mebibytes", 200.0) * 1024 * 1024); }
 
+/// Of a card's memory, as with the memory fraction of LibTorch's allocator for CUDA.
+inline std::atomic<double> allowed_share = 1;
+
 struct Counts {
   /// Calls that on a card would block until its queue is empty.
   std::atomic<int> waits;

@@ -1,0 +1,139 @@
+#include "train/forecast.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "core/device.h"
+#include "core/files.h"
+#include "core/log.h"
+#include "core/machine.h"
+#include "core/text.h"
+#include "models/registry.h"
+#include "train/machine_use.h"
+#include "train/model_setup.h"
+#include "train/pretrained.h"
+
+namespace keel::train {
+namespace {
+
+struct MemoryPart {
+  const char* key;
+  const char* name;
+  double bytes;
+  std::string remark;
+};
+
+double peak_of(const Forecast& forecast) {
+  return forecast.room.program + estimate_memory(forecast.work, forecast.plan).peak;
+}
+
+std::vector<MemoryPart> parts_of(const Forecast& forecast) {
+  const auto& [work, room, plan] = forecast;
+  const MemoryUse use = estimate_memory(work, plan);
+  const bool on_cpu = work.compute.device.is_cpu();
+  const std::string host = on_cpu ? "" : ", on the host";
+  const std::string casts = fmt::format("with their {} casts", precision_name(work.compute.precision));
+  return {
+      {"program", "program and libraries", room.program, on_cpu ? "" : "already left out of the free memory"},
+      {"weights", "weights", use.weights, work.compute.precision == at::kFloat ? "" : casts},
+      {"gradients", "gradients", use.gradients, work.exchanges_gradients ? "with the buckets that are sent" : ""},
+      {"optimizer", "optimiser", use.optimizer, work.settings.optimizer.name},
+      {"ema", "EMA", use.ema, ""},
+      {"activations", "activations", use.activations, ""},
+      {"loader", "loader", use.loader, count_of(loader_workers(work.settings.data, work.compute), "worker") + host},
+      {"evaluation", "evaluation", use.evaluation,
+       work.evaluates ? count_of(plan.evaluation_batch, "image") + " at a time, in place of the activations" : ""},
+      {"saving", "saving", use.saving, (plan.saves_in_background ? "in the background" : "in the foreground") + host}};
+}
+
+std::optional<data::TrainingData> data_if_present(const config::Config& config) {
+  const std::optional<fs::path>& root = config.settings().data.root;
+  if (root && (*root == config::kSynthetic || is_folder(*root))) return data::open_for_training(config);
+  if (!config.settings().model.classes) {
+    log::info("no data set at data.root: assuming {} classes (model.classes)", with_commas(models::kDefaultClasses));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Workload workload_of(const Settings& settings, const Compute& compute, std::int64_t ranks,
+                     const data::TrainingData* data) {
+  const TrainSettings& train = settings.train;
+  Workload work(settings, compute, ranks);
+  work.evaluates = data == nullptr || data->validation != nullptr;
+  work.saves_midway = true;
+  if (data == nullptr) return work;
+  const std::int64_t per_epoch = data->train->size() / train.batch_size;
+  const std::int64_t length = train.steps.value_or(train.epochs * per_epoch);
+  const std::int64_t first_save = std::min(per_epoch, train.checkpoint_every.value_or(per_epoch));
+  work.saves_midway = first_save < std::min(length, train.stop_after.value_or(length));
+  return work;
+}
+
+std::string Forecast::summary() const {
+  return fmt::format("about {} at the peak, and {}; {}{}", format_bytes(peak_of(*this)), room.text,
+                     plan_text(work, plan),
+                     work.saves_midway && !plan.saves_in_background ? ", checkpoints written in the foreground" : "");
+}
+
+std::string Forecast::table() const {
+  const Settings& settings = work.settings;
+  std::string text = fmt::format("model: {}, {}, {} per image\n", settings.model.arch,
+                                 count_of(std::llround(work.model.parameters), "parameter"),
+                                 count_of(std::llround(work.model.tokens), "token"));
+  if (!models::knows_footprint(settings.model))
+    text += "This backbone does not state its memory, so all of this is a guess.\n";
+  text += fmt::format("each rank: {} of {} per update, on {} in {}\nplan: {}\n\n", with_commas(work.share),
+                      count_of(settings.train.batch_size, "image"), work.compute.device.str(),
+                      precision_name(work.compute.precision), plan_text(work, plan));
+  std::vector<MemoryPart> rows = parts_of(*this);
+  rows.push_back({"peak", "peak", peak_of(*this), room.text});
+  for (const MemoryPart& row : rows) {
+    text += fmt::format("{:<22}{:>11}{}{}\n", row.name, format_bytes(row.bytes), row.remark.empty() ? "" : "  ",
+                        row.remark);
+  }
+  return text;
+}
+
+Json Forecast::to_json() const {
+  Json parts;
+  for (const MemoryPart& part : parts_of(*this)) parts[part.key] = std::llround(part.bytes);
+  return {{"parameters", std::llround(work.model.parameters)},
+          {"tokens", std::llround(work.model.tokens)},
+          {"device", work.compute.device.str()},
+          {"precision", precision_name(work.compute.precision)},
+          {"micro_batch", plan.images_per_pass(work.share)},
+          {"micro_batches", plan.passes(work.share)},
+          {"recompute", plan.recomputed_layers},
+          {"saves_in_background", plan.saves_in_background},
+          {"peak_bytes", std::llround(peak_of(*this))},
+          {"available_bytes", std::llround(room.bytes)},
+          {"parts", parts}};
+}
+
+Forecast forecast_run(config::Config config, const dist::Demand& demand) {
+  const Settings& settings = config.settings();
+  try {
+    adopt_weights(config);
+  } catch (const InputError& error) {  // a run outlives the weights that it started from
+    log::warn("{} So this is without the settings of model.weights.", error.cause());
+  }
+  check_model(config);
+  const std::vector<c10::Device> devices = dist::place_ranks(config, dist::platform_for(config), demand);
+  const std::int64_t here = std::ssize(devices);
+  Compute compute = choose_compute(config, devices.front(), std::max<std::int64_t>(usable_cores() / here, 1));
+  if (!compute.device.is_cpu()) {
+    open_device(compute.device);
+    compute.free_bytes = free_memory_bytes(compute.device);
+  }
+  const std::optional<data::TrainingData> data = data_if_present(config);
+  if (data) config.resolve_classes(data->classes);
+  Workload work = workload_of(settings, compute, here * settings.launch.nodes, data ? &*data : nullptr);
+  work.exchanges_gradients = work.exchanges_gradients || settings.launch.max_restarts > 0;
+  const Room room = find_room(settings.train, compute, here);
+  return {.work = work, .room = room, .plan = plan_training(config, work, room)};
+}
+
+}  // namespace keel::train

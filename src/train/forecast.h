@@ -1,0 +1,32 @@
+// A run's memory plan with all that it rests on, as `keel plan` and the start of a run state it.
+#pragma once
+
+#include <string>
+
+#include "core/json.h"
+#include "data/data_set.h"
+#include "dist/placement.h"
+#include "train/memory_plan.h"
+
+namespace keel::train {
+
+/// For the rank that writes the checkpoints. `data` is null if there is none to look at.
+Workload workload_of(const Settings& settings, const Compute& compute, std::int64_t ranks,
+                     const data::TrainingData* data);
+
+struct Forecast {
+  Workload work;
+  Room room;
+  MemoryPlan plan;
+
+  /// One line, for the log.
+  [[nodiscard]] std::string summary() const;
+  [[nodiscard]] std::string table() const;
+  [[nodiscard]] Json to_json() const;
+};
+
+/// For rank 0 of a new run on this machine. It builds no model, and does without a data set that is not there.
+/// Throws InputError if the run would be refused.
+Forecast forecast_run(config::Config config, const dist::Demand& demand);
+
+}  // namespace keel::train

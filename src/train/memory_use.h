@@ -1,0 +1,65 @@
+// What a rank will hold in memory, worked out from the settings alone.
+#pragma once
+
+#include <cstdint>
+
+#include "core/compute.h"
+#include "keel/backbone.h"
+#include "keel/settings.h"
+
+namespace keel::train {
+
+/// How a rank fits its work into memory. None of it changes the batch or the rate.
+struct MemoryPlan {
+  /// The most images in a pass. A share is split evenly, so a pass may have fewer.
+  std::int64_t micro_batch = 1;
+  std::int64_t recomputed_layers = 0;
+  std::int64_t evaluation_batch = 1;
+  /// From a copy of the whole state on the host, while training goes on.
+  bool saves_in_background = false;
+
+  [[nodiscard]] std::int64_t passes(std::int64_t share) const { return (share + micro_batch - 1) / micro_batch; }
+  /// In the largest of them.
+  [[nodiscard]] std::int64_t images_per_pass(std::int64_t share) const {
+    return (share + passes(share) - 1) / passes(share);
+  }
+};
+
+/// What a rank has to do.
+struct Workload {
+  /// Training on the largest share of that many ranks. Requires settings that make a model.
+  Workload(const Settings& all, const Compute& where, std::int64_t ranks = 1);
+
+  Settings settings;
+  Compute compute;
+  Footprint model;
+  /// Images in each update.
+  std::int64_t share;
+  bool exchanges_gradients;
+  bool trains = true;
+  bool evaluates = false;
+  /// Whether it writes a checkpoint and then trains on.
+  bool saves_midway = false;
+};
+
+/// In bytes. For a GPU, the loader and saving are on the host.
+struct MemoryUse {
+  /// With their casts.
+  double weights = 0;
+  double gradients = 0;
+  double optimizer = 0;
+  double ema = 0;
+  double activations = 0;
+  double loader = 0;
+  double evaluation = 0;
+  double saving = 0;
+  /// The most on the device at once, without the program. Not all parts are held at the same time.
+  double peak = 0;
+};
+
+MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan);
+
+/// What training holds for each image of a micro-batch.
+double activations_per_image(const Workload& work, std::int64_t recomputed_layers);
+
+}  // namespace keel::train

@@ -1,0 +1,55 @@
+#include "train/room.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+
+#include "core/host_memory.h"
+#include "core/machine.h"
+#include "core/text.h"
+#include "ops/accelerator.h"
+
+namespace keel::train {
+namespace {
+
+/// A constant where the process is no larger than usual, so that a plan under a limit is the same at every start.
+double program_bytes() {
+  constexpr std::int64_t kUsualAtStart = std::int64_t{144} << 20;
+  constexpr std::int64_t kGrowth = std::int64_t{32} << 20;  // code that has not run yet, and the libraries' buffers
+  return static_cast<double>(std::max(kUsualAtStart, resident_bytes() - host_memory().held_bytes) + kGrowth);
+}
+
+}  // namespace
+
+Room find_room(const TrainSettings& train, const Compute& compute, std::int64_t ranks_on_machine) {
+  const std::int64_t share = available_memory_bytes() / ranks_on_machine;
+  Room room{.host_bytes = static_cast<double>(std::min(share, addresses_left()))};
+  if (compute.device.is_cpu()) {
+    room.bytes = room.host_bytes + static_cast<double>(resident_bytes());
+    room.program = program_bytes();
+    room.text = fmt::format("{} {} free{}", addresses_left() < share ? "ulimit leaves" : "this machine has",
+                            format_bytes(room.bytes),
+                            ranks_on_machine > 1 ? fmt::format(" for each of its {} ranks", ranks_on_machine) : "");
+  } else {
+    room.bytes = static_cast<double>(compute.free_bytes);
+    room.text = fmt::format("{} has {} free", compute.device.str(), format_bytes(room.bytes));
+  }
+  if (train.memory_limit && static_cast<double>(train.memory_limit->bytes) <= room.bytes) {
+    room.bytes = static_cast<double>(train.memory_limit->bytes);
+    room.is_limit = true;
+    room.text = "train.memory_limit is " + format_bytes(room.bytes);
+  }
+  return room;
+}
+
+// Past its free memory a GPU refuses by itself, but Linux would kill the process.
+void hold_to(const Room& room, const Compute& compute) {
+  if (compute.device.is_cpu()) {
+    limit_host_memory(static_cast<std::int64_t>(room.bytes - room.program));
+  } else if (room.is_limit) {
+    const auto whole = static_cast<double>(ops::gpu_of(compute.device).memory_bytes);
+    ops::accelerator().limit_memory(compute.device, std::min(room.bytes / whole, 1.0));
+  }
+}
+
+}  // namespace keel::train

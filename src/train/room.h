@@ -1,0 +1,31 @@
+// The memory that a rank has at hand.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "core/compute.h"
+#include "keel/settings.h"
+
+namespace keel::train {
+
+struct Room {
+  /// On its device.
+  double bytes = 0;
+  /// Of those, what the program and its libraries take. On a GPU, the context has been left out of `bytes` instead.
+  double program = 0;
+  /// For a rank on a GPU.
+  double host_bytes = 0;
+  /// Whether train.memory_limit sets `bytes`, and not the free memory.
+  bool is_limit = false;
+  /// "cuda:0 has 15.2 GiB free", "train.memory_limit is 4 GiB"
+  std::string text;
+};
+
+/// The host's free memory is shared among the ranks on the machine.
+Room find_room(const TrainSettings& train, const Compute& compute, std::int64_t ranks_on_machine);
+
+/// From now on, a tensor that does not fit throws c10::OutOfMemoryError.
+void hold_to(const Room& room, const Compute& compute);
+
+}  // namespace keel::train

@@ -1,0 +1,121 @@
+#include "train/memory_plan.h"
+
+#include "core/random.h"
+#include "support/messages.h"
+#include "support/models.h"
+#include "support/program.h"
+
+namespace keel::test {
+namespace {
+
+using train::MemoryPlan;
+
+constexpr double kGibibyte = 0x1.0p30;
+
+/// A run of the preset that saves and evaluates, on a machine that need not exist.
+struct Planned {
+  explicit Planned(const Words& overrides, c10::Device device = c10::kCPU)
+      : config("vrwkv7_tiny", overrides), work(config.settings(), {.device = device}) {
+    work.evaluates = work.saves_midway = true;
+  }
+
+  [[nodiscard]] MemoryPlan within(double gibibytes, const train::EarlierPlans& earlier = {},
+                                  double on_host = 100) const {
+    const train::Room room{
+        .bytes = gibibytes * kGibibyte, .host_bytes = on_host * kGibibyte, .text = "there is little"};
+    return train::plan_training(config, work, room, earlier);
+  }
+  [[nodiscard]] std::string refusal(double gibibytes) const {
+    return error_of([&] { std::ignore = within(gibibytes); });
+  }
+
+  config::Config config;
+  train::Workload work;
+};
+
+TEST(MemoryPlan, OnTheCpuIsTheSameWithAnyAmpleMemoryAndOnAGpuUsesIt) {
+  const Planned cpu({}), gpu({}, {c10::kCUDA, 0});
+  EXPECT_EQ(cpu.within(4).micro_batch, cpu.within(400).micro_batch);
+  EXPECT_LT(cpu.within(1).micro_batch, cpu.within(4).micro_batch);
+  EXPECT_GT(gpu.within(16).micro_batch, 2 * gpu.within(4).micro_batch);
+  EXPECT_EQ(gpu.within(400).micro_batch, 1024);
+}
+
+TEST(MemoryPlan, OfRandomRunsFitsAndRecomputesOnlyWhatASmallerMicroBatchCannotSave) {
+  Random random(Purpose::kSynthetic, 2);
+  int recomputing = 0, refused = 0;
+  for (int round = 0; round < 300; ++round) {
+    const Planned run({"model.arch=" + kArchitectures.at(random.below(3)),
+                       "model.width=" + std::to_string(64 * (1 + random.below(8))),
+                       "model.image_size=" + std::to_string(224 * (1 + random.below(5))),
+                       "train.batch_size=" + std::to_string(1 + random.below(300))});
+    const double gibibytes = random.uniform(0.2, 3);
+    const auto peak = [&](const MemoryPlan& plan) { return train::estimate_memory(run.work, plan).peak / kGibibyte; };
+    try {
+      const MemoryPlan plan = run.within(gibibytes);
+      EXPECT_LE(peak(plan), gibibytes);
+      if (plan.recomputed_layers == 0) continue;
+      ++recomputing;
+      EXPECT_EQ(plan.images_per_pass(run.work.share), 1);
+      EXPECT_GT(peak({1, plan.recomputed_layers - 1}), 0.9 * gibibytes);
+    } catch (const InputError&) {
+      ++refused;
+      EXPECT_GT(peak({1, 12}), 0.9 * gibibytes);
+    }
+  }
+  EXPECT_GT(recomputing, 10);
+  EXPECT_GT(refused, 10);
+}
+
+TEST(MemoryPlan, HonoursWhatIsSetOrNamesTheSettingThatDoesNotFit) {
+  const Planned set({"train.micro_batch=64"});
+  EXPECT_EQ(set.within(8).recomputed_layers, 0);
+  EXPECT_EQ(set.within(1.5).micro_batch, 64);
+  EXPECT_GT(set.within(1.5).recomputed_layers, 0);
+  EXPECT_EQ(Planned({"train.recompute=5"}).within(8).recomputed_layers, 5);
+  EXPECT_EQ(Planned({"train.recompute=99"}).within(8).recomputed_layers, 12);
+  EXPECT_THAT(set.refusal(0.3), says("train.micro_batch is 64", "of memory", "there is little", "=auto"));
+  EXPECT_THAT(Planned({"train.micro_batch=64", "train.recompute=0"}).refusal(1.5),
+              says("train.recompute is 0", "=auto"));
+  EXPECT_THAT(Planned({"model.width=4096"}).refusal(8),
+              says("one image", "GiB of memory", "model.width or model.depth"));
+  EXPECT_THAT(Planned({"model.image_size=8192"}).refusal(8), says("262144 tokens", "model.image_size"));
+}
+
+TEST(MemoryPlan, KeepsARecordedMicroBatchWhereItFitsAndStaysUnderACeiling) {
+  const Planned run({});
+  EXPECT_EQ(run.within(8, {.recorded = MemoryPlan{7}}).micro_batch, 7);
+  EXPECT_EQ(run.within(8, {.recorded = MemoryPlan{128}}).micro_batch, 128);
+  EXPECT_EQ(run.within(3, {.recorded = MemoryPlan{128}}).micro_batch, run.within(3).micro_batch);
+  EXPECT_EQ(run.within(3, {.recorded = MemoryPlan{128, 12}}).micro_batch, 128);
+  EXPECT_EQ(Planned({"train.micro_batch=5"}).within(8, {.recorded = MemoryPlan{7}}).micro_batch, 5);
+  const MemoryPlan restarted = run.within(8, {.recorded = MemoryPlan{7}, .ceiling = MemoryPlan{3, 2}});
+  EXPECT_EQ(restarted.micro_batch, 3);
+  EXPECT_EQ(restarted.recomputed_layers, 2);
+}
+
+TEST(MemoryPlan, SavesInTheForegroundWhereACopyOfTheStateWouldNotFit) {
+  const Words base{"model.arch=vit", "model.width=768", "train.batch_size=2"};  // the state is 1.3 GiB
+  EXPECT_TRUE(Planned(base).within(4).saves_in_background);
+  EXPECT_FALSE(Planned(base).within(2.5).saves_in_background);
+  EXPECT_TRUE(Planned(base, {c10::kCUDA, 0}).within(2.5, {}, /*on_host=*/2).saves_in_background);
+  EXPECT_FALSE(Planned(base, {c10::kCUDA, 0}).within(80, {}, /*on_host=*/1).saves_in_background);
+}
+
+TEST(MemoryPlan, ShrinksItsMicroBatchFirstUnlessThatIsSet) {
+  using Steps = std::vector<std::pair<std::int64_t, std::int64_t>>;
+  const auto steps = [](const Words& overrides) {
+    const Planned run(overrides + Words{"model.depth=4", "train.batch_size=5"});
+    Steps all;
+    for (std::optional plan = run.within(8); plan; plan = train::smaller_plan(run.work, *plan)) {
+      all.emplace_back(plan->micro_batch, plan->recomputed_layers);
+    }
+    return all;
+  };
+  EXPECT_EQ(steps({}), (Steps{{5, 0}, {3, 0}, {2, 0}, {1, 0}, {1, 2}, {1, 3}, {1, 4}}));
+  EXPECT_EQ(steps({"train.micro_batch=2"}), (Steps{{2, 0}, {2, 2}, {2, 3}, {2, 4}, {1, 4}}));
+  EXPECT_EQ(steps({"train.micro_batch=2", "train.recompute=1"}), (Steps{{2, 1}, {1, 1}}));
+}
+
+}  // namespace
+}  // namespace keel::test

@@ -1,0 +1,103 @@
+// The estimates against the allocator's own count.
+#include "train/memory_use.h"
+
+#include <ATen/ops/arange.h>
+#include <ATen/ops/ones.h>
+#include <ATen/ops/zeros.h>
+
+#include "core/host_memory.h"
+#include "models/registry.h"
+#include "support/models.h"
+#include "train/label_objective.h"
+#include "train/learner.h"
+
+namespace keel::test {
+namespace {
+
+/// The plan's own margin and the program's share cover this much.
+constexpr double kEstimateError = 0.1;
+
+class Estimate : public testing::TestWithParam<std::string> {
+ protected:
+  Estimate() {
+    use_host_allocator();
+    settings.model = {.arch = GetParam(),
+                      .image_size = {112, 112},
+                      .patch_size = 8,
+                      .width = 128,
+                      .depth = 4,
+                      .head_size = GetParam() == "vit" ? 64 : 32,
+                      .classes = 10};
+    settings.data.workers = 0;
+    settings.train.batch_size = 8;
+  }
+
+  [[nodiscard]] Batch batch_of(std::int64_t images) const {
+    return {.images = at::ones({images, 3, 112, 112}),
+            .labels = at::zeros({images}, at::kLong),
+            .seeds = at::arange(images),
+            .update_size = settings.train.batch_size};
+  }
+
+  /// The estimate of an update's peak over the measured one. No loader runs here, and nothing is saved.
+  [[nodiscard]] double ratio_in_training(const Compute& compute, const train::MemoryPlan& plan) const {
+    const std::int64_t before = host_memory().live_bytes;
+    train::Learner learner(create_backbone(settings.model), std::make_unique<train::LabelObjective>(0.1), settings,
+                           compute);
+    learner.model().recompute_layers(plan.recomputed_layers);
+    reset_host_peak();
+    for (std::int64_t pass = 0; pass < plan.passes(settings.train.batch_size); ++pass)
+      learner.accumulate(batch_of(plan.micro_batch));
+    learner.update(1e-3);
+    const train::MemoryUse use = train::estimate_memory({settings, compute}, plan);
+    return (use.peak - use.loader - use.saving) / static_cast<double>(host_memory().peak_bytes - before);
+  }
+
+  Settings settings;
+};
+
+TEST_P(Estimate, CountsEveryParameter) {
+  std::vector variants(2, small_settings(GetParam()));
+  variants[1].key_norm = false;
+  variants[1].image_size = {8, 24};
+  variants[1].depth = 1;
+  if (GetParam() == "vrwkv6") variants[1].layer_scale = 0.1;
+  for (const ModelSettings& model : variants) {
+    EXPECT_EQ(models::footprint(model, at::kCPU, at::kFloat).parameters,
+              models::count_parameters(*create_backbone(model)));
+  }
+}
+
+TEST_P(Estimate, IsNearThePeakOfAnUpdate) {
+  for (const c10::ScalarType precision : {at::kFloat, at::kBFloat16}) {
+    for (const train::MemoryPlan plan : {train::MemoryPlan{8, 0}, {4, 0}, {8, 2}, {4, 4}}) {
+      EXPECT_NEAR(ratio_in_training({.precision = precision}, plan), 1, kEstimateError)
+          << precision << ", " << plan.micro_batch << " images, " << plan.recomputed_layers << " recomputed";
+    }
+  }
+}
+
+TEST_P(Estimate, IsNearThePeakOfInference) {
+  for (const c10::ScalarType precision : {at::kFloat, at::kBFloat16}) {
+    const Compute compute{.precision = precision};
+    train::Workload work(settings, compute);
+    work.trains = false;
+    work.evaluates = true;
+    const std::int64_t before = host_memory().live_bytes;
+    const auto model = create_backbone(settings.model);
+    model->eval();
+    reset_host_peak();
+    const c10::NoGradGuard no_grad;
+    const Autocast autocast(compute);
+    model->forward({.images = batch_of(16).images});
+    const double ratio = train::estimate_memory(work, {.evaluation_batch = 16}).peak /
+                         static_cast<double>(host_memory().peak_bytes - before);
+    EXPECT_GT(ratio, 1 - kEstimateError) << precision;
+    EXPECT_LT(ratio, 1.4) << precision;  // it includes a loader
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Memory, Estimate, testing::ValuesIn(kArchitectures), name_of);
+
+}  // namespace
+}  // namespace keel::test
