@@ -58,6 +58,8 @@ class Backbone : public torch::nn::Module {
 /// The memory that a model needs, from which Keel plans a run. Doubles, which absurd settings cannot overflow.
 struct Footprint {
   double parameters = 0;
+  /// Bytes of the copies of weights that an update holds, such as their casts.
+  double casts = 0;
   /// Of one image.
   double tokens = 0;
   /// Those that keep `kept_by_layer` at the same time.

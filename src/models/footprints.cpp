@@ -1,3 +1,5 @@
+// The counts of vectors are fitted to the CPU allocator's, in fp32 and emulated bf16. The terms for a GPU and for a
+// CPU with bf16 follow from what their kernels allocate.
 #include "models/footprints.h"
 
 #include <algorithm>
@@ -14,22 +16,25 @@ struct Dimensions {
       : patches(static_cast<double>(nn::grid_of(model.image_size, model.patch_size).tokens())),
         width(static_cast<double>(model.width)),
         depth(static_cast<double>(model.depth)),
+        head_size(static_cast<double>(model.head_size)),
         patch_values(static_cast<double>(3 * model.patch_size * model.patch_size)),
         classes(static_cast<double>(model.classes.value_or(kDefaultClasses))),
-        value_bytes(static_cast<double>(c10::elementSize(precision))),
-        narrow(width * value_bytes),
+        value(static_cast<double>(c10::elementSize(precision))),
+        narrow(width * value),
         wide(width * sizeof(float)),
-        is_emulated(precision == at::kBFloat16 && ops::emulates_bf16(device)) {}
+        widened(precision == at::kBFloat16 && ops::emulates_bf16(device) ? 2 * wide : 0),
+        wkv_scratch(device.is_cpu() ? 0 : width * (8 + (head_size / 4))) {}
 
   /// The patch embedding, the positions, the last norm and the head.
   [[nodiscard]] double outer_parameters() const { return (width * (patch_values + patches + classes + 3)) + classes; }
-  [[nodiscard]] double patch_bytes() const { return patch_values * value_bytes; }
+  [[nodiscard]] double casts_of(double parameters) const { return narrow < wide ? parameters * value : 0; }
+  [[nodiscard]] double patch_bytes() const { return patch_values * value; }
 
-  double patches, width, depth, patch_values, classes, value_bytes;
-  /// Bytes of a vector of the model's width: in the products' type, and in fp32.
-  double narrow, wide;
-  /// Products then work on fp32 copies.
-  bool is_emulated;
+  double patches, width, depth, head_size, patch_values, classes;
+  /// Bytes of one value in the products' type, and of a vector of the model's width in that type and in fp32.
+  double value, narrow, wide;
+  /// Per token: the fp32 copies of emulated bf16, and the states of a GPU's WKV kernels in backward.
+  double widened, wkv_scratch;
 };
 
 /// The two norms of a layer, and its channel mix.
@@ -41,14 +46,20 @@ double shared_rwkv_parameters(const ModelSettings& model, double width) {
 
 Footprint vit_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {
   const Dimensions d(model, device, precision);
-  return {.parameters = d.outer_parameters() + (2 * d.width) + (d.depth * d.width * ((12 * d.width) + 13)),
-          .tokens = d.patches + 1,
+  const double parameters = d.outer_parameters() + (2 * d.width) + (d.depth * d.width * ((12 * d.width) + 13));
+  const double tokens = d.patches + 1;
+  const bool is_unfused =
+      device.is_cpu() && precision == at::kBFloat16 && d.widened == 0 && tokens <= ops::kMostTokensUnfused;
+  const double attention = is_unfused ? tokens * d.narrow / d.head_size : 0;
+  return {.parameters = parameters,
+          .casts = d.casts_of(parameters),
+          .tokens = tokens,
           .layers = std::max(d.depth - 1, 1.0),  // the last computes little but the class token
-          .kept_by_layer = (14 * d.narrow) + (2 * d.wide),
+          .kept_by_layer = (15 * d.narrow) + (2 * d.wide) + (1.25 * d.widened) + attention,
           .kept_by_recomputed_layer = d.wide,
-          .kept_outside_layers = d.patch_bytes(),
-          .in_backward = 10 * d.wide,
-          .in_inference = d.patch_bytes() + (14 * d.wide)};
+          .kept_outside_layers = d.patch_bytes() + (3.5 * d.wide),
+          .in_backward = (2 * d.narrow) + (2 * d.wide) + d.widened + attention,
+          .in_inference = d.patch_bytes() + (13 * d.narrow) + (6 * d.wide) + d.widened + attention};
 }
 
 Footprint vrwkv6_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {
@@ -56,14 +67,16 @@ Footprint vrwkv6_footprint(const ModelSettings& model, c10::Device device, c10::
   const Dimensions d(model, device, precision);
   const double vectors = 10 + (model.key_norm ? 2 : 0) + (model.layer_scale ? 2 : 0);
   const double layer = shared_rwkv_parameters(model, d.width) + (d.width * ((5 * d.width) + (2 * kRanks) + vectors));
-  return {.parameters = d.outer_parameters() + (2 * d.width) + (d.depth * layer),
+  const double parameters = d.outer_parameters() + (2 * d.width) + (d.depth * layer);
+  return {.parameters = parameters,
+          .casts = d.casts_of(parameters),
           .tokens = d.patches,
           .layers = d.depth,
-          .kept_by_layer = (13 * d.narrow) + (2 * d.wide),
+          .kept_by_layer = (13 * d.narrow) + d.wide + (2 * kRanks * d.value),
           .kept_by_recomputed_layer = d.wide,
           .kept_outside_layers = d.patch_bytes() + (2 * d.wide),
-          .in_backward = 45 * d.narrow,
-          .in_inference = d.patch_bytes() + (30 * d.narrow)};
+          .in_backward = (19 * d.narrow) + (4 * d.wide) + d.widened + d.wkv_scratch,
+          .in_inference = d.patch_bytes() + (10 * d.narrow) + (8 * d.wide) + d.widened};
 }
 
 Footprint vrwkv7_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {
@@ -71,20 +84,26 @@ Footprint vrwkv7_footprint(const ModelSettings& model, c10::Device device, c10::
   constexpr double kValueResidual = (2 * 24) + 1;  // which the first layer lacks
   const Dimensions d(model, device, precision);
   const double layer = shared_rwkv_parameters(model, d.width) + (d.width * ((4 * d.width) + (2 * kRanks) + 13)) + 2;
-  return {.parameters = d.outer_parameters() + (d.depth * layer) - (kValueResidual * d.width),
+  const double parameters = d.outer_parameters() + (d.depth * layer) - (kValueResidual * d.width);
+  const double joined = d.depth * ((3 * d.width) + kRanks) * d.narrow;  // matrices that share an input, in fp32 too
+  const double wkv_saved = device.is_cpu() ? d.wide : d.width * d.head_size / 8;
+  return {.parameters = parameters,
+          .casts = std::max(d.casts_of(parameters), joined),
           .tokens = d.patches,
           .layers = d.depth,
-          .kept_by_layer = (17 * d.narrow) + (2 * d.wide),
+          .kept_by_layer = (13 * d.narrow) + d.wide + wkv_saved + (1.75 * kRanks * d.value),
           .kept_by_recomputed_layer = d.wide,
-          .kept_outside_layers = d.patch_bytes() + (2 * d.wide),
-          .in_backward = 45 * d.narrow,
-          .in_inference = d.patch_bytes() + (30 * d.narrow)};
+          .kept_outside_layers = d.patch_bytes() + d.narrow + d.wide,
+          .in_backward = (31 * d.narrow) + (3.5 * d.wide) + d.widened + d.wkv_scratch,
+          .in_inference = d.patch_bytes() + (23 * d.narrow) + (2 * d.wide) + d.widened + (1.25 * kRanks * d.value)};
 }
 
 Footprint guessed_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {
   const Dimensions d(model, device, precision);
+  const Footprint vit = vit_footprint(model, device, precision);
   const double layer = 128 * d.narrow;
-  return {.parameters = vit_footprint(model, device, precision).parameters,
+  return {.parameters = vit.parameters,
+          .casts = vit.casts,
           .tokens = d.patches,
           .layers = d.depth,
           .kept_by_layer = layer,

@@ -30,7 +30,6 @@ void warn_if_unfused(const Tensor& q, const Tensor& k, const Tensor& v) {
 /// On the CPU in bf16, two plain products beat LibTorch's fused kernel. They keep T x T weights for backward, which is
 /// little only at the usual image sizes. On a GPU they take a single query, whose backward pass cuDNN has got wrong.
 Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v) {
-  constexpr std::int64_t kMostTokensUnfused = 320;
   if (q.is_cpu() ? q.scalar_type() == at::kBFloat16 && k.size(-2) <= kMostTokensUnfused : q.size(-2) == 1) {
     return q.mul(1 / std::sqrt(q.size(-1))).matmul(k.mT()).softmax(-1).matmul(v);
   }

@@ -33,10 +33,9 @@ std::vector<MemoryPart> parts_of(const Forecast& forecast) {
   const MemoryUse use = estimate_memory(work, plan);
   const bool on_cpu = work.compute.device.is_cpu();
   const std::string host = on_cpu ? "" : ", on the host";
-  const std::string casts = fmt::format("with their {} casts", precision_name(work.compute.precision));
   return {
       {"program", "program and libraries", room.program, on_cpu ? "" : "already left out of the free memory"},
-      {"weights", "weights", use.weights, work.compute.precision == at::kFloat ? "" : casts},
+      {"weights", "weights", use.weights, work.model.casts > 0 ? "with their copies for the products" : ""},
       {"gradients", "gradients", use.gradients, work.exchanges_gradients ? "with the buckets that are sent" : ""},
       {"optimizer", "optimiser", use.optimizer, work.settings.optimizer.name},
       {"ema", "EMA", use.ema, ""},

@@ -43,11 +43,6 @@ double moments_of(const OptimizerSettings& optimizer) {
   return optimizer.momentum > 0 ? 1 : 0;
 }
 
-double casts_of(const Workload& work) {
-  if (work.compute.precision == at::kFloat) return 0;
-  return work.model.parameters * static_cast<double>(c10::elementSize(work.compute.precision));
-}
-
 }  // namespace
 
 Workload::Workload(const Settings& all, const Compute& where, std::int64_t ranks)
@@ -70,7 +65,7 @@ MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
   const Settings& settings = work.settings;
   const bool on_cpu = work.compute.device.is_cpu();
   const double parameters = kFp32Bytes * work.model.parameters;
-  MemoryUse use{.weights = parameters + casts_of(work)};
+  MemoryUse use{.weights = parameters + work.model.casts};
   if (work.evaluates) {
     const double image = (work.model.tokens * work.model.in_inference) + input_and_output(settings.model);
     use.evaluation =

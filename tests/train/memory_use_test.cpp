@@ -88,6 +88,7 @@ TEST_P(Estimate, IsNearThePeakOfInference) {
     model->eval();
     reset_host_peak();
     const c10::NoGradGuard no_grad;
+    const ops::WeightCasts casts;
     const Autocast autocast(compute);
     model->forward({.images = batch_of(16).images});
     const double ratio = train::estimate_memory(work, {.evaluation_batch = 16}).peak /
