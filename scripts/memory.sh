@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # scripts/memory.sh [CASE...]: peak memory of real runs on one CPU thread, by the operating system's count, beside what
-# keel plan expects. Without CASE it runs them all, which takes 12 GiB. docs/memory.md has the cases and their figures.
+# keel plan expects. Without CASE it runs them all, which takes 10 GiB. docs/memory.md has the cases and their figures.
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
 source "$lib/build.sh"

@@ -104,8 +104,9 @@ class HostAllocator final : public c10::Allocator {
     std::free(block);
   }
 
+  /// Gaps do not get the last 3%, which is for what the libraries take from malloc.
   void keep_to_limit() {
-    if (arena_ && limit_ != kNoLimit) arena_->shrink_to(limit_ - in_heap_);
+    if (arena_ && limit_ != kNoLimit) arena_->shrink_to(limit_ - (limit_ / 32) - in_heap_);
   }
 
   [[noreturn]] void refuse(std::int64_t bytes, const char* why) const {
