@@ -68,7 +68,7 @@ struct FusedRow {
 /// The call is a copy, so that the compiler knows that no store changes it.
 template <class Op, class T, bool kBackward>
 HWY_FLATTEN HWY_NOINLINE void run_group(const fused::Call call, std::int64_t group) {  // NOLINT(performance-*)
-  const std::int64_t values = std::int64_t{Op::kParameters} * call.width;
+  const std::int64_t values = std::int64_t{call.summed} * call.width;
   float* sums = kBackward ? call.sums + (group * values) : nullptr;
   if constexpr (kBackward) std::fill_n(sums, values, 0.0F);
   const std::int64_t end = call.rows * (group + 1) / call.groups;

@@ -17,6 +17,12 @@ namespace keel::kernels::fused {
 inline constexpr int kMostTokens = Wkv7Operands::kTokens;
 inline constexpr int kMostParameters = Wkv7Operands::kParameters;
 
+/// How many warps that keep sums fit in one multiprocessor's shared memory and registers.
+constexpr int summing_warps(int architecture) {
+  if (architecture == 75) return 10;
+  return architecture == 80 || architecture == 90 || architecture / 10 == 10 ? 23 : 14;
+}
+
 struct Rows {
   void* data = nullptr;
   /// In elements.
@@ -50,7 +56,9 @@ struct Call {
 
   /// The rows are dealt to this many groups, which work side by side.
   int groups = 0;
-  /// Backward: [groups, parameters, width], each group's share of the parameters' gradients.
+  /// Backward: the operator's number of parameters, or 0 if all are absent.
+  int summed = 0;
+  /// [groups, summed, width]: each group's share of their gradients.
   float* sums = nullptr;
   /// A cudaStream_t of the current device.
   void* stream = nullptr;

@@ -66,7 +66,7 @@ __global__ void __launch_bounds__(kWarpSize) fused_forward(fused::Call call) {
 
 template <class Op, class T>
 __global__ void __launch_bounds__(kWarpSize) fused_backward(fused::Call call) {
-  const int values = Op::kParameters * call.width;
+  const int values = call.summed * call.width;
   float* far = call.sums + (std::int64_t{block_index().x} * values);
   float* sums = values <= NearSums::kValues ? shared_memory<NearSums>().values : far;
   const auto each_own = [&](const auto& visit) {
@@ -84,12 +84,13 @@ __global__ void __launch_bounds__(kWarpSize) fused_backward(fused::Call call) {
 template <class T, class... Ops>
 void run_as(const fused::Call& call, fused::List<Ops...> /*all*/) {
   using Kernel = void (*)(fused::Call);
-  if (call.is_backward) {
-    const Kernel kernels[] = {fused_backward<Ops, T>...};
-    launch<NearSums>(kernels[call.number], dim3(call.groups), kWarpSize, call.stream, call);
+  const Kernel kernels[][2] = {{fused_forward<Ops, T>, fused_backward<Ops, T>}...};
+  const Kernel kernel = kernels[call.number][call.is_backward ? 1 : 0];
+  const int values = call.summed * call.width;
+  if (values > 0 && values <= NearSums::kValues) {
+    launch<NearSums>(kernel, dim3(call.groups), kWarpSize, call.stream, call);
   } else {
-    const Kernel kernels[] = {fused_forward<Ops, T>...};
-    launch<float4>(kernels[call.number], dim3(call.groups), kWarpSize, call.stream, call);
+    launch<float4>(kernel, dim3(call.groups), kWarpSize, call.stream, call);
   }
 }
 

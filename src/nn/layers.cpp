@@ -19,7 +19,7 @@ ops::Norm make_norm(const Scope& scope, std::int64_t width, double eps) {
 }
 
 at::Tensor norm_stream(const at::Tensor& x, const ops::Norm& norm) {
-  return at::layer_norm(x, norm.weight.sizes(), norm.weight.type_as(x), norm.bias.type_as(x), norm.eps);
+  return at::layer_norm(x.type_as(norm.weight), norm.weight.sizes(), norm.weight, norm.bias, norm.eps);
 }
 
 }  // namespace keel::nn

@@ -53,7 +53,7 @@ std::array<at::Tensor, sizeof...(Layers)> project(const at::Tensor& x, const Lay
 /// The weight and the bias of a layer norm or a head norm.
 ops::Norm make_norm(const Scope& scope, std::int64_t width, double eps = 1e-5);
 
-/// A layer norm that leaves the residual stream in its own type.
+/// A layer norm of the residual stream whose result has the type of its weights, even under autocast.
 at::Tensor norm_stream(const at::Tensor& x, const ops::Norm& norm);
 
 /// [B, T, C] as [B, T, H, N].

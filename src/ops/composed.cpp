@@ -5,7 +5,6 @@
 #include <ATen/ops/log_sigmoid.h>
 #include <ATen/ops/silu.h>
 
-#include "ops/autocast.h"
 #include "ops/fused_signature.h"
 #include "ops/quad_shift.h"
 
@@ -120,7 +119,7 @@ class Twins {
 
 Tensors run_composed(Fused op, const FusedOperands& operands) {
   const Signature& signature = signature_of(op);
-  const c10::ScalarType narrow = product_type(operands.tokens.front());
+  const c10::ScalarType narrow = narrow_type(operands);
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
   Tensors outputs = Twins(operands, narrow == at::kDouble ? narrow : at::kFloat, signature)(op);
   for (std::size_t i = 0; i < outputs.size(); ++i) {

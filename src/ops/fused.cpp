@@ -15,7 +15,6 @@
 #include "core/log.h"
 #include "kernels/fused/fused.h"
 #include "ops/accelerator.h"
-#include "ops/autocast.h"
 #include "ops/fused_signature.h"
 #include "ops/gradient.h"
 #include "ops/recompute.h"
@@ -54,11 +53,14 @@ Tensors readable(const Tensors& tensors) {
   return each_defined(tensors, [](const at::Tensor& x, std::size_t /*place*/) { return readable(x); });
 }
 
-/// On the CPU their number follows from the rows alone, so that the threads change no bit.
-int count_groups(std::int64_t rows, c10::Device device) {
-  constexpr std::int64_t kRowsPerGroup = 64, kMostOnCpu = 256, kWarpsPerMultiprocessor = 24;
-  if (device.is_cpu()) return static_cast<int>(std::clamp<std::int64_t>(rows / kRowsPerGroup, 1, kMostOnCpu));
-  return static_cast<int>(std::clamp<std::int64_t>(rows, 1, kWarpsPerMultiprocessor * gpu_of(device).multiprocessors));
+/// On the CPU their number follows from the rows alone, so that the threads change no bit. On a GPU, groups that keep
+/// sums are as many as run at once, and the others enough that the last to start delay little.
+int count_groups(const Call& call, c10::Device device) {
+  constexpr std::int64_t kRowsPerGroup = 64, kMostOnCpu = 256, kWithoutSums = 256;
+  if (device.is_cpu()) return static_cast<int>(std::clamp<std::int64_t>(call.rows / kRowsPerGroup, 1, kMostOnCpu));
+  const Gpu& gpu = gpu_of(device);
+  const std::int64_t each = call.summed > 0 ? kernels::fused::summing_warps(gpu.architecture) : kWithoutSums;
+  return static_cast<int>(std::clamp<std::int64_t>(call.rows, 1, each * gpu.multiprocessors));
 }
 
 /// Both passes of one call. It holds no tensor.
@@ -80,8 +82,8 @@ class FusedPasses {
              .columns = static_cast<int>(operands.grid.columns),
              .by_column = is_by_column(operands.order),
              .reversed = is_reversed(operands.order),
-             .eps = static_cast<float>(operands.eps),
-             .groups = count_groups(shape_[0] * shape_[1], device_)};
+             .eps = static_cast<float>(operands.eps)};
+    call_.groups = count_groups(call_, device_);
     const Tensors inputs = unstacked(operands.tokens);
     for (std::size_t i = 0; i < inputs.size(); ++i) call_.present |= inputs[i].defined() ? 1U << i : 0U;
   }
@@ -118,11 +120,12 @@ class FusedPasses {
     }
     Tensors all_grads = in_order(grads, readable(grad_outputs));
     if (signature_->repeats_gradient) all_grads.front().reset();
-    const auto count = static_cast<std::int64_t>(signature_->parameters);
-    const at::Tensor sums = at::empty({call_.groups, count, shape_[2]}, at::device(device_).dtype(at::kFloat));
 
     Call call = call_;
     call.is_backward = true;
+    call.summed = std::ranges::any_of(parameters, &at::Tensor::defined) ? static_cast<int>(signature_->parameters) : 0;
+    call.groups = count_groups(call, device_);
+    const at::Tensor sums = at::empty({call.groups, call.summed, call.width}, at::device(device_).dtype(at::kFloat));
     call.sums = sums.data_ptr<float>();
     std::ranges::transform(all_grads, call.grads, rows_of);
     launch(call, values, parameters, saved.back());
@@ -222,6 +225,19 @@ void check_operands(const Signature& signature, const FusedOperands& operands) {
           (scales.numel() == x.size(0) && scales.is_contiguous() && scales.device() == x.device()));
 }
 
+/// As a function of the tokens and the parameters in one list.
+auto twin_of(Fused op, FusedOperands rest) {
+  const std::ptrdiff_t tokens = std::ssize(rest.tokens);
+  rest.tokens.clear();
+  rest.parameters.clear();
+  return [op, tokens, rest](const Tensors& inputs) {
+    FusedOperands operands = rest;
+    operands.tokens.assign(inputs.begin(), inputs.begin() + tokens);
+    operands.parameters.assign(inputs.begin() + tokens, inputs.end());
+    return run_composed(op, operands);
+  };
+}
+
 /// Their results are small, or are kept anyway as the next layer's input.
 bool is_worth_keeping(Fused op) { return op == Fused::kTanh || op == Fused::kSigmoid || op == Fused::kResidual; }
 
@@ -230,7 +246,7 @@ bool is_worth_keeping(Fused op) { return op == Fused::kTanh || op == Fused::kSig
 Tensors run_fused(Fused op, const FusedOperands& operands) {
   const Signature& signature = signature_of(op);
   check_operands(signature, operands);
-  const c10::ScalarType narrow = product_type(operands.tokens.front());
+  const c10::ScalarType narrow = narrow_type(operands);
   if (!has_kernel(signature, operands, narrow)) return run_composed(op, operands);
 
   const Tensors tokens = each_defined(
@@ -241,8 +257,10 @@ Tensors run_fused(Fused op, const FusedOperands& operands) {
     const FusedPasses passes(op, operands, narrow);
     const auto compute = [&] { return passes.forward(tokens, parameters, operands.scales); };
     const Tensors outputs = is_worth_keeping(op) ? costly(compute) : compute();
-    return {
-        .outputs = outputs, .saved = passes.to_save(tokens, outputs, parameters, operands.scales), .backward = passes};
+    return {.outputs = outputs,
+            .saved = passes.to_save(tokens, outputs, parameters, operands.scales),
+            .backward = passes,
+            .composed = twin_of(op, operands)};
   });
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "kernels/fused/operands.h"
+#include "ops/autocast.h"
 
 namespace keel::ops {
 namespace {
@@ -40,6 +41,13 @@ std::vector<Fused> all_fused() {
   std::vector<Fused> all;
   for (std::size_t number = 0; number < all_signatures().size(); ++number) all.push_back(static_cast<Fused>(number));
   return all;
+}
+
+c10::ScalarType narrow_type(const FusedOperands& operands) {
+  for (const at::Tensor& operand : concatenate(operands.tokens, operands.parameters)) {
+    if (operand.defined() && product_type(operand) != at::kFloat) return product_type(operand);
+  }
+  return at::kFloat;
 }
 
 Tensors unstacked(Tensors tokens) {

@@ -26,6 +26,9 @@ struct Signature {
 
 const Signature& signature_of(Fused op);
 
+/// The type of the matrix products: autocast's, or else the operands' own. Only the stream may be wider.
+c10::ScalarType narrow_type(const FusedOperands& operands);
+
 /// A stack at the end replaced by its members.
 Tensors unstacked(Tensors tokens);
 

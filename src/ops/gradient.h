@@ -15,6 +15,8 @@ struct Pass {
   Tensors saved;
   /// The gradient of each input. It holds no tensor, so that autograd decides how long they live.
   std::function<Tensors(const Tensors& saved, const Tensors& grads)> backward;
+  /// The same outputs by LibTorch's own operators, for `create_graph`. Without it, that is refused.
+  std::function<Tensors(const Tensors& inputs)> composed;
 };
 
 /// The outputs of `forward`, differentiable in `inputs`. Inputs and saved tensors may be undefined. Autocast is off in

@@ -82,6 +82,7 @@ bool has_one_dnn() { return one_dnn_linear().has_value(); }
 
 at::Tensor matrix_product(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias, Fp32Route route) {
   if (a.scalar_type() != at::kBFloat16 || !emulates_bf16(a.device())) return multiply_as_given(a, b, bias, route);
+  RECORD_FUNCTION("keel::emulated_mm", std::vector<c10::IValue>());  // one operator wherever there is bf16
   const auto wide = [](const at::Tensor& x) { return x.defined() ? x.to(at::kFloat) : x; };
   const at::Tensor product = multiply_as_given(wide(a), wide(b), wide(bias), route);
   return product.to(at::kBFloat16);

@@ -1,5 +1,6 @@
 #include "ops/products.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/empty_strided.h>
 #include <c10/util/strides.h>
 
@@ -63,6 +64,18 @@ at::Tensor shaped_like(const at::Tensor& rows, const at::Tensor& like) {
 
 at::Tensor as_rows(const at::Tensor& x) { return x.dim() == 1 ? x.unsqueeze(0) : x.flatten(0, -2); }
 
+/// Of x, the bias and the weights.
+Tensors composed_linear(const Tensors& in) {
+  const at::Tensor y = in[0].mm(at::cat(at::TensorList(in).slice(2)).type_as(in[0]).t());
+  return {in[1].defined() ? y.add(in[1].type_as(y)) : y};
+}
+
+/// Of x and the matrices.
+Tensors composed_stack(const Tensors& in) {
+  const at::Tensor& x = in[0];
+  return {x.bmm(at::cat(at::TensorList(in).slice(1)).type_as(x).view({x.size(0), x.size(2), -1}))};
+}
+
 at::Tensor linear_of_joined(const at::Tensor& input, const Tensors& weights, const at::Tensor& bias) {
   const at::Tensor x = as_rows(input.to(product_type(input)));
   const auto backward = [forms = Forms(weights), wants_x = x.requires_grad(),
@@ -84,7 +97,7 @@ at::Tensor linear_of_joined(const at::Tensor& input, const Tensors& weights, con
     const auto compute = [&] {
       return Tensors{matrix_product(x, weight.t(), bias.defined() ? cast_weights({bias}, x.scalar_type()) : bias)};
     };
-    return {.outputs = costly(compute), .saved = {x, weight}, .backward = backward};
+    return {.outputs = costly(compute), .saved = {x, weight}, .backward = backward, .composed = composed_linear};
   });
   return shaped_like(y.front(), input);
 }
@@ -117,7 +130,8 @@ at::Tensor stacked_matmul(const at::Tensor& input, const Tensors& matrices) {
   };
   const Tensors y = with_gradient(concatenate({x}, matrices), [&]() -> Pass {
     const at::Tensor stack = cast_weights(matrices, x.scalar_type()).view({x.size(0), x.size(2), -1});
-    return {.outputs = {matrix_product(x, stack)}, .saved = {x, stack}, .backward = backward};
+    return {
+        .outputs = {matrix_product(x, stack)}, .saved = {x, stack}, .backward = backward, .composed = composed_stack};
   });
   return shaped_like(y.front(), input);
 }

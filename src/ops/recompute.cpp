@@ -1,14 +1,15 @@
 #include "ops/recompute.h"
 
 #include <ATen/ThreadLocalState.h>
-#include <ATen/autocast_mode.h>
 #include <ATen/record_function.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/engine.h>
 
 #include <memory>
-#include <optional>
+
 #include <utility>
+
+#include "keel/error.h"
 
 namespace keel::ops {
 namespace {
@@ -46,44 +47,52 @@ class Rerun : public std::enable_shared_from_this<Rerun> {
 
   std::unique_ptr<SavedVariableHooks> hooks_for_next_saved() {
     if (is_second_run_) return std::make_unique<Filler>(slots_.at(next_slot_++));
-    const auto slot = std::make_shared<at::Tensor>();
+    const auto slot = std::make_shared<Slot>();
     slots_.push_back(slot);
     return std::make_unique<Placeholder>(shared_from_this(), slot);
   }
 
  private:
+  struct Slot {
+    /// In the first run. Autograd leaves this check to hooks.
+    std::int64_t version = 0;
+    at::Tensor tensor;
+  };
+
   /// It alone owns its slot, so a tensor is freed as soon as backward has passed the operator that saved it.
   struct Placeholder final : SavedVariableHooks {
-    Placeholder(std::shared_ptr<Rerun> rerun, std::shared_ptr<at::Tensor> slot)
+    Placeholder(std::shared_ptr<Rerun> rerun, std::shared_ptr<Slot> slot)
         : rerun(std::move(rerun)), slot(std::move(slot)) {}
-    void call_pack_hook(const at::Tensor& /*tensor*/) override {}
+    void call_pack_hook(const at::Tensor& tensor) override { slot->version = tensor._version(); }
     at::Tensor call_unpack_hook() override {
-      if (!slot->defined()) rerun->fill_slots();
-      return *slot;
+      if (!slot->tensor.defined()) rerun->fill_slots();
+      return slot->tensor;
     }
 
     std::shared_ptr<Rerun> rerun;
-    std::shared_ptr<at::Tensor> slot;
+    std::shared_ptr<Slot> slot;
   };
 
   struct Filler final : SavedVariableHooks {
-    explicit Filler(std::weak_ptr<at::Tensor> slot) : slot(std::move(slot)) {}
+    explicit Filler(std::weak_ptr<Slot> slot) : slot(std::move(slot)) {}
     void call_pack_hook(const at::Tensor& tensor) override {
-      if (const auto wanted = slot.lock()) *wanted = tensor.detach();
+      const auto wanted = slot.lock();
+      if (!wanted) return;
+      if (tensor._version() != wanted->version) {
+        throw Error("a weight or an input was changed in place between a forward pass and its backward pass.",
+                    "Call backward before the weights are updated.");
+      }
+      wanted->tensor = tensor.detach();
     }
     at::Tensor call_unpack_hook() override { throw std::logic_error("a layer's second run has no backward pass"); }
 
-    std::weak_ptr<at::Tensor> slot;
+    std::weak_ptr<Slot> slot;
   };
 
   void fill_slots() {
     RECORD_USER_SCOPE("recompute");
     {
       const at::ThreadLocalStateGuard as_before(state_);
-      // Nobody would clear it, and the next pass would meet the casts of old weights.
-      const auto restore = c10::make_scope_exit(
-          [was = at::autocast::is_autocast_cache_enabled()] { at::autocast::set_autocast_cache_enabled(was); });
-      at::autocast::set_autocast_cache_enabled(false);
       is_second_run_ = true;
       run();
     }
@@ -99,12 +108,13 @@ class Rerun : public std::enable_shared_from_this<Rerun> {
   at::ThreadLocalState state_;
   bool is_second_run_ = false;
   std::vector<Tensors> results_;
-  std::vector<std::weak_ptr<at::Tensor>> slots_;
+  std::vector<std::weak_ptr<Slot>> slots_;
   std::size_t next_result_ = 0, next_slot_ = 0;
 };
 
 /// LibTorch's own way to intercept saved tensors takes Python functions. Without Python, only the engine can.
 struct RerunEngine final : torch::autograd::Engine {
+  ~RerunEngine() override { stop(); }
   std::unique_ptr<SavedVariableHooks> get_default_saved_variable_hooks() override {
     return Rerun::current != nullptr ? Rerun::current->hooks_for_next_saved() : nullptr;
   }

@@ -21,8 +21,9 @@ enum class Keep : std::uint8_t {
 
 using Layer = std::function<Tensors(const Tensors& inputs)>;
 
-/// Runs the layer. It must do the same when it is called again, until backward is over, and change no tensor in
-/// place. Autograd's graph is that of a plain call, so `keep` changes no bit of any gradient.
+/// Runs the layer. It must do the same when it is called again, until backward is over, change no tensor in
+/// place, and leave no weight for autocast to cast. Autograd's graph is that of a plain call, so `keep` changes no bit
+/// of any gradient.
 Tensors run_layer(Keep keep, const Tensors& inputs, const Layer& layer);
 
 /// For an operator's forward pass: the results of `compute`, which under kCostlyResults is not called the second time.

@@ -3,6 +3,7 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
+#include <ATen/record_function.h>
 #include <c10/core/DeviceGuard.h>
 #include <spdlog/fmt/fmt.h>
 
@@ -118,7 +119,10 @@ UpdateFindings run_update(const UpdateOperands& operands, const UpdateRule& rule
                                  .average_steps = floats_at(operands.average_steps),
                                  .squares = floats_at(squares),
                                  .step = static_cast<kernels::UpdateStep*>(step.data_ptr())};
-  device.is_cpu() ? update_on_cpu(call) : update_on_gpu(call, pieces, device);
+  {
+    RECORD_FUNCTION("keel::update", std::vector<c10::IValue>());
+    device.is_cpu() ? update_on_cpu(call) : update_on_gpu(call, pieces, device);
+  }
   // As any operator that writes in place does, for autograd's checks and for whatever keeps a copy of a weight.
   for (const UpdatedTensor& tensor : operands.tensors) tensor.value.unsafeGetTensorImpl()->bump_version();
 

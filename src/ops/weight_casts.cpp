@@ -1,6 +1,7 @@
 #include "ops/weight_casts.h"
 
 #include <ATen/ops/cat.h>
+#include <c10/core/InferenceMode.h>
 
 #include <map>
 #include <mutex>
@@ -11,6 +12,7 @@ namespace {
 /// The sources are held, so that no other tensor takes their addresses.
 struct Cast {
   Tensors sources;
+  std::int64_t changes = 0;
   at::Tensor result;
 };
 
@@ -27,6 +29,13 @@ std::vector<std::int64_t> cast_key(const Tensors& weights, c10::ScalarType type)
     key.insert(key.end(), weight.strides().begin(), weight.strides().end());
   }
   return key;
+}
+
+/// Grows whenever one of them is changed in place.
+std::int64_t count_changes(const Tensors& weights) {
+  std::int64_t changes = 0;
+  for (const at::Tensor& weight : weights) changes += weight.is_inference() ? 0 : weight._version();
+  return changes;
 }
 
 at::Tensor make_cast(const Tensors& weights, c10::ScalarType type) {
@@ -51,9 +60,11 @@ at::Tensor cast_weights(const Tensors& weights, c10::ScalarType type) {
   for (const at::Tensor& weight : weights) sources.push_back(weight.detach());
   if (sources.size() == 1 && sources.front().scalar_type() == type) return sources.front();
   const std::scoped_lock lock(casts_mutex);
-  if (cast_keepers == 0) return make_cast(sources, type);
+  // What is made in inference mode cannot be saved for a later backward pass.
+  if (cast_keepers == 0 || c10::InferenceMode::is_enabled()) return make_cast(sources, type);
   Cast& cast = casts[cast_key(sources, type)];
-  if (!cast.result.defined()) cast = {sources, make_cast(sources, type)};
+  const std::int64_t changes = count_changes(weights);
+  if (!cast.result.defined() || cast.changes != changes) cast = {sources, changes, make_cast(sources, type)};
   return cast.result;
 }
 

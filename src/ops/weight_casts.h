@@ -7,7 +7,7 @@
 
 namespace keel::ops {
 
-/// While one lives, in any thread, each weight is cast or joined only once. No weight may change in that time.
+/// While one lives, in any thread, a weight is cast or joined again only if it has changed.
 class WeightCasts {
  public:
   WeightCasts();

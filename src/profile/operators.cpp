@@ -29,7 +29,7 @@ constexpr std::array kProductNames{"aten::addbmm",      "aten::addmm",
                                    "aten::baddbmm_",    "aten::bmm",
                                    "aten::convolution", "aten::convolution_backward",
                                    "aten::mm",          "mkldnn::_linear_pointwise",
-                                   "keel::bmm"};
+                                   "keel::bmm",         "keel::emulated_mm"};
 
 constexpr std::array kWkvNames{"keel::wkv6", "keel::wkv6_backward", "keel::wkv7", "keel::wkv7_backward"};
 

@@ -103,6 +103,17 @@ TEST_P(EachBackbone, FollowsFp32UnderBf16Autocast) {
   EXPECT_TRUE(is_near(rounded, exact, 5e-2));  // some hundred roundings of 2^-9 each
 }
 
+TEST_P(EachBackbone, RunsInBf16WhenItsWeightsAre) {
+  const auto model = scrambled_model(small_settings(GetParam()));
+  const at::Tensor images = random_tensor({4, 3, 16, 16}, 1), exact = model->embed({.images = images});
+  model->to(at::kBFloat16);
+  const at::Tensor rounded = model->embed({.images = images.to(at::kBFloat16)});
+  EXPECT_EQ(rounded.scalar_type(), at::kBFloat16);
+  EXPECT_TRUE(is_near(rounded, exact, 5e-2));
+  rounded.sum().backward();
+  EXPECT_EQ(models::parameters_of(*model).at("pos_embed").grad().scalar_type(), at::kBFloat16);
+}
+
 TEST_P(EachBackbone, TakesItsInitialValuesFromTheSeed) {
   const auto initial = [](std::int64_t seed) {
     return models::parameters_of(*create_backbone(small_settings(GetParam()), seed));

@@ -1,5 +1,6 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/cat.h>
+#include <torch/csrc/autograd/autograd.h>
 
 #include <cmath>
 
@@ -49,6 +50,20 @@ TEST_P(EachFused, ReadsSlicesAndTransposedTokens) {
     const ops::Tensors expected = example.results(through(ops::run_composed), at::kCPU, at::kDouble);
     for (std::size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(is_near(actual[i], expected[i], 3e-6)) << i;
   }
+}
+
+TEST_P(EachFused, HasItsTwinsSecondDerivatives) {
+  const auto slopes_of = [](auto run) {
+    return [=](ops::Fused op, const ops::FusedOperands& operands) {
+      at::Tensor total = operands.tokens[0].new_zeros({});
+      for (const at::Tensor& y : run(op, operands)) total = total.add(y.sin().sum());
+      return torch::autograd::grad({total}, operands.tokens, {}, {}, /*create_graph=*/true);
+    };
+  };
+  const ops::FusedExample example = ops::fused_examples(GetParam(), {}).back();
+  const ops::Tensors actual = example.results(slopes_of(ops::run_fused), at::kCPU, at::kFloat);
+  const ops::Tensors expected = example.results(slopes_of(ops::run_composed), at::kCPU, at::kDouble);
+  for (std::size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(is_near(actual[i], expected[i], 2e-5)) << i;
 }
 
 TEST_P(EachFused, GivesTheSameBitsOnAnyNumberOfThreads) {

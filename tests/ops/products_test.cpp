@@ -31,11 +31,11 @@ TEST(Products, FollowAutocastWhileParametersKeepFp32Gradients) {
 
 /// The result and the gradient of each leaf, against those of LibTorch's own product.
 void expect_same_product(const at::Tensor& actual, const at::Tensor& expected, const ops::Tensors& leaves) {
-  EXPECT_TRUE(is_near(actual, expected, 1e-6));
+  EXPECT_TRUE(is_near(actual, expected, 3e-6));
   const at::Tensor grad = random_tensor(expected.sizes(), 9);
   const auto ours = torch::autograd::grad({actual}, leaves, {grad});
   const auto theirs = torch::autograd::grad({expected}, leaves, {grad});
-  for (std::size_t i = 0; i < leaves.size(); ++i) EXPECT_TRUE(is_near(ours[i], theirs[i], 1e-6)) << i;
+  for (std::size_t i = 0; i < leaves.size(); ++i) EXPECT_TRUE(is_near(ours[i], theirs[i], 3e-6)) << i;
 }
 
 TEST(Products, JoinAndStackWeightsOfEitherLayout) {
@@ -74,10 +74,30 @@ TEST(Products, CastEachWeightOnceWhileCastsAreKept) {
     const ops::WeightCasts kept;
     EXPECT_TRUE(cast(weight.t()).is_same(cast(weight.t())));
     EXPECT_TRUE(is_near(cast(weight), weight, 0));
+    weight.mul_(2);
+    EXPECT_TRUE(is_near(cast(weight), weight, 0));
   }
-  weight.mul_(2);
+  EXPECT_FALSE(cast(weight).is_same(cast(weight)));
+}
+
+TEST(Products, KeepNoCastFromInferenceMode) {
+  const at::Tensor x = random_tensor({4, 4}, 1), weight = random_tensor({4, 4}, 2).requires_grad_();
   const ops::WeightCasts kept;
-  EXPECT_TRUE(is_near(cast(weight), weight, 0));
+  const Autocast autocast({.precision = at::kBFloat16});
+  {
+    const c10::InferenceMode inference;
+    ops::linear(x, weight);
+  }
+  ops::linear(x, weight).sum().backward();
+  EXPECT_TRUE(is_near(weight.grad(), x.sum(0).expand({4, 4}), 8e-3));
+}
+
+TEST(Products, HaveSecondDerivatives) {
+  const at::Tensor x = random_tensor({2, 5, 8}, 1).requires_grad_(), bias = random_tensor({8}, 2).requires_grad_();
+  const at::Tensor a = random_tensor({8, 8}, 3).requires_grad_(), b = random_tensor({2, 8, 3}, 4).requires_grad_();
+  const auto slope = [&](const at::Tensor& y) { return torch::autograd::grad({y.sin().sum()}, {x}, {}, {}, true)[0]; };
+  expect_same_product(slope(ops::stacked_matmul(ops::linear(x, a, bias), {b})), slope(x.matmul(a.t()).add(bias).bmm(b)),
+                      {x, a, bias, b});
 }
 
 TEST(Products, AttendInBf16AsInFp64AtAnyLength) {

@@ -67,10 +67,11 @@ TEST(Recompute, FreesALayerWhoseBackwardPassNeverComes) {
   EXPECT_EQ(layer.x.use_count(), users);
 }
 
-TEST(Operators, RefuseASecondDerivativeRatherThanLeaveItOut) {
+TEST(Recompute, RefusesAWeightThatHasChangedSinceTheForwardPass) {
   Watched layer;
-  EXPECT_THAT(error_of<Error>([&] { layer(ops::Keep::kEverything).backward({}, true, /*create_graph=*/true); }),
-              says("no second derivatives"));
+  const at::Tensor loss = layer(ops::Keep::kCostlyResults);
+  layer.weight.detach().mul_(2);
+  EXPECT_THAT(error_of<Error>([&] { loss.backward(); }), says("changed in place"));
 }
 
 }  // namespace

@@ -32,6 +32,12 @@ TEST(WkvOperator, TakesAnEmptyBatch) {
   EXPECT_EQ(results.at("grad_u").count_nonzero().item<int>(), 0);
 }
 
+TEST(WkvOperator, RefusesASecondDerivativeRatherThanLeaveItOut) {
+  const at::Tensor x = random_tensor({1, 4, 1, 32}, 1).requires_grad_();
+  const at::Tensor y = wkv6(x, x, x, x, x[0][0]).sum();
+  EXPECT_THAT(error_of<Error>([&] { y.backward({}, true, /*create_graph=*/true); }), says("no second derivative"));
+}
+
 TEST(WkvOperator, FollowsAutocast) {
   const WkvCase example = WkvCase::random(7, {1, 4, 1, 32});
   const at::Tensor expected = example.run(at::kBFloat16).at("y");
