@@ -64,12 +64,13 @@ long() {
 }
 
 patch4=(vrwkv7_tiny model.width=320 model.patch_size=4 train.batch_size=16 train.steps=1)
+vit1024=(vit_base model.image_size=1024 train.batch_size=2 train.steps=1)
 for case in "${cases[@]}"; do
   case $case in
     growth) growth ;;
     patch4) compare "$case" "${patch4[@]}" train.micro_batch=16 ;;
     patch4-limit) compare "$case" "${patch4[@]}" train.memory_limit=4GiB ;;
-    vit1024-limit) compare "$case" vit_base model.image_size=1024 train.batch_size=2 train.steps=1 train.memory_limit=4GiB ;;
+    vit1024-limit) compare "$case" "${vit1024[@]}" train.memory_limit=4GiB ;;
     long) long ;;
   esac
 done
