@@ -63,8 +63,9 @@ long() {
   done
 }
 
-patch4=(vrwkv7_tiny model.width=320 model.patch_size=4 train.batch_size=16 train.steps=1)
-vit1024=(vit_base model.image_size=1024 train.batch_size=2 train.steps=1)
+twice=(train.steps=2 train.checkpoint_every=1)
+patch4=(vrwkv7_tiny model.width=320 model.patch_size=4 train.batch_size=16 "${twice[@]}")
+vit1024=(vit_base model.image_size=1024 train.batch_size=2 "${twice[@]}")
 for case in "${cases[@]}"; do
   case $case in
     growth) growth ;;

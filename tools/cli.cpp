@@ -12,6 +12,7 @@
 
 #include "config/presets.h"
 #include "core/failure.h"
+#include "core/host_memory.h"
 #include "core/text.h"
 #include "dist/job.h"
 #include "ops/kernel_check.h"
@@ -134,6 +135,7 @@ void report_faults_in_destructors() {
 int run_command_line(int argc, const char* const* argv) {
   ops::serve_kernel_check();
   report_faults_in_destructors();
+  use_host_allocator();
   std::signal(SIGXFSZ, SIG_IGN);  // a write past the limit then fails with an error, as on a full disk
   try {
     std::vector<std::string> command(argv, argv + argc);

@@ -18,6 +18,8 @@ struct Compute {
   std::int64_t cores = 1;
   /// On a GPU: what it had free when the process began to use it.
   std::int64_t free_bytes = 0;
+  /// False where the fused operators have failed their check.
+  bool is_fused = true;
 };
 
 /// "fp32", "bf16", ...

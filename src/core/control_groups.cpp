@@ -17,7 +17,7 @@ std::int64_t bytes_in_use(const std::filesystem::path& group, const char* usage_
   std::ifstream figures(group / "memory.stat");
   std::string name;
   for (std::int64_t bytes = 0; figures >> name >> bytes;) {
-    if (name == totals + "active_file" || name == totals + "inactive_file") used -= bytes;
+    if (name == totals + "active_file" || name == totals + "inactive_file" || name == "slab_reclaimable") used -= bytes;
   }
   return std::max<std::int64_t>(used, 0);
 }

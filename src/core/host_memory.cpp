@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <fstream>
 #include <limits>
 #include <mutex>
 
@@ -19,14 +20,16 @@ namespace {
 
 thread_local int exemptions_from_limit = 0;
 
-/// Without one, malloc serves all sizes. Its addresses would use up `ulimit -v` or `-d`, and AddressSanitizer sees the
-/// bounds of malloc's blocks only.
+/// Without one, malloc serves all sizes. Its addresses would use up `ulimit -v` or `-d`, or the machine's memory
+/// under strict overcommit; and AddressSanitizer sees the bounds of malloc's blocks only.
 std::unique_ptr<Arena> arena_if_harmless() {
   constexpr std::int64_t kAddressesPerByte = 4;  // gaps need addresses too
   for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
     rlimit limit{};
     if (getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) return nullptr;
   }
+  constexpr int kStrict = 2;
+  if (int mode = 0; std::ifstream("/proc/sys/vm/overcommit_memory") >> mode && mode == kStrict) return nullptr;
   if (dlsym(RTLD_DEFAULT, "__asan_init") != nullptr) return nullptr;
   return Arena::reserve(kAddressesPerByte * usable_memory_bytes());
 }

@@ -55,7 +55,7 @@ Footprint vit_footprint(const ModelSettings& model, c10::Device device, c10::Sca
           .casts = d.casts_of(parameters),
           .tokens = tokens,
           .layers = std::max(d.depth - 1, 1.0),  // the last computes little but the class token
-          .kept_by_layer = (15 * d.narrow) + (2 * d.wide) + (1.25 * d.widened) + attention,
+          .kept_by_layer = (16 * d.narrow) + (2 * d.wide) + (1.25 * d.widened) + attention,
           .kept_by_recomputed_layer = d.wide,
           .kept_outside_layers = d.patch_bytes() + (3.5 * d.wide),
           .in_backward = (2 * d.narrow) + (2 * d.wide) + d.widened + attention,
@@ -75,7 +75,7 @@ Footprint vrwkv6_footprint(const ModelSettings& model, c10::Device device, c10::
           .kept_by_layer = (13 * d.narrow) + d.wide + (2 * kRanks * d.value),
           .kept_by_recomputed_layer = d.wide,
           .kept_outside_layers = d.patch_bytes() + (2 * d.wide),
-          .in_backward = (19 * d.narrow) + (4 * d.wide) + d.widened + d.wkv_scratch,
+          .in_backward = (20 * d.narrow) + (4 * d.wide) + d.widened + d.wkv_scratch,
           .in_inference = d.patch_bytes() + (10 * d.narrow) + (8 * d.wide) + d.widened};
 }
 
@@ -94,7 +94,7 @@ Footprint vrwkv7_footprint(const ModelSettings& model, c10::Device device, c10::
           .kept_by_layer = (13 * d.narrow) + d.wide + wkv_saved + (1.75 * kRanks * d.value),
           .kept_by_recomputed_layer = d.wide,
           .kept_outside_layers = d.patch_bytes() + d.narrow + d.wide,
-          .in_backward = (31 * d.narrow) + (3.5 * d.wide) + d.widened + d.wkv_scratch,
+          .in_backward = (32 * d.narrow) + (3.5 * d.wide) + d.widened + d.wkv_scratch,
           .in_inference = d.patch_bytes() + (23 * d.narrow) + (2 * d.wide) + d.widened + (1.25 * kRanks * d.value)};
 }
 

@@ -86,8 +86,9 @@ Tensors FusedExample::results(const std::function<Tensors(Fused, const FusedOper
   const auto place = [&](at::Tensor& x, c10::ScalarType type) {
     if (x.defined()) leaves.push_back(x = x.to(device, type).detach().requires_grad_());
   };
-  for (std::size_t i = 0; i < placed.tokens.size(); ++i)
+  for (std::size_t i = 0; i < placed.tokens.size(); ++i) {
     place(placed.tokens[i], signature_of(op).type_of(i, precision));
+  }
   for (at::Tensor& parameter : placed.parameters) place(parameter, wide);
   if (placed.scales.defined()) placed.scales = placed.scales.to(device);
 

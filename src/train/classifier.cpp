@@ -82,7 +82,7 @@ Classifier::Classifier(const fs::path& source, WeightsChoice choice, config::Con
   if (group.size() > 1) log_ranks(group);
   const Room room = find_room(config_.settings().train, compute, group.ranks_on_machine());
   const std::int64_t batch = plan_inference(config_, compute, room);
-  hold_to(room, compute);
+  held_.emplace(room, compute.device);
   model_ = build_model(config_);
   if (pretrained) pretrained->load_into(*model_, Pretrained::Head::kLoad);
   group.broadcast(models::parameters_of(*model_));

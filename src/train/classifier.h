@@ -4,12 +4,14 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "config/config.h"
 #include "dist/group.h"
 #include "keel/weights.h"
+#include "train/room.h"
 #include "train/score.h"
 
 namespace keel {
@@ -46,6 +48,7 @@ class Classifier {
   config::Config config_;
   std::vector<std::string> class_names_;
   std::string trained_on_;
+  std::optional<HeldTo> held_;
   std::shared_ptr<Backbone> model_;
   std::unique_ptr<Evaluator> evaluator_;
 };

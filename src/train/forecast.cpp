@@ -82,8 +82,9 @@ std::string Forecast::table() const {
   std::string text = fmt::format("model: {}, {}, {} per image\n", settings.model.arch,
                                  count_of(std::llround(work.model.parameters), "parameter"),
                                  count_of(std::llround(work.model.tokens), "token"));
-  if (!models::knows_footprint(settings.model))
+  if (!models::knows_footprint(settings.model)) {
     text += "This backbone does not state its memory, so all of this is a guess.\n";
+  }
   text += fmt::format("each rank: {} of {} per update, on {} in {}\nplan: {}\n\n", with_commas(work.share),
                       count_of(settings.train.batch_size, "image"), work.compute.device.str(),
                       precision_name(work.compute.precision), plan_text(work, plan));

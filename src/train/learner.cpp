@@ -1,6 +1,7 @@
 #include "train/learner.h"
 
 #include <ATen/ops/ones_like.h>
+#include <ATen/ops/zeros.h>
 
 #include <utility>
 
@@ -79,6 +80,8 @@ Moment Learner::last_backward(const at::Tensor& loss) {
 
 bool Learner::discard() {
   if (reducer_ && !reducer_->abandon()) return false;
+  // A backward pass that has failed leaves tasks in this thread's queue, which hold its graph until the next one.
+  at::zeros({}).requires_grad_().neg().backward();
   optimizer_.clear_gradients();
   loss_.reset();
   return true;

@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "core/device.h"
-#include "core/host_memory.h"
 #include "models/registry.h"
+#include "ops/fused.h"
 #include "train/devices.h"
 
 namespace keel::train {
@@ -19,7 +19,7 @@ Compute choose_compute(const config::Config& config, c10::Device device, std::in
                         .threads = config.settings().launch.threads.value_or(cores),
                         .cores = cores};
   at::set_num_threads(static_cast<int>(compute.threads));
-  use_host_allocator();
+
   return compute;
 }
 
@@ -31,6 +31,7 @@ Compute claim_compute(const config::Config& config, c10::Device device, std::int
     ops::use_wkv_kernel(ops::fastest_passed(check_kernels(config, compute, version))->kernel);
   }
   check_fused_kernels(config.settings().launch, compute);
+  compute.is_fused = ops::has_fused_kernels(device);
   open_device(compute.device);
   compute.free_bytes = free_memory_bytes(compute.device);
   at::globalContext().setAllowTF32CuBLAS(config.settings().train.tf32);

@@ -145,6 +145,9 @@ MemoryPlan plan_training(const config::Config& config, const Workload& work, con
         log::info("the run keeps its micro-batch of {}; add train.micro_batch=auto for a larger one", same.micro_batch);
       }
       plan = same;
+    } else if (same.passes(work.share) != plan.passes(work.share)) {
+      log::warn("the run's micro-batch of {} no longer fits, since {}; results change by rounding only",
+                same.micro_batch, room.text);
     }
   }
   if (earlier.ceiling) {
@@ -152,7 +155,8 @@ MemoryPlan plan_training(const config::Config& config, const Workload& work, con
     plan.recomputed_layers = std::max(plan.recomputed_layers, earlier.ceiling->recomputed_layers);
   }
   plan.evaluation_batch = planner.evaluation_batch(plan);
-  plan.saves_in_background = work.saves_midway && !earlier.ceiling && planner.has_room_for_snapshot(plan);
+  const bool host_ran_out = earlier.ceiling && work.compute.device.is_cpu();
+  plan.saves_in_background = work.saves_midway && !host_ran_out && planner.has_room_for_snapshot(plan);
   return plan;
 }
 

@@ -50,7 +50,13 @@ Workload::Workload(const Settings& all, const Compute& where, std::int64_t ranks
       compute(where),
       model(models::footprint(all.model, where.device, where.precision)),
       share((all.train.batch_size + ranks - 1) / ranks),
-      exchanges_gradients(ranks > 1) {}
+      exchanges_gradients(ranks > 1) {
+  if (compute.is_fused) return;
+  // A cautious guess: the composed operators keep each of their steps, in fp32.
+  model.kept_by_layer *= 1.5;
+  model.in_backward *= 5;
+  model.in_inference *= 3;
+}
 
 double activations_per_image(const Workload& work, std::int64_t recomputed_layers) {
   const Footprint& model = work.model;

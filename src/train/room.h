@@ -25,7 +25,17 @@ struct Room {
 /// The host's free memory is shared among the ranks on the machine.
 Room find_room(const TrainSettings& train, const Compute& compute, std::int64_t ranks_on_machine);
 
-/// From now on, a tensor that does not fit throws c10::OutOfMemoryError.
-void hold_to(const Room& room, const Compute& compute);
+/// While it lives, a tensor that does not fit the room throws c10::OutOfMemoryError.
+class HeldTo {
+ public:
+  HeldTo(const Room& room, c10::Device device);
+  ~HeldTo();
+  HeldTo(const HeldTo&) = delete;
+  HeldTo& operator=(const HeldTo&) = delete;
+
+ private:
+  c10::Device device_;
+  bool limits_gpu_;
+};
 
 }  // namespace keel::train

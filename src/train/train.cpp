@@ -205,7 +205,7 @@ Outcome train_classifier(config::Config config, Changes changes, dist::Group& gr
   if (resumed) check_changes(*resumed, about, timetable, changes);
 
   const Progress progress = Progress::from_json(group.from_leader(starting_point(resumed, about).to_json()), "rank 0");
-  hold_to(memory.room, compute);
+  const HeldTo held(memory.room, compute.device);
   const std::shared_ptr<Backbone> model = build_model(config, memory.plan.recomputed_layers);
   if (pretrained) start_from(*pretrained, *model, settings, data);
   pretrained.reset();

@@ -28,8 +28,9 @@ TEST(Arena, KeepsRandomBlocksApartAndJoinsThemAllAgain) {
     ASSERT_TRUE(arena->owns(block));
     ASSERT_EQ(reinterpret_cast<std::uintptr_t>(block) % Arena::kAlignment, 0U);
     std::ranges::fill(blocks.emplace_back(block, bytes), static_cast<char>(1 + (round % 100)));
-    while (!blocks.empty() && random.chance(blocks.size() > 40 ? 0.9 : 0.3))
+    while (!blocks.empty() && random.chance(blocks.size() > 40 ? 0.9 : 0.3)) {
       give_back(random.below(std::ssize(blocks)));
+    }
     if (random.chance(0.05)) arena->shrink_to(0);
   }
   while (!blocks.empty()) give_back(0);

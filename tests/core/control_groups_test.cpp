@@ -34,11 +34,12 @@ TEST(ControlGroups, LeaveFreeWhatIsNotInUseButForCachedFiles) {
   const TempFolder folder;
   folder.write("job/memory.max", "4096\n");
   folder.write("job/memory.current", "4000\n");
-  folder.write("job/memory.stat", "anon 1000\nfile 3000\nactive_file 500\ninactive_file 2000\nshmem 500\n");
+  folder.write("job/memory.stat",
+               "anon 1000\nfile 3000\nactive_file 500\ninactive_file 2000\nshmem 500\nslab_reclaimable 4\n");
   folder.write("memory/memory.limit_in_bytes", "8192\n");
   folder.write("memory/memory.usage_in_bytes", "8000\n");
   folder.write("memory/memory.stat", "inactive_file 7\ntotal_inactive_file 100\ntotal_active_file 8\n");
-  EXPECT_EQ(read_group_limits(folder.write("two", "0::/job\n"), folder.path()).free_bytes, 2596);
+  EXPECT_EQ(read_group_limits(folder.write("two", "0::/job\n"), folder.path()).free_bytes, 2600);
   EXPECT_EQ(read_group_limits(folder.write("one", "4:memory:/\n"), folder.path()).free_bytes, 300);
 }
 

@@ -88,6 +88,15 @@ TEST_F(Profile, BenchCountsTheSameCallsWithAndWithoutATrace) {
   EXPECT_EQ(steps_in_trace("trace.json"), 3);
 }
 
+TEST_F(Profile, Vrwkv7TinyMakesAtMostAThirdOfPyTorchsCalls) {
+  // By benchmarks/count_calls.py. Neither side's count depends on the image or the batch.
+  for (const auto& [precision, yardstick] : {std::pair{"fp32", 4249}, {"bf16", 5453}}) {
+    const Exit exit = succeed({"bench", "step", "vrwkv7_tiny", "model.image_size=32", "train.batch_size=2",
+                               std::string("train.precision=") + precision, "--json", "--repeats=1"});
+    EXPECT_LE(3 * json_lines(exit.out).at(0).at("operator_calls").get<int>(), yardstick) << precision;
+  }
+}
+
 TEST_F(Profile, BenchRefusesATraceThatCannotBeWrittenAndKeepsNoPartOfOne) {
   const Words bench{"bench", "step", "small.yaml", "--repeats=1", "--profile"};
   EXPECT_TRUE(fails_with(keel(bench + Words{"--trace=absent/t.json"}), 2, {"absent/t.json", "--trace"}));

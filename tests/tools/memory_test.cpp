@@ -1,8 +1,12 @@
 // keel plan, and runs under train.memory_limit.
+#include <ATen/ops/empty.h>
+
+#include "core/host_memory.h"
 #include "support/messages.h"
 #include "support/models.h"
 #include "support/tensors.h"
 #include "support/workspace.h"
+#include "train/room.h"
 
 namespace keel::test {
 namespace {
@@ -37,6 +41,11 @@ TEST_F(MemoryOfRuns, IsPlannedForTheDataAndTheRanks) {
   EXPECT_EQ(plan.at("parameters"), parameters);
   EXPECT_EQ(plan.at("tokens"), 9);
   EXPECT_EQ(plan.at("micro_batch"), 2);
+}
+
+TEST_F(MemoryOfRuns, IsPlannedForTheFreeMemoryWithAWarningIfTheMachineHasLessThanTheLimit) {
+  const Exit exit = succeed({"plan", "small.yaml", "train.memory_limit=500TiB"});
+  EXPECT_THAT(exit.err, says("warning: train.memory_limit is", "the plan is for the free memory"));
 }
 
 TEST_F(MemoryOfRuns, ThatCannotFitIsRefusedWithTheFiguresBeforeAnyWork) {
@@ -83,6 +92,16 @@ TEST_F(MemoryOfRuns, KeepsTheRecordedMicroBatchOnAResumeUnlessAskedForANewOne) {
   EXPECT_THAT(train("run", {"train.stop_after=4"}).err, says("2 micro-batches of up to 2", "train.micro_batch=auto"));
   expect_same_run("run", "unbroken");
   EXPECT_THAT(train("run", {"train.micro_batch=auto", "train.stop_after=5"}).err, says("1 micro-batch of up to 4"));
+}
+
+TEST_F(MemoryOfRuns, IsNoLongerLimitedOnceTheCommandHasEnded) {
+  use_host_allocator();
+  constexpr std::int64_t kRoom = 1 << 20;
+  {
+    const keel::train::HeldTo held({.bytes = static_cast<double>(host_memory().live_bytes + kRoom)}, at::kCPU);
+    EXPECT_THROW(at::empty({kRoom}), c10::OutOfMemoryError);
+  }
+  EXPECT_NO_THROW(at::empty({kRoom}));
 }
 
 TEST_F(MemoryOfRuns, IsFoundUnderALimitOnAddresses) {

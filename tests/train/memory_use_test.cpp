@@ -4,6 +4,7 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/zeros.h>
+#include <gmock/gmock.h>
 
 #include "core/host_memory.h"
 #include "models/registry.h"
@@ -46,8 +47,9 @@ class Estimate : public testing::TestWithParam<std::string> {
                            compute);
     learner.model().recompute_layers(plan.recomputed_layers);
     reset_host_peak();
-    for (std::int64_t pass = 0; pass < plan.passes(settings.train.batch_size); ++pass)
+    for (std::int64_t pass = 0; pass < plan.passes(settings.train.batch_size); ++pass) {
       learner.accumulate(batch_of(plan.micro_batch));
+    }
     learner.update(1e-3);
     const train::MemoryUse use = train::estimate_memory({settings, compute}, plan);
     return (use.peak - use.loader - use.saving) / static_cast<double>(host_memory().peak_bytes - before);
@@ -98,7 +100,48 @@ TEST_P(Estimate, IsNearThePeakOfInference) {
   }
 }
 
+TEST_P(Estimate, HoldsAgainAfterAnUpdateHasRunOutOfMemoryInBackward) {
+  train::Learner learner(create_backbone(settings.model), std::make_unique<train::LabelObjective>(0.1), settings, {});
+  const Batch batch = batch_of(8);
+  learner.accumulate(batch);
+  ASSERT_TRUE(learner.discard());
+  const std::int64_t idle = host_memory().live_bytes;
+  int failures = 0;
+  for (std::int64_t spare = 0; spare < 32 << 20; spare += 2 << 20) {
+    try {
+      const at::Tensor loss = learner.forward(batch);
+      limit_host_memory(host_memory().live_bytes + spare);
+      learner.last_backward(loss);
+    } catch (const c10::OutOfMemoryError&) {
+      ++failures;
+    }
+    limit_host_memory(std::nullopt);
+    ASSERT_TRUE(learner.discard());
+    ASSERT_LT(host_memory().live_bytes, idle + 4096) << spare;
+  }
+  EXPECT_GT(failures, 0);
+}
+
 INSTANTIATE_TEST_SUITE_P(Memory, Estimate, testing::ValuesIn(kArchitectures), name_of);
+
+TEST(Vrwkvs, KeepAtMost24VectorsPerTokenAndLayerInBf16) {
+  constexpr std::int64_t kTokens = 196, kWidth = 192, kLayers = 4;
+  use_host_allocator();
+  for (const char* arch : {"vrwkv6", "vrwkv7"}) {
+    // The difference between two batches leaves out the casts of the weights. The stem and the head count too.
+    const auto model = create_backbone({.arch = arch, .width = kWidth, .depth = kLayers});
+    const auto kept_by = [&](std::int64_t images) {
+      const std::int64_t before = host_memory().live_bytes;
+      const Autocast autocast({.precision = at::kBFloat16});
+      const at::Tensor logits =
+          model->forward({.images = at::ones({images, 3, 224, 224}), .seeds = at::arange(images)});
+      return host_memory().live_bytes - before;
+    };
+    const double vectors = static_cast<double>(kept_by(3) - kept_by(2)) / (kTokens * kWidth * kLayers * 2);
+    RecordProperty(arch, std::to_string(vectors));
+    EXPECT_THAT(vectors, testing::AllOf(testing::Gt(12), testing::Le(24))) << arch;
+  }
+}
 
 }  // namespace
 }  // namespace keel::test
