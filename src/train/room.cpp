@@ -25,13 +25,14 @@ double program_bytes() {
 
 Room find_room(const TrainSettings& train, const Compute& compute, std::int64_t ranks_on_machine) {
   const std::int64_t share = available_memory_bytes() / ranks_on_machine;
-  Room room{.host_bytes = static_cast<double>(std::min(share, addresses_left()))};
+  const std::int64_t mappable = addresses_left() / 2;  // threads and malloc's gaps take addresses too
+  Room room{.host_bytes = static_cast<double>(std::min(share, mappable))};
   if (compute.device.is_cpu()) {
     room.bytes = room.host_bytes + static_cast<double>(resident_bytes());
     room.program = program_bytes();
-    room.text = fmt::format("{} {} free{}", addresses_left() < share ? "ulimit leaves" : "this machine has",
-                            format_bytes(room.bytes),
-                            ranks_on_machine > 1 ? fmt::format(" for each of its {} ranks", ranks_on_machine) : "");
+    room.text =
+        fmt::format("{} {} free{}", mappable < share ? "ulimit leaves" : "this machine has", format_bytes(room.bytes),
+                    ranks_on_machine > 1 ? fmt::format(" for each of its {} ranks", ranks_on_machine) : "");
   } else {
     room.bytes = static_cast<double>(compute.free_bytes);
     room.text = fmt::format("{} has {} free", compute.device.str(), format_bytes(room.bytes));
