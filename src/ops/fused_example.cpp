@@ -96,7 +96,7 @@ Tensors FusedExample::results(const std::function<Tensors(Fused, const FusedOper
     const Autocast autocast({.device = device, .precision = precision == wide ? at::kFloat : precision});
     return run(op, placed);
   }();
-  const at::Generator generator = at::detail::createCPUGenerator(all.size());
+  const at::Generator generator = at::detail::createCPUGenerator(all_fused().size());  // the seed of no operands
   Tensors grad_outputs;
   for (const at::Tensor& y : all) grad_outputs.push_back(exact_values(y.sizes(), generator).to(y.options()));
   const Tensors grads = torch::autograd::grad(all, leaves, grad_outputs);
