@@ -125,7 +125,7 @@ TEST_P(Estimate, HoldsAgainAfterAnUpdateHasRunOutOfMemoryInBackward) {
 INSTANTIATE_TEST_SUITE_P(Memory, Estimate, testing::ValuesIn(kArchitectures), name_of);
 
 TEST(Vrwkvs, KeepAtMost24VectorsPerTokenAndLayerInBf16) {
-  constexpr std::int64_t kTokens = 196, kWidth = 192, kLayers = 4;
+  constexpr std::int64_t kTokens = 196, kWidth = 192, kLayers = 12;
   use_host_allocator();
   for (const char* arch : {"vrwkv6", "vrwkv7"}) {
     // The difference between two batches leaves out the casts of the weights. The stem and the head count too.
@@ -137,7 +137,7 @@ TEST(Vrwkvs, KeepAtMost24VectorsPerTokenAndLayerInBf16) {
           model->forward({.images = at::ones({images, 3, 224, 224}), .seeds = at::arange(images)});
       return host_memory().live_bytes - before;
     };
-    const double vectors = static_cast<double>(kept_by(3) - kept_by(2)) / (kTokens * kWidth * kLayers * 2);
+    const double vectors = static_cast<double>(kept_by(2) - kept_by(1)) / (kTokens * kWidth * kLayers * 2);
     RecordProperty(arch, std::to_string(vectors));
     EXPECT_THAT(vectors, testing::AllOf(testing::Gt(12), testing::Le(24))) << arch;
   }
