@@ -93,7 +93,7 @@ has_two_gpus() { "$python" -c 'import sys, torch; sys.exit(torch.cuda.device_cou
 bench_step() {
   "$keel" bench step "$1_tiny" train.batch_size=128 train.micro_batch=128 train.precision=bf16 launch.devices=0
   printf 'PyTorch: '
-  "$python" -B "$KEEL_PACK/data/baseline/baseline.py" step "$1" --device cuda --precision bf16 --batch 128
+  "$python" -B benchmarks/baseline.py step "$1" --device cuda --precision bf16 --batch 128
 }
 
 check_kernels() {

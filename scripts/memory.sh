@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
 # scripts/memory.sh [CASE...]: peak memory of real runs on one CPU thread, by the operating system's count, beside what
 # keel plan expects. Without CASE it runs them all, which takes 10 GiB. docs/memory.md has the cases and their figures.
+# shellcheck disable=SC2154  # find_keel sets `keel`
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
 source "$lib/build.sh"
+source "$lib/measuring.sh"
 
 all=(growth patch4 patch4-limit vit1024-limit long)
 cases=("$@")
@@ -11,11 +13,7 @@ cases=("$@")
 for case in "${cases[@]}"; do
   [[ " ${all[*]} " == *" $case "* ]] || fail "'$case' is not a case." "Use some of: ${all[*]}." 2
 done
-keel=${KEEL:-}
-if [[ -z $keel ]]; then
-  build keel_program
-  keel=$KEEL_BUILD/bin/keel
-fi
+find_keel
 work=$(mktemp -d)
 trap 'rm -rf -- "$work"' EXIT
 common=(data.root=synthetic data.workers=1 launch.devices=cpu launch.threads=1 train.precision=bf16 "output=$work/run")

@@ -1,17 +1,15 @@
 #!/usr/bin/env bash
 # scripts/scaling.sh [KEY=VALUE...]: what the ranks' exchange costs on the CPU. It runs 2 single-thread ranks, and 2
 # independent single-thread runs side by side, turn about, at 32 images each. docs/performance.md has the method.
+# shellcheck disable=SC2154  # find_keel sets `keel`
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
 source "$lib/build.sh"
+source "$lib/measuring.sh"
 
 rounds=${KEEL_ROUNDS:-3}
 [[ $rounds =~ ^[1-9][0-9]*$ ]] || fail "KEEL_ROUNDS is '$rounds', not a count." "Use a number such as 3." 2
-keel=${KEEL:-}
-if [[ -z $keel ]]; then
-  build keel_program
-  keel=$KEEL_BUILD/bin/keel
-fi
+find_keel
 work=$(mktemp -d)
 trap 'rm -rf -- "$work"' EXIT
 overrides=("$@")

@@ -18,15 +18,15 @@ copy_libraries() (
 
 make_pack() {
   local data=${KEEL_TEST_DATA:-$KEEL_ROOT/../shared} partial=$KEEL_PACK.partial bytes
-  [[ -d $data/golden && -f $data/baseline/baseline.py ]] ||
-    fail "$data lacks golden/ or baseline/baseline.py." "Set KEEL_TEST_DATA to the folder of the reference data." 2
+  [[ -d $data/golden ]] ||
+    fail "$data lacks golden/." "Set KEEL_TEST_DATA to the folder of the reference data." 2
   has strip || fail "strip is not on PATH." "Install binutils." 2
   check_platform
   variant=cpu exclusively install_variant
   rm -rf -- "$partial" "$KEEL_PACK"
   mkdir -p -- "$partial/data"
   copy_libraries "$KEEL_DEPS/cpu" "$partial"
-  cp --recursive --dereference --no-preserve=mode -- "$data"/{golden,baseline} "$partial/data"
+  cp --recursive --dereference --no-preserve=mode -- "$data"/golden "$partial/data"
   bytes=$(du --summarize --bytes -- "$partial" | cut -f 1)
   ((bytes < PACK_MEGABYTES * 1000000)) ||
     fail "$partial holds $((bytes / 1000000)) MB, and the limit is $PACK_MEGABYTES." "Take files out of $data/golden."

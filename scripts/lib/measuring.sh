@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154  # choose_variant sets `variant`
-# The set-up of the scripts that drive a program in benchmarks/. Needs build.sh.
+# The set-up of the scripts that measure, some by a program in benchmarks/. Needs build.sh.
 
 # help_if_asked PROGRAM ARGS...: spares the set-up, where the machine has a Python that will do.
 help_if_asked() {
