@@ -1,8 +1,8 @@
-// The counts of vectors are fitted to the CPU allocator's, in fp32 and emulated bf16. The terms for a GPU and for a
-// CPU with bf16 follow from what their kernels allocate.
+// The counts of vectors are fitted to the CPU allocator's. The terms for a GPU follow from what its kernels allocate.
 #include "models/footprints.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "models/registry.h"
 #include "nn/patches.h"
@@ -48,9 +48,9 @@ Footprint vit_footprint(const ModelSettings& model, c10::Device device, c10::Sca
   const Dimensions d(model, device, precision);
   const double parameters = d.outer_parameters() + (2 * d.width) + (d.depth * d.width * ((12 * d.width) + 13));
   const double tokens = d.patches + 1;
-  const bool is_unfused =
-      device.is_cpu() && precision == at::kBFloat16 && d.widened == 0 && tokens <= ops::kMostTokensUnfused;
+  const bool is_unfused = ops::attention_keeps_weights(device, precision, std::llround(tokens));
   const double attention = is_unfused ? tokens * d.narrow / d.head_size : 0;
+  const double attention_grads = std::max((2 * attention) - (12 * d.narrow), 0.0);  // the MLP has let go by then
   return {.parameters = parameters,
           .casts = d.casts_of(parameters),
           .tokens = tokens,
@@ -58,7 +58,7 @@ Footprint vit_footprint(const ModelSettings& model, c10::Device device, c10::Sca
           .kept_by_layer = (16 * d.narrow) + (2 * d.wide) + (1.25 * d.widened) + attention,
           .kept_by_recomputed_layer = d.wide,
           .kept_outside_layers = d.patch_bytes() + (3.5 * d.wide),
-          .in_backward = (2 * d.narrow) + (2 * d.wide) + d.widened + attention,
+          .in_backward = (3 * d.narrow) + d.wide + d.widened + attention_grads,
           .in_inference = d.patch_bytes() + (13 * d.narrow) + (6 * d.wide) + d.widened + attention};
 }
 

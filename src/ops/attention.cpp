@@ -27,17 +27,29 @@ void warn_if_unfused(const Tensor& q, const Tensor& k, const Tensor& v) {
   });
 }
 
-/// On the CPU in bf16, two plain products beat LibTorch's fused kernel. They keep T x T weights for backward, which is
-/// little only at the usual image sizes. On a GPU they take a single query, whose backward pass cuDNN has got wrong.
+Tensor by_two_products(const Tensor& q, const Tensor& k, const Tensor& v) {
+  const Tensor scaled = q.flatten(0, 1).mul(1 / std::sqrt(q.size(-1)));
+  const Tensor weights = paired_matmul(scaled, k.flatten(0, 1).mT()).softmax(-1).type_as(v);
+  return paired_matmul(weights, v.flatten(0, 1)).unflatten(0, {q.size(0), q.size(1)});
+}
+
+/// On a GPU, plain products take a single query, whose backward pass cuDNN has got wrong.
 Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v) {
-  if (q.is_cpu() ? q.scalar_type() == at::kBFloat16 && k.size(-2) <= kMostTokensUnfused : q.size(-2) == 1) {
-    return q.mul(1 / std::sqrt(q.size(-1))).matmul(k.mT()).softmax(-1).matmul(v);
+  if (attention_keeps_weights(q.device(), q.scalar_type(), k.size(-2)) || (!q.is_cpu() && q.size(-2) == 1)) {
+    return by_two_products(q, k, v);
   }
   if (!q.is_cpu()) warn_if_unfused(q, k, v);
   return at::scaled_dot_product_attention(q, k, v);
 }
 
 }  // namespace
+
+// On the CPU, two plain products beat LibTorch's fused kernel. What they keep is little only at the usual image sizes.
+bool attention_keeps_weights(c10::Device device, c10::ScalarType type, std::int64_t tokens) {
+  constexpr std::int64_t kMostTokens = 320;
+  return device.is_cpu() && tokens <= kMostTokens &&
+         (type == at::kFloat || (type == at::kBFloat16 && !emulates_bf16(device)));
+}
 
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v) {
   RECORD_USER_SCOPE("attention");
@@ -46,7 +58,7 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v) {
   const auto wide = [&](const Tensor& x) { return rounded(x).to(at::kFloat); };
   const Tensor wide_q = wide(q), wide_k = wide(k), wide_v = wide(v);
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  return attend(wide_q, wide_k, wide_v).to(at::kBFloat16);
+  return at::scaled_dot_product_attention(wide_q, wide_k, wide_v).to(at::kBFloat16);
 }
 
 }  // namespace keel::ops

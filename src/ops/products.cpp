@@ -136,4 +136,17 @@ at::Tensor stacked_matmul(const at::Tensor& input, const Tensors& matrices) {
   return shaped_like(y.front(), input);
 }
 
+at::Tensor paired_matmul(const at::Tensor& a, const at::Tensor& b) {
+  const auto backward = [](const Tensors& saved, const Tensors& grad_y) {
+    const at::Tensor &left = saved[0], &right = saved[1], &grad = grad_y.front();
+    return Tensors{matrix_product(grad, right.mT()),  // the other is laid out as `right` is
+                   right.stride(2) == 1 ? matrix_product(left.mT(), grad) : matrix_product(grad.mT(), left).mT()};
+  };
+  const auto composed = [](const Tensors& in) { return Tensors{in[0].bmm(in[1])}; };
+  const Tensors y = with_gradient({a, b}, [&]() -> Pass {
+    return {.outputs = {matrix_product(a, b)}, .saved = {a, b}, .backward = backward, .composed = composed};
+  });
+  return y.front();
+}
+
 }  // namespace keel::ops

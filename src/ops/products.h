@@ -16,8 +16,11 @@ Tensors joined_linear(const at::Tensor& x, const Tensors& weights);
 /// a layer that runs again for backward repeats these products, rather than keep their results.
 at::Tensor stacked_matmul(const at::Tensor& x, const Tensors& matrices);
 
-/// Up to this many tokens, attention in a CPU's own bf16 keeps its T x T weights for backward.
-inline constexpr std::int64_t kMostTokensUnfused = 320;
+/// a[i] b[i], for two stacks of activations that have one type.
+at::Tensor paired_matmul(const at::Tensor& a, const at::Tensor& b);
+
+/// Whether attention over that many tokens keeps its T x T weights for backward.
+bool attention_keeps_weights(c10::Device device, c10::ScalarType type, std::int64_t tokens);
 
 /// softmax(q k^T / sqrt(N)) v, with all three [B, H, T, N].
 at::Tensor attention(const at::Tensor& q, const at::Tensor& k, const at::Tensor& v);

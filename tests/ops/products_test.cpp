@@ -46,25 +46,51 @@ TEST(Products, JoinAndStackWeightsOfEitherLayout) {
                       at::cat({x.matmul(weight.t()), x.matmul(a)}, -1), {x, weight, a});
   expect_same_product(ops::stacked_matmul(x, {a, b}), x.bmm(at::stack({a, b})), {x, a, b});
   expect_same_product(ops::stacked_matmul(x, {at::stack({a, b})}), x.bmm(at::stack({a, b})), {x, a, b});
+  expect_same_product(ops::paired_matmul(x, at::stack({a, b})), x.bmm(at::stack({a, b})), {x, a, b});
+  expect_same_product(ops::paired_matmul(x, x.mT()), x.bmm(x.mT()), {x});
 }
 
-TEST(Products, AreTheSameThroughOneDnnWithAnyStrides) {
-  if (!ops::has_one_dnn()) GTEST_SKIP() << "this LibTorch has no oneDNN";
-  const auto layouts = [](const at::Tensor& x) {
-    const auto sliced = [](const at::Tensor& y) { return at::cat({y, y}, 1).narrow(1, 0, y.size(1)); };
-    return ops::Tensors{x, x.t().contiguous().t(), sliced(x), sliced(x.t()).t()};
-  };
-  for (const auto& [rows, inner, columns] : {std::array{40, 24, 8}, {8, 24, 40}, {1, 24, 8}, {8, 1, 8}, {8, 24, 1}}) {
-    const at::Tensor bias = random_tensor({columns}, 3);
-    for (const at::Tensor& a : layouts(random_tensor({rows, inner}, 1))) {
-      for (const at::Tensor& b : layouts(random_tensor({inner, columns}, 2))) {
-        EXPECT_TRUE(is_near(ops::matrix_product(a, b, {}, ops::Fp32Route::kOneDnn), a.mm(b), 1e-6));
-        EXPECT_TRUE(is_near(ops::matrix_product(a, b, bias, ops::Fp32Route::kOneDnn), a.mm(b).add(bias), 1e-6));
+/// By rows and by columns, each dense or a slice; with gaps between all values; and one row for all.
+ops::Tensors layouts_of(const at::Tensor& x) {
+  const auto sliced = [](const at::Tensor& y) { return at::cat({y, y}, -1).narrow(-1, 0, y.size(-1)); };
+  return {x,
+          x.mT().contiguous().mT(),
+          sliced(x),
+          sliced(x.mT()).mT(),
+          at::stack({x, x}, -1).select(-1, 0),
+          x.narrow(-2, 0, 1).expand_as(x)};
+}
+
+TEST(Products, TakeMatricesAndStacksWithAnyStrides) {
+  for (const auto& [type, tolerance] : {std::pair{at::kFloat, 1e-6}, {at::kBFloat16, 4e-3}}) {
+    const auto expect_product = [&](const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias) {
+      at::Tensor exact = a.to(at::kDouble).matmul(b.to(at::kDouble));
+      if (bias.defined()) exact += bias;
+      for (const auto route : {ops::Fp32Route::kFastest, ops::Fp32Route::kOneDnn}) {
+        EXPECT_TRUE(is_near(ops::matrix_product(a, b, bias, route), exact, tolerance)) << a.strides() << b.strides();
+      }
+    };
+    for (const auto& [rows, inner, columns] :
+         {std::array{40, 24, 8}, {7, 301, 41}, {1, 24, 8}, {8, 1, 8}, {8, 24, 1}}) {
+      const at::Tensor bias = random_tensor({columns, 2}, 3).to(type).select(1, 0);
+      for (const at::Tensor& a : layouts_of(random_tensor({3, rows, inner}, 1).to(type))) {
+        for (const at::Tensor& b : layouts_of(random_tensor({3, inner, columns}, 2).to(type))) {
+          expect_product(a, b, {});
+          expect_product(a[1], b[2], bias);
+        }
       }
     }
+    const at::Tensor by_token = random_tensor({100, 4, 28}, 1).to(type).transpose(0, 1);
+    expect_product(by_token, random_tensor({4, 28, 96}, 2).to(type), {});
   }
-  const at::Tensor a = random_tensor({100, 4, 28}, 1).transpose(0, 1), b = random_tensor({4, 28, 96}, 2);
-  EXPECT_TRUE(is_near(ops::matrix_product(a, b, {}, ops::Fp32Route::kOneDnn), a.bmm(b), 1e-6));
+}
+
+TEST(Products, RefuseShapesThatDoNotFit) {
+  const at::Tensor a = random_tensor({4, 8}, 1);
+  for (const auto& [left, right] :
+       {std::pair{a, a}, {a.expand({2, 4, 8}), a.expand({2, 4, 8})}, {a.expand({3, 4, 8}), a.t().expand({2, 8, 4})}}) {
+    EXPECT_THROW(ops::matrix_product(left, right, {}, ops::Fp32Route::kOneDnn), c10::Error);
+  }
 }
 
 TEST(Products, CastEachWeightOnceWhileCastsAreKept) {
