@@ -52,9 +52,7 @@ std::int64_t addresses_left() {
   std::int64_t left = std::numeric_limits<std::int64_t>::max();
   for (const auto& [resource, label] : {std::pair{RLIMIT_AS, "VmSize:"}, std::pair{RLIMIT_DATA, "VmData:"}}) {
     rlimit limit{};
-    if (getrlimit(resource, &limit) != 0 ||
-        std::cmp_greater_equal(limit.rlim_cur, std::numeric_limits<std::int64_t>::max()))
-      continue;
+    if (getrlimit(resource, &limit) != 0 || !std::in_range<std::int64_t>(limit.rlim_cur)) continue;
     left = std::min(left, static_cast<std::int64_t>(limit.rlim_cur) - own_bytes(label));
   }
   return std::max<std::int64_t>(left, 0);

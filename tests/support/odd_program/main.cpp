@@ -39,8 +39,7 @@ class Odd final : public keel::Backbone {
     if (fault == "crash") std::raise(SIGSEGV);
     while (fault == "hang") pause();
     if (fault == "slow") std::this_thread::sleep_for(std::chrono::milliseconds(options_.at("ms")));
-    if (fault == "greedy")
-      at::empty({colours.size(0), options_.value("mebibytes", 1), 1 << 20}, at::kByte);  // for each image
+    if (fault == "greedy") at::empty({colours.size(0), options_.value("mebibytes", 1), 1 << 20}, at::kByte);
     if (fault.starts_with("short") && colours.size(0) > options_.value("most", 0)) {
       const auto run_out = [](const at::Tensor& /*tensor*/) { C10_THROW_ERROR(OutOfMemoryError, "out of memory"); };
       if (fault == "short in forward") run_out(colours);
