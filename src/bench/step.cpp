@@ -22,8 +22,9 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
   config.resolve_classes(data::kSyntheticClasses);
   Settings settings = config.settings();
   const std::int64_t batch = settings.train.batch_size = batch_size(config, compute);
-  const train::Room room = train::find_room(settings.train, compute, /*ranks_on_machine=*/1);
-  const train::MemoryPlan plan = train::plan_training(config, {settings, compute}, room);
+  const train::Room room = train::find_room(settings, compute, /*ranks_on_machine=*/1);
+  const train::Workload work(settings, compute);
+  const train::MemoryPlan plan = train::plan_training(config, work, room);
   const std::int64_t micro_batch = plan.images_per_pass(batch);
   const auto model = train::build_model(config, plan.recomputed_layers);
   train::Learner learner(model, std::make_unique<train::LabelObjective>(settings.train.label_smoothing), settings,
@@ -54,7 +55,7 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
            {"images_per_s", static_cast<double>(batch) / timing.wall_seconds},
            {"images_per_cpu_s", static_cast<double>(batch) / timing.cpu_seconds}};
   if (!compute.device.is_cpu()) row["peak_bytes"] = peak_memory_bytes(compute.device);
-  return with_profile(std::move(row), compute.device, step, trace);
+  return with_profile(std::move(row), {work, room, plan}, step, trace);
 }
 
 }  // namespace keel::bench

@@ -6,6 +6,7 @@
 #include "core/log.h"
 #include "profile/recording.h"
 #include "profile/scopes.h"
+#include "train/profiler.h"
 
 namespace keel::bench {
 namespace {
@@ -32,20 +33,22 @@ void refuse_unwritable(const fs::path& trace) {
   }
 }
 
-StepFigures with_profile(Json row, c10::Device device, const std::function<void()>& step,
+StepFigures with_profile(Json row, const train::Forecast& memory, const std::function<void()>& step,
                          const std::optional<fs::path>& trace) {
-  constexpr std::int64_t kStepsOfATrace = 3;
+  const c10::Device device = memory.work.compute.device;
   const auto resident = most_resident_bytes();  // before the profiler adds to it
   if (resident && device.is_cpu()) row["peak_resident_bytes"] = *resident;
   std::optional<profile::Recording> recording;
+  std::int64_t steps = 0;
   try {
+    steps = train::steps_to_record(memory);
     recording.emplace(device);
   } catch (const Error& error) {
     if (trace) throw;
     log::warn("{} So operators are not counted. {}", error.cause(), error.fix());
     return {.row = std::move(row)};
   }
-  const std::int64_t steps = trace ? kStepsOfATrace : 1;
+  if (!trace) steps = 1;
   for (std::int64_t i = 0; i < steps; ++i) profile::within(profile::kStep, step);
   profile::Summary summary = profile::summarise(recording->stop(), steps);
   if (trace) {

@@ -80,7 +80,7 @@ Classifier::Classifier(const fs::path& source, WeightsChoice choice, config::Con
   check_model(config_);
   const Compute compute = claim_compute(config_, group.device(), group.cores(), facts.at(2).get<std::string>());
   if (group.size() > 1) log_ranks(group);
-  const Room room = find_room(config_.settings().train, compute, group.ranks_on_machine());
+  const Room room = find_room(config_.settings(), compute, group.ranks_on_machine());
   const std::int64_t batch = plan_inference(config_, compute, room);
   held_.emplace(room, compute.device);
   model_ = build_model(config_);

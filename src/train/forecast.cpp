@@ -49,6 +49,7 @@ std::vector<MemoryPart> parts_of(const Forecast& forecast) {
 std::optional<data::TrainingData> data_if_present(const config::Config& config) {
   const std::optional<fs::path>& root = config.settings().data.root;
   if (root && (*root == config::kSynthetic || is_folder(*root))) return data::open_for_training(config);
+  if (root) log::warn("data.root is {}, which is not a folder, so the plan is without its data", root->string());
   if (!config.settings().model.classes) {
     log::info("no data set at data.root: assuming {} classes (model.classes)", with_commas(models::kDefaultClasses));
   }
@@ -69,6 +70,12 @@ Workload workload_of(const Settings& settings, const Compute& compute, std::int6
   const std::int64_t first_save = std::min(per_epoch, train.checkpoint_every.value_or(per_epoch));
   work.saves_midway = first_save < std::min(length, train.stop_after.value_or(length));
   return work;
+}
+
+double Forecast::spare_on_host() const {
+  const MemoryUse use = estimate_memory(work, plan);
+  return std::max(
+      work.compute.device.is_cpu() ? room.bytes - peak_of(*this) : room.host_bytes - use.loader - use.saving, 0.0);
 }
 
 std::string Forecast::summary() const {
@@ -132,7 +139,7 @@ Forecast forecast_run(config::Config config, const dist::Demand& demand) {
   if (data) config.resolve_classes(data->classes);
   Workload work = workload_of(settings, compute, here * settings.launch.nodes, data ? &*data : nullptr);
   work.exchanges_gradients = work.exchanges_gradients || settings.launch.max_restarts > 0;
-  const Room room = find_room(settings.train, compute, here);
+  const Room room = find_room(settings, compute, here);
   return {.work = work, .room = room, .plan = plan_training(config, work, room)};
 }
 

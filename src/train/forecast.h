@@ -19,6 +19,9 @@ struct Forecast {
   Room room;
   MemoryPlan plan;
 
+  /// What the room has beyond the peak.
+  [[nodiscard]] double spare_on_host() const;
+
   /// One line, for the log.
   [[nodiscard]] std::string summary() const;
   [[nodiscard]] std::string table() const;

@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "core/log.h"
@@ -28,6 +29,15 @@ std::int64_t largest_that(std::int64_t least, std::int64_t most, const std::func
 
 bool may_recompute(const Workload& work) {
   return !work.settings.train.recompute && work.model.kept_by_recomputed_layer < work.model.kept_by_layer;
+}
+
+/// Stored weights fix the model's shape.
+enum class Shape : std::uint8_t { kFree, kFixed };
+
+/// To the last digit that `format_bytes` shows, so that a limit of that size is enough.
+double rounded_up(double bytes) {
+  const double digit = std::pow(1024, std::floor(std::log2(bytes) / 10)) / 10;
+  return std::ceil(bytes / digit) * digit;
 }
 
 class Planner {
@@ -78,7 +88,7 @@ class Planner {
   }
 
   /// A guess of the activations is no reason to refuse: such a run finds out by trying.
-  void refuse_unless_fits(const MemoryPlan& plan) const {
+  void refuse_unless_fits(const MemoryPlan& plan, Shape shape) const {
     if (fits(plan)) return;
     if (!models::knows_footprint(work_.settings.model)) {
       const MemoryUse use = estimate_memory(work_, plan);
@@ -100,7 +110,8 @@ class Planner {
     throw InputError(
         fmt::format("even for one image at a time, a model of width {} and depth {}, with {:.0f} tokens, {}",
                     model.width, model.depth, work_.model.tokens, shortage(least)),
-        fmt::format("{}ower {}.", room_.is_limit ? "Raise train.memory_limit, or l" : "L", what_to_lower(least)));
+        fmt::format("{}{}.", room_.is_limit ? "Raise train.memory_limit" : "Free some memory",
+                    what_to_lower(least, shape)));
   }
 
  private:
@@ -114,14 +125,22 @@ class Planner {
   }
 
   [[nodiscard]] std::string shortage(const MemoryPlan& plan) const {
-    return fmt::format("needs {} of memory, and {}.", format_bytes(needed(plan)), room_.text);
+    return fmt::format("needs {} of memory, and {}.", format_bytes(rounded_up(needed(plan))), room_.text);
   }
 
-  [[nodiscard]] std::string what_to_lower(const MemoryPlan& plan) const {
+  /// ", or lower ...", if there is anything.
+  [[nodiscard]] std::string what_to_lower(const MemoryPlan& plan, Shape shape) const {
+    Workload lone_worker = work_;
+    lone_worker.settings.data.workers = 1;
+    if (Planner(config_, lone_worker, room_).fits(plan)) return ", or lower data.workers";
+    const ModelSettings& model = work_.settings.model;
     const MemoryUse use = estimate_memory(work_, plan);
-    const double by_images = std::max(use.activations, use.evaluation) + use.loader;
-    if (by_images > use.peak / 2) return "model.image_size or model.width, or raise model.patch_size";
-    return fmt::format("model.width or model.depth{}",
+    const bool is_by_images = std::max(use.activations, use.evaluation) + use.loader > use.peak / 2;
+    if (shape == Shape::kFixed) return is_by_images && !work_.trains ? ", or lower model.image_size" : "";
+    const double head = static_cast<double>(model.width) * static_cast<double>(model.classes.value_or(0));
+    if (head > work_.model.parameters / 2) return ", or lower model.classes or model.width";
+    if (is_by_images) return ", or lower model.image_size or model.width, or raise model.patch_size";
+    return fmt::format(", or lower model.width or model.depth{}",
                        use.ema > 0 ? ", or turn off the moving average with train.ema_decay=null" : "");
   }
 
@@ -136,7 +155,7 @@ MemoryPlan plan_training(const config::Config& config, const Workload& work, con
                          const EarlierPlans& earlier) {
   const Planner planner(config, work, room);
   MemoryPlan plan = planner.best();
-  planner.refuse_unless_fits(plan);
+  planner.refuse_unless_fits(plan, earlier.recorded ? Shape::kFixed : Shape::kFree);
   if (earlier.recorded && !work.settings.train.micro_batch) {
     const MemoryPlan same = planner.at(std::min(earlier.recorded->micro_batch, work.settings.train.batch_size));
     const std::int64_t affordable = std::max(earlier.recorded->recomputed_layers, plan.recomputed_layers);
@@ -165,7 +184,7 @@ std::int64_t plan_inference(const config::Config& config, const Compute& compute
   work.trains = false;
   work.evaluates = true;
   const Planner planner(config, work, room);
-  planner.refuse_unless_fits({});
+  planner.refuse_unless_fits({}, Shape::kFixed);
   return planner.evaluation_batch({.micro_batch = planner.most_images()});
 }
 

@@ -1,5 +1,7 @@
 #include "train/profiler.h"
 
+#include <algorithm>
+
 #include "core/log.h"
 #include "core/text.h"
 #include "io/run_files.h"
@@ -10,7 +12,6 @@ namespace keel::train {
 namespace {
 
 constexpr std::int64_t kWarmUpSteps = 2;
-constexpr std::int64_t kProfiledSteps = 3;
 
 void warn_on_error(const std::function<void()>& work) {
   try {
@@ -26,18 +27,39 @@ fs::path trace_of(const io::RunFiles& run, const dist::Group& group) {
 
 }  // namespace
 
+std::int64_t steps_to_record(const Forecast& memory) {
+  constexpr double kPerLayerAndPass = 4 * 0x1.0p20;  // LibTorch's events of VRWKV7, which has the most
+  constexpr double kMostSteps = 3, kEnough = 0x1.0p30;
+  const std::int64_t passes = memory.plan.passes(memory.work.share);
+  const double step = kPerLayerAndPass * static_cast<double>(passes * memory.work.settings.model.depth);
+  const double spare = memory.spare_on_host();
+  if (step > spare) {
+    throw InputError(
+        fmt::format("the profile of a step in {} needs about {}, and the plan leaves {}.",
+                    count_of(passes, "micro-batch", "micro-batches"), format_bytes(step), format_bytes(spare)),
+        fmt::format("Profile with a smaller train.batch_size{}.",
+                    memory.room.is_limit ? ", or without train.memory_limit" : ""));
+  }
+  return static_cast<std::int64_t>(std::clamp(std::min(spare, kEnough) / step, 1.0, kMostSteps));
+}
+
 Profiler::Profiler(const fs::path& run, const dist::Group& group, Show show)
     : pending_(true),
       device_(group.device()),
       trace_(trace_of(io::RunFiles(run), group)),
       show_(group.leads() ? std::move(show) : Show()) {}
 
+void Profiler::fit_to(const Forecast& memory) {
+  if (pending_) warn_on_error([&] { wanted_ = steps_to_record(memory); });
+  pending_ = wanted_ > 0;
+}
+
 bool Profiler::step(std::int64_t left, const std::function<bool()>& update) {
   if (pending_ && !recording_ && (warmed_ == kWarmUpSteps || left == 1)) start();
   if (!profile::within(profile::kStep, update)) return false;
   if (!recording_) {
     ++warmed_;
-  } else if (++recorded_ == kProfiledSteps) {
+  } else if (++recorded_ == wanted_) {
     interrupt();
   }
   return true;

@@ -9,8 +9,13 @@
 #include "dist/group.h"
 #include "profile/recording.h"
 #include "profile/summary.h"
+#include "train/forecast.h"
 
 namespace keel::train {
+
+/// How many steps a recording takes: three, or fewer if they are long. Throws InputError if the memory that the plan
+/// leaves does not hold one.
+std::int64_t steps_to_record(const Forecast& memory);
 
 class Profiler {
  public:
@@ -20,6 +25,9 @@ class Profiler {
   Profiler() = default;
   /// Each rank writes its trace into the run folder and its tables into its log. Rank 0 also calls `show`.
   Profiler(const std::filesystem::path& run, const dist::Group& group, Show show);
+
+  /// Call it before the first step.
+  void fit_to(const Forecast& memory);
 
   /// Returns what `update` does: false if it was given up. Where few are `left`, counting this one, the warm-up is cut.
   bool step(std::int64_t left, const std::function<bool()>& update);
@@ -37,6 +45,7 @@ class Profiler {
   c10::Device device_ = c10::kCPU;
   std::filesystem::path trace_;
   Show show_;
+  std::int64_t wanted_ = 0;
   std::int64_t warmed_ = 0;
   std::int64_t recorded_ = 0;
   std::optional<profile::Recording> recording_;

@@ -5,31 +5,39 @@
 #include <algorithm>
 #include <exception>
 
+#include "core/device.h"
 #include "core/host_memory.h"
 #include "core/log.h"
 #include "core/machine.h"
 #include "core/text.h"
 #include "ops/accelerator.h"
+#include "ops/matrix_product.h"
 
 namespace keel::train {
 namespace {
 
-/// A constant where the process is no larger than usual, so that a plan under a limit is the same at every start.
-double program_bytes() {
-  constexpr std::int64_t kUsualAtStart = std::int64_t{144} << 20;
-  constexpr std::int64_t kGrowth = std::int64_t{32} << 20;  // code that has not run yet, and the libraries' buffers
-  return static_cast<double>(std::max(kUsualAtStart, resident_bytes() - host_memory().held_bytes) + kGrowth);
+/// The same wherever the process is no larger than usual, so that a plan under a limit is the same at every start.
+double program_bytes(const ModelSettings& model, const Compute& compute) {
+  constexpr double kMebibyte = 0x1.0p20;
+  constexpr double kUsualAtStart = 144 * kMebibyte;
+  constexpr double kGrowth = 32 * kMebibyte;       // code that has not run yet, and the libraries' buffers
+  constexpr double kBf16Kernels = 24 * kMebibyte;  // oneDNN generates and keeps one for each shape of a product
+  constexpr double kPerLayer = 0.4 * kMebibyte;    // autograd's graph, and what a tensor is besides its values
+  const bool has_bf16_kernels = compute.precision == at::kBFloat16 && !ops::emulates_bf16(compute.device);
+  return std::max(kUsualAtStart, static_cast<double>(resident_bytes() - host_memory().held_bytes)) + kGrowth +
+         (has_bf16_kernels ? kBf16Kernels : 0) + (kPerLayer * static_cast<double>(model.depth));
 }
 
 }  // namespace
 
-Room find_room(const TrainSettings& train, const Compute& compute, std::int64_t ranks_on_machine) {
+Room find_room(const Settings& settings, const Compute& compute, std::int64_t ranks_on_machine) {
+  const TrainSettings& train = settings.train;
   const std::int64_t share = available_memory_bytes() / ranks_on_machine;
   const std::int64_t mappable = addresses_left() / 2;  // threads and malloc's gaps take addresses too
   Room room{.host_bytes = static_cast<double>(std::min(share, mappable))};
   if (compute.device.is_cpu()) {
     room.bytes = room.host_bytes + static_cast<double>(resident_bytes());
-    room.program = program_bytes();
+    room.program = program_bytes(settings.model, compute);
     room.text =
         fmt::format("{} {} free{}", mappable < share ? "ulimit leaves" : "this machine has", format_bytes(room.bytes),
                     ranks_on_machine > 1 ? fmt::format(" for each of its {} ranks", ranks_on_machine) : "");
@@ -53,6 +61,17 @@ Room find_room(const TrainSettings& train, const Compute& compute, std::int64_t 
   return room;
 }
 
+void log_peak(const Room& room, c10::Device device) {
+  const auto peak = static_cast<double>(device.is_cpu() ? peak_resident_bytes() : peak_memory_bytes(device));
+  log::info("peak memory: {}", format_bytes(peak));
+  log::write(log::Level::kDetail, fmt::format("peak resident bytes: {}", peak_resident_bytes()));
+  if (!room.is_limit || peak <= room.bytes) return;
+  log::warn(
+      "the peak was {} above train.memory_limit, which does not count images while they are decoded; "
+      "lower the limit by that much, or lower data.workers",
+      format_bytes(peak - room.bytes));
+}
+
 // Past its free memory a GPU refuses by itself, but Linux would kill the process.
 HeldTo::HeldTo(const Room& room, c10::Device device) : device_(device), limits_gpu_(!device.is_cpu() && room.is_limit) {
   if (device.is_cpu()) limit_host_memory(static_cast<std::int64_t>(room.bytes - room.program));
@@ -63,8 +82,8 @@ HeldTo::HeldTo(const Room& room, c10::Device device) : device_(device), limits_g
 
 HeldTo::~HeldTo() {
   limit_host_memory(std::nullopt);
-  if (limits_gpu_ && std::uncaught_exceptions() == 0)
-    ops::accelerator().limit_memory(device_, 1);  // a failed GPU throws
+  // A GPU that has failed would throw.
+  if (limits_gpu_ && std::uncaught_exceptions() == 0) ops::accelerator().limit_memory(device_, 1);
 }
 
 }  // namespace keel::train

@@ -23,7 +23,10 @@ struct Room {
 };
 
 /// The host's free memory is shared among the ranks on the machine.
-Room find_room(const TrainSettings& train, const Compute& compute, std::int64_t ranks_on_machine);
+Room find_room(const Settings& settings, const Compute& compute, std::int64_t ranks_on_machine);
+
+/// Logs the most that this rank has held, with a warning if that is more than its limit.
+void log_peak(const Room& room, c10::Device device);
 
 /// While it lives, a tensor that does not fit the room throws c10::OutOfMemoryError.
 class HeldTo {

@@ -44,7 +44,7 @@ Forecast plan_memory(const config::Config& config, const Compute& compute, const
   Workload work = workload_of(config.settings(), compute, group.size(), &data);
   work.exchanges_gradients = group.links() != nullptr;
   work.saves_midway = work.saves_midway && group.leads();
-  const Room room = find_room(config.settings().train, compute, group.ranks_on_machine());
+  const Room room = find_room(config.settings(), compute, group.ranks_on_machine());
   return {.work = work, .room = room, .plan = plan_training(config, work, room, earlier)};
 }
 
@@ -131,16 +131,16 @@ void start_from(const Pretrained& pretrained, Backbone& model, const Settings& s
             same_classes ? "" : ", with a new head for the data's classes");
 }
 
-void log_batch(const Settings& settings, const Timetable& timetable, const dist::Group& group) {
-  const std::int64_t batch = settings.train.batch_size;
-  const std::int64_t parts = timetable.micro_batches();
-  const std::int64_t share = timetable.share().size();
+void log_batch(const Forecast& memory, const Timetable& timetable, const dist::Group& group) {
+  const Settings& settings = memory.work.settings;
+  const std::int64_t batch = settings.train.batch_size, largest_share = memory.work.share;
   const std::string dealt =
       fmt::format(" over {} ranks, {}{} each", group.size(), batch / group.size(),
                   batch % group.size() == 0 ? "" : fmt::format(" or {}", (batch / group.size()) + 1));
   log::info("batch: {}{} in {} of up to {}; {}, {} per epoch", count_of(batch, "image"), group.size() > 1 ? dealt : "",
-            count_of(parts, "micro-batch", "micro-batches"), (share + parts - 1) / parts,
-            count_of(timetable.total_updates(), "update"), with_commas(timetable.updates_per_epoch()));
+            count_of(memory.plan.passes(largest_share), "micro-batch", "micro-batches"),
+            memory.plan.images_per_pass(largest_share), count_of(timetable.total_updates(), "update"),
+            with_commas(timetable.updates_per_epoch()));
   if (!group.links()) {
     if (settings.launch.compression) log::info("gradients: not compressed, since there is one rank");
     return;
@@ -214,19 +214,18 @@ Outcome train_classifier(config::Config config, Changes changes, dist::Group& gr
 
   log_model(settings, *model, compute);
   log_data(settings, compute, data);
-  log_batch(settings, timetable, group);
+  log_batch(memory, timetable, group);
   log::info("memory: {}", memory.summary());
   log_rate(settings, timetable);
   if (resumed) log::info("resuming after step {}, from {}", progress.step, resumed->file.string());
 
   begin_run(folder.get(), as_given, about, group);
   group.broadcast(learner.state());
+  profiler.fit_to(memory);
   const Outcome outcome =
       Trainer(settings, group, data, timetable, learner, folder.get(), progress, memory, profiler).run();
   profiler.finish();
-  const std::int64_t peak = compute.device.is_cpu() ? peak_resident_bytes() : peak_memory_bytes(compute.device);
-  log::info("peak memory: {}", format_bytes(static_cast<double>(peak)));
-  log::write(log::Level::kDetail, fmt::format("peak resident bytes: {}", peak_resident_bytes()));
+  log_peak(memory.room, compute.device);
   return outcome;
 }
 

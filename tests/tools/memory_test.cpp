@@ -29,7 +29,7 @@ TEST_F(MemoryOfRuns, IsPlannedWithoutADataSetAndWithoutWritingAnything) {
   EXPECT_THAT(exit.out,
               says("5,717,416 parameters", "197 tokens", "program and libraries", "weights", "gradients", "optimiser",
                    "EMA", "activations", "loader", "evaluation", "saving", "train.memory_limit is 1 GiB"));
-  EXPECT_THAT(exit.err, says("assuming 1,000 classes"));
+  EXPECT_THAT(exit.err, says("absent, which is not a folder", "assuming 1,000 classes"));
   EXPECT_FALSE(path_exists(folder / "runs"));
 }
 
@@ -84,6 +84,18 @@ TEST_F(MemoryOfRuns, StaysWithinTheLimitWhileSavingAndResuming) {
   EXPECT_LE(peak_bytes("run"), limit);
   EXPECT_THAT(train("run", limited).err, says("resuming after step 2", "in the foreground"));
   EXPECT_LE(peak_bytes("run"), limit);
+}
+
+TEST_F(MemoryOfRuns, StaysWithinTheLimitWhereMuchLiesOutsideTheTensors) {
+  const Words deep{"model.arch=vrwkv7", "model.depth=100", "train.precision=bf16", "train.steps=2"};
+  const std::int64_t limit = plan_of(deep).at("peak_bytes").get<std::int64_t>() + (12 << 20);  // the plan's margin
+  const Words limited = deep + Words{"train.memory_limit=" + std::to_string(limit)};
+  EXPECT_THAT(train("run", limited).err, testing::Not(says("above train.memory_limit")));
+  EXPECT_LE(peak_bytes("run"), limit);
+  const Words profiled = limited + Words{"--profile"};
+  EXPECT_THAT(train("profiled", profiled).err, says("warning: --profile", "the plan leaves", "The run goes on"));
+  EXPECT_LE(peak_bytes("profiled"), limit);
+  EXPECT_THAT(succeed(Words{"bench", "step", "small.yaml", "--repeats=1"} + limited).err, says("are not counted"));
 }
 
 TEST_F(MemoryOfRuns, KeepsTheRecordedMicroBatchOnAResumeUnlessAskedForANewOne) {

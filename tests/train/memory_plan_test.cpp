@@ -4,6 +4,7 @@
 #include "support/messages.h"
 #include "support/models.h"
 #include "support/program.h"
+#include "train/profiler.h"
 
 namespace keel::test {
 namespace {
@@ -80,6 +81,38 @@ TEST(MemoryPlan, HonoursWhatIsSetOrNamesTheSettingThatDoesNotFit) {
   EXPECT_THAT(Planned({"model.width=4096"}).refusal(8),
               says("one image", "GiB of memory", "model.width or model.depth"));
   EXPECT_THAT(Planned({"model.image_size=8192"}).refusal(8), says("262144 tokens", "model.image_size"));
+}
+
+TEST(MemoryPlan, NamesOnlyFixesThatWouldWork) {
+  using testing::HasSubstr, testing::Not;
+  const Words large_images{"model.image_size=1024", "model.patch_size=128", "model.width=32", "model.depth=1"};
+  EXPECT_THAT(Planned(large_images + Words{"data.workers=64"}).refusal(0.3), says("lower data.workers"));
+  EXPECT_THAT(Planned({"model.classes=10000000"}).refusal(1), says("lower model.classes"));
+  const Planned wide({"model.width=4096"});
+  EXPECT_THAT(error_of([&] { std::ignore = wide.within(8, {.recorded = MemoryPlan{1}}); }),
+              testing::AllOf(says("Free some memory"), Not(HasSubstr("lower"))));
+  const train::Room little{.bytes = kGibibyte, .is_limit = true};
+  EXPECT_THAT(error_of([&] { train::plan_inference(wide.config, {}, little); }),
+              testing::AllOf(says("Raise train.memory_limit"), Not(HasSubstr("lower"))));
+}
+
+TEST(MemoryPlan, FitsInWhatItsRefusalAsksFor) {
+  for (int width = 1024; width < 2048; width += 64) {
+    const Planned run({"model.width=" + std::to_string(width)});
+    const std::string refusal = run.refusal(1);
+    ASSERT_THAT(refusal, says("needs ", " GiB of memory"));
+    EXPECT_NO_THROW(std::ignore = run.within(std::stod(refusal.substr(refusal.find("needs ") + 6)))) << refusal;
+  }
+}
+
+TEST(MemoryPlan, LeavesAProfileFewerStepsWhereTheyAreLongOrMemoryIsShort) {
+  const auto steps = [](std::int64_t micro_batch, double gibibytes) {
+    const train::Workload work = Planned({"train.batch_size=32"}).work;
+    return train::steps_to_record({work, {.bytes = gibibytes * kGibibyte}, {micro_batch}});
+  };
+  EXPECT_EQ(steps(8, 100), 3);
+  EXPECT_EQ(steps(1, 100), 1);
+  EXPECT_THAT(error_of([&] { steps(1, 1); }), says("32 micro-batches needs about 1.5 GiB", "train.batch_size"));
 }
 
 TEST(MemoryPlan, KeepsARecordedMicroBatchWhereItFitsAndStaysUnderACeiling) {
