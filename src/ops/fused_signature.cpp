@@ -38,8 +38,8 @@ const Signature& signature_of(Fused op) { return all_signatures().at(static_cast
 std::string_view name_of(Fused op) { return signature_of(op).name; }
 
 std::vector<Fused> all_fused() {
-  std::vector<Fused> all;
-  for (std::size_t number = 0; number < all_signatures().size(); ++number) all.push_back(static_cast<Fused>(number));
+  std::vector<Fused> all(all_signatures().size());
+  for (std::size_t number = 0; number < all.size(); ++number) all[number] = static_cast<Fused>(number);
   return all;
 }
 

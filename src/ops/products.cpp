@@ -115,8 +115,8 @@ Tensors joined_linear(const at::Tensor& x, const Tensors& weights) {
   return weights.size() == 1 ? Tensors{joined} : joined.split_with_sizes(sizes, -1);
 }
 
-at::Tensor stacked_matmul(const at::Tensor& input, const Tensors& matrices) {
-  const at::Tensor x = input.to(product_type(input)).flatten(1, -2);
+at::Tensor stacked_matmul(const at::Tensor& x, const Tensors& matrices) {
+  const at::Tensor flat = x.to(product_type(x)).flatten(1, -2);
   const auto backward = [forms = Forms(matrices), is_flat = matrices.front().dim() == 2](const Tensors& saved,
                                                                                          const Tensors& grad_y) {
     const at::Tensor &rows = saved[0], &stack = saved[1], &grad = grad_y.front();
@@ -128,12 +128,14 @@ at::Tensor stacked_matmul(const at::Tensor& input, const Tensors& matrices) {
     grads[0] = matrix_product(grad, stack.mT());
     return grads;
   };
-  const Tensors y = with_gradient(concatenate({x}, matrices), [&]() -> Pass {
-    const at::Tensor stack = cast_weights(matrices, x.scalar_type()).view({x.size(0), x.size(2), -1});
-    return {
-        .outputs = {matrix_product(x, stack)}, .saved = {x, stack}, .backward = backward, .composed = composed_stack};
+  const Tensors y = with_gradient(concatenate({flat}, matrices), [&]() -> Pass {
+    const at::Tensor stack = cast_weights(matrices, flat.scalar_type()).view({flat.size(0), flat.size(2), -1});
+    return {.outputs = {matrix_product(flat, stack)},
+            .saved = {flat, stack},
+            .backward = backward,
+            .composed = composed_stack};
   });
-  return shaped_like(y.front(), input);
+  return shaped_like(y.front(), x);
 }
 
 at::Tensor paired_matmul(const at::Tensor& a, const at::Tensor& b) {
