@@ -32,9 +32,9 @@ struct Pack {
 };
 
 /// The Pack whose part `i` is the expression.
-#define KEEL_EACH_PART(...)                                          \
-  Pack result;                                                       \
-  HWY_UNROLL(16)                                                     \
+#define KEEL_EACH_PART(...)                                             \
+  Pack result;                                                          \
+  HWY_UNROLL(16)                                                        \
   for (int i = 0; i < Pack::kParts; ++i) result.parts[i] = __VA_ARGS__; \
   return result
 

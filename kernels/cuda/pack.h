@@ -22,7 +22,7 @@ struct Pack {
 };
 
 /// The Pack whose part `i` is the expression.
-#define KEEL_EACH_PART(...)                              \
+#define KEEL_EACH_PART(...)                             \
   const auto part = [&](int i) { return __VA_ARGS__; }; \
   return { part(0), part(1), part(2), part(3) }
 
@@ -84,7 +84,9 @@ KEEL_INLINE Pack load_pack(const T* from) {
 
 template <class T>
 KEEL_INLINE void store_pack(T* to, const Pack& a) {
-  const auto pair = [&](int i) { return NarrowPack<T>::narrow(a.parts[i]) | NarrowPack<T>::narrow(a.parts[i + 1]) << 16U; };
+  const auto pair = [&](int i) {
+    return NarrowPack<T>::narrow(a.parts[i]) | NarrowPack<T>::narrow(a.parts[i + 1]) << 16U;
+  };
   store(reinterpret_cast<uint2*>(to), make_uint2(pair(0), pair(2)));
 }
 

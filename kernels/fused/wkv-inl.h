@@ -200,6 +200,7 @@ KEEL_INLINE void backward(fused::Wkv6Output /*operator*/, const Row& row) {
   }
   if (!z.is_there) return;
   const Normal norm = normal_of(
-      channels(row), [](const auto& at) { return at[kY]; }, [](const auto& at) { return at.grad(kY) * at[kKeyWeight]; });
+      channels(row), [](const auto& at) { return at[kY]; },
+      [](const auto& at) { return at.grad(kY) * at[kKeyWeight]; });
   for (const auto at : channels(row)) at.set_grad(kY, affine_back(at, norm, at[kY], at.grad(kY), kKeyWeight, kKeyBias));
 }
