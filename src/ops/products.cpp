@@ -2,6 +2,7 @@
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty_strided.h>
+#include <ATen/record_function.h>
 #include <c10/util/strides.h>
 
 #include <algorithm>
@@ -140,6 +141,7 @@ at::Tensor stacked_matmul(const at::Tensor& x, const Tensors& matrices) {
 
 at::Tensor paired_matmul(const at::Tensor& a, const at::Tensor& b) {
   const auto backward = [](const Tensors& saved, const Tensors& grad_y) {
+    RECORD_USER_SCOPE("attention");  // a profile cannot trace this pass back to the forward one
     const at::Tensor &left = saved[0], &right = saved[1], &grad = grad_y.front();
     return Tensors{matrix_product(grad, right.mT()),  // the other is laid out as `right` is
                    right.stride(2) == 1 ? matrix_product(left.mT(), grad) : matrix_product(grad.mT(), left).mT()};

@@ -16,7 +16,7 @@ Tensors joined_linear(const at::Tensor& x, const Tensors& weights);
 /// a layer that runs again for backward repeats these products, rather than keep their results.
 at::Tensor stacked_matmul(const at::Tensor& x, const Tensors& matrices);
 
-/// a[i] b[i], for two stacks of activations that have one type.
+/// Attention's products: a[i] b[i], for two stacks of activations that have one type.
 at::Tensor paired_matmul(const at::Tensor& a, const at::Tensor& b);
 
 /// Whether attention over that many tokens keeps its T x T weights for backward.

@@ -126,18 +126,21 @@ TEST(Products, HaveSecondDerivatives) {
                       {x, a, bias, b});
 }
 
-TEST(Products, AttendInBf16AsInFp64AtAnyLength) {
+TEST(Products, AttendInFp32AndBf16AsInFp64AtAnyLength) {
   for (const std::int64_t tokens : {1, 197, 400}) {
-    const at::Tensor qkv = random_tensor({3, 1, 2, tokens, 32}, 1).requires_grad_();
+    const at::Tensor qkv = random_tensor({3, 2, 2, tokens, 32}, 1).requires_grad_();
     const auto attend = [&](at::ScalarType type) {
       const at::Tensor y = ops::attention(qkv[0].to(type), qkv[1].to(type), qkv[2].to(type));
       y.mul(random_tensor(y.sizes(), 2)).sum().backward();
       return std::pair{y, std::exchange(qkv.mutable_grad(), {})};
     };
     const auto [exact, exact_grad] = attend(at::kDouble);
-    const auto [y, grad] = attend(at::kBFloat16);
-    EXPECT_TRUE(is_near(y, exact, 2e-2)) << tokens;  // inputs, scores, weights and result are each rounded by 2^-8
-    EXPECT_TRUE(is_near(grad, exact_grad, 2e-2)) << tokens;
+    // In bf16, the inputs, the scores, the weights and the result are each rounded by 2^-8.
+    for (const auto& [type, tolerance] : {std::pair{at::kFloat, 1e-5}, {at::kBFloat16, 2e-2}}) {
+      const auto [y, grad] = attend(type);
+      EXPECT_TRUE(is_near(y, exact, tolerance)) << tokens << ' ' << type;
+      EXPECT_TRUE(is_near(grad, exact_grad, tolerance)) << tokens << ' ' << type;
+    }
   }
 }
 

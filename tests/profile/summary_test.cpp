@@ -6,6 +6,7 @@
 
 #include "core/compute.h"
 #include "keel/error.h"
+#include "ops/products.h"
 #include "profile/recording.h"
 #include "profile/report.h"
 #include "profile/scopes.h"
@@ -86,6 +87,13 @@ TEST(ProfileRecording, KeepsAttentionsProductsApartInBothPasses) {
   const Summary summary = recorded([&] { within("attention", [&] { return x.mm(x); }).mm(x).mm(x).sum().backward(); });
   EXPECT_EQ(summary.kinds.at(Kind::kProducts).calls, 6);  // each product makes two in backward
   EXPECT_GE(summary.kinds.at(Kind::kAttention).calls, 3);
+}
+
+TEST(ProfileRecording, CountsAllOfKeelsAttentionAsAttention) {
+  const at::Tensor x = at::ones({1, 4, 197, 32}).requires_grad_();
+  const Summary summary = recorded([&] { ops::attention(x, x, x).sum().backward(); });
+  EXPECT_FALSE(summary.kinds.contains(Kind::kProducts));
+  EXPECT_GE(summary.kinds.at(Kind::kAttention).calls, 6);
 }
 
 TEST(ProfileRecording, RefusesASecondAtOnceAndEndsWithItsScope) {
