@@ -31,8 +31,8 @@ bool may_recompute(const Workload& work) {
   return !work.settings.train.recompute && work.model.kept_by_recomputed_layer < work.model.kept_by_layer;
 }
 
-/// Stored weights fix the model's shape.
-enum class Shape : std::uint8_t { kFree, kFixed };
+/// What cannot be lowered: stored weights fix the model but for its image size, and a checkpoint fixes that too.
+enum class Fixed : std::uint8_t { kNothing, kModel, kRun };
 
 /// To the last digit that `format_bytes` shows, so that a limit of that size is enough.
 double rounded_up(double bytes) {
@@ -88,7 +88,7 @@ class Planner {
   }
 
   /// A guess of the activations is no reason to refuse: such a run finds out by trying.
-  void refuse_unless_fits(const MemoryPlan& plan, Shape shape) const {
+  void refuse_unless_fits(const MemoryPlan& plan, Fixed fixed) const {
     if (fits(plan)) return;
     if (!models::knows_footprint(work_.settings.model)) {
       const MemoryUse use = estimate_memory(work_, plan);
@@ -111,7 +111,7 @@ class Planner {
         fmt::format("even for one image at a time, a model of width {} and depth {}, with {:.0f} tokens, {}",
                     model.width, model.depth, work_.model.tokens, shortage(least)),
         fmt::format("{}{}.", room_.is_limit ? "Raise train.memory_limit" : "Free some memory",
-                    what_to_lower(least, shape)));
+                    what_to_lower(least, fixed)));
   }
 
  private:
@@ -129,14 +129,14 @@ class Planner {
   }
 
   /// ", or lower ...", if there is anything.
-  [[nodiscard]] std::string what_to_lower(const MemoryPlan& plan, Shape shape) const {
+  [[nodiscard]] std::string what_to_lower(const MemoryPlan& plan, Fixed fixed) const {
     Workload lone_worker = work_;
     lone_worker.settings.data.workers = 1;
     if (Planner(config_, lone_worker, room_).fits(plan)) return ", or lower data.workers";
     const ModelSettings& model = work_.settings.model;
     const MemoryUse use = estimate_memory(work_, plan);
     const bool is_by_images = std::max(use.activations, use.evaluation) + use.loader > use.peak / 2;
-    if (shape == Shape::kFixed) return is_by_images && !work_.trains ? ", or lower model.image_size" : "";
+    if (fixed != Fixed::kNothing) return is_by_images && fixed == Fixed::kModel ? ", or lower model.image_size" : "";
     const double head = static_cast<double>(model.width) * static_cast<double>(model.classes.value_or(0));
     if (head > work_.model.parameters / 2) return ", or lower model.classes or model.width";
     if (is_by_images) return ", or lower model.image_size or model.width, or raise model.patch_size";
@@ -155,7 +155,8 @@ MemoryPlan plan_training(const config::Config& config, const Workload& work, con
                          const EarlierPlans& earlier) {
   const Planner planner(config, work, room);
   MemoryPlan plan = planner.best();
-  planner.refuse_unless_fits(plan, earlier.recorded ? Shape::kFixed : Shape::kFree);
+  const Fixed at_start = work.settings.model.weights ? Fixed::kModel : Fixed::kNothing;
+  planner.refuse_unless_fits(plan, earlier.resumes ? Fixed::kRun : at_start);
   if (earlier.recorded && !work.settings.train.micro_batch) {
     const MemoryPlan same = planner.at(std::min(earlier.recorded->micro_batch, work.settings.train.batch_size));
     const std::int64_t affordable = std::max(earlier.recorded->recomputed_layers, plan.recomputed_layers);
@@ -184,7 +185,7 @@ std::int64_t plan_inference(const config::Config& config, const Compute& compute
   work.trains = false;
   work.evaluates = true;
   const Planner planner(config, work, room);
-  planner.refuse_unless_fits({}, Shape::kFixed);
+  planner.refuse_unless_fits({}, Fixed::kModel);
   return planner.evaluation_batch({.micro_batch = planner.most_images()});
 }
 

@@ -17,6 +17,8 @@ struct EarlierPlans {
   std::optional<MemoryPlan> recorded;
   /// What a rank that ran out of memory has asked for. The new plan is no larger.
   std::optional<MemoryPlan> ceiling;
+  /// Whether it goes on from a checkpoint.
+  bool resumes = false;
 };
 
 /// Throws InputError if no plan that the settings allow fits.

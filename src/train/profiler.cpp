@@ -34,11 +34,12 @@ std::int64_t steps_to_record(const Forecast& memory) {
   const double step = kPerLayerAndPass * static_cast<double>(passes * memory.work.settings.model.depth);
   const double spare = memory.spare_on_host();
   if (step > spare) {
+    const bool is_limit = memory.room.is_limit && memory.work.compute.device.is_cpu();
     throw InputError(
         fmt::format("the profile of a step in {} needs about {}, and the plan leaves {}.",
                     count_of(passes, "micro-batch", "micro-batches"), format_bytes(step), format_bytes(spare)),
-        fmt::format("Profile with a smaller train.batch_size{}.",
-                    memory.room.is_limit ? ", or without train.memory_limit" : ""));
+        fmt::format("{}{}.", is_limit ? "Leave out train.memory_limit" : "Free some of the host's memory",
+                    passes > 1 ? ", or profile with a smaller train.batch_size" : ""));
   }
   return static_cast<std::int64_t>(std::clamp(std::min(spare, kEnough) / step, 1.0, kMostSteps));
 }
@@ -57,6 +58,7 @@ void Profiler::fit_to(const Forecast& memory) {
 bool Profiler::step(std::int64_t left, const std::function<bool()>& update) {
   if (pending_ && !recording_ && (warmed_ == kWarmUpSteps || left == 1)) start();
   if (!profile::within(profile::kStep, update)) return false;
+  if (!pending_) recording_.reset();
   if (!recording_) {
     ++warmed_;
   } else if (++recorded_ == wanted_) {
@@ -72,11 +74,16 @@ void Profiler::start() {
 
 void Profiler::interrupt() {
   if (!recording_) return;
-  if (recorded_ > 0) {
+  if (pending_ && recorded_ > 0) {
     pending_ = false;
     report(*recording_);
   }
   recording_.reset();
+}
+
+void Profiler::give_up() {
+  if (pending_) log::warn("--profile: memory is short, so there is no profile; use a smaller train.micro_batch");
+  pending_ = false;
 }
 
 void Profiler::finish() {

@@ -34,6 +34,8 @@ class Profiler {
 
   /// Ends a recording early, before work that would swamp it.
   void interrupt();
+  /// For a run that has run out of memory. A recording ends with the update that is under way.
+  void give_up();
   /// Call it when the run is saved. Warns if no update was recorded.
   void finish();
 

@@ -40,7 +40,8 @@ std::optional<MemoryPlan> recorded_plan(const config::Config& config, const std:
 Forecast plan_memory(const config::Config& config, const Compute& compute, const data::TrainingData& data,
                      const std::optional<Checkpoint>& resumed, const dist::Group& group) {
   const EarlierPlans earlier{.recorded = recorded_plan(config, resumed, group),
-                             .ceiling = plan_in_note(group.restart_note())};
+                             .ceiling = plan_in_note(group.restart_note()),
+                             .resumes = group.from_leader(resumed.has_value())};
   Workload work = workload_of(config.settings(), compute, group.size(), &data);
   work.exchanges_gradients = group.links() != nullptr;
   work.saves_midway = work.saves_midway && group.leads();

@@ -138,6 +138,7 @@ void Trainer::take_smaller_plan() {
   plan_ = *smaller;
   warn_aloud(group_,
              fmt::format("{}, and is tried again with {}", shortage_text(work_, step), plan_text(work_, plan_)));
+  profiler_.give_up();
   loader_.reset();
   timetable_.set_micro_batch(plan_.micro_batch);
   learner_.model().recompute_layers(plan_.recomputed_layers);

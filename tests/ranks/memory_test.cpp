@@ -35,6 +35,12 @@ TEST_F(Shortage, AtTheLimitMakesAProcessTryTheUpdateAgainAndRecordItsPlan) {
   EXPECT_THAT(train("run", limited).err, says("4 micro-batches of up to 2"));
 }
 
+TEST_F(Shortage, EndsAProfileButNotTheRun) {
+  const Exit exit = train_with({{"fault", "short in forward"}, {"pass", 3}, {"most", 4}}, kOdd + Words{"--profile"});
+  expect_a_retry(exit, "--profile: memory is short");
+  EXPECT_FALSE(path_exists(folder / "run" / "trace.json"));
+}
+
 TEST_F(Shortage, AmongMicroBatchesDropsWhatTheyHaveAccumulated) {
   const Exit exit = train_with({{"fault", "short in backward"}, {"rank", 1}, {"pass", 6}, {"most", 1}},
                                kTwo + Words{"train.batch_size=12", "train.micro_batch=2"});

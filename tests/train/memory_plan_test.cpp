@@ -89,8 +89,9 @@ TEST(MemoryPlan, NamesOnlyFixesThatWouldWork) {
   EXPECT_THAT(Planned(large_images + Words{"data.workers=64"}).refusal(0.3), says("lower data.workers"));
   EXPECT_THAT(Planned({"model.classes=10000000"}).refusal(1), says("lower model.classes"));
   const Planned wide({"model.width=4096"});
-  EXPECT_THAT(error_of([&] { std::ignore = wide.within(8, {.recorded = MemoryPlan{1}}); }),
+  EXPECT_THAT(error_of([&] { std::ignore = wide.within(8, {.resumes = true}); }),
               testing::AllOf(says("Free some memory"), Not(HasSubstr("lower"))));
+  EXPECT_THAT(Planned({"model.width=4096", "model.weights=w.safetensors"}).refusal(8), Not(HasSubstr("lower")));
   const train::Room little{.bytes = kGibibyte, .is_limit = true};
   EXPECT_THAT(error_of([&] { train::plan_inference(wide.config, {}, little); }),
               testing::AllOf(says("Raise train.memory_limit"), Not(HasSubstr("lower"))));
