@@ -24,26 +24,43 @@ struct MemoryPart {
   std::string remark;
 };
 
+/// Whether a save in the background should be over before the next pass has taken much. A core takes as long for the
+/// forward pass of some 800 tokens as a local disk for the state.
+bool saves_before_the_peak(const Forecast& forecast) {
+  constexpr double kTokensPerThread = 2048;
+  const auto& [work, room, plan] = forecast;
+  const double tokens = work.model.tokens * static_cast<double>(plan.images_per_pass(work.share));
+  return plan.saves_in_background && work.compute.device.is_cpu() &&
+         tokens >= kTokensPerThread * static_cast<double>(work.compute.threads);
+}
+
+/// What to expect. The plan itself leaves room for a disk of any speed.
 double peak_of(const Forecast& forecast) {
-  return forecast.room.program + estimate_memory(forecast.work, forecast.plan).peak;
+  const MemoryUse use = estimate_memory(forecast.work, forecast.plan);
+  if (!saves_before_the_peak(forecast)) return forecast.room.program + use.peak;
+  MemoryPlan without_copy = forecast.plan;
+  without_copy.saves_in_background = false;
+  const double while_saving = use.peak - use.activations;
+  return forecast.room.program + std::max(estimate_memory(forecast.work, without_copy).peak, while_saving);
 }
 
 std::vector<MemoryPart> parts_of(const Forecast& forecast) {
   const auto& [work, room, plan] = forecast;
   const MemoryUse use = estimate_memory(work, plan);
   const bool on_cpu = work.compute.device.is_cpu();
+  std::string saving = plan.saves_in_background ? "in the background" : "in the foreground";
+  if (saves_before_the_peak(forecast)) saving += "; only a slow disk adds it to the peak";
   const std::string host = on_cpu ? "" : ", on the host";
-  return {
-      {"program", "program and libraries", room.program, on_cpu ? "" : "already left out of the free memory"},
-      {"weights", "weights", use.weights, work.model.casts > 0 ? "with their copies for the products" : ""},
-      {"gradients", "gradients", use.gradients, work.exchanges_gradients ? "with the buckets that are sent" : ""},
-      {"optimizer", "optimiser", use.optimizer, work.settings.optimizer.name},
-      {"ema", "EMA", use.ema, ""},
-      {"activations", "activations", use.activations, ""},
-      {"loader", "loader", use.loader, count_of(loader_workers(work.settings.data, work.compute), "worker") + host},
-      {"evaluation", "evaluation", use.evaluation,
-       work.evaluates ? count_of(plan.evaluation_batch, "image") + " at a time, in place of the activations" : ""},
-      {"saving", "saving", use.saving, (plan.saves_in_background ? "in the background" : "in the foreground") + host}};
+  return {{"program", "program and libraries", room.program, on_cpu ? "" : "already left out of the free memory"},
+          {"weights", "weights", use.weights, work.model.casts > 0 ? "with their copies for the products" : ""},
+          {"gradients", "gradients", use.gradients, work.exchanges_gradients ? "with the buckets that are sent" : ""},
+          {"optimizer", "optimiser", use.optimizer, work.settings.optimizer.name},
+          {"ema", "EMA", use.ema, ""},
+          {"activations", "activations", use.activations, ""},
+          {"loader", "loader", use.loader, count_of(loader_workers(work.settings.data, work.compute), "worker") + host},
+          {"evaluation", "evaluation", use.evaluation,
+           work.evaluates ? count_of(plan.evaluation_batch, "image") + " at a time, in place of the activations" : ""},
+          {"saving", "saving", use.saving, saving + host}};
 }
 
 std::optional<data::TrainingData> data_if_present(const config::Config& config) {
@@ -75,7 +92,8 @@ Workload workload_of(const Settings& settings, const Compute& compute, std::int6
 double Forecast::spare_on_host() const {
   const MemoryUse use = estimate_memory(work, plan);
   return std::max(
-      work.compute.device.is_cpu() ? room.bytes - peak_of(*this) : room.host_bytes - use.loader - use.saving, 0.0);
+      work.compute.device.is_cpu() ? room.bytes - room.program - use.peak : room.host_bytes - use.loader - use.saving,
+      0.0);
 }
 
 std::string Forecast::summary() const {

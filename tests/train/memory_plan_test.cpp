@@ -136,6 +136,20 @@ TEST(MemoryPlan, SavesInTheForegroundWhereACopyOfTheStateWouldNotFit) {
   EXPECT_FALSE(Planned(base, {c10::kCUDA, 0}).within(80, {}, /*on_host=*/1).saves_in_background);
 }
 
+TEST(MemoryPlan, ExpectsASaveInTheBackgroundToOutlastOnlyShortPasses) {
+  const auto added_by_saving = [](std::int64_t micro_batch) {
+    train::Workload work = Planned({}).work;
+    work.compute.threads = 1;
+    const auto peak = [&](bool in_background) {
+      const train::Forecast forecast{work, {}, {.micro_batch = micro_batch, .saves_in_background = in_background}};
+      return forecast.to_json().at("peak_bytes").get<double>();
+    };
+    return (peak(true) - peak(false)) / work.model.parameters;
+  };
+  EXPECT_NEAR(added_by_saving(2), 16, 0.01);  // the weights, two moments and the EMA
+  EXPECT_EQ(added_by_saving(32), 0);
+}
+
 TEST(MemoryPlan, ShrinksItsMicroBatchFirstUnlessThatIsSet) {
   using Steps = std::vector<std::pair<std::int64_t, std::int64_t>>;
   const auto steps = [](const Words& overrides) {
