@@ -26,6 +26,10 @@ struct Arguments {
   std::string trace = "trace.json";
   std::int64_t top = 5;
   std::optional<int> repeats;
+  std::string out;
+  std::string image;
+  std::optional<std::int64_t> shorter_side;
+  int quality = 90;
 
   /// A word with an equals sign is an override, unless a file has that name.
   [[nodiscard]] std::vector<std::string> overrides() const;
@@ -45,6 +49,10 @@ int predict(const Arguments& arguments);
 int show_config(const Arguments& arguments);
 int plan(const Arguments& arguments);
 int doctor(const Arguments& arguments);
+int data_check(const Arguments& arguments);
+int data_pack(const Arguments& arguments);
+int data_preview(const Arguments& arguments);
+int bench_loader(const Arguments& arguments);
 int bench_wkv(const Arguments& arguments);
 int bench_step(const Arguments& arguments);
 

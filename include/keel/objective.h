@@ -18,6 +18,10 @@ struct Batch {
   at::Tensor seeds;
   /// The number of images in the whole update.
   std::int64_t update_size = 0;
+  /// Under Mixup or CutMix, [B] on the device: the label of the image that was mixed in (int64), and its share of the
+  /// target (fp32). Undefined where no image of the micro-batch is mixed.
+  at::Tensor partner_labels;
+  at::Tensor partner_shares;
 };
 
 /// A way to train: what the one training loop minimises.

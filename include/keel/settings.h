@@ -86,9 +86,11 @@ struct DataSettings {
   double holdout = 0.1;
   double max_damaged = 0.01;
   std::int64_t synthetic_images = 100000;
+  std::optional<std::filesystem::path> labels;
+  std::optional<std::filesystem::path> index_folder;
 
   static void fields(auto& self, auto&& field) {
-    field("root", self.root, "Folder of the data set, or `synthetic` for random images", {.neutral = true});
+    field("root", self.root, "Folder or archive of the data set, or `synthetic` for random images", {.neutral = true});
     field("workers", self.workers,
           "Threads that decode and augment in each rank; auto is its share of the cores, up to 16",
           {.min = 0, .max = 512, .unset = "auto", .neutral = true});
@@ -105,6 +107,10 @@ struct DataSettings {
     field("max_damaged", self.max_damaged, "Training stops when more than this share of its images cannot be read",
           {.min = 0, .max = 1, .neutral = true});
     field("synthetic_images", self.synthetic_images, "Images in an epoch of `synthetic`", {.min = 1, .max = 1e9});
+    field("labels", self.labels, "Label file of validation images without class folders; auto looks beside them",
+          {.unset = "auto", .neutral = true});
+    field("index_folder", self.index_folder, "Where the lists of large data sets are kept; auto is the user's cache",
+          {.unset = "auto", .neutral = true});
   }
 };
 
@@ -114,6 +120,18 @@ struct AugmentSettings {
   std::array<double, 2> crop_aspect{3.0 / 4.0, 4.0 / 3.0};
   std::int64_t pad = 4;
   double flip = 0.5;
+  std::optional<std::string> rand_augment = "rand-m9-mstd0.5-inc1";
+  double color_jitter = 0.4;
+  double erase = 0.25;
+  std::string erase_mode = "pixel";
+  std::int64_t erase_count = 1;
+  double mixup = 0.8;
+  double cutmix = 1.0;
+  std::vector<double> cutmix_sides;
+  double mix_chance = 1.0;
+  double cutmix_chance = 0.5;
+  std::string mix_mode = "batch";
+  std::int64_t repeats = 1;
 
   static void fields(auto& self, auto&& field) {
     field("enabled", self.enabled, "false trains on the evaluation transform", {});
@@ -124,6 +142,25 @@ struct AugmentSettings {
     field("pad", self.pad, "Inputs up to 32 pixels are shifted by up to this many pixels instead of cropped",
           {.min = 0, .max = 32});
     field("flip", self.flip, "Chance of a horizontal flip", {.min = 0, .max = 1});
+    field("rand_augment", self.rand_augment, "RandAugment, in timm's syntax; none turns it off", {});
+    field("color_jitter", self.color_jitter,
+          "Without RandAugment: how far the factors of brightness, contrast and saturation stray from 1",
+          {.min = 0, .max = 10});
+    field("erase", self.erase, "Chance of random erasing", {.min = 0, .max = 1});
+    field("erase_mode", self.erase_mode, "What fills an erased box: noise, one random colour, or the mean colour",
+          {.one_of = {"pixel", "rand", "const"}});
+    field("erase_count", self.erase_count, "Boxes in an erased image, which share the area", {.min = 1, .max = 100});
+    field("mixup", self.mixup, "Mixup's alpha; 0 turns it off", {.min = 0, .max = 1e3});
+    field("cutmix", self.cutmix, "CutMix's alpha; 0 turns it off", {.min = 0, .max = 1e3});
+    field("cutmix_sides", self.cutmix_sides,
+          "Least and greatest share of each side in CutMix's box; if given, it turns CutMix on and replaces its alpha",
+          {.min = 0, .max = 1});
+    field("mix_chance", self.mix_chance, "Chance of Mixup or CutMix", {.min = 0, .max = 1});
+    field("cutmix_chance", self.cutmix_chance, "Chance that it is CutMix, when both are on", {.min = 0, .max = 1});
+    field("mix_mode", self.mix_mode, "Whether mixing is drawn once per batch, per pair or per image",
+          {.one_of = {"batch", "pair", "elem"}});
+    field("repeats", self.repeats, "Repeated augmentation: an epoch shows fewer images, each this many times in a row",
+          {.min = 1, .max = 1000});
   }
 };
 

@@ -4,6 +4,7 @@
 
 #include "config/keys.h"
 #include "config/presets.h"
+#include "config/rand_augment.h"
 #include "config/stored.h"
 #include "core/files.h"
 #include "core/json.h"
@@ -93,6 +94,16 @@ void Config::check_combinations() const {
     throw error({.key = key,
                  .cause = fmt::format("runs backwards, from {} to {}.", range[0], range[1]),
                  .fix = "Give the smaller number first."});
+  }
+  if (const std::vector<double>& sides = settings_.augment.cutmix_sides;
+      !sides.empty() && (sides.size() != 2 || sides[0] >= sides[1])) {
+    throw error({.key = "augment.cutmix_sides",
+                 .cause = "is not two rising shares.",
+                 .fix = "Give the least and the greatest, as in augment.cutmix_sides=0.2,0.8, or [] for none."});
+  }
+  if (const std::optional<std::string>& policy = settings_.augment.rand_augment) {
+    const auto parsed = parse_rand_augment(*policy);
+    if (const auto* problem = std::get_if<SettingProblem>(&parsed)) throw error(*problem);
   }
   if (settings_.schedule.name == "multistep" && settings_.schedule.milestones.empty()) {
     throw error({.key = "schedule.name",

@@ -2,9 +2,38 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <numbers>
 #include <utility>
 
 namespace keel {
+namespace {
+
+/// The logarithm of a Gamma(shape) draw, which itself would underflow at a small shape (Marsaglia and Tsang, 2000).
+double log_of_gamma_draw(Random& random, double shape) {
+  const double boost = shape < 1 ? std::log1p(-random.uniform()) / shape : 0;
+  const double d = (shape < 1 ? shape + 1 : shape) - (1.0 / 3);
+  while (true) {
+    const double x = random.normal();
+    const double v = std::pow(1 + (x / std::sqrt(9 * d)), 3);
+    if (v > 0 && std::log1p(-random.uniform()) < (x * x / 2) + d - (d * v) + (d * std::log(v))) {
+      return std::log(d * v) + boost;
+    }
+  }
+}
+
+}  // namespace
+
+double Random::normal() {
+  const double radius = std::sqrt(-2 * std::log1p(-uniform()));
+  return radius * std::cos(2 * std::numbers::pi * uniform());
+}
+
+double Random::beta(double alpha) {
+  constexpr double kLeastAlpha = 1e-300;  // below it the logarithms overflow, and the result is 0 or 1 all the same
+  const double first = log_of_gamma_draw(*this, std::max(alpha, kLeastAlpha));
+  return 1 / (1 + std::exp(log_of_gamma_draw(*this, std::max(alpha, kLeastAlpha)) - first));
+}
 
 // A Feistel network permutes the numbers of 2 * half bits. Applying it again until the result is in range
 // ("cycle walking") permutes [0, count).

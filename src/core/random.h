@@ -37,6 +37,10 @@ enum class Purpose : std::uint8_t {
   kHoldout = 5,
   kSynthetic = 6,
   kSubstitute = 7,
+  kColour = 8,
+  kErase = 9,
+  kMix = 10,
+  kPack = 11,
 };
 
 /// The stream of numbers that belongs to a purpose and a key.
@@ -51,6 +55,10 @@ class Random {
   /// In [0, count).
   constexpr std::int64_t below(std::int64_t count) { return static_cast<std::int64_t>(bits() % count); }
   constexpr bool chance(double probability) { return uniform() < probability; }
+  /// With mean 0 and deviation 1.
+  double normal();
+  /// Beta(alpha, alpha), for any alpha > 0.
+  double beta(double alpha);
 
  private:
   std::uint64_t key_;

@@ -67,9 +67,9 @@ void require_decoder() {
       "Build it with scripts/run.sh or with -DKEEL_OPENCV=ON. IDX files and data.root=synthetic need none.");
 }
 
-Image read_image(const fs::path& file, Exif exif) {
+Picture::Picture(std::string bytes, std::string name, Exif exif) : name_(std::move(name)) {
   require_decoder();
-  std::string bytes = read_file(file, kMaxImageFileBytes);
+  const fs::path file = name_;
   if (bytes.empty()) refuse_image(file, "is empty");
   const Outline outline = outline_of(bytes);
   const auto [height, width] = outline.size;
@@ -81,7 +81,19 @@ Image read_image(const fs::path& file, Exif exif) {
   std::optional<Image> image = decode(bytes, exif);
   if (!image) refuse_image(file, "is damaged, or is not an image");
   if (outline.bits != Outline().bits) stretch_to_8_bits(*image, outline.bits);
-  return *std::move(image);
+  image_ = *std::move(image);
+  size_ = image_.size;
+  bytes_ = std::move(bytes);
 }
+
+Image Picture::pixels(const Box& box) const {
+  Image out(box.size);
+  for (std::int64_t y = 0; y < box.size.height; ++y) {
+    std::copy_n(image_.at(box.top + y, box.left), box.size.width * kChannels, out.at(y));
+  }
+  return out;
+}
+
+Picture open_image(const fs::path& file, Exif exif) { return {read_file(file, kMaxImageFileBytes), file.string(), exif}; }
 
 }  // namespace keel::data

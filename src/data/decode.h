@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
+#include <utility>
 
 #include "data/image.h"
 
@@ -15,8 +17,31 @@ enum class Exif : bool { kIgnore, kApply };
 /// Throws InputError in a build without OpenCV. Call it before a loader would take each file for a damaged one.
 void require_decoder();
 
-/// The format is taken from the bytes, whatever the name. Throws InputError for a file that is unreadable, cut short
-/// or beyond the limits.
-Image read_image(const std::filesystem::path& file, Exif exif);
+/// An image whose size is known, and of which only the part that is wanted need be decoded.
+class Picture {
+ public:
+  explicit Picture(Image image) : size_(image.size), image_(std::move(image)) {}
+  /// The format is taken from the bytes; errors call them `name`. Throws InputError if they are no image, cut short or
+  /// beyond the limits.
+  Picture(std::string bytes, std::string name, Exif exif);
+
+  [[nodiscard]] ImageSize size() const { return size_; }
+  /// The bytes of its file; none if it was made from pixels.
+  [[nodiscard]] const std::string& bytes() const { return bytes_; }
+
+  /// Throws InputError if the image is damaged, which does not depend on the box.
+  [[nodiscard]] Image pixels(const Box& box) const;
+  [[nodiscard]] Image pixels() const { return pixels({.size = size_}); }
+
+ private:
+  std::string bytes_;
+  std::string name_;
+  ImageSize size_;
+  Image image_;
+};
+
+/// Throws InputError.
+Picture open_image(const std::filesystem::path& file, Exif exif);
+inline Image read_image(const std::filesystem::path& file, Exif exif) { return open_image(file, exif).pixels(); }
 
 }  // namespace keel::data

@@ -95,7 +95,7 @@ class Files final : public Source {
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(files_); }
   [[nodiscard]] std::int64_t label(std::int64_t index) const override { return labels_[index]; }
-  [[nodiscard]] Image load(std::int64_t index) const override { return read_image(files_[index], exif_); }
+  [[nodiscard]] Picture open(std::int64_t index) const override { return open_image(files_[index], exif_); }
 
  private:
   std::vector<std::string> files_;

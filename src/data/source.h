@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "data/image.h"
+#include "data/decode.h"
 
 namespace keel::data {
 
@@ -17,8 +17,11 @@ class Source {
 
   [[nodiscard]] virtual std::int64_t size() const = 0;
   [[nodiscard]] virtual std::int64_t label(std::int64_t index) const = 0;
-  /// Throws InputError if the image is damaged.
-  [[nodiscard]] virtual Image load(std::int64_t index) const = 0;
+  /// Reads the image's bytes. Throws InputError if they cannot be read, or are plainly damaged.
+  [[nodiscard]] virtual Picture open(std::int64_t index) const = 0;
+
+  /// All its pixels. Throws InputError if the image is damaged.
+  [[nodiscard]] Image load(std::int64_t index) const { return open(index).pixels(); }
 };
 
 /// One part of a data set, such as its training images.

@@ -20,7 +20,7 @@ class View final : public Source {
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(items_); }
   [[nodiscard]] std::int64_t label(std::int64_t index) const override { return items_[index].second; }
-  [[nodiscard]] Image load(std::int64_t index) const override { return whole_->load(items_[index].first); }
+  [[nodiscard]] Picture open(std::int64_t index) const override { return whole_->open(items_[index].first); }
 
  private:
   std::shared_ptr<const Source> whole_;

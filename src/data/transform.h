@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/random.h"
+#include "data/decode.h"
 #include "data/resize.h"
 #include "keel/settings.h"
 
@@ -22,6 +23,8 @@ class Transform {
   [[nodiscard]] ImageSize size() const { return size_; }
 
   /// A pure function of the image and the sample's seed.
+  /// Throws InputError if the picture is damaged.
+  Image operator()(const Picture& picture, std::uint64_t seed) const { return (*this)(picture.pixels(), seed); }
   Image operator()(const Image& image, std::uint64_t seed) const;
 
  private:

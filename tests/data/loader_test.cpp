@@ -49,9 +49,9 @@ class Numbered final : public data::Source {
   explicit Numbered(std::set<std::int64_t> damaged) : damaged_(std::move(damaged)) {}
   [[nodiscard]] std::int64_t size() const override { return 10; }
   [[nodiscard]] std::int64_t label(std::int64_t index) const override { return index; }
-  [[nodiscard]] data::Image load(std::int64_t index) const override {
+  [[nodiscard]] data::Picture open(std::int64_t index) const override {
     if (damaged_.contains(index)) throw InputError("image " + std::to_string(index) + " is damaged.", "");
-    return noise_image({.height = 50, .width = 60}, index);
+    return data::Picture(noise_image({.height = 50, .width = 60}, index));
   }
 
  private:

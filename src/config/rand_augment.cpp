@@ -1,0 +1,71 @@
+#include "config/rand_augment.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "config/value.h"
+#include "core/text.h"
+#include "keel/error.h"
+
+namespace keel::config {
+namespace {
+
+/// One of the parts between dashes. False if it is not known, or out of range.
+bool read_policy_part(const std::string& part, RandAugmentPolicy& policy) {
+  constexpr double kMost = 100;  // of operations, and of a magnitude
+  const std::size_t digits = part == "mstdinf" ? part.find("inf") : part.find_first_of("0123456789.");
+  if (digits == std::string::npos) return false;
+  const std::string name = part.substr(0, digits);
+  const double value = part == "mstdinf" ? std::numeric_limits<double>::infinity()
+                                         : parse_number(part.substr(digits)).value_or(-1);
+  if (value < 0 || (name != "mstd" && value > kMost)) return false;
+  if (name == "m") {
+    policy.magnitude = value;
+  } else if (name == "mstd") {
+    policy.deviation = value;
+  } else if (name == "mmax" && value > 0) {
+    policy.most = value;
+  } else if (name == "n" && value == std::floor(value)) {
+    policy.count = static_cast<std::int64_t>(value);
+  } else if (name == "p" && value <= 1) {
+    policy.chance = value;
+  } else if (name == "inc" && (value == 0 || value == 1)) {
+    policy.increasing = value == 1;
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::variant<RandAugmentPolicy, SettingProblem> parse_rand_augment(const std::string& text) {
+  const auto refuse = [&](const std::string& why) {
+    return SettingProblem{
+        .key = "augment.rand_augment",
+        .cause = fmt::format("is {}, {}.", excerpt(text), why),
+        .fix = "Write none, or rand and any of -m, -n and -mmax (each up to 100), -mstd, -p (up to 1) and -inc1, as in "
+               "rand-m9-mstd0.5-inc1."};
+  };
+  const std::vector<std::string> parts = split(lowercase(trim(text)), '-');
+  if (parts.empty() || parts.front() != "rand") return refuse("which is not a policy of RandAugment");
+  RandAugmentPolicy policy;
+  for (std::size_t i = 1; i < parts.size(); ++i) {
+    if (!read_policy_part(parts[i], policy)) return refuse(fmt::format("in which {} is not known or out of range", excerpt(parts[i])));
+  }
+  return policy;
+}
+
+std::optional<RandAugmentPolicy> rand_augment_of(const AugmentSettings& augment) {
+  if (!augment.rand_augment) return std::nullopt;
+  const auto parsed = parse_rand_augment(*augment.rand_augment);
+  if (const auto* problem = std::get_if<SettingProblem>(&parsed)) {
+    throw InputError(fmt::format("{} {}", problem->key, problem->cause), problem->fix);
+  }
+  return std::get<RandAugmentPolicy>(parsed);
+}
+
+}  // namespace keel::config

@@ -1,0 +1,33 @@
+// timm's strings for RandAugment, such as rand-m9-mstd0.5-inc1.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "keel/settings.h"
+
+namespace keel::config {
+
+struct RandAugmentPolicy {
+  /// On a scale of 0 to 10.
+  double magnitude = 10;
+  /// Of the magnitude. Above 100, that is uniform from 0 instead.
+  double deviation = 0;
+  double most = 10;
+  /// Operations drawn for each image, and the chance that each is applied.
+  std::int64_t count = 2;
+  double chance = 0.5;
+  /// Whether every operation grows stronger with the magnitude.
+  bool increasing = false;
+
+  bool operator==(const RandAugmentPolicy&) const = default;
+};
+
+std::variant<RandAugmentPolicy, SettingProblem> parse_rand_augment(const std::string& text);
+
+/// Empty if RandAugment is off. Throws InputError.
+std::optional<RandAugmentPolicy> rand_augment_of(const AugmentSettings& augment);
+
+}  // namespace keel::config
