@@ -7,7 +7,7 @@ option(KEEL_UNITY "Compile each layer as one file, so that LibTorch's headers ar
 # ON, OFF, or AUTO: on where what it needs is found.
 set(KEEL_CUDA AUTO CACHE STRING "Run on NVIDIA GPUs. Needs a CUDA build of LibTorch, nvcc and CUTLASS")
 set(KEEL_NCCL AUTO CACHE STRING "Train on several GPUs. Needs the header of the NCCL that LibTorch has")
-set(KEEL_OPENCV AUTO CACHE STRING "Read image files. Needs OpenCV")
+set(KEEL_OPENCV AUTO CACHE STRING "Read image files. Needs OpenCV, libjpeg-turbo and libpng")
 set(KEEL_EMULATOR AUTO CACHE STRING "Test the CUDA kernels on the CPU. Needs Boost.Context, CUTLASS and CUDA's headers")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -38,7 +38,7 @@ keel_layer(ops DIR src/ops USES core PRIVATE keel_kernels)
 keel_layer(nn DIR src/nn USES ops)
 keel_layer(models DIR src/models USES nn config)
 keel_layer(optim DIR src/optim USES config ops)
-keel_layer(data DIR src/data USES config PRIVATE keel_opencv ZLIB::ZLIB Threads::Threads)
+keel_layer(data DIR src/data USES config PRIVATE keel_opencv hwy::hwy ZLIB::ZLIB Threads::Threads)
 keel_layer(io DIR src/io USES config PRIVATE ZLIB::ZLIB)
 keel_layer(dist DIR src/dist USES config ops profile PRIVATE keel_nccl Threads::Threads)
 keel_layer(train DIR src/train USES models optim data io dist)
@@ -48,6 +48,12 @@ keel_layer(tools DIR tools USES train bench PRIVATE CLI11::CLI11)
 # Highway includes each kernel's source once per instruction set, which a unity file would break.
 set_target_properties(keel_kernels PROPERTIES UNITY_BUILD OFF)
 target_compile_options(keel_kernels PRIVATE $<$<CONFIG:Release>:-O3>)
+# The same holds for the loops over pixels, which take the kernels' list of instruction sets. A contracted product and
+# sum would round differently on each.
+file(GLOB pixel_loops CONFIGURE_DEPENDS src/data/simd/*.cpp)
+set(pixel_options $<$<CONFIG:Release>:-O3> -ffp-contract=off -include ${PROJECT_SOURCE_DIR}/kernels/cpu/target_config.h)
+set_property(SOURCE ${pixel_loops} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+set_property(SOURCE ${pixel_loops} PROPERTY COMPILE_OPTIONS ${pixel_options})
 # at::parallel_for is inline and needs the flag. The runtime is LibTorch's own: a second one would fight it for cores.
 target_compile_options(keel_ops PRIVATE ${OpenMP_CXX_FLAGS})
 target_compile_definitions(keel_core PRIVATE KEEL_CUDA_ARCHITECTURES="${KEEL_CUDA_ARCHITECTURES}")

@@ -38,13 +38,24 @@ endfunction()
 
 if(KEEL_OPENCV)
   find_package(OpenCV 4 QUIET COMPONENTS core imgcodecs)
+  find_package(JPEG QUIET)
+  find_package(PNG 1.6 QUIET)
 endif()
-keel_settle(KEEL_OPENCV "${OpenCV_FOUND}" "OpenCV 4, without which no image file can be read, was not found"
-            "Add it to CMAKE_PREFIX_PATH")
+set(codecs_found FALSE)
+if(OpenCV_FOUND AND JPEG_FOUND AND PNG_FOUND)
+  # Other libjpegs cannot decode a part of an image.
+  file(STRINGS ${JPEG_INCLUDE_DIR}/jpeglib.h can_crop REGEX jpeg_crop_scanline)
+  if(can_crop)
+    set(codecs_found TRUE)
+  endif()
+endif()
+keel_settle(KEEL_OPENCV ${codecs_found}
+            "OpenCV 4, libjpeg-turbo or libpng, without which no image file can be read, was not found"
+            "Add them to CMAKE_PREFIX_PATH")
 add_compile_definitions(KEEL_WITH_OPENCV=$<BOOL:${KEEL_OPENCV}>)
 add_library(keel_opencv INTERFACE)
 if(KEEL_OPENCV)
-  target_link_libraries(keel_opencv INTERFACE opencv_core opencv_imgcodecs)
+  target_link_libraries(keel_opencv INTERFACE opencv_core opencv_imgcodecs JPEG::JPEG PNG::PNG)
 endif()
 
 add_library(keel_linking INTERFACE)
