@@ -56,6 +56,7 @@ set_property(SOURCE ${pixel_loops} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 set_property(SOURCE ${pixel_loops} PROPERTY COMPILE_OPTIONS ${pixel_options})
 # at::parallel_for is inline and needs the flag. The runtime is LibTorch's own: a second one would fight it for cores.
 target_compile_options(keel_ops PRIVATE ${OpenMP_CXX_FLAGS})
+target_compile_options(keel_data PRIVATE ${OpenMP_CXX_FLAGS})
 target_compile_definitions(keel_core PRIVATE KEEL_CUDA_ARCHITECTURES="${KEEL_CUDA_ARCHITECTURES}")
 keel_embed_presets(keel_config ${PROJECT_SOURCE_DIR}/configs)
 target_include_directories(keel_dist PRIVATE src/dist/gloo_declarations)

@@ -1,6 +1,7 @@
-"""What compare.py and resolution.py share: options, running one measurement, and tables."""
+"""What the measuring programs share: options, running one measurement, and tables."""
 
 import argparse
+import itertools
 import json
 import shlex
 import subprocess
@@ -40,8 +41,8 @@ class Parser(argparse.ArgumentParser):
         fail(f"{message}.", "Add --help to see the options.", 2)
 
 
-def figures_of(command: Sequence[str]) -> Figures:
-    """Runs a program whose last line is a JSON object. What else it says is shown only if it fails, which exits."""
+def rows_of(command: Sequence[str]) -> list[Figures]:
+    """Runs a program whose last lines are JSON objects. What else it says is shown only if it fails, which exits."""
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     lines = done.stdout.splitlines()
     if done.returncode != 0 or not lines or not lines[-1].startswith("{"):
@@ -51,8 +52,12 @@ def figures_of(command: Sequence[str]) -> Figures:
             "Its message is above.",
             2 if done.returncode == 2 else 1,
         )
-    figures: Figures = json.loads(lines[-1])
-    return figures
+    rows = itertools.takewhile(lambda line: line.startswith("{"), reversed(lines))
+    return [json.loads(row) for row in rows][::-1]
+
+
+def figures_of(command: Sequence[str]) -> Figures:
+    return rows_of(command)[-1]
 
 
 def keel_step(args: argparse.Namespace, arch: str, batch: int, settings: Sequence[str]) -> Figures:

@@ -98,4 +98,17 @@ int bench_step(const Arguments& arguments) {
   return 0;
 }
 
+int bench_loader(const Arguments& arguments) {
+  constexpr int kRounds = 3;
+  for (const Json& row : bench::measure_loader(arguments.config(), arguments.repeats.value_or(kRounds))) {
+    print(arguments.json
+              ? to_line(row) + "\n"
+              : fmt::format("{}, {}, batch {}, to {}: {:.0f} images/s, {:.0f} images per CPU-second\n",
+                            word(row, "pipeline") == "train" ? "training" : "evaluation",
+                            count_of(row.at("workers").get<std::int64_t>(), "worker"), number(row, "batch"),
+                            word(row, "device"), number(row, "images_per_s"), number(row, "images_per_cpu_s")));
+  }
+  return 0;
+}
+
 }  // namespace keel::tools

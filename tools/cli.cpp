@@ -49,10 +49,12 @@ class CommandLine {
     add(app_, "plan", "The memory that a run will need, without running it", "[CONFIG]", tools::plan);
     add(app_, "doctor", "Check this machine: driver, GPUs, kernels and all-reduce", "[CONFIG]", tools::doctor);
 
+    CLI::App& data = add_data_commands();
     CLI::App& bench = *app_.add_subcommand("bench", "Measure speed on this machine");
     for (CLI::App* command :
          {&add(bench, "wkv", "The WKV operators, beside a matrix product or a copy", "[CONFIG]", tools::bench_wkv),
-          &add(bench, "step", "A whole training step", "[CONFIG]", tools::bench_step)}) {
+          &add(bench, "step", "A whole training step", "[CONFIG]", tools::bench_step),
+          &add(bench, "loader", "Reading, decoding and augmenting data.root", "[CONFIG]", tools::bench_loader)}) {
       command
           ->add_option("--repeats", arguments_.repeats, "Rounds, of which the best counts; more help on a busy machine")
           ->check(CLI::Range(1, 10'000));
@@ -62,7 +64,7 @@ class CommandLine {
         step.add_flag("--profile", arguments_.profile, "Also print where the time goes, and write a trace");
     step.add_option("--trace", arguments_.trace, "The file of that trace")->needs(profile)->capture_default_str();
     // One command at most, so that a folder named like another is still an argument.
-    for (CLI::App* parent : {&app_, &bench}) parent->require_subcommand(0, 1)->allow_extras();
+    for (CLI::App* parent : {&app_, &data, &bench}) parent->require_subcommand(0, 1)->allow_extras();
   }
 
   int run(std::vector<std::string> command) {
@@ -95,6 +97,27 @@ class CommandLine {
     command.add_flag("--json", arguments_.json, "Print one JSON object per line");
     actions_[&command] = action;
     return command;
+  }
+
+  CLI::App& add_data_commands() {
+    CLI::App& data = *app_.add_subcommand("data", "Check, pack or look at a data set");
+    add(data, "check", "Decode every image, and list the problems and the class balance", "[CONFIG]",
+        tools::data_check);
+    CLI::App& pack =
+        add(data, "pack", "Write WebDataset shards, which suit network disks", "[CONFIG]", tools::data_pack);
+    pack.add_option("--out", arguments_.out, "The folder for the shards")->required();
+    CLI::Option* shrink =
+        pack.add_option("--shorter-side", arguments_.shorter_side, "Shrink larger images to this many pixels")
+            ->check(CLI::Range(1, 16'384));
+    pack.add_option("--quality", arguments_.quality, "JPEG quality of the images that are shrunk")
+        ->check(CLI::Range(1, 100))
+        ->needs(shrink)
+        ->capture_default_str();
+    CLI::App& preview =
+        add(data, "preview", "Draw a sheet of augmented training samples", "[CONFIG]", tools::data_preview);
+    preview.add_option("--out", arguments_.out, "The PNG file to write")->required();
+    preview.add_option("--image", arguments_.image, "Draw this file instead, as evaluation sees it");
+    return data;
   }
 
   void choose_weights(CLI::App& command) {

@@ -37,4 +37,8 @@ struct StepFigures {
 /// `trace` to write, a few.
 StepFigures measure_step(config::Config config, int rounds, const std::optional<std::filesystem::path>& trace);
 
+/// A row for the training pipeline and one for that of evaluation, both on the training images of data.root, from their
+/// files to the finished batch on the device.
+std::vector<Json> measure_loader(const config::Config& config, int rounds);
+
 }  // namespace keel::bench

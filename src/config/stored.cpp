@@ -31,6 +31,10 @@ std::string pointer_to(const std::string& key) {
   return pointer;
 }
 
+Settings with_plain_augmentation() {
+  return {.augment = {.rand_augment = std::nullopt, .color_jitter = 0, .erase = 0, .mixup = 0, .cutmix = 0}};
+}
+
 }  // namespace
 
 std::string to_stored(const Settings& settings) { return to_stored(settings, key_names()); }
@@ -55,6 +59,17 @@ Settings from_stored(std::string_view text, const std::string& file, Settings de
     }
   }
   return defaults;
+}
+
+Settings from_stored(std::string_view text, const std::string& file) {
+  return from_stored(text, file, with_plain_augmentation());
+}
+
+std::vector<std::string> keys_of_plain_augmentation(const Settings& settings) {
+  std::vector<std::string> keys{"augment.rand_augment", "augment.color_jitter", "augment.erase", "augment.mixup",
+                                "augment.cutmix"};
+  if (!changes_to_result(with_plain_augmentation(), settings, keys).empty()) keys.clear();
+  return keys;
 }
 
 std::vector<std::string> keys_of_architecture() {

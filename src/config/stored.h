@@ -13,7 +13,12 @@ std::string to_stored(const Settings& settings);
 std::string to_stored(const Settings& settings, const std::vector<std::string>& keys);
 
 /// Keys that the text lacks keep their value in `defaults`. `file` is for errors. Throws InputError.
-Settings from_stored(std::string_view text, const std::string& file, Settings defaults = {});
+Settings from_stored(std::string_view text, const std::string& file, Settings defaults);
+/// Keys that the text lacks have the value with which Keel behaves as it did without them.
+Settings from_stored(std::string_view text, const std::string& file);
+
+/// The keys that turn on augmentation beyond crops and flips, if the settings have them all off; else none.
+std::vector<std::string> keys_of_plain_augmentation(const Settings& settings);
 
 /// The keys that a model's weights are bound to: its architecture and its preprocessing.
 std::vector<std::string> keys_of_weights();

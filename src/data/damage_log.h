@@ -4,7 +4,7 @@
 #include <set>
 #include <vector>
 
-#include "data/loader.h"
+#include "data/batch.h"
 
 namespace keel::data {
 

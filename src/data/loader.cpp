@@ -17,10 +17,11 @@ namespace keel::data {
 /// A batch that is being filled. Each row is written by one thread; the counters belong to the loader's lock.
 class Loader::Pending {
  public:
-  Pending(const std::vector<Sample>& samples, ImageSize size, bool pinned)
-      : pixels_(at::empty({std::ssize(samples), size.height, size.width, kChannels},
-                          at::dtype(at::kByte).pinned_memory(pinned))) {
-    for (const Sample& sample : samples) rows_.push_back({.sample = sample});
+  Pending(Hand hand, ImageSize size, bool pinned)
+      : pixels_(at::empty({std::ssize(hand.samples), size.height, size.width, kChannels},
+                          at::dtype(at::kByte).pinned_memory(pinned))),
+        partners_(std::move(hand.partners)) {
+    for (const Sample& sample : hand.samples) rows_.push_back({.sample = sample});
   }
 
   [[nodiscard]] std::int64_t size() const { return std::ssize(rows_); }
@@ -28,28 +29,29 @@ class Loader::Pending {
   void fill(std::int64_t place, const Job& job) noexcept {
     Row& row = rows_[place];
     try {
-      const std::optional<Image> original = load(row, job);
-      if (!original) return;
-      const Image image = job.transform(*original, row.sample.seed);
-      std::ranges::copy(image.pixels, pixels_.data_ptr<std::uint8_t>() + (place * pixels_.stride(0)));
+      const std::optional<Image> image = load(row, job);
+      if (!image) return;
+      std::ranges::copy(image->pixels, pixels_.data_ptr<std::uint8_t>() + (place * pixels_.stride(0)));
+      if (job.erasures) row.erasures = job.erasures(row.sample.seed);
       row.filled = true;
     } catch (...) {
       row.failure = std::current_exception();
     }
   }
 
-  LoadedBatch finish(const Source& source) {
-    LoadedBatch batch;
+  LoadedBatch finish(const Job& job) {
+    LoadedBatch batch{.partners = std::move(partners_)};
     std::vector<std::int64_t> places, labels, seeds;
     for (std::int64_t place = 0; place < size(); ++place) {
-      const Row& row = rows_[place];
+      Row& row = rows_[place];
       if (row.failure) std::rethrow_exception(row.failure);
       batch.damaged.insert(batch.damaged.end(), row.damaged.begin(), row.damaged.end());
       if (!row.filled) continue;
       places.push_back(place);
-      labels.push_back(source.label(row.sample.index));
+      labels.push_back(job.source->label(row.sample.index));
       seeds.push_back(std::bit_cast<std::int64_t>(row.sample.seed));
       batch.indices.push_back(row.sample.index);
+      if (job.erasures) batch.erasures.push_back(std::move(row.erasures));
     }
     batch.pixels = std::ssize(places) == size() ? pixels_ : pixels_.index_select(0, at::tensor(places, at::kLong));
     batch.labels = at::tensor(labels, at::kLong);
@@ -64,6 +66,7 @@ class Loader::Pending {
   struct Row {
     Sample sample;
     bool filled = false;
+    std::vector<Erasure> erasures;
     std::vector<Damage> damaged;
     std::exception_ptr failure;
   };
@@ -73,7 +76,7 @@ class Loader::Pending {
     Random substitutes(Purpose::kSubstitute, row.sample.index);
     while (row.damaged.size() < kMostSubstitutes) {
       try {
-        return job.source->load(row.sample.index);
+        return job.transform(job.source->open(row.sample.index), row.sample.seed);
       } catch (const InputError& error) {
         row.damaged.push_back({.index = row.sample.index, .cause = error.cause()});
       }
@@ -85,8 +88,21 @@ class Loader::Pending {
   }
 
   at::Tensor pixels_;
+  std::vector<Partner> partners_;
   std::vector<Row> rows_;
 };
+
+Loader::Job Loader::Job::for_training(std::shared_ptr<const Source> source, const Settings& settings,
+                                      std::int64_t batches, std::function<Hand(std::int64_t)> hand) {
+  return {.source = std::move(source),
+          .transform = Transform::for_training(settings),
+          .batches = batches,
+          .hand = std::move(hand),
+          .on_damage = OnDamage::kSubstitute,
+          .erasures = [size = settings.model.image_size, augment = settings.augment](std::uint64_t seed) {
+            return draw_erasures(size, augment, seed);
+          }};
+}
 
 Loader::Job Loader::Job::in_order(const std::shared_ptr<const Source>& source, const Settings& settings,
                                   std::int64_t batch_size, std::optional<Range> images) {
@@ -94,13 +110,13 @@ Loader::Job Loader::Job::in_order(const std::shared_ptr<const Source>& source, c
   return {.source = source,
           .transform = Transform::for_evaluation(settings),
           .batches = (range.size() + batch_size - 1) / batch_size,
-          .samples = [=](std::int64_t batch) {
-            std::vector<Sample> samples;
+          .hand = [=](std::int64_t batch) {
+            Hand hand;
             const std::int64_t first = range.begin + (batch * batch_size);
             for (std::int64_t i = first; i < std::min(range.end, first + batch_size); ++i) {
-              samples.push_back({.index = i});
+              hand.samples.push_back({.index = i});
             }
-            return samples;
+            return hand;
           }};
 }
 
@@ -131,7 +147,7 @@ LoadedBatch Loader::next() {
   look_ahead();
   lock.unlock();
   work_arrived_.notify_all();
-  return ready->finish(*job_.source);
+  return ready->finish(job_);
 }
 
 // Enough that one slow image holds up neither the other workers nor the next step.
@@ -145,7 +161,7 @@ void Loader::look_ahead() {
   while (delivered_ + std::ssize(queue_) < job_.batches) {
     const std::int64_t ahead = std::ssize(queue_);
     if (ahead > 0 && ahead >= batches_ahead(queue_.back()->size(), workers_)) return;
-    queue_.push_back(std::make_unique<Pending>(job_.samples(delivered_ + ahead), job_.transform.size(), pinned_));
+    queue_.push_back(std::make_unique<Pending>(job_.hand(delivered_ + ahead), job_.transform.size(), pinned_));
   }
 }
 

@@ -1,8 +1,6 @@
 // Decodes and transforms images in worker threads, ahead of their use.
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -10,31 +8,14 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <string>
 #include <thread>
 #include <vector>
 
-#include "data/sampler.h"
+#include "data/batch.h"
 #include "data/source.h"
 #include "data/transform.h"
 
 namespace keel::data {
-
-struct Damage {
-  std::int64_t index = 0;
-  std::string cause;
-};
-
-/// Images on the host, in the order of their samples.
-struct LoadedBatch {
-  /// [B, height, width, 3] uint8.
-  at::Tensor pixels;
-  /// [B] int64 each.
-  at::Tensor labels, seeds;
-  /// The index in the source of each row.
-  std::vector<std::int64_t> indices;
-  std::vector<Damage> damaged;
-};
 
 enum class OnDamage : std::uint8_t {
   /// The batch has no row for the image.
@@ -50,9 +31,15 @@ class Loader {
     std::shared_ptr<const Source> source;
     Transform transform;
     std::int64_t batches = 0;
-    /// The samples of each batch; never none.
-    std::function<std::vector<Sample>(std::int64_t)> samples;
+    /// Of each batch; never empty. Partners need kSubstitute.
+    std::function<Hand(std::int64_t)> hand;
     OnDamage on_damage = OnDamage::kLeaveOut;
+    /// Of a sample's seed. Null erases nothing.
+    std::function<std::vector<Erasure>(std::uint64_t)> erasures;
+
+    /// With the settings' augmentation, and substitutes for damaged images.
+    static Job for_training(std::shared_ptr<const Source> source, const Settings& settings, std::int64_t batches,
+                            std::function<Hand(std::int64_t)> hand);
 
     /// Those images of the source, or all, once each, under the evaluation transform.
     static Job in_order(const std::shared_ptr<const Source>& source, const Settings& settings, std::int64_t batch_size,

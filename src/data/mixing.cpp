@@ -35,7 +35,8 @@ Mix draw_cutmix(ImageSize image, const AugmentSettings& augment, Random& random)
   const std::vector<double>& sides = augment.cutmix_sides;
   const double share = sides.empty() ? std::sqrt(random.beta(augment.cutmix)) : 0;
   const auto span = [&](std::int64_t side) {
-    return sides.empty() ? span_around_centre(side, share, random) : span_inside(side, sides.at(0), sides.at(1), random);
+    return sides.empty() ? span_around_centre(side, share, random)
+                         : span_inside(side, sides.at(0), sides.at(1), random);
   };
   const CutSpan down = span(image.height);
   const CutSpan across = span(image.width);
@@ -44,9 +45,9 @@ Mix draw_cutmix(ImageSize image, const AugmentSettings& augment, Random& random)
           .box = Box{.top = down.begin, .left = across.begin, .size = {.height = down.length, .width = across.length}}};
 }
 
-bool has_cutmix(const AugmentSettings& augment) { return augment.cutmix > 0 || !augment.cutmix_sides.empty(); }
-
 }  // namespace
+
+bool has_cutmix(const AugmentSettings& augment) { return augment.cutmix > 0 || !augment.cutmix_sides.empty(); }
 
 bool mixes(const AugmentSettings& augment) {
   return augment.enabled && augment.mix_chance > 0 && (augment.mixup > 0 || has_cutmix(augment));

@@ -17,6 +17,7 @@ struct Mix {
   bool operator==(const Mix&) const = default;
 };
 
+bool has_cutmix(const AugmentSettings& augment);
 /// Whether these settings ever mix.
 bool mixes(const AugmentSettings& augment);
 

@@ -18,7 +18,7 @@
 namespace keel::train {
 
 Evaluator::Evaluator(const Settings& settings, const Compute& compute, const dist::Group& group, std::int64_t batch)
-    : group_(group), settings_(settings), compute_(compute), batch_(batch), normalise_(settings.data, compute.device) {}
+    : group_(group), settings_(settings), compute_(compute), batch_(batch), finish_(settings.data, compute.device) {}
 
 std::optional<std::int64_t> Evaluator::visit(Backbone& model, const std::shared_ptr<const data::Source>& images,
                                              std::string_view label, const Visitor& visitor) {
@@ -73,8 +73,7 @@ void Evaluator::visit_batch(Backbone& model, const data::LoadedBatch& batch, con
 at::Tensor Evaluator::logits_of(Backbone& model, const data::LoadedBatch& batch) const {
   std::vector<at::Tensor> logits;
   for (std::int64_t first = 0; first < std::ssize(batch.indices); first += batch_) {
-    const auto rows = [&](const at::Tensor& all) { return all.slice(0, first, first + batch_); };
-    const at::Tensor images = normalise_({.pixels = rows(batch.pixels), .labels = rows(batch.labels)}).images;
+    const at::Tensor images = finish_({.pixels = batch.pixels.slice(0, first, first + batch_)});
     const Autocast autocast(compute_);
     logits.push_back(model.forward({.images = images}).to(at::kFloat));
   }

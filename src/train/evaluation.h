@@ -10,10 +10,10 @@
 
 #include "core/compute.h"
 #include "data/damage_log.h"
+#include "data/finishing.h"
 #include "data/loader.h"
 #include "dist/group.h"
 #include "keel/backbone.h"
-#include "train/normaliser.h"
 #include "train/score.h"
 
 namespace keel::train {
@@ -44,7 +44,7 @@ class Evaluator {
   Settings settings_;
   Compute compute_;
   std::int64_t batch_;
-  Normaliser normalise_;
+  data::Finisher finish_;
   data::DamageLog damage_;
 };
 

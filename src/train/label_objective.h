@@ -4,7 +4,8 @@
 
 namespace keel::train {
 
-/// Cross-entropy against targets that are smoothing / K everywhere, plus 1 - smoothing on the label.
+/// Cross-entropy against targets that are smoothing / K everywhere, plus 1 - smoothing on the label, which a
+/// mixed image shares with its partner's.
 class LabelObjective final : public Objective {
  public:
   explicit LabelObjective(double smoothing) : smoothing_(smoothing) {}

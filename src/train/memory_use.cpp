@@ -89,7 +89,9 @@ MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
   use.optimizer = parameters * moments_of(settings.optimizer);
   use.ema = settings.train.ema_decay ? parameters : 0;
   use.activations = static_cast<double>(images) * activations_per_image(work, plan.recomputed_layers);
-  use.loader = loader_bytes(work, images);
+  const std::int64_t partners =
+      data::mixes(settings.augment) ? std::clamp<std::int64_t>(settings.train.batch_size - images, 0, 2) : 0;
+  use.loader = loader_bytes(work, images + partners) * (1 + (kFp32Bytes * data::erased_share(settings.augment)));
   const double snapshot = plan.saves_in_background ? parameters + use.optimizer + use.ema : 0;
   const double one_tensor = 2 * largest_parameter(work);
   use.saving = snapshot + one_tensor;

@@ -40,9 +40,21 @@ void Monitor::count_micro_batch(std::int64_t part) {
   const std::int64_t reached = data::Range{0, settings_.batch_size}.part(part, timetable_.micro_batches()).end;
   const std::int64_t images = reached - std::exchange(counted_, reached);
   const std::int64_t epochs = ((timetable_.total_updates() - 1) / timetable_.updates_per_epoch()) + 1;
-  bar_.advance(images, fmt::format("epoch {}/{}  step {}/{}{}", timetable_.next_epoch(progress_) + 1, epochs,
+  bar_.advance(images, fmt::format("epoch {}/{}  step {}/{}{}{}", timetable_.next_epoch(progress_) + 1, epochs,
                                    progress_.step + 1, progress_.step + timetable_.updates_left(progress_),
-                                   latest_.step > 0 ? fmt::format("  loss {:.3f}", latest_.loss) : ""));
+                                   latest_.step > 0 ? fmt::format("  loss {:.3f}", latest_.loss) : "",
+                                   data_wait_.share() ? "  waiting for data" : ""));
+}
+
+void Monitor::note_wait_for_data(double seconds, std::int64_t workers) {
+  if (since_batch_) data_wait_.add(since_batch_->seconds(), seconds);
+  since_batch_.emplace();
+  const std::optional<double> share = data_wait_.share();
+  if (!share || std::exchange(has_told_of_wait_, true)) return;
+  log::warn(
+      "training is waiting for data {:.0f}% of the time. Raise data.workers (now {}) if cores are idle or the disk is "
+      "remote, or shrink the images with `keel data pack --shorter-side`; `keel bench loader` shows the effect",
+      100 * *share, workers);
 }
 
 bool Monitor::row_is_due() const {

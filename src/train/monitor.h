@@ -1,4 +1,5 @@
-// Watches the updates: their rows in metrics.jsonl, the progress bar, gradients that are not finite, and slow ranks.
+// Watches the updates: their rows in metrics.jsonl, the progress bar, gradients that are not finite, slow ranks and
+// a slow loader.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +7,7 @@
 #include <vector>
 
 #include "core/progress.h"
+#include "train/data_wait.h"
 #include "train/records.h"
 #include "train/stragglers.h"
 #include "train/timetable.h"
@@ -20,6 +22,8 @@ class Monitor {
           Progress& progress, Records* records);
 
   void count_micro_batch(std::int64_t part);
+  /// Call for each micro-batch. Warns once, and then tells in the progress bar, while the loader is too slow.
+  void note_wait_for_data(double seconds, std::int64_t workers);
 
   // Twice in each update: before the wait for the vote, and after it.
   void begin_own_work();
@@ -50,6 +54,10 @@ class Monitor {
   Progress& progress_;
   Records* records_;
   Stragglers stragglers_;
+  DataWait data_wait_;
+  /// Empty before the first batch, for which nothing could be loaded ahead.
+  std::optional<Stopwatch> since_batch_;
+  bool has_told_of_wait_ = false;
   ProgressBar bar_;
   /// The images of this update that the bar has counted. One that is tried again counts once.
   std::int64_t counted_ = 0;

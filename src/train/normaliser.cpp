@@ -3,24 +3,23 @@
 #include <ATen/ops/tensor.h>
 
 namespace keel::train {
-namespace {
-
-at::Tensor per_channel(const std::array<double, 3>& values, c10::Device device) {
-  return at::tensor(at::ArrayRef<double>(values), at::kDouble).mul(255).to(device, at::kFloat).view({3, 1, 1});
-}
-
-}  // namespace
-
-Normaliser::Normaliser(const DataSettings& data, c10::Device device)
-    : copy_stream_(device), mean_(per_channel(data.mean, device)), deviation_(per_channel(data.std, device)) {}
 
 Batch Normaliser::operator()(const data::LoadedBatch& loaded, std::int64_t update_size) const {
-  const at::Tensor pixels = copy_stream_.send(loaded.pixels).permute({0, 3, 1, 2});
-  const at::Tensor images = pixels.to(at::kFloat, /*non_blocking=*/false, /*copy=*/true, at::MemoryFormat::Contiguous);
-  return {.images = images.sub_(mean_).div_(deviation_),
-          .labels = send(loaded.labels, mean_.device()),
-          .seeds = loaded.seeds,
-          .update_size = update_size};
+  const c10::Device device = finish_.device();
+  Batch batch{.images = finish_(loaded),
+              .labels = send(loaded.labels.narrow(0, 0, loaded.size()), device),
+              .seeds = loaded.seeds.narrow(0, 0, loaded.size()),
+              .update_size = update_size};
+  if (loaded.partners.empty()) return batch;
+  std::vector<std::int64_t> labels(loaded.size());
+  std::vector<float> shares(loaded.size());
+  for (std::int64_t row = 0; row < loaded.size(); ++row) {
+    labels[row] = loaded.labels.const_data_ptr<std::int64_t>()[loaded.partners[row].row];
+    shares[row] = static_cast<float>(loaded.partners[row].mix.partner_share);
+  }
+  batch.partner_labels = send(at::tensor(labels, at::kLong), device);
+  batch.partner_shares = send(at::tensor(shares, at::kFloat), device);
+  return batch;
 }
 
 }  // namespace keel::train

@@ -2,24 +2,20 @@
 
 #include <cstdint>
 
-#include "core/device.h"
-#include "data/loader.h"
+#include "data/finishing.h"
 #include "keel/objective.h"
-#include "keel/settings.h"
 
 namespace keel::train {
 
-/// Moves loaded images to the device, still in 8 bits, and normalises them there.
+/// Turns loaded images and their labels into an objective's batch, on the device.
 class Normaliser {
  public:
-  Normaliser(const DataSettings& data, c10::Device device);
+  Normaliser(const DataSettings& data, c10::Device device) : finish_(data, device) {}
 
-  Batch operator()(const data::LoadedBatch& loaded, std::int64_t update_size = 0) const;
+  Batch operator()(const data::LoadedBatch& loaded, std::int64_t update_size) const;
 
  private:
-  CopyStream copy_stream_;
-  at::Tensor mean_;  // [3, 1, 1], on a scale of 0 to 255
-  at::Tensor deviation_;
+  data::Finisher finish_;
 };
 
 }  // namespace keel::train

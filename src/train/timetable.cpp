@@ -6,7 +6,7 @@
 namespace keel::train {
 
 Timetable::Timetable(const Settings& settings, std::int64_t images, data::Range share, std::int64_t micro_batch)
-    : sampler_(images, settings.train.batch_size, settings.train.seed),
+    : sampler_(images, settings),
       batch_size_(settings.train.batch_size),
       share_(share),
       by_steps_(settings.train.steps.has_value()),
@@ -31,16 +31,12 @@ void Timetable::advance(Progress& progress) const {
 }
 
 data::Loader::Job Timetable::remaining_work(const Progress& progress, std::shared_ptr<const data::Source> images,
-                                            const data::Transform& transform) const {
-  return {
-      .source = std::move(images),
-      .transform = transform,
-      .batches = updates_left(progress) * micro_batches_,
-      .samples =
-          [sampler = sampler_, first = place(progress), share = share_, parts = micro_batches_](std::int64_t batch) {
-            return sampler.samples(first + (batch / parts), share.part(batch % parts, parts));
-          },
-      .on_damage = data::OnDamage::kSubstitute};
+                                            const Settings& settings) const {
+  return data::Loader::Job::for_training(
+      std::move(images), settings, updates_left(progress) * micro_batches_,
+      [sampler = sampler_, first = place(progress), share = share_, parts = micro_batches_](std::int64_t batch) {
+        return sampler.deal(first + (batch / parts), share.part(batch % parts, parts));
+      });
 }
 
 }  // namespace keel::train

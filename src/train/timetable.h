@@ -40,7 +40,7 @@ class Timetable {
 
   /// The micro-batches of all the updates that are left.
   [[nodiscard]] data::Loader::Job remaining_work(const Progress& progress, std::shared_ptr<const data::Source> images,
-                                                 const data::Transform& transform) const;
+                                                 const Settings& settings) const;
 
  private:
   /// The sampler's number for the next update. It is the step, unless the batch size changed on a resume.

@@ -22,6 +22,14 @@ void adopt_checkpoint(config::Config& config, const Checkpoint& resumed) {
   Pretrained({.file = resumed.file, .settings = resumed.about.settings}).pass_settings_to(config);
 }
 
+/// Runs that began before the other augmentations became the default go on without them, under the same command.
+std::vector<std::string> keep_plain_augmentation(config::Config& config, const Checkpoint& resumed) {
+  const Settings own = config::from_stored(resumed.about.settings, resumed.file.string());
+  std::vector<std::string> keys = config::keys_of_plain_augmentation(own);
+  config.inherit(own, keys);
+  return keys;
+}
+
 std::string precision_of(const Checkpoint& resumed) {
   return config::from_stored(resumed.about.settings, resumed.file.string()).train.precision;
 }
@@ -59,16 +67,19 @@ struct Stored {
 /// Also lets the weights or the checkpoint fill in the settings of every rank.
 Stored read_stored(config::Config& config, const dist::Group& group) {
   Stored stored;
+  std::vector<std::string> inherited;
   if (group.leads()) {
     stored.folder = std::make_unique<RunFolder>(config.settings().output.value_or(""));
     stored.resumed = stored.folder->read_latest();
     if (stored.resumed) {
       adopt_checkpoint(config, *stored.resumed);
+      inherited = keep_plain_augmentation(config, *stored.resumed);
     } else {
       stored.pretrained = adopt_weights(config);
     }
   }
-  inherit_from_leader(config, config.settings().model.weights ? Pretrained::keys() : std::vector<std::string>(), group);
+  if (config.settings().model.weights) std::ranges::copy(Pretrained::keys(), std::back_inserter(inherited));
+  inherit_from_leader(config, inherited, group);
   return stored;
 }
 
@@ -156,6 +167,21 @@ void log_data(const Settings& settings, const Compute& compute, const data::Trai
             count_of(data.classes, "class", "classes"), count_of(loader_workers(settings.data, compute), "worker"));
 }
 
+void log_augmentation(const AugmentSettings& augment) {
+  std::vector<std::string> parts{"crops"};
+  const auto add = [&](bool is_on, std::string name) {
+    if (is_on) parts.push_back(std::move(name));
+  };
+  add(augment.flip > 0, "flips");
+  add(augment.rand_augment || augment.color_jitter > 0, augment.rand_augment.value_or("colour jitter"));
+  add(augment.erase > 0, "erasing");
+  const bool cuts = data::has_cutmix(augment) && (augment.mixup == 0 || augment.cutmix_chance > 0);
+  add(data::mixes(augment) && augment.mixup > 0 && !(cuts && augment.cutmix_chance == 1), "Mixup");
+  add(data::mixes(augment) && cuts, "CutMix");
+  add(augment.repeats > 1, fmt::format("each image {} times", augment.repeats));
+  log::info("augmentation: {}", augment.enabled ? list_some(parts, parts.size()) : "none");
+}
+
 void log_rate(const Settings& settings, const Timetable& timetable) {
   const std::int64_t batch = settings.train.batch_size;
   const OptimizerSettings& optimizer = settings.optimizer;
@@ -215,6 +241,7 @@ Outcome train_classifier(config::Config config, Changes changes, dist::Group& gr
 
   log_model(settings, *model, compute);
   log_data(settings, compute, data);
+  log_augmentation(settings.augment);
   log_batch(memory, timetable, group);
   log::info("memory: {}", memory.summary());
   log_rate(settings, timetable);

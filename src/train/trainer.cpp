@@ -109,12 +109,15 @@ at::Tensor Trainer::work_again() {
 }
 
 data::LoadedBatch Trainer::next_micro_batch() {
+  const std::int64_t workers = loader_workers(settings_.data, learner_.compute());
   if (!loader_) {
-    loader_ = std::make_unique<data::Loader>(
-        timetable_.remaining_work(progress_, data_.train, data::Transform::for_training(settings_)),
-        loader_workers(settings_.data, learner_.compute()), learner_.compute().device);
+    loader_ = std::make_unique<data::Loader>(timetable_.remaining_work(progress_, data_.train, settings_), workers,
+                                             learner_.compute().device);
   }
-  return loader_->next();
+  const Stopwatch wait;
+  data::LoadedBatch batch = loader_->next();
+  monitor_.note_wait_for_data(wait.seconds(), workers);
+  return batch;
 }
 
 void Trainer::until_it_fits(const std::function<void(bool)>& work) {

@@ -10,6 +10,7 @@
 #include "train/evaluation.h"
 #include "train/forecast.h"
 #include "train/monitor.h"
+#include "train/normaliser.h"
 #include "train/outcome.h"
 #include "train/profiler.h"
 #include "train/records.h"

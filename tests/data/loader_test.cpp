@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "data/finishing.h"
 #include "data/synthetic.h"
 #include "support/images.h"
 #include "support/messages.h"
@@ -9,39 +10,6 @@
 
 namespace keel::test {
 namespace {
-
-TEST(Sampler, ShowsEachImageAtMostOncePerEpochInANewOrderWithNewSeeds) {
-  const data::Sampler sampler(/*images=*/23, /*batch_size=*/5, /*seed=*/1);
-  ASSERT_EQ(sampler.updates_per_epoch(), 4);
-  std::set<std::vector<std::int64_t>> orders;
-  std::set<std::uint64_t> seeds;
-  for (std::int64_t epoch = 0; epoch < 3; ++epoch) {
-    std::vector<std::int64_t> order;
-    for (std::int64_t update = 4 * epoch; update < 4 * (epoch + 1); ++update) {
-      for (const auto& [index, seed] : sampler.samples(update)) {
-        order.push_back(index);
-        seeds.insert(seed);
-      }
-    }
-    EXPECT_EQ(std::set(order.begin(), order.end()).size(), 20U);
-    orders.insert(order);
-  }
-  EXPECT_EQ(orders.size(), 3U);
-  EXPECT_EQ(seeds.size(), 60U);
-  EXPECT_NE(data::Sampler(23, 5, 2).samples(0), sampler.samples(0));
-}
-
-TEST(Sampler, DealsTheSameBatchInAnyNumberOfParts) {
-  const data::Sampler sampler(100, 10, 1);
-  for (const std::int64_t parts : {2, 3, 10}) {
-    std::vector<data::Sample> joined;
-    for (std::int64_t part = 0; part < parts; ++part) {
-      std::ranges::copy(sampler.samples(13, data::Range{0, std::ssize(sampler.samples(13))}.part(part, parts)),
-                        std::back_inserter(joined));
-    }
-    EXPECT_EQ(joined, sampler.samples(13));
-  }
-}
 
 /// Ten images whose label is their index. Those in `damaged` cannot be read.
 class Numbered final : public data::Source {
@@ -58,7 +26,7 @@ class Numbered final : public data::Source {
   std::set<std::int64_t> damaged_;
 };
 
-const Settings kFortyPixels{.model = {.image_size = {.height = 40, .width = 40}}};
+const Settings kFortyPixels{.model = {.image_size = {.height = 40, .width = 40}}, .train = {.batch_size = 3}};
 
 data::Loader::Job ten_in_order(const std::set<std::int64_t>& damaged, data::OnDamage on_damage) {
   auto job = data::Loader::Job::in_order(std::make_shared<Numbered>(damaged), kFortyPixels, 4);
@@ -68,16 +36,15 @@ data::Loader::Job ten_in_order(const std::set<std::int64_t>& damaged, data::OnDa
 
 TEST(Loader, GivesTheSameBatchesWithAnyNumberOfWorkers) {
   const auto load = [](std::int64_t workers) {
-    data::Loader loader({.source = std::make_shared<Numbered>(std::set<std::int64_t>{3}),
-                         .transform = data::Transform::for_training(kFortyPixels),
-                         .batches = 30,
-                         .samples = [](std::int64_t batch) { return data::Sampler(10, 3, 1).samples(batch); },
-                         .on_damage = data::OnDamage::kSubstitute},
-                        workers);
+    const auto deal = [](std::int64_t batch) { return data::Sampler(10, kFortyPixels).deal(batch, {1, 3}); };
+    data::Loader loader(
+        data::Loader::Job::for_training(std::make_shared<Numbered>(std::set<std::int64_t>{3}), kFortyPixels, 30, deal),
+        workers);
+    const data::Finisher finish(kFortyPixels.data, c10::kCPU);
     NamedTensors all;
     while (!loader.done()) {
       const data::LoadedBatch batch = loader.next();
-      for (const at::Tensor& part : {batch.pixels, batch.labels, batch.seeds}) {
+      for (const at::Tensor& part : {finish(batch), batch.labels, batch.seeds}) {
         all.emplace(std::to_string(all.size()), part);
       }
     }

@@ -65,6 +65,23 @@ TEST_F(RankResults, AreTheSameWhenRanksHaveDifferentNumbersOfMicroBatches) {
   expect_close_runs("3", "1");
 }
 
+TEST_F(RankResults, AgreeAndResumeExactlyWithEveryAugmentationInEachModeOfMixing) {
+  const Words settings = from_random_weights("vit") + Words{"augment.repeats=3", "augment.erase=0.8",
+                                                            "augment.erase_count=2", "data.interpolation=random"};
+  for (const Words& variant :
+       {Words{"augment.mix_mode=pair", "augment.cutmix_sides=0.2,0.8", "augment.erase_mode=rand"},
+        Words{"augment.mix_mode=elem", "train.batch_size=11", "augment.rand_augment=none"}}) {
+    const Words three = settings + variant + Words{"launch.ranks=3", "train.micro_batch=3"};
+    train("1", settings + variant);
+    train("3", three);
+    expect_close_runs("3", "1");
+    train("resumed", three + Words{"train.stop_after=6", "data.workers=0"});
+    train("resumed", three);
+    expect_same_run("resumed", "3");
+    for (const char* output : {"1", "3", "resumed"}) fs::remove_all(folder / output);
+  }
+}
+
 TEST_F(RankResults, HaveTheSameBitsAfterAResumeOnAsManyRanks) {
   train("unbroken", {"launch.ranks=2"});
   train("run", {"launch.ranks=2", "launch.node_rank=0", "train.stop_after=7"});

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# compare.sh and resolution.sh, with stand-ins whose speeds are known.
+# compare.sh, compare-loader.sh and resolution.sh, with stand-ins whose speeds are known.
 # shellcheck disable=SC2016  # the stand-ins expand them
 benchmarks=$(readlink -f -- "$(dirname -- "$0")/../../benchmarks")
 # shellcheck source=tests/scripts/harness.sh
@@ -63,6 +63,21 @@ test_CompareInstallsTheWheelsForAGpuOnce() {
   stand_in micromamba 'mkdir -p "$5/bin"; mv bin/python "$5/bin"'
   for _ in 1 2; do KEEL_PYTHON='' KEEL_CUDA='' scripts/compare.sh --arch vit --rounds 1 >out; done
   expect test "$(calls_of micromamba) $(calls_of pip)" = "1 1"
+}
+
+test_CompareLoaderSetsEachPipelineAgainstTimmAndAgainstOneWorker() {
+  both_sides
+  stand_in keel 'for rate in 10 20; do
+      [[ $* == *workers=2 ]] && more=20 || more=10
+      echo "{\"images_per_cpu_s\":$rate,\"images_per_s\":$((rate + more))}"
+    done'
+  expect_failure 2 "has no CLASS/NAME.JPEG" scripts/compare-loader.sh images
+  mkdir -p images/a
+  touch images/a/1.JPEG
+  scripts/compare-loader.sh images --rounds 2 >out
+  printed "| train | 10 | 5 | 2.00 (2.00 to 2.50) |"
+  printed "| eval | 20 | 5 | 4.00 (4.00 to 4.00) |"
+  printed "| train | 30 | 20 | 1.50 (1.50 to 1.50) |"
 }
 
 test_BadOptionsAndAFailingSideEndTheScripts() {

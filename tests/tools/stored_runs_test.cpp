@@ -41,5 +41,14 @@ TEST_F(Format1, RunResumesAsItWouldHave) {
   EXPECT_NEAR(rows("old/run", "eval").back().at("ema_loss").get<double>(), 0.4893, 2 * kRounding);
 }
 
+TEST_F(Format1, RunKeepsItsAugmentationOverSeveralResumesWithItsFirstConfig) {
+  fs::copy_file(folder / "old/run/config.yaml", folder / "old/run/first.yaml");
+  const Words again{"train", "old/run/first.yaml", "output=old/run"};
+  EXPECT_TRUE(fails_with(keel(again + Words{"augment.mixup=0.8"}), 2, {"augment.mixup was 0.0, is 0.8"}));
+  succeed(again + Words{"train.stop_after=8", "launch.ranks=2"});
+  EXPECT_THAT(succeed(again).err, says("resuming after step 8", "augmentation: crops, flips\n"));
+  EXPECT_NEAR(rows("old/run", "train").back().at("loss").get<double>(), 0.502451, kRounding);
+}
+
 }  // namespace
 }  // namespace keel::test

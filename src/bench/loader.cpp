@@ -1,0 +1,64 @@
+#include "data/loader.h"
+
+#include <algorithm>
+
+#include "bench/bench.h"
+#include "bench/timing.h"
+#include "core/device.h"
+#include "core/machine.h"
+#include "data/damage_log.h"
+#include "data/data_set.h"
+#include "data/finishing.h"
+#include "dist/placement.h"
+#include "train/machine_use.h"
+
+namespace keel::bench {
+
+std::vector<Json> measure_loader(const config::Config& config, int rounds) {
+  constexpr std::int64_t kImagesPerWorker = 512;  // in a round, so that its start and its end weigh little
+  Compute compute = train::choose_compute(config, dist::first_device(config), kDefaultThreads);
+  compute.cores = usable_cores();
+  if (!compute.device.is_cpu()) open_device(compute.device);
+  const std::shared_ptr<const data::Source> source = data::open_for_training(config).train;
+  Settings settings = config.settings();
+  const std::int64_t batch = settings.train.batch_size = std::min(batch_size(config, compute), source->size());
+  const std::int64_t workers = train::loader_workers(settings.data, compute);
+  const std::int64_t batches = ((kImagesPerWorker * std::max<std::int64_t>(workers, 1)) + batch - 1) / batch;
+
+  // Each round goes on where the last one ended, so that a large data set is read from its disk and not from memory.
+  const data::Sampler sampler(source->size(), settings);
+  Settings unaugmented = settings;
+  unaugmented.augment.enabled = false;
+  const data::Sampler plain_sampler(source->size(), unaugmented);
+  const data::Finisher finish(settings.data, compute.device);
+  data::DamageLog damage;
+  std::int64_t dealt = 0;
+  const auto round = [&](const Settings& with, const data::Sampler& from) {
+    const auto deal = [&](std::int64_t i) { return from.deal(dealt + i, {0, batch}); };
+    data::Loader loader(data::Loader::Job::for_training(source, with, batches, deal), workers, compute.device);
+    while (!loader.done()) {
+      const data::LoadedBatch loaded = loader.next();
+      damage.note(loaded.damaged);
+      const at::Tensor images = finish(loaded);
+      if (loader.done()) images.view(-1)[0].item();  // waits for the device
+    }
+    dealt += batches;
+  };
+  const std::vector<Timing> timings =
+      best_times({[&] { round(settings, sampler); }, [&] { round(unaugmented, plain_sampler); }}, rounds);
+
+  const auto row = [&](const char* pipeline, const Timing& timing) {
+    const auto images = static_cast<double>(batches * batch);
+    return Json{{"case", "loader"},
+                {"pipeline", pipeline},
+                {"device", compute.device.str()},
+                {"workers", workers},
+                {"batch", batch},
+                {"images", batches * batch},
+                {"images_per_s", images / timing.wall_seconds},
+                {"images_per_cpu_s", images / timing.cpu_seconds}};
+  };
+  return {row("train", timings.at(0)), row("eval", timings.at(1))};
+}
+
+}  // namespace keel::bench

@@ -1,0 +1,108 @@
+#include "data/sampler.h"
+
+#include <gmock/gmock.h>
+
+#include <map>
+#include <set>
+
+namespace keel::test {
+namespace {
+
+Settings batch_of(std::int64_t images, const AugmentSettings& augment = {}) {
+  return {.augment = augment, .train = {.batch_size = images, .seed = 1}};
+}
+
+TEST(Sampler, ShowsEachImageAtMostOncePerEpochInANewOrderWithNewSeeds) {
+  const data::Sampler sampler(/*images=*/23, batch_of(5));
+  ASSERT_EQ(sampler.updates_per_epoch(), 4);
+  std::set<std::vector<std::int64_t>> orders;
+  std::set<std::uint64_t> seeds;
+  for (std::int64_t epoch = 0; epoch < 3; ++epoch) {
+    std::vector<std::int64_t> order;
+    for (std::int64_t update = 4 * epoch; update < 4 * (epoch + 1); ++update) {
+      for (const auto& [index, seed] : sampler.deal(update, {0, 5}).samples) {
+        order.push_back(index);
+        seeds.insert(seed);
+      }
+    }
+    EXPECT_EQ(std::set(order.begin(), order.end()).size(), 20U);
+    orders.insert(order);
+  }
+  EXPECT_EQ(orders.size(), 3U);
+  EXPECT_EQ(seeds.size(), 60U);
+  EXPECT_NE(data::Sampler(23, {.train = {.batch_size = 5, .seed = 2}}).sample(0, 0), sampler.sample(0, 0));
+}
+
+TEST(Sampler, RepeatsAThirdOfTheImagesThreeTimesEachWithItsOwnSeed) {
+  const data::Sampler sampler(60, batch_of(10, {.repeats = 3}));
+  std::map<std::int64_t, std::set<std::uint64_t>> seeds;
+  for (std::int64_t position = 0; position < 60; ++position) {
+    const data::Sample sample = sampler.sample(position / 10, position % 10);
+    const std::int64_t first = position - (position % 3);
+    EXPECT_EQ(sample.index, sampler.sample(first / 10, first % 10).index);
+    seeds[sample.index].insert(sample.seed);
+  }
+  EXPECT_EQ(seeds.size(), 20U);
+  EXPECT_THAT(seeds, testing::Each(testing::Pair(testing::_, testing::SizeIs(3))));
+}
+
+/// By a sample's seed: its partner's, and what it takes from that.
+using Pairing = std::map<std::uint64_t, std::pair<std::uint64_t, data::Mix>>;
+
+Pairing pairing_of(const data::Sampler& sampler, std::int64_t update, std::int64_t batch, std::int64_t hands) {
+  Pairing pairing;
+  for (std::int64_t part = 0; part < hands; ++part) {
+    const data::Range turns = data::Range{0, batch}.part(part, hands);
+    const data::Hand hand = sampler.deal(update, turns);
+    EXPECT_LE(std::ssize(hand.samples), turns.size() + (turns.begin % 2) + (turns.end % 2));
+    for (std::int64_t row = 0; row < turns.size(); ++row) {
+      const data::Partner partner = hand.partners.empty() ? data::Partner{.row = row} : hand.partners.at(row);
+      pairing[hand.samples[row].seed] = {hand.samples.at(partner.row).seed, partner.mix};
+    }
+  }
+  return pairing;
+}
+
+TEST(Sampler, DealsTheSamePairsInAnyNumberOfHandsWithOneMoreImageForEachSplitPair) {
+  for (const std::string mode : {"batch", "pair", "elem"}) {
+    for (const std::int64_t batch : {1, 2, 3, 10, 11}) {
+      const data::Sampler sampler(100, batch_of(batch, {.mix_chance = 0.8, .mix_mode = mode}));
+      for (std::int64_t update = 0; update < 30; ++update) {
+        const Pairing whole = pairing_of(sampler, update, batch, 1);
+        ASSERT_EQ(std::ssize(whole), batch);
+        for (std::int64_t hands = 2; hands <= batch; ++hands)
+          ASSERT_EQ(pairing_of(sampler, update, batch, hands), whole);
+        for (std::int64_t place = 0; place < batch; ++place) {
+          const auto& [partner, mix] = whole.at(sampler.sample(update, place).seed);
+          ASSERT_EQ(partner, sampler.sample(update, mix.partner_share > 0 ? batch - 1 - place : place).seed);
+        }
+      }
+    }
+  }
+}
+
+TEST(Sampler, DrawsTheMixOncePerBatchPairOrImage) {
+  for (const auto& [mode, draws] : {std::pair{"batch", 1U}, {"pair", 5U}, {"elem", 10U}}) {
+    const data::Sampler sampler(100, batch_of(10, {.cutmix = 0, .mix_mode = mode}));
+    std::set<double> shares;
+    for (const std::int64_t update : {0, 1}) {
+      for (const data::Partner& partner : sampler.deal(update, {0, 10}).partners)
+        shares.insert(partner.mix.partner_share);
+    }
+    EXPECT_EQ(shares.size(), 2 * draws) << mode;
+  }
+}
+
+TEST(Sampler, DealsConsecutivePlacesAndNoPartnerWithoutMixing) {
+  for (const AugmentSettings& augment :
+       {AugmentSettings{.enabled = false, .repeats = 3}, AugmentSettings{.mixup = 0, .cutmix = 0}}) {
+    const data::Sampler sampler(100, batch_of(10, augment));
+    const data::Hand hand = sampler.deal(3, {3, 5});
+    EXPECT_THAT(hand.samples, testing::ElementsAre(sampler.sample(3, 3), sampler.sample(3, 4)));
+    EXPECT_NE(hand.samples[0].index, hand.samples[1].index);
+    EXPECT_TRUE(hand.partners.empty());
+  }
+}
+
+}  // namespace
+}  // namespace keel::test

@@ -1,0 +1,64 @@
+#include "data/preview.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include "core/files.h"
+#include "core/json.h"
+#include "core/text.h"
+#include "data/decode.h"
+#include "data/encode.h"
+#include "tools/commands.h"
+
+namespace keel::tools {
+namespace {
+
+void check_preview_file(const fs::path& out, const fs::path& image) {
+  if (lowercase(out.extension().string()) != ".png") {
+    throw InputError(fmt::format("--out is {}, but a preview is a PNG file.", excerpt(out.string())),
+                     "Give a name that ends in .png, as in --out preview.png.");
+  }
+  if (!is_folder(fs::absolute(out).parent_path()) || is_folder(out)) {
+    throw InputError(fmt::format("--out is {}, {}.", out.string(),
+                                 is_folder(out) ? "which is a folder" : "but that folder does not exist"),
+                     "Give the name of a file in an existing folder.");
+  }
+  if (std::error_code ignored; fs::equivalent(out, image, ignored)) {
+    throw InputError(fmt::format("--out and --image are both {}, which would be lost.", out.string()),
+                     "Give --out another name.");
+  }
+}
+
+std::string sheet_key(const data::Sheet& sheet) {
+  std::string text;
+  for (std::int64_t i = 0; i < std::ssize(sheet.tiles); ++i) {
+    const auto& [label, partner, share] = sheet.tiles[i];
+    text += fmt::format("row {}, column {}: {}{}\n", (i / sheet.columns) + 1, (i % sheet.columns) + 1, label,
+                        share > 0 ? fmt::format(", with {:.0f}% of {}", 100 * share, partner) : "");
+  }
+  return text;
+}
+
+}  // namespace
+
+int data_preview(const Arguments& arguments) {
+  const config::Config config = arguments.config();
+  check_preview_file(arguments.out, arguments.image);
+  data::require_decoder();
+  const data::Sheet sheet = arguments.image.empty()
+                                ? data::draw_training_samples(config)
+                                : data::Sheet{.image = data::draw_as_evaluated(arguments.image, config.settings())};
+  write_file(arguments.out, data::encode_png(sheet.image));
+
+  const auto [height, width] = sheet.image.size;
+  Json row{{"out", arguments.out}, {"width", width}, {"height", height}, {"tiles", Json::array()}};
+  for (const auto& [label, partner, share] : sheet.tiles) {
+    row["tiles"].push_back(
+        {{"label", label}, {"partner", share > 0 ? Json(partner) : Json()}, {"partner_share", share}});
+  }
+  print(arguments.json
+            ? to_line(row) + "\n"
+            : fmt::format("{}{}: {} x {} pixels\n", sheet_key(sheet), printable(arguments.out), width, height));
+  return 0;
+}
+
+}  // namespace keel::tools
