@@ -1,6 +1,7 @@
 // Erasing and mixing: their draws against the recipe's formulas, and their effect on the batch.
 #include "data/finishing.h"
 
+#include <ATen/TensorOperators.h>
 #include <ATen/ops/tensor.h>
 
 #include <cmath>

@@ -12,7 +12,6 @@ namespace {
 
 TEST(MixedLabels, GiveTheCrossEntropyOfBothSmoothedTargets) {
   const auto model = scrambled_model(small_settings("vit"));
-  model->eval();
   const data::LoadedBatch loaded{
       .pixels = random_tensor({3, 16, 16, 3}, 1, 0, 255).to(at::kByte),
       .labels = at::tensor({4L, 0L, 2L}),
@@ -20,7 +19,7 @@ TEST(MixedLabels, GiveTheCrossEntropyOfBothSmoothedTargets) {
       .partners = {{.row = 2, .mix = {.partner_share = 0.3}},
                    {.row = 0, .mix = {.partner_share = 0.25, .box = data::Box{.size = {8, 8}}}}}};
   const Batch batch = train::Normaliser({}, c10::kCPU)(loaded, /*update_size=*/6);
-  const at::Tensor log_p = model->forward({.images = batch.images}).log_softmax(1);
+  const at::Tensor log_p = model->forward({.images = batch.images, .seeds = batch.seeds}).log_softmax(1);
   const std::int64_t classes = log_p.size(1);
   const at::Tensor hot = at::one_hot(loaded.labels, classes).mul(0.9).add(0.1 / static_cast<double>(classes));
   const at::Tensor sum =
