@@ -6,11 +6,14 @@
 #include <utility>
 
 #include "data/image.h"
+#include "data/orientation.h"
 
 namespace keel::data {
 
 inline constexpr std::int64_t kMaxImageFileBytes = std::int64_t{512} * 1024 * 1024;
 inline constexpr std::int64_t kMaxImagePixels = 200'000'000;
+/// Each scan of a progressive JPEG is a pass over the whole image, and takes only a few bytes. Encoders write about 10.
+inline constexpr std::int64_t kMaxJpegScans = 100;
 
 enum class Exif : bool { kIgnore, kApply };
 
@@ -29,7 +32,7 @@ class Picture {
   /// The bytes of its file; none if it was made from pixels.
   [[nodiscard]] const std::string& bytes() const { return bytes_; }
 
-  /// Throws InputError if the image is damaged, which does not depend on the box.
+  /// The box must lie inside size(). Throws InputError if the image is damaged, which does not depend on the box.
   [[nodiscard]] Image pixels(const Box& box) const;
   [[nodiscard]] Image pixels() const { return pixels({.size = size_}); }
 
@@ -37,7 +40,9 @@ class Picture {
   std::string bytes_;
   std::string name_;
   ImageSize size_;
+  /// Empty for a JPEG, which is decoded when a part is wanted.
   Image image_;
+  Orientation orientation_;
 };
 
 /// Throws InputError.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -8,6 +10,10 @@
 namespace keel::data {
 
 inline constexpr std::int64_t kChannels = 3;
+
+using Colour = std::array<std::uint8_t, kChannels>;
+
+enum class Filter : std::uint8_t { kBilinear, kBicubic };
 
 /// 8-bit red, green and blue, interleaved, row by row.
 struct Image {
@@ -36,5 +42,14 @@ struct Box {
 
   bool operator==(const Box&) const = default;
 };
+
+/// The box must lie inside the image.
+inline Image crop(const Image& image, const Box& box) {
+  Image out(box.size);
+  for (std::int64_t y = 0; y < box.size.height; ++y) {
+    std::copy_n(image.at(box.top + y, box.left), box.size.width * kChannels, out.at(y));
+  }
+  return out;
+}
 
 }  // namespace keel::data

@@ -1,23 +1,33 @@
-// What an image file's structure shows without decoding it. OpenCV would allocate whatever a header claims, and
-// returns a picture for a JPEG that is cut short.
+// What an image file's structure shows without decoding it. A decoder would allocate whatever a header claims, and
+// libjpeg returns a picture for a file that is cut short.
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <string_view>
 
 #include "keel/settings.h"
 
 namespace keel::data {
 
+/// The formats that are not simply left to OpenCV.
+enum class ImageFormat : std::uint8_t { kOther, kJpeg, kPng, kTiff };
+
 struct Outline {
-  /// Zero if unknown.
+  ImageFormat format = ImageFormat::kOther;
+  /// As stored. Zero if unknown.
   ImageSize size;
   bool cut_short = false;
+  /// Of a JPEG.
+  std::int64_t scans = 0;
+  bool lossless = false;
+  /// Of a JPEG or a PNG: a view of its bytes.
+  std::string_view exif;
   /// Of red, green and blue, where OpenCV pads them to 8 with zeros, so that white comes out grey.
   std::array<int, 3> bits{8, 8, 8};
 };
 
-/// Knows JPEG, PNG and BMP, and finds nothing in other formats.
+/// Knows JPEG, PNG, BMP, WebP, AVIF, GIF, PNM and TIFF, and finds nothing in other formats.
 Outline outline_of(std::string_view bytes);
 
 }  // namespace keel::data

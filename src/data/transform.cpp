@@ -2,6 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
+
+#include "data/edits.h"
+#include "data/simd/pixelwise.h"
 
 namespace keel::data {
 namespace {
@@ -21,15 +25,6 @@ Image shift(const Image& image, std::int64_t down, std::int64_t right) {
   return out;
 }
 
-void flip(Image& image) {
-  const auto [height, width] = image.size;
-  for (std::int64_t y = 0; y < height; ++y) {
-    for (std::int64_t x = 0; x < width / 2; ++x) {
-      std::swap_ranges(image.at(y, x), image.at(y, x + 1), image.at(y, width - 1 - x));
-    }
-  }
-}
-
 }  // namespace
 
 Transform::Transform(const Settings& settings, bool augment)
@@ -38,12 +33,26 @@ Transform::Transform(const Settings& settings, bool augment)
       crop_ratio_(settings.data.crop_ratio.value_or(small_ ? 1.0 : 0.875)),
       filter_(settings.data.interpolation == "bicubic" ? Filter::kBicubic : Filter::kBilinear),
       random_filter_(settings.data.interpolation == "random"),
-      augment_(settings.augment) {
+      augment_(settings.augment),
+      policy_(augment ? config::rand_augment_of(settings.augment) : std::nullopt) {
   augment_.enabled = augment;
+  std::ranges::transform(settings.data.mean, fill_.begin(),
+                         [](double mean) { return static_cast<std::uint8_t>(round_even(255 * mean)); });
 }
 
-Image Transform::operator()(const Image& image, std::uint64_t seed) const {
-  if (!augment_.enabled) return centre(image, filter_);
+Image Transform::operator()(const Picture& picture, std::uint64_t seed) const {
+  if (!augment_.enabled) return centre(picture, filter_);
+  Image image = crop_and_flip(picture, seed);
+  for (const Edit& edit : draw_edits(seed)) image = edited(std::move(image), edit, fill_);
+  return image;
+}
+
+std::vector<Edit> Transform::draw_edits(std::uint64_t seed) const {
+  if (!policy_) return draw_colour_jitter(augment_.color_jitter, seed);
+  return draw_rand_augment(*policy_, random_filter_ ? std::nullopt : std::optional(filter_), seed);
+}
+
+Image Transform::crop_and_flip(const Picture& picture, std::uint64_t seed) const {
   Random random(Purpose::kAugment, seed);
   const Filter filter = random.chance(0.5) && random_filter_ ? Filter::kBicubic : filter_;
   const bool flipped = random.chance(augment_.flip);
@@ -51,20 +60,20 @@ Image Transform::operator()(const Image& image, std::uint64_t seed) const {
   if (small_) {
     const std::int64_t down = random.below((2 * augment_.pad) + 1) - augment_.pad;
     const std::int64_t right = random.below((2 * augment_.pad) + 1) - augment_.pad;
-    out = shift(centre(image, filter), down, right);
+    out = shift(centre(picture, filter), down, right);
   } else {
-    out = resize(image, random_crop(image.size, augment_, random), size_, {.size = size_}, filter);
+    out = resize(picture, random_crop(picture.size(), augment_, random), size_, {.size = size_}, filter);
   }
-  if (flipped) flip(out);
+  if (flipped) out = mirrored(out);
   return out;
 }
 
-Image Transform::centre(const Image& image, Filter filter) const {
+Image Transform::centre(const Picture& picture, Filter filter) const {
   const auto enlarged = [&](std::int64_t side) {
     return static_cast<std::int64_t>((static_cast<double>(side) / crop_ratio_) + 1e-9);
   };
   // The smallest size of the image's own shape that covers the enlarged input.
-  const auto [height, width] = image.size;
+  const auto [height, width] = picture.size();
   ImageSize cover{.height = enlarged(size_.height), .width = enlarged(size_.width)};
   if (cover.height * width >= cover.width * height) {
     cover.width = cover.height * width / height;
@@ -74,7 +83,7 @@ Image Transform::centre(const Image& image, Filter filter) const {
   const Box window{.top = round_even(static_cast<double>(cover.height - size_.height) / 2),
                    .left = round_even(static_cast<double>(cover.width - size_.width) / 2),
                    .size = size_};
-  return resize(image, {.size = image.size}, cover, window, filter);
+  return resize(picture, {.size = picture.size()}, cover, window, filter);
 }
 
 Box random_crop(ImageSize image, const AugmentSettings& augment, Random& random) {

@@ -1,10 +1,14 @@
-// From a decoded image to one of the model's size, still in 8 bits.
+// From a picture to one of the model's size, still in 8 bits.
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <vector>
 
+#include "config/rand_augment.h"
 #include "core/random.h"
 #include "data/decode.h"
+#include "data/operations.h"
 #include "data/resize.h"
 #include "keel/settings.h"
 
@@ -17,20 +21,22 @@ class Transform {
  public:
   /// Resizes until the model's input covers data.crop_ratio of the shorter side, and takes the centre.
   static Transform for_evaluation(const Settings& settings) { return {settings, false}; }
-  /// A random resized crop or shift, and a flip.
+  /// A random resized crop or shift, a flip, and RandAugment or colour jitter.
   static Transform for_training(const Settings& settings) { return {settings, settings.augment.enabled}; }
 
   [[nodiscard]] ImageSize size() const { return size_; }
 
   /// A pure function of the image and the sample's seed.
   /// Throws InputError if the picture is damaged.
-  Image operator()(const Picture& picture, std::uint64_t seed) const { return (*this)(picture.pixels(), seed); }
-  Image operator()(const Image& image, std::uint64_t seed) const;
+  Image operator()(const Picture& picture, std::uint64_t seed) const;
+  Image operator()(const Image& image, std::uint64_t seed) const { return (*this)(Picture(image), seed); }
 
  private:
   Transform(const Settings& settings, bool augment);
 
-  [[nodiscard]] Image centre(const Image& image, Filter filter) const;
+  [[nodiscard]] Image centre(const Picture& picture, Filter filter) const;
+  [[nodiscard]] Image crop_and_flip(const Picture& picture, std::uint64_t seed) const;
+  [[nodiscard]] std::vector<Edit> draw_edits(std::uint64_t seed) const;
 
   ImageSize size_;
   bool small_;
@@ -38,6 +44,9 @@ class Transform {
   Filter filter_;
   bool random_filter_;
   AugmentSettings augment_;
+  std::optional<config::RandAugmentPolicy> policy_;
+  /// The mean colour, which normalises to zero.
+  Colour fill_{};
 };
 
 /// The box of a random resized crop.
