@@ -33,6 +33,11 @@ add_executable(keel_odd support/odd_program/main.cpp)
 target_compile_options(keel_odd PRIVATE -O0)
 target_link_libraries(keel_odd PRIVATE keel keel_warnings nlohmann_json::nlohmann_json)
 
+add_executable(keel_probe probe/main.cpp)
+target_include_directories(keel_probe PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(keel_probe PRIVATE -O0)
+target_link_libraries(keel_probe PRIVATE keel keel_warnings nlohmann_json::nlohmann_json)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
 list(FILTER sources EXCLUDE REGEX "^(card|emulated|stand_in|support)/")
 add_executable(keel_tests ${sources})

@@ -1,5 +1,6 @@
 #include "data/decode.h"
 
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "data/outline.h"
@@ -11,6 +12,26 @@ namespace keel::test {
 namespace {
 
 using data::Exif;
+
+/// The pixels lie at byte 8, before a directory of fields that hold one 16-bit number each.
+std::string tiff_file(const std::map<std::uint16_t, std::uint16_t>& fields, const std::string& pixels) {
+  const auto numbers = [](std::initializer_list<std::size_t> values) {
+    std::string bytes;
+    for (const std::size_t value : values) bytes += {static_cast<char>(value), static_cast<char>(value >> 8U)};
+    return bytes;
+  };
+  std::string bytes = "II" + numbers({42, 8 + pixels.size(), 0}) + pixels + numbers({fields.size()});
+  for (const auto& [tag, value] : fields) bytes += numbers({tag, 3, 1, 0, value, 0});
+  return bytes + numbers({0, 0});
+}
+
+void expect_channel_means(const data::Image& image, const nlohmann::json& expected) {
+  std::array<double, 3> means{};
+  for (std::size_t i = 0; i < image.pixels.size(); ++i) {
+    means.at(i % 3) += 3.0 * image.pixels[i] / static_cast<double>(image.pixels.size());
+  }
+  EXPECT_THAT(means, testing::Pointwise(testing::DoubleNear(1.5), expected.get<std::vector<double>>()));
+}
 
 class Decode : public testing::Test {
  protected:
@@ -92,20 +113,71 @@ TEST_F(Decode, KeepsWhiteWhiteInASixteenBitBmpAndLimitsItsSize) {
   EXPECT_THAT(error_of([&] { data::read_image(bmp(30000, 20000), Exif::kIgnore); }), says("claims 30000 x 20000"));
 }
 
-TEST_F(Decode, AgreesWithPillowOnRealFilesOfEveryKind) {
+TEST_F(Decode, HoldsThePixelLimitInEveryFormat) {
+  using namespace std::string_literals;
+  const std::string riff = "RIFF\x20\0\0\0WEBP"s;
+  const std::string padding(32, '\0');
+  std::string png = encoded(image, ".png");
+  for (const std::string& header : {
+           png.replace(16, 8, "\0\0\x3e\x80\0\0\x3a\x98"s),
+           riff + "VP8 \x10\0\0\0\0\0\0\x9d\x01\x2a\x80\x3e\x98\x3a"s,
+           riff + "VP8L\x10\0\0\0\x2f\x7f\xfe\xa5\x0e"s,
+           riff + "VP8X\x0a\0\0\0\0\0\0\0\x7f\x3e\0\x97\x3a\0"s,
+           "\0\0\0\x0c"s + "ftypavif\0\0\0\x14ispe\0\0\0\0\0\0\x3e\x80\0\0\x3a\x98"s,
+           "GIF89a\x80\x3e\x98\x3a"s,
+           "P6 # 1 1\n16000\t15000 255\n"s,
+           tiff_file({{256, 16000}, {257, 15000}}, ""),
+           "MM\0+\0\x08\0\0\0\0\0\0\0\0\0\x10\0\0\0\0\0\0\0\x02"s +  // BigTIFF
+               "\x01\0\0\x10\0\0\0\0\0\0\0\x01\0\0\0\0\0\0\x3e\x80"s +
+               "\x01\x01\0\x03\0\0\0\0\0\0\0\x01\x3a\x98\0\0\0\0\0\0"s,
+       }) {
+    EXPECT_THAT(refusal(header + padding), says("claims 16000 x 15000 pixels")) << header.substr(0, 16);
+  }
+  EXPECT_THAT(refusal("P7\nWIDTH 1\nHEIGHT 1\nDEPTH 3\nMAXVAL 255\nTUPLTYPE RGB\nENDHDR\nabc"),
+              says("is not an image"));
+}
+
+TEST_F(Decode, GivesTheColoursOfATiffWithoutTheirAlpha) {
+  const auto colours = [&](std::uint16_t kind_of_alpha) {
+    return read(tiff_file({{256, 2}, {257, 1}, {258, 8}, {262, 2}, {273, 8}, {277, 4}, {279, 8}, {338, kind_of_alpha}},
+                          "\x10\x20\x30\x40\x01\x02\x03\xff"))
+        .pixels;
+  };
+  EXPECT_THAT(colours(2), testing::ElementsAre(16, 32, 48, 1, 2, 3));
+  EXPECT_THAT(colours(1), testing::ElementsAre(63, 127, 191, 1, 2, 3));  // stored multiplied by it
+}
+
+TEST_F(Decode, PrintsNothingAndSeesACutInAnyFormat) {
+  const std::string printed = log_of([&] {
+    for (const char* format : {".jpg", ".png", ".bmp", ".ppm", ".tiff", ".webp"}) {
+      const std::string whole = encoded(noise_image({.height = 8, .width = 9}, 1), format);
+      EXPECT_THAT(refusal(whole.substr(0, whole.size() * 6 / 10)), says("x.JPEG is")) << format;
+      for (std::uint64_t seed = 0; seed < 500; ++seed) {
+        const std::string bytes = mutated(whole, seed, "\x01\x02\x08\xff");
+        const auto [height, width] = data::outline_of(bytes).size;
+        if (height > 1000 || width > 1000) continue;
+        error_of([&] { std::ignore = data::Picture(bytes, "x", Exif::kApply).pixels(); });
+      }
+    }
+  });
+  EXPECT_EQ(printed, "");
+}
+
+TEST_F(Decode, AgreesWithPillowOnRealFilesOfEveryKindTurnedOrNot) {
   const fs::path list = reference_file("data/formats/expected.json");
   KEEL_SKIP_WITHOUT(list);
   const nlohmann::json files = nlohmann::json::parse(contents(list)).at("files");
   for (const auto& [name, about] : files.items()) {
-    const nlohmann::json& expected = about.at(about.contains("correct") ? "correct" : "raw");
-    const data::Image decoded = data::read_image(list.parent_path() / name, Exif::kIgnore);
-    EXPECT_EQ(decoded.size, (ImageSize{.height = expected.at("height"), .width = expected.at("width")})) << name;
-    std::array<double, 3> means{};
-    for (std::size_t i = 0; i < decoded.pixels.size(); ++i) {
-      means.at(i % 3) += 3.0 * decoded.pixels[i] / static_cast<double>(decoded.pixels.size());
+    for (const auto& [exif, key] : {std::pair{Exif::kIgnore, "raw"}, {Exif::kApply, "exif_transposed"}}) {
+      SCOPED_TRACE(name + ", " + key);
+      const nlohmann::json& expected = about.at(about.contains("correct") ? "correct" : key);
+      const data::Image decoded = data::read_image(list.parent_path() / name, exif);
+      const auto [height, width] = decoded.size;
+      EXPECT_EQ(decoded.size, (ImageSize{.height = expected.at("height"), .width = expected.at("width")}));
+      expect_channel_means(decoded, expected.at("mean_rgb"));
+      expect_channel_means(data::crop(decoded, {.size = {.height = (height + 1) / 2, .width = (width + 1) / 2}}),
+                           expected.at("top_left_mean_rgb"));
     }
-    EXPECT_THAT(means, testing::Pointwise(testing::DoubleNear(1.5), expected.at("mean_rgb").get<std::vector<double>>()))
-        << name;
   }
 }
 

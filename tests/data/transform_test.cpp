@@ -18,6 +18,11 @@ using data::Transform;
 
 Settings with(const std::vector<std::string>& overrides) { return config::Config({}, overrides).settings(); }
 
+Transform without_edits(std::vector<std::string> overrides) {
+  overrides.insert(overrides.end(), {"augment.rand_augment=none", "augment.color_jitter=0"});
+  return Transform::for_training(with(overrides));
+}
+
 /// [1, 3, height, width]
 at::Tensor planes_of(Image image) {
   return at::from_blob(image.pixels.data(), {1, image.size.height, image.size.width, 3}, at::kByte)
@@ -89,8 +94,7 @@ TEST(Transforms, GiveTheModelsSizeForAnyImage) {
 
 TEST(TrainingTransform, FlipsHalfTheImages) {
   const Image image = noise_image({.height = 40, .width = 40}, 1);
-  const auto transform =
-      Transform::for_training(with({"model.image_size=40", "augment.crop_area=1,1", "augment.crop_aspect=1,1"}));
+  const auto transform = without_edits({"model.image_size=40", "augment.crop_area=1,1", "augment.crop_aspect=1,1"});
   int flipped = 0;
   for (std::uint64_t seed = 0; seed < 400; ++seed) {
     const Image out = transform(image, seed);
@@ -103,7 +107,7 @@ TEST(TrainingTransform, FlipsHalfTheImages) {
 
 TEST(TrainingTransform, ShiftsASmallImageInEveryDirection) {
   const Image image = noise_image({.height = 8, .width = 8}, 1);
-  const auto transform = Transform::for_training(with({"model.image_size=8", "augment.pad=1", "augment.flip=0"}));
+  const auto transform = without_edits({"model.image_size=8", "augment.pad=1", "augment.flip=0"});
   std::set<std::uint32_t> centres;
   std::set<std::uint32_t> neighbours;
   const auto colour = [](const std::uint8_t* pixel) { return (pixel[0] * 65536U) + (pixel[1] * 256U) + pixel[2]; };
@@ -112,6 +116,13 @@ TEST(TrainingTransform, ShiftsASmallImageInEveryDirection) {
     neighbours.insert(colour(image.at(3 + (i % 3), 3 + (i / 3 % 3))));
   }
   EXPECT_EQ(centres, neighbours);
+}
+
+TEST(EvaluationTransform, TurnsAFineCheckerboardGrey) {
+  Image board({.height = 500, .width = 500});
+  for (std::size_t i = 0; i < board.pixels.size(); ++i) board.pixels[i] = ((i / 3) + (i / 1500)) % 2 == 0 ? 0 : 255;
+  const Image out = Transform::for_evaluation({})(board, 0);
+  EXPECT_LE(planes_of(out).sub(127.5).abs().max().item<float>(), 1.5);
 }
 
 TEST(RandomCrop, StaysInsideAndHasTheMeanAreaOfTorchvisions) {
