@@ -4,12 +4,16 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <new>
 #include <vector>
 
 #include "data/codecs.h"
 
 // It needs <cstdio> before it.
 #include <jpeglib.h>
+
+// Its numbers depend on the version that jpeglib.h declares.
+#include <jerror.h>
 
 namespace keel::data {
 namespace {
@@ -29,7 +33,10 @@ class JpegReader {
 
   std::optional<Image> read(std::string_view bytes, const Box& box) {
     // An error jumps here over the calls below, so they hold nothing that has a destructor.
-    if (setjmp(on_error_) != 0) return std::nullopt;
+    if (setjmp(on_error_) != 0) {
+      if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();  // no fault of the file
+      return std::nullopt;
+    }
     if (!start(bytes, box)) return std::nullopt;
     const bool whole = box.size == ImageSize{.height = info_.output_height, .width = info_.output_width};
     if (!whole && !smooths_blocks()) skip_to(box);

@@ -65,7 +65,8 @@ void stretch_to_8_bits(Image& image, const std::array<int, 3>& bits) {
 }  // namespace
 
 std::optional<Image> decode_with_opencv(std::string_view bytes, const Outline& outline, Exif exif) {
-  const int flags = cv::IMREAD_COLOR | (exif == Exif::kApply ? 0 : cv::IMREAD_IGNORE_ORIENTATION);
+  const bool turns = exif == Exif::kApply && outline.exif.empty();
+  const int flags = cv::IMREAD_COLOR | (turns ? 0 : cv::IMREAD_IGNORE_ORIENTATION);
   const cv::Mat bgr = outline.format == ImageFormat::kTiff ? tiff_pixels(bytes, flags) : opencv_pixels(bytes, flags);
   if (bgr.empty() || bgr.depth() != CV_8U || bgr.channels() < kChannels) return std::nullopt;
   Image image({.height = bgr.rows, .width = bgr.cols});

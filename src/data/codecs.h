@@ -17,6 +17,7 @@ std::optional<Image> decode_jpeg(std::string_view bytes, const Box& box);
 
 std::optional<Image> decode_png(std::string_view bytes, ImageSize size);
 
+/// It applies EXIF data only where the outline has none.
 std::optional<Image> decode_with_opencv(std::string_view bytes, const Outline& outline, Exif exif);
 
 }  // namespace keel::data

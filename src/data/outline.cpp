@@ -10,12 +10,13 @@
 namespace keel::data {
 namespace {
 
+constexpr std::string_view kExifSignature("Exif\0\0", 6);
+
 /// Walks the markers up to the end-of-image marker. Segments are stepped over, for a thumbnail has an end of its own.
 Outline jpeg_outline(std::string_view bytes) {
   constexpr int kEndOfImage = 0xd9;
   constexpr int kStartOfScan = 0xda;
   constexpr int kApplication1 = 0xe1;
-  constexpr std::string_view kExifSignature("Exif\0\0", 6);
   Outline outline{.format = ImageFormat::kJpeg, .cut_short = true};
   for (std::size_t at = bytes.find('\xff', 2); at < bytes.size() - 1; at = bytes.find('\xff', at)) {
     const std::int64_t marker = big_endian(bytes, ++at, 1);
@@ -56,6 +57,16 @@ Outline png_outline(std::string_view bytes) {
   return outline;
 }
 
+/// A chunk is a type, a length, and the data padded to an even length.
+std::string_view webp_exif(std::string_view bytes) {
+  for (std::size_t at = 12; at + 8 <= bytes.size(); at += 8 + ((little_endian(bytes, at + 4, 4) + 1) / 2 * 2)) {
+    if (bytes.substr(at, 4) != "EXIF") continue;
+    const std::string_view exif = bytes.substr(at + 8, little_endian(bytes, at + 4, 4));
+    return exif.substr(exif.starts_with(kExifSignature) ? kExifSignature.size() : 0);
+  }
+  return {};
+}
+
 /// The first chunk is a lossy image, a lossless one, or the header of the extended format.
 Outline webp_outline(std::string_view bytes) {
   constexpr std::int64_t kSide = 1 << 14;
@@ -68,6 +79,7 @@ Outline webp_outline(std::string_view bytes) {
     outline.size = {.height = (sides / kSide % kSide) + 1, .width = (sides % kSide) + 1};
   } else if (chunk == "VP8X") {
     outline.size = {.height = little_endian(bytes, 27, 3) + 1, .width = little_endian(bytes, 24, 3) + 1};
+    outline.exif = webp_exif(bytes);
   }
   return outline;
 }

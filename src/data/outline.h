@@ -21,7 +21,7 @@ struct Outline {
   /// Of a JPEG.
   std::int64_t scans = 0;
   bool lossless = false;
-  /// Of a JPEG or a PNG: a view of its bytes.
+  /// Of a JPEG, PNG or WebP file: a view of its bytes.
   std::string_view exif;
   /// Of red, green and blue, where OpenCV pads them to 8 with zeros, so that white comes out grey.
   std::array<int, 3> bits{8, 8, 8};

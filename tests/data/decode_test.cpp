@@ -66,6 +66,20 @@ TEST_F(Decode, TurnsAnImageOnlyWhenAskedTo) {
   EXPECT_EQ(read(jpeg, Exif::kApply).size, (ImageSize{.height = 40, .width = 20}));
 }
 
+TEST_F(Decode, TurnsAPngAndAWebPToo) {
+  using namespace std::string_literals;
+  const std::string exif = "MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0"s;
+  const std::string png = encoded(image, ".png").insert(33, "\0\0\0\x1a"s + "eXIf" + exif + "sum?");
+  std::string webp = encoded(image, ".webp").insert(12, "VP8X\x0a\0\0\0\x08\0\0\0\x27\0\0\x13\0\0"s);
+  webp += "EXIF\x1a\0\0\0"s + exif;
+  for (const unsigned byte : {0, 1}) webp[4 + byte] = static_cast<char>((webp.size() - 8) >> (8 * byte));
+  for (const std::string& file : {png, webp}) {
+    EXPECT_EQ(read(file), image);
+    EXPECT_EQ(read(file, Exif::kApply), data::Orientation(exif).turn(image));
+    EXPECT_EQ(read(file, Exif::kApply).size.width, 20);
+  }
+}
+
 TEST_F(Decode, RefusesAFileThatIsCutShortAnywhere) {
   EXPECT_THAT(refusal(""), says("x.JPEG is empty"));
   EXPECT_THAT(refusal("<html>404</html>"), says("is not an image"));
