@@ -1,33 +1,62 @@
 #include "data/data_set.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "core/log.h"
 #include "core/random.h"
 #include "core/text.h"
+#include "core/user_cache.h"
 #include "data/layout.h"
+#include "data/sources/names.h"
 #include "data/subsets.h"
 #include "data/synthetic.h"
 
 namespace keel::data {
 namespace {
 
-Layout layout_of(const config::Config& config) {
+bool lies_within(const fs::path& path, const fs::path& folder) {
+  std::error_code ignored;
+  const fs::path outer = fs::weakly_canonical(folder, ignored) / "";
+  return (fs::weakly_canonical(path, ignored) / "").native().starts_with(outer.native());
+}
+
+IndexCache cache_for(const config::Config& config, const fs::path& root) {
+  constexpr std::int64_t kLargeDataSet = 20'000;
+  if (const std::optional<fs::path>& chosen = config.settings().data.index_folder) {
+    if (!lies_within(*chosen, root)) return {.folder = chosen};
+    throw config.error({.key = "data.index_folder",
+                        .cause = fmt::format("is {}, inside the data set.", chosen->string()),
+                        .fix = "Choose a folder outside data.root, since writing the index would change the data."});
+  }
+  const std::optional<fs::path> cache = user_cache_folder();
+  if (!cache || lies_within(*cache, root)) return {};
+  return {.folder = *cache / "index", .fewest_entries = kLargeDataSet};
+}
+
+Layout layout_of(const config::Config& config, const Opening& opening = {}) {
   const DataSettings& data = config.settings().data;
-  const auto refuse = [&](const std::string& cause, const std::string& fix) {
-    return config.error({.key = "data.root", .cause = cause, .fix = fix});
+  const auto refuse = [&](const std::string& key, const std::string& cause, const std::string& fix) {
+    return config.error({.key = key, .cause = cause, .fix = fix});
   };
-  if (!data.root) throw refuse("is not set.", "Add data.root=FOLDER, with the folder that holds train/ and val/.");
+  if (!data.root) {
+    throw refuse("data.root", "is not set.", "Add data.root=FOLDER, with the folder that holds train/ and val/.");
+  }
   if (*data.root == config::kSynthetic) {
-    throw refuse("is synthetic, which has no validation images.", "Add data.root=FOLDER, with a real data set.");
+    throw refuse("data.root", "is synthetic, which has no validation images.",
+                 "Add data.root=FOLDER, with a real data set.");
   }
-  if (!is_folder(*data.root)) {
-    const bool is_file = path_exists(*data.root);
-    throw refuse(fmt::format("is {}, which {}.", data.root->string(), is_file ? "is a file" : "does not exist"),
-                 is_file ? "Give the folder of the data set; unpack an archive first."
-                         : "Check the path. In a config file it is relative to that file.");
+  for (const auto& [key, path] : {std::pair{"data.root", data.root}, std::pair{"data.labels", data.labels}}) {
+    if (!path || path_exists(*path)) continue;
+    throw refuse(key, fmt::format("is {}, which does not exist.", path->string()),
+                 "Check the path. In a config file it is relative to that file.");
   }
-  return recognise(*data.root, exif_of(data));
+  Reading reading{.exif = exif_of(data),
+                  .cache = cache_for(config, *data.root),
+                  .ignores_labels = opening.ignores_labels,
+                  .labels = data.labels};
+  reading.cache.renews = opening.lists_again;
+  return recognise(*data.root, std::move(reading));
 }
 
 /// Stands between the fingerprint of an unsplit data set and the share of it that was held out.
@@ -37,13 +66,12 @@ std::string fingerprint(const Split& split) { return fmt::format("{:016x}", spli
 
 /// The next scan would take it for a class.
 void refuse_output_inside(const config::Config& config, const Layout::Part& part) {
-  std::error_code ignored;
-  const fs::path output = fs::weakly_canonical(config.settings().output.value_or(""), ignored);
-  const fs::path classes = fs::weakly_canonical(part.path, ignored);
-  if (!part.open || std::ranges::mismatch(classes, output).in1 != classes.end()) return;
-  throw config.error({.key = "output",
-                      .cause = fmt::format("is {}, among the class folders of {}.", output.string(), classes.string()),
-                      .fix = "Choose a folder outside them with output=FOLDER."});
+  const fs::path output = config.settings().output.value_or("");
+  if (!part.open || !lies_within(output, part.path)) return;
+  throw config.error(
+      {.key = "output",
+       .cause = fmt::format("is {}, among the class folders of {}.", output.string(), part.path.string()),
+       .fix = "Choose a folder outside them with output=FOLDER."});
 }
 
 /// What to evaluate on in a data set without a validation split.
@@ -69,11 +97,10 @@ Split unseen_part(const Split& split, const fs::path& place, const std::string& 
 }
 
 void warn_of_empty_classes(const Split& split) {
-  std::vector<bool> seen(split.class_names.size());
-  for (std::int64_t i = 0; i < split.images->size(); ++i) seen[split.images->label(i)] = true;
+  const std::vector<std::int64_t> totals = count_by_class(*split.images, split.class_names.size());
   std::vector<std::string> empty;
-  for (std::size_t label = 0; label < seen.size(); ++label) {
-    if (!seen[label]) empty.push_back(split.class_names[label]);
+  for (std::size_t label = 0; label < totals.size(); ++label) {
+    if (totals[label] == 0) empty.push_back(split.class_names[label]);
   }
   if (!empty.empty()) {
     log::warn("no training images for {}: {}", count_of(std::ssize(empty), "class", "classes"), list_some(empty));
@@ -88,6 +115,38 @@ TrainingData synthetic_data(const Settings& settings) {
           .fingerprint = std::string(config::kSynthetic)};
 }
 
+/// Holds validation images out where the data set has none.
+Parts open_layout(const Layout& layout, double holdout) {
+  Parts parts{.places = {layout.train.path, layout.validation.path}};
+  if (!layout.train.open) {
+    parts.validation = layout.validation.open();
+    parts.train.class_names = parts.validation.class_names;
+    return parts;
+  }
+  parts.train = layout.train.open();
+  warn_of_empty_classes(parts.train);
+  if (layout.validation.open) {
+    Split& validation = parts.validation = layout.validation.open();
+    validation.images = relabel(validation, parts.train.class_names, layout.validation.path, "the training set");
+    validation.class_names = parts.train.class_names;
+    return parts;
+  }
+  std::tie(parts.train, parts.validation) = hold_out(parts.train, holdout);
+  if (parts.validation.images->size() > 0) {
+    log::info("no validation split: holding out {:g}% of each class (data.holdout)", 100 * holdout);
+    return parts;
+  }
+  parts.validation.images = nullptr;
+  if (holdout > 0) {
+    log::warn("no validation split, and too few images per class to hold any out (data.holdout): no evaluation");
+  }
+  return parts;
+}
+
+bool has_number_among(const std::vector<std::string>& class_names) {
+  return std::ranges::any_of(class_names, [](const std::string& name) { return class_number(name).has_value(); });
+}
+
 }  // namespace
 
 TrainingData open_for_training(const config::Config& config) {
@@ -100,26 +159,16 @@ TrainingData open_for_training(const config::Config& config) {
                         .fix = "Put them beside it: in train/, or in train-images-idx3-ubyte.gz."});
   }
   for (const Layout::Part& part : {layout.train, layout.validation}) refuse_output_inside(config, part);
-  const Split train = layout.train.open();
-  warn_of_empty_classes(train);
-  TrainingData data{.train = train.images,
-                    .classes = std::ssize(train.class_names),
-                    .class_names = train.class_names,
-                    .fingerprint = fingerprint(train)};
+  const Parts parts = open_layout(layout, settings.data.holdout);
+  TrainingData data{.train = parts.train.images,
+                    .validation = parts.validation.images,
+                    .classes = std::ssize(parts.train.class_names),
+                    .class_names = parts.train.class_names,
+                    .fingerprint = fingerprint(parts.train)};
   if (layout.validation.open) {
-    const Split validation = layout.validation.open();
-    data.validation_fingerprint = fingerprint(validation);
-    data.validation = relabel(validation, data.class_names, layout.validation.path, "the training set");
-    return data;
-  }
-  const auto [kept, held] = hold_out(train, settings.data.holdout);
-  data.train = kept.images;
-  data.fingerprint += fmt::format("{}{}", kHoldoutMark, settings.data.holdout);
-  if (held.images->size() > 0) {
-    data.validation = held.images;
-    log::info("no validation split: holding out {:g}% of each class (data.holdout)", 100 * settings.data.holdout);
-  } else if (settings.data.holdout > 0) {
-    log::warn("no validation split, and too few images per class to hold any out (data.holdout): no evaluation");
+    data.validation_fingerprint = fingerprint(parts.validation);
+  } else {
+    data.fingerprint += fmt::format("{}{}", kHoldoutMark, settings.data.holdout);
   }
   return data;
 }
@@ -130,18 +179,55 @@ Split open_for_evaluation(const config::Config& config, const std::vector<std::s
   const Layout layout = layout_of(config);
   const Layout::Part& part = layout.validation.open ? layout.validation : layout.train;
   const Split whole = part.open();
-  const Split split = layout.validation.open ? whole : unseen_part(whole, part.path, trained_on);
-  if (!class_names.empty()) {
-    return {relabel(split, class_names, part.path, "the model"), class_names, whole.fingerprint};
-  }
+  Split split = layout.validation.open ? whole : unseen_part(whole, part.path, trained_on);
+  const auto all_classes = [&] {
+    return layout.train.open && layout.validation.open ? layout.train.class_names() : split.class_names;
+  };
+  const auto labelled = [&](const std::vector<std::string>& names, std::string_view owner) {
+    return Split{relabel(split, names, part.path, owner), names, whole.fingerprint, split.numbered};
+  };
 
-  const auto names = layout.train.open ? layout.train.class_names() : split.class_names;
-  if (std::ssize(names) != settings.model.classes) {
-    throw InputError(fmt::format("the weights have {} and no class names, but the data has {}.",
-                                 count_of(settings.model.classes.value_or(0), "class", "classes"), names.size()),
-                     "Evaluate on the classes that they were trained on, or fine-tune them with model.weights.");
+  // Where one side has only numbers, nothing but the count shows that the classes are the same.
+  const bool data_lacks_names = split.numbered && are_only_numbers(split.class_names);
+  if (class_names.empty() || (are_only_numbers(class_names) && !has_number_among(split.class_names))) {
+    const std::vector<std::string> names = all_classes();
+    const std::int64_t classes = class_names.empty() ? settings.model.classes.value_or(0) : std::ssize(class_names);
+    if (std::ssize(names) != classes) {
+      throw InputError(fmt::format("the weights have {} and no class names, but the data has {}.",
+                                   count_of(classes, "class", "classes"), names.size()),
+                       "Evaluate on the classes that they were trained on, or fine-tune them with model.weights.");
+    }
+    if (!class_names.empty()) log::warn("the weights only number their classes: taking them in the data's order");
+    return labelled(names, "the training set");
   }
-  return {relabel(split, names, part.path, "the training set"), names, whole.fingerprint};
+  if (data_lacks_names && !are_only_numbers(class_names)) {
+    split = labelled(all_classes(), "the training set");
+    if (are_only_numbers(split.class_names) && !has_number_among(class_names)) {
+      if (split.class_names.size() != class_names.size()) {
+        throw InputError(fmt::format("{} numbers {} without naming them, but the model has {}.", part.path.string(),
+                                     count_of(std::ssize(split.class_names), "class", "classes"), class_names.size()),
+                         std::string(kNameTheClasses));
+      }
+      log::info("the data only numbers its classes: taking them in the model's order");
+    }
+  }
+  return labelled(class_names, "the model");
+}
+
+Parts open_parts(const config::Config& config, const Opening& opening) {
+  const Layout layout = layout_of(config, opening);
+  if (!opening.ignores_labels) return open_layout(layout, config.settings().data.holdout);
+  const auto open = [](const Layout::Part& part) { return part.open ? part.open() : Split(); };
+  return {open(layout.train), open(layout.validation), {layout.train.path, layout.validation.path}};
+}
+
+Split open_unlabelled(const config::Config& config) {
+  const Layout layout = layout_of(config, {.ignores_labels = true});
+  return (layout.train.open ? layout.train : layout.validation).open();
+}
+
+bool Parts::surround(const fs::path& path) const {
+  return std::ranges::any_of(places, [&](const fs::path& place) { return !place.empty() && lies_within(path, place); });
 }
 
 }  // namespace keel::data

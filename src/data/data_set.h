@@ -35,6 +35,29 @@ TrainingData open_for_training(const config::Config& config);
 Split open_for_evaluation(const config::Config& config, const std::vector<std::string>& class_names,
                           const std::string& trained_on);
 
+struct Opening {
+  /// Takes every image, and holds none out. Labels and classes then mean nothing.
+  bool ignores_labels = false;
+  /// Does not trust a cached index.
+  bool lists_again = false;
+};
+
+/// The images that training would see and evaluate on, with the same classes. Either split may lack `images`.
+struct Parts {
+  /// Whether a folder at that path would be taken for a part of the data.
+  [[nodiscard]] bool surround(const std::filesystem::path& path) const;
+
+  Split train;
+  Split validation;
+  std::vector<std::filesystem::path> places;
+};
+
+/// Throws InputError.
+Parts open_parts(const config::Config& config, const Opening& opening = {});
+
+/// The training images, or all where there are no splits, for work that needs no labels. Throws InputError.
+Split open_unlabelled(const config::Config& config);
+
 inline Exif exif_of(const DataSettings& data) { return data.exif ? Exif::kApply : Exif::kIgnore; }
 
 }  // namespace keel::data

@@ -1,153 +1,136 @@
 #include "data/folders.h"
 
 #include <algorithm>
-#include <array>
-#include <system_error>
 #include <utility>
 
 #include "core/log.h"
 #include "core/random.h"
 #include "core/text.h"
-#include "keel/error.h"
+#include "data/sources/archive_parts.h"
+#include "data/sources/archive_sets.h"
+#include "data/sources/indexed_source.h"
+#include "data/sources/labelling.h"
+#include "data/sources/names.h"
+#include "data/sources/walk.h"
 
 namespace keel::data {
 namespace {
 
-constexpr std::string_view kFormats = "JPEG, PNG, BMP, TIFF, WebP, PPM or PGM";
+constexpr std::string_view kWhySkipped = "not an image by its name, outside the class folders, a dead link or a loop";
 
-bool has_image_extension(const fs::path& file) {
-  constexpr std::array<std::string_view, 13> kExtensions{".jpg",  ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif",
-                                                         ".tiff", ".webp", ".ppm", ".pgm",  ".pbm", ".pnm"};
-  return std::ranges::count(kExtensions, lowercase(file.extension().string())) > 0;
+[[noreturn]] void refuse_empty(const fs::path& folder) {
+  throw InputError(folder.string() + " holds no images.",
+                   fmt::format("Give each class a folder of {} files, as in {}.", kImageFormats,
+                               (folder / "cat" / "1.jpg").string()));
 }
 
-/// What file managers, archivers and notebooks leave behind.
-bool is_junk(const fs::path& path) {
-  const std::string name = lowercase(path.filename().string());
-  return name.starts_with('.') || name == "__macosx" || name == "__pycache__" || name == "@eadir" ||
-         name == "thumbs.db" || name == "desktop.ini";
-}
-
-bool leads_to_folder(const fs::directory_entry& entry) {
-  std::error_code ignored;
-  return entry.is_directory(ignored);
-}
-
-/// Collects image files in a fixed order, through links, and notes what it passes over.
-class Walk {
- public:
-  /// A link to `top` or to any folder above it is a loop.
-  explicit Walk(const fs::path& top) : inside_{real_path(top)} {}
-
-  // NOLINTNEXTLINE(misc-no-recursion): bounded by the longest path that the system opens
-  void enter(const fs::path& folder) {
-    inside_.push_back(real_path(folder));
-    for (const auto& entry : list_folder(folder)) {
-      if (is_junk(entry.path())) continue;
-      if (leads_to_folder(entry) && !is_loop(entry)) {
-        enter(entry.path());
-      } else if (is_image(entry)) {
-        images.push_back(entry.path().string());
-      } else {
-        skipped.push_back(entry.path().string());
+/// Stored runs resume by this order and this fingerprint.
+Index index_class_folders(const fs::path& folder, Survey& survey) {
+  survey.watch(folder.string());
+  const Contents contents(folder);
+  Index index{.prefix = (folder / "").string()};
+  for (const std::string& name : contents.files) {
+    index.skip(index.prefix + name);
+    if (!path_exists(folder / name)) survey.watch(index.prefix + name);  // a link to a class that may come back
+  }
+  for (const std::string& name : contents.folders) {
+    index.class_names.push_back(printable(name));
+    index.fingerprint = hash_text(index.fingerprint, name);
+  }
+  Walk walk(folder, &survey);
+  for (std::int32_t label = 0; label < std::ssize(contents.folders); ++label) {
+    walk.enter(folder / contents.folders[label], [&](const std::string& path, bool is_image) {
+      if (!is_image) {
+        index.skip(path);
+        return true;
       }
-    }
-    inside_.pop_back();
+      const std::string_view name = std::string_view(path).substr(index.prefix.size());
+      index.add(name, label);
+      index.fingerprint = hash_text(index.fingerprint, name);
+      return true;
+    });
   }
-
-  [[nodiscard]] bool is_loop(const fs::directory_entry& entry) const {
-    std::error_code ignored;
-    if (!entry.is_symlink(ignored)) return false;
-    const std::string target = real_path(entry.path());
-    return std::ranges::any_of(inside_, [&](const std::string& folder) { return folder.starts_with(target); });
-  }
-
-  void report() const {
-    if (skipped.empty()) return;
-    log::warn("skipped {} (not an image by its name, outside the class folders, a dead link or a loop): {}",
-              count_of(std::ssize(skipped), "entry", "entries"), list_some(skipped));
-  }
-
-  std::vector<std::string> images;
-  std::vector<std::string> skipped;
-
- private:
-  /// With a final slash.
-  static std::string real_path(const fs::path& folder) {
-    std::error_code ignored;
-    return (fs::canonical(folder, ignored) / "").string();
-  }
-
-  static bool is_image(const fs::directory_entry& entry) {
-    std::error_code ignored;
-    return has_image_extension(entry.path()) && entry.is_regular_file(ignored);
-  }
-
-  std::vector<std::string> inside_;
-};
-
-class Files final : public Source {
- public:
-  Files(std::vector<std::string> files, std::vector<std::int32_t> labels, Exif exif)
-      : files_(std::move(files)), labels_(std::move(labels)), exif_(exif) {
-    require_decoder();
-  }
-
-  [[nodiscard]] std::int64_t size() const override { return std::ssize(files_); }
-  [[nodiscard]] std::int64_t label(std::int64_t index) const override { return labels_[index]; }
-  [[nodiscard]] Picture open(std::int64_t index) const override { return open_image(files_[index], exif_); }
-
- private:
-  std::vector<std::string> files_;
-  std::vector<std::int32_t> labels_;
-  Exif exif_;
-};
-
-[[noreturn]] void refuse_empty(const fs::path& folder, const std::vector<std::string>& loose) {
-  const bool flat = std::ranges::any_of(loose, [](const std::string& file) { return has_image_extension(file); });
-  throw InputError(
-      fmt::format("{} {}.", folder.string(), flat ? "has images, but none in a class folder" : "holds no images"),
-      fmt::format("Give each class a folder of {} files, as in {}.", kFormats, (folder / "cat" / "1.jpg").string()));
+  index.warn_of_skipped(kWhySkipped);
+  return index;
 }
+
+Listing list_images(const fs::path& folder, Survey& survey) {
+  Listing listing{.folder = (folder / "").string()};
+  Walk(folder, &survey).enter(folder, [&](const std::string& path, bool is_image) {
+    if (is_image) listing.add(std::string_view(path).substr(listing.folder.size()));
+    return true;
+  });
+  return listing;
+}
+
+/// What a folder holds, from a first look.
+class ImageFolder {
+ public:
+  ImageFolder(const fs::path& path, const Reading& reading)
+      : path_(path),
+        reading_(reading),
+        contents_(path),
+        has_deep_images_(any_holds_images(path, contents_.folders)),
+        search_(path, path.filename().string(), contents_.files, reading) {}
+
+  [[nodiscard]] bool has_class_folders() const {
+    const bool only_wraps = contents_.folders == std::vector<std::string>{"images"} && !search_.files().empty();
+    return has_deep_images_ && !only_wraps && !search_.is_binding() && !reading_.ignores_labels;
+  }
+  [[nodiscard]] bool has_only_empty_folders() const {
+    return !has_deep_images_ && !contents_.has_images() && std::ranges::none_of(contents_.files, has_archive_extension);
+  }
+  [[nodiscard]] const std::vector<std::string>& folders() const { return contents_.folders; }
+
+  [[nodiscard]] Index index() const {
+    if (has_class_folders()) {
+      return cached({"classes"}, [&](Survey& survey) { return index_class_folders(path_, survey); });
+    }
+    if (!has_deep_images_ && !contents_.has_images()) {
+      const std::vector<std::string> archives = usable_archives(path_, contents_.files);
+      if (archives.empty()) refuse_empty(path_);
+      return index_archives(path_, archives, reading_);
+    }
+    if (reading_.ignores_labels) {
+      return cached({"unlabelled"}, [&](Survey& survey) {
+        const Listing listing = list_images(path_, survey);
+        return leave_unlabelled(Selection(listing, ""));
+      });
+    }
+    const LabelFile labels{.path = search_.file()};
+    return cached({"labels", labels.path}, [&](Survey& survey) {
+      survey.watch(labels.path);
+      const Listing listing = list_images(path_, survey);
+      return label_by_file(Selection(listing, ""), labels, path_.string());
+    });
+  }
+
+ private:
+  [[nodiscard]] Index cached(const std::vector<std::string>& inputs, const std::function<Index(Survey&)>& build) const {
+    Index index = reading_.cache.get_one(path_, inputs, build);
+    if (index.size() == 0) refuse_empty(path_);
+    return index;
+  }
+
+  const fs::path& path_;
+  const Reading& reading_;
+  Contents contents_;
+  bool has_deep_images_;
+  LabelSearch search_;
+};
 
 }  // namespace
 
-std::vector<std::string> visible_folders(const fs::path& folder) {
-  const Walk walk(folder);
-  std::vector<std::string> names;
-  for (const auto& entry : list_folder(folder)) {
-    if (!is_junk(entry.path()) && leads_to_folder(entry) && !walk.is_loop(entry)) {
-      names.push_back(entry.path().filename().string());
-    }
-  }
-  return names;
+Split open_folder(const fs::path& folder, const Reading& reading) {
+  return reading.open(ImageFolder(folder, reading).index());
 }
 
-Split open_class_folders(const fs::path& folder, Exif exif) {
-  Split split;
-  Walk walk(folder);
-  std::vector<std::int32_t> labels;
-  const std::vector<std::string> classes = visible_folders(folder);
-  for (const auto& entry : list_folder(folder)) {
-    const bool is_class = std::ranges::binary_search(classes, entry.path().filename().string());
-    if (!is_class && !is_junk(entry.path())) walk.skipped.push_back(entry.path().string());
-  }
-  const std::vector<std::string> loose = walk.skipped;
-  for (const std::string& name : classes) {
-    walk.enter(folder / name);
-    labels.resize(walk.images.size(), static_cast<std::int32_t>(split.class_names.size()));
-    split.class_names.push_back(printable(name));
-    split.fingerprint = hash_text(split.fingerprint, name);
-  }
-  if (walk.images.empty()) refuse_empty(folder, loose);
-  walk.report();
-
-  const std::size_t root_length = (folder / "").string().size();
-  for (const std::string_view file : walk.images) {
-    split.fingerprint = hash_text(split.fingerprint, file.substr(root_length));
-  }
-  split.images = std::make_shared<Files>(std::move(walk.images), std::move(labels), exif);
-  return split;
+std::vector<std::string> classes_in_folder(const fs::path& folder, const Reading& reading) {
+  const ImageFolder look(folder, reading);
+  if (!look.has_class_folders() && !look.has_only_empty_folders()) return reading.open(look.index()).class_names;
+  std::vector<std::string> names = look.folders();
+  std::ranges::transform(names, names.begin(), printable);
+  return names;
 }
 
 std::vector<std::string> find_images(const std::vector<std::string>& files_and_folders) {
@@ -157,20 +140,29 @@ std::vector<std::string> find_images(const std::vector<std::string>& files_and_f
       files.push_back(File::open_to_read(path).path().string());
       continue;
     }
-    Walk walk(path);
-    walk.enter(path);
-    if (walk.images.empty()) {
-      throw InputError(path + " holds no images.", fmt::format("Give a folder of {} files.", kFormats));
+    const std::size_t before = files.size();
+    Index passed_over;
+    Walk(path, nullptr).enter(path, [&](const std::string& file, bool is_image) {
+      if (is_image) {
+        files.push_back(file);
+      } else {
+        passed_over.skip(file);
+      }
+      return true;
+    });
+    if (files.size() == before) {
+      throw InputError(path + " holds no images.", fmt::format("Give a folder of {} files.", kImageFormats));
     }
-    walk.report();
-    files.insert(files.end(), walk.images.begin(), walk.images.end());
+    passed_over.warn_of_skipped(kWhySkipped);
+    for (const std::string& warning : passed_over.warnings) log::warn("{}", warning);
   }
   return files;
 }
 
-std::shared_ptr<const Source> open_files(std::vector<std::string> files, Exif exif) {
-  std::vector<std::int32_t> labels(files.size());
-  return std::make_shared<Files>(std::move(files), std::move(labels), exif);
+std::shared_ptr<const Source> open_files(const std::vector<std::string>& files, Exif exif) {
+  Index index;
+  for (const std::string& file : files) index.add(file, 0);
+  return open_index(std::move(index), exif).images;
 }
 
 }  // namespace keel::data

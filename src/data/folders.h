@@ -1,4 +1,4 @@
-// Image files in folders.
+// Image files in folders. All of it throws InputError.
 #pragma once
 
 #include <string>
@@ -7,20 +7,21 @@
 #include "core/files.h"
 #include "data/decode.h"
 #include "data/source.h"
+#include "data/sources/reading.h"
 
 namespace keel::data {
 
-/// The names of the folders in `folder`, sorted, without hidden ones and archivers' leftovers.
-std::vector<std::string> visible_folders(const fs::path& folder);
+/// The images of a folder: in a sub-folder per class, each searched at any depth, or with a label file, or in archives.
+/// Class folders are numbered in the order of their names' bytes.
+Split open_folder(const fs::path& folder, const Reading& reading);
 
-/// A sub-folder per class, each searched at any depth. Classes are numbered in the order of their names' bytes.
-/// Throws InputError if there is no class or no image.
-Split open_class_folders(const fs::path& folder, Exif exif);
+/// The classes of open_folder. Class folders are not entered for that.
+std::vector<std::string> classes_in_folder(const fs::path& folder, const Reading& reading);
 
-/// Each file itself, and the images under each folder. Throws InputError for a missing path or a folder without images.
+/// Each file itself, and the images under each folder. Refuses a missing path, and a folder without images.
 std::vector<std::string> find_images(const std::vector<std::string>& files_and_folders);
 
 /// These files, all with the label 0.
-std::shared_ptr<const Source> open_files(std::vector<std::string> files, Exif exif);
+std::shared_ptr<const Source> open_files(const std::vector<std::string>& files, Exif exif);
 
 }  // namespace keel::data

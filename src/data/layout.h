@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/files.h"
-#include "data/decode.h"
 #include "data/source.h"
+#include "data/sources/reading.h"
 
 namespace keel::data {
 
@@ -25,7 +25,8 @@ struct Layout {
   Part validation;
 };
 
-/// At least one part of the result can be opened.
-Layout recognise(const fs::path& root, Exif exif);
+/// `root` is a folder or an archive. `reading.labels` is of the validation images, or of all where there is no split.
+/// At least one part of the result can be opened. Throws InputError.
+Layout recognise(const fs::path& root, Reading reading);
 
 }  // namespace keel::data

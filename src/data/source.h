@@ -19,6 +19,8 @@ class Source {
   [[nodiscard]] virtual std::int64_t label(std::int64_t index) const = 0;
   /// Reads the image's bytes. Throws InputError if they cannot be read, or are plainly damaged.
   [[nodiscard]] virtual Picture open(std::int64_t index) const = 0;
+  /// Where a user finds the image.
+  [[nodiscard]] virtual std::string name(std::int64_t index) const { return "image " + std::to_string(index); }
 
   /// All its pixels. Throws InputError if the image is damaged.
   [[nodiscard]] Image load(std::int64_t index) const { return open(index).pixels(); }
@@ -31,6 +33,10 @@ struct Split {
   std::vector<std::string> class_names;
   /// Changes with the list of images, but not with the place where the data set lies.
   std::uint64_t fingerprint = 0;
+  /// Whether the data set itself states the number of each class.
+  bool numbered = false;
+  /// The first of the files that were passed over.
+  std::vector<std::string> skipped;
 };
 
 }  // namespace keel::data

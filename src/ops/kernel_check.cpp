@@ -16,6 +16,7 @@
 #include "core/log.h"
 #include "core/random.h"
 #include "core/text.h"
+#include "core/user_cache.h"
 #include "ops/accelerator.h"
 
 namespace keel::ops {
@@ -76,12 +77,9 @@ std::optional<fs::path> verdict_file(const Request& request) {
   const Gpu& gpu = gpu_of(request.device);
   const std::string key = fmt::format("{} {} {} {} {}", gpu.name, gpu.uuid, accelerator().platform.driver_text(),
                                       build_stamp(), to_line(request.facts));
-  for (const auto& [variable, below] : {std::pair{"XDG_CACHE_HOME", ""}, std::pair{"HOME", ".cache"}}) {
-    const char* folder = std::getenv(variable);
-    if (folder == nullptr || *folder != '/') continue;
-    return fs::path(folder) / below / "keel" / "kernels" / fmt::format("{:016x}.json", hash_text(0, key));
-  }
-  return std::nullopt;
+  const std::optional<fs::path> cache = user_cache_folder();
+  if (!cache) return std::nullopt;
+  return *cache / "kernels" / fmt::format("{:016x}.json", hash_text(0, key));
 }
 
 std::optional<Verdict> cached_verdict(const fs::path& file) {

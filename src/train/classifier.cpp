@@ -20,7 +20,7 @@
 namespace keel::train {
 namespace {
 
-constexpr std::array kKeysOfRun{"data.root", "train.tf32"};
+constexpr std::array kKeysOfRun{"data.root", "data.labels", "data.index_folder", "train.tf32"};
 
 Error outputs_not_finite(const std::string& images) {
   return Error(fmt::format("the model's outputs for {} are not finite (NaN or infinity).", images),
@@ -33,7 +33,9 @@ bool inherit_from_run(config::Config& config, const io::RunFiles& run) {
   if (!path_exists(run.config()) || !is_folder(run.checkpoints())) return false;
   try {
     const config::Config own(run.config().string(), {"output=" + run.folder().string()});
-    config.inherit(own.settings(), {kKeysOfRun.begin(), kKeysOfRun.end()});
+    std::vector<std::string> keys(kKeysOfRun.begin(), kKeysOfRun.end());
+    if (config.origin("data.root") != nullptr) std::erase(keys, "data.labels");  // they are of the run's images
+    config.inherit(own.settings(), keys);
     return true;
   } catch (const InputError& error) {
     log::warn("ignoring the run's settings: {}", error.cause());

@@ -65,8 +65,8 @@ std::vector<MemoryPart> parts_of(const Forecast& forecast) {
 
 std::optional<data::TrainingData> data_if_present(const config::Config& config) {
   const std::optional<fs::path>& root = config.settings().data.root;
-  if (root && (*root == config::kSynthetic || is_folder(*root))) return data::open_for_training(config);
-  if (root) log::warn("data.root is {}, which is not a folder, so the plan is without its data", root->string());
+  if (root && (*root == config::kSynthetic || path_exists(*root))) return data::open_for_training(config);
+  if (root) log::warn("data.root is {}, which does not exist, so the plan is without its data", root->string());
   if (!config.settings().model.classes) {
     log::info("no data set at data.root: assuming {} classes (model.classes)", with_commas(models::kDefaultClasses));
   }

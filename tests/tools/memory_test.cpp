@@ -29,7 +29,7 @@ TEST_F(MemoryOfRuns, IsPlannedWithoutADataSetAndWithoutWritingAnything) {
   EXPECT_THAT(exit.out,
               says("5,717,416 parameters", "197 tokens", "program and libraries", "weights", "gradients", "optimiser",
                    "EMA", "activations", "loader", "evaluation", "saving", "train.memory_limit is 1 GiB"));
-  EXPECT_THAT(exit.err, says("absent, which is not a folder", "assuming 1,000 classes"));
+  EXPECT_THAT(exit.err, says("absent, which does not exist", "assuming 1,000 classes"));
   EXPECT_FALSE(path_exists(folder / "runs"));
 }
 

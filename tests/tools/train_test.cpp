@@ -139,7 +139,7 @@ TEST_F(Train, RefusesBadInputBeforeItWritesAnything) {
   const std::vector<std::pair<std::string, Words>> mistakes{
       {"data.root=absent", {"data.root", "absent", "does not exist"}},
       {"data.root=empty", {"empty holds no images"}},
-      {"data.root=small.yaml", {"is a file"}},
+      {"data.root=small.yaml", {"is neither a zip nor a tar"}},
       {"model.weights=absent.safetensors", {"cannot read", "absent.safetensors"}},
       {"model.weights=bad.safetensors", {"bad.safetensors is not a valid safetensors file"}},
       {"model.classes=2", {"model.classes is 2", "3 classes"}},

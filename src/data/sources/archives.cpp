@@ -1,0 +1,179 @@
+#include "data/sources/archives.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+
+#include "core/text.h"
+#include "data/in_order.h"
+#include "data/sources/names.h"
+#include "data/sources/tar.h"
+#include "data/sources/zip.h"
+
+namespace keel::data {
+namespace {
+
+void refuse_compressed(const std::string& archive, std::string_view start) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kPrograms{{{"\x1f\x8b", "gzip"},
+                                                                                    {"BZh", "bzip2"},
+                                                                                    {"\xfd\x37zXZ", "xz"},
+                                                                                    {"\x28\xb5\x2f\xfd", "zstd"},
+                                                                                    {"\x04\x22\x4d\x18", "lz4"}}};
+  for (const auto& [magic, program] : kPrograms) {
+    if (!start.starts_with(magic)) continue;
+    std::string plain(without_extension(archive));
+    if (extension_of(plain) != ".tar") plain += extension_of(archive) == ".tar" ? ".plain.tar" : ".tar";
+    throw InputError(archive + " is compressed as a whole, so its images cannot be read in place.",
+                     fmt::format("Unpack it into a plain tar, and use that: {} -dc < {} > {}", program,
+                                 shell_word(archive), shell_word(plain)));
+  }
+}
+
+void refuse_unreadable(const Member& member, const std::string& place) {
+  const bool is_encrypted = member.storage == Member::Storage::kZipEncrypted;
+  if (!is_encrypted && member.storage != Member::Storage::kZipOtherMethod) return;
+  throw InputError(place + (is_encrypted ? " is encrypted." : " is compressed by another method than deflate."),
+                   "Unpack the archive, and use the folder or zip it again with zip -0 -r.");
+}
+
+/// Lists one archive.
+class ArchiveLister {
+ public:
+  explicit ArchiveLister(const std::string& path) : path_(path), file_(File::open_to_read(path)) {}
+
+  Listing list() && {
+    std::string start(std::min(kTarBlock, file_.size()), '\0');
+    file_.read_at(0, start);
+    const bool is_tar = is_tar_header(start);
+    if (!is_tar) refuse_compressed(path_, start);
+    if (!is_tar && (start.starts_with("PK") || extension_of(path_) == ".zip")) {
+      list_zip(file_, [&](const std::string& name, const Member& member) { add(name, member); });
+    } else if (is_tar || extension_of(path_) == ".tar") {
+      list_tar(file_, 0, file_.size(), path_, [&](const std::string& name, const Member& member) {
+        if (extension_of(name) == ".tar" && member.storage == Member::Storage::kTar && !is_junk(name)) {
+          add_inner_tar(name, member);
+        } else {
+          add(name, member);
+        }
+      });
+    } else {
+      throw InputError(path_ + " is neither a zip nor a tar.", "Give the folder or the archive of the data set.");
+    }
+    label_samples();
+    listing_.archives = {path_};
+    return std::move(listing_);
+  }
+
+ private:
+  void add(const std::string& name, const Member& member) {
+    if (is_junk(name)) return;
+    if (has_image_extension(name)) refuse_unreadable(member, member_path(path_, name));
+    if (extension_of(name) != ".cls" || member.storage == Member::Storage::kNoFile) {
+      listing_.add(name, member);
+      return;
+    }
+    constexpr std::int64_t kLongestLabel = 1024;
+    const std::string place = member_path(path_, name);
+    const std::string bytes = read_member(file_, member, place, kLongestLabel);
+    const std::string_view text = trim(bytes);
+    const std::optional<std::int32_t> number = class_number(text);
+    if (!number && text != "-1") {  // which marks an image without a label
+      throw InputError(fmt::format("{} holds {}, which is not the number of a class.", place, excerpt(text)),
+                       fmt::format("A .cls member holds one number from 0 to {}.", with_commas(kMaxClassNumber)));
+    }
+    labels_[std::string(without_extension(name))] = number.value_or(-1);
+  }
+
+  void add_inner_tar(const std::string& name, const Member& tar) {
+    if (tar.bytes == UINT32_MAX) {
+      throw InputError(member_path(path_, name) + " is a tar of 4 GiB or more inside another.",
+                       "Unpack the outer one: tar -xf " + shell_word(path_));
+    }
+    std::string folder = std::string(without_extension(name)) + "/";
+    const std::string_view stem = without_extension(base_name(name));
+    if (is_shard_name(stem) && role_of(stem) != Role::kNone) {  // so that the splits stay apart
+      constexpr std::array kFolders{"", "train/", "val/", "test/"};
+      folder.insert(name.size() - base_name(name).size(), kFolders.at(static_cast<std::size_t>(role_of(stem))));
+    }
+    list_tar(file_, tar.offset, tar.offset + tar.bytes, member_path(path_, name),
+             [&](const std::string& inner, const Member& member) { add(folder + inner, member); });
+  }
+
+  /// The other members of a sample, such as its .json, are no surprise and need no warning.
+  void label_samples() {
+    if (labels_.empty()) return;
+    for (Listing::Entry& entry : listing_.entries) {
+      const auto found = labels_.find(std::string(without_extension(listing_.name(entry))));
+      if (found != labels_.end()) entry.label = found->second;
+    }
+    std::erase_if(listing_.entries, [&](const Listing::Entry& entry) {
+      return entry.label >= 0 && !has_image_extension(listing_.name(entry));
+    });
+  }
+
+  const std::string& path_;
+  File file_;
+  Listing listing_;
+  std::unordered_map<std::string, std::int32_t> labels_;
+};
+
+bool is_archive_of_one_class(const std::string& path, const Listing& listing) {
+  return !is_shard_name(without_extension(base_name(path))) && listing.text.find('/') == std::string::npos &&
+         std::ranges::all_of(listing.entries, [](const Listing::Entry& entry) { return entry.label < 0; });
+}
+
+}  // namespace
+
+Listing list_archive(const std::string& archive) { return ArchiveLister(archive).list(); }
+
+Listing list_archives(const std::vector<std::string>& archives, Survey& survey) {
+  constexpr std::int64_t kThreads = 8;  // they wait for the disk, one header at a time
+  if (std::ssize(archives) > kMaxArchives) {
+    throw InputError(fmt::format("{} is one of {} archives, and the limit is {}.", archives.front(),
+                                 with_commas(std::ssize(archives)), with_commas(kMaxArchives)),
+                     "Join them into fewer.");
+  }
+  for (const std::string& archive : archives) survey.watch(archive);
+  Listing all;
+  const auto take = [&](std::int64_t number, Listing one) {
+    survey.count(std::ssize(one.entries));
+    if (archives.size() == 1) {
+      all = std::move(one);
+      return true;
+    }
+    const std::string& path = archives[number];
+    const std::string folder =
+        is_archive_of_one_class(path, one) ? std::string(without_extension(base_name(path))) + "/" : "";
+    for (Listing::Entry& entry : one.entries) {
+      entry.member.archive = static_cast<std::uint16_t>(number);
+      all.add(folder + std::string(one.name(entry)), entry.member, entry.label);
+    }
+    return true;
+  };
+  map_in_order(
+      std::ssize(archives), kThreads, [&](std::int64_t number) { return list_archive(archives[number]); }, take);
+  all.archives = archives;
+  return all;
+}
+
+std::string read_member(const File& file, const Member& member, const std::string& place, std::int64_t limit) {
+  refuse_unreadable(member, place);
+  if (const std::int64_t bytes = std::max(member.bytes, member.stored_bytes); bytes > limit) {
+    throw InputError(fmt::format("{} has {}, and the limit for such a file is {}.", place,
+                                 format_bytes(static_cast<double>(bytes)), format_bytes(static_cast<double>(limit))),
+                     "Remove it from the archive.");
+  }
+  try {
+    if (member.storage != Member::Storage::kTar) return read_zip_member(file, member, place);
+    std::string bytes(member.bytes, '\0');
+    file.read_at(member.offset, bytes);
+    return bytes;
+  } catch (const InputError& error) {
+    if (error.cause().starts_with(printable(place))) throw;
+    throw InputError(fmt::format("{} cannot be read: {}", place, error.cause()), error.fix());
+  }
+}
+
+}  // namespace keel::data

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "data/source.h"
+#include "data/sources/index.h"
+
+namespace keel::data {
+
+/// The images of the index, read where they lie. Logs its warnings. Throws InputError in a build without OpenCV.
+Split open_index(Index index, Exif exif);
+
+}  // namespace keel::data

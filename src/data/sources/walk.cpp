@@ -1,0 +1,99 @@
+#include "data/sources/walk.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "data/sources/names.h"
+#include "keel/error.h"
+
+namespace keel::data {
+namespace {
+
+struct FolderEntry {
+  std::string name;
+  bool is_link;
+  bool is_folder;
+  bool is_file;
+};
+
+/// Much smaller and faster than list_folder's entries, which counts with a million files in one folder.
+std::vector<FolderEntry> visible_entries(const fs::path& folder) {
+  std::vector<FolderEntry> entries;
+  std::error_code error;
+  std::error_code ignored;
+  for (fs::directory_iterator it(folder, error); !error && it != fs::directory_iterator(); it.increment(error)) {
+    const std::string_view name = base_name(it->path().native());
+    if (is_junk(name)) continue;
+    const bool is_file = it->is_regular_file(ignored);
+    entries.push_back({std::string(name), it->is_symlink(ignored), !is_file && it->is_directory(ignored), is_file});
+  }
+  if (error) {
+    throw InputError(fmt::format("cannot read the folder {}: {}.", folder.string(), error.message()),
+                     fix_for_errno(error.value()));
+  }
+  std::ranges::sort(entries, {}, &FolderEntry::name);
+  return entries;
+}
+
+/// With a final slash.
+std::string real_folder(const fs::path& folder) {
+  std::error_code ignored;
+  return (fs::canonical(folder, ignored) / "").string();
+}
+
+bool leads_on(const fs::path& folder, const FolderEntry& entry, const std::vector<std::string>& inside) {
+  if (!entry.is_folder || !entry.is_link) return entry.is_folder;
+  const std::string target = real_folder(folder / entry.name);
+  return std::ranges::none_of(inside, [&](const std::string& above) { return above.starts_with(target); });
+}
+
+}  // namespace
+
+Contents::Contents(const fs::path& folder) {
+  const std::vector<std::string> inside{real_folder(folder)};
+  for (FolderEntry& entry : visible_entries(folder)) {
+    (leads_on(folder, entry, inside) ? folders : files).push_back(std::move(entry.name));
+  }
+}
+
+bool Contents::has_images() const { return std::ranges::any_of(files, has_image_extension); }
+
+Walk::Walk(const fs::path& top, Survey* survey) : survey_(survey), inside_{real_folder(top)} {}
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by the longest path that the system opens
+bool Walk::enter(const fs::path& folder, const Visitor& visit) {
+  if (survey_ != nullptr) survey_->watch(folder.string());
+  const std::vector<FolderEntry> entries = visible_entries(folder);
+  if (survey_ != nullptr) survey_->count(std::ssize(entries));
+  const std::string prefix = (folder / "").string();
+  inside_.push_back(real_folder(folder));
+  bool goes_on = true;
+  for (auto entry = entries.begin(); goes_on && entry != entries.end(); ++entry) {
+    const std::string path = prefix + entry->name;
+    if (entry->is_link && !entry->is_folder) watch_target(path);
+    goes_on = leads_on(folder, *entry, inside_) ? enter(path, visit)
+                                                : visit(path, entry->is_file && has_image_extension(entry->name));
+  }
+  inside_.pop_back();
+  return goes_on;
+}
+
+/// A link dies or comes to life without a trace in its own folder.
+void Walk::watch_target(const fs::path& link) {
+  if (survey_ == nullptr) return;
+  std::error_code ignored;
+  const std::string folder = (link.parent_path() / fs::read_symlink(link, ignored)).parent_path().string();
+  if (targets_.insert(folder).second) survey_->watch(folder);
+}
+
+bool any_holds_images(const fs::path& top, const std::vector<std::string>& folders) {
+  Walk walk(top, nullptr);
+  return std::ranges::any_of(folders, [&](const std::string& name) {
+    return name != "lost+found" &&  // which only root may read
+           !walk.enter(top / name, [](const std::string& /*path*/, bool is_image) { return !is_image; });
+  });
+}
+
+}  // namespace keel::data
