@@ -36,8 +36,10 @@ void sort_as_folders(Selection& selection) {
   };
   std::vector<ListedFile>& images = selection.images;
   std::ranges::reverse(images);
-  std::ranges::stable_sort(images, comes_before, name);
-  images.erase(std::ranges::unique(images, {}, name).begin(), images.end());
+  std::stable_sort(images.begin(), images.end(),
+                   [&](ListedFile a, ListedFile b) { return comes_before(name(a), name(b)); });
+  const auto same_name = [&](ListedFile a, ListedFile b) { return name(a) == name(b); };
+  images.erase(std::unique(images.begin(), images.end(), same_name), images.end());
 }
 
 /// Finds images by the ends of their paths.

@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# scripts/fuzz.sh [SECONDS [labels|tar|zip]...]: fuzzes those readers under AddressSanitizer and UBSan, for 60 seconds
+# each by default. Needs tar, zip, the packages of scripts/run.sh, and a clang++ with libFuzzer (or CXX).
+# What it has learnt and what it finds stay in build-fuzz/.
+set -euo pipefail
+lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
+source "$lib/common.sh"
+
+seconds=${1:-60}
+readers=("${@:2}")
+((${#readers[@]} > 0)) || readers=(labels tar zip)
+compiler=${CXX:-clang++}
+for program in "$compiler" tar zip; do has "$program" || fail "$program is not installed." "Install it." 2; done
+packages=$(dirname -- "$KEEL_DEPS"/*/include/spdlog | head -n 1)
+[[ -d $packages ]] || fail "the packages are not installed." "Run scripts/run.sh --version first." 2
+mkdir -p -- "$KEEL_ROOT"/build-fuzz/{labels,tar,zip,sample/a,sample/b}
+cd -- "$KEEL_ROOT/build-fuzz"
+
+flags=(-std=c++20 -O1 -gline-tables-only '-fsanitize=fuzzer,address,undefined' -fno-sanitize-recover=all
+  -D_GLIBCXX_ASSERTIONS -DSPDLOG_FMT_EXTERNAL -DFMT_HEADER_ONLY -I ../src -I ../include -isystem "$packages")
+sources=(../src/core/{encoding,error,files,log,text}.cpp
+  ../src/data/sources/{archives,class_table,index,json_list,label_file,label_lines,labelling}.cpp
+  ../src/data/sources/{name_list,names,survey,tar,zip}.cpp)
+printf '#include "%s"\n' "${sources[@]}" >readers.cpp
+"$compiler" "${flags[@]}" -c readers.cpp
+for target in labels archive; do
+  "$compiler" "${flags[@]}" "../tests/fuzz/$target.cpp" readers.o "$packages/../lib/libz.a" -o "fuzz-$target"
+done
+
+printf 'id,file,label\r\n0,1.jpg,3\r\n1,"b/c d.jpg",4.0\r\n' >labels/csv
+printf 'ImageId,PredictionString\na/1,n01 1 2 3 4\n# none\nb/2.png\tcat\na/2.jpg dog\n' >labels/kaggle
+printf '[["a/1.jpg", 0], ["b/2.png", "1"]]' >labels/json
+seq 40 | tee sample/a/1.jpg >"sample/b/$(printf 'long%.0s' {1..22}).jpg"
+echo 3 >sample/a/1.cls
+ln -sf ../a/1.jpg sample/b/link.jpg
+tar -b 1 -cf sample/inner.tar -C sample/a 1.jpg
+for format in ustar gnu pax; do tar -b 1 --format=$format -cf "tar/$format" sample; done
+for option in -0 -9 -fz; do zip -q -r -y "$option" "zip/seed$option.zip" sample/a sample/b; done
+
+for reader in "${readers[@]}"; do
+  [[ $reader == labels ]] && target=labels || target=archive
+  "./fuzz-$target" -max_total_time="$seconds" -timeout=10 -verbosity=0 -print_final_stats=1 "$reader"
+done

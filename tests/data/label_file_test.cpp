@@ -1,0 +1,97 @@
+#include "data/sources/label_file.h"
+
+#include "data/sources/labelling.h"
+#include "support/messages.h"
+#include "support/mutation.h"
+
+namespace keel::test {
+namespace {
+
+/// "PATH=CLASS PATH=CLASS"
+std::string label_rows(const std::string& bytes) {
+  std::string rows;
+  data::LabelFile{"val.csv", bytes}.read([&](const data::LabelRow& row) {
+    rows += (rows.empty() ? "" : " ") + std::string(row.path) + "=" + std::string(row.label);
+  });
+  return rows;
+}
+
+/// "IMAGE=CLASS IMAGE=CLASS"
+std::string labelled_by(const std::string& bytes, const std::vector<std::string>& images) {
+  data::Listing listing;
+  for (const std::string& image : images) listing.add(image);
+  const data::Index index = data::label_by_file(data::Selection(listing, ""), {"val.csv", bytes}, "val");
+  std::string rows;
+  for (std::int64_t i = 0; i < index.size(); ++i) {
+    rows += (rows.empty() ? "" : " ") + index.names[i] + "=" + index.class_names.at(index.labels[i]);
+  }
+  return rows;
+}
+
+TEST(LabelFile, ReadsTheSameRowsHoweverItWasSaved) {
+  for (const char* text : {
+           "a 1.jpg\t3\nb.PNG\t0",
+           "a 1.jpg 3\nb.PNG   0 \n",
+           "\xef\xbb\xbf"
+           "a 1.jpg,3\r\n\r\nb.PNG, 0\r\n,\r\n",
+           "# my labels\nBild;Klasse\ra 1.jpg;3.0\rb.PNG;0\r",
+           "sep=;\nLabels of 2024;\n\"File Name\";\"Label\"\n\"a 1.jpg\";\"3\"\n\"b.PNG\";\"0\"\n",
+           ",path,width,label\n0,a 1.jpg,640,3\n1,b.PNG,,0\n",
+           "label\timage\n3\ta 1.jpg\n0\tb.PNG\n",
+           "3 a 1.jpg\n0 b.PNG\n",
+           "a 1.jpg\t3\t0\t5\t60\t60\nb.PNG\t0\t1\t1\t9\t9\n",
+           R"( [ ["a 1.jpg", 3], ["b.PNG", "0"] ])",
+       }) {
+    EXPECT_EQ(label_rows(text), "a 1.jpg=3 b.PNG=0") << text;
+  }
+  EXPECT_EQ(label_rows(std::string("\xff\xfe"
+                                   "a\0,\0"
+                                   "1\0",
+                                   8)),
+            "a=1");
+}
+
+TEST(LabelFile, KeepsSeparatorsInsideNamesAndDropsKagglesBoxes) {
+  EXPECT_EQ(label_rows("a,b.jpg great white shark\n"), "a,b.jpg=great white shark");
+  EXPECT_EQ(label_rows("a;b.jpg,\"tench, \"\"Tinca\"\"\"\n"), "a;b.jpg=tench, \"Tinca\"");
+  EXPECT_EQ(label_rows("ImageId,PredictionString\nval_1,n01 85 1 499 272 n01 1 2 3 4 \nval_2,n02 0 0 9 9 \n"),
+            "val_1=n01 val_2=n02");
+}
+
+TEST(LabelFile, NamesTheLineThatItCannotRead) {
+  const auto refusal = [](const std::string& text) { return error_of([&] { label_rows(text); }); };
+  EXPECT_THAT(refusal("a.jpg,1\n\nb.jpg\n"), says("val.csv, line 3", "'b.jpg'"));
+  EXPECT_THAT(refusal("a.jpg,1\nb.jpg,\"cat\n"), says("line 2"));
+  EXPECT_THAT(refusal("490\n361\n"), says("line 1", "an image and its class"));
+  EXPECT_THAT(refusal("filename,cat,dog\na.jpg,0,1\n"), says("line 1", "which of the columns"));
+  EXPECT_THAT(refusal("path,label\n"), says("lists no images"));
+  EXPECT_THAT(refusal(R"([["a.jpg", 1], ["b.jpg"]])"), says("entry 2", "a path and a class"));
+  EXPECT_THAT(refusal(R"([["a.jpg", 1], ["b.j)"), says("entry 2", "cut short"));
+}
+
+TEST(LabelFile, FindsImagesByTheEndsOfTheirPathsButNeverAnotherImage) {
+  const std::vector<std::string> images{"1.JPEG", "cat/2.jpg", "dog/2.jpg", "dog/3.jpg"};
+  EXPECT_EQ(labelled_by("C:\\data\\val\\1.jpeg,x\n3,y\n./cat/2,z\n", images), "1.JPEG=x dog/3.jpg=y cat/2.jpg=z");
+  const auto refusal = [&](const std::string& text) { return error_of([&] { labelled_by(text, images); }); };
+  EXPECT_THAT(refusal("1.JPEG,x\ncat/3.jpg,x\n"), says("line 2", "no image 'cat/3.jpg'"));
+  EXPECT_THAT(refusal("2.jpg,x\n"), says("line 1", "cat/2.jpg", "dog/2.jpg"));
+  EXPECT_THAT(refusal("3.jpg,x\ndog/3.jpg,y\n"), says("line 2", "another class in line 1"));
+}
+
+TEST(LabelFile, NamesNumberedClassesAfterTheirFoldersWhereEachHasItsOwn) {
+  EXPECT_EQ(labelled_by("a/1.jpg 1\nb/1.jpg 0\n", {"a/1.jpg", "b/1.jpg"}), "a/1.jpg=a b/1.jpg=b");
+  EXPECT_EQ(labelled_by("a/1.jpg 1\na/2.jpg 0\n", {"a/1.jpg", "a/2.jpg"}), "a/1.jpg=1 a/2.jpg=0");
+}
+
+TEST(LabelFile, GivesRowsOrAnInputErrorForAnyDamage) {
+  const std::vector<std::string> images{"1.jpg", "a b.png", "c/2.jpg"};
+  for (const char* whole : {"id,file,label\n0,1.jpg,3\n1,\"a b.png\",4\r\n2,c/2.jpg,0\n", "1 n01 1 2 3 4\nc/2.jpg 7\n",
+                            R"([["1.jpg", 3], ["c/2.jpg", "4"]])"}) {
+    for (std::uint64_t seed = 0; seed < 2000; ++seed) {
+      error_of([&] { EXPECT_NE(labelled_by(mutated(whole, seed, "\t ,;\"\n[]./#0"), images), "") << "seed " << seed; });
+    }
+  }
+}
+
+}  // namespace
+}  // namespace keel::test
