@@ -39,5 +39,5 @@ for option in -0 -9 -fz; do zip -q -r -y "$option" "zip/seed$option.zip" sample/
 
 for reader in "${readers[@]}"; do
   [[ $reader == labels ]] && target=labels || target=archive
-  "./fuzz-$target" -max_total_time="$seconds" -timeout=10 -verbosity=0 -print_final_stats=1 "$reader"
+  "./fuzz-$target" -max_total_time="$seconds" -timeout=10 -verbosity=0 -print_funcs=0 -print_final_stats=1 "$reader"
 done

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/files.h"
 #include "core/log.h"
 #include "core/machine.h"
 #include "core/progress.h"
@@ -11,6 +12,7 @@
 #include "data/data_set.h"
 #include "data/in_order.h"
 #include "data/sources/labelling.h"
+#include "data/sources/names.h"
 #include "data/subsets.h"
 
 namespace keel::data {
@@ -26,6 +28,11 @@ Parts open_to_check(const config::Config& config) {
     log::warn("{} Checking them without labels.", error.cause());
     return parts;
   }
+}
+
+bool is_dead_link(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_symlink(path, ignored) && !path_exists(path);
 }
 
 void decode_all(const Source& images, std::int64_t threads, ProgressBar& bar, CheckReport& report) {
@@ -65,7 +72,10 @@ std::string CheckReport::text() const {
   constexpr std::size_t kMostRows = 100;
   std::string text;
   for (const Problem& problem : problems) text += printable(problem.cause) + "\n";
-  if (!problems.empty()) text += "\n";
+  for (const std::string& path : skipped) {
+    if (has_image_extension(path)) text += printable(path) + " has no class, and is skipped.\n";
+  }
+  if (!text.empty()) text += "\n";
   if (!class_names.empty() && class_names.size() <= kMostRows) {
     text += fmt::format("{:>10}  {:>10}  class\n", "training", "validation");
     for (std::size_t label = 0; label < class_names.size(); ++label) {
@@ -102,7 +112,13 @@ CheckReport check_data(const config::Config& config) {
   const auto tally = [&](const Split& split, std::vector<std::int64_t>& counts) -> std::int64_t {
     const std::size_t classes = report.class_names.size();
     counts = split.images && classes > 0 ? count_by_class(*split.images, classes) : std::vector<std::int64_t>(classes);
-    report.skipped.insert(report.skipped.end(), split.skipped.begin(), split.skipped.end());
+    for (const std::string& path : split.skipped) {
+      if (is_dead_link(path)) {
+        report.problems.push_back({path, printable(path) + " is a dead link."});
+      } else {
+        report.skipped.push_back(path);
+      }
+    }
     return split.images ? split.images->size() : 0;
   };
   report.train_images = tally(parts.train, report.train_counts);

@@ -16,9 +16,11 @@ namespace keel::data {
 namespace {
 
 bool lies_within(const fs::path& path, const fs::path& folder) {
-  std::error_code ignored;
-  const fs::path outer = fs::weakly_canonical(folder, ignored) / "";
-  return (fs::weakly_canonical(path, ignored) / "").native().starts_with(outer.native());
+  const auto real = [](const fs::path& any) {
+    std::error_code ignored;
+    return (fs::weakly_canonical(fs::absolute(any, ignored), ignored) / "").string();
+  };
+  return !path.empty() && !folder.empty() && real(path).starts_with(real(folder));
 }
 
 IndexCache cache_for(const config::Config& config, const fs::path& root) {
@@ -227,7 +229,7 @@ Split open_unlabelled(const config::Config& config) {
 }
 
 bool Parts::surround(const fs::path& path) const {
-  return std::ranges::any_of(places, [&](const fs::path& place) { return !place.empty() && lies_within(path, place); });
+  return std::ranges::any_of(places, [&](const fs::path& place) { return lies_within(path, place); });
 }
 
 }  // namespace keel::data

@@ -150,7 +150,9 @@ class Recogniser {
     const std::vector<std::string> others = archives(Role::kNone);
     const bool has_splits = !train.empty() || !validation.empty();
     if (!has_splits && (others.empty() || contents_.has_images())) return std::nullopt;
-    if (any_holds_images(root_, contents_.folders)) return std::nullopt;
+    // Beside archives that are named for splits, one folder of images is no class.
+    const auto holds_images = [&](const std::string& name) { return any_holds_images(root_, {name}); };
+    if (std::ranges::count_if(contents_.folders, holds_images) > (has_splits ? 1 : 0)) return std::nullopt;
     if (!has_splits) {
       const std::vector<std::string> all = usable_archives(root_, others);
       return archived_layout(all.size() == 1 ? fs::path(all.front()) : root_, all, validating_);

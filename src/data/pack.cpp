@@ -25,6 +25,14 @@ bool is_made_by_pack(std::string_view name) {
   return is_shard || name == Manifest::kFile;
 }
 
+bool is_locked_by_another(File& file) {
+  try {
+    return !file.try_lock();
+  } catch (const Error&) {
+    return false;  // some network disks have no locks
+  }
+}
+
 /// Owns the folder of a pack. It is marked as unfinished, and emptied again, unless `finish` is reached.
 class PackFolder {
  public:
@@ -66,7 +74,7 @@ class PackFolder {
     try {
       make_folder(path);
       File mark = File::open_to_append(path / Manifest::kUnfinished);
-      if (!mark.try_lock()) throw Error("another keel data pack is writing to " + path.string() + ".", fix);
+      if (is_locked_by_another(mark)) throw Error("another keel data pack is writing to " + path.string() + ".", fix);
       return mark;
     } catch (const Error& error) {
       throw InputError(error.cause(), error.fix());

@@ -33,7 +33,7 @@ struct Split {
   std::vector<std::string> class_names;
   /// Changes with the list of images, but not with the place where the data set lies.
   std::uint64_t fingerprint = 0;
-  /// Whether the data set itself states the number of each class.
+  /// Whether the data set states the numbers of its classes, and not their names.
   bool numbered = false;
   /// The first of the files that were passed over.
   std::vector<std::string> skipped;

@@ -112,6 +112,7 @@ TEST_F(Layouts, OfKaggleAreFoundFromAnyLevelAndInsideTheZip) {
 TEST_F(Layouts, OfZipsTakeTheirClassesFromMapsOrFolders) {
   folder.write("set/train.zip", zip_bytes(members_of(folder / "plain/train", "train/"), {.is_zip64 = true}));
   folder.write("set/val.zip", zip_bytes(val, {.deflates = true}));
+  unpack(flat, "set/samples");
   expect_same_images();
   EXPECT_EQ(open().fingerprint, open("plain").fingerprint);
 
@@ -207,6 +208,8 @@ TEST_F(Layouts, WithNumberedClassesMeetNamedWeightsOnlyWhereThatIsUnambiguous) {
   EXPECT_THAT(error_of([&] { first_label({"0", "1", "10", "2"}); }), says("class 2", "named 10", "classes.txt"));
   folder.write("set/classes.txt", "z\r\ny\r\nw\r\n");
   EXPECT_EQ(first_label({"w", "x", "y", "z"}), 0);
+  folder.write("set/classes.txt", "0\n1\n2\n");
+  EXPECT_EQ(first_label({"0", "1", "10", "2"}), 3);
 
   fs::remove_all(folder / "plain/val/a");
   EXPECT_THAT(log_of([&] { EXPECT_EQ(first_label({"0", "1", "2"}, "plain"), 1); }), says("only number their classes"));

@@ -44,9 +44,12 @@ TEST_F(DataCheck, ListsEachProblemAndTheClassBalance) {
   folder.write("data/train/a/cut.jpg", encoded(noise_image({.height = 64, .width = 64}, 1), ".jpg").substr(0, 1500));
   folder.write("data/val/c/empty.png", "");
   folder.write("data/val/c/notes.txt", "");
+  fs::create_symlink("absent.png", folder / "data/val/c/dead.png");
   const Exit text = keel({"data", "check", "small.yaml"});
   EXPECT_EQ(text.status, 1);
-  EXPECT_THAT(text.out, says("cut.jpg is cut short", "empty.png is empty", "from 14 (b) to 15 (a)", "2 problems"));
+  EXPECT_THAT(text.out, says("cut.jpg is cut short", "empty.png is empty", "from 14 (b) to 15 (a)",
+                             "dead.png is a dead link", "3 problems"));
+  fs::remove(folder / "data/val/c/dead.png");
 
   std::string zip = zip_bytes(members_of(folder / "data"));
   zip[zip.find("val/a/0.png") + 100] ^= 1;

@@ -41,7 +41,8 @@ void refuse_unreadable(const Member& member, const std::string& place) {
 /// Lists one archive.
 class ArchiveLister {
  public:
-  explicit ArchiveLister(const std::string& path) : path_(path), file_(File::open_to_read(path)) {}
+  ArchiveLister(const std::string& path, Survey* survey)
+      : path_(path), file_(File::open_to_read(path)), survey_(survey) {}
 
   Listing list() && {
     std::string start(std::min(kTarBlock, file_.size()), '\0');
@@ -68,6 +69,7 @@ class ArchiveLister {
 
  private:
   void add(const std::string& name, const Member& member) {
+    if (survey_ != nullptr) survey_->count(1);
     if (is_junk(name)) return;
     if (has_image_extension(name)) refuse_unreadable(member, member_path(path_, name));
     if (extension_of(name) != ".cls" || member.storage == Member::Storage::kNoFile) {
@@ -115,6 +117,7 @@ class ArchiveLister {
 
   const std::string& path_;
   File file_;
+  Survey* survey_;
   Listing listing_;
   std::unordered_map<std::string, std::int32_t> labels_;
 };
@@ -126,7 +129,7 @@ bool is_archive_of_one_class(const std::string& path, const Listing& listing) {
 
 }  // namespace
 
-Listing list_archive(const std::string& archive) { return ArchiveLister(archive).list(); }
+Listing list_archive(const std::string& archive) { return ArchiveLister(archive, nullptr).list(); }
 
 Listing list_archives(const std::vector<std::string>& archives, Survey& survey) {
   constexpr std::int64_t kThreads = 8;  // they wait for the disk, one header at a time
@@ -136,13 +139,10 @@ Listing list_archives(const std::vector<std::string>& archives, Survey& survey) 
                      "Join them into fewer.");
   }
   for (const std::string& archive : archives) survey.watch(archive);
-  Listing all;
+  if (archives.size() == 1) return ArchiveLister(archives.front(), &survey).list();
+  Listing all{.archives = archives};
   const auto take = [&](std::int64_t number, Listing one) {
     survey.count(std::ssize(one.entries));
-    if (archives.size() == 1) {
-      all = std::move(one);
-      return true;
-    }
     const std::string& path = archives[number];
     const std::string folder =
         is_archive_of_one_class(path, one) ? std::string(without_extension(base_name(path))) + "/" : "";
@@ -154,7 +154,6 @@ Listing list_archives(const std::vector<std::string>& archives, Survey& survey) 
   };
   map_in_order(
       std::ssize(archives), kThreads, [&](std::int64_t number) { return list_archive(archives[number]); }, take);
-  all.archives = archives;
   return all;
 }
 

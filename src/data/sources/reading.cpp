@@ -52,6 +52,7 @@ Split Reading::open(Index index) const {
           "Name every class there, in the order of their numbers from 0.");
     }
     index.class_names = std::move(names);
+    index.numbered = false;
   }
   return open_index(std::move(index), exif);
 }
