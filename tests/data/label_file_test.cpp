@@ -32,8 +32,7 @@ TEST(LabelFile, ReadsTheSameRowsHoweverItWasSaved) {
   for (const char* text : {
            "a 1.jpg\t3\nb.PNG\t0",
            "a 1.jpg 3\nb.PNG   0 \n",
-           "\xef\xbb\xbf"
-           "a 1.jpg,3\r\n\r\nb.PNG, 0\r\n,\r\n",
+           "\357\273\277a 1.jpg,3\r\n\r\nb.PNG, 0\r\n,\r\n",
            "# my labels\nBild;Klasse\ra 1.jpg;3.0\rb.PNG;0\r",
            "sep=;\nLabels of 2024;\n\"File Name\";\"Label\"\n\"a 1.jpg\";\"3\"\n\"b.PNG\";\"0\"\n",
            ",path,width,label\n0,a 1.jpg,640,3\n1,b.PNG,,0\n",
