@@ -36,7 +36,7 @@ class PngReader {
   static void feed(png_structp png, png_bytep to, std::size_t count) {
     auto& unread = *static_cast<std::string_view*>(png_get_io_ptr(png));
     if (count > unread.size()) png_error(png, "cut short");
-    std::copy_n(unread.data(), count, to);
+    std::copy_n(unread.begin(), count, to);
     unread.remove_prefix(count);
   }
 

@@ -75,8 +75,9 @@ std::vector<Edit> draw_colour_jitter(double strength, std::uint64_t seed) {
   std::vector<Edit> edits{
       {.operation = Operation::kBrightness}, {.operation = Operation::kContrast}, {.operation = Operation::kColor}};
   for (Edit& edit : edits) edit.argument = random.uniform(std::max(0.0, 1 - strength), 1 + strength);
-  for (std::int64_t last = std::ssize(edits) - 1; last > 0; --last)
+  for (std::int64_t last = std::ssize(edits) - 1; last > 0; --last) {
     std::swap(edits[last], edits[random.below(last + 1)]);
+  }
   return edits;
 }
 

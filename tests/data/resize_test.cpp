@@ -36,8 +36,9 @@ data::Image fixed_point_pass(const data::Image& image, std::int64_t outputs, dat
     for (std::int64_t value = 0; value < height * 3; ++value) {
       const std::uint8_t* input = image.at(value / 3, begin) + (value % 3);
       std::int64_t sum = 1 << 21;
-      for (std::size_t i = 0; i < weights.size(); ++i)
+      for (std::size_t i = 0; i < weights.size(); ++i) {
         sum += std::llround(weights[i] / total * (1 << 22)) * input[3 * i];
+      }
       out.at(x)[value] = static_cast<std::uint8_t>(std::clamp<std::int64_t>(sum >> 22, 0, 255));
     }
   }
