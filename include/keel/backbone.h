@@ -13,8 +13,8 @@
 
 namespace keel {
 
-/// An image classifier, split at its head. It keeps its whole state in parameters, and each of them takes part in
-/// every forward pass.
+/// An image classifier, split at its head. It keeps its whole state in parameters, and each of them that requires a
+/// gradient takes part in every forward pass.
 class Backbone : public torch::nn::Module {
  public:
   struct Input {
@@ -23,6 +23,18 @@ class Backbone : public torch::nn::Module {
     /// [B] int64 on the CPU. Each image's random choices, such as drop path, follow from its seed alone.
     /// Undefined means that none are made.
     at::Tensor seeds;
+    /// For `tokens` alone. [B, T] bool on the device: the patches that `mask_token`, [1, C], replaces before they get
+    /// their positions. Undefined means none.
+    at::Tensor masks;
+    at::Tensor mask_token;
+  };
+
+  /// A layer's output, after the final norm.
+  struct Tokens {
+    /// [B, C]: the class token, or the mean patch in a model without one.
+    at::Tensor summary;
+    /// [B, T, C], row by row.
+    at::Tensor patches;
   };
 
   /// [B, features]: what the head reads.
@@ -31,6 +43,10 @@ class Backbone : public torch::nn::Module {
   virtual at::Tensor classify(const at::Tensor& embedding) = 0;
 
   at::Tensor forward(const Input& input) { return classify(embed(input)); }
+
+  /// Of the last `layers` layers, or of all if there are fewer, earliest first. Each parameter outside the head takes
+  /// part. A backbone that returns none cannot take part in distilling features.
+  virtual std::vector<Tokens> tokens(const Input& /*input*/, std::int64_t /*layers*/) { return {}; }
 
   /// How the names of the head's parameters begin. Fine-tuning on other classes replaces these.
   [[nodiscard]] virtual std::string head_prefix() const = 0;

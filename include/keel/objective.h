@@ -3,6 +3,8 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <map>
+#include <string>
 
 namespace keel {
 
@@ -22,6 +24,10 @@ struct Batch {
   /// target (fp32). Undefined where no image of the micro-batch is mixed.
   at::Tensor partner_labels;
   at::Tensor partner_shares;
+  /// [B] int64 on the CPU: each image's place in the update, from 0.
+  at::Tensor places;
+  /// The source of the random choices that concern the whole update.
+  std::uint64_t update_seed = 0;
 };
 
 /// A way to train: what the one training loop minimises.
@@ -32,6 +38,13 @@ class Objective {
   /// This micro-batch's share of the update's loss: each term summed here, and divided by its count in the whole
   /// update. Runs under autocast, and must not wait for the device.
   virtual at::Tensor loss(Backbone& model, const Batch& batch) = 0;
+
+  /// Its own, by name and on the device, which are trained and checkpointed with the model's. Each takes part in every
+  /// loss.
+  [[nodiscard]] virtual std::map<std::string, at::Tensor> parameters() const { return {}; }
+
+  /// If not, the model's head is neither trained nor stored.
+  [[nodiscard]] virtual bool uses_head() const { return true; }
 };
 
 }  // namespace keel

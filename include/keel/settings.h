@@ -54,9 +54,16 @@ struct ModelSettings {
   std::optional<std::filesystem::path> weights;
   bool from_best = false;
   bool from_ema = false;
+  std::int64_t registers = 0;
+  bool mask_token = false;
+  bool class_position = true;
+  std::string mlp = "gelu";
+  std::string pool = "class";
+  std::string position_resize = "antialias";
+  double norm_eps = 1e-6;
 
   static void fields(auto& self, auto&& field) {
-    field("arch", self.arch, "The backbone: vit, vrwkv6 or vrwkv7", {});
+    field("arch", self.arch, "The backbone: vit, vrwkv6, vrwkv7, or vit_rwkv7, a ViT with RWKV7 for attention", {});
     field("image_size", self.image_size, "Input size in pixels: one side, or [height, width]",
           {.min = 1, .max = 16384});
     field("patch_size", self.patch_size, "Side of a patch in pixels", {.min = 1, .max = 1024});
@@ -65,11 +72,23 @@ struct ModelSettings {
     field("head_size", self.head_size, "Channels per head; 32 or 64 in VRWKV", {.min = 1, .max = 65536});
     field("key_norm", self.key_norm, "VRWKV: an extra norm in the channel mix, and in VRWKV6's spatial mix", {});
     field("post_norm", self.post_norm, "VRWKV6: normalise each branch's output instead of its input", {});
-    field("layer_scale", self.layer_scale, "VRWKV6: initial value of a learned scale on each branch", {.above = 0});
+    field("layer_scale", self.layer_scale, "ViT, VRWKV6: initial value of a learned scale on each branch",
+          {.above = 0});
+    field("registers", self.registers, "ViT: extra tokens without a position", {.min = 0, .max = 1024});
+    field("mask_token", self.mask_token, "ViT: keep a token for masked patches among the weights, as DINOv2 does", {});
+    field("class_position", self.class_position, "ViT: the position table has rows for the class token too", {});
+    field("mlp", self.mlp, "ViT: the channel mix", {.one_of = {"gelu", "swiglu"}});
+    field("pool", self.pool,
+          "ViT: the head reads the class token, the mean patch, both joined, or DeiT's two tokens with a head each",
+          {.one_of = {"class", "mean", "class_mean", "distilled"}});
+    field("position_resize", self.position_resize,
+          "ViT: resize the position table as timm does, as Hugging Face does, or as DINOv2 does",
+          {.one_of = {"antialias", "plain", "offset"}});
+    field("norm_eps", self.norm_eps, "ViT: added to the variance in each norm", {.above = 0, .max = 1});
     field("drop_path", self.drop_path, "Chance that an image skips a branch of the last layer; 0 in the first",
           {.min = 0, .below = 1});
     field("classes", self.classes, "Outputs of the classifier; unset, as many as the data has", {.min = 1, .max = 1e7});
-    field("weights", self.weights, "Run folder, checkpoint or .safetensors file to start from", {});
+    field("weights", self.weights, "Run folder, weights file, Hugging Face folder or hf:OWNER/NAME to start from", {});
     field("from_best", self.from_best, "Take the best checkpoint of model.weights, as --best does", {});
     field("from_ema", self.from_ema, "Take the moving average of model.weights, as --ema does", {});
   }
@@ -174,12 +193,15 @@ struct OptimizerSettings {
   std::array<double, 2> betas{0.9, 0.999};
   double eps = 1e-8;
   double momentum = 0.9;
+  double layer_decay = 1;
 
   static void fields(auto& self, auto&& field) {
     field("name", self.name, "The optimiser; SGD uses Nesterov momentum", {.one_of = {"adamw", "sgd"}});
     field("lr", self.lr, "Peak learning rate, reached when warm-up ends", {.above = 0});
     field("lr_reference_batch", self.lr_reference_batch,
           "All rates are multiplied by train.batch_size over this; unset, they are used as given", {.min = 1});
+    field("layer_decay", self.layer_decay, "Each layer's rate is this share of the next one's; the head has the whole",
+          {.above = 0, .max = 1});
     field("weight_decay", self.weight_decay, "Decay of the weight matrices", {.min = 0});
     field("decay_embeddings", self.decay_embeddings,
           "Also decay position embeddings, tokens and per-channel vectors, as new-vrwkv does", {});
@@ -230,6 +252,7 @@ struct TrainSettings {
   bool tf32 = false;
   std::optional<ByteSize> memory_limit;
   std::optional<std::int64_t> recompute;
+  bool freeze_backbone = false;
 
   static void fields(auto& self, auto&& field) {
     field("epochs", self.epochs, "Length of the run", {.min = 1, .max = 1e6});
@@ -243,6 +266,7 @@ struct TrainSettings {
           "Type of the matrix products; auto is fp32 on the CPU, bf16 on a GPU, and fp16 before sm_80",
           {.one_of = {"auto", "fp32", "bf16", "fp16"}});
     field("seed", self.seed, "Decides initial weights, sample order, augmentation and drop path", {.min = 0});
+    field("freeze_backbone", self.freeze_backbone, "Train the head alone", {});
     field("label_smoothing", self.label_smoothing, "Share of a target that is spread over all classes",
           {.min = 0, .below = 1});
     field("ema_decay", self.ema_decay, "Decay of the moving average of the weights; unset turns it off",
@@ -303,6 +327,62 @@ struct LaunchSettings {
   }
 };
 
+struct DistillSettings {
+  std::optional<std::filesystem::path> teacher;
+  bool from_best = false;
+  bool from_ema = false;
+  std::string method = "features";
+  double token_weight = 1;
+  double feature_weight = 1;
+  double patch_weight = 1;
+  double mask_share = 0.5;
+  std::array<double, 2> mask_ratio{0.5, 0.5};
+  std::optional<double> temperature;
+  double label_weight = 0;
+
+  static void fields(auto& self, auto&& field) {
+    field("teacher", self.teacher, "Weights to learn from, in any form of model.weights; unset, the run learns labels",
+          {.neutral = true});
+    field("from_best", self.from_best, "Take the teacher's best checkpoint, as --best does", {.neutral = true});
+    field("from_ema", self.from_ema, "Take the teacher's moving average, as --ema does", {.neutral = true});
+    field("method", self.method, "What the student matches: the teacher's tokens, or its logits",
+          {.one_of = {"features", "logits"}});
+    field("token_weight", self.token_weight, "features: weight of the loss on the class token", {.min = 0, .max = 1e6});
+    field("feature_weight", self.feature_weight, "features: weight of the loss on all tokens", {.min = 0, .max = 1e6});
+    field("patch_weight", self.patch_weight, "features: weight of the loss on masked patches", {.min = 0, .max = 1e6});
+    field("mask_share", self.mask_share, "features: share of the batch that the student also sees masked",
+          {.min = 0, .max = 1});
+    field("mask_ratio", self.mask_ratio, "features: least and greatest share of an image's patches that is masked",
+          {.min = 0, .max = 1});
+    field("temperature", self.temperature,
+          "logits: match the probabilities at this temperature; unset, the logits by mean squared error",
+          {.min = 1e-3, .max = 1e3});
+    field("label_weight", self.label_weight, "logits: share of the loss that is cross-entropy with the labels",
+          {.min = 0, .max = 1});
+  }
+};
+
+struct ProbeSettings {
+  std::int64_t neighbours = 20;
+  double temperature = 0.07;
+  std::optional<std::int64_t> images_in_run = 50000;
+  std::int64_t epochs = 10;
+  std::int64_t batch_size = 512;
+
+  static void fields(auto& self, auto&& field) {
+    field("neighbours", self.neighbours, "kNN: training images that vote", {.min = 1, .max = 4096, .neutral = true});
+    field("temperature", self.temperature, "kNN: a vote weighs exp(cosine / this)",
+          {.min = 1e-3, .max = 1e3, .neutral = true});
+    field("images_in_run", self.images_in_run,
+          "kNN after each epoch of a distillation: most training images to search; unset, all",
+          {.min = 1, .neutral = true});
+    field("epochs", self.epochs, "Linear probe: passes over the training images",
+          {.min = 1, .max = 1e6, .neutral = true});
+    field("batch_size", self.batch_size, "Linear probe: images per update, over all ranks",
+          {.min = 1, .max = 1e6, .neutral = true});
+  }
+};
+
 struct Settings {
   std::optional<std::filesystem::path> output;
   ModelSettings model;
@@ -312,6 +392,8 @@ struct Settings {
   ScheduleSettings schedule;
   TrainSettings train;
   LaunchSettings launch;
+  DistillSettings distill;
+  ProbeSettings probe;
 
   static void fields(auto& self, auto&& field) {
     field("output", self.output, "The run folder; unset, runs/ and the name of the config", {.neutral = true});
@@ -325,6 +407,8 @@ struct Settings {
     section("schedule", self.schedule);
     section("train", self.train);
     section("launch", self.launch);
+    section("distill", self.distill);
+    section("probe", self.probe);
   }
 };
 

@@ -33,9 +33,14 @@ struct Weights {
   std::vector<std::string> class_names;
   /// Identifies the images that the weights were trained on.
   std::string trained_on;
+
+  /// What came with bare weights, as JSON text: the files config.json and preprocessor_config.json of their folder, and
+  /// the entries config and args of a .pth checkpoint, each under that name.
+  std::map<std::string, std::string> notes;
 };
 
-/// Reads a run folder, a checkpoint or a .safetensors file. Throws keel::InputError.
+/// Reads a run folder, a checkpoint, a .safetensors or .pth file, a Hugging Face model folder, or hf:OWNER/NAME, which
+/// it downloads if need be. Throws keel::InputError.
 Weights read_weights(const std::filesystem::path& source, WeightsChoice choice = {});
 
 }  // namespace keel
