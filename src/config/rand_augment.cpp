@@ -3,7 +3,6 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <cmath>
-#include <limits>
 #include <vector>
 
 #include "config/value.h"
@@ -16,11 +15,10 @@ namespace {
 /// One of the parts between dashes. False if it is not known, or out of range.
 bool read_policy_part(const std::string& part, RandAugmentPolicy& policy) {
   constexpr double kMost = 100;  // of operations, and of a magnitude
-  const std::size_t digits = part == "mstdinf" ? part.find("inf") : part.find_first_of("0123456789.");
+  const std::size_t digits = part.find_first_of("0123456789.");
   if (digits == std::string::npos) return false;
   const std::string name = part.substr(0, digits);
-  const double value = part == "mstdinf" ? std::numeric_limits<double>::infinity()
-                                         : parse_number(part.substr(digits)).value_or(-1);
+  const double value = parse_number(part.substr(digits)).value_or(-1);
   if (value < 0 || (name != "mstd" && value > kMost)) return false;
   if (name == "m") {
     policy.magnitude = value;
@@ -32,8 +30,8 @@ bool read_policy_part(const std::string& part, RandAugmentPolicy& policy) {
     policy.count = static_cast<std::int64_t>(value);
   } else if (name == "p" && value <= 1) {
     policy.chance = value;
-  } else if (name == "inc" && (value == 0 || value == 1)) {
-    policy.increasing = value == 1;
+  } else if (name == "inc" && value == 1) {  // timm takes inc0 for inc1
+    policy.increasing = true;
   } else {
     return false;
   }
@@ -47,14 +45,16 @@ std::variant<RandAugmentPolicy, SettingProblem> parse_rand_augment(const std::st
     return SettingProblem{
         .key = "augment.rand_augment",
         .cause = fmt::format("is {}, {}.", excerpt(text), why),
-        .fix = "Write none, or rand and any of -m, -n and -mmax (each up to 100), -mstd, -p (up to 1) and -inc1, as in "
-               "rand-m9-mstd0.5-inc1."};
+        .fix =
+            "Write none, or rand and any of -m, -n and -mmax (each up to 100), -mstd, -p (up to 1) and -inc1, as in "
+            "rand-m9-mstd0.5-inc1."};
   };
   const std::vector<std::string> parts = split(lowercase(trim(text)), '-');
   if (parts.empty() || parts.front() != "rand") return refuse("which is not a policy of RandAugment");
   RandAugmentPolicy policy;
   for (std::size_t i = 1; i < parts.size(); ++i) {
-    if (!read_policy_part(parts[i], policy)) return refuse(fmt::format("in which {} is not known or out of range", excerpt(parts[i])));
+    if (read_policy_part(parts[i], policy)) continue;
+    return refuse(fmt::format("in which {} is not known or out of range", excerpt(parts[i])));
   }
   return policy;
 }

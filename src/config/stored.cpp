@@ -68,7 +68,8 @@ Settings from_stored(std::string_view text, const std::string& file) {
 std::vector<std::string> keys_of_plain_augmentation(const Settings& settings) {
   std::vector<std::string> keys{"augment.rand_augment", "augment.color_jitter", "augment.erase", "augment.mixup",
                                 "augment.cutmix"};
-  if (!changes_to_result(with_plain_augmentation(), settings, keys).empty()) keys.clear();
+  std::erase_if(
+      keys, [&](const auto& key) { return !changes_to_result(with_plain_augmentation(), settings, {key}).empty(); });
   return keys;
 }
 

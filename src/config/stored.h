@@ -17,7 +17,7 @@ Settings from_stored(std::string_view text, const std::string& file, Settings de
 /// Keys that the text lacks have the value with which Keel behaves as it did without them.
 Settings from_stored(std::string_view text, const std::string& file);
 
-/// The keys that turn on augmentation beyond crops and flips, if the settings have them all off; else none.
+/// Of the keys that turn on augmentation beyond crops and flips, those that the settings have off.
 std::vector<std::string> keys_of_plain_augmentation(const Settings& settings);
 
 /// The keys that a model's weights are bound to: its architecture and its preprocessing.

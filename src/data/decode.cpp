@@ -13,7 +13,7 @@
 namespace keel::data {
 namespace {
 
-constexpr std::string_view kUndecodable = "is damaged, or is not an image";
+constexpr std::string_view kUndecodable = "is damaged, or is not an image in a format that Keel reads";
 
 [[noreturn]] void refuse_image(const std::string& name, std::string_view why) {
   throw InputError(fmt::format("{} {}.", name, why), "Replace or remove the file.");
@@ -75,7 +75,7 @@ Picture::Picture(std::string bytes, std::string name, Exif exif) : bytes_(std::m
 }
 
 Image Picture::pixels(const Box& box) const {
-  if (bytes_.empty() || !image_.pixels.empty()) return crop(image_, box);
+  if (!image_.pixels.empty()) return crop(image_, box);
   std::optional<Image> part = decode_part(bytes_, orientation_.stored_box(box, size_));
   if (!part) refuse_image(name_, kUndecodable);
   return orientation_.turn(*std::move(part));

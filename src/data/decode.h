@@ -47,6 +47,5 @@ class Picture {
 
 /// Throws InputError.
 Picture open_image(const std::filesystem::path& file, Exif exif);
-inline Image read_image(const std::filesystem::path& file, Exif exif) { return open_image(file, exif).pixels(); }
 
 }  // namespace keel::data

@@ -25,14 +25,16 @@ std::string encode_as(const Image& image, const std::string& extension, [[maybe_
     std::reverse_copy(image.pixels.data() + i, image.pixels.data() + i + kChannels, bgr.data + i);
   }
   try {
-    cv::imencode(extension, bgr, bytes, quality > 0 ? std::vector<int>{cv::IMWRITE_JPEG_QUALITY, quality} : std::vector<int>());
+    cv::imencode(extension, bgr, bytes,
+                 quality > 0 ? std::vector<int>{cv::IMWRITE_JPEG_QUALITY, quality} : std::vector<int>());
   } catch (const cv::Exception&) {
     bytes.clear();
   }
 #endif
   if (bytes.empty()) {
-    throw InputError(fmt::format("{} x {} pixels do not fit a {} file.", image.size.width, image.size.height, extension),
-                     "Choose a smaller size.");
+    throw InputError(
+        fmt::format("{} x {} pixels do not fit a {} file.", image.size.width, image.size.height, extension),
+        "Choose a smaller size.");
   }
   return {bytes.begin(), bytes.end()};
 }

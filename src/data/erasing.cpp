@@ -22,7 +22,8 @@ std::optional<Box> draw_erased_box(ImageSize image, std::int64_t boxes, Random& 
     const double area = random.uniform(kLeastErased, kMostErased) * static_cast<double>(image.height * image.width) /
                         static_cast<double>(boxes);
     const double aspect = std::pow(kNarrowest, random.uniform(-1, 1));
-    const ImageSize size{.height = std::llrint(std::sqrt(area * aspect)), .width = std::llrint(std::sqrt(area / aspect))};
+    const ImageSize size{.height = std::llrint(std::sqrt(area * aspect)),
+                         .width = std::llrint(std::sqrt(area / aspect))};
     if (size.height >= image.height || size.width >= image.width) continue;
     return Box{.top = random.below(image.height - size.height + 1),
                .left = random.below(image.width - size.width + 1),

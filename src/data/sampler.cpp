@@ -24,8 +24,9 @@ Sample Sampler::sample(std::int64_t update, std::int64_t place) const {
 Hand Sampler::deal(std::int64_t update, Range turns) const {
   Hand hand;
   hand.samples.reserve(turns.size() + 2);
-  for (std::int64_t turn = turns.begin; turn < turns.end; ++turn)
+  for (std::int64_t turn = turns.begin; turn < turns.end; ++turn) {
     hand.samples.push_back(sample(update, place_of(turn)));
+  }
   if (!mixes(augment_)) return hand;
 
   for (std::int64_t turn = turns.begin; turn < turns.end; ++turn) {

@@ -8,6 +8,7 @@
 #include "core/device.h"
 #include "core/log.h"
 #include "core/text.h"
+#include "train/agreement.h"
 
 namespace keel::train {
 namespace {
@@ -51,10 +52,13 @@ void Monitor::note_wait_for_data(double seconds, std::int64_t workers) {
   since_batch_.emplace();
   const std::optional<double> share = data_wait_.share();
   if (!share || std::exchange(has_told_of_wait_, true)) return;
-  log::warn(
-      "training is waiting for data {:.0f}% of the time. Raise data.workers (now {}) if cores are idle or the disk is "
-      "remote, or shrink the images with `keel data pack --shorter-side`; `keel bench loader` shows the effect",
-      100 * *share, workers);
+  warn_aloud(
+      group_,
+      fmt::format(
+          "training is waiting for data {:.0f}% of the time. Raise data.workers (now {}) if cores are idle or the disk "
+          "is "
+          "remote, or shrink the images with `keel data pack --shorter-side`; `keel bench loader` shows the effect",
+          100 * *share, workers));
 }
 
 bool Monitor::row_is_due() const {

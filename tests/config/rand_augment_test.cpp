@@ -17,15 +17,14 @@ TEST(RandAugmentString, IsReadAsTimmReadsIt) {
   EXPECT_EQ(policy_of("rand"), (RandAugmentPolicy{.magnitude = 10, .most = 10, .count = 2, .chance = 0.5}));
   EXPECT_EQ(policy_of(" Rand-M9-mstd0.5-inc1"),
             (RandAugmentPolicy{.magnitude = 9, .deviation = 0.5, .increasing = true}));
-  EXPECT_EQ(policy_of("rand-n3-p0.25-mmax20-m15-inc0-mstd101"),
+  EXPECT_EQ(policy_of("rand-n3-p0.25-mmax20-m15-mstd101"),
             (RandAugmentPolicy{.magnitude = 15, .deviation = 101, .most = 20, .count = 3, .chance = 0.25}));
-  EXPECT_GT(policy_of("rand-mstdinf").value_or(RandAugmentPolicy()).deviation, 100);
   for (const char* off : {"none", "None", "null", ""}) EXPECT_EQ(policy_of(off), std::nullopt);
 }
 
 TEST(RandAugmentString, IsRefusedWithThePartThatIsWrong) {
   EXPECT_THAT(error_of([] { policy_of("original"); }), says("command line", "not a policy", "rand-m9"));
-  for (const std::string part : {"x3", "m", "p2", "n1.5", "n1e9", "inc2", "mmax0", "9", "m1..2", "w0"}) {
+  for (const std::string part : {"x3", "m", "p2", "n1.5", "n1e9", "inc0", "inc2", "mmax0", "9", "m1..2", "w0"}) {
     EXPECT_THAT(error_of([&] { policy_of("rand-m9-" + part); }), says(part + "' is not known", "rand-m9-mstd0.5"));
   }
 }

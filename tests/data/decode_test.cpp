@@ -38,7 +38,7 @@ class Decode : public testing::Test {
   Decode() { skip_without_opencv(); }
 
   data::Image read(const std::string& bytes, Exif exif = Exif::kIgnore) {
-    return data::read_image(folder.write("x.JPEG", bytes), exif);
+    return data::open_image(folder.write("x.JPEG", bytes), exif).pixels();
   }
   std::string refusal(const std::string& bytes) {
     return error_of([&] { read(bytes); });
@@ -123,8 +123,10 @@ TEST_F(Decode, KeepsWhiteWhiteInASixteenBitBmpAndLimitsItsSize) {
     }
     return folder.write("x.bmp", bytes);
   };
-  EXPECT_THAT(data::read_image(bmp(2, 1), Exif::kIgnore).pixels, testing::ElementsAre(255, 255, 255, 131, 0, 0));
-  EXPECT_THAT(error_of([&] { data::read_image(bmp(30000, 20000), Exif::kIgnore); }), says("claims 30000 x 20000"));
+  EXPECT_THAT(data::open_image(bmp(2, 1), Exif::kIgnore).pixels().pixels,
+              testing::ElementsAre(255, 255, 255, 131, 0, 0));
+  EXPECT_THAT(error_of([&] { data::open_image(bmp(30000, 20000), Exif::kIgnore).pixels(); }),
+              says("claims 30000 x 20000"));
 }
 
 TEST_F(Decode, HoldsThePixelLimitInEveryFormat) {
@@ -185,7 +187,7 @@ TEST_F(Decode, AgreesWithPillowOnRealFilesOfEveryKindTurnedOrNot) {
     for (const auto& [exif, key] : {std::pair{Exif::kIgnore, "raw"}, {Exif::kApply, "exif_transposed"}}) {
       SCOPED_TRACE(name + ", " + key);
       const nlohmann::json& expected = about.at(about.contains("correct") ? "correct" : key);
-      const data::Image decoded = data::read_image(list.parent_path() / name, exif);
+      const data::Image decoded = data::open_image(list.parent_path() / name, exif).pixels();
       const auto [height, width] = decoded.size;
       EXPECT_EQ(decoded.size, (ImageSize{.height = expected.at("height"), .width = expected.at("width")}));
       expect_channel_means(decoded, expected.at("mean_rgb"));

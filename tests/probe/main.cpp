@@ -69,7 +69,7 @@ json draw(const json& request, const AugmentSettings& augment, std::uint64_t see
 
 void answer(const json& request) {
   const std::string action = request.at("action");
-  if (action == "decode") return send_image(read_image(request.at("file").get<std::string>(), Exif::kIgnore));
+  if (action == "decode") return send_image(open_image(request.at("file").get<std::string>(), Exif::kIgnore).pixels());
   if (action == "edit") {
     const Edit edit{.operation = operation_in(request),
                     .argument = request.at("argument"),

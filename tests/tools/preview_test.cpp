@@ -15,7 +15,7 @@ class Preview : public Workspace {
     return json_lines(succeed(Words{"data", "preview", "small.yaml", "--json", "--out", out} + more).out).at(0);
   }
   [[nodiscard]] data::Image picture(const std::string& file) const {
-    return data::read_image(folder / file, data::Exif::kIgnore);
+    return data::open_image(folder / file, data::Exif::kIgnore).pixels();
   }
 };
 

@@ -50,5 +50,12 @@ TEST_F(Format1, RunKeepsItsAugmentationOverSeveralResumesWithItsFirstConfig) {
   EXPECT_NEAR(rows("old/run", "train").back().at("loss").get<double>(), 0.502451, kRounding);
 }
 
+TEST_F(Format1, RunKeepsTheRestOfItsAugmentationWhenOnePartIsTurnedOn) {
+  fs::copy_file(folder / "old/run/config.yaml", folder / "old/run/first.yaml");
+  const Words again{"train", "old/run/first.yaml", "output=old/run", "augment.mixup=0.8", "--allow-changes"};
+  succeed(again + Words{"train.stop_after=8"});
+  EXPECT_THAT(succeed(again).err, says("resuming after step 8", "augmentation: crops, flips, Mixup\n"));
+}
+
 }  // namespace
 }  // namespace keel::test
