@@ -107,6 +107,7 @@ struct DataSettings {
   std::int64_t synthetic_images = 100000;
   std::optional<std::filesystem::path> labels;
   std::optional<std::filesystem::path> index_folder;
+  std::string fit = "crop";
 
   static void fields(auto& self, auto&& field) {
     field("root", self.root, "Folder or archive of the data set, or `synthetic` for random images", {.neutral = true});
@@ -116,6 +117,8 @@ struct DataSettings {
     field("crop_ratio", self.crop_ratio,
           "Share of the shorter side that evaluation keeps; auto is 0.875, or 1 for inputs up to 32 pixels",
           {.min = 0.1, .max = 1, .unset = "auto"});
+    field("fit", self.fit, "How evaluation fits an image of another shape: it crops the sides, or stretches the whole",
+          {.one_of = {"crop", "stretch"}});
     field("interpolation", self.interpolation, "Resize filter; random draws one per image, and evaluates bilinear",
           {.one_of = {"bicubic", "bilinear", "random"}});
     field("mean", self.mean, "Subtracted from red, green and blue, on a scale of 0 to 1", {.min = 0, .max = 1});

@@ -73,13 +73,16 @@ std::vector<std::string> keys_of_plain_augmentation(const Settings& settings) {
 }
 
 std::vector<std::string> keys_of_architecture() {
-  return {"model.arch",      "model.image_size", "model.patch_size", "model.width",       "model.depth",
-          "model.head_size", "model.key_norm",   "model.post_norm",  "model.layer_scale", "model.classes"};
+  return {"model.arch",           "model.image_size", "model.patch_size", "model.width",
+          "model.depth",          "model.head_size",  "model.key_norm",   "model.post_norm",
+          "model.layer_scale",    "model.classes",    "model.registers",  "model.mask_token",
+          "model.class_position", "model.mlp",        "model.pool",       "model.position_resize",
+          "model.norm_eps"};
 }
 
 std::vector<std::string> keys_of_weights() {
   std::vector<std::string> keys = keys_of_architecture();
-  keys.insert(keys.end(), {"data.crop_ratio", "data.interpolation", "data.mean", "data.std", "data.exif"});
+  keys.insert(keys.end(), {"data.crop_ratio", "data.fit", "data.interpolation", "data.mean", "data.std", "data.exif"});
   return keys;
 }
 

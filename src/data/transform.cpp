@@ -25,12 +25,21 @@ Image shift(const Image& image, std::int64_t down, std::int64_t right) {
   return out;
 }
 
+/// The smallest size of that shape that covers `size`.
+ImageSize covering(ImageSize size, ImageSize shape) {
+  if (size.height * shape.width >= size.width * shape.height) {
+    return {.height = size.height, .width = size.height * shape.width / shape.height};
+  }
+  return {.height = size.width * shape.height / shape.width, .width = size.width};
+}
+
 }  // namespace
 
 Transform::Transform(const Settings& settings, bool augment)
     : size_(settings.model.image_size),
       small_(std::max(size_.height, size_.width) <= kSmallImage),
       crop_ratio_(settings.data.crop_ratio.value_or(small_ ? 1.0 : 0.875)),
+      stretches_(settings.data.fit == "stretch"),
       filter_(settings.data.interpolation == "bicubic" ? Filter::kBicubic : Filter::kBilinear),
       random_filter_(settings.data.interpolation == "random"),
       augment_(settings.augment),
@@ -72,14 +81,8 @@ Image Transform::centre(const Picture& picture, Filter filter) const {
   const auto enlarged = [&](std::int64_t side) {
     return static_cast<std::int64_t>((static_cast<double>(side) / crop_ratio_) + 1e-9);
   };
-  // The smallest size of the image's own shape that covers the enlarged input.
-  const auto [height, width] = picture.size();
-  ImageSize cover{.height = enlarged(size_.height), .width = enlarged(size_.width)};
-  if (cover.height * width >= cover.width * height) {
-    cover.width = cover.height * width / height;
-  } else {
-    cover.height = cover.width * height / width;
-  }
+  const ImageSize least{.height = enlarged(size_.height), .width = enlarged(size_.width)};
+  const ImageSize cover = stretches_ ? least : covering(least, picture.size());
   const Box window{.top = round_even(static_cast<double>(cover.height - size_.height) / 2),
                    .left = round_even(static_cast<double>(cover.width - size_.width) / 2),
                    .size = size_};

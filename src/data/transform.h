@@ -19,7 +19,8 @@ inline constexpr std::int64_t kSmallImage = 32;
 
 class Transform {
  public:
-  /// Resizes until the model's input covers data.crop_ratio of the shorter side, and takes the centre.
+  /// Resizes until the model's input covers data.crop_ratio of the shorter side, and takes the centre. With
+  /// data.fit=stretch it covers that share of both sides.
   static Transform for_evaluation(const Settings& settings) { return {settings, false}; }
   /// A random resized crop or shift, a flip, and RandAugment or colour jitter.
   static Transform for_training(const Settings& settings) { return {settings, settings.augment.enabled}; }
@@ -41,6 +42,7 @@ class Transform {
   ImageSize size_;
   bool small_;
   double crop_ratio_;
+  bool stretches_;
   Filter filter_;
   bool random_filter_;
   AugmentSettings augment_;
