@@ -32,12 +32,23 @@ class CommandLine {
         "Every command takes KEY=VALUE overrides; `keel config --keys` lists the keys.",
         fmt::join(config::preset_names(), ", ")));
 
-    CLI::App& train =
-        add(app_, "train", "Train a classifier; the same command again resumes it", "[CONFIG]", tools::train);
-    train.add_flag("--allow-changes", arguments_.allow_changes, "Resume although settings or data have changed");
-    train.add_flag("--profile", arguments_.profile, "Print where the time of a few updates goes, and write a trace");
-    choose_weights(train);
-    choose_weights(add(app_, "eval", "Accuracy on the validation images of data.root", "WEIGHTS", tools::eval));
+    for (CLI::App* command :
+         {&add(app_, "train", "Train a classifier; the same command again resumes it", "[CONFIG]", tools::train),
+          &add(app_, "distill", "Train a student from distill.teacher, and resume likewise", "[CONFIG]",
+               tools::distill)}) {
+      command->add_flag("--allow-changes", arguments_.allow_changes, "Resume although settings or data have changed");
+      command->add_flag("--profile", arguments_.profile,
+                        "Print where the time of a few updates goes, and write a trace");
+      choose_weights(*command);
+    }
+    CLI::App& eval = add(app_, "eval", "Accuracy on the validation images of data.root", "WEIGHTS", tools::eval);
+    choose_weights(eval);
+    eval.add_flag("--knn", arguments_.knn, "Also by the nearest training images; needs no head");
+    eval.add_flag("--linear", arguments_.linear, "Also by linear heads, trained on the frozen backbone");
+    CLI::App& embed =
+        add(app_, "embed", "Write the classifier's input, a row per image", "WEIGHTS IMAGE|FOLDER...", tools::embed);
+    choose_weights(embed);
+    embed.add_option("--out", arguments_.out, "The .npy file to write")->required();
     CLI::App& predict = add(app_, "predict", "Classify images", "WEIGHTS IMAGE|FOLDER...", tools::predict);
     choose_weights(predict);
     predict.add_option("--top", arguments_.top, "Classes to show per image")
@@ -134,7 +145,7 @@ class CommandLine {
     throw InputError(fmt::format("{} is not a command.", excerpt(word)), did_you_mean(word, names) + fix);
   }
 
-  CLI::App app_{"Trains vision backbones: ViT, VRWKV6 and VRWKV7.", "keel"};
+  CLI::App app_{"Trains and distils vision backbones: ViT, VRWKV6 and VRWKV7.", "keel"};
   Arguments arguments_;
   std::map<const CLI::App*, Action> actions_;
 };

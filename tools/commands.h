@@ -21,6 +21,8 @@ struct Arguments {
   bool ema = false;
   bool allow_changes = false;
   bool keys = false;
+  bool knn = false;
+  bool linear = false;
   bool logits = false;
   bool profile = false;
   std::string trace = "trace.json";
@@ -44,8 +46,10 @@ struct Arguments {
 void print(std::string_view text);
 
 int train(const Arguments& arguments);
+int distill(const Arguments& arguments);
 int eval(const Arguments& arguments);
 int predict(const Arguments& arguments);
+int embed(const Arguments& arguments);
 int show_config(const Arguments& arguments);
 int plan(const Arguments& arguments);
 int doctor(const Arguments& arguments);

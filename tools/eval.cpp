@@ -1,7 +1,7 @@
 #include "core/json.h"
 #include "dist/job.h"
 #include "tools/commands.h"
-#include "train/classifier.h"
+#include "train/trained_model.h"
 
 namespace keel::tools {
 
@@ -12,8 +12,10 @@ int eval(const Arguments& arguments) {
     return config::Config({}, arguments.overrides());
   };
   const auto work = [&](const config::Config& config, const dist::Group& group) {
-    train::Classifier classifier(weights(), {.best = arguments.best, .ema = arguments.ema}, config, group);
-    const train::Score score = classifier.evaluate();
+    using enum train::TrainedModel::Head;
+    train::TrainedModel model(weights(), {.best = arguments.best, .ema = arguments.ema},
+                              arguments.knn || arguments.linear ? kOptional : kRequired, config, group);
+    const train::Score score = model.evaluate({.knn = arguments.knn, .linear = arguments.linear});
     if (group.leads()) print((arguments.json ? to_line(score.to_json()) : score.text()) + "\n");
     return 0;
   };

@@ -2,6 +2,7 @@
 #include "bench/step_profile.h"
 #include "bench/timing.h"
 #include "core/device.h"
+#include "core/log.h"
 #include "data/data_set.h"
 #include "data/synthetic.h"
 #include "dist/placement.h"
@@ -21,6 +22,9 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
   const Compute compute = train::claim_compute(config, dist::first_device(config), kDefaultThreads);
   config.resolve_classes(data::kSyntheticClasses);
   Settings settings = config.settings();
+  if (std::exchange(settings.distill.teacher, std::nullopt)) {
+    log::warn("this step learns labels, without the teacher; keel distill --profile times a distillation");
+  }
   const std::int64_t batch = settings.train.batch_size = batch_size(config, compute);
   const train::Room room = train::find_room(settings, compute, /*ranks_on_machine=*/1);
   const train::Workload work(settings, compute);

@@ -81,6 +81,24 @@ InputError Config::error(const SettingProblem& problem) const {
   return {fmt::format("{}{} {}", given != nullptr ? given->place + ": " : "", problem.key, problem.cause), problem.fix};
 }
 
+void Config::check_distillation() const {
+  const DistillSettings& distill = settings_.distill;
+  if (!matches_features(settings_)) return;
+  const auto refuse = [&](const std::string& key, const std::string& what) {
+    return error({.key = key,
+                  .cause = what + ", and distill.method is features.",
+                  .fix = "Leave it out, or use distill.method=logits."});
+  };
+  if (settings_.train.freeze_backbone) throw refuse("train.freeze_backbone", "leaves only a head to train");
+  if (distill.temperature) throw refuse("distill.temperature", "softens logits");
+  if (distill.label_weight > 0) throw refuse("distill.label_weight", "needs a student with a head");
+  if (distill.token_weight + distill.feature_weight + (distill.patch_weight * distill.mask_share) == 0) {
+    throw error({.key = "distill.feature_weight",
+                 .cause = "is 0, and the other losses are off too.",
+                 .fix = "Raise it, or distill.token_weight."});
+  }
+}
+
 void Config::check_combinations() const {
   if (const ModelSettings& model = settings_.model; (model.from_best || model.from_ema) && !model.weights) {
     throw error({.key = model.from_best ? "model.from_best" : "model.from_ema",
@@ -88,7 +106,9 @@ void Config::check_combinations() const {
                                       model.from_best ? "--best" : "--ema"),
                  .fix = "Add model.weights=RUN, or leave it out."});
   }
+  check_distillation();
   for (const auto& [key, range] : {std::pair{"augment.crop_area", settings_.augment.crop_area},
+                                   std::pair{"distill.mask_ratio", settings_.distill.mask_ratio},
                                    std::pair{"augment.crop_aspect", settings_.augment.crop_aspect}}) {
     if (range[0] <= range[1]) continue;
     throw error({.key = key,

@@ -40,10 +40,16 @@ class Config {
  private:
   /// The config of a run that was moved or copied goes on with the folder in which it lies.
   void follow_run(const std::string& file);
+  void check_distillation() const;
   void check_combinations() const;
 
   Assignments assignments_;
   Settings settings_;
 };
+
+/// Whether the run distils features, so that its model has no head.
+inline bool matches_features(const Settings& settings) {
+  return settings.distill.teacher && settings.distill.method == "features";
+}
 
 }  // namespace keel::config

@@ -41,6 +41,8 @@ enum class Purpose : std::uint8_t {
   kErase = 9,
   kMix = 10,
   kPack = 11,
+  kMask = 12,
+  kProbe = 13,
 };
 
 /// The stream of numbers that belongs to a purpose and a key.

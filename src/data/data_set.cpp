@@ -175,6 +175,19 @@ TrainingData open_for_training(const config::Config& config) {
   return data;
 }
 
+TrainingData open_for_distillation(const config::Config& config) {
+  try {
+    return open_for_training(config);
+  } catch (const InputError& error) {
+    const Layout layout = layout_of(config, {.ignores_labels = true});
+    if (!layout.train.open) throw;
+    for (const Layout::Part& part : {layout.train, layout.validation}) refuse_output_inside(config, part);
+    const Split all = layout.train.open();
+    log::warn("training without labels, and so without evaluation: {}", error.cause());
+    return {.train = all.images, .fingerprint = fingerprint(all)};
+  }
+}
+
 Split open_for_evaluation(const config::Config& config, const std::vector<std::string>& class_names,
                           const std::string& trained_on) {
   const Settings& settings = config.settings();

@@ -30,6 +30,9 @@ struct TrainingData {
 /// Throws InputError.
 TrainingData open_for_training(const config::Config& config);
 
+/// The same where the labels can be read. Otherwise all the training images, with no classes and no validation.
+TrainingData open_for_distillation(const config::Config& config);
+
 /// The validation images, labelled for a model of model.classes outputs. `class_names` and `trained_on` are those of
 /// its weights, and empty for bare ones. Throws InputError.
 Split open_for_evaluation(const config::Config& config, const std::vector<std::string>& class_names,

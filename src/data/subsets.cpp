@@ -47,6 +47,13 @@ class Relabelled final : public Source {
 
 }  // namespace
 
+std::shared_ptr<const Source> thin_out(const std::shared_ptr<const Source>& images, std::int64_t most) {
+  if (images->size() <= most) return images;
+  const auto some = std::make_shared<Subset>(images);
+  for (std::int64_t i = 0; i < most; ++i) some->add(i * images->size() / most);
+  return some;
+}
+
 std::vector<std::int64_t> count_by_class(const Source& images, std::size_t classes) {
   std::vector<std::int64_t> totals(classes);
   for (std::int64_t i = 0; i < images.size(); ++i) ++totals[images.label(i)];

@@ -22,6 +22,9 @@ bool are_only_numbers(const std::vector<std::string>& class_names);
 /// runs are compared on the same images.
 std::pair<Split, Split> hold_out(const Split& split, double share);
 
+/// At most that many of the images, evenly spaced.
+std::shared_ptr<const Source> thin_out(const std::shared_ptr<const Source>& images, std::int64_t most);
+
 /// The images, labelled by the place of their class in `class_names`. A numbered split keeps its labels where one side
 /// has no names to compare. Throws InputError, which names the `place` of the images and the `owner` of the names, if
 /// an image's class is not there, or a number could also be a name.

@@ -21,6 +21,7 @@ constexpr const char* kClassNames = "keel.class_names";
 constexpr const char* kTrainedOn = "keel.trained_on";
 constexpr const char* kValidatedOn = "keel.validated_on";
 constexpr const char* kProgress = "keel.progress";
+constexpr const char* kTaughtBy = "keel.taught_by";
 constexpr const char* kChecksums = "keel.checksums";
 constexpr const char* kMetadataChecksum = "keel.metadata_checksum";
 
@@ -60,6 +61,7 @@ void write_archive(const fs::path& path, const NamedTensors& tensors, const Desc
                     {kChecksums, checksums.dump()}};
   if (description.is_checkpoint()) {
     metadata.insert({{kProgress, description.progress}, {kValidatedOn, description.validated_on}});
+    if (!description.taught_by.empty()) metadata[kTaughtBy] = description.taught_by;
   }
   const std::string sum = checksum(metadata);
   metadata[kMetadataChecksum] = sum;
@@ -85,7 +87,8 @@ Archive::Archive(const fs::path& path) : file_(path) {
   description_ = {.settings = text(kSettings),
                   .trained_on = text(kTrainedOn),
                   .validated_on = text(kValidatedOn),
-                  .progress = text(kProgress)};
+                  .progress = text(kProgress),
+                  .taught_by = text(kTaughtBy)};
   try {
     parse_json(text(kClassNames)).get_to(description_.class_names);
     parse_json(text(kChecksums)).get_to(checksums_);

@@ -18,6 +18,7 @@ inline constexpr std::int64_t kFormatVersion = 1;
 inline constexpr std::string_view kModelPrefix = "model.";
 inline constexpr std::string_view kEmaPrefix = "ema.";
 inline constexpr std::string_view kOptimizerPrefix = "optimizer.";
+inline constexpr std::string_view kObjectivePrefix = "objective.";
 inline constexpr std::string_view kLossScalePrefix = "loss_scale.";
 
 struct Description {
@@ -29,6 +30,8 @@ struct Description {
   std::string validated_on;
   /// JSON. A checkpoint has it, and plain weights do not.
   std::string progress;
+  /// In a distillation's checkpoint: identifies the teacher.
+  std::string taught_by;
 
   [[nodiscard]] bool is_checkpoint() const { return !progress.empty(); }
   bool operator==(const Description&) const = default;

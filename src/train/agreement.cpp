@@ -18,10 +18,11 @@ namespace {
 
 bool may_differ(const std::string& key) {
   constexpr std::array kOwn{
-      "output",         "model.weights",         "model.from_best",    "model.from_ema",    "data.root",
-      "data.labels",    "data.index_folder",     "data.workers",       "train.micro_batch", "train.keep_checkpoints",
-      "launch.devices", "launch.ranks",          "launch.threads",     "launch.kernels",    "launch.node_rank",
-      "launch.master",  "launch.kernel_timeout", "train.memory_limit", "train.recompute"};
+      "output",          "model.weights",         "model.from_best",    "model.from_ema",    "data.root",
+      "data.labels",     "data.index_folder",     "data.workers",       "train.micro_batch", "train.keep_checkpoints",
+      "launch.devices",  "launch.ranks",          "launch.threads",     "launch.kernels",    "launch.node_rank",
+      "launch.master",   "launch.kernel_timeout", "train.memory_limit", "train.recompute",   "distill.from_best",
+      "distill.from_ema"};
   return std::ranges::find(kOwn, key) != kOwn.end();
 }
 
@@ -45,6 +46,7 @@ void agree_on_settings(const Settings& settings, const dist::Group& group) {
   for (const config::Key& key : config::all_keys()) {
     if (!may_differ(key.name)) own[key.name] = to_line(key.get(settings));
   }
+  own["distill.teacher"] = settings.distill.teacher ? "set" : "null";  // only rank 0 follows its path
   const std::vector<nlohmann::json> all = group.gather(own);
   for (int rank = 1; rank < group.size(); ++rank) {
     std::vector<std::string> differences;

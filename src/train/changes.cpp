@@ -42,6 +42,7 @@ void check_changes(const Checkpoint& resumed, const io::Description& now, const 
   std::vector<std::string> changed = config::changes_to_result(before, after);
   if (resumed.about.trained_on != now.trained_on) changed.emplace_back("data.root holds other training images");
   if (resumed.about.validated_on != now.validated_on) changed.emplace_back("data.root holds other validation images");
+  if (resumed.about.taught_by != now.taught_by) changed.emplace_back("distill.teacher holds other weights");
   if (changed.empty()) return;
   if (timetable.updates_left(resumed.progress) == 0) {
     throw InputError(fmt::format("{}, and has no update left for these changes: {}.", stands, fmt::join(changed, "; ")),

@@ -30,15 +30,15 @@ c10::ScalarType choose_precision(const config::Config& config, c10::Device devic
        .fix = "Use train.precision=fp16, which auto picks on this card, or fp32."});
 }
 
-std::vector<ops::CheckedKernel> check_kernels(const config::Config& config, const Compute& compute, int wkv_version) {
-  const Settings& settings = config.settings();
-  const LaunchSettings& launch = settings.launch;
+std::vector<ops::CheckedKernel> check_kernels(const config::Config& config, const Compute& compute, int wkv_version,
+                                              std::int64_t head_size) {
+  const LaunchSettings& launch = config.settings().launch;
   const Gpu& gpu = ops::gpu_of(compute.device);
   std::vector<ops::CheckedKernel> checked;
   std::vector<std::string> problems;
   for (const ops::GpuWkv& kernel : ops::gpu_wkv_kernels(compute.device, wkv_version, compute.precision)) {
     if (launch.kernels != "auto" && launch.kernels != kernel.method) continue;
-    checked.push_back(ops::check_kernel(kernel, settings.model.head_size, {launch.kernel_timeout}));
+    checked.push_back(ops::check_kernel(kernel, head_size, {launch.kernel_timeout}));
     const std::string& problem = checked.back().verdict.problem;
     if (!problem.empty()) problems.push_back(fmt::format("{} {}", kernel.text(), problem));
   }

@@ -17,7 +17,8 @@ c10::ScalarType choose_precision(const config::Config& config, c10::Device devic
 
 /// The verdicts on the WKV kernels that launch.kernels allows, with a warning for each that failed.
 /// Throws InputError unless one passed.
-std::vector<ops::CheckedKernel> check_kernels(const config::Config& config, const Compute& compute, int wkv_version);
+std::vector<ops::CheckedKernel> check_kernels(const config::Config& config, const Compute& compute, int wkv_version,
+                                              std::int64_t head_size);
 
 /// Passes over, with a warning, the fused kernels that fail their check.
 void check_fused_kernels(const LaunchSettings& launch, const Compute& compute);

@@ -1,6 +1,7 @@
 #include "train/evaluation.h"
 
 #include <ATen/ops/cat.h>
+#include <ATen/ops/zeros.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -17,20 +18,27 @@
 
 namespace keel::train {
 
-Evaluator::Evaluator(const Settings& settings, const Compute& compute, const dist::Group& group, std::int64_t batch)
-    : group_(group), settings_(settings), compute_(compute), batch_(batch), finish_(settings.data, compute.device) {}
+Evaluator::Evaluator(std::shared_ptr<const data::Source> images, std::string kind, const Settings& settings,
+                     const Compute& compute, const dist::Group& group, std::int64_t batch)
+    : images_(std::move(images)),
+      kind_(std::move(kind)),
+      group_(group),
+      settings_(settings),
+      compute_(compute),
+      batch_(batch),
+      finish_(settings.data, compute.device) {}
 
-std::optional<std::int64_t> Evaluator::visit(Backbone& model, const std::shared_ptr<const data::Source>& images,
-                                             std::string_view label, const Visitor& visitor) {
+std::optional<std::int64_t> Evaluator::visit(Backbone& model, Pass pass, std::string_view label, const Visitor& visitor,
+                                             std::optional<data::Range> range) {
   constexpr std::int64_t kImagesPerVote = 256;  // of each rank, so that a signal to one of them is soon heard
   const c10::NoGradGuard no_grad;
   const ops::WeightCasts casts;
-  model.eval();
-  const data::Range share = data::Range{0, images->size()}.part(group_.rank(), group_.size());
-  data::Loader loader(data::Loader::Job::in_order(images, settings_, batch_, share),
+  const data::Range all = range.value_or(data::Range{0, size()});
+  const data::Range share = all.part(group_.rank(), group_.size());
+  data::Loader loader(data::Loader::Job::in_order(images_, settings_, batch_, share),
                       loader_workers(settings_.data, compute_), compute_.device);
   ProgressBar bar(share.size() * group_.size());
-  const std::int64_t votes = 1 + (images->size() / group_.size() / kImagesPerVote);
+  const std::int64_t votes = 1 + (all.size() / group_.size() / kImagesPerVote);
   std::int64_t visited = 0, all_damaged = 0;
   for (std::int64_t round = 1; round <= votes; ++round) {
     const auto work = [&](std::vector<data::Damage>& damaged) {
@@ -38,7 +46,8 @@ std::optional<std::int64_t> Evaluator::visit(Backbone& model, const std::shared_
         group_.enter(dist::Phase::kEvaluating);
         const data::LoadedBatch batch = loader.next();
         damaged.insert(damaged.end(), batch.damaged.begin(), batch.damaged.end());
-        visit_batch(model, batch, visitor);
+        damage_.note(batch.damaged);
+        if (!batch.indices.empty()) visitor(outputs_of(model, pass, batch), batch);
         const std::int64_t count = std::ssize(batch.indices) + std::ssize(batch.damaged);
         visited += count;
         if (!label.empty()) bar.advance(count * group_.size(), label);
@@ -52,47 +61,52 @@ std::optional<std::int64_t> Evaluator::visit(Backbone& model, const std::shared_
   return all_damaged;
 }
 
-void Evaluator::visit_batch(Backbone& model, const data::LoadedBatch& batch, const Visitor& visitor) {
-  damage_.note(batch.damaged);
-  if (batch.indices.empty()) return;
-  at::Tensor logits;
-  while (!logits.defined()) {
+at::Tensor Evaluator::outputs_of(Backbone& model, Pass pass, const data::LoadedBatch& batch) {
+  while (true) {
     try {
-      logits = logits_of(model, batch);
+      return in_passes(model, pass, batch.pixels);
     } catch (const std::exception& error) {
-      const std::int64_t tried = std::min(batch_, std::ssize(batch.indices));
+      const std::int64_t tried = std::min(batch_, batch.size());
       if (tried == 1 || !is_out_of_memory(error)) throw;
       batch_ = (tried + 1) / 2;
       warn_aloud(group_,
                  fmt::format("evaluation ran out of memory, and goes on with {} at a time", count_of(batch_, "image")));
     }
   }
-  visitor(logits, batch);
 }
 
-at::Tensor Evaluator::logits_of(Backbone& model, const data::LoadedBatch& batch) const {
-  std::vector<at::Tensor> logits;
-  for (std::int64_t first = 0; first < std::ssize(batch.indices); first += batch_) {
-    const at::Tensor images = finish_({.pixels = batch.pixels.slice(0, first, first + batch_)});
+std::int64_t Evaluator::width_of(Backbone& model, Pass pass) {
+  const auto [height, width] = settings_.model.image_size;
+  return in_passes(model, pass, at::zeros({1, height, width, data::kChannels}, at::kByte)).size(1);
+}
+
+at::Tensor Evaluator::in_passes(Backbone& model, Pass pass, const at::Tensor& pixels) const {
+  const c10::NoGradGuard no_grad;
+  model.eval();
+  std::vector<at::Tensor> outputs;
+  for (const at::Tensor& some : pixels.split(batch_)) {
+    const at::Tensor images = finish_({.pixels = some});
     const Autocast autocast(compute_);
-    logits.push_back(model.forward({.images = images}).to(at::kFloat));
+    outputs.push_back(pass(model, images).to(at::kFloat));
   }
-  return logits.size() == 1 ? logits.front() : at::cat(logits);
+  return outputs.size() == 1 ? outputs.front() : at::cat(outputs);
 }
 
-std::optional<Score> Evaluator::score(Backbone& model, const std::shared_ptr<const data::Source>& images,
-                                      std::string_view label) {
+void Evaluator::fail_if_all(std::int64_t damaged) const {
+  if (damaged < size()) return;
+  group_.fail_together([&] {
+    return Error(fmt::format("none of the {} can be read.", count_of(damaged, kind_)),
+                 "Replace the files that are named above.");
+  });
+}
+
+std::optional<Score> Evaluator::score(Backbone& model, std::string_view label) {
   Tally tally;
-  const auto damaged = visit(model, images, label, [&](const at::Tensor& logits, const data::LoadedBatch& batch) {
+  const auto damaged = visit(model, logits_pass, label, [&](const at::Tensor& logits, const data::LoadedBatch& batch) {
     tally.add(logits, send(batch.labels, logits.device()));
   });
   if (!damaged) return std::nullopt;
-  if (*damaged == images->size()) {
-    group_.fail_together([&] {
-      return Error(fmt::format("none of the {} can be read.", count_of(*damaged, "validation image")),
-                   "Replace the files that are named above.");
-    });
-  }
+  fail_if_all(*damaged);
   tally.pool(group_);
   return tally.score(*damaged);
 }

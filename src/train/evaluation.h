@@ -1,4 +1,4 @@
-// Running a classifier over images without training it.
+// Running a model over images without training it.
 #pragma once
 
 #include <cstdint>
@@ -18,28 +18,48 @@
 
 namespace keel::train {
 
+/// From normalised images to a row for each.
+using Pass = at::Tensor (*)(Backbone& model, const at::Tensor& images);
+
+inline at::Tensor logits_pass(Backbone& model, const at::Tensor& images) { return model.forward({.images = images}); }
+inline at::Tensor embeddings_pass(Backbone& model, const at::Tensor& images) { return model.embed({.images = images}); }
+
 /// For one set of images, of which it names each damaged one once. All ranks call it, and each takes its share.
 class Evaluator {
  public:
-  /// Passes take `batch` images, and fewer once one has run out of memory.
-  Evaluator(const Settings& settings, const Compute& compute, const dist::Group& group, std::int64_t batch);
+  /// `kind` is such as "validation image". Passes take `batch` images, and fewer once one has run out of memory.
+  Evaluator(std::shared_ptr<const data::Source> images, std::string kind, const Settings& settings,
+            const Compute& compute, const dist::Group& group, std::int64_t batch);
 
-  /// fp32 logits on the device, and the batch whose rows they belong to.
-  using Visitor = std::function<void(const at::Tensor& logits, const data::LoadedBatch& batch)>;
+  [[nodiscard]] const std::shared_ptr<const data::Source>& source() const { return images_; }
+  [[nodiscard]] std::int64_t size() const { return images_->size(); }
+  [[nodiscard]] const dist::Group& group() const { return group_; }
 
-  /// Visits the images in order, leaving out damaged ones with a warning. Returns the number of those in all shares, or
-  /// nothing if a stop signal came first. An empty `label` shows no progress.
-  std::optional<std::int64_t> visit(Backbone& model, const std::shared_ptr<const data::Source>& images,
-                                    std::string_view label, const Visitor& visitor);
+  /// fp32 outputs on the device, and the batch whose rows they belong to.
+  using Visitor = std::function<void(const at::Tensor& outputs, const data::LoadedBatch& batch)>;
 
-  /// Empty if a stop signal came first. Throws Error if no image can be read.
-  std::optional<Score> score(Backbone& model, const std::shared_ptr<const data::Source>& images,
-                             std::string_view label);
+  /// Visits those images, or all, in order, leaving out damaged ones with a warning. Returns the number of those in all
+  /// shares, or nothing if a stop signal came first. An empty `label` shows no progress.
+  std::optional<std::int64_t> visit(Backbone& model, Pass pass, std::string_view label, const Visitor& visitor,
+                                    std::optional<data::Range> range = {});
+
+  /// By the model's head. Empty if a stop signal came first. Throws Error if no image can be read.
+  std::optional<Score> score(Backbone& model, std::string_view label);
+
+  /// For a batch that is neither erased nor mixed.
+  at::Tensor outputs_of(Backbone& model, Pass pass, const data::LoadedBatch& batch);
+  /// The length of a row, found by a pass over one black image.
+  std::int64_t width_of(Backbone& model, Pass pass);
+
+  void note(const std::vector<data::Damage>& damaged) { damage_.note(damaged); }
+  /// Throws Error in all ranks if that many damaged images leave none.
+  void fail_if_all(std::int64_t damaged) const;
 
  private:
-  void visit_batch(Backbone& model, const data::LoadedBatch& batch, const Visitor& visitor);
-  at::Tensor logits_of(Backbone& model, const data::LoadedBatch& batch) const;
+  at::Tensor in_passes(Backbone& model, Pass pass, const at::Tensor& pixels) const;
 
+  std::shared_ptr<const data::Source> images_;
+  std::string kind_;
   const dist::Group& group_;
   Settings settings_;
   Compute compute_;

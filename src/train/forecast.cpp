@@ -12,6 +12,7 @@
 #include "models/registry.h"
 #include "train/machine_use.h"
 #include "train/model_setup.h"
+#include "train/neighbours.h"
 #include "train/pretrained.h"
 
 namespace keel::train {
@@ -51,23 +52,28 @@ std::vector<MemoryPart> parts_of(const Forecast& forecast) {
   std::string saving = plan.saves_in_background ? "in the background" : "in the foreground";
   if (saves_before_the_peak(forecast)) saving += "; only a slow disk adds it to the peak";
   const std::string host = on_cpu ? "" : ", on the host";
-  return {{"program", "program and libraries", room.program, on_cpu ? "" : "already left out of the free memory"},
-          {"weights", "weights", use.weights, work.model.casts > 0 ? "with their copies for the products" : ""},
-          {"gradients", "gradients", use.gradients, work.exchanges_gradients ? "with the buckets that are sent" : ""},
-          {"optimizer", "optimiser", use.optimizer, work.settings.optimizer.name},
-          {"ema", "EMA", use.ema, ""},
-          {"activations", "activations", use.activations, ""},
-          {"loader", "loader", use.loader, count_of(loader_workers(work.settings.data, work.compute), "worker") + host},
-          {"evaluation", "evaluation", use.evaluation,
-           work.evaluates ? count_of(plan.evaluation_batch, "image") + " at a time, in place of the activations" : ""},
-          {"saving", "saving", use.saving, saving + host}};
+  std::vector<MemoryPart> parts{
+      {"program", "program and libraries", room.program, on_cpu ? "" : "already left out of the free memory"},
+      {"weights", "weights", use.weights, work.model.casts > 0 ? "with their copies for the products" : ""},
+      {"gradients", "gradients", use.gradients, work.exchanges_gradients ? "with the buckets that are sent" : ""},
+      {"optimizer", "optimiser", use.optimizer, work.settings.optimizer.name},
+      {"ema", "EMA", use.ema, ""},
+      {"activations", "activations", use.activations, ""},
+      {"loader", "loader", use.loader, count_of(loader_workers(work.settings.data, work.compute), "worker") + host},
+      {"evaluation", "evaluation", use.evaluation,
+       work.evaluates ? count_of(plan.evaluation_batch, "image") + " at a time, in place of the activations" : ""},
+      {"saving", "saving", use.saving, saving + host}};
+  if (work.teacher) parts.insert(parts.begin() + 2, {"teacher", "teacher", use.teacher, work.teacher->arch});
+  return parts;
 }
 
-std::optional<data::TrainingData> data_if_present(const config::Config& config) {
+std::optional<Lesson> lesson_if_present(config::Config& config, const Teacher* teacher) {
   const std::optional<fs::path>& root = config.settings().data.root;
-  if (root && (*root == config::kSynthetic || path_exists(*root))) return data::open_for_training(config);
+  if (root && (*root == config::kSynthetic || path_exists(*root))) return open_lesson(config, teacher);
   if (root) log::warn("data.root is {}, which does not exist, so the plan is without its data", root->string());
-  if (!config.settings().model.classes) {
+  if (teacher != nullptr) {
+    if (const auto& classes = teacher->shape().classes) config.resolve_classes(*classes);
+  } else if (!config.settings().model.classes) {
     log::info("no data set at data.root: assuming {} classes (model.classes)", with_commas(models::kDefaultClasses));
   }
   return std::nullopt;
@@ -75,14 +81,17 @@ std::optional<data::TrainingData> data_if_present(const config::Config& config) 
 
 }  // namespace
 
-Workload workload_of(const Settings& settings, const Compute& compute, std::int64_t ranks,
-                     const data::TrainingData* data) {
+Workload workload_of(const Settings& settings, const Compute& compute, std::int64_t ranks, const Lesson* lesson,
+                     const Teacher* teacher) {
   const TrainSettings& train = settings.train;
   Workload work(settings, compute, ranks);
-  work.evaluates = data == nullptr || data->validation != nullptr;
+  work.evaluates = lesson == nullptr || lesson->exam.images != nullptr;
   work.saves_midway = true;
-  if (data == nullptr) return work;
-  const std::int64_t per_epoch = data->train->size() / train.batch_size;
+  if (teacher != nullptr) work.teacher = teacher->shape();
+  if (lesson == nullptr) return work;
+  if (work.evaluates && lesson->exam.neighbours)
+    work.neighbours = bytes_for_neighbours(lesson->exam.images->size(), settings);
+  const std::int64_t per_epoch = lesson->data.train->size() / train.batch_size;
   const std::int64_t length = train.steps.value_or(train.epochs * per_epoch);
   const std::int64_t first_save = std::min(per_epoch, train.checkpoint_every.value_or(per_epoch));
   work.saves_midway = first_save < std::min(length, train.stop_after.value_or(length));
@@ -153,9 +162,10 @@ Forecast forecast_run(config::Config config, const dist::Demand& demand) {
     open_device(compute.device);
     compute.free_bytes = free_memory_bytes(compute.device);
   }
-  const std::optional<data::TrainingData> data = data_if_present(config);
-  if (data) config.resolve_classes(data->classes);
-  Workload work = workload_of(settings, compute, here * settings.launch.nodes, data ? &*data : nullptr);
+  const auto teacher = settings.distill.teacher ? std::make_unique<Teacher>(config, dist::Group(c10::kCPU)) : nullptr;
+  const std::optional<Lesson> lesson = lesson_if_present(config, teacher.get());
+  Workload work =
+      workload_of(settings, compute, here * settings.launch.nodes, lesson ? &*lesson : nullptr, teacher.get());
   work.exchanges_gradients = work.exchanges_gradients || settings.launch.max_restarts > 0;
   const Room room = find_room(settings, compute, here);
   return {.work = work, .room = room, .plan = plan_training(config, work, room)};

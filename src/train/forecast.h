@@ -4,15 +4,15 @@
 #include <string>
 
 #include "core/json.h"
-#include "data/data_set.h"
 #include "dist/placement.h"
+#include "train/lesson.h"
 #include "train/memory_plan.h"
 
 namespace keel::train {
 
-/// For the rank that writes the checkpoints. `data` is null if there is none to look at.
-Workload workload_of(const Settings& settings, const Compute& compute, std::int64_t ranks,
-                     const data::TrainingData* data);
+/// For the rank that writes the checkpoints. `lesson` is null if there is no data to look at.
+Workload workload_of(const Settings& settings, const Compute& compute, std::int64_t ranks, const Lesson* lesson,
+                     const Teacher* teacher);
 
 struct Forecast {
   Workload work;

@@ -16,12 +16,31 @@ namespace {
 
 constexpr const char* kEmaUpdates = "ema_updates";
 
-std::vector<optim::Parameter> parameters_on(c10::Device device, Backbone& model) {
+/// Moves the model, and takes the gradient from what is not to change.
+NamedTensors weights_on(c10::Device device, Backbone& model, const Objective& objective, const TrainSettings& train) {
   model.to(device);
-  std::vector<optim::Parameter> parameters;
+  NamedTensors weights;
   for (const auto& [name, value] : models::parameters_of(model)) {
+    const bool is_head = name.starts_with(model.head_prefix());
+    if (is_head ? !objective.uses_head() : train.freeze_backbone) value.requires_grad_(false);
+    if (!is_head || objective.uses_head()) weights.emplace(name, value);
+  }
+  return weights;
+}
+
+std::vector<optim::Parameter> trained_parameters(const Backbone& model, const NamedTensors& all) {
+  std::vector<optim::Parameter> parameters;
+  for (const auto& [name, value] : all) {
+    if (!value.requires_grad()) continue;
     parameters.push_back({.name = name, .value = value, .is_weight_matrix = model.is_weight_matrix(name, value)});
   }
+  return parameters;
+}
+
+std::vector<at::Tensor> in_order_of_forward(const Backbone& model, const Objective& objective) {
+  std::vector<at::Tensor> parameters = model.parameters();
+  for (const auto& [name, value] : objective.parameters()) parameters.push_back(value);
+  std::erase_if(parameters, [](const at::Tensor& value) { return !value.requires_grad(); });
   return parameters;
 }
 
@@ -38,12 +57,25 @@ Learner::Learner(std::shared_ptr<Backbone> model, std::unique_ptr<Objective> obj
       model_(std::move(model)),
       objective_(std::move(objective)),
       compute_(compute),
-      optimizer_(parameters_on(compute.device, *model_), settings.optimizer) {
-  if (settings.train.ema_decay) ema_.emplace(models::parameters_of(*model_), *settings.train.ema_decay);
+      weights_(weights_on(compute.device, *model_, *objective_, settings.train)),
+      optimizer_(trained_parameters(*model_, all_parameters()), settings.optimizer) {
+  if (settings.train.ema_decay) ema_.emplace(all_parameters(), *settings.train.ema_decay);
   const bool has_links = group != nullptr && group->links();
   const c10::ScalarType wire = has_links ? wire_type(settings.launch) : at::kFloat;
-  if (has_links) reducer_ = std::make_unique<dist::Reducer>(*group, model_->parameters(), wire);
+  if (has_links) reducer_ = std::make_unique<dist::Reducer>(*group, in_order_of_forward(*model_, *objective_), wire);
   if (compute.precision == at::kHalf || wire == at::kHalf) loss_scale_.emplace(compute.device);
+}
+
+NamedTensors Learner::all_parameters() const {
+  NamedTensors all = weights_;
+  add_with_prefix(all, io::kObjectivePrefix, objective_->parameters());
+  return all;
+}
+
+NamedTensors Learner::averaged_weights() const {
+  NamedTensors averages = ema_ ? ema_->averages() : NamedTensors();
+  std::erase_if(averages, [&](const auto& item) { return !weights_.contains(item.first); });
+  return averages;
 }
 
 void Learner::enter(dist::Phase phase) const {
@@ -101,11 +133,12 @@ UpdateReport Learner::update(double rate) {
 
 NamedTensors Learner::state() const {
   NamedTensors state;
-  add_with_prefix(state, io::kModelPrefix, models::parameters_of(*model_));
+  add_with_prefix(state, io::kModelPrefix, weights_);
+  add_with_prefix(state, io::kObjectivePrefix, objective_->parameters());
   add_with_prefix(state, io::kOptimizerPrefix, optimizer_.state());
   if (loss_scale_) add_with_prefix(state, io::kLossScalePrefix, loss_scale_->state());
   if (ema_) {
-    add_with_prefix(state, io::kEmaPrefix, ema_->averages());
+    add_with_prefix(state, io::kEmaPrefix, averaged_weights());
     state[kEmaUpdates] = ema_->updates();
   }
   return state;
@@ -113,9 +146,12 @@ NamedTensors Learner::state() const {
 
 void Learner::restore(const io::Archive& checkpoint) {
   casts_.reset();
-  if (const auto difference = copy_tensors(checkpoint, io::kModelPrefix, models::parameters_of(*model_))) {
+  if (const auto difference = copy_tensors(checkpoint, io::kModelPrefix, weights_)) {
     throw InputError(fmt::format("{} does not fit the model: {}.", checkpoint.path().string(), *difference),
                      "A run cannot change its model's shape. Choose a new output, and set model.weights to this run.");
+  }
+  if (copy_tensors(checkpoint, io::kObjectivePrefix, objective_->parameters())) {
+    log::warn("the checkpoint's heads do not fit this teacher, so they start afresh");
   }
   if (copy_tensors(checkpoint, io::kOptimizerPrefix, optimizer_.state())) {
     log::warn("the checkpoint has no state for this optimiser, which starts afresh");
@@ -124,7 +160,7 @@ void Learner::restore(const io::Archive& checkpoint) {
     log::info("the checkpoint has no loss scale, which starts afresh");
   }
   if (!ema_) return;
-  if (checkpoint.outline().contains(kEmaUpdates) && !copy_tensors(checkpoint, io::kEmaPrefix, ema_->averages())) {
+  if (checkpoint.outline().contains(kEmaUpdates) && !copy_tensors(checkpoint, io::kEmaPrefix, averaged_weights())) {
     ema_->updates().copy_(checkpoint.read_one(kEmaUpdates));
   } else {
     log::warn("the checkpoint has no moving average, which starts from its weights");

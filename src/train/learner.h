@@ -49,6 +49,8 @@ class Learner {
 
   [[nodiscard]] const Compute& compute() const { return compute_; }
   [[nodiscard]] Backbone& model() const { return *model_; }
+  /// Its parameters, without a head that the objective does not use.
+  [[nodiscard]] const NamedTensors& weights() const { return weights_; }
   /// Whether fp16 is computed in or sent.
   [[nodiscard]] bool scales_loss() const { return loss_scale_.has_value(); }
   /// Null if there is none.
@@ -63,12 +65,17 @@ class Learner {
   void restore(const io::Archive& checkpoint);
 
  private:
+  /// With the objective's.
+  [[nodiscard]] NamedTensors all_parameters() const;
+  /// The update averages the objective's parameters too, but nothing reads those.
+  [[nodiscard]] NamedTensors averaged_weights() const;
   void enter(dist::Phase phase) const;
 
   const dist::Group* group_;
   std::shared_ptr<Backbone> model_;
   std::unique_ptr<Objective> objective_;
   Compute compute_;
+  NamedTensors weights_;
   optim::Optimizer optimizer_;
   std::optional<optim::Ema> ema_;
   std::optional<optim::LossScale> loss_scale_;

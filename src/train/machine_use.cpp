@@ -24,11 +24,13 @@ Compute choose_compute(const config::Config& config, c10::Device device, std::in
 }
 
 Compute claim_compute(const config::Config& config, c10::Device device, std::int64_t cores,
-                      std::string_view earlier_precision) {
+                      std::string_view earlier_precision, const ModelSettings* teacher) {
   Compute compute = choose_compute(config, device, cores, earlier_precision);
   if (compute.device.is_cpu()) return compute;
-  if (const int version = models::wkv_version(config.settings().model); version > 0) {
-    ops::use_wkv_kernel(ops::fastest_passed(check_kernels(config, compute, version))->kernel);
+  for (const ModelSettings* model : {teacher, &config.settings().model}) {
+    const int version = model != nullptr ? models::wkv_version(*model) : 0;
+    if (version == 0) continue;
+    ops::use_wkv_kernel(ops::fastest_passed(check_kernels(config, compute, version, model->head_size))->kernel);
   }
   check_fused_kernels(config.settings().launch, compute);
   compute.is_fused = ops::has_fused_kernels(device);

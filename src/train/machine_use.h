@@ -16,7 +16,7 @@ Compute choose_compute(const config::Config& config, c10::Device device, std::in
 
 /// The same; then, on a GPU, chooses the model's kernels and opens the device. Requires settings that make a model.
 Compute claim_compute(const config::Config& config, c10::Device device, std::int64_t cores,
-                      std::string_view earlier_precision = {});
+                      std::string_view earlier_precision = {}, const ModelSettings* teacher = nullptr);
 
 std::int64_t loader_workers(const DataSettings& data, const Compute& compute);
 

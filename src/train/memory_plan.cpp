@@ -28,7 +28,8 @@ std::int64_t largest_that(std::int64_t least, std::int64_t most, const std::func
 }
 
 bool may_recompute(const Workload& work) {
-  return !work.settings.train.recompute && work.model.kept_by_recomputed_layer < work.model.kept_by_layer;
+  return !work.settings.train.recompute && !work.settings.train.freeze_backbone &&
+         work.model.kept_by_recomputed_layer < work.model.kept_by_layer;
 }
 
 /// What cannot be lowered: stored weights fix the model but for its image size, and a checkpoint fixes that too.
@@ -92,7 +93,7 @@ class Planner {
     if (fits(plan)) return;
     if (!models::knows_footprint(work_.settings.model)) {
       const MemoryUse use = estimate_memory(work_, plan);
-      if (room_.program + use.weights + use.gradients + use.optimizer + use.ema <= room_.bytes) return;
+      if (room_.program + use.weights + use.teacher + use.gradients + use.optimizer + use.ema <= room_.bytes) return;
     }
     const TrainSettings& train = work_.settings.train;
     const ModelSettings& model = work_.settings.model;
@@ -135,6 +136,7 @@ class Planner {
     if (Planner(config_, lone_worker, room_).fits(plan)) return ", or lower data.workers";
     const ModelSettings& model = work_.settings.model;
     const MemoryUse use = estimate_memory(work_, plan);
+    if (use.teacher > use.peak / 4) return ", or choose a smaller distill.teacher";
     const bool is_by_images = std::max(use.activations, use.evaluation) + use.loader > use.peak / 2;
     if (fixed != Fixed::kNothing) return is_by_images && fixed == Fixed::kModel ? ", or lower model.image_size" : "";
     const double head = static_cast<double>(model.width) * static_cast<double>(model.classes.value_or(0));

@@ -5,6 +5,7 @@
 #include "data/loader.h"
 #include "models/registry.h"
 #include "train/machine_use.h"
+#include "train/masks.h"
 
 namespace keel::train {
 namespace {
@@ -43,23 +44,64 @@ double moments_of(const OptimizerSettings& optimizer) {
   return optimizer.momentum > 0 ? 1 : 0;
 }
 
+Footprint footprint_of(ModelSettings model, bool has_head, const Compute& compute) {
+  if (!has_head) model.classes = 0;
+  Footprint footprint = models::footprint(model, compute.device, compute.precision);
+  if (compute.is_fused) return footprint;
+  // A cautious guess: the composed operators keep each of their steps, in fp32.
+  footprint.kept_by_layer *= 1.5;
+  footprint.in_backward *= 5;
+  footprint.in_inference *= 3;
+  return footprint;
+}
+
+double inference_per_image(const Footprint& footprint, const ModelSettings& model) {
+  return (footprint.tokens * footprint.in_inference) + input_and_output(model);
+}
+
+/// In bytes. All are 0 without a teacher.
+struct Teaching {
+  double teacher = 0;
+  /// The parameters of the three heads.
+  double heads = 0;
+  /// For each image: the teacher's pass, which comes first, and then the losses.
+  double pass = 0;
+  double losses = 0;
+};
+
+Teaching teaching_of(const Workload& work) {
+  if (!work.teacher) return {};
+  const Footprint teacher = footprint_of(*work.teacher, /*has_head=*/true, work.compute);
+  Teaching teaching{.teacher = (kFp32Bytes * teacher.parameters) + teacher.casts,
+                    .pass = inference_per_image(teacher, *work.teacher) + input_and_output(work.settings.model)};
+  if (!config::matches_features(work.settings)) return teaching;
+  const auto own = static_cast<double>(work.settings.model.width), taught = static_cast<double>(work.teacher->width);
+  teaching.heads = kFp32Bytes * 3 * (own + 1) * (taught + 2);
+  teaching.losses = kFp32Bytes * teacher.tokens * 4 * (own + taught);
+  return teaching;
+}
+
+/// Of one micro-batch.
+double activations_of(const Workload& work, const Teaching& teaching, std::int64_t images, std::int64_t recomputed) {
+  const std::int64_t batch = work.settings.train.batch_size;
+  const std::int64_t copies = ((images * Masker(work.settings).masked_images()) + batch - 1) / batch;
+  const auto count = static_cast<double>(images);
+  const double student = static_cast<double>(images + copies) * activations_per_image(work, recomputed);
+  return std::max(student + (count * teaching.losses), count * teaching.pass);
+}
+
 }  // namespace
 
 Workload::Workload(const Settings& all, const Compute& where, std::int64_t ranks)
     : settings(all),
       compute(where),
-      model(models::footprint(all.model, where.device, where.precision)),
+      model(footprint_of(all.model, !config::matches_features(all), where)),
       share((all.train.batch_size + ranks - 1) / ranks),
-      exchanges_gradients(ranks > 1) {
-  if (compute.is_fused) return;
-  // A cautious guess: the composed operators keep each of their steps, in fp32.
-  model.kept_by_layer *= 1.5;
-  model.in_backward *= 5;
-  model.in_inference *= 3;
-}
+      exchanges_gradients(ranks > 1) {}
 
 double activations_per_image(const Workload& work, std::int64_t recomputed_layers) {
   const Footprint& model = work.model;
+  if (work.settings.train.freeze_backbone) return inference_per_image(model, work.settings.model);
   // Backward holds all of the layer that it has just computed again.
   const double whole = std::max(model.layers - static_cast<double>(recomputed_layers), 1.0);
   const double kept = (whole * model.kept_by_layer) + ((model.layers - whole) * model.kept_by_recomputed_layer);
@@ -73,9 +115,8 @@ MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
   const double parameters = kFp32Bytes * work.model.parameters;
   MemoryUse use{.weights = parameters + work.model.casts};
   if (work.evaluates) {
-    const double image = (work.model.tokens * work.model.in_inference) + input_and_output(settings.model);
-    use.evaluation =
-        (static_cast<double>(plan.evaluation_batch) * image) + (on_cpu ? loader_bytes(work, plan.evaluation_batch) : 0);
+    use.evaluation = (static_cast<double>(plan.evaluation_batch) * inference_per_image(work.model, settings.model)) +
+                     (on_cpu ? loader_bytes(work, plan.evaluation_batch) : 0) + work.neighbours;
   }
   if (!work.trains) {
     use.peak =
@@ -84,11 +125,16 @@ MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
   }
 
   const std::int64_t images = plan.images_per_pass(work.share);
-  const double buckets = work.exchanges_gradients ? parameters * (settings.launch.compression ? 1.5 : 1) : 0;
-  use.gradients = parameters + buckets;
-  use.optimizer = parameters * moments_of(settings.optimizer);
-  use.ema = settings.train.ema_decay ? parameters : 0;
-  use.activations = static_cast<double>(images) * activations_per_image(work, plan.recomputed_layers);
+  const Teaching teaching = teaching_of(work);
+  const double head = kFp32Bytes * 2 * static_cast<double>(settings.model.width + 1) * classes_of(settings.model);
+  const double trained = teaching.heads + (settings.train.freeze_backbone ? std::min(head, parameters) : parameters);
+  const double buckets = work.exchanges_gradients ? trained * (settings.launch.compression ? 1.5 : 1) : 0;
+  use.weights += teaching.heads;
+  use.teacher = teaching.teacher;
+  use.gradients = trained + buckets;
+  use.optimizer = trained * moments_of(settings.optimizer);
+  use.ema = settings.train.ema_decay ? parameters + teaching.heads : 0;
+  use.activations = activations_of(work, teaching, images, plan.recomputed_layers);
   const std::int64_t partners =
       data::mixes(settings.augment) ? std::clamp<std::int64_t>(settings.train.batch_size - images, 0, 2) : 0;
   use.loader = loader_bytes(work, images + partners) * (1 + (kFp32Bytes * data::erased_share(settings.augment)));
@@ -97,11 +143,12 @@ MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
   use.saving = snapshot + one_tensor;
 
   // In an update's only pass, the gradients grow as backward lets go of the layers.
-  const double at_last_layer = static_cast<double>(images) * activations_per_image(work, settings.model.depth);
-  const double step = plan.passes(work.share) > 1 ? parameters + use.activations
-                                                  : std::max(use.activations, parameters + at_last_layer);
-  use.peak = use.weights + buckets + use.optimizer + use.ema + std::max(step, use.evaluation) + one_tensor +
-             (on_cpu ? use.loader + snapshot : 0);
+  const double at_last_layer = activations_of(work, teaching, images, settings.model.depth);
+  const double step =
+      plan.passes(work.share) > 1 ? trained + use.activations : std::max(use.activations, trained + at_last_layer);
+  use.peak = use.weights + use.teacher + buckets + use.optimizer + use.ema + std::max(step, use.evaluation) +
+             one_tensor + (on_cpu ? use.loader + snapshot : 0);
+  if (on_cpu) use.peak = std::max(use.peak, 2 * use.teacher);  // at first, beside the tensors of its file
   return use;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "core/compute.h"
 #include "keel/backbone.h"
@@ -40,12 +41,17 @@ struct Workload {
   bool evaluates = false;
   /// Whether it writes a checkpoint and then trains on.
   bool saves_midway = false;
+  /// At the size at which it sees the images.
+  std::optional<ModelSettings> teacher;
+  /// What kNN holds in an evaluation, in bytes.
+  double neighbours = 0;
 };
 
 /// In bytes. For a GPU, the loader and saving are on the host.
 struct MemoryUse {
   /// With their casts.
   double weights = 0;
+  double teacher = 0;
   double gradients = 0;
   double optimizer = 0;
   double ema = 0;
@@ -59,7 +65,7 @@ struct MemoryUse {
 
 MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan);
 
-/// What training holds for each image of a micro-batch.
+/// What training holds for each image that the model sees in a micro-batch.
 double activations_per_image(const Workload& work, std::int64_t recomputed_layers);
 
 }  // namespace keel::train

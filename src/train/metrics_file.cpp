@@ -15,12 +15,16 @@ Number number(const nlohmann::json& row, const std::string& key) {
   return row.contains(key) && row[key].is_number() ? row[key].get<Number>() : std::numeric_limits<Number>::quiet_NaN();
 }
 
-Score score_of(const nlohmann::json& row, const std::string& prefix) {
-  return {.images = number<std::int64_t>(row, "images"),
-          .damaged = number<std::int64_t>(row, "damaged"),
-          .top1 = number<double>(row, prefix + "top1"),
-          .top5 = number<double>(row, prefix + "top5"),
-          .loss = number<double>(row, prefix + "loss")};
+std::optional<Score> score_of(const nlohmann::json& row, const std::string& prefix) {
+  Score score{.images = number<std::int64_t>(row, "images"),
+              .damaged = number<std::int64_t>(row, "damaged"),
+              .classifies = row.contains(prefix + "top1")};
+  if (row.contains(prefix + "knn_top1")) score.knn_top1 = number<double>(row, prefix + "knn_top1");
+  if (!score.classifies) return score.knn_top1 ? std::optional(score) : std::nullopt;
+  score.top1 = number<double>(row, prefix + "top1");
+  score.top5 = number<double>(row, prefix + "top5");
+  score.loss = number<double>(row, prefix + "loss");
+  return score;
 }
 
 }  // namespace
@@ -28,7 +32,10 @@ Score score_of(const nlohmann::json& row, const std::string& prefix) {
 std::string EvalRow::to_json() const {
   Json row{{"event", "eval"}, {"step", step}, {"epoch", epoch}};
   row.update(score.to_json());
-  if (ema) row.update({{"ema_top1", ema->top1}, {"ema_top5", ema->top5}, {"ema_loss", ema->loss}});
+  const Json averaged = ema ? ema->to_json() : Json::object();
+  for (const auto& [name, figure] : averaged.items()) {
+    if (name != "images" && name != "damaged") row["ema_" + name] = figure;
+  }
   return to_line(row);
 }
 
@@ -46,9 +53,9 @@ fs::path MetricsFile::trim(const fs::path& path, const Progress& progress) {
     const bool is_evaluation = row.contains("event") && row["event"] == "eval";
     if (step > (is_evaluation ? progress.evaluated_step : progress.step)) continue;
     kept += line + "\n";
-    if (!is_evaluation) continue;
-    last_evaluation_ = {.step = step, .epoch = number<std::int64_t>(row, "epoch"), .score = score_of(row, "")};
-    if (row.contains("ema_top1")) last_evaluation_->ema = score_of(row, "ema_");
+    if (const auto score = is_evaluation ? score_of(row, "") : std::nullopt) {
+      last_evaluation_ = {step, number<std::int64_t>(row, "epoch"), *score, score_of(row, "ema_")};
+    }
   }
   if (kept != text) write_file(path, kept);
   return path;

@@ -29,17 +29,23 @@ void check_model(const config::Config& config) {
 }
 
 std::shared_ptr<Backbone> build_model(const config::Config& config, std::int64_t recomputed_layers) {
-  std::shared_ptr<Backbone> model = create_backbone(config.settings().model, config.settings().train.seed);
+  ModelSettings shape = config.settings().model;
+  if (config.settings().train.freeze_backbone) shape.drop_path = 0;
+  std::shared_ptr<Backbone> model = create_backbone(shape, config.settings().train.seed);
   model->recompute_layers(recomputed_layers);
   return model;
 }
 
 void log_model(const Settings& settings, const Backbone& model, const Compute& compute) {
   const ModelSettings& shape = settings.model;
+  std::int64_t parameters = 0;
+  for (const auto& [name, value] : models::parameters_of(model)) {
+    if (shape.classes || !name.starts_with(model.head_prefix())) parameters += value.numel();
+  }
   log::info("model: {}, width {}, depth {}, {} x {} pixels in {}, {}", shape.arch, shape.width, shape.depth,
             shape.image_size.height, shape.image_size.width,
             count_of(nn::grid_of(shape.image_size, shape.patch_size).tokens(), "patch", "patches"),
-            count_of(models::count_parameters(model), "parameter"));
+            count_of(parameters, "parameter"));
   if (!compute.device.is_cpu()) {
     log_gpu(settings, compute);
     return;

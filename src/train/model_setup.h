@@ -18,7 +18,7 @@ void check_model(const config::Config& config);
 /// On the CPU, with initial values.
 std::shared_ptr<Backbone> build_model(const config::Config& config, std::int64_t recomputed_layers = 0);
 
-/// Says what runs, and on what.
+/// Says what runs, and on what. Without model.classes, the head does not count.
 void log_model(const Settings& settings, const Backbone& model, const Compute& compute);
 
 }  // namespace keel::train

@@ -1,8 +1,5 @@
 #include "train/records.h"
 
-#include <cmath>
-
-#include "models/registry.h"
 #include "train/divergence.h"
 
 namespace keel::train {
@@ -21,7 +18,7 @@ void Records::save(IsBest is_best) {
   saved_progress_ = progress_.to_json();
 }
 
-void Records::save_model() { folder_.save_model(models::parameters_of(learner_.model())); }
+void Records::save_model() { folder_.save_model(learner_.weights()); }
 
 std::optional<EvalRow> Records::evaluation() const {
   return progress_.evaluated_step == progress_.step ? metrics_.last_evaluation() : std::nullopt;
@@ -29,7 +26,7 @@ std::optional<EvalRow> Records::evaluation() const {
 
 bool Records::diverged() const {
   const std::optional<EvalRow> row = evaluation();
-  return row ? !std::isfinite(row->score.loss) : progress_.skipped_in_a_row > 0;
+  return row ? !row->score.is_finite() : progress_.skipped_in_a_row > 0;
 }
 
 Error Records::divergence_since(std::int64_t step, const std::string& cause) {

@@ -5,19 +5,29 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/text.h"
 #include "dist/group.h"
 
 namespace keel::train {
 
+bool Score::is_finite() const { return std::isfinite(loss + knn_top1.value_or(0) + linear_top1.value_or(0)); }
+
 std::string Score::text() const {
-  return fmt::format("top-1 {:.2f}%, top-5 {:.2f}%, loss {:.4f}, on {}{}", top1, top5, loss, count_of(images, "image"),
+  std::string figures = classifies ? fmt::format("top-1 {:.2f}%, top-5 {:.2f}%, loss {:.4f}, ", top1, top5, loss) : "";
+  if (knn_top1) figures += fmt::format("kNN top-1 {:.2f}%, ", *knn_top1);
+  if (linear_top1) figures += fmt::format("linear top-1 {:.2f}%, ", *linear_top1);
+  return fmt::format("{}on {}{}", figures, count_of(images, "image"),
                      damaged > 0 ? fmt::format(" ({} more damaged)", with_commas(damaged)) : "");
 }
 
 Json Score::to_json() const {
-  return {{"images", images}, {"damaged", damaged}, {"top1", top1}, {"top5", top5}, {"loss", loss}};
+  Json row{{"images", images}, {"damaged", damaged}};
+  if (classifies) row.update({{"top1", top1}, {"top5", top5}, {"loss", loss}});
+  if (knn_top1) row["knn_top1"] = *knn_top1;
+  if (linear_top1) row["linear_top1"] = *linear_top1;
+  return row;
 }
 
 void Tally::add(const at::Tensor& logits, const at::Tensor& labels) {

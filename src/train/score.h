@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "core/json.h"
@@ -22,6 +23,16 @@ struct Score {
   double top5 = 0;
   /// Plain cross-entropy.
   double loss = 0;
+  /// Whether those three were measured, which takes a head for the images' classes.
+  bool classifies = true;
+  /// In percent.
+  std::optional<double> knn_top1;
+  std::optional<double> linear_top1;
+
+  /// What the best checkpoint is chosen by.
+  [[nodiscard]] double accuracy() const { return classifies ? top1 : knn_top1.value_or(0); }
+  /// False if an output of the model was not.
+  [[nodiscard]] bool is_finite() const;
 
   /// "top-1 86.02%, top-5 ..."
   [[nodiscard]] std::string text() const;

@@ -36,6 +36,11 @@ class Timetable {
   }
   [[nodiscard]] bool ends_epoch(const Progress& progress) const { return progress.step > 0 && progress.offset == 0; }
 
+  /// Of the next update.
+  [[nodiscard]] std::uint64_t update_seed(const Progress& progress) const {
+    return sampler_.sample(place(progress), 0).seed;
+  }
+
   void advance(Progress& progress) const;
 
   /// The micro-batches of all the updates that are left.

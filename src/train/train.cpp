@@ -6,8 +6,8 @@
 #include "core/machine.h"
 #include "core/text.h"
 #include "train/agreement.h"
+#include "train/briefing.h"
 #include "train/changes.h"
-#include "train/label_objective.h"
 #include "train/model_setup.h"
 #include "train/pretrained.h"
 #include "train/shortage.h"
@@ -45,12 +45,12 @@ std::optional<MemoryPlan> recorded_plan(const config::Config& config, const std:
   return MemoryPlan{.micro_batch = told.at(0), .recomputed_layers = told.at(1)};
 }
 
-Forecast plan_memory(const config::Config& config, const Compute& compute, const data::TrainingData& data,
+Forecast plan_memory(const config::Config& config, const Compute& compute, const Lesson& lesson, const Teacher* teacher,
                      const std::optional<Checkpoint>& resumed, const dist::Group& group) {
   const EarlierPlans earlier{.recorded = recorded_plan(config, resumed, group),
                              .ceiling = plan_in_note(group.restart_note()),
                              .resumes = group.from_leader(resumed.has_value())};
-  Workload work = workload_of(config.settings(), compute, group.size(), &data);
+  Workload work = workload_of(config.settings(), compute, group.size(), &lesson, teacher);
   work.exchanges_gradients = group.links() != nullptr;
   work.saves_midway = work.saves_midway && group.leads();
   const Room room = find_room(config.settings(), compute, group.ranks_on_machine());
@@ -100,30 +100,25 @@ void agree_on_work(const Compute& compute, const data::TrainingData& data, const
       group);
 }
 
-void fit_to_data(config::Config& config, const data::TrainingData& data) {
-  const Settings& settings = config.settings();
-  if (const std::int64_t classes = settings.model.classes.value_or(data.classes); classes < data.classes) {
-    throw config.error({.key = "model.classes",
-                        .cause = fmt::format("is {}, but the data has {} classes.", classes, data.classes),
-                        .fix = "Use model.classes=null, which takes the number from the data."});
-  }
-  if (settings.train.batch_size > data.train->size()) {
-    throw config.error({.key = "train.batch_size",
-                        .cause = fmt::format("is {}, but the data has only {}, so an epoch would be empty.",
-                                             settings.train.batch_size, count_of(data.train->size(), "training image")),
-                        .fix = fmt::format("Use train.batch_size={} or less.", data.train->size())});
-  }
-  config.resolve_classes(data.classes);
+void check_epoch(const config::Config& config, std::int64_t images) {
+  const std::int64_t batch = config.settings().train.batch_size;
+  if (batch <= images) return;
+  throw config.error({.key = "train.batch_size",
+                      .cause = fmt::format("is {}, but the data has only {}, so an epoch would be empty.", batch,
+                                           count_of(images, "training image")),
+                      .fix = fmt::format("Use train.batch_size={} or less.", images)});
 }
 
 /// With what `auto` came to, which another machine may decide otherwise. The run folder adds the memory plan.
-io::Description describe_run(Settings settings, const Compute& compute, const data::TrainingData& data) {
+io::Description describe_run(Settings settings, const Compute& compute, const data::TrainingData& data,
+                             const Teacher* teacher) {
   settings.train.precision = precision_name(compute.precision);
   settings.launch.threads = compute.threads;
   return {.settings = config::to_stored(settings),
           .class_names = data.class_names,
           .trained_on = data.fingerprint,
-          .validated_on = data.validation_fingerprint};
+          .validated_on = data.validation_fingerprint,
+          .taught_by = teacher != nullptr ? teacher->fingerprint() : ""};
 }
 
 Progress starting_point(const std::optional<Checkpoint>& resumed, const io::Description& about) {
@@ -136,67 +131,11 @@ Progress starting_point(const std::optional<Checkpoint>& resumed, const io::Desc
 void start_from(const Pretrained& pretrained, Backbone& model, const Settings& settings,
                 const data::TrainingData& data) {
   const std::vector<std::string>& names = pretrained.weights().class_names;
-  const bool same_classes =
-      pretrained.classes() == settings.model.classes && (names.empty() || names == data.class_names);
+  const bool same_classes = pretrained.classes() && pretrained.classes() == settings.model.classes &&
+                            (names.empty() || names == data.class_names);
   pretrained.load_into(model, same_classes ? Pretrained::Head::kLoad : Pretrained::Head::kKeepNew);
   log::info("weights: {}{}", pretrained.weights().file.string(),
-            same_classes ? "" : ", with a new head for the data's classes");
-}
-
-void log_batch(const Forecast& memory, const Timetable& timetable, const dist::Group& group) {
-  const Settings& settings = memory.work.settings;
-  const std::int64_t batch = settings.train.batch_size, largest_share = memory.work.share;
-  const std::string dealt =
-      fmt::format(" over {} ranks, {}{} each", group.size(), batch / group.size(),
-                  batch % group.size() == 0 ? "" : fmt::format(" or {}", (batch / group.size()) + 1));
-  log::info("batch: {}{} in {} of up to {}; {}, {} per epoch", count_of(batch, "image"), group.size() > 1 ? dealt : "",
-            count_of(memory.plan.passes(largest_share), "micro-batch", "micro-batches"),
-            memory.plan.images_per_pass(largest_share), count_of(timetable.total_updates(), "update"),
-            with_commas(timetable.updates_per_epoch()));
-  if (!group.links()) {
-    if (settings.launch.compression) log::info("gradients: not compressed, since there is one rank");
-    return;
-  }
-  log::info("gradients: summed over {} with {}, as {}", count_of(group.size(), "rank"), group.transport(),
-            settings.launch.compression.value_or("fp32"));
-}
-
-void log_data(const Settings& settings, const Compute& compute, const data::TrainingData& data) {
-  log::info("data: {}, {}, {}, {}", count_of(data.train->size(), "training image"),
-            count_of(data.validation ? data.validation->size() : 0, "validation image"),
-            count_of(data.classes, "class", "classes"), count_of(loader_workers(settings.data, compute), "worker"));
-}
-
-void log_augmentation(const AugmentSettings& augment) {
-  std::vector<std::string> parts{"crops"};
-  const auto add = [&](bool is_on, std::string name) {
-    if (is_on) parts.push_back(std::move(name));
-  };
-  add(augment.flip > 0, "flips");
-  add(augment.rand_augment || augment.color_jitter > 0, augment.rand_augment.value_or("colour jitter"));
-  add(augment.erase > 0, "erasing");
-  const bool cuts = data::has_cutmix(augment) && (augment.mixup == 0 || augment.cutmix_chance > 0);
-  add(data::mixes(augment) && augment.mixup > 0 && !(cuts && augment.cutmix_chance == 1), "Mixup");
-  add(data::mixes(augment) && cuts, "CutMix");
-  add(augment.repeats > 1, fmt::format("each image {} times", augment.repeats));
-  log::info("augmentation: {}", augment.enabled ? list_some(parts, parts.size()) : "none");
-}
-
-void log_rate(const Settings& settings, const Timetable& timetable) {
-  const std::int64_t batch = settings.train.batch_size;
-  const OptimizerSettings& optimizer = settings.optimizer;
-  const std::int64_t warmup = timetable.schedule().warmup_updates();
-  log::info("rate: {:.4g} at its peak{}; {}, {} after {} of warm-up", optimizer.lr * optim::rate_scale(settings),
-            optimizer.lr_reference_batch ? fmt::format(" ({:g} scaled by {}/{}, optimizer.lr_reference_batch)",
-                                                       optimizer.lr, batch, *optimizer.lr_reference_batch)
-                                         : "",
-            optimizer.name, settings.schedule.name, count_of(warmup, "update"));
-  if (warmup >= timetable.total_updates()) {
-    log::warn("the run ends before warm-up does, so the rate never peaks; lower schedule.warmup_epochs");
-  }
-  if (settings.schedule.name == "cosine" && settings.schedule.min_lr > optimizer.lr) {
-    log::warn("schedule.min_lr is above optimizer.lr, so the rate will rise; lower schedule.min_lr");
-  }
+            same_classes || !settings.model.classes ? "" : ", with a new head for the data's classes");
 }
 
 /// The first that is written. Each rank's own output goes to the run folder on its machine.
@@ -212,46 +151,46 @@ void begin_run(RunFolder* folder, const Settings& as_given, const io::Descriptio
 
 }  // namespace
 
-Outcome train_classifier(config::Config config, Changes changes, dist::Group& group, Profiler& profiler) {
+Outcome train_model(config::Config config, Changes changes, dist::Group& group, Profiler& profiler) {
   const Settings& settings = config.settings();
   auto [folder, resumed, pretrained] = read_stored(config, group);
   agree_on_settings(settings, group);
   check_model(config);
   check_shares(config, group);
   const std::string earlier_precision = group.from_leader(resumed ? precision_of(*resumed) : "");
-  const Compute compute = claim_compute(config, group.device(), group.cores(), earlier_precision);
+  const auto teacher = settings.distill.teacher ? std::make_unique<Teacher>(config, group) : nullptr;
+  const Compute compute =
+      claim_compute(config, group.device(), group.cores(), earlier_precision, teacher ? &teacher->shape() : nullptr);
   log_ranks(group);
   const Settings as_given = settings;
-  const data::TrainingData data = data::open_for_training(config);
+  const Lesson lesson = open_lesson(config, teacher.get());
+  const data::TrainingData& data = lesson.data;
   agree_on_work(compute, data, group);
-  fit_to_data(config, data);
-  const io::Description about = describe_run(settings, compute, data);
+  check_epoch(config, data.train->size());
+  const io::Description about = describe_run(settings, compute, data, teacher.get());
   const data::Range share = data::Range{0, settings.train.batch_size}.part(group.rank(), group.size());
-  const Forecast memory = plan_memory(config, compute, data, resumed, group);
+  const Forecast memory = plan_memory(config, compute, lesson, teacher.get(), resumed, group);
   Timetable timetable(settings, data.train->size(), share, memory.plan.micro_batch);
   if (resumed) check_changes(*resumed, about, timetable, changes);
 
   const Progress progress = Progress::from_json(group.from_leader(starting_point(resumed, about).to_json()), "rank 0");
   const HeldTo held(memory.room, compute.device);
+  if (teacher) teacher->load(group);
   const std::shared_ptr<Backbone> model = build_model(config, memory.plan.recomputed_layers);
   if (pretrained) start_from(*pretrained, *model, settings, data);
   pretrained.reset();
-  Learner learner(model, std::make_unique<LabelObjective>(settings.train.label_smoothing), settings, compute, &group);
+  Learner learner(model, make_objective(settings, *model, teacher.get(), compute.device), settings, compute, &group);
   if (resumed) learner.restore(io::Archive(resumed->file));
 
   log_model(settings, *model, compute);
-  log_data(settings, compute, data);
-  log_augmentation(settings.augment);
-  log_batch(memory, timetable, group);
-  log::info("memory: {}", memory.summary());
-  log_rate(settings, timetable);
+  log_briefing(memory, lesson, teacher.get(), timetable, group);
   if (resumed) log::info("resuming after step {}, from {}", progress.step, resumed->file.string());
 
   begin_run(folder.get(), as_given, about, group);
   group.broadcast(learner.state());
   profiler.fit_to(memory);
   const Outcome outcome =
-      Trainer(settings, group, data, timetable, learner, folder.get(), progress, memory, profiler).run();
+      Trainer(settings, group, lesson, timetable, learner, folder.get(), progress, memory, profiler).run();
   profiler.finish();
   log_peak(memory.room, compute.device);
   return outcome;

@@ -9,8 +9,8 @@ namespace keel::train {
 
 enum class Changes : bool { kRefuse, kAllow };
 
-/// Trains a classifier, or resumes the run in `output`. Everything is checked before anything is written.
+/// Trains on labels or from distill.teacher, or resumes the run in `output`. All is checked before anything is written.
 /// `changes` is what to do if a resumed run's settings or data would alter its result. All ranks call it.
-Outcome train_classifier(config::Config config, Changes changes, dist::Group& group, Profiler& profiler);
+Outcome train_model(config::Config config, Changes changes, dist::Group& group, Profiler& profiler);
 
 }  // namespace keel::train

@@ -1,5 +1,7 @@
 #include "train/trainer.h"
 
+#include <ATen/ops/arange.h>
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -18,12 +20,12 @@ namespace keel::train {
 
 using dist::Phase;
 
-Trainer::Trainer(const Settings& settings, const dist::Group& group, const data::TrainingData& data,
-                 Timetable& timetable, Learner& learner, RunFolder* folder, const Progress& progress,
-                 const Forecast& memory, Profiler& profiler)
+Trainer::Trainer(const Settings& settings, const dist::Group& group, const Lesson& lesson, Timetable& timetable,
+                 Learner& learner, RunFolder* folder, const Progress& progress, const Forecast& memory,
+                 Profiler& profiler)
     : settings_(settings),
       group_(group),
-      data_(data),
+      data_(lesson.data),
       timetable_(timetable),
       learner_(learner),
       progress_(progress),
@@ -32,7 +34,7 @@ Trainer::Trainer(const Settings& settings, const dist::Group& group, const data:
       records_(folder != nullptr ? std::make_unique<Records>(*folder, group, learner, progress_) : nullptr),
       monitor_(settings.train, group, timetable, learner, progress_, records_.get()),
       normalise_(settings.data, learner.compute().device),
-      evaluator_(settings, learner.compute(), group, plan_.evaluation_batch),
+      examiner_(lesson.exam, settings, learner.compute(), group, plan_.evaluation_batch),
       profiler_(profiler) {
   if (records_) records_->follow(plan_);
 }
@@ -96,6 +98,9 @@ std::optional<Batch> Trainer::work_alone(std::vector<data::Damage>& damaged, Sig
     const data::LoadedBatch loaded = profile::within(profile::kData, [&] { return next_micro_batch(); });
     damaged.insert(damaged.end(), loaded.damaged.begin(), loaded.damaged.end());
     Batch batch = normalise_(loaded, settings_.train.batch_size);
+    const data::Range places = timetable_.share().part(part, timetable_.micro_batches());
+    batch.places = at::arange(places.begin, places.end);
+    batch.update_seed = timetable_.update_seed(progress_);
     monitor_.count_micro_batch(part);
     if (part + 1 == timetable_.micro_batches()) return batch;
     learner_.accumulate(batch);
@@ -178,20 +183,20 @@ void Trainer::evaluate_and_save_if_due() {
 
 IsBest Trainer::evaluate() {
   profiler_.interrupt();
-  const auto score = evaluator_.score(learner_.model(), data_.validation, "evaluating");
+  const auto score = examiner_.score(learner_.model(), "evaluating");
   if (!score) return IsBest::kNo;
   EvalRow row{.step = progress_.step, .epoch = timetable_.last_epoch(progress_), .score = *score};
   if (optim::Ema* ema = learner_.ema()) {
     const optim::Ema::Applied averaged(*ema);
-    row.ema = evaluator_.score(learner_.model(), data_.validation, "evaluating the EMA");
+    row.ema = examiner_.score(learner_.model(), "evaluating the EMA");
     if (!row.ema) return IsBest::kNo;
   }
   if (records_) records_->metrics().write(row);
   log::info("epoch {}, step {}: {}{}", row.epoch + 1, row.step, score->text(),
-            row.ema ? fmt::format("; EMA top-1 {:.2f}%", row.ema->top1) : "");
+            row.ema ? fmt::format("; EMA {}top-1 {:.2f}%", score->classifies ? "" : "kNN ", row.ema->accuracy()) : "");
   progress_.evaluated_step = progress_.step;
-  if (score->top1 <= progress_.best_top1.value_or(-1) || !std::isfinite(score->loss)) return IsBest::kNo;
-  progress_.best_top1 = score->top1;
+  if (score->accuracy() <= progress_.best_top1.value_or(-1) || !score->is_finite()) return IsBest::kNo;
+  progress_.best_top1 = score->accuracy();
   return IsBest::kYes;
 }
 

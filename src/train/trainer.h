@@ -6,9 +6,8 @@
 #include <optional>
 
 #include "data/damage_log.h"
-#include "data/data_set.h"
-#include "train/evaluation.h"
 #include "train/forecast.h"
+#include "train/lesson.h"
 #include "train/monitor.h"
 #include "train/normaliser.h"
 #include "train/outcome.h"
@@ -21,7 +20,7 @@ class Trainer {
  public:
   /// The learner stands at `progress`, and it and the timetable follow the memory plan. Only rank 0 has a folder, which
   /// has begun.
-  Trainer(const Settings& settings, const dist::Group& group, const data::TrainingData& data, Timetable& timetable,
+  Trainer(const Settings& settings, const dist::Group& group, const Lesson& lesson, Timetable& timetable,
           Learner& learner, RunFolder* folder, const Progress& progress, const Forecast& memory, Profiler& profiler);
 
   /// Trains to the end, to train.stop_after or to a stop signal, and saves.
@@ -61,7 +60,7 @@ class Trainer {
   std::unique_ptr<Records> records_;  // null in the other ranks
   Monitor monitor_;
   Normaliser normalise_;
-  Evaluator evaluator_;
+  Examiner examiner_;
   Profiler& profiler_;
   data::DamageLog damage_;
   std::unique_ptr<data::Loader> loader_;  // made at its first use under each plan

@@ -124,7 +124,10 @@ TEST(Overrides, RefuseValuesThatAreOutOfRangeOrOfAnotherType) {
 }
 
 TEST(Presets, HaveTheStatedSizesAndRecipe) {
-  EXPECT_EQ(config::preset_names().size(), 10U);
+  EXPECT_EQ(config::preset_names().size(), list_folder(source_file("configs")).size());
+  for (const std::string& name : config::preset_names()) {
+    EXPECT_EQ(config::Config(name).settings().distill.teacher.has_value(), name.starts_with("distill_")) << name;
+  }
   for (const std::string arch : {"vit", "vrwkv6", "vrwkv7"}) {
     for (const auto& [size, width] : {std::pair{"tiny", 192}, {"small", 384}, {"base", 768}}) {
       Settings expected;

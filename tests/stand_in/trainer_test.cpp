@@ -39,6 +39,18 @@ TEST_F(Runs, NeverWaitForTheDeviceBetweenLogLines) {
   }
 }
 
+TEST_F(Runs, OfDistillationNeverWaitForTheDeviceBetweenLogLinesEither) {
+  counts_of("teacher", {"model.arch=vit", "model.patch_size=2", "train.steps=1"});
+  for (const std::string method : {"features", "logits"}) {
+    const auto waits = [&](const std::string& steps) {
+      const Words settings{"distill.teacher=teacher", "distill.method=" + method, "model.classes=null",
+                           "train.steps=" + steps, "train.log_every=10"};
+      return counts_of(method + steps, settings).at("waits").get<int>();
+    };
+    EXPECT_EQ(waits("6"), waits("1")) << method;
+  }
+}
+
 TEST_F(Runs, SendEachBatchOnTheCopyStreamAndTouchNoOtherGpu) {
   const nlohmann::json counts = counts_of("run", {"train.steps=3", "augment.erase=1"});
   for (const char* key : {"side_copies", "stream_waits", "recorded_blocks"})

@@ -1,0 +1,28 @@
+#include "train/examiner.h"
+
+#include <utility>
+
+#include "train/neighbours.h"
+
+namespace keel::train {
+
+Examiner::Examiner(Exam exam, const Settings& settings, const Compute& compute, const dist::Group& group,
+                   std::int64_t batch)
+    : exam_(std::move(exam)),
+      probe_(settings.probe),
+      of_images_(exam_.images, "validation image", settings, compute, group, batch),
+      of_neighbours_(exam_.neighbours, "training image", settings, compute, group, batch) {}
+
+std::optional<Score> Examiner::score(Backbone& model, std::string_view label) {
+  std::optional<Score> score;
+  if (exam_.classifies) {
+    score = of_images_.score(model, label);
+    if (!score || !exam_.neighbours) return score;
+  }
+  const std::optional<Score> voted = score_by_neighbours(model, of_images_, of_neighbours_, probe_, label);
+  if (!score || !voted) return voted;
+  score->knn_top1 = voted->knn_top1;
+  return score;
+}
+
+}  // namespace keel::train

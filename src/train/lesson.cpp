@@ -1,0 +1,102 @@
+#include "train/lesson.h"
+
+#include "core/log.h"
+#include "core/text.h"
+#include "data/subsets.h"
+#include "train/distill_objectives.h"
+#include "train/label_objective.h"
+
+namespace keel::train {
+namespace {
+
+Lesson lesson_of_labels(config::Config& config) {
+  data::TrainingData data = data::open_for_training(config);
+  if (const std::int64_t classes = config.settings().model.classes.value_or(data.classes); classes < data.classes) {
+    throw config.error({.key = "model.classes",
+                        .cause = fmt::format("is {}, but the data has {} classes.", classes, data.classes),
+                        .fix = "Use model.classes=null, which takes the number from the data."});
+  }
+  config.resolve_classes(data.classes);
+  const Exam exam{.images = data.validation};
+  return {.data = std::move(data), .exam = exam};
+}
+
+std::int64_t take_classes_of(const Teacher& teacher, config::Config& config) {
+  const std::int64_t classes = teacher.shape().classes.value_or(0);
+  config.resolve_classes(classes);
+  if (config.settings().model.classes == classes) return classes;
+  throw config.error({.key = "model.classes",
+                      .cause = fmt::format("is {}, but the teacher has {}.",
+                                           config.settings().model.classes.value_or(0), count_of(classes, "logit")),
+                      .fix = "Use model.classes=null, which takes the number from the teacher."});
+}
+
+/// Renumbers the labels as the teacher's logits are. Returns why that cannot be done, if so.
+std::optional<std::string> label_as(const Teacher& teacher, const std::vector<std::string>& names,
+                                    data::TrainingData& data) {
+  if (data.classes == 0) return "the images have no labels.";
+  const bool lacks_names =
+      std::ranges::any_of(std::array{&names, &std::as_const(data.class_names)},
+                          [](const auto* list) { return list->empty() || data::are_only_numbers(*list); });
+  if (lacks_names && data.classes == teacher.shape().classes) return std::nullopt;
+  if (names.empty()) {
+    return fmt::format("the teacher has {} without names, and the data has {}.",
+                       count_of(teacher.shape().classes.value_or(0), "class", "classes"), data.classes);
+  }
+  try {
+    const auto relabelled = [&](const std::shared_ptr<const data::Source>& images) {
+      return images ? data::relabel({images, data.class_names}, names, "data.root", "the teacher") : nullptr;
+    };
+    std::tie(data.train, data.validation) = std::pair{relabelled(data.train), relabelled(data.validation)};
+    return std::nullopt;
+  } catch (const InputError& error) {
+    return error.cause();
+  }
+}
+
+Lesson lesson_of_teacher(config::Config& config, const Teacher& teacher) {
+  const Settings& settings = config.settings();
+  if (config::matches_features(settings) && settings.model.classes) {
+    throw config.error({.key = "model.classes",
+                        .cause = "is set, but a student of distill.method=features has no head.",
+                        .fix = "Use model.classes=null. Fine-tuning the student later gives it one."});
+  }
+  const std::int64_t classes = config::matches_features(settings) ? 0 : take_classes_of(teacher, config);
+  data::TrainingData data = data::open_for_distillation(config);
+  std::vector<std::string> names;
+  bool classifies = false;
+  if (classes > 0) {
+    names = teacher.class_names();
+    const std::optional<std::string> obstacle = label_as(teacher, names, data);
+    if (obstacle && settings.distill.label_weight > 0) {
+      throw config.error(
+          {.key = "distill.label_weight",
+           .cause = fmt::format("is {:g}, but {}", settings.distill.label_weight, *obstacle),
+           .fix = "Use distill.label_weight=0, or images that are labelled with the teacher's classes."});
+    }
+    if (obstacle && data.validation) log::warn("the student is evaluated by kNN alone, since {}", *obstacle);
+    classifies = !obstacle;
+    if (classifies && names.empty()) names = data.class_names;
+  }
+  data.classes = classes;
+  data.class_names = std::move(names);
+  const Exam exam{.images = data.validation,
+                  .classifies = classifies,
+                  .neighbours = data::thin_out(data.train, settings.probe.images_in_run.value_or(data.train->size()))};
+  return {.data = std::move(data), .exam = exam};
+}
+
+}  // namespace
+
+Lesson open_lesson(config::Config& config, const Teacher* teacher) {
+  return teacher != nullptr ? lesson_of_teacher(config, *teacher) : lesson_of_labels(config);
+}
+
+std::unique_ptr<Objective> make_objective(const Settings& settings, Backbone& model, const Teacher* teacher,
+                                          c10::Device device) {
+  if (teacher == nullptr) return std::make_unique<LabelObjective>(settings.train.label_smoothing);
+  if (config::matches_features(settings)) return std::make_unique<FeatureObjective>(settings, model, *teacher, device);
+  return std::make_unique<LogitObjective>(settings, *teacher);
+}
+
+}  // namespace keel::train

@@ -1,0 +1,46 @@
+// Which patches the student has to do without. All of it is a pure function of the update's seed and an image's place.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "keel/objective.h"
+#include "keel/settings.h"
+
+namespace keel::train {
+
+/// Those of a micro-batch.
+struct Masks {
+  struct Image {
+    std::int64_t row = 0;
+    std::vector<std::int64_t> patches;
+  };
+
+  std::vector<Image> images;
+  /// The masked patches of the whole update.
+  std::int64_t in_update = 0;
+};
+
+/// The masked images lie evenly among the places, so that ranks and micro-batches have equal work. The range of ratios
+/// is cut into a part for each, from which it draws its own.
+class Masker {
+ public:
+  explicit Masker(const Settings& settings);
+
+  /// In each update. 0 where the settings can mask no patch.
+  [[nodiscard]] std::int64_t masked_images() const { return masked_; }
+
+  [[nodiscard]] Masks operator()(const Batch& batch) const;
+
+ private:
+  /// Of the update's masked image with that number.
+  [[nodiscard]] std::int64_t patches_of(std::uint64_t update_seed, std::int64_t number) const;
+
+  std::array<double, 2> ratio_;
+  std::int64_t update_size_;
+  std::int64_t patches_;
+  std::int64_t masked_ = 0;
+};
+
+}  // namespace keel::train

@@ -1,0 +1,194 @@
+#include "train/trained_model.h"
+
+#include <array>
+
+#include "config/stored.h"
+#include "core/log.h"
+#include "core/text.h"
+#include "data/data_set.h"
+#include "data/folders.h"
+#include "io/run_files.h"
+#include "models/registry.h"
+#include "train/agreement.h"
+#include "train/examiner.h"
+#include "train/linear_probe.h"
+#include "train/memory_plan.h"
+#include "train/model_setup.h"
+#include "train/pretrained.h"
+
+namespace keel::train {
+namespace {
+
+constexpr std::array kKeysOfRun{"data.root",  "data.labels",      "data.index_folder", "data.holdout",
+                                "train.tf32", "probe.neighbours", "probe.temperature"};
+
+Error outputs_not_finite(const std::string& images) {
+  return Error(fmt::format("the model's outputs for {} are not finite (NaN or infinity).", images),
+               "Use weights from before their run diverged, such as --best, and check data.std. In fp16, try "
+               "train.precision=fp32.");
+}
+
+Finding images_of(const data::Split& split, const std::string& kind) {
+  return images_found(split.images->size(), kind, std::to_string(split.fingerprint));
+}
+
+/// So that `keel eval RUN` repeats the run's own evaluation. False if that is no run folder.
+bool inherit_from_run(config::Config& config, const io::RunFiles& run) {
+  if (!path_exists(run.config()) || !is_folder(run.checkpoints())) return false;
+  try {
+    const config::Config own(run.config().string(), {"output=" + run.folder().string()});
+    std::vector<std::string> keys(kKeysOfRun.begin(), kKeysOfRun.end());
+    if (config.origin("data.root") != nullptr) std::erase(keys, "data.labels");  // they are of the run's images
+    config.inherit(own.settings(), keys);
+    return true;
+  } catch (const InputError& error) {
+    log::warn("ignoring the run's settings: {}", error.cause());
+    return false;
+  }
+}
+
+/// Lets them fill in the settings that are open.
+Pretrained read_trained(const fs::path& source, WeightsChoice choice, TrainedModel::Head head, config::Config& config) {
+  Pretrained pretrained(read_weights(source, choice));
+  const fs::path& file = pretrained.weights().file;
+  const std::optional<std::int64_t> classes = pretrained.classes();
+  if (!classes && head == TrainedModel::Head::kRequired) {
+    throw InputError(file.string() + " has no classifier head.",
+                     "Judge it with keel eval --knn or --linear, or train a head: keel train finetune "
+                     "model.weights=FILE data.root=FOLDER");
+  }
+  log::info("weights: {}{}", file.string(), choice.ema ? ", the moving average" : "");
+  pretrained.pass_settings_to(config);
+  if (classes) config.resolve_classes(*classes);
+  return pretrained;
+}
+
+}  // namespace
+
+TrainedModel::TrainedModel(const fs::path& source, WeightsChoice choice, Head head, config::Config overrides,
+                           const dist::Group& group)
+    : group_(group), config_(std::move(overrides)) {
+  std::optional<Pretrained> pretrained;
+  nlohmann::json facts;
+  if (group.leads()) {
+    const Weights& weights = pretrained.emplace(read_trained(source, choice, head, config_)).weights();
+    const bool is_run = inherit_from_run(config_, io::RunFiles(source));
+    facts = {weights.class_names, weights.trained_on, is_run ? pretrained->precision() : "",
+             pretrained->classes() ? config_.settings().model.classes.value_or(0) : 0};
+  }
+  facts = group.from_leader(facts);
+  facts.at(0).get_to(class_names_);
+  facts.at(1).get_to(trained_on_);
+  std::vector<std::string> keys = config::keys_of_weights();
+  keys.insert(keys.end(), kKeysOfRun.begin(), kKeysOfRun.end());
+  inherit_from_leader(config_, keys, group);
+  has_head_ = facts.at(3) > 0;
+  if (has_head_) config_.resolve_classes(facts.at(3));
+  agree_on_settings(config_.settings(), group);
+
+  check_model(config_);
+  compute_ = claim_compute(config_, group.device(), group.cores(), facts.at(2).get<std::string>());
+  if (group.size() > 1) log_ranks(group);
+  room_ = find_room(config_.settings(), compute_, group.ranks_on_machine());
+  batch_ = plan_inference(config_, compute_, room_);
+  held_.emplace(room_, compute_.device);
+  model_ = build_model(config_);
+  if (pretrained) pretrained->load_into(*model_, has_head_ ? Pretrained::Head::kLoad : Pretrained::Head::kKeepNew);
+  group.broadcast(models::parameters_of(*model_));
+  model_->to(compute_.device);
+  log_model(config_.settings(), *model_, compute_);
+}
+
+Score TrainedModel::evaluate(Probes probes) {
+  if (probes.knn || probes.linear) return probe(probes);
+  const data::Split split = open_for_head();
+  agree_on({images_of(split, "validation image")}, group_);
+  relay_warnings(group_);
+  return examine({.images = split.images});
+}
+
+data::Split TrainedModel::open_for_head() const {
+  return data::open_for_evaluation(config_, class_names_, trained_on_);
+}
+
+Score TrainedModel::probe(Probes probes) {
+  const data::Parts parts = data::open_parts(config_);
+  if (!parts.train.images || !parts.validation.images) {
+    throw config_.error(
+        {.key = "data.root",
+         .cause = fmt::format("has no {} images, and {} needs both splits.",
+                              parts.train.images ? "validation" : "training", probes.knn ? "--knn" : "--linear"),
+         .fix = "Give a folder with train/ and val/, or one of class folders with data.holdout above 0."});
+  }
+  const std::shared_ptr<const data::Source> for_head = images_that_fit_head(parts.validation);
+  agree_on({images_of(parts.train, "training image"), images_of(parts.validation, "validation image")}, group_);
+  relay_warnings(group_);
+  Score score = for_head ? examine({.images = for_head}) : Score{.classifies = false};
+  const auto take_counts = [&](const Score& probed) {
+    score.images = probed.images;
+    score.damaged = probed.damaged;
+    return probed;
+  };
+  if (probes.knn) {
+    const Exam exam{.images = parts.validation.images, .classifies = false, .neighbours = parts.train.images};
+    score.knn_top1 = take_counts(examine(exam)).knn_top1;
+  }
+  if (probes.linear) {
+    const ProbeData data{parts.train.images, parts.validation.images, std::ssize(parts.train.class_names)};
+    const Score probed = score_by_linear_probe(*model_, data, config_.settings(), compute_, group_, room_, batch_);
+    score.linear_top1 = take_counts(checked(probed)).linear_top1;
+  }
+  return score;
+}
+
+// Where there is no validation split, the head would take images that the probes hold for training.
+std::shared_ptr<const data::Source> TrainedModel::images_that_fit_head(const data::Split& validation) const {
+  if (!has_head_) return nullptr;
+  try {
+    const data::Split split = open_for_head();
+    if (split.images->size() == validation.images->size()) return split.images;
+    log::info("leaving out the weights' own head, since the probes evaluate on held-out images only");
+  } catch (const InputError& error) {
+    log::info("leaving out the weights' own head: {}", error.cause());
+  }
+  return nullptr;
+}
+
+Score TrainedModel::examine(Exam exam) {
+  return checked(Examiner(std::move(exam), config_.settings(), compute_, group_, batch_).score(*model_, "evaluating"));
+}
+
+Score TrainedModel::checked(const std::optional<Score>& score) const {
+  if (!score) throw Error("the evaluation was stopped by a signal.", "Run the command again.");
+  if (!score->is_finite()) group_.fail_together([] { return outputs_not_finite("the images of data.root"); });
+  return *score;
+}
+
+std::int64_t TrainedModel::run(const std::vector<std::string>& files, Output output, const OnImage& on_image) {
+  const auto visitor = [&](const at::Tensor& outputs, const data::LoadedBatch& batch) {
+    const at::Tensor rows = outputs.cpu().contiguous();
+    for (std::int64_t row = 0; row < rows.size(0); ++row) {
+      if (!rows[row].isfinite().all().item<bool>()) throw outputs_not_finite(files[batch.indices[row]]);
+      on_image(batch.indices[row], rows[row]);
+    }
+  };
+  const Settings& settings = config_.settings();
+  Evaluator images(data::open_files(files, data::exif_of(settings.data)), "image", settings, compute_, group_, batch_);
+  const bool embeds = output == Output::kEmbedding;
+  const std::int64_t damaged =
+      images.visit(*model_, embeds ? embeddings_pass : logits_pass, embeds ? "embedding" : "", visitor).value_or(0);
+  if (damaged < images.size()) return damaged;
+  const Error error = images_unread(damaged, damaged);
+  throw InputError(error.cause(), error.fix());
+}
+
+Error images_unread(std::int64_t damaged, std::int64_t images) {
+  return {fmt::format("{} of {} could not be read.", with_commas(damaged), count_of(images, "image")),
+          "Replace or leave out the files that are named above."};
+}
+
+std::string TrainedModel::class_name(std::int64_t index) const {
+  return index < std::ssize(class_names_) ? class_names_[index] : std::to_string(index);
+}
+
+}  // namespace keel::train
