@@ -36,16 +36,17 @@ KEEL_INLINE UpdateStep decided(const UpdateConstants& c, const Tally& all, float
 /// Moves a weight w with its gradient and its moments m and v. SGD ignores v, and without momentum takes m = 0.
 KEEL_INLINE void descend(const UpdateConstants& c, const UpdateStep& step, const UpdatePiece& piece, Pack& w,
                          const Pack& gradient, Pack& m, Pack& v) {
+  const float rate = c.rate * piece.rate_scale;
   Pack g = gradient * step.gradient_factor;
   if (piece.second != nullptr) {
     m = (m * c.first.kept) + (g * c.first.added);
     v = (v * c.second.kept) + (g * c.second.added * g);
-    const Pack move = m * step.corrected_rate / ((sqrt(v) * step.root_correction) + c.eps);
-    w = w - ((w * (c.rate * piece.weight_decay)) + move);
+    const Pack move = m * (step.corrected_rate * piece.rate_scale) / ((sqrt(v) * step.root_correction) + c.eps);
+    w = w - ((w * (rate * piece.weight_decay)) + move);
   } else {
     g = g + (w * piece.weight_decay);
     m = (m * c.first.kept) + g;
-    w = w - ((g + (m * c.first.kept)) * c.rate);
+    w = w - ((g + (m * c.first.kept)) * rate);
   }
 }
 

@@ -29,6 +29,8 @@ struct alignas(64) UpdatePiece {
   /// In a tensor's first piece, how many it has. Else 0.
   std::int32_t pieces = 0;
   float weight_decay = 0;
+  /// This tensor's share of the rate.
+  float rate_scale = 1;
 };
 
 /// A moment's decay. All three are rounded from double: in fp32, 1 - 0.999 has only four good digits.

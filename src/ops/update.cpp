@@ -56,7 +56,8 @@ std::vector<kernels::UpdatePiece> cut_into_pieces(const std::vector<UpdatedTenso
                         .count = static_cast<std::int32_t>(std::min(kSize, count - offset)),
                         .tensor = static_cast<std::int32_t>(index),
                         .pieces = offset == 0 ? static_cast<std::int32_t>((count + kSize - 1) / kSize) : 0,
-                        .weight_decay = tensor.is_decayed ? static_cast<float>(weight_decay) : 0});
+                        .weight_decay = tensor.is_decayed ? static_cast<float>(weight_decay) : 0,
+                        .rate_scale = static_cast<float>(tensor.rate_scale)});
     }
   }
   return pieces;

@@ -18,6 +18,8 @@ struct UpdatedTensor {
   /// Undefined where there is no moving average.
   at::Tensor average;
   bool is_decayed = false;
+  /// Its share of the rate.
+  double rate_scale = 1;
 };
 
 struct UpdateOperands {

@@ -11,6 +11,8 @@
 #include <c10/core/GradMode.h>
 
 #include <limits>
+#include <map>
+#include <utility>
 
 #include "ops/update.h"
 
@@ -26,28 +28,31 @@ std::vector<at::Tensor> column_of(const std::vector<UpdatedTensor>& tensors, at:
   return column;
 }
 
-/// LibTorch's kernels divide the gradients as they read them, and do nothing where `skipped` is 1.
-void descend_composed(const UpdateOperands& operands, bool is_decayed, const UpdateRule& rule,
-                      const std::optional<at::Tensor>& divisor, const at::Tensor& skipped) {
-  std::vector<UpdatedTensor> group;
-  for (UpdatedTensor tensor : operands.tensors) {
-    if (tensor.is_decayed != is_decayed) continue;
+/// The tensors that share a decay and a rate, each with its gradient laid out as it is.
+std::map<std::pair<bool, double>, std::vector<UpdatedTensor>> groups_of(const std::vector<UpdatedTensor>& tensors) {
+  std::map<std::pair<bool, double>, std::vector<UpdatedTensor>> groups;
+  for (UpdatedTensor tensor : tensors) {
     if (tensor.gradient.strides() != tensor.value.strides()) {
       tensor.gradient = at::empty_like(tensor.value).copy_(tensor.gradient);
     }
-    group.push_back(std::move(tensor));
+    groups[{tensor.is_decayed, tensor.rate_scale}].push_back(tensor);
   }
-  if (group.empty()) return;
+  return groups;
+}
+
+/// LibTorch's kernels divide the gradients as they read them, and do nothing where `skipped` is 1.
+void descend_composed(const std::vector<UpdatedTensor>& group, const at::Tensor& steps, const UpdateRule& rule,
+                      const std::optional<at::Tensor>& divisor, const at::Tensor& skipped) {
   const auto values = column_of(group, &UpdatedTensor::value), gradients = column_of(group, &UpdatedTensor::gradient);
   const auto first = column_of(group, &UpdatedTensor::first), second = column_of(group, &UpdatedTensor::second);
-  const double decay = is_decayed ? rule.weight_decay : 0;
+  const double decay = group.front().is_decayed ? rule.weight_decay : 0;
+  const double rate = rule.rate * group.front().rate_scale;
   if (!second.empty()) {
-    at::_fused_adamw_(values, gradients, first, second, {}, std::vector(group.size(), operands.steps), rule.rate,
-                      rule.betas[0], rule.betas[1], decay, rule.eps, /*amsgrad=*/false, /*maximize=*/false, divisor,
-                      skipped);
+    at::_fused_adamw_(values, gradients, first, second, {}, std::vector(group.size(), steps), rate, rule.betas[0],
+                      rule.betas[1], decay, rule.eps, /*amsgrad=*/false, /*maximize=*/false, divisor, skipped);
   } else {
     // Momentum that starts at zero gives the usual first step, with no need to know which step is the first.
-    at::_fused_sgd_(values, gradients, first, decay, rule.momentum, rule.rate, /*dampening=*/0,
+    at::_fused_sgd_(values, gradients, first, decay, rule.momentum, rate, /*dampening=*/0,
                     /*nesterov=*/rule.momentum > 0, /*maximize=*/false, /*is_first_step=*/false, divisor, skipped);
   }
 }
@@ -74,7 +79,9 @@ UpdateFindings run_composed_update(const UpdateOperands& operands, const UpdateR
   if (rule.clip_norm) divisor = ((norm + 1e-6) / *rule.clip_norm).clamp_min(1);
   if (loss_scale.defined()) divisor = divisor ? *divisor * loss_scale : loss_scale;
   operands.steps.add_(applied);
-  for (const bool is_decayed : {false, true}) descend_composed(operands, is_decayed, rule, divisor, skipped);
+  for (const auto& [shared, group] : groups_of(operands.tensors)) {
+    descend_composed(group, operands.steps, rule, divisor, skipped);
+  }
   if (operands.average_steps.defined()) average_composed(operands, rule.average_decay, applied);
 
   const at::Tensor worst = norms.nan_to_num(std::numeric_limits<float>::max()).argmax();

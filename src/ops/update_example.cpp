@@ -49,7 +49,8 @@ UpdateExample example_of(const UpdateCase& kind, c10::Device device, const std::
   for (const std::int64_t size : sizes) {
     UpdatedTensor tensor{.value = normal(size, 1).to(device),
                          .gradient = bucket.narrow(0, start, size),
-                         .is_decayed = example.operands.tensors.size() % 2 == 0};
+                         .is_decayed = example.operands.tensors.size() % 2 == 0,
+                         .rate_scale = example.operands.tensors.size() % 3 == 1 ? 0.5 : 1};
     if (kind.moments > 0) tensor.first = normal(size, 0.1).to(device);
     if (kind.moments > 1) tensor.second = normal(size, 0.1).square().to(device);
     if (kind.has_options) tensor.average = normal(size, 1).to(device);

@@ -10,9 +10,10 @@ Optimizer::Optimizer(std::vector<Parameter> parameters, OptimizerSettings settin
       settings_(std::move(settings)),
       steps_(at::zeros({}, parameters_.front().value.options().dtype(at::kFloat))) {
   state_["step"] = steps_;
-  for (const auto& [name, value, is_weight_matrix] : parameters_) {
+  for (const auto& [name, value, is_weight_matrix, rate_scale] : parameters_) {
     ops::UpdatedTensor tensor{.value = value,
-                              .is_decayed = is_weight_matrix || (settings_.decay_embeddings && value.dim() > 1)};
+                              .is_decayed = is_weight_matrix || (settings_.decay_embeddings && value.dim() > 1),
+                              .rate_scale = rate_scale};
     if (settings_.name == "adamw") {
       tensor.first = state_["exp_avg." + name] = at::zeros_like(value);
       tensor.second = state_["exp_avg_sq." + name] = at::zeros_like(value);

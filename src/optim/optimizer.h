@@ -17,6 +17,8 @@ struct Parameter {
   at::Tensor value;
   /// Otherwise it is decayed only under optimizer.decay_embeddings, and then only if it has several dimensions.
   bool is_weight_matrix = false;
+  /// Its share of the rate, which weight decay follows too.
+  double rate_scale = 1;
 };
 
 using Update = ops::UpdateFindings;

@@ -45,6 +45,21 @@ TEST(Optimizer, AdamWFollowsItsFormulaWithClipping) {
   }
 }
 
+TEST(Optimizer, MovesEachParameterAtItsShareOfTheRateButClipsAllTogether) {
+  for (const std::string name : {"adamw", "sgd"}) {
+    const auto moves = [&](double rate_scale) {
+      optim::Parameter slow = parameter("slow", true);
+      slow.rate_scale = rate_scale;
+      const optim::Parameter fast = parameter("fast", true);
+      optim::Optimizer optimizer({slow, fast}, {.name = name, .weight_decay = 0.5, .clip_norm = 1});
+      update_with(optimizer, {random_tensor({5, 7}, 2), random_tensor({5, 7}, 3)});
+      return std::pair{slow.value.sub(random_tensor({5, 7}, 1)), fast.value.sub(random_tensor({5, 7}, 1))};
+    };
+    EXPECT_TRUE(is_near(moves(0.25).first, moves(1).first.mul(0.25), 1e-5)) << name;
+    EXPECT_TRUE(is_near(moves(0.25).second, moves(1).second, 0)) << name;
+  }
+}
+
 TEST(Optimizer, SgdFollowsNesterovsFormulaWithClipping) {
   for (const double momentum : {0.0, 0.9}) {
     const optim::Parameter weight = parameter("weight", true);
