@@ -2,6 +2,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include "config/stored.h"
 #include "ops/wkv_choice.h"
 
 namespace keel::models {
@@ -24,11 +25,15 @@ std::optional<SettingProblem> check_wkv_heads(const ModelSettings& model) {
                         .fix = "Use model.head_size=32 or 64."};
 }
 
-std::optional<SettingProblem> check_plain_residuals(const ModelSettings& model) {
-  if (!model.post_norm && !model.layer_scale) return std::nullopt;
-  return SettingProblem{.key = model.post_norm ? "model.post_norm" : "model.layer_scale",
-                        .cause = fmt::format("is set, but {} has no such option.", model.arch),
-                        .fix = "Remove it, or use model.arch=vrwkv6."};
+std::optional<SettingProblem> check_left_alone(const ModelSettings& model, const std::vector<std::string>& keys,
+                                               std::string_view owner) {
+  for (const std::string& key : keys) {
+    if (config::changes_to_result({}, {.model = model}, {key}).empty()) continue;
+    return SettingProblem{.key = key,
+                          .cause = fmt::format("is set, but {} has no such option.", model.arch),
+                          .fix = fmt::format("Remove it, or use model.arch={}.", owner)};
+  }
+  return std::nullopt;
 }
 
 }  // namespace keel::models

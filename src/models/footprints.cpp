@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "models/registry.h"
+#include "models/transformer.h"
 #include "nn/patches.h"
 #include "ops/products.h"
 
@@ -42,22 +43,58 @@ double shared_rwkv_parameters(const ModelSettings& model, double width) {
   return width * ((9 * width) + 6 + (model.key_norm ? 8 : 0));
 }
 
+/// Of a Transformer, all but its token mixes.
+double frame_parameters(const ModelSettings& model, const Dimensions& d) {
+  const auto hidden = static_cast<double>(mlp_width(model));
+  const double mlp = (hidden * (d.width + 1) * (model.mlp == "swiglu" ? 2 : 1)) + (d.width * (hidden + 1));
+  const double block = mlp + (d.width * (model.layer_scale ? 6 : 4));
+  const auto tokens = static_cast<double>((class_tokens(model) * (model.class_position ? 2 : 1)) + model.registers +
+                                          (model.mask_token ? 1 : 0));
+  const double wider_head = model.pool == "class_mean" ? d.classes * d.width : 0;
+  const double second_head = model.pool == "distilled" ? d.classes * (d.width + 1) : 0;
+  return d.outer_parameters() + (tokens * d.width) + wider_head + second_head + (d.depth * block);
+}
+
+double frame_tokens(const ModelSettings& model, const Dimensions& d) {
+  return d.patches + static_cast<double>(class_tokens(model) + model.registers);
+}
+
+constexpr double kRanks7 = (4 * 28) + 64 + 120 + (5 * 24);
+
+/// Of all layers.
+double time_mix_parameters(const Dimensions& d) {
+  constexpr double kValueResidual = (2 * 24) + 1;  // which the first layer lacks
+  return d.width * ((d.depth * ((4 * d.width) + (2 * kRanks7) + 13)) - kValueResidual);
+}
+
+/// The time mix joins the matrices that share an input, in fp32 too.
+double time_mix_casts(const Dimensions& d, double parameters) {
+  return std::max(d.casts_of(parameters), d.depth * ((3 * d.width) + kRanks7) * d.narrow);
+}
+
+/// Per token and layer.
+double kept_by_time_mix(const Dimensions& d, c10::Device device) {
+  return (7 * d.narrow) + (device.is_cpu() ? d.wide : d.width * d.head_size / 8) + (1.75 * kRanks7 * d.value);
+}
+
 }  // namespace
 
 Footprint vit_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {
   const Dimensions d(model, device, precision);
-  const double parameters = d.outer_parameters() + (2 * d.width) + (d.depth * d.width * ((12 * d.width) + 13));
-  const double tokens = d.patches + 1;
+  const double parameters = frame_parameters(model, d) + (d.depth * 4 * d.width * (d.width + 1));
+  const double tokens = frame_tokens(model, d);
+  const double vectors = model.mlp == "swiglu" ? 18.7 : 16;
+  const bool skips_last = !pools_patches(model);  // that layer then computes little but the class token
   const bool is_unfused = ops::attention_keeps_weights(device, precision, std::llround(tokens));
   const double attention = is_unfused ? tokens * d.narrow / d.head_size : 0;
   const double attention_grads = std::max((2 * attention) - (12 * d.narrow), 0.0);  // the MLP has let go by then
   return {.parameters = parameters,
           .casts = d.casts_of(parameters),
           .tokens = tokens,
-          .layers = std::max(d.depth - 1, 1.0),  // the last computes little but the class token
-          .kept_by_layer = (16 * d.narrow) + (2 * d.wide) + (1.25 * d.widened) + attention,
+          .layers = skips_last ? std::max(d.depth - 1, 1.0) : d.depth,
+          .kept_by_layer = (vectors * d.narrow) + (2 * d.wide) + (1.25 * d.widened) + attention,
           .kept_by_recomputed_layer = d.wide,
-          .kept_outside_layers = d.patch_bytes() + (3.5 * d.wide),
+          .kept_outside_layers = d.patch_bytes() + ((skips_last ? 3.5 : 1) * d.wide),
           .in_backward = (3 * d.narrow) + d.wide + d.widened + attention_grads,
           .in_inference =
               d.patch_bytes() + (13 * d.narrow) + (6 * d.wide) + d.widened + std::max(attention, attention_grads)};
@@ -81,22 +118,32 @@ Footprint vrwkv6_footprint(const ModelSettings& model, c10::Device device, c10::
 }
 
 Footprint vrwkv7_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {
-  constexpr double kRanks = (4 * 28) + 64 + 120 + (5 * 24);
-  constexpr double kValueResidual = (2 * 24) + 1;  // which the first layer lacks
   const Dimensions d(model, device, precision);
-  const double layer = shared_rwkv_parameters(model, d.width) + (d.width * ((4 * d.width) + (2 * kRanks) + 13)) + 2;
-  const double parameters = d.outer_parameters() + (d.depth * layer) - (kValueResidual * d.width);
-  const double joined = d.depth * ((3 * d.width) + kRanks) * d.narrow;  // matrices that share an input, in fp32 too
-  const double wkv_saved = device.is_cpu() ? d.wide : d.width * d.head_size / 8;
+  const double parameters =
+      d.outer_parameters() + time_mix_parameters(d) + (d.depth * (shared_rwkv_parameters(model, d.width) + 2));
   return {.parameters = parameters,
-          .casts = std::max(d.casts_of(parameters), joined),
+          .casts = time_mix_casts(d, parameters),
           .tokens = d.patches,
           .layers = d.depth,
-          .kept_by_layer = (13 * d.narrow) + d.wide + wkv_saved + (1.75 * kRanks * d.value),
+          .kept_by_layer = kept_by_time_mix(d, device) + (6 * d.narrow) + d.wide,
           .kept_by_recomputed_layer = d.wide,
           .kept_outside_layers = d.patch_bytes() + d.narrow + d.wide,
           .in_backward = (32 * d.narrow) + (3.5 * d.wide) + d.widened + d.wkv_scratch,
-          .in_inference = d.patch_bytes() + (23 * d.narrow) + (2 * d.wide) + d.widened + (1.25 * kRanks * d.value)};
+          .in_inference = d.patch_bytes() + (23 * d.narrow) + (2 * d.wide) + d.widened + (1.25 * kRanks7 * d.value)};
+}
+
+Footprint vit_rwkv7_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {
+  const Dimensions d(model, device, precision);
+  const double parameters = frame_parameters(model, d) + time_mix_parameters(d);
+  return {.parameters = parameters,
+          .casts = time_mix_casts(d, parameters),
+          .tokens = frame_tokens(model, d),
+          .layers = d.depth,
+          .kept_by_layer = kept_by_time_mix(d, device) + ((model.mlp == "swiglu" ? 6.3 : 5) * d.narrow) + (2 * d.wide),
+          .kept_by_recomputed_layer = d.wide,
+          .kept_outside_layers = d.patch_bytes() + d.narrow + d.wide,
+          .in_backward = (30 * d.narrow) + (2.5 * d.wide) + d.widened + d.wkv_scratch,
+          .in_inference = d.patch_bytes() + (23 * d.narrow) + d.wide + d.widened + (1.25 * kRanks7 * d.value)};
 }
 
 Footprint guessed_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "models/checks.h"
 #include "models/inference.h"
 #include "models/registry.h"
 #include "nn/init.h"
@@ -26,17 +27,35 @@ Vrwkv::Vrwkv(const ModelSettings& model)
       norm_(nn::make_norm(nn::Scope(*this) / "ln1", model.width)),
       classifier_(make_classifier(nn::Scope(*this) / "classifier" / 1, model)) {}
 
-at::Tensor Vrwkv::embed(const Input& input) {
+std::vector<Backbone::Tokens> Vrwkv::tokens(const Input& input, std::int64_t layers) {
   const Grid grid = patches_.grid(input.images);
-  const at::Tensor stem = patches_(input.images) + nn::resize_positions(positions_, grid_, grid, nn::Antialias::kOff);
+  const at::Tensor stem = nn::mask_patches(patches_(input.images), input.masks, input.mask_token) +
+                          nn::resize_positions(positions_, grid_, grid, nn::Resize::kPlain);
   const nn::DropPath drop(input.seeds, drop_path_, depth_, stem.device());
-  return nn::norm_stream(run_layers(stem, grid, drop), norm_).mean(1);
+  std::vector<Tokens> outputs;
+  ops::Tensors state = first_inputs(stem);
+  for (std::int64_t l = 0; l < depth_; ++l) {
+    const ops::Keep keep = l < recomputed_layers() ? ops::Keep::kNothing : ops::Keep::kCostlyResults;
+    state = ops::run_layer(keep, state, layer(l, stem, grid, drop));
+    if (depth_ - l > layers) continue;
+    const at::Tensor patches = nn::norm_stream(state.front(), norm_);
+    outputs.push_back({.summary = patches.mean(1), .patches = patches});
+  }
+  return outputs;
 }
 
 at::Tensor Vrwkv::adapt(const std::string& name, const at::Tensor& stored, ImageSize trained_size) const {
   const Grid trained = patches_.grid(trained_size);
   if (name != "pos_embed" || stored.dim() != 3 || stored.size(1) != trained.tokens()) return stored;
-  return nn::resize_positions(stored, trained, grid_, nn::Antialias::kOff);
+  return nn::resize_positions(stored, trained, grid_, nn::Resize::kPlain);
+}
+
+std::optional<SettingProblem> Vrwkv::check(const ModelSettings& model) {
+  if (auto problem = check_wkv_heads(model)) return problem;
+  return check_left_alone(model,
+                          {"model.registers", "model.mask_token", "model.class_position", "model.mlp", "model.pool",
+                           "model.position_resize", "model.norm_eps"},
+                          "vit");
 }
 
 std::optional<Architecture::Inferred> Vrwkv::infer(NamedTensors& tensors, const std::string& mixer,

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "keel/backbone.h"
 #include "nn/drop_path.h"
@@ -16,24 +17,25 @@ class Vrwkv : public Backbone {
  public:
   explicit Vrwkv(const ModelSettings& model);
 
-  at::Tensor embed(const Input& input) final;
+  std::vector<Tokens> tokens(const Input& input, std::int64_t layers) final;
+  at::Tensor embed(const Input& input) final { return tokens(input, 1).back().summary; }
   at::Tensor classify(const at::Tensor& embedding) final { return classifier_(embedding); }
   [[nodiscard]] std::string head_prefix() const final { return "classifier."; }
   [[nodiscard]] at::Tensor adapt(const std::string& name, const at::Tensor& stored, ImageSize trained_size) const final;
+
+  /// Of the settings that no VRWKV can honour.
+  static std::optional<SettingProblem> check(const ModelSettings& model);
 
   /// What the VRWKVs share. `mixer` and `channel_mix` are the names of those parts of a layer.
   static std::optional<Architecture::Inferred> infer(NamedTensors& tensors, const std::string& mixer,
                                                      const std::string& channel_mix);
 
- protected:
-  /// What that layer keeps for backward.
-  [[nodiscard]] ops::Keep keep(std::int64_t layer) const {
-    return layer < recomputed_layers() ? ops::Keep::kNothing : ops::Keep::kCostlyResults;
-  }
-
  private:
-  /// stem: [B, T, C], the patches with their positions.
-  [[nodiscard]] virtual at::Tensor run_layers(const at::Tensor& stem, Grid grid, const nn::DropPath& drop) const = 0;
+  /// What the first layer reads. `stem` is [B, T, C], the patches with their positions.
+  [[nodiscard]] virtual ops::Tensors first_inputs(const at::Tensor& stem) const = 0;
+  /// Its first input and its first output are the residual stream.
+  [[nodiscard]] virtual ops::Layer layer(std::int64_t index, const at::Tensor& stem, Grid grid,
+                                         const nn::DropPath& drop) const = 0;
 
   std::int64_t depth_;
   double drop_path_;

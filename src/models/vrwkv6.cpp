@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "keel/wkv.h"
-#include "models/checks.h"
 #include "models/footprints.h"
 #include "models/vrwkv.h"
 #include "nn/rwkv.h"
@@ -128,14 +127,11 @@ class Model final : public Vrwkv {
   }
 
  private:
-  [[nodiscard]] Tensor run_layers(const Tensor& stem, Grid grid, const nn::DropPath& drop) const override {
-    ops::Tensors x{nn::norm_stream(stem, ln0_)};
-    for (std::int64_t l = 0; l < std::ssize(layers_); ++l) {
-      x = ops::run_layer(keep(l), x, [layer = layers_[l], grid, drop](const ops::Tensors& in) {
-        return ops::Tensors{layer(in[0], grid, drop)};
-      });
-    }
-    return x.front();
+  [[nodiscard]] ops::Tensors first_inputs(const Tensor& stem) const override { return {nn::norm_stream(stem, ln0_)}; }
+
+  [[nodiscard]] ops::Layer layer(std::int64_t index, const Tensor& /*stem*/, Grid grid,
+                                 const nn::DropPath& drop) const override {
+    return [run = layers_[index], grid, drop](const ops::Tensors& in) { return ops::Tensors{run(in[0], grid, drop)}; };
   }
 
   ops::Norm ln0_;
@@ -156,7 +152,7 @@ std::optional<Architecture::Inferred> infer(NamedTensors& tensors) {
 const bool kRegistered = register_backbone({
     .name = "vrwkv6",
     .create = [](const ModelSettings& model) { return std::make_shared<Model>(model); },
-    .check = check_wkv_heads,
+    .check = Vrwkv::check,
     .infer = infer,
     .wkv_version = 6,
     .footprint = vrwkv6_footprint,

@@ -7,6 +7,9 @@
 
 namespace keel::nn::init {
 
+/// Of the matrices, and the positions, of a ViT.
+inline constexpr double kVitDeviation = 0.02;
+
 at::Tensor constant(at::IntArrayRef shape, double value);
 /// In [-bound, bound].
 at::Tensor uniform(at::IntArrayRef shape, double bound);

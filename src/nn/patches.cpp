@@ -3,10 +3,13 @@
 #include <ATen/ops/_upsample_bicubic2d_aa.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/upsample_bicubic2d.h>
+#include <ATen/ops/where.h>
 
 #include <array>
 #include <cmath>
+#include <optional>
 
+#include "keel/error.h"
 #include "nn/init.h"
 #include "ops/products.h"
 
@@ -27,13 +30,24 @@ at::Tensor PatchEmbedding::operator()(const at::Tensor& images) const {
   return ops::linear(patches.reshape({images.size(0), rows * columns, -1}), weight_.flatten(1), bias_);
 }
 
-at::Tensor resize_positions(const at::Tensor& table, Grid from, Grid to, Antialias antialias) {
+at::Tensor mask_patches(const at::Tensor& patches, const at::Tensor& masks, const at::Tensor& token) {
+  if (!masks.defined()) return patches;
+  if (!token.defined()) throw Error("patches are masked, but there is no mask token.", "Set Input::mask_token too.");
+  return at::where(masks.unsqueeze(-1), token, patches);
+}
+
+at::Tensor resize_positions(const at::Tensor& table, Grid from, Grid to, Resize how) {
   if (from == to) return table;
   const at::Tensor planes = table.unflatten(1, {from.rows, from.columns}).permute({0, 3, 1, 2}).contiguous();
   const std::array size{to.rows, to.columns};
-  const at::Tensor resized = antialias == Antialias::kOn
+  const auto scale = [&](std::int64_t before, std::int64_t after) -> std::optional<double> {
+    if (how != Resize::kOffset) return std::nullopt;
+    return (static_cast<double>(after) + 0.1) / static_cast<double>(before);
+  };
+  const at::Tensor resized = how == Resize::kAntialias
                                  ? at::_upsample_bicubic2d_aa(planes, at::IntArrayRef(size), /*align_corners=*/false)
-                                 : at::upsample_bicubic2d(planes, at::IntArrayRef(size), /*align_corners=*/false);
+                                 : at::upsample_bicubic2d(planes, at::IntArrayRef(size), /*align_corners=*/false,
+                                                          scale(from.rows, to.rows), scale(from.columns, to.columns));
   return resized.flatten(2).transpose(1, 2).contiguous();
 }
 

@@ -35,9 +35,17 @@ class PatchEmbedding {
   at::Tensor bias_;
 };
 
-enum class Antialias : bool { kOff, kOn };
+/// patches: [B, T, C], with `token` [1, C] wherever `masks` [B, T] is true. Undefined masks hide nothing.
+at::Tensor mask_patches(const at::Tensor& patches, const at::Tensor& masks, const at::Tensor& token);
+
+enum class Resize : std::uint8_t {
+  kPlain,
+  kAntialias,
+  /// DINOv2's: plain, but sampled as if each new side were a tenth of a patch longer.
+  kOffset,
+};
 
 /// A table [1, T, C] on the grid `from`, resized bicubically to `to`.
-at::Tensor resize_positions(const at::Tensor& table, Grid from, Grid to, Antialias antialias);
+at::Tensor resize_positions(const at::Tensor& table, Grid from, Grid to, Resize how);
 
 }  // namespace keel::nn

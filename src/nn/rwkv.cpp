@@ -1,6 +1,17 @@
 #include "nn/rwkv.h"
 
+#include <ATen/ops/constant_pad_nd.h>
+
 namespace keel::nn {
+namespace {
+
+ops::Shifted blend_with_previous(const at::Tensor& x, const at::Tensor& mix, ScanOrder order) {
+  const std::int64_t step = is_reversed(order) ? -1 : 1;
+  const at::Tensor delta = at::constant_pad_nd(x, {0, 0, step, -step}).sub(x);
+  return {.tokens = x, .delta = delta, .blend = x.addcmul(delta, mix)};
+}
+
+}  // namespace
 
 TokenBlends::TokenBlends(const Scope& scope, std::int64_t head_size, const at::Tensor& mix_x,
                          const std::vector<Blend>& blends, const at::Tensor& w1, const at::Tensor& w2)
@@ -9,7 +20,8 @@ TokenBlends::TokenBlends(const Scope& scope, std::int64_t head_size, const at::T
 }
 
 std::vector<at::Tensor> TokenBlends::operator()(const at::Tensor& x, Grid grid, ScanOrder order) const {
-  const ops::Shifted shifted = ops::shift_blend(x, mix_x_, {grid, head_size_, order});
+  const ops::Shifted shifted =
+      grid == Grid() ? blend_with_previous(x, mix_x_, order) : ops::shift_blend(x, mix_x_, {grid, head_size_, order});
   const at::Tensor h = ops::tanh(offsets_.down(shifted.blend)).unflatten(-1, {std::ssize(mixes_), -1}).movedim(2, 0);
   return ops::blends(shifted, mixes_, ops::stacked_matmul(h, {offsets_.up_matrix()}));
 }

@@ -1,4 +1,4 @@
-// The layers that VRWKV6 and VRWKV7 share.
+// The layers that the RWKVs share.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -25,7 +25,8 @@ class TokenBlends {
   TokenBlends(const Scope& scope, std::int64_t head_size, const at::Tensor& mix_x, const std::vector<Blend>& blends,
               const at::Tensor& w1, const at::Tensor& w2);
 
-  /// x: [B, T, C]. One tensor of that shape per blend, in the type of the matrix products.
+  /// x: [B, T, C]. One tensor of that shape per blend, in the type of the matrix products. With an empty grid the
+  /// tokens are a plain sequence, and shift(x) is the whole token that the scan has visited before, or zero.
   std::vector<at::Tensor> operator()(const at::Tensor& x, Grid grid, ScanOrder order) const;
 
  private:

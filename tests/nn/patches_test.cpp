@@ -23,9 +23,9 @@ TEST(PatchEmbedding, IsAConvolutionOverTheImagePaddedOnTheRightAndBelow) {
 TEST(ResizePositions, KeepsRowsAndColumnsApart) {
   // Every row of a 3 x 4 grid is the same, so more rows must only repeat it.
   const at::Tensor row = random_tensor({1, 4, 2}, 1);
-  for (const nn::Antialias antialias : {nn::Antialias::kOff, nn::Antialias::kOn}) {
+  for (const nn::Resize how : {nn::Resize::kPlain, nn::Resize::kAntialias}) {
     const at::Tensor resized =
-        nn::resize_positions(row.repeat({1, 3, 1}), {.rows = 3, .columns = 4}, {.rows = 7, .columns = 4}, antialias);
+        nn::resize_positions(row.repeat({1, 3, 1}), {.rows = 3, .columns = 4}, {.rows = 7, .columns = 4}, how);
     EXPECT_TRUE(is_near(resized, row.repeat({1, 7, 1}), 2e-6));
   }
 }

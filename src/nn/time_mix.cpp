@@ -1,0 +1,94 @@
+#include "nn/time_mix.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/stack.h>
+
+#include <array>
+#include <cmath>
+
+#include "keel/wkv.h"
+
+namespace keel::nn {
+namespace {
+
+using at::Tensor;
+
+LowRank low_rank(const Scope& scope, const std::string& name, std::int64_t width, std::int64_t rank) {
+  return {scope, name, init::constant({width, rank}, 0), init::orthogonal({rank, width})};
+}
+
+TokenBlends token_blends(const Scope& scope, const ModelSettings& model, const init::Ramps& ramps) {
+  constexpr std::int64_t kRank = 28;
+  const auto& [c, f, g, rho, tau] = ramps;
+  return {scope,
+          model.head_size,
+          1 - f.pow(0.6 * std::pow(tau, 0.9)),
+          {{"rg", 1 - f.pow(0.2 * tau)},
+           {"wa", 1 - f.pow(0.9 * tau)},
+           {"k", 1 - f.pow(0.9 * tau) - (0.4 * rho)},
+           {"v", 1 - f.pow(0.4 * tau) - (0.6 * rho)}},
+          init::constant({model.width, 4 * kRank}, 0),
+          init::orthogonal({4, kRank, model.width})};
+}
+
+Tensor square_matrix(std::int64_t width, TimeMix7::Start start, double gain) {
+  if (start == TimeMix7::Start::kAsVit) return init::normal({width, width}, init::kVitDeviation);
+  return gain > 0 ? init::by_fan_in({width, width}, gain) : init::constant({width, width}, 0);
+}
+
+Tensor initial_decay(const init::Ramps& ramps) { return (5 * ramps.g.pow(0.85 + std::sqrt(ramps.rho))) - 6.5; }
+
+}  // namespace
+
+TimeMix7::Gate::Gate(const Scope& scope, const std::string& bias_name, double initial, const std::string& name,
+                     std::int64_t width)
+    : bias(scope.parameter(bias_name, init::constant({1, 1, width}, initial))),
+      matrices(low_rank(scope, name, width, 24)) {}
+
+TimeMix7::TimeMix7(const Scope& scope, const ModelSettings& model, std::int64_t layer, Start start)
+    : head_size_(model.head_size),
+      blends_(token_blends(scope, model, {model.width, layer, model.depth})),
+      receptance_(scope / "receptance", square_matrix(model.width, start, 0.5)),
+      key_(scope / "key", square_matrix(model.width, start, 0.05)),
+      value_(scope / "value", square_matrix(model.width, start, 0.5)),
+      output_(scope / "output", square_matrix(model.width, start, 0)),
+      base_decay_(scope.parameter("time_decay", initial_decay({model.width, layer, model.depth}))),
+      decay_(low_rank(scope, "time_decay", model.width, 64)),
+      gate_(low_rank(scope, "gate", model.width, 120)),
+      removal_(low_rank(scope, "time_kkk", model.width, 24)),
+      alpha_(scope, "time_aaaaa", 0, "time_aaa", model.width),
+      mu_(scope, "time_misc_a", 0, "ma", model.width),
+      nu_(scope, "time_misc_k", 0, "mk", model.width),
+      u_(scope.parameter("time_faaaa", init::constant({1, 1, model.width / model.head_size, model.head_size}, 0))),
+      head_norm_(make_norm(scope / "ln_x", model.width, 6.4e-5)) {
+  if (layer > 0) pull_.emplace(scope, "time_misc_v", 1, "mv", model.width);
+}
+
+Tensor TimeMix7::operator()(const Tensor& x, Tensor& v0, Grid grid, ScanOrder order) const {
+  const auto heads = [&](const Tensor& t) { return split_heads(t, head_size_); };
+  const auto blended = blends_(x, grid, order);
+  const Tensor &xrg = blended[0], &xwa = blended[1], &xk = blended[2], &xv = blended[3];
+
+  const auto [r, gate] = project(xrg, receptance_, gate_);
+  const auto [decay, alpha, mu] = project(xwa, decay_, alpha_.matrices, mu_.matrices);
+  const auto [k, removal, nu] = project(xk, key_, removal_, nu_.matrices);
+  const auto [v, pull] = pull_ ? project(xv, value_, pull_->matrices) : std::array{value_(xv), Tensor()};
+
+  // All of rank 24, so they come up together.
+  ops::Tensors narrow{alpha, mu, ops::tanh(removal), nu};
+  ops::Tensors up{alpha_.matrices.up_matrix(), mu_.matrices.up_matrix(), removal_.up_matrix(),
+                  nu_.matrices.up_matrix()};
+  if (pull_) {
+    narrow.push_back(pull);
+    up.push_back(pull_->matrices.up_matrix());
+  }
+
+  const ops::Wkv7Operands in = ops::wkv7_operands(
+      {r, k, v, v0, decay_.up(ops::tanh(decay)), ops::stacked_matmul(at::stack(narrow), up)},
+      {base_decay_, alpha_.bias, mu_.bias, nu_.bias, pull_ ? pull_->bias : Tensor(), u_}, head_size_);
+  if (!pull_) v0 = in.v;
+  const Tensor y = wkv7(heads(in.r), heads(in.w), heads(in.k), heads(in.v), heads(in.a), heads(in.b), order, grid);
+  return output_(ops::wkv7_output(y.flatten(2), in.bonus, gate_.up(ops::sigmoid(gate)), head_norm_, head_size_));
+}
+
+}  // namespace keel::nn
