@@ -96,7 +96,7 @@ Classifier::Classifier(const fs::path& source, WeightsChoice choice, config::Con
 Classifier::~Classifier() = default;
 
 Score Classifier::evaluate() {
-  const data::Split split = data::open_for_evaluation(config_, class_names_, trained_on_);
+  const data::Split split = open_for_weights(config_, class_names_, trained_on_);
   agree_on({images_found(split.images->size(), "validation image", std::to_string(split.fingerprint))}, group_);
   relay_warnings(group_);
   const auto score = evaluator_->score(*model_, split.images, "evaluating");

@@ -2,37 +2,61 @@
 
 #include <spdlog/fmt/ranges.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "config/stored.h"
 #include "core/log.h"
 #include "core/text.h"
+#include "data/data_set.h"
+#include "models/families/imagenet.h"
 #include "models/registry.h"
 #include "train/tensor_sets.h"
 
 namespace keel::train {
+namespace {
+
+bool is_wordnet_id(const std::string& name) {
+  return name.size() == 9 && name[0] == 'n' && name.find_first_not_of("0123456789", 1) == std::string::npos;
+}
+
+/// So that weights that were trained on their class token can be fine-tuned on their mean patch, as MAE's are.
+void move_final_norm(NamedTensors& stored, const NamedTensors& parameters) {
+  for (const auto& [from, to] : {std::pair<std::string, std::string>{"norm.", "fc_norm."}, {"fc_norm.", "norm."}}) {
+    if (!parameters.contains(to + "weight") || stored.contains(to + "weight") || !stored.contains(from + "weight"))
+      continue;
+    for (const char* part : {"weight", "bias"}) {
+      if (auto node = stored.extract(from + part)) stored[to + part] = node.mapped();
+    }
+    log::info("the weights' {}* start the model's {}* (model.pool)", from, to);
+  }
+}
+
+void match_mask_token(NamedTensors& stored, NamedTensors& parameters) {
+  if (!parameters.contains("mask_token")) {
+    stored.erase("mask_token");
+  } else if (!stored.contains("mask_token")) {
+    parameters.erase("mask_token");
+    log::info("the weights have no mask_token, which starts afresh");
+  }
+}
+
+}  // namespace
 
 Pretrained::Pretrained(Weights weights) : weights_(std::move(weights)) {
   const std::string file = weights_.file.string();
-  if (weights_.settings.empty()) {
-    auto inferred = models::infer(weights_.tensors);
-    if (!inferred) {
-      throw InputError(fmt::format("the {} in {} are not those of any known backbone.",
-                                   count_of(std::ssize(weights_.tensors), "tensor"), file),
-                       fmt::format("Give weights of {}, under their original key names.",
-                                   fmt::join(models::architecture_names(), ", ")));
-    }
-    assumptions_ = std::move(inferred->assumptions);
-    assumptions_.emplace_back("ImageNet's preprocessing (data.*)");
-    // Through text, so that inferred sizes are held to the same bounds as typed ones.
-    trained_ = config::from_stored(config::to_stored({.model = inferred->model}), file);
-  } else {
-    trained_ = config::from_stored(weights_.settings, file);
-  }
+  trained_ = weights_.settings.empty() ? foreign_.emplace(models::recognise(weights_)).settings
+                                       : config::from_stored(weights_.settings, file);
   if (const auto name = first_not_finite(weights_.tensors)) {
     throw InputError(fmt::format("the tensor {} in {} holds a NaN or an infinity.", excerpt(*name), file),
                      "Use weights from before that run diverged.");
   }
+}
+
+io::Description Pretrained::description() const {
+  return {.settings = config::to_stored(trained_, config::keys_of_weights()),
+          .class_names = weights_.class_names,
+          .trained_on = weights_.trained_on};
 }
 
 std::vector<std::string> Pretrained::keys() {
@@ -43,9 +67,22 @@ std::vector<std::string> Pretrained::keys() {
 
 void Pretrained::pass_settings_to(config::Config& config) const {
   config.inherit(trained_, keys());
-  if (assumptions_.empty()) return;
-  log::info("{} has no settings: its keys are those of {}. Assuming, unless you set them: {}", weights_.file.string(),
-            trained_.model.arch, fmt::join(assumptions_, ", "));
+  if (!foreign_) return;
+  const auto sentence = [](const char* opening, const std::vector<std::string>& items) {
+    return items.empty() ? "" : fmt::format(". {}: {}", opening, fmt::join(items, ", "));
+  };
+  log::info("{} is {}: its keys are those of {}{}{}", weights_.file.string(), foreign_->family, trained_.model.arch,
+            sentence("From what came with it", foreign_->stated),
+            sentence("Assuming, unless you set them", foreign_->assumptions));
+}
+
+bool Pretrained::has_head_for(const std::vector<std::string>& names, std::optional<std::int64_t> count) const {
+  if (!count || classes() != count) return false;
+  const std::vector<std::string>& own = weights_.class_names;
+  if (!names.empty() && std::ranges::all_of(names, is_wordnet_id) && models::could_be_imagenet(own, *count)) {
+    return names == models::imagenet_ids();
+  }
+  return own.empty() || own == names;
 }
 
 void Pretrained::load_into(Backbone& model, Head head) const {
@@ -55,13 +92,16 @@ void Pretrained::load_into(Backbone& model, Head head) const {
     const auto is_head = [&](const auto& item) { return item.first.starts_with(model.head_prefix()); };
     std::erase_if(parameters, is_head);
     std::erase_if(stored, is_head);
+    move_final_norm(stored, parameters);
   }
-  const ImageSize size = trained_.model.image_size;
+  match_mask_token(stored, parameters);
+  const ImageSize size = models::size_of_positions(stored, trained_.model);
+  const bool is_guessed = foreign_ && std::ranges::count(foreign_->stated, "model.image_size") == 0;
   std::vector<std::string> resized;
   for (auto& [name, tensor] : stored) {
     const auto own = parameters.find(name);
     // A grid that was only guessed must not reshuffle a table that fits as it is.
-    if (own == parameters.end() || (!assumptions_.empty() && own->second.sizes() == tensor.sizes())) continue;
+    if (own == parameters.end() || (is_guessed && own->second.sizes() == tensor.sizes())) continue;
     const at::Tensor original = tensor.to(at::kFloat);
     tensor = model.adapt(name, original, size);
     if (!tensor.is_same(original)) resized.push_back(name);
@@ -74,8 +114,11 @@ void Pretrained::load_into(Backbone& model, Head head) const {
                     trained_.model.arch, trained_.model.width, trained_.model.depth, trained_.model.patch_size));
   }
   if (!resized.empty()) {
-    log::info("resized {} from the weights' {} x {} pixels to model.image_size", list_some(resized), size.height,
-              size.width);
+    log::info("resized {} from the weights' {} x {} pixels to model.image_size{}", list_some(resized), size.height,
+              size.width,
+              trained_.model.arch == "vit"
+                  ? fmt::format("; their own way is model.position_resize={}", trained_.model.position_resize)
+                  : "");
   }
 }
 
@@ -85,6 +128,23 @@ std::optional<Pretrained> adopt_weights(config::Config& config) {
   Pretrained pretrained(read_weights(*model.weights, {.best = model.from_best, .ema = model.from_ema}));
   pretrained.pass_settings_to(config);
   return pretrained;
+}
+
+data::Split open_for_weights(const config::Config& config, const std::vector<std::string>& class_names,
+                             const std::string& trained_on) {
+  const auto open = [&](const std::vector<std::string>& names) {
+    return data::open_for_evaluation(config, names, trained_on);
+  };
+  if (!models::could_be_imagenet(class_names, config.settings().model.classes.value_or(0))) return open(class_names);
+  try {
+    return open(models::imagenet_ids());
+  } catch (const InputError& by_id) {
+    try {
+      return open(class_names);
+    } catch (const InputError&) {
+      throw by_id;  // which names the classes that are not ImageNet's
+    }
+  }
 }
 
 }  // namespace keel::train

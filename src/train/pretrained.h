@@ -7,7 +7,10 @@
 #include <vector>
 
 #include "config/config.h"
+#include "data/source.h"
+#include "io/archive.h"
 #include "keel/backbone.h"
+#include "models/families/families.h"
 
 namespace keel::train {
 
@@ -17,7 +20,11 @@ class Pretrained {
   /// Throws InputError.
   explicit Pretrained(Weights weights);
 
+  /// With Keel's names for the tensors, and with the class names of the notes.
   [[nodiscard]] const Weights& weights() const { return weights_; }
+
+  /// What a file of Keel's own needs in order to stand for these weights: architecture, preprocessing and class names.
+  [[nodiscard]] io::Description description() const;
 
   /// That in which a checkpoint was trained. Weights alone say "auto".
   [[nodiscard]] const std::string& precision() const { return trained_.train.precision; }
@@ -30,18 +37,27 @@ class Pretrained {
   /// Empty if the weights have no head.
   [[nodiscard]] std::optional<std::int64_t> classes() const { return trained_.model.classes; }
 
+  /// Whether the head is one of `count` outputs for the classes of these names, as far as either side names them.
+  [[nodiscard]] bool has_head_for(const std::vector<std::string>& names, std::optional<std::int64_t> count) const;
+
   enum class Head : bool { kLoad, kKeepNew };
 
-  /// Copies the weights into the model, resizing position embeddings. Any other mismatch throws InputError.
+  /// Copies the weights into the model, resizing position embeddings. A mask token may be on one side alone. With a new
+  /// head, the final norm may move behind the mean of model.pool=mean, or back. Any other mismatch throws InputError.
   void load_into(Backbone& model, Head head) const;
 
  private:
   Weights weights_;
   Settings trained_;
-  std::vector<std::string> assumptions_;
+  /// For weights without settings.
+  std::optional<models::Recognised> foreign_;
 };
 
 /// Reads model.weights, if it is set, and lets it fill in the settings that are open. Throws InputError.
 std::optional<Pretrained> adopt_weights(config::Config& config);
+
+/// As data::open_for_evaluation, but a model of ImageNet's classes also meets data that names them by WordNet id.
+data::Split open_for_weights(const config::Config& config, const std::vector<std::string>& class_names,
+                             const std::string& trained_on);
 
 }  // namespace keel::train

@@ -72,6 +72,13 @@ TEST(EvaluationTransform, ResizesTheShorterSideAndTakesTheCentre) {
   expect_pixels(Transform::for_evaluation({})(image, 0), resized.narrow(2, 16, 224).narrow(3, 58, 224));
 }
 
+TEST(EvaluationTransform, StretchesTheWholeImageWhenAskedTo) {
+  const Image image = noise_image({.height = 90, .width = 200}, 1);
+  const Settings settings = with({"model.image_size=48", "data.fit=stretch", "data.crop_ratio=0.75"});
+  const at::Tensor resized = like_pillow(planes_of(image), {.height = 64, .width = 64}, Filter::kBicubic);
+  expect_pixels(Transform::for_evaluation(settings)(image, 0), resized.narrow(2, 8, 48).narrow(3, 8, 48));
+}
+
 TEST(EvaluationTransform, LeavesAnImageOfTheModelsSizeAloneAtRatioOne) {
   const Image image = noise_image({.height = 40, .width = 56}, 1);
   const Settings settings = with({"model.image_size=40,56", "data.crop_ratio=1", "augment.enabled=false"});

@@ -1,0 +1,17 @@
+# Fine-tunes model.weights, which decide the architecture and the preprocessing:
+#   keel train finetune model.weights=hf:facebook/dinov2-small data.root=FOLDER
+augment:
+  mixup: 0  # mixing pays off only in long runs
+  cutmix: 0
+optimizer:
+  lr: 3.0e-4
+  lr_reference_batch: null
+  layer_decay: 0.75
+  clip_norm: 1.0
+schedule:
+  warmup_epochs: 1
+  min_lr: 1.0e-6
+train:
+  epochs: 10
+  batch_size: 64
+  ema_decay: null
