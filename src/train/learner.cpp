@@ -7,6 +7,7 @@
 
 #include "core/log.h"
 #include "io/archive.h"
+#include "models/layer_decay.h"
 #include "models/registry.h"
 #include "profile/scopes.h"
 #include "train/tensor_sets.h"
@@ -28,11 +29,15 @@ NamedTensors weights_on(c10::Device device, Backbone& model, const Objective& ob
   return weights;
 }
 
-std::vector<optim::Parameter> trained_parameters(const Backbone& model, const NamedTensors& all) {
+std::vector<optim::Parameter> trained_parameters(const Backbone& model, const NamedTensors& all,
+                                                 const Settings& settings) {
   std::vector<optim::Parameter> parameters;
   for (const auto& [name, value] : all) {
     if (!value.requires_grad()) continue;
-    parameters.push_back({.name = name, .value = value, .is_weight_matrix = model.is_weight_matrix(name, value)});
+    parameters.push_back({.name = name,
+                          .value = value,
+                          .is_weight_matrix = model.is_weight_matrix(name, value),
+                          .rate_scale = models::rate_scale_of(name, settings)});
   }
   return parameters;
 }
@@ -58,7 +63,7 @@ Learner::Learner(std::shared_ptr<Backbone> model, std::unique_ptr<Objective> obj
       objective_(std::move(objective)),
       compute_(compute),
       weights_(weights_on(compute.device, *model_, *objective_, settings.train)),
-      optimizer_(trained_parameters(*model_, all_parameters()), settings.optimizer) {
+      optimizer_(trained_parameters(*model_, all_parameters(), settings), settings.optimizer) {
   if (settings.train.ema_decay) ema_.emplace(all_parameters(), *settings.train.ema_decay);
   const bool has_links = group != nullptr && group->links();
   const c10::ScalarType wire = has_links ? wire_type(settings.launch) : at::kFloat;

@@ -3,6 +3,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "data/subsets.h"
+#include "models/families/imagenet.h"
 #include "train/distill_objectives.h"
 #include "train/label_objective.h"
 
@@ -31,13 +32,20 @@ std::int64_t take_classes_of(const Teacher& teacher, config::Config& config) {
                       .fix = "Use model.classes=null, which takes the number from the teacher."});
 }
 
+/// In the way that the data names its classes.
+const std::vector<std::string>& names_to_match(const Teacher& teacher, const data::TrainingData& data) {
+  const std::vector<std::string>& ids = models::imagenet_ids();
+  const bool by_id = models::could_be_imagenet(teacher.class_names(), teacher.shape().classes.value_or(0)) &&
+                     std::ranges::find_first_of(data.class_names, ids) != data.class_names.end();
+  return by_id ? ids : teacher.class_names();
+}
+
 /// Renumbers the labels as the teacher's logits are. Returns why that cannot be done, if so.
-std::optional<std::string> label_as(const Teacher& teacher, const std::vector<std::string>& names,
-                                    data::TrainingData& data) {
+std::optional<std::string> label_as(const Teacher& teacher, data::TrainingData& data) {
   if (data.classes == 0) return "the images have no labels.";
-  const bool lacks_names =
-      std::ranges::any_of(std::array{&names, &std::as_const(data.class_names)},
-                          [](const auto* list) { return list->empty() || data::are_only_numbers(*list); });
+  const std::vector<std::string>& names = names_to_match(teacher, data);
+  const auto says_nothing = [](const auto& list) { return list.empty() || data::are_only_numbers(list); };
+  const bool lacks_names = says_nothing(names) || says_nothing(data.class_names);
   if (lacks_names && data.classes == teacher.shape().classes) return std::nullopt;
   if (names.empty()) {
     return fmt::format("the teacher has {} without names, and the data has {}.",
@@ -67,7 +75,7 @@ Lesson lesson_of_teacher(config::Config& config, const Teacher& teacher) {
   bool classifies = false;
   if (classes > 0) {
     names = teacher.class_names();
-    const std::optional<std::string> obstacle = label_as(teacher, names, data);
+    const std::optional<std::string> obstacle = label_as(teacher, data);
     if (obstacle && settings.distill.label_weight > 0) {
       throw config.error(
           {.key = "distill.label_weight",
@@ -76,7 +84,7 @@ Lesson lesson_of_teacher(config::Config& config, const Teacher& teacher) {
     }
     if (obstacle && data.validation) log::warn("the student is evaluated by kNN alone, since {}", *obstacle);
     classifies = !obstacle;
-    if (classifies && names.empty()) names = data.class_names;
+    if (classifies && names.empty() && data.classes == classes) names = data.class_names;
   }
   data.classes = classes;
   data.class_names = std::move(names);

@@ -130,9 +130,7 @@ Progress starting_point(const std::optional<Checkpoint>& resumed, const io::Desc
 
 void start_from(const Pretrained& pretrained, Backbone& model, const Settings& settings,
                 const data::TrainingData& data) {
-  const std::vector<std::string>& names = pretrained.weights().class_names;
-  const bool same_classes = pretrained.classes() && pretrained.classes() == settings.model.classes &&
-                            (names.empty() || names == data.class_names);
+  const bool same_classes = pretrained.has_head_for(data.class_names, settings.model.classes);
   pretrained.load_into(model, same_classes ? Pretrained::Head::kLoad : Pretrained::Head::kKeepNew);
   log::info("weights: {}{}", pretrained.weights().file.string(),
             same_classes || !settings.model.classes ? "" : ", with a new head for the data's classes");

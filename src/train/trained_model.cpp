@@ -107,9 +107,7 @@ Score TrainedModel::evaluate(Probes probes) {
   return examine({.images = split.images});
 }
 
-data::Split TrainedModel::open_for_head() const {
-  return data::open_for_evaluation(config_, class_names_, trained_on_);
-}
+data::Split TrainedModel::open_for_head() const { return open_for_weights(config_, class_names_, trained_on_); }
 
 Score TrainedModel::probe(Probes probes) {
   const data::Parts parts = data::open_parts(config_);

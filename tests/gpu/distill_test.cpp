@@ -20,7 +20,8 @@ class GpuDistill : public GpuWorkspace {
     const Words fp32 = settings + Words{"train.precision=fp32"};
     succeed(distilling("cpu") + fp32 + Words{"launch.devices=cpu"});
     succeed(distilling("gpu") + fp32 + Words{"train.stop_after=2"});
-    EXPECT_THAT(succeed(distilling("gpu") + fp32).err, AllOf(says("resuming after step 2"), testing::Not(says("warning"))));
+    EXPECT_THAT(succeed(distilling("gpu") + fp32).err,
+                AllOf(says("resuming after step 2"), testing::Not(says("warning"))));
     // Sums in another order move a loss by 1e-6, and other masks by 1e-2.
     EXPECT_THAT(figures("gpu", "train", "loss"), Pointwise(testing::DoubleNear(1e-4), figures("cpu", "train", "loss")));
     EXPECT_EQ(figures("gpu", "eval", "knn_top1"), figures("cpu", "eval", "knn_top1"));
@@ -28,9 +29,12 @@ class GpuDistill : public GpuWorkspace {
 };
 
 TEST_F(GpuDistill, OfFeaturesIntoAVrwkv7IsAsOnTheCpu) { expect_a_distillation_like_the_cpus({}); }
-TEST_F(GpuDistill, OfFeaturesIntoAVitWithRwkv7IsAsOnTheCpu) { expect_a_distillation_like_the_cpus({"model.arch=vit_rwkv7"}); }
+TEST_F(GpuDistill, OfFeaturesIntoAVitWithRwkv7IsAsOnTheCpu) {
+  expect_a_distillation_like_the_cpus({"model.arch=vit_rwkv7"});
+}
 TEST_F(GpuDistill, OfLogitsIsAsOnTheCpu) {
-  expect_a_distillation_like_the_cpus({"model.arch=vit", "distill.method=logits", "distill.temperature=2", "distill.label_weight=0.5"});
+  expect_a_distillation_like_the_cpus(
+      {"model.arch=vit", "distill.method=logits", "distill.temperature=2", "distill.label_weight=0.5"});
 }
 
 TEST_F(GpuDistill, LearnsInHalfPrecisionAndIsProbedAsOnTheCpu) {

@@ -13,8 +13,9 @@ using testing::Not;
 class Distill : public RankWorkspace {
  protected:
   Distill() {
-    train("teacher", {"model.arch=vit", "model.width=48", "model.head_size=16", "model.image_size=32", "model.patch_size=8",
-                      "data.mean=0.5,0.5,0.5", "data.std=0.5,0.5,0.5", "augment.enabled=false", "train.ema_decay=0.5"});
+    train("teacher",
+          {"model.arch=vit", "model.width=48", "model.head_size=16", "model.image_size=32", "model.patch_size=8",
+           "data.mean=0.5,0.5,0.5", "data.std=0.5,0.5,0.5", "augment.enabled=false", "train.ema_decay=0.5"});
   }
 
   static Words distilling(const std::string& output) {
@@ -45,7 +46,8 @@ class DistillInto : public Distill, public testing::WithParamInterface<std::stri
 
 TEST_P(DistillInto, LearnsTheFeaturesAndLeavesABackboneToJudgeAndFineTune) {
   const Exit exit = distill("run", {"model.arch=" + GetParam(), "augment.enabled=false", "optimizer.lr=5e-3"});
-  EXPECT_THAT(exit.err, AllOf(says("it sees 24 x 24 pixels", "2 images of each batch also masked"), Not(says("warning"))));
+  EXPECT_THAT(exit.err,
+              AllOf(says("it sees 24 x 24 pixels", "2 images of each batch also masked"), Not(says("warning"))));
   EXPECT_THAT(exit.out, says("model: kNN top-1", "EMA:   kNN top-1"));
   EXPECT_LT(loss("run", 20), 0.7 * loss("run", 1));
   const std::vector<nlohmann::json> evaluations = rows("run", "eval");
@@ -92,7 +94,8 @@ TEST_F(Distill, ResumesFromItsConfigAndNoticesAnotherTeacherButNotAMovedOne) {
   distill("run", {"train.stop_after=2"});
   EXPECT_TRUE(fails_with(keel(distilling("run") + Words{"--ema"}), 2, {"distill.teacher holds other weights"}));
   EXPECT_TRUE(fails_with(keel(training("run")), 2, {"cannot change", "model.classes"}));
-  EXPECT_THAT(succeed({"train", "run/config.yaml", "train.stop_after=3"}).err, says("distilling", "resuming after step 2"));
+  EXPECT_THAT(succeed({"train", "run/config.yaml", "train.stop_after=3"}).err,
+              says("distilling", "resuming after step 2"));
   fs::rename(run("teacher").model(), folder / "moved.safetensors");
   EXPECT_THAT(distill("run", {"distill.teacher=moved.safetensors", "train.stop_after=4"}).err, Not(says("warning")));
 }
@@ -102,14 +105,14 @@ TEST_F(Distill, TakesImagesWithoutLabelsAndThenDoesNotEvaluate) {
   EXPECT_THAT(exit.err, says("without labels", "14 training images, 0 validation images"));
   EXPECT_THAT(rows("run", "eval"), testing::IsEmpty());
   EXPECT_TRUE(fails_with(
-      keel(distilling("other") + Words{"data.root=data/train/a", "distill.method=logits", "distill.label_weight=0.5"}), 2,
-      {"distill.label_weight is 0.5", "no labels"}));
+      keel(distilling("other") + Words{"data.root=data/train/a", "distill.method=logits", "distill.label_weight=0.5"}),
+      2, {"distill.label_weight is 0.5", "no labels"}));
 }
 
 // With the teacher's own weights and view, only what the two normalise differently could cause an error.
 TEST_F(Distill, ShowsTheTeacherEachImageUnderItsOwnNormalisation) {
-  const Words clone{"distill", "distill.teacher=teacher", "distill.method=logits", "model.weights=teacher", "data.root=data",
-                    "model.drop_path=0", "train.steps=1", "train.batch_size=4"};
+  const Words clone{"distill",        "distill.teacher=teacher", "distill.method=logits", "model.weights=teacher",
+                    "data.root=data", "model.drop_path=0",       "train.steps=1",         "train.batch_size=4"};
   succeed(clone + Words{"output=same"});
   EXPECT_LT(loss("same", 1), 1e-10);
 

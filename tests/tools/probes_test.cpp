@@ -27,8 +27,9 @@ class Probes : public Workspace {
 
   [[nodiscard]] at::Tensor matrix_in(const std::string& file, std::int64_t rows) const {
     std::string bytes = contents(folder / file);
-    EXPECT_THAT(bytes, testing::StartsWith(std::string("\x93NUMPY\x01\x00\x76\x00", 10) +
-                                           fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, 32), }} ", rows)));
+    EXPECT_THAT(bytes, testing::StartsWith(
+                           std::string("\x93NUMPY\x01\x00\x76\x00", 10) +
+                           fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, 32), }} ", rows)));
     EXPECT_EQ(bytes.at(127), '\n');
     return at::from_blob(bytes.data() + 128, {(std::ssize(bytes) - 128) / 4}).view({rows, 32}).clone();
   }
@@ -72,8 +73,8 @@ TEST_F(Probes, KnnEqualsThePlainDefinitionOnTheEmbeddingsOnAnyNumberOfRanks) {
     const at::Tensor winners = plain_knn(matrix_in("val.npy", 24), matrix_in("train.npy", 48),
                                          at::arange(4).repeat_interleave(12), count, 0.07);
     const auto hits = winners.eq(at::arange(4).repeat_interleave(6)).sum().item<double>();
-    const nlohmann::json score = scores({"--knn", "data.root=noise", fmt::format("probe.neighbours={}", count),
-                                         fmt::format("launch.ranks={}", ranks)});
+    const nlohmann::json score = scores(
+        {"--knn", "data.root=noise", fmt::format("probe.neighbours={}", count), fmt::format("launch.ranks={}", ranks)});
     EXPECT_DOUBLE_EQ(score.at("knn_top1").get<double>(), 100 * hits / 24) << count << " on " << ranks;
     EXPECT_EQ(score.at("images"), 24);
     EXPECT_FALSE(score.contains("top1"));
@@ -107,9 +108,22 @@ TEST_F(Probes, HoldImagesOutOfOneFolderOfClassesOrSayWhatIsMissing) {
                          {"no validation images", "data.holdout"}));
 }
 
+// AdamW's first update moves each weight by its rate.
+TEST_F(Probes, LayerDecayLowersTheRateFromTheHeadToTheStem) {
+  train("decayed", {"model.weights=run", "model.depth=5", "model.drop_path=0", "train.steps=1",
+                    "schedule.warmup_epochs=0", "optimizer.weight_decay=0", "optimizer.layer_decay=0.5"});
+  const NamedTensors before = read_tensors(run("run").model()), after = read_tensors(run("decayed").model());
+  for (const auto& [name, share] : {std::pair{"head.weight", 1.0},
+                                    {"blocks.4.mlp.fc2.bias", 0.5},
+                                    {"blocks.0.mlp.fc2.bias", 0.03125},
+                                    {"pos_embed", 0.015625}}) {
+    EXPECT_NEAR((after.at(name) - before.at(name)).abs().max().item<double>() / (2e-3 * share), 1, 1e-2) << name;
+  }
+}
+
 TEST_F(Probes, AFrozenBackboneKeepsItsBitsWhileItsHeadLearns) {
-  const Words frozen{"model.weights=run", "model.depth=5", "train.freeze_backbone=true", "augment.enabled=false",
-                     "optimizer.lr=0.02", "launch.ranks=2"};
+  const Words frozen{"model.weights=run",     "model.depth=5",     "train.freeze_backbone=true",
+                     "augment.enabled=false", "optimizer.lr=0.02", "launch.ranks=2"};
   EXPECT_THAT(train("frozen", frozen).err, says("only the head is trained"));
   EXPECT_EQ(rows("frozen", "eval").back().at("top1"), 100);
   const NamedTensors before = read_tensors(run("run").model());

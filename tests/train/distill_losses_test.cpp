@@ -79,7 +79,8 @@ TEST_P(FeatureLossOf, IsTheMeanSquaredErrorOfEachHeadAndReachesEveryParameter) {
   NamedTensors parameters = loss.parameters();
   parameters.merge(models::parameters_of(*student));
   const auto head = [&](const std::string& name, const at::Tensor& x) {
-    const at::Tensor normed = at::layer_norm(x, {64}, parameters.at(name + ".0.weight"), parameters.at(name + ".0.bias"));
+    const at::Tensor normed =
+        at::layer_norm(x, {64}, parameters.at(name + ".0.weight"), parameters.at(name + ".0.bias"));
     return at::linear(normed, parameters.at(name + ".1.weight"), parameters.at(name + ".1.bias"));
   };
   const Backbone::Tokens plain = student->tokens({.images = images}, 1).at(0);
@@ -104,7 +105,8 @@ TEST(LogitError, IsTheMeanSquaredErrorOrTheScaledDivergence) {
   const at::Tensor taught = at::tensor({2 * std::log(3.0), 0.0, 2.0, 4.0}).view({2, 2});
   EXPECT_NEAR(train::logit_error(logits, taught, {}).item<double>(), (2 * std::pow(std::log(3.0), 2)) + 1, 1e-6);
   // At 2, the first image has (3/4, 1/4) against (1/2, 1/2), and the second has equal probabilities.
-  EXPECT_NEAR(train::logit_error(logits, taught, 2).item<double>(), 4 * ((0.75 * std::log(1.5)) + (0.25 * std::log(0.5))), 1e-6);
+  EXPECT_NEAR(train::logit_error(logits, taught, 2).item<double>(),
+              4 * ((0.75 * std::log(1.5)) + (0.25 * std::log(0.5))), 1e-6);
 }
 
 }  // namespace

@@ -34,11 +34,14 @@ TEST(Neighbours, ScoreTheSameWhenTheQueriesComeInSeveralLots) {
   const auto model = scrambled_model(settings.model);
   const dist::Group alone(at::kCPU);
   const auto images = [&](std::int64_t count) {
-    return train::Evaluator(data::synthetic_images(count, settings.model.image_size, 3), "image", settings, {}, alone, 7);
+    return train::Evaluator(data::synthetic_images(count, settings.model.image_size, 3), "image", settings, {}, alone,
+                            7);
   };
   train::Evaluator queries = images(50), voters = images(20);
   const auto score = [&](std::int64_t bytes) {
-    return train::score_by_neighbours(*model, queries, voters, settings.probe, "", bytes).value_or(train::Score()).to_json();
+    return train::score_by_neighbours(*model, queries, voters, settings.probe, "", bytes)
+        .value_or(train::Score())
+        .to_json();
   };
   EXPECT_EQ(score(std::int64_t{4} * 64 * 16), score(train::kMostQueryBytes));
   EXPECT_EQ(score(1).at("images"), 50);
