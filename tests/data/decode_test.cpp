@@ -125,7 +125,7 @@ TEST_F(Decode, KeepsWhiteWhiteInASixteenBitBmpAndLimitsItsSize) {
   };
   EXPECT_THAT(data::open_image(bmp(2, 1), Exif::kIgnore).pixels().pixels,
               testing::ElementsAre(255, 255, 255, 131, 0, 0));
-  EXPECT_THAT(error_of([&] { data::open_image(bmp(30000, 20000), Exif::kIgnore).pixels(); }),
+  EXPECT_THAT(error_of([&] { data::open_image(bmp(30000, 20000), Exif::kIgnore); }),
               says("claims 30000 x 20000"));
 }
 

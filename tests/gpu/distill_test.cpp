@@ -21,9 +21,9 @@ class GpuDistill : public GpuWorkspace {
     succeed(distilling("cpu") + fp32 + Words{"launch.devices=cpu"});
     succeed(distilling("gpu") + fp32 + Words{"train.stop_after=2"});
     EXPECT_THAT(succeed(distilling("gpu") + fp32).err,
-                AllOf(says("resuming after step 2"), testing::Not(says("warning"))));
+                testing::AllOf(says("resuming after step 2"), testing::Not(says("warning"))));
     // Sums in another order move a loss by 1e-6, and other masks by 1e-2.
-    EXPECT_THAT(figures("gpu", "train", "loss"), Pointwise(testing::DoubleNear(1e-4), figures("cpu", "train", "loss")));
+    EXPECT_THAT(figures("gpu", "train", "loss"), testing::Pointwise(testing::DoubleNear(1e-4), figures("cpu", "train", "loss")));
     EXPECT_EQ(figures("gpu", "eval", "knn_top1"), figures("cpu", "eval", "knn_top1"));
   }
 };
