@@ -57,6 +57,33 @@ TEST(LabelFile, KeepsSeparatorsInsideNamesAndDropsKagglesBoxes) {
             "val_1=n01 val_2=n02");
 }
 
+TEST(LabelFile, NeverTakesTheNumberOfARowForItsImage) {
+  for (const char* text : {
+           ",id,label\n0,7,cat\n1,0,dog\n",
+           ",photo,label\n0,7,cat\n1,0,dog\n",
+           ",label,photo\n0,cat,7\n1,dog,0\n",
+           "label,photo\ncat,7\ndog,0\n",
+           "Unnamed: 0,id,label\n0,7,cat\n1,0,dog\n",
+           "id width label\n7 640 cat\n0 480 dog\n",
+       }) {
+    EXPECT_EQ(label_rows(text), "7=cat 0=dog") << text;
+  }
+  for (const std::string header : {"id,photo,label", ",0,1", ",Bild,Klasse"}) {
+    EXPECT_EQ(label_rows(header + "\n0,7.jpg,cat\n"), "7.jpg=cat") << header;
+  }
+  EXPECT_EQ(label_rows("id,url,label\n7,http://host/0.jpg,cat\n"), "7=cat");
+  EXPECT_THAT(error_of([] { label_rows("row,photo,label\n0,7,cat\n"); }), says("line 1", "is the image", "filename"));
+}
+
+TEST(LabelFile, RefusesFieldsThatNoHeaderNames) {
+  for (const std::string line : {"b.jpg,640,3", "b.jpg,tench, Tinca", "1,b.jpg,3", "b.jpg 3 7", "b.jpg,0,1,0,0,0",
+                                 "b.jpg,10,20,30,40,3", "b.jpg 0 0 0 1 0"}) {
+    EXPECT_THAT(error_of([&] { label_rows("a.jpg,1\n" + line); }), says("line 2", line, "header"));
+  }
+  EXPECT_THAT(error_of([] { label_rows("id,file,label\n0,a.jpg,tench, Tinca\n"); }), says("line 2", "3 columns"));
+  EXPECT_EQ(label_rows("Labels of 2024\na.jpg Boeing 747\nb.jpg 20 - 30\n"), "a.jpg=Boeing 747 b.jpg=20 - 30");
+}
+
 TEST(LabelFile, NamesTheLineThatItCannotRead) {
   const auto refusal = [](const std::string& text) { return error_of([&] { label_rows(text); }); };
   EXPECT_THAT(refusal("a.jpg,1\n\nb.jpg\n"), says("val.csv, line 3", "'b.jpg'"));
@@ -82,13 +109,24 @@ TEST(LabelFile, NamesNumberedClassesAfterTheirFoldersWhereEachHasItsOwn) {
   EXPECT_EQ(labelled_by("a/1.jpg 1\na/2.jpg 0\n", {"a/1.jpg", "a/2.jpg"}), "a/1.jpg=1 a/2.jpg=0");
 }
 
-TEST(LabelFile, GivesRowsOrAnInputErrorForAnyDamage) {
-  const std::vector<std::string> images{"1.jpg", "a b.png", "c/2.jpg"};
-  for (const char* whole : {"id,file,label\n0,1.jpg,3\n1,\"a b.png\",4\r\n2,c/2.jpg,0\n", "1 n01 1 2 3 4\nc/2.jpg 7\n",
-                            R"([["1.jpg", 3], ["c/2.jpg", "4"]])"}) {
-    for (std::uint64_t seed = 0; seed < 2000; ++seed) {
-      error_of([&] { EXPECT_NE(labelled_by(mutated(whole, seed, "\t ,;\"\n[]./#0"), images), "") << "seed " << seed; });
+TEST(LabelFile, KeepsTheRowsAroundAnyDamageOrRefusesTheFile) {
+  const std::vector<std::string> images{"first.jpg", "last.jpg", "1.jpg", "a b.png", "c/2.jpg"};
+  for (const auto& parts : std::vector<std::array<std::string, 3>>{
+           {"id,file,label\n9,first.jpg,x\n", "0,1.jpg,3\n1,\"a b.png\",4\r\n2,c/2.jpg,0", "\n8,last.jpg,y\n"},
+           {"first.jpg x\n", "1 n01 1 2 3 4\nc/2.jpg 7", "\nlast.jpg y\n"},
+           {R"([["first.jpg", "x"],)", R"(["1.jpg", 3], ["c/2.jpg", "4"])", R"(,["last.jpg", "y"]])"}}) {
+    constexpr std::uint64_t kSeeds = 2000;
+    std::uint64_t accepted = 0;
+    for (std::uint64_t seed = 0; seed < kSeeds; ++seed) {
+      error_of([&] {
+        const std::string rows = labelled_by(parts[0] + mutated(parts[1], seed, "\t ,;\"\n[]./#0") + parts[2], images);
+        EXPECT_THAT(rows, testing::AllOf(testing::StartsWith("first.jpg=x "), testing::EndsWith(" last.jpg=y")))
+            << seed;
+        ++accepted;
+      });
     }
+    EXPECT_GT(accepted, 0U);
+    EXPECT_LT(accepted, kSeeds);
   }
 }
 

@@ -22,8 +22,10 @@ constexpr std::string_view kLabelSeparators = "\t;,|";
 
 // In order of preference, with only their letters.
 constexpr std::array<std::string_view, 13> kImageColumns{"path",      "filepath", "imagepath", "filename", "file",
-                                                         "imagefile", "image",    "imagename", "img",      "imageid",
-                                                         "fname",     "name",     "id"};
+                                                         "imagefile", "image",    "imagename", "img",      "fname",
+                                                         "imageid",   "name",     "id"};
+/// All but the last three, which need not be of a file.
+constexpr std::size_t kPlainImageColumns = 10;
 constexpr std::array<std::string_view, 14> kClassColumns{
     "label", "class",  "classname", "labelname", "category",   "target",     "predictionstring",
     "wnid",  "synset", "labels",    "classid",   "classindex", "categoryid", "labelid"};
@@ -110,17 +112,36 @@ LabelFields filled_fields_in(std::string_view line) {
   return fields;
 }
 
+/// Whether the words are a class and the corners of a box, or begin so. After a number they could be more classes or
+/// flags, and must look like a box.
+bool begins_with_box(std::span<const std::string> words) {
+  std::array<std::int32_t, 4> corners{};
+  if (words.size() <= corners.size()) return false;
+  std::ranges::transform(words.subspan(1, corners.size()), corners.begin(),
+                         [](const std::string& word) { return class_number(word).value_or(-1); });
+  const auto [left, top, right, bottom] = corners;
+  if (std::ranges::min(corners) < 0) return false;
+  return !class_number(words.front()) || (left <= right && top <= bottom && std::max(right, bottom) > 1);
+}
+
 /// Kaggle follows the class with the corners of boxes, and spreadsheets write 3 as 3.0.
 std::string_view class_in(std::string_view field) {
-  if (std::ranges::count(field, ' ') >= 4) {
-    const std::vector<std::string> words = split(field, ' ');
-    const auto is_number = [](const std::string& word) { return class_number(word).has_value(); };
-    if (words.size() > 4 && std::ranges::all_of(std::span(words).subspan(1, 4), is_number)) {
-      return field.substr(0, field.find(' '));
-    }
+  if (std::ranges::count(field, ' ') >= 4 && begins_with_box(split(field, ' '))) {
+    return field.substr(0, field.find(' '));
   }
   const std::string_view whole = field.substr(0, field.find('.'));
   return field.find_first_not_of('0', whole.size() + 1) == kNotInLine && class_number(whole) ? whole : field;
+}
+
+bool is_several_numbers(std::string_view field) {
+  const bool is_range = field.find(" - ") != kNotInLine;
+  return !is_range && field.find(' ') != kNotInLine && field.find_first_not_of("0123456789.- ") == kNotInLine;
+}
+
+std::size_t column_with_image(const LabelFields& fields) {
+  const auto found = std::ranges::find_if(
+      fields, [](const std::string& field) { return has_image_extension(field) && field.find("://") == kNotInLine; });
+  return found == fields.end() ? kNotInLine : found - fields.begin();
 }
 
 std::size_t column_named(const LabelFields& header, std::span<const std::string_view> names) {
@@ -139,10 +160,12 @@ std::size_t column_named(const LabelFields& header, std::span<const std::string_
 struct LabelColumns {
   std::size_t image = kNotInLine;
   std::size_t label = kNotInLine;
+  /// Of the header. 0 where its two fields leave no doubt, or there is none.
+  std::size_t count = 0;
 };
 
-/// Moves `lines` past the header and any title above it. The columns stay open where two fields leave no doubt.
-LabelColumns skip_header(LabelLines& lines, const std::string& name) {
+/// Moves `lines` past the header and any title above it.
+LabelLine skip_header(LabelLines& lines) {
   constexpr int kMostTitleLines = 8;
   const auto has_digit = [](std::string_view text) { return text.find_first_of("0123456789") != kNotInLine; };
   LabelLines ahead = lines;
@@ -151,10 +174,9 @@ LabelColumns skip_header(LabelLines& lines, const std::string& name) {
     const LabelLine line = ahead.next();
     if (line.text.empty() || end_of_image_name(line.text) != kNotInLine) break;
     const LabelFields fields = fields_in(line.text, separator_in(line.text));
-    const LabelColumns columns{column_named(fields, kImageColumns), column_named(fields, kClassColumns)};
-    if (columns.image != kNotInLine && columns.label != kNotInLine) {
+    if (column_named(fields, kImageColumns) != kNotInLine && column_named(fields, kClassColumns) != kNotInLine) {
       lines = ahead;
-      return filled_fields_in(line.text).size() > 2 || columns.label < columns.image ? columns : LabelColumns();
+      return line;
     }
     // A header in other words is a line that does not look like the next.
     const std::string_view next = LabelLines(ahead).next().text;
@@ -163,35 +185,75 @@ LabelColumns skip_header(LabelLines& lines, const std::string& name) {
       lines = ahead;
     }
   }
-  if (filled_fields_in(header.text).size() <= 2) return {};
-  const std::size_t label = column_named(fields_in(header.text, separator_in(header.text)), kClassColumns);
-  if (label != kNotInLine) return {.label = label};
-  throw InputError(fmt::format("{}, line {}: cannot tell which of the columns {} is the class.", name, header.number,
-                               excerpt(header.text)),
-                   "Call that column label, or keep only the image and its class.");
+  return header;
+}
+
+/// A column without a name, such as the index that pandas writes, is neither the image nor the class.
+LabelColumns columns_under(const LabelLine& header, std::string_view first_row, const std::string& name) {
+  const char separator = separator_in(header.text);
+  const LabelFields fields = fields_in(header.text, separator);
+  const LabelFields row = fields_in(first_row, separator_in(first_row));
+  std::vector<std::size_t> named;
+  for (std::size_t column = 0; column < fields.size(); ++column) {
+    if (!fields[column].empty()) named.push_back(column);
+  }
+  LabelColumns columns{column_named(fields, kImageColumns), column_named(fields, kClassColumns), fields.size()};
+  const bool lacks_name = columns.label == kNotInLine || (columns.label == 0 && columns.image == kNotInLine);
+  const bool is_title = separator == ' ' && (lacks_name || row.size() < named.size());
+  if (is_title || named.size() < 2 || (named.back() == 1 && columns.label != 0)) return {};
+
+  // An id may be the number of the row, with the file in a column of any name.
+  const std::size_t with_image = column_with_image(row);
+  const bool is_vague = column_named(fields, std::span(kImageColumns).first(kPlainImageColumns)) == kNotInLine;
+  if (is_vague && with_image != kNotInLine && with_image != columns.label) columns.image = with_image;
+  if (named.size() == 2) {
+    if (columns.image == kNotInLine) columns.image = named[columns.label == named[0] ? 1 : 0];
+    if (columns.label == kNotInLine) columns.label = named[columns.image == named[1] ? 0 : 1];
+  }
+  if (columns.image != kNotInLine && columns.label != kNotInLine) return columns;
+  const bool lacks_class = columns.label == kNotInLine;
+  throw InputError(
+      fmt::format("{}, line {}: cannot tell which of the columns {} is the {}.", name, header.number,
+                  excerpt(header.text), lacks_class ? "class" : "image"),
+      fmt::format("Call that column {}, or keep only the image and its class.", lacks_class ? "label" : "filename"));
 }
 
 }  // namespace
 
 void read_label_lines(std::string_view text, const std::string& name, const RowVisitor& visit) {
   LabelLines lines(text);
-  const LabelColumns named = skip_header(lines, name);
+  const LabelLine header = skip_header(lines);
+  const LabelColumns columns = columns_under(header, LabelLines(lines).next().text, name);
+  const bool by_header = columns.count > 0;
   for (LabelLine line = lines.next(); !line.text.empty(); line = lines.next()) {
-    const bool by_header = named.label != kNotInLine;
-    const LabelFields fields = by_header ? fields_in(line.text, separator_in(line.text)) : filled_fields_in(line.text);
-    std::size_t image = named.image;
-    if (image == kNotInLine) {
-      const auto found = std::ranges::find_if(fields, has_image_extension);
-      image = found == fields.end() ? 0 : found - fields.begin();
-    }
-    std::size_t label = named.label;
-    if (!by_header) label = image + 1 < fields.size() ? image + 1 : image - 1;
+    const auto refusal = [&](std::string_view expected, const std::string& fix) {
+      return InputError(
+          fmt::format("{}, line {}: expected {}, but found {}.", name, line.number, expected, excerpt(line.text)), fix);
+    };
+    LabelFields fields = by_header ? fields_in(line.text, separator_in(line.text)) : filled_fields_in(line.text);
+    while (!fields.empty() && fields.back().empty()) fields.pop_back();
+    const bool is_reversed = column_with_image(fields) == 1;
+    const std::size_t image = by_header ? columns.image : static_cast<std::size_t>(is_reversed);
+    const std::size_t label = by_header ? columns.label : 1 - image;
     if (std::max(image, label) >= fields.size() || fields[image].empty() || fields[label].empty()) {
-      throw InputError(fmt::format("{}, line {}: expected an image and its class, but found {}.", name, line.number,
-                                   excerpt(line.text)),
-                       "Write each line as in 0001.jpg,cat or 0001.jpg 3, with the class's name or its number from 0.");
+      throw refusal("an image and its class",
+                    "Write each line as in 0001.jpg,cat or 0001.jpg 3, with the class's name or its number from 0.");
     }
-    visit({.path = fields[image], .label = class_in(fields[label]), .unit = "line", .number = line.number});
+    if (by_header && fields.size() > columns.count) {
+      throw refusal(fmt::format("the header's {} columns", columns.count),
+                    "Name every column in the header, and put quotes around a field that holds the separator.");
+    }
+    const bool has_box = fields.size() == 6 && !is_reversed && begins_with_box(std::span(fields).subspan(1));
+    if (!by_header && fields.size() > 2 && !has_box) {
+      throw refusal("only an image and its class",
+                    "Add a header that names every column, with filename and label among them. Put quotes around a "
+                    "field that holds the separator.");
+    }
+    const std::string_view its_class = class_in(fields[label]);
+    if (is_several_numbers(its_class)) {
+      throw refusal("one class", "Keep one number, or add a header that names every column, with label among them.");
+    }
+    visit({.path = fields[image], .label = its_class, .unit = "line", .number = line.number});
   }
 }
 
