@@ -43,6 +43,20 @@ TEST_F(Zip, GivesItsMembersStoredOrDeflatedWithOrWithoutZip64) {
             (Members{{"a/1.jpg", "x"}}));
 }
 
+TEST_F(Zip, TakesSizesFromItsDirectoryWhereTheyFollowTheBytes) {
+  for (const bool deflates : {false, true}) {
+    EXPECT_EQ(read("x.zip", zip_bytes(members, {.deflates = deflates, .has_descriptors = true})), members);
+  }
+}
+
+TEST_F(Zip, ReadsNamesThatAreNotUtf8InCodePage437) {
+  EXPECT_EQ(read("x.zip", zip_bytes({{"\x80\x82/stra\xe1\x65\xfe.jpg", ""}, {"é.jpg", ""}})),
+            (Members{{"Çé/straße■.jpg", ""}, {"é.jpg", ""}}));
+  std::string flagged = zip_bytes({{"\x82.jpg", ""}});
+  flagged[flagged.find("PK\1\2") + 9] = 8;
+  EXPECT_EQ(read("x.zip", flagged), (Members{{"\x82.jpg", ""}}));
+}
+
 TEST_F(Zip, ListsMoreMembersThanItsCountCanHold) {
   Members many(70'000);
   for (std::size_t i = 0; i < many.size(); ++i) many[i].first = std::to_string(i) + ".jpg";
@@ -85,6 +99,7 @@ TEST_F(Tar, ReadsWhatTheSystemsTarWritesInEachFormat) {
   folder.write("in/é.jpg", "one");
   fs::create_hard_link(folder / "in/é.jpg", folder / "in/hard.jpg");
   fs::create_symlink("../in/é.jpg", folder / "in/soft.jpg");
+  fs::create_symlink("soft.jpg", folder / "in/chain.jpg");
   fs::create_symlink("absent.jpg", folder / "in/dead.jpg");
   for (const std::string format : {"ustar", "gnu", "pax"}) {
     const Words command{"tar", "--format=" + format, "-cf", "x.tar", "./in/é.jpg", "./in"};
@@ -92,9 +107,11 @@ TEST_F(Tar, ReadsWhatTheSystemsTarWritesInEachFormat) {
       GTEST_SKIP() << "tar cannot write the format " << format;
     }
     const Members found = read("y.tar", contents(folder / "x.tar"));
-    EXPECT_EQ(std::map(found.begin(), found.end()),
-              (std::map<std::string, std::string>{
-                  {deep, "deep"}, {"in/é.jpg", "one"}, {"in/hard.jpg", "one"}, {"in/soft.jpg", "one"}}))
+    EXPECT_EQ(std::map(found.begin(), found.end()), (std::map<std::string, std::string>{{deep, "deep"},
+                                                                                        {"in/é.jpg", "one"},
+                                                                                        {"in/hard.jpg", "one"},
+                                                                                        {"in/soft.jpg", "one"},
+                                                                                        {"in/chain.jpg", "one"}}))
         << format;
   }
 }

@@ -38,12 +38,16 @@ std::string zip_bytes(const Members& members, ZipStyle style) {
     const std::uint64_t crc = crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
     const std::string extra =
         style.is_zip64 ? zip_fields({{1, 2}, {24, 2}, {bytes.size(), 8}, {stored.size(), 8}, {zip.size(), 8}}) : "";
-    const std::string common = zip_fields({{45, 2}, {0, 2}, {style.deflates ? 8 : 0, 2}, {0, 4}, {crc, 4}}) +
-                               zip_fields({{narrow(stored.size()), 4}, {narrow(bytes.size()), 4}}) +
-                               zip_fields({{name.size(), 2}, {extra.size(), 2}});
-    directory += fmt::format("PK\1\2{}{}{}{}{}", zip_fields({{45, 2}}), common,
+    const std::string sizes = zip_fields({{crc, 4}, {narrow(stored.size()), 4}, {narrow(bytes.size()), 4}});
+    const auto header = [&](const std::string& stated) {
+      return zip_fields({{45, 2}, {style.has_descriptors ? 8 : 0, 2}, {style.deflates ? 8 : 0, 2}, {0, 4}}) + stated +
+             zip_fields({{name.size(), 2}, {extra.size(), 2}});
+    };
+    directory += fmt::format("PK\1\2{}{}{}{}{}", zip_fields({{45, 2}}), header(sizes),
                              zip_fields({{0, 10}, {narrow(zip.size()), 4}}), name, extra);
-    zip += fmt::format("PK\3\4{}{}{}{}", common, name, extra, stored);
+    zip += fmt::format("PK\3\4{}{}{}{}", header(style.has_descriptors ? std::string(12, '\0') : sizes), name, extra,
+                       stored);
+    if (style.has_descriptors) zip += "PK\7\10" + sizes;
   }
   const std::uint64_t start = zip.size();
   const std::uint64_t count = members.size();

@@ -16,6 +16,8 @@ using Members = std::vector<std::pair<std::string, std::string>>;
 struct ZipStyle {
   bool deflates = false;
   bool is_zip64 = false;
+  /// As a streaming archiver writes: the checksum and the sizes follow the bytes, and are 0 before them.
+  bool has_descriptors = false;
 };
 
 std::string zip_bytes(const Members& members, ZipStyle style = {});

@@ -193,6 +193,13 @@ void list_tar(const File& file, std::int64_t begin, std::int64_t end, const std:
   while (const std::optional<TarEntry> entry = again.next()) {
     if (entry->is_file() && targets.contains(entry->name)) targets[entry->name] = entry->member();
   }
+  constexpr int kMostLinksInARow = 8;
+  for (int step = 1; step < kMostLinksInARow; ++step) {
+    for (const auto& [name, target] : links) {
+      const auto found = targets.find(name);
+      if (found != targets.end() && found->second.storage == kNothing.storage) found->second = targets[target];
+    }
+  }
   for (const auto& [name, target] : links) visit(name, targets[target]);
 }
 

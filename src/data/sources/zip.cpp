@@ -8,6 +8,7 @@
 #include <new>
 
 #include "core/bytes.h"
+#include "core/encoding.h"
 #include "core/text.h"
 #include "data/sources/names.h"
 
@@ -69,6 +70,24 @@ std::string_view zip64_field(std::string_view extra) {
   return {};
 }
 
+/// Names are in DOS's code page 437 unless a flag says UTF-8, but many archivers write UTF-8 without the flag.
+std::string zip_name(std::string_view entry, std::string_view name) {
+  constexpr std::u16string_view kUpperHalf =
+      u"ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜ¢£¥₧ƒáíóúñÑªº¿⌐¬½¼¡«»░▒▓│┤╡╢╖╕╣║╗╝╜╛┐"
+      u"└┴┬├─┼╞╟╚╔╩╦╠═╬╧╨╤╥╙╘╒╓╫╪┘┌█▄▌▐▀αßΓπΣσµτΦΘΩδ∞φε∩≡±≥≤⌠⌡÷≈°∙·√ⁿ²■\u00a0";
+  constexpr std::int64_t kIsUtf8 = 1 << 11;
+  const auto is_ascii = [](unsigned char c) { return c < 0x80; };
+  if ((little_endian(entry, 8, 2) & kIsUtf8) != 0 || std::ranges::all_of(name, is_ascii) || printable(name) == name) {
+    return std::string(name);
+  }
+  std::string utf16 = "\xff\xfe";
+  for (const unsigned char c : name) {
+    const unsigned code = is_ascii(c) ? c : kUpperHalf[c - 0x80];
+    utf16 += {static_cast<char>(code & 0xffU), static_cast<char>(code >> 8U)};
+  }
+  return decode_text(utf16);
+}
+
 Member::Storage zip_storage(std::string_view entry) {
   using enum Member::Storage;
   constexpr std::int64_t kMadeOnUnix = 3;
@@ -124,7 +143,7 @@ void list_zip(const File& file, const MemberVisitor& visit) {
         rest.substr(kZipEntry, name_bytes).find('\0') != std::string_view::npos) {
       refuse_archive(archive, "is damaged in the list of its members" + (name.empty() ? "" : ", after " + name));
     }
-    name = tidy_path(rest.substr(kZipEntry, name_bytes));
+    name = tidy_path(zip_name(rest, rest.substr(kZipEntry, name_bytes)));
     std::string_view wide = zip64_field(rest.substr(kZipEntry + name_bytes, extra_bytes));
     const auto number = [&](std::size_t place) {
       const std::int64_t narrow = little_endian(rest, place, 4);
