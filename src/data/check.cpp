@@ -13,6 +13,7 @@
 #include "data/in_order.h"
 #include "data/sources/labelling.h"
 #include "data/sources/names.h"
+#include "data/sources/walk.h"
 #include "data/subsets.h"
 
 namespace keel::data {
@@ -28,11 +29,6 @@ Parts open_to_check(const config::Config& config) {
     log::warn("{} Checking them without labels.", error.cause());
     return parts;
   }
-}
-
-bool is_dead_link(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_symlink(path, ignored) && !path_exists(path);
 }
 
 void decode_all(const Source& images, std::int64_t threads, ProgressBar& bar, CheckReport& report) {
@@ -112,12 +108,10 @@ CheckReport check_data(const config::Config& config) {
   const auto tally = [&](const Split& split, std::vector<std::int64_t>& counts) -> std::int64_t {
     const std::size_t classes = report.class_names.size();
     counts = split.images && classes > 0 ? count_by_class(*split.images, classes) : std::vector<std::int64_t>(classes);
-    for (const std::string& path : split.skipped) {
-      if (is_dead_link(path)) {
-        report.problems.push_back({path, printable(path) + " is a dead link."});
-      } else {
-        report.skipped.push_back(path);
-      }
+    report.skipped.insert(report.skipped.end(), split.skipped.begin(), split.skipped.end());
+    for (const std::string& path : split.dead_links) {
+      const char* const cause = is_dead_link(path) ? " is a dead link." : " is a dead link, or no plain file.";
+      report.problems.push_back({path, printable(path) + cause});
     }
     return split.images ? split.images->size() : 0;
   };

@@ -123,13 +123,14 @@ Parts open_layout(const Layout& layout, double holdout) {
   if (!layout.train.open) {
     parts.validation = layout.validation.open();
     parts.train.class_names = parts.validation.class_names;
+    parts.train.numbered = parts.validation.numbered;
     return parts;
   }
   parts.train = layout.train.open();
   warn_of_empty_classes(parts.train);
   if (layout.validation.open) {
     Split& validation = parts.validation = layout.validation.open();
-    validation.images = relabel(validation, parts.train.class_names, layout.validation.path, "the training set");
+    validation.images = relabel(validation, parts.train, layout.validation.path, "the training set");
     validation.class_names = parts.train.class_names;
     return parts;
   }
@@ -182,17 +183,16 @@ Split open_for_evaluation(const config::Config& config, const std::vector<std::s
   const Layout::Part& part = layout.validation.open ? layout.validation : layout.train;
   const Split whole = part.open();
   Split split = layout.validation.open ? whole : unseen_part(whole, part.path, trained_on);
-  const auto all_classes = [&] {
-    return layout.train.open && layout.validation.open ? layout.train.class_names() : split.class_names;
-  };
-  const auto labelled = [&](const std::vector<std::string>& names, std::string_view owner) {
-    return Split{relabel(split, names, part.path, owner), names, whole.fingerprint, split.numbered};
+  const auto all_classes = [&] { return layout.train.open && layout.validation.open ? layout.train.classes() : split; };
+  const auto labelled = [&](const Split& target, std::string_view owner) {
+    return Split{relabel(split, target, part.path, owner), target.class_names, whole.fingerprint, split.numbered};
   };
 
   // Where one side has only numbers, nothing but the count shows that the classes are the same.
   const bool data_lacks_names = split.numbered && are_only_numbers(split.class_names);
   if (class_names.empty() || (are_only_numbers(class_names) && !has_number_among(split.class_names))) {
-    const std::vector<std::string> names = all_classes();
+    const Split all = all_classes();
+    const std::vector<std::string>& names = all.class_names;
     const std::int64_t classes = class_names.empty() ? settings.model.classes.value_or(0) : std::ssize(class_names);
     if (std::ssize(names) != classes) {
       throw InputError(fmt::format("the weights have {} and no class names, but the data has {}.",
@@ -200,20 +200,22 @@ Split open_for_evaluation(const config::Config& config, const std::vector<std::s
                        "Evaluate on the classes that they were trained on, or fine-tune them with model.weights.");
     }
     if (!class_names.empty()) log::warn("the weights only number their classes: taking them in the data's order");
-    return labelled(names, "the training set");
+    return labelled(all, "the training set");
   }
   if (data_lacks_names && !are_only_numbers(class_names)) {
     split = labelled(all_classes(), "the training set");
-    if (are_only_numbers(split.class_names) && !has_number_among(class_names)) {
+    if (are_only_numbers(split.class_names) && !has_only_classes_of(split, class_names)) {
       if (split.class_names.size() != class_names.size()) {
         throw InputError(fmt::format("{} numbers {} without naming them, but the model has {}.", part.path.string(),
                                      count_of(std::ssize(split.class_names), "class", "classes"), class_names.size()),
                          std::string(kNameTheClasses));
       }
+      split = labelled({.class_names = class_names}, "the model");
       log::info("the data only numbers its classes: taking them in the model's order");
+      return split;
     }
   }
-  return labelled(class_names, "the model");
+  return labelled({.class_names = class_names}, "the model");
 }
 
 Parts open_parts(const config::Config& config, const Opening& opening) {

@@ -16,8 +16,6 @@
 namespace keel::data {
 namespace {
 
-constexpr std::string_view kWhySkipped = "not an image by its name, outside the class folders, a dead link or a loop";
-
 [[noreturn]] void refuse_empty(const fs::path& folder) {
   throw InputError(folder.string() + " holds no images.",
                    fmt::format("Give each class a folder of {} files, as in {}.", kImageFormats,
@@ -30,34 +28,41 @@ Index index_class_folders(const fs::path& folder, Survey& survey) {
   const Contents contents(folder);
   Index index{.prefix = (folder / "").string()};
   for (const std::string& name : contents.files) {
-    index.skip(index.prefix + name);
-    if (!path_exists(folder / name)) survey.watch(index.prefix + name);  // a link to a class that may come back
+    if (is_dead_link(folder / name)) {
+      survey.watch(index.dead_links.emplace_back(index.prefix + name));  // a class that may come back
+    } else {
+      index.skip(index.prefix + name);
+    }
   }
   for (const std::string& name : contents.folders) {
     index.class_names.push_back(printable(name));
     index.fingerprint = hash_text(index.fingerprint, name);
   }
   Walk walk(folder, &survey);
+  MergedSplits splits;
   for (std::int32_t label = 0; label < std::ssize(contents.folders); ++label) {
-    walk.enter(folder / contents.folders[label], [&](const std::string& path, bool is_image) {
-      if (!is_image) {
-        index.skip(path);
-        return true;
-      }
+    walk.enter(folder / contents.folders[label], [&](const std::string& path, Walk::Kind kind) {
+      if (kind == Walk::Kind::kDeadLink) index.dead_links.push_back(path);
+      if (kind == Walk::Kind::kOther) index.skip(path);
+      if (kind != Walk::Kind::kImage) return true;
       const std::string_view name = std::string_view(path).substr(index.prefix.size());
+      splits.see(name);
       index.add(name, label);
       index.fingerprint = hash_text(index.fingerprint, name);
       return true;
     });
   }
-  index.warn_of_skipped(kWhySkipped);
+  index.warn_of_skipped("not an image by its name, outside the class folders, or a loop");
+  splits.warn(index);
   return index;
 }
 
 Listing list_images(const fs::path& folder, Survey& survey) {
   Listing listing{.folder = (folder / "").string()};
-  Walk(folder, &survey).enter(folder, [&](const std::string& path, bool is_image) {
-    if (is_image) listing.add(std::string_view(path).substr(listing.folder.size()));
+  Walk(folder, &survey).enter(folder, [&](const std::string& path, Walk::Kind kind) {
+    const std::string_view name = std::string_view(path).substr(listing.folder.size());
+    if (kind == Walk::Kind::kImage) listing.add(name);
+    if (kind == Walk::Kind::kDeadLink) listing.add(name, {.storage = Member::Storage::kNoFile});
     return true;
   });
   return listing;
@@ -97,9 +102,8 @@ class ImageFolder {
         return leave_unlabelled(Selection(listing, ""));
       });
     }
-    const LabelFile labels{.path = search_.file()};
-    return cached({"labels", labels.path}, [&](Survey& survey) {
-      survey.watch(labels.path);
+    return cached(search_.inputs(), [&](Survey& survey) {
+      const LabelFile labels = search_.file(survey);
       const Listing listing = list_images(path_, survey);
       return label_by_file(Selection(listing, ""), labels, path_.string());
     });
@@ -125,12 +129,12 @@ Split open_folder(const fs::path& folder, const Reading& reading) {
   return reading.open(ImageFolder(folder, reading).index());
 }
 
-std::vector<std::string> classes_in_folder(const fs::path& folder, const Reading& reading) {
+Split classes_in_folder(const fs::path& folder, const Reading& reading) {
   const ImageFolder look(folder, reading);
-  if (!look.has_class_folders() && !look.has_only_empty_folders()) return reading.open(look.index()).class_names;
-  std::vector<std::string> names = look.folders();
-  std::ranges::transform(names, names.begin(), printable);
-  return names;
+  if (!look.has_class_folders() && !look.has_only_empty_folders()) return reading.open(look.index());
+  Split split{.class_names = look.folders()};
+  std::ranges::transform(split.class_names, split.class_names.begin(), printable);
+  return split;
 }
 
 std::vector<std::string> find_images(const std::vector<std::string>& files_and_folders) {
@@ -142,8 +146,8 @@ std::vector<std::string> find_images(const std::vector<std::string>& files_and_f
     }
     const std::size_t before = files.size();
     Index passed_over;
-    Walk(path, nullptr).enter(path, [&](const std::string& file, bool is_image) {
-      if (is_image) {
+    Walk(path, nullptr).enter(path, [&](const std::string& file, Walk::Kind kind) {
+      if (kind == Walk::Kind::kImage) {
         files.push_back(file);
       } else {
         passed_over.skip(file);
@@ -153,7 +157,7 @@ std::vector<std::string> find_images(const std::vector<std::string>& files_and_f
     if (files.size() == before) {
       throw InputError(path + " holds no images.", fmt::format("Give a folder of {} files.", kImageFormats));
     }
-    passed_over.warn_of_skipped(kWhySkipped);
+    passed_over.warn_of_skipped("not an image by its name, a dead link or a loop");
     for (const std::string& warning : passed_over.warnings) log::warn("{}", warning);
   }
   return files;

@@ -15,8 +15,8 @@ namespace keel::data {
 /// Class folders are numbered in the order of their names' bytes.
 Split open_folder(const fs::path& folder, const Reading& reading);
 
-/// The classes of open_folder. Class folders are not entered for that.
-std::vector<std::string> classes_in_folder(const fs::path& folder, const Reading& reading);
+/// The classes of open_folder. Class folders are not entered for that, and the result may lack images.
+Split classes_in_folder(const fs::path& folder, const Reading& reading);
 
 /// Each file itself, and the images under each folder. Refuses a missing path, and a folder without images.
 std::vector<std::string> find_images(const std::vector<std::string>& files_and_folders);

@@ -17,7 +17,8 @@ struct Layout {
     fs::path path;
     /// Empty if the data set has no such part.
     std::function<Split()> open;
-    std::function<std::vector<std::string>()> class_names;
+    /// The same, or only its classes where that is quicker.
+    std::function<Split()> classes;
   };
 
   /// A data set without splits is all training images.

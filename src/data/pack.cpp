@@ -1,6 +1,9 @@
 #include "data/pack.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <cmath>
 
 #include "core/log.h"
 #include "core/machine.h"
@@ -25,12 +28,34 @@ bool is_made_by_pack(std::string_view name) {
   return is_shard || name == Manifest::kFile;
 }
 
-bool is_locked_by_another(File& file) {
-  try {
-    return !file.try_lock();
-  } catch (const Error&) {
-    return false;  // some network disks have no locks
+constexpr std::string_view kChooseAnotherFolder = "Choose a new or empty folder with --out.";
+
+void require_empty(const fs::path& folder) {
+  for (const auto& entry : list_folder(folder)) {
+    const std::string name = entry.path().filename().string();
+    if (is_junk(name) || name == Manifest::kUnfinished) continue;
+    throw InputError(folder.string() + " is not empty.", std::string(kChooseAnotherFolder));
   }
+}
+
+bool is_still_in_place(const File& file) {
+  struct stat opened{};
+  struct stat named{};
+  return ::fstat(file.descriptor(), &opened) == 0 && ::stat(file.path().c_str(), &named) == 0 &&
+         opened.st_ino == named.st_ino;
+}
+
+/// The lock is worth nothing on a mark that its last owner has removed since we opened it.
+void lock_mark(File& mark) {
+  const std::string folder = mark.path().parent_path().string();
+  try {
+    if (mark.try_lock() && is_still_in_place(mark)) return;
+  } catch (const Error&) {
+    if (mark.size() == 0) return;  // some network disks have no locks
+    throw InputError(folder + " holds a pack that was not finished, and its disk has no locks to tell if that goes on.",
+                     "If no other keel data pack is running, remove the folder.");
+  }
+  throw InputError("another keel data pack is writing to " + folder + ".", std::string(kChooseAnotherFolder));
 }
 
 /// Owns the folder of a pack. It is marked as unfinished, and emptied again, unless `finish` is reached.
@@ -63,21 +88,33 @@ class PackFolder {
   }
 
  private:
+  /// Only a mark with text in it shows that the shards are unfinished. An empty one may be our own, made just after
+  /// another pack ended.
   static File claim(const fs::path& path) {
-    const std::string fix = "Choose a new or empty folder with --out.";
-    if (path_exists(path) && !is_folder(path)) throw InputError(path.string() + " is a file.", fix);
-    if (is_folder(path) && !path_exists(path / Manifest::kUnfinished)) {
-      for (const auto& entry : list_folder(path)) {
-        if (!is_junk(entry.path().filename().string())) throw InputError(path.string() + " is not empty.", fix);
-      }
+    if (path_exists(path) && !is_folder(path)) {
+      throw InputError(path.string() + " is a file.", std::string(kChooseAnotherFolder));
     }
+    if (is_folder(path) && !path_exists(path / Manifest::kUnfinished)) require_empty(path);
     try {
       make_folder(path);
       File mark = File::open_to_append(path / Manifest::kUnfinished);
-      if (is_locked_by_another(mark)) throw Error("another keel data pack is writing to " + path.string() + ".", fix);
+      lock_mark(mark);
+      if (mark.size() == 0) begin(path, mark);
       return mark;
     } catch (const Error& error) {
       throw InputError(error.cause(), error.fix());
+    }
+  }
+
+  static void begin(const fs::path& path, File& mark) {
+    try {
+      require_empty(path);
+      mark.write("keel data pack has not finished here.\n");
+      mark.sync();
+    } catch (const Error&) {
+      std::error_code ignored;
+      fs::remove(mark.path(), ignored);
+      throw;
     }
   }
 
@@ -160,8 +197,12 @@ PackedImage pack_image(const Source& images, std::int64_t index, const PackOptio
 
 class Packer {
  public:
-  Packer(const PackFolder& folder, const PackOptions& options, std::int64_t threads, std::int64_t images)
-      : folder_(folder), options_(options), threads_(threads), bar_(images) {}
+  Packer(const PackFolder& folder, const PackOptions& options, const DataSettings& data, std::int64_t images)
+      : folder_(folder),
+        options_(options),
+        threads_(data.workers.value_or(usable_cores())),
+        max_damaged_(data.max_damaged),
+        bar_(images) {}
 
   std::vector<Manifest::Shard> pack(const Source& images, std::string_view split, bool shuffles, PackReport& report) {
     struct Sample {
@@ -180,12 +221,14 @@ class Packer {
       }
     };
     ShardWriter shards(folder_, split, options_);
+    std::int64_t damaged = 0;
     map_in_order(images.size(), threads_, make, [&](std::int64_t /*position*/, const Sample& sample) {
       if (sample.damage.empty()) {
         shards.add(sample.records);
       } else {
         log::warn("left out: {}", sample.damage);
         ++report.damaged;
+        limit_damage(++damaged, images.size(), split);
       }
       bar_.advance(1, "packing");
       report.signal = StopSignals::received();
@@ -197,9 +240,18 @@ class Packer {
   }
 
  private:
+  /// As in training, which would never learn of the images that a pack left out.
+  void limit_damage(std::int64_t damaged, std::int64_t images, std::string_view split) const {
+    if (static_cast<double>(damaged) <= std::ceil(max_damaged_ * static_cast<double>(images))) return;
+    throw Error(fmt::format("{} of the {} {} images cannot be read, which is more than {:g}% (data.max_damaged).",
+                            with_commas(damaged), with_commas(images), split, 100 * max_damaged_),
+                "Repair the files that keel data check names, or raise data.max_damaged.");
+  }
+
   const PackFolder& folder_;
   const PackOptions& options_;
   std::int64_t threads_;
+  double max_damaged_;
   ProgressBar bar_;
 };
 
@@ -215,9 +267,8 @@ PackReport pack_data(const config::Config& config, const PackOptions& options) {
   const auto size = [](const Split& split) { return split.images ? split.images->size() : 0; };
   const StopSignals signals;
   PackFolder folder(options.folder);
-  Packer packer(folder, options, config.settings().data.workers.value_or(usable_cores()),
-                size(parts.train) + size(parts.validation));
-  PackReport report{.manifest = {.class_names = parts.train.class_names}};
+  Packer packer(folder, options, config.settings().data, size(parts.train) + size(parts.validation));
+  PackReport report{.manifest = {.class_names = parts.train.class_names, .numbered = parts.train.numbered}};
   if (parts.train.images) report.manifest.train = packer.pack(*parts.train.images, "train", true, report);
   if (parts.validation.images && report.signal == 0) {
     report.manifest.validation = packer.pack(*parts.validation.images, "val", false, report);

@@ -37,6 +37,8 @@ struct Split {
   bool numbered = false;
   /// The first of the files that were passed over.
   std::vector<std::string> skipped;
+  /// All of them. In an archive, each member that is no file and leads to none inside it.
+  std::vector<std::string> dead_links;
 };
 
 }  // namespace keel::data

@@ -22,10 +22,13 @@ bool are_only_numbers(const std::vector<std::string>& class_names);
 /// runs are compared on the same images.
 std::pair<Split, Split> hold_out(const Split& split, double share);
 
-/// The images, labelled by the place of their class in `class_names`. A numbered split keeps its labels where one side
-/// has no names to compare. Throws InputError, which names the `place` of the images and the `owner` of the names, if
-/// an image's class is not there, or a number could also be a name.
-std::shared_ptr<const Source> relabel(const Split& split, const std::vector<std::string>& class_names,
-                                      const std::filesystem::path& place, std::string_view owner);
+/// Whether the class of each image is in `class_names`.
+bool has_only_classes_of(const Split& split, const std::vector<std::string>& class_names);
+
+/// The images, labelled by the place of their class among the classes of `target`. A numbered split keeps its labels
+/// where one side has no names to compare. Throws InputError, which names the `place` of the images and the `owner` of
+/// the names, if an image's class is not there, or a number could mean two classes.
+std::shared_ptr<const Source> relabel(const Split& split, const Split& target, const std::filesystem::path& place,
+                                      std::string_view owner);
 
 }  // namespace keel::data

@@ -1,4 +1,5 @@
 #include <spdlog/fmt/fmt.h>
+#include <sys/resource.h>
 
 #include <set>
 #include <thread>
@@ -38,8 +39,9 @@ class Layouts : public testing::Test {
   }
 
   /// Labels and bytes, in any order.
-  static std::multiset<std::pair<std::int64_t, std::string>> samples(const data::Source& source) {
-    std::multiset<std::pair<std::int64_t, std::string>> all;
+  using Samples = std::multiset<std::pair<std::int64_t, std::string>>;
+  static Samples samples(const data::Source& source) {
+    Samples all;
     for (std::int64_t i = 0; i < source.size(); ++i) all.emplace(source.label(i), source.open(i).bytes());
     return all;
   }
@@ -168,21 +170,31 @@ TEST_F(Layouts, OfShardsAreToldApartByTheirNames) {
   EXPECT_THAT(log_of([&] { return open(); }), says("lacks the shards between", "0000.tar", "0002.tar"));
 }
 
-TEST_F(Layouts, OfManyShardsAreReadByManyThreadsWithFewDescriptors) {
+TEST_F(Layouts, OfManyShardsKeepThemOpenWithinHalfOfTheLimitOnOpenFiles) {
   constexpr int kShards = 200;
   for (int i = 0; i < kShards; ++i) folder.write(fmt::format("set/train-{:03}.tar", i), shard({train[i % 6]}));
   const auto descriptors = [] { return std::ssize(list_folder("/proc/self/fd")); };
   const std::int64_t before = descriptors();
-  const data::Split split = data::open_unlabelled(config("set"));
-  ASSERT_EQ(split.images->size(), kShards);
-  std::vector<std::thread> threads(4);
-  for (std::thread& thread : threads) {
-    thread = std::thread([&] {
-      for (int i = 0; i < kShards; ++i) EXPECT_TRUE(split.images->open(i).bytes() == train[i % 6].second);
-    });
-  }
-  for (std::thread& thread : threads) thread.join();
-  EXPECT_LE(descriptors() - before, 64);
+  const auto kept_by_two_splits = [&](rlim_t most) {
+    rlimit usual{};
+    ::getrlimit(RLIMIT_NOFILE, &usual);
+    const rlimit lowered{.rlim_cur = most, .rlim_max = usual.rlim_max};
+    EXPECT_EQ(::setrlimit(RLIMIT_NOFILE, &lowered), 0);
+    const std::array splits{data::open_unlabelled(config("set")), data::open_unlabelled(config("set"))};
+    ::setrlimit(RLIMIT_NOFILE, &usual);
+    std::vector<std::thread> threads;
+    threads.reserve(4);
+    for (std::size_t thread = 0; thread < 4; ++thread) {
+      threads.emplace_back([&, images = splits.at(thread % 2).images] {
+        for (int i = 0; i < kShards; ++i) EXPECT_TRUE(images->open(i).bytes() == train[i % 6].second);
+      });
+    }
+    for (std::thread& thread : threads) thread.join();
+    return descriptors() - before;
+  };
+  EXPECT_EQ(kept_by_two_splits(1024), 2 * kShards);
+  EXPECT_EQ(kept_by_two_splits(256), 128);
+  EXPECT_EQ(descriptors(), before);
 }
 
 TEST_F(Layouts, OfJsonListsNameTheFilesBesideThem) {
@@ -193,8 +205,133 @@ TEST_F(Layouts, OfJsonListsNameTheFilesBesideThem) {
     folder.write(fmt::format("set/ILSVRC2011fall_whole_map_{}.txt", split), "[" + list.substr(1) + "]");
   }
   expect_same_images();
+  const config::Config labelled = config("set", {"data.labels=" + folder.write("mine", "").string()});
+  EXPECT_THAT(log_of([&] { data::open_for_training(labelled); }), says("ignoring data.labels"));
+  unpack(val, "set/train");
+  expect_same_images();
   fs::remove_all(folder / "set/all");
   EXPECT_THAT(refusal(), says("map_train.txt lists images that are not there"));
+}
+
+TEST_F(Layouts, OfClassFoldersAreNotTakenForListsByTheNameOfAFile) {
+  const std::string fingerprint = open("plain/train").fingerprint;
+  folder.write("plain/train/heatmap_val.txt", "[[0.5, 0.25]]");
+  folder.write("plain/train/label_map_train.txt", R"([["a", 0], ["b", 1]])");
+  EXPECT_EQ(open("plain/train").fingerprint, fingerprint);
+}
+
+TEST_F(Layouts, OfTwoFlatSplitsShareALabelFileOnlyIfItsRowsNameTheirSplit) {
+  unpack(flat, "set/train");
+  unpack(flat, "set/test");
+  const auto with_labels = [&](const std::string& rows) {
+    for (const std::string root : {"set/", "zips/"}) folder.write(root + "labels.csv", rows);
+    folder.write("set.zip", zip_bytes(members_of(folder / "set")));
+    for (const char* archive : {"zips/train.zip", "zips/test.zip"}) folder.write(archive, zip_bytes(flat));
+    return std::array{"set", "set.zip", "zips"};
+  };
+  for (const char* root : with_labels("train/v0.png,a\ntest/v0.png,b\ntrain/v1.png,b\ntest/v2.png,a\n")) {
+    const data::TrainingData data = open(root);
+    const auto image = [&](int number) { return contents(folder / fmt::format("set/test/v{}.png", number)); };
+    EXPECT_TRUE(samples(*data.train) == (Samples{{0, image(0)}, {1, image(1)}})) << root;
+    EXPECT_TRUE(samples(*data.validation) == (Samples{{1, image(0)}, {0, image(2)}})) << root;
+  }
+  for (const char* root : with_labels("train/v0.png,a\n")) EXPECT_THAT(refusal(root), says("labels no image of"));
+  for (const char* root : with_labels("v0.png,a\nv1.png,b\n")) {
+    EXPECT_THAT(refusal(root), says("labels.csv, line 1", "both take this file", "train.csv"));
+    EXPECT_THAT(error_of([&] { data::open_for_evaluation(config(root), {"a", "b"}, ""); }), says("both take"));
+  }
+  fs::remove_all(folder / "set/train");
+  unpack(train, "set/train");
+  folder.write("zips/train.zip", zip_bytes(train));
+  for (const char* root : {"set", "zips"}) EXPECT_EQ(open(root).validation->size(), 2);
+}
+
+TEST_F(Layouts, RefuseNumbersThatCouldCountTheClassFoldersInTwoWays) {
+  const auto label_of_2 = [&](const std::string& pattern, int first_name, int first_number) {
+    fs::remove_all(folder / "set");
+    std::string rows;
+    for (int i = 0; i < 12; ++i) {
+      folder.write(fs::path("set/train") / fmt::format(fmt::runtime(pattern), first_name + i) / "x.png", "");
+      folder.write(fmt::format("set/val/{}.png", i), "");
+      rows += fmt::format("{}.png {}\n", i, first_number + i);
+    }
+    folder.write("set/val.txt", rows);
+    const data::TrainingData data = open();
+    return data.class_names.at(data.validation->label(2));
+  };
+  EXPECT_EQ(label_of_2("{:02}", 1, 0), "03");
+  EXPECT_EQ(label_of_2("{}", 1, 1), "3");
+  EXPECT_THAT(error_of([&] { label_of_2("c{}", 0, 0); }), says("class 2", "named c2", "named c10"));
+  EXPECT_THAT(error_of([&] { label_of_2("{}", 1, 0); }), says("class 1", "named 2", "named 10", "classes.txt"));
+
+  const auto evaluate = [&](const std::vector<std::string>& names) {
+    return error_of([&] { data::open_for_evaluation(config("set"), names, ""); });
+  };
+  fs::remove_all(folder / "set/train");
+  std::vector<std::string> names{"1", "10", "11", "12", "2", "3", "4", "5", "6", "7", "8", "9"};
+  EXPECT_THAT(evaluate(names), says("class 1", "the model", "named 10"));
+  names.emplace_back("99");
+  EXPECT_THAT(evaluate(names), says("numbers 12 classes", "has 13"));
+}
+
+TEST_F(Layouts, TakeAValidationArchiveBeforeATestFolderOrSayThatTheyDoNot) {
+  folder.write("set/train.zip", zip_bytes(train));
+  folder.write("set/val.zip", zip_bytes(val));
+  unpack(train, "set/test");
+  expect_same_images();
+  unpack(train, "set/train");
+  EXPECT_THAT(log_of([&] { EXPECT_EQ(open().validation->size(), 6); }), says("ignoring val.zip", "evaluating on test"));
+  fs::remove_all(folder / "set/test");
+  unpack(flat, "set/test");
+  expect_same_images();
+}
+
+TEST_F(Layouts, FindAFlatValidationFolderBesideAnArchiveAndRefuseADeadOne) {
+  folder.write("set/train.zip", zip_bytes(train));
+  folder.write("set/scripts/get.sh", "");
+  fs::create_directory_symlink(folder / "disk", folder / "set/val");
+  EXPECT_THAT(refusal(), says("val is a dead link"));
+  unpack(flat, "disk");
+  folder.write("set/val.txt", "v0.png a\nv1.png b\nv2.png c\n");
+  expect_same_images();
+}
+
+TEST_F(Layouts, JoinOnlyArchivesThatArePartsOfOneSet) {
+  folder.write("set/val.zip", zip_bytes(val));
+  folder.write("set/train_part1.zip", zip_bytes({train.begin(), train.begin() + 3}));
+  folder.write("set/train_part2.zip", zip_bytes({train.begin() + 3, train.end()}));
+  expect_same_images();
+  folder.write("set/train_part3.zip", zip_bytes({{"a/0.png", "another image"}}));
+  EXPECT_THAT(refusal(), says("train_part2.zip:a/0.png", "train_part3.zip:a/0.png", "same name"));
+  folder.write("set/train_masks.zip", zip_bytes({{"a/mask.png", ""}}));
+  EXPECT_THAT(refusal(), says("several archives", "train_masks.zip", "folder named train"));
+  folder.write("set/train.zip", zip_bytes(train));
+  EXPECT_THAT(log_of([&] { expect_same_images(); }), says("ignoring train_masks.zip, train_part1.zip"));
+}
+
+TEST_F(Layouts, OfOneArchiveNameTheImagesOutsideItsSplits) {
+  const auto zip_with = [&](Members members, const std::string& stray) {
+    members.emplace_back(stray, "");
+    folder.write("set.zip", zip_bytes(members));
+  };
+  for (const std::string stray : {"preview.png", "docs/figure.png", "top/preview.png", "top/dev/a/0.png"}) {
+    zip_with(members_of(folder / "plain", "top/"), stray);
+    EXPECT_THAT(log_of([&] { expect_same_images("set.zip"); }), says("ignoring " + stray.substr(0, 4)));
+  }
+  zip_with(members_of(folder / "plain/train", "top/"), "preview.png");
+  EXPECT_THAT(log_of([&] { EXPECT_EQ(open("set.zip").fingerprint, open("plain/train").fingerprint); }),
+              says("ignoring preview.png"));
+  fs::rename(folder / "plain/val", folder / "plain/dev");
+  zip_with(members_of(folder / "plain", "top/"), "preview.png");
+  EXPECT_THAT(log_of([&] { EXPECT_EQ(open("set.zip").train->size(), 6); }), says("top/dev", "must be named val"));
+}
+
+TEST_F(Layouts, WarnOfSplitsInsideClassFolders) {
+  unpack({{"a/train/0.png", ""}, {"a/test/0.png", ""}, {"b/train/0.png", ""}, {"b/test/0.png", ""}}, "set");
+  folder.write("set.zip", zip_bytes(members_of(folder / "set")));
+  for (const char* root : {"set", "set.zip"}) {
+    EXPECT_THAT(log_of([&] { return open(root); }), says("a/train", "a/test", "not as splits"));
+  }
 }
 
 TEST_F(Layouts, WithNumberedClassesMeetNamedWeightsOnlyWhereThatIsUnambiguous) {

@@ -1,10 +1,12 @@
 // keel data check and keel data pack
 #include <csignal>
 #include <fstream>
+#include <map>
 #include <thread>
 
 #include "data/data_set.h"
 #include "data/pack.h"
+#include "data/sources/tar.h"
 #include "support/archives.h"
 #include "support/images.h"
 #include "support/messages.h"
@@ -62,6 +64,35 @@ TEST_F(DataCheck, ListsEachProblemAndTheClassBalance) {
   ASSERT_EQ(report.at("problems").size(), 3U);
   EXPECT_EQ(report.at("problems")[1].at("path"), (folder / "data.zip:val/a/0.png").string());
   EXPECT_THAT(report.at("problems")[1].at("cause").get<std::string>(), says("checksum"));
+}
+
+TEST_F(DataCheck, FailsOnADeadLinkWhereverItLies) {
+  const auto expect_found = [&](const std::string& root) {
+    const Exit exit = keel({"data", "check", "data.root=" + root});
+    EXPECT_EQ(exit.status, 1) << root;
+    EXPECT_THAT(exit.out, says("zz.png is a dead link", "1 problem"));
+  };
+  fs::create_symlink("absent.png", folder / "data/val/c/zz.png");
+  expect_found("data/val/c");
+  folder.write("data/val/c/labels.csv", "0.png,x\n1.png,y\n2.png,x\n");
+  expect_found("data/val/c");
+  for (int i = 0; i < 1000; ++i) folder.write("data/val/c/" + std::to_string(i) + ".xml", "");
+  expect_found("data");
+  const std::string link = with_tar_field(data::tar_record("val/c/zz.png", ""), 156, "2absent.png");
+  folder.write("data.tar", link + tar_bytes(members_of(folder / "data/train", "train/")) +
+                               tar_bytes(members_of(folder / "data/val/a", "val/a/")));
+  expect_found("data.tar");
+}
+
+TEST_F(DataCheck, AndPackSeeDamageThatOnlyDecodingShows) {
+  std::string jpeg = encoded(noise_image({.height = 64, .width = 64}, 1), ".jpg");
+  jpeg.replace(jpeg.find("\xff\xc4") + 5, 16, 16, '\x7f');  // the code lengths of a Huffman table
+  EXPECT_EQ(data::Picture(jpeg, "", data::Exif::kIgnore).size().width, 64);
+  folder.write("data/val/a/bad.jpg", jpeg);
+  const Exit check = keel({"data", "check", "small.yaml"});
+  EXPECT_EQ(check.status, 1);
+  EXPECT_THAT(check.out, says("bad.jpg is damaged"));
+  EXPECT_THAT(succeed({"data", "pack", "small.yaml", "--out", "out"}).out, says("left out 1 damaged image"));
 }
 
 TEST_F(DataCheck, TakesImagesWithoutLabelsButNotASplitWithoutThem) {
@@ -131,6 +162,44 @@ TEST_F(DataPack, ShrinksLargerImagesAndLeavesOutDamagedOnes) {
   EXPECT_TRUE(images->open(0).bytes() == contents(folder / "data/val/a/0.png"));
   EXPECT_EQ(images->open(2).size(), (ImageSize{.height = 40, .width = 45}));
   EXPECT_THAT(images->name(2), testing::EndsWith(".jpg"));
+}
+
+TEST_F(DataPack, StopsAtMoreDamageThanTrainingWouldBear) {
+  for (const char* name : {"data/train/a/bad.png", "data/train/b/bad.png"}) folder.write(name, "");
+  const Words pack{"data", "pack", "small.yaml", "--out", "out"};
+  EXPECT_TRUE(fails_with(keel(pack), 1, {"2 of the 44 train images", "data.max_damaged"}));
+  EXPECT_TRUE(fs::is_empty(folder / "out"));
+  EXPECT_THAT(succeed(pack + Words{"data.max_damaged=0.03"}).out, says("left out 2 damaged images"));
+}
+
+TEST_F(DataPack, KeepsNumberedClassesNumbered) {
+  folder.write("data/val/a/labels.csv", "0.png,2\n1.png,0\n2.png,1\n");
+  data::pack_data(config_of("data/val/a"), {.folder = folder / "out"});
+  const auto labels = [&](const std::vector<std::string>& names) {
+    const auto images = data::open_for_evaluation(config_of("out"), names, "").images;
+    std::map<std::string, std::int64_t> by_bytes;
+    for (std::int64_t i = 0; i < images->size(); ++i) by_bytes[images->open(i).bytes()] = images->label(i);
+    return by_bytes.at(contents(folder / "data/val/a/0.png"));
+  };
+  EXPECT_EQ(labels({"x", "y", "z"}), 2);
+  EXPECT_THAT(error_of([&] { labels({"0", "1", "10", "2"}); }), says("class 2", "classes.txt"));
+  folder.write("out/classes.txt", "z\ny\nx\n");
+  EXPECT_EQ(labels({"x", "y", "z"}), 0);
+  EXPECT_THAT(succeed({"data", "check", "data.root=out", "data.labels=data/val/a/labels.csv"}).err,
+              says("ignoring data.labels"));
+}
+
+TEST_F(DataPack, LeavesThePackOfAnotherAloneWhetherThatIsRunningOrHasJustEnded) {
+  const Words pack{"data", "pack", "small.yaml", "--out", "out"};
+  succeed(pack);
+  {
+    File mark = File::open_to_append(folder / "out" / data::Manifest::kUnfinished);
+    ASSERT_TRUE(mark.try_lock());
+    EXPECT_TRUE(fails_with(keel(pack), 2, {"another keel data pack"}));
+  }
+  // The mark is now as a pack finds its own, if the other ended after its first look at the folder.
+  EXPECT_TRUE(fails_with(keel(pack), 2, {"out is not empty"}));
+  EXPECT_EQ(data::open_for_training(config_of("out")).train->size(), 42);
 }
 
 TEST_F(DataPack, OverwritesNothingAndLeavesNothingOnAFullDisk) {

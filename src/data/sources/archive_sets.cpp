@@ -7,6 +7,7 @@
 
 #include "core/log.h"
 #include "core/text.h"
+#include "keel/error.h"
 
 namespace keel::data {
 namespace {
@@ -26,6 +27,19 @@ void warn_of_missing_shards(const fs::path& folder, const std::vector<std::strin
     if (gap == shards.end()) continue;
     log::warn("{} lacks the shards between {} and {}", folder.string(), gap->second, std::next(gap)->second);
   }
+}
+
+/// What the parts of one set have in common: the name without the numbers that follow the word for the split.
+std::string series_of(std::string_view archive) {
+  constexpr std::string_view kDigits = "0123456789";
+  std::string name = lowercase(without_extension(base_name(archive)));
+  if (has_compressed_tar_extension(archive) && name.ends_with(".tar")) name.resize(name.size() - 4);
+  std::size_t at = 0;
+  while (at < name.size() && role_of(name.substr(0, at)) == Role::kNone) at = name.find_first_of(kDigits, at + 1);
+  if (at >= name.size()) return name;
+  std::string rest = name.substr(at);
+  std::erase_if(rest, [&](char c) { return kDigits.find(c) != std::string_view::npos || c == '-' || c == '_'; });
+  return name.substr(0, at) + (rest.starts_with("of") ? "" : rest);  // a hash may follow 0001-of-0004
 }
 
 }  // namespace
@@ -48,6 +62,25 @@ std::vector<std::string> usable_archives(const fs::path& folder, const std::vect
   warn_of_missing_shards(folder, chosen);
   for (std::string& file : chosen) file = (folder / file).string();
   return chosen;
+}
+
+std::vector<std::string> archives_of_one_split(const fs::path& folder, const std::vector<std::string>& files) {
+  std::vector<std::string> archives = usable_archives(folder, files);
+  std::map<std::string, std::string> series;
+  for (const std::string& archive : archives) series.emplace(series_of(archive), base_name(archive));
+  if (series.size() <= 1) return archives;
+  std::vector<std::string> plain;
+  std::vector<std::string> others;
+  for (const auto& [name, first] : series) (is_split_name(name) ? plain : others).push_back(first);
+  if (plain.size() != 1) {
+    others.insert(others.begin(), plain.begin(), plain.end());
+    throw InputError(fmt::format("{} has several archives for one split: {}.", folder.string(), list_some(others)),
+                     fmt::format("Move all but one away. If they are parts of it, move them into a folder named {}.",
+                                 role_of(others.front()) == Role::kTrain ? "train" : "val"));
+  }
+  log::warn("ignoring {} beside {}", list_some(others), (folder / plain.front()).string());
+  std::erase_if(archives, [&](const std::string& archive) { return !is_split_name(series_of(archive)); });
+  return archives;
 }
 
 std::vector<std::string> archives_named_for(Role role, const std::vector<std::string>& files) {

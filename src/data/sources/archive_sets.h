@@ -13,6 +13,10 @@ namespace keel::data {
 /// ones, which are refused when they are read. Warns of those it leaves out, and of a gap in the numbers of shards.
 std::vector<std::string> usable_archives(const fs::path& folder, const std::vector<std::string>& files);
 
+/// The same of `files` that are named for one split. They must differ only in a number, unless one has the plain name
+/// of the split, which then wins with a warning. Throws InputError otherwise.
+std::vector<std::string> archives_of_one_split(const fs::path& folder, const std::vector<std::string>& files);
+
 /// The names of the archives among the `files` that are named for that role.
 std::vector<std::string> archives_named_for(Role role, const std::vector<std::string>& files);
 

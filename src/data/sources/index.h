@@ -36,6 +36,7 @@ struct Index {
     field(self.numbered);
     field(self.fingerprint);
     field(self.skipped);
+    field(self.dead_links);
     field(self.skipped_count);
     field(self.warnings);
   }
@@ -53,6 +54,7 @@ struct Index {
   bool numbered = false;
   std::uint64_t fingerprint = 0;
   std::vector<std::string> skipped;
+  std::vector<std::string> dead_links;
 
   std::int64_t skipped_count = 0;
   /// Logged whenever the images are opened, so a cached index hides nothing.

@@ -14,7 +14,7 @@
 namespace keel::data {
 namespace {
 
-constexpr std::uint64_t kIndexVersion = 1;
+constexpr std::uint64_t kIndexVersion = 2;
 constexpr std::string_view kIndexMagic = "keel-index";
 
 template <class Item>

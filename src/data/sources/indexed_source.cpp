@@ -1,42 +1,19 @@
 #include "data/sources/indexed_source.h"
 
-#include <array>
-#include <mutex>
 #include <utility>
 
 #include "core/files.h"
 #include "core/log.h"
+#include "core/text.h"
 #include "data/sources/archives.h"
+#include "data/sources/open_archives.h"
 
 namespace keel::data {
 namespace {
 
-/// Keeps a bounded number of archives open. A reader holds on to one that another has meanwhile displaced.
-class OpenArchives {
- public:
-  std::shared_ptr<const File> get(std::size_t number, const std::string& path) {
-    Slot& slot = slots_.at(number % slots_.size());
-    const std::scoped_lock lock(slot.mutex);
-    if (!slot.file || slot.number != number) {
-      slot.file = std::make_shared<const File>(File::open_to_read(path));
-      slot.number = number;
-    }
-    return slot.file;
-  }
-
- private:
-  struct Slot {
-    std::mutex mutex;
-    std::size_t number = 0;
-    std::shared_ptr<const File> file;
-  };
-
-  std::array<Slot, 64> slots_;
-};
-
 class IndexedSource final : public Source {
  public:
-  IndexedSource(Index index, Exif exif) : index_(std::move(index)), exif_(exif) {}
+  IndexedSource(Index index, Exif exif) : index_(std::move(index)), exif_(exif), open_(index_.archives.size()) {}
 
   [[nodiscard]] std::int64_t size() const override { return index_.size(); }
   [[nodiscard]] std::int64_t label(std::int64_t index) const override { return index_.labels[index]; }
@@ -53,7 +30,7 @@ class IndexedSource final : public Source {
  private:
   Index index_;
   Exif exif_;
-  mutable OpenArchives open_;
+  OpenArchives open_;
 };
 
 }  // namespace
@@ -61,10 +38,14 @@ class IndexedSource final : public Source {
 Split open_index(Index index, Exif exif) {
   require_decoder();
   for (const std::string& warning : index.warnings) log::warn("{}", warning);
+  if (!index.dead_links.empty()) {
+    log::warn("skipped {}: {}", count_of(std::ssize(index.dead_links), "dead link"), list_some(index.dead_links));
+  }
   Split split{.class_names = std::move(index.class_names),
               .fingerprint = index.fingerprint,
               .numbered = index.numbered,
-              .skipped = std::move(index.skipped)};
+              .skipped = std::move(index.skipped),
+              .dead_links = std::move(index.dead_links)};
   split.images = std::make_shared<IndexedSource>(std::move(index), exif);
   return split;
 }

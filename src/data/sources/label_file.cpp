@@ -16,17 +16,30 @@
 namespace keel::data {
 namespace {
 
+constexpr std::int64_t kLabelFileStart = 8192;
+
+std::string start_of_label_file(const std::string& path) {
+  const File file = File::open_to_read(path);
+  std::string start(std::min(kLabelFileStart, file.size()), '\0');
+  file.read_at(0, start);
+  return start;
+}
+
+std::string without_blanks(std::string_view bytes) {
+  std::string text = decode_text(bytes);
+  std::erase_if(text, [](char c) { return c == ' ' || c == '\t' || c == '\n'; });
+  return text;
+}
+
 /// A file's name may begin with a bracket too, but hardly with two.
 bool starts_as_json_list(std::string_view start) {
-  std::string text = decode_text(start);
-  std::erase_if(text, [](char c) { return c == ' ' || c == '\t' || c == '\n'; });
+  const std::string text = without_blanks(start);
   return text.starts_with("[[") || text.starts_with("[]") || text.starts_with("[{") || text.starts_with("[\"");
 }
 
 }  // namespace
 
 void LabelFile::read(const RowVisitor& visit) const {
-  constexpr std::int64_t kStart = 256;
   bool has_rows = false;
   const RowVisitor checked = [&](const LabelRow& row) {
     for (const std::string_view field : {row.path, row.label}) {
@@ -38,13 +51,7 @@ void LabelFile::read(const RowVisitor& visit) const {
     has_rows = true;
     visit(row);
   };
-  std::string start = bytes ? bytes->substr(0, kStart) : "";
-  if (!bytes) {
-    const File file = File::open_to_read(path);
-    start.resize(std::min(kStart, file.size()));
-    file.read_at(0, start);
-  }
-  if (!starts_as_json_list(start)) {
+  if (!starts_as_json_list(bytes ? bytes->substr(0, kLabelFileStart) : start_of_label_file(path))) {
     const std::string text = bytes ? decode_text(*bytes) : decode_text(read_file(path, kMaxLabelFileBytes));
     read_label_lines(text, path, checked);
   } else if (bytes) {
@@ -58,5 +65,10 @@ void LabelFile::read(const RowVisitor& visit) const {
 }
 
 std::string LabelFile::place(const LabelRow& row) const { return fmt::format("{}, {} {}", path, row.unit, row.number); }
+
+bool is_json_list_of_images(const std::string& path) {
+  const std::vector<std::string> parts = split(without_blanks(start_of_label_file(path)), '"');
+  return parts.size() > 2 && parts[0] == "[[" && has_image_extension(parts[1]);
+}
 
 }  // namespace keel::data

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "data/sources/names.h"
+
 namespace keel::data {
 
 /// Text is held in memory. JSON is streamed, and has no limit.
@@ -32,6 +34,13 @@ struct LabelFile {
   std::string path;
   /// Of a file that is not on disk under that path.
   std::optional<std::string> bytes;
+  /// Of the images that it is to label.
+  Role split = Role::kNone;
+  /// Another split that takes this file too, if there is one.
+  std::string shared_with;
 };
+
+/// Whether the file begins as [["cat/1.jpg", 0], ...] does. Throws InputError.
+bool is_json_list_of_images(const std::string& path);
 
 }  // namespace keel::data

@@ -19,14 +19,17 @@ using ListedFile = const Listing::Entry*;
 
 Index start_index(const Selection& selection) {
   const Listing& listing = *selection.listing;
-  return {.prefix = listing.folder + selection.prefix, .archives = listing.archives};
+  Index index{.prefix = listing.folder + selection.prefix, .archives = listing.archives};
+  for (const ListedFile entry : selection.dead_links) index.dead_links.push_back(listing.path(*entry));
+  return index;
 }
 
 void add_member(Index& index, ListedFile entry) {
   if (!index.archives.empty()) index.members.push_back(entry->member);
 }
 
-/// The order of a walk through sorted folders. Of members with one name the last is kept, as when they are unpacked.
+/// The order of a walk through sorted folders. Of an archive's members with one name the last is kept, as when they are
+/// unpacked. In two archives they may be copies or two images, and are refused.
 void sort_as_folders(Selection& selection) {
   const auto name = [&](ListedFile entry) { return selection.name(entry); };
   const auto rank = [](char c) { return c == '/' ? 0 : static_cast<unsigned char>(c); };
@@ -39,6 +42,13 @@ void sort_as_folders(Selection& selection) {
   std::stable_sort(images.begin(), images.end(),
                    [&](ListedFile a, ListedFile b) { return comes_before(name(a), name(b)); });
   const auto same_name = [&](ListedFile a, ListedFile b) { return name(a) == name(b); };
+  const auto clash = std::ranges::adjacent_find(
+      images, [&](ListedFile a, ListedFile b) { return a->member.archive != b->member.archive && same_name(a, b); });
+  if (clash != images.end()) {
+    throw InputError(fmt::format("{} and {} have the same name, so one may be a copy of the other.",
+                                 selection.listing->path(**std::next(clash)), selection.listing->path(**clash)),
+                     "Move one of the archives away, or unpack both and give the images names of their own.");
+  }
   images.erase(std::unique(images.begin(), images.end(), same_name), images.end());
 }
 
@@ -55,12 +65,13 @@ class ImageFinder {
   }
 
   /// The places in the selection of up to two images that a row may mean.
-  [[nodiscard]] std::vector<std::size_t> find(std::string_view row) const {
+  [[nodiscard]] std::vector<std::size_t> find(std::string_view row, bool drops_folders) const {
     const bool has_extension = has_image_extension(row);
     const std::string extension = has_extension ? extension_of(row) : "";
     const std::string_view stem = has_extension ? without_extension(row) : row;
     std::vector<std::size_t> found = matches(stem, extension, true);
     if (found.empty()) found = matches("/" + std::string(stem), extension, false);
+    if (!drops_folders) return found;
     // Only a whole name counts from here on, or cat/1.jpg would be taken for dog/1.jpg.
     for (std::size_t at = stem.find('/'); found.empty() && at != std::string_view::npos; at = stem.find('/', at + 1)) {
       found = matches(stem.substr(at + 1), extension, true);
@@ -99,7 +110,11 @@ Selection::Selection(const Listing& all, std::string folder) : listing(&all), pr
   for (const Listing::Entry& entry : all.entries) {
     const std::string_view path = all.name(entry);
     if (!path.starts_with(prefix)) continue;
-    (has_image_extension(path) && entry.member.storage != Member::Storage::kNoFile ? images : others).push_back(&entry);
+    if (entry.member.storage == Member::Storage::kNoFile) {
+      dead_links.push_back(&entry);
+    } else {
+      (has_image_extension(path) ? images : others).push_back(&entry);
+    }
   }
 }
 
@@ -116,6 +131,29 @@ bool Selection::has_own_labels() const {
   return std::ranges::any_of(images, [](ListedFile entry) { return entry->label >= 0; });
 }
 
+void MergedSplits::see(std::string_view image) {
+  std::size_t start = 0;
+  for (int level = 0; level < 2; ++level) {
+    const std::size_t end = image.find('/', start);
+    if (end == std::string_view::npos) return;
+    const std::string_view folder = image.substr(start, end - start);
+    if (is_split_name(folder.substr(0, folder.find_last_not_of("0123456789") + 1)) || folder == "dev" ||
+        folder == "eval") {
+      std::string& first = role_of(folder) == Role::kTrain ? train_ : validation_;
+      if (first.empty()) first = image.substr(0, end);
+    }
+    start = end + 1;
+  }
+}
+
+void MergedSplits::warn(Index& index) const {
+  if (train_.empty() || validation_.empty()) return;
+  index.warnings.push_back(fmt::format(
+      "{0}{1} and {0}{2} are read as class folders or parts of them, not as splits; splits must be "
+      "train/CLASS and val/CLASS, directly in data.root",
+      index.archives.empty() ? index.prefix : member_path(index.archives.front(), index.prefix), train_, validation_));
+}
+
 Index label_by_folders(Selection selection) {
   sort_as_folders(selection);
   Index index = start_index(selection);
@@ -124,8 +162,10 @@ Index label_by_folders(Selection selection) {
     index.class_names.push_back(printable(name));
     index.fingerprint = hash_text(index.fingerprint, name);
   }
+  MergedSplits splits;
   for (const ListedFile entry : selection.images) {
     const std::string_view name = selection.name(entry);
+    splits.see(name);
     const std::size_t slash = name.find('/');
     if (slash == std::string_view::npos) {
       index.skip(selection.listing->path(*entry));
@@ -137,7 +177,8 @@ Index label_by_folders(Selection selection) {
     index.fingerprint = hash_text(index.fingerprint, name);
   }
   for (const ListedFile entry : selection.others) index.skip(selection.listing->path(*entry));
-  index.warn_of_skipped("not an image by its name, outside the class folders, or a dead link");
+  index.warn_of_skipped("not an image by its name, or outside the class folders");
+  splits.warn(index);
   return index;
 }
 
@@ -170,14 +211,30 @@ Index label_by_file(const Selection& selection, const LabelFile& file, const std
   };
   std::vector<Sighting> seen(sorted.images.size());
   std::int64_t repeats = 0;
+  std::int64_t of_other_splits = 0;
   file.read([&](const LabelRow& row) {
     const auto refuse = [&](const std::string& cause, const std::string& fix) {
       throw InputError(fmt::format("{}: {}.", file.place(row), cause), fix);
     };
-    const std::vector<std::size_t> found = finder.find(tidy_path(row.path));
+    const std::string path = tidy_path(row.path);
+    const Role split = role_of_folders(path);
+    if (split == Role::kNone && !file.shared_with.empty()) {
+      refuse(fmt::format("{} may be in {} or in {}, since both take this file", excerpt(row.path), file.shared_with,
+                         place),
+             "Begin each path with its split's folder, as in train/1.jpg. If the file labels one split only, name it "
+             "after that, as in train.csv.");
+    }
+    const bool is_elsewhere = split != Role::kNone && file.split != Role::kNone && split != file.split;
+    const std::vector<std::size_t> found = finder.find(path, !is_elsewhere);  // train/ may be a class
+    if (found.empty() && is_elsewhere) {
+      ++of_other_splits;
+      return;
+    }
     if (found.empty()) {
       refuse(fmt::format("{} has no image {}", place, excerpt(row.path)),
-             "Restore the image, remove the line, or give the right label file with data.labels=FILE.");
+             file.split == Role::kTrain
+                 ? "Restore the image or remove the line. If it is of another split, write it as in val/1.jpg."
+                 : "Restore the image, remove the line, or give the right label file with data.labels=FILE.");
     }
     const ListedFile entry = sorted.images[found.front()];
     if (found.size() > 1) {
@@ -198,6 +255,14 @@ Index label_by_file(const Selection& selection, const LabelFile& file, const std
              "Give each image one class.");
     }
   });
+  if (index.size() == 0) {
+    throw InputError(fmt::format("{} labels no image of {}: its paths lie in other splits.", file.path, place),
+                     "Add lines for these images, or give them a label file that is named after their split.");
+  }
+  if (of_other_splits > 0 && role_of(base_name(file.path)) != Role::kNone) {
+    index.warnings.push_back(fmt::format("ignoring {} of {}: not in {}, but in another split's folder",
+                                         count_of(of_other_splits, "row"), file.path, place));
+  }
   classes.finish(index);
   for (std::size_t image = 0; image < seen.size(); ++image) {
     if (seen[image].row == 0) index.skip(sorted.listing->path(*sorted.images[image]));

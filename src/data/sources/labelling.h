@@ -35,7 +35,20 @@ struct Selection {
   const Listing* listing;
   std::string prefix;
   std::vector<const Listing::Entry*> images;
+  std::vector<const Listing::Entry*> dead_links;
   std::vector<const Listing::Entry*> others;
+};
+
+/// Notices folders for training and for validation that are taken for classes, or lie directly inside them.
+class MergedSplits {
+ public:
+  /// The path starts with the class folder.
+  void see(std::string_view image);
+  void warn(Index& index) const;
+
+ private:
+  std::string train_;
+  std::string validation_;
 };
 
 /// In the order, and with the fingerprint, that the same files have as class folders on disk.
@@ -43,6 +56,7 @@ Index label_by_folders(Selection selection);
 /// In the order of the archives.
 Index label_by_samples(const Selection& selection);
 /// In the order of its rows. A row may leave out an image's extension or first folders, or add folders in front.
+/// Rows in the folder of another split are passed over.
 Index label_by_file(const Selection& selection, const LabelFile& file, const std::string& place);
 /// All with the label 0, and without classes.
 Index leave_unlabelled(Selection selection);

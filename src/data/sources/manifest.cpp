@@ -48,6 +48,7 @@ std::optional<Manifest> Manifest::find(const fs::path& folder) {
           "Use a newer Keel.");
     }
     Manifest manifest{.class_names = json.at("classes").get<std::vector<std::string>>(),
+                      .numbered = json.at("numbered").get<bool>(),
                       .train = shards_from_json(json.at("train")),
                       .validation = shards_from_json(json.at("validation"))};
     if (manifest.train.empty() && manifest.validation.empty()) throw damaged();
@@ -60,6 +61,7 @@ std::optional<Manifest> Manifest::find(const fs::path& folder) {
 void Manifest::write(const fs::path& folder) const {
   const Json json{{"version", kVersion},
                   {"classes", class_names},
+                  {"numbered", numbered},
                   {"train", shards_to_json(train)},
                   {"validation", shards_to_json(validation)}};
   write_file(folder / kFile, to_line(json) + "\n");

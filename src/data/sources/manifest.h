@@ -28,6 +28,8 @@ struct Manifest {
   void write(const fs::path& folder) const;
 
   std::vector<std::string> class_names;
+  /// Whether the source stated the numbers of its classes, and not their names.
+  bool numbered = false;
   std::vector<Shard> train;
   std::vector<Shard> validation;
 };

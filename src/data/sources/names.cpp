@@ -120,7 +120,16 @@ Role role_of(std::string_view name) {
 }
 
 bool is_split_name(std::string_view name) {
-  return is_among(lowercase(name), kTrainNames) || is_among(lowercase(name), kValidationNames);
+  const std::string word = lowercase(name);
+  return is_among(word, kTrainNames) || is_among(word, kValidationNames);
+}
+
+Role role_of_folders(std::string_view path) {
+  Role role = Role::kNone;
+  for (std::size_t end = 0; (end = path.find('/')) != std::string_view::npos; path.remove_prefix(end + 1)) {
+    if (is_split_name(path.substr(0, end))) role = role_of(path.substr(0, end));
+  }
+  return role;
 }
 
 std::optional<SplitFolders> find_split_folders(const std::vector<std::string>& folders,

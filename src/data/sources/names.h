@@ -39,6 +39,8 @@ enum class Role : std::uint8_t { kNone, kTrain, kValidation, kTest };
 Role role_of(std::string_view name);
 /// Whether the whole name is such a word.
 bool is_split_name(std::string_view name);
+/// By the last folder of the path that has the name of a split.
+Role role_of_folders(std::string_view path);
 
 /// Either may be empty.
 struct SplitFolders {

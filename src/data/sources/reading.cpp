@@ -3,13 +3,16 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "core/encoding.h"
 #include "core/text.h"
+#include "data/sources/archives.h"
 #include "data/sources/indexed_source.h"
 #include "data/sources/labelling.h"
 #include "data/sources/names.h"
+#include "data/sources/walk.h"
 
 namespace keel::data {
 namespace {
@@ -40,21 +43,61 @@ std::vector<std::string> read_class_names(const fs::path& file) {
   return names;
 }
 
+/// The first folder or archive of each role before `role` whose likeliest label file is `file`.
+std::vector<std::string> splits_that_take(const std::string& file, const std::vector<std::string>& beside, Role role) {
+  std::vector<std::string> splits;
+  for (const Role other : {Role::kTrain, Role::kValidation}) {
+    const auto found = std::ranges::find_if(beside, [&](const std::string& path) {
+      const std::string_view name = base_name(path);
+      return role_of(name) == other && (is_split_name(name) ? is_folder(path) : has_archive_extension(name));
+    });
+    if (other >= role || found == beside.end()) continue;
+    if (likely_label_files(beside, without_extension(base_name(*found))) == std::vector{file}) splits.push_back(*found);
+  }
+  return splits;
+}
+
+/// Whether a split has neither class folders, nor samples with classes, nor a label file inside.
+bool needs_labels_beside(const std::string& split, Survey& survey) {
+  std::vector<std::string> files;
+  if (is_folder(split)) {
+    survey.watch(split);
+    Contents contents(split);
+    const bool only_wraps = contents.folders == std::vector<std::string>{"images"};
+    if (!only_wraps && (!contents.has_images() || any_holds_images(split, contents.folders))) return false;
+    files = std::move(contents.files);
+  } else {
+    const Listing listing = list_archives({split}, survey);
+    const Selection all(listing, "");
+    const auto folder_of = [&](const Listing::Entry* entry) {
+      return all.name(entry).substr(0, all.name(entry).rfind('/') + 1);
+    };
+    if (all.has_own_labels() ||
+        std::ranges::adjacent_find(all.images, std::not_equal_to(), folder_of) != all.images.end()) {
+      return false;
+    }
+    files.reserve(all.others.size());
+    for (const Listing::Entry* entry : all.others) files.emplace_back(all.name(entry));
+  }
+  return likely_label_files(files, without_extension(base_name(split))).empty();
+}
+
 }  // namespace
 
-Split Reading::open(Index index) const {
-  if (index.numbered && path_exists(class_names_file)) {
-    std::vector<std::string> names = class_names.empty() ? read_class_names(class_names_file) : class_names;
-    if (index.class_names.size() > names.size()) {
-      throw InputError(
-          fmt::format("the data has the class number {}, but {} names only {}.", index.class_names.size() - 1,
-                      class_names_file.string(), count_of(std::ssize(names), "class", "classes")),
-          "Name every class there, in the order of their numbers from 0.");
-    }
-    index.class_names = std::move(names);
-    index.numbered = false;
+Split Reading::open(Index index) const { return with_class_names(open_index(std::move(index), exif)); }
+
+Split Reading::with_class_names(Split split) const {
+  if (!split.numbered || !path_exists(class_names_file)) return split;
+  std::vector<std::string> names = class_names.empty() ? read_class_names(class_names_file) : class_names;
+  if (split.class_names.size() > names.size()) {
+    throw InputError(
+        fmt::format("the data has the class number {}, but {} names only {}.", split.class_names.size() - 1,
+                    class_names_file.string(), count_of(std::ssize(names), "class", "classes")),
+        "Name every class there, in the order of their numbers from 0.");
   }
-  return open_index(std::move(index), exif);
+  split.class_names = std::move(names);
+  split.numbered = stays_numbered;
+  return split;
 }
 
 LabelSearch::LabelSearch(const fs::path& place, std::string_view stem, const std::vector<std::string>& inside,
@@ -77,10 +120,12 @@ LabelSearch::LabelSearch(const fs::path& place, std::string_view stem, const std
   if (is_folder(place) && role_of(stem) == Role::kNone) {
     std::erase_if(near, [&](const std::string& file) { return !base_name(file).starts_with(stem); });
   }
+  const std::vector<std::string> beside = near;
   for (const std::string& name : inside) {
     if (!has_image_extension(name)) near.push_back((place / name).string());
   }
   files_ = likely_label_files(near, stem);
+  if (files_.size() == 1) rivals_ = splits_that_take(files_.front(), beside, role_of(stem));
   // Kaggle keeps them above ILSVRC/Data/CLS-LOC.
   fs::path above = place.parent_path();
   for (int level = 0; level < 3 && files_.empty(); ++level) {
@@ -90,8 +135,20 @@ LabelSearch::LabelSearch(const fs::path& place, std::string_view stem, const std
   }
 }
 
-std::string LabelSearch::file() const {
-  if (files_.size() == 1) return files_.front();
+std::vector<std::string> LabelSearch::inputs() const {
+  std::vector<std::string> all{fmt::format("labels {} {}", is_binding_, files_.size())};
+  all.insert(all.end(), files_.begin(), files_.end());
+  all.insert(all.end(), rivals_.begin(), rivals_.end());
+  return all;
+}
+
+LabelFile LabelSearch::file(Survey& survey) const {
+  if (files_.size() == 1) {
+    survey.watch(files_.front());
+    const auto rival =
+        std::ranges::find_if(rivals_, [&](const std::string& split) { return needs_labels_beside(split, survey); });
+    return {.path = files_.front(), .split = role_of(stem_), .shared_with = rival == rivals_.end() ? "" : *rival};
+  }
   const bool is_training = role_of(stem_) == Role::kTrain;
   if (!files_.empty()) {
     throw InputError(fmt::format("{} has several label files: {}.", place_.string(), list_some(files_)),
@@ -101,9 +158,10 @@ std::string LabelSearch::file() const {
       fmt::format("{} has images, but none in a class folder, and no label file.", place_.string()),
       fmt::format(
           "Put {}.txt beside it, with an image and its class on each line{}. Or give each class a folder, as "
-          "in cat/1.jpg.",
+          "in cat/1.jpg.{}",
           role_of(stem_) == Role::kValidation ? "val" : stem_,
-          is_training ? "" : " (for ImageNet, Kaggle's LOC_val_solution.csv), or name one with data.labels=FILE"));
+          is_training ? "" : " (for ImageNet, Kaggle's LOC_val_solution.csv), or name one with data.labels=FILE",
+          role_of(stem_) == Role::kTest ? " To do without this split, give data.root the training images alone." : ""));
 }
 
 }  // namespace keel::data

@@ -49,7 +49,17 @@ bool leads_on(const fs::path& folder, const FolderEntry& entry, const std::vecto
   return std::ranges::none_of(inside, [&](const std::string& above) { return above.starts_with(target); });
 }
 
+Walk::Kind kind_of_entry(const std::string& path, const FolderEntry& entry) {
+  if (entry.is_file) return has_image_extension(entry.name) ? Walk::Kind::kImage : Walk::Kind::kOther;
+  return is_dead_link(path) ? Walk::Kind::kDeadLink : Walk::Kind::kOther;
+}
+
 }  // namespace
+
+bool is_dead_link(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_symlink(path, ignored) && !path_exists(path);
+}
 
 Contents::Contents(const fs::path& folder) {
   const std::vector<std::string> inside{real_folder(folder)};
@@ -73,8 +83,7 @@ bool Walk::enter(const fs::path& folder, const Visitor& visit) {
   for (auto entry = entries.begin(); goes_on && entry != entries.end(); ++entry) {
     const std::string path = prefix + entry->name;
     if (entry->is_link && !entry->is_folder) watch_target(path);
-    goes_on = leads_on(folder, *entry, inside_) ? enter(path, visit)
-                                                : visit(path, entry->is_file && has_image_extension(entry->name));
+    goes_on = leads_on(folder, *entry, inside_) ? enter(path, visit) : visit(path, kind_of_entry(path, *entry));
   }
   inside_.pop_back();
   return goes_on;
@@ -92,7 +101,8 @@ bool any_holds_images(const fs::path& top, const std::vector<std::string>& folde
   Walk walk(top, nullptr);
   return std::ranges::any_of(folders, [&](const std::string& name) {
     return name != "lost+found" &&  // which only root may read
-           !walk.enter(top / name, [](const std::string& /*path*/, bool is_image) { return !is_image; });
+           !walk.enter(top / name,
+                       [](const std::string& /*path*/, Walk::Kind kind) { return kind != Walk::Kind::kImage; });
   });
 }
 

@@ -1,6 +1,7 @@
 // Looks through folders on disk, in a fixed order and through links. Throws InputError for one that cannot be read.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <set>
 #include <string>
@@ -25,8 +26,9 @@ struct Contents {
 
 class Walk {
  public:
+  enum class Kind : std::uint8_t { kImage, kDeadLink, kOther };
   /// Gets whole paths, and returns whether to go on.
-  using Visitor = std::function<bool(const std::string& path, bool is_image)>;
+  using Visitor = std::function<bool(const std::string& path, Kind kind)>;
 
   /// A link to `top` or to any folder above it is a loop. A survey is told of all that the result depends on.
   Walk(const fs::path& top, Survey* survey);
@@ -41,6 +43,8 @@ class Walk {
   std::vector<std::string> inside_;
   std::set<std::string> targets_;
 };
+
+bool is_dead_link(const fs::path& path);
 
 /// Whether any of the `folders` in `top` holds an image, at any depth.
 bool any_holds_images(const fs::path& top, const std::vector<std::string>& folders);
