@@ -222,7 +222,7 @@ Index label_by_file(const Selection& selection, const LabelFile& file, const std
       refuse(fmt::format("{} may be in {} or in {}, since both take this file", excerpt(row.path), file.shared_with,
                          place),
              "Begin each path with its split's folder, as in train/1.jpg. If the file labels one split only, name it "
-             "after that, as in train.csv.");
+             "after that, as in train.csv, and if the other has no labels, give data.root the labelled one alone.");
     }
     const bool is_elsewhere = split != Role::kNone && file.split != Role::kNone && split != file.split;
     const std::vector<std::size_t> found = finder.find(path, !is_elsewhere);  // train/ may be a class
