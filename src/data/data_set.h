@@ -27,11 +27,9 @@ struct TrainingData {
   std::string validation_fingerprint;
 };
 
+/// With distill.teacher, where the labels cannot be read: all the training images, with no classes and no validation.
 /// Throws InputError.
 TrainingData open_for_training(const config::Config& config);
-
-/// The same where the labels can be read. Otherwise all the training images, with no classes and no validation.
-TrainingData open_for_distillation(const config::Config& config);
 
 /// The validation images, labelled for a model of model.classes outputs. `class_names` and `trained_on` are those of
 /// its weights, and empty for bare ones. Throws InputError.
@@ -57,9 +55,6 @@ struct Parts {
 
 /// Throws InputError.
 Parts open_parts(const config::Config& config, const Opening& opening = {});
-
-/// The training images, or all where there are no splits, for work that needs no labels. Throws InputError.
-Split open_unlabelled(const config::Config& config);
 
 inline Exif exif_of(const DataSettings& data) { return data.exif ? Exif::kApply : Exif::kIgnore; }
 

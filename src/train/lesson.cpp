@@ -53,7 +53,7 @@ std::optional<std::string> label_as(const Teacher& teacher, data::TrainingData& 
   }
   try {
     const auto relabelled = [&](const std::shared_ptr<const data::Source>& images) {
-      return images ? data::relabel({images, data.class_names}, names, "data.root", "the teacher") : nullptr;
+      return images ? data::relabel({images, data.class_names}, {.class_names = names}, "data.root", "the teacher") : nullptr;
     };
     std::tie(data.train, data.validation) = std::pair{relabelled(data.train), relabelled(data.validation)};
     return std::nullopt;
@@ -70,7 +70,7 @@ Lesson lesson_of_teacher(config::Config& config, const Teacher& teacher) {
                         .fix = "Use model.classes=null. Fine-tuning the student later gives it one."});
   }
   const std::int64_t classes = config::matches_features(settings) ? 0 : take_classes_of(teacher, config);
-  data::TrainingData data = data::open_for_distillation(config);
+  data::TrainingData data = data::open_for_training(config);
   std::vector<std::string> names;
   bool classifies = false;
   if (classes > 0) {

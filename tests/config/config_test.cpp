@@ -51,7 +51,7 @@ TEST_F(ConfigFile, ConvertsByTheDeclaredType) {
 TEST_F(ConfigFile, NamesAWrongKeyWithItsLineAndTheNearestOne) {
   EXPECT_THAT(refusal("train:\n  epohcs: 3\n"), says("my.yaml:2", "train.epohcs", "Did you mean train.epochs?"));
   EXPECT_THAT(refusal("\ntrain:\n  lr: 0.1\n"), says("my.yaml:3", "Did you mean optimizer.lr?"));
-  EXPECT_THAT(refusal("epochs: 3\n"), says("my.yaml:1", "Did you mean train.epochs?"));
+  EXPECT_THAT(refusal("epochs: 3\n"), says("my.yaml:1", "Did you mean train.epochs or probe.epochs?"));
   EXPECT_THAT(refusal("train:\n  seed: 1\n  seed: 2\n"), says("my.yaml:3", "train.seed", "twice", "line 2"));
   EXPECT_THAT(refusal("train.seed: 1\ntrain:\n  seed: 2\n"), says("my.yaml:3", "twice", "line 1"));
   EXPECT_THAT(refusal("model: vit\n"), says("my.yaml:1", "model is a section"));
