@@ -96,8 +96,8 @@ Footprint vit_footprint(const ModelSettings& model, c10::Device device, c10::Sca
           .kept_by_recomputed_layer = d.wide,
           .kept_outside_layers = d.patch_bytes() + ((skips_last ? 3.5 : 1) * d.wide),
           .in_backward = (3 * d.narrow) + d.wide + d.widened + attention_grads,
-          .in_inference =
-              d.patch_bytes() + (13 * d.narrow) + (6 * d.wide) + d.widened + std::max(attention, attention_grads)};
+          .in_inference = d.patch_bytes() + ((vectors - 4) * d.narrow) + (2 * d.wide) + (2.5 * d.widened) +
+                          std::max(attention, attention_grads)};
 }
 
 Footprint vrwkv6_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {

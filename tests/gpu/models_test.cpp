@@ -60,6 +60,22 @@ TEST_F(GpuModels, StayNearFp32InHalfPrecision) {
   }
 }
 
+TEST_F(GpuModels, GiveTheCpusTokensUnderMasks) {
+  const at::Tensor images = random_tensor({2, 3, 8, 12}, 1), token = random_tensor({1, 64}, 2);
+  const at::Tensor masks = random_tensor({2, 6}, 3).gt(0);
+  for (const std::string& name : kVariants) {
+    const auto model = scrambled_model(variant_settings(name));
+    const auto tokens_on = [&](c10::Device where) {
+      model->to(where);
+      return model->tokens({.images = images.to(where), .masks = masks.to(where), .mask_token = token.to(where)}, 1)
+          .at(0);
+    };
+    const Backbone::Tokens expected = tokens_on(at::kCPU), actual = tokens_on(device());
+    EXPECT_TRUE(is_near(actual.summary, expected.summary, 1e-4)) << name;
+    EXPECT_TRUE(is_near(actual.patches, expected.patches, 1e-4)) << name;
+  }
+}
+
 TEST_F(GpuModels, Vrwkv7TakesKeysWhoseSquaresVanishOrOverflowInFp16) {
   const auto model = scrambled_model(small_settings("vrwkv7"));
   for (const auto& [name, parameter] : models::parameters_of(*model)) {

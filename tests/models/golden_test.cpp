@@ -1,10 +1,13 @@
 // The backbones against the original Python models.
+#include <ATen/ops/cat.h>
 #include <ATen/ops/tensor.h>
 
 #include "config/config.h"
 #include "models/registry.h"
 #include "support/models.h"
 #include "support/tensors.h"
+#include "train/pretrained.h"
+#include "train/tensor_sets.h"
 
 namespace keel::test {
 namespace {
@@ -14,6 +17,93 @@ using Original = testing::TestWithParam<std::string>;
 TEST_P(Original, GivesTheSameLogitsLossAndGradients) { expect_the_original(GetParam(), at::kCPU); }
 
 INSTANTIATE_TEST_SUITE_P(Model, Original, testing::Values("vit", "vrwkv6", "vrwkv6_opengvlab", "vrwkv7"), name_of);
+
+/// The tensors under `prefix` in a golden folder, in a model that has a head besides.
+std::shared_ptr<Backbone> golden_backbone(const fs::path& file, const std::string& prefix, std::int64_t head_size) {
+  const train::Pretrained weights({.tensors = train::under_prefix(read_tensors(file), prefix)});
+  config::Config config({}, {"model.head_size=" + std::to_string(head_size)});
+  weights.pass_settings_to(config);
+  auto model = create_backbone(config.settings().model);
+  weights.load_into(*model, train::Pretrained::Head::kKeepNew);
+  return model;
+}
+
+/// The class token and the patches.
+at::Tensor features_of(Backbone& model, const at::Tensor& images, const at::Tensor& masks = {}) {
+  const at::Tensor token = models::parameters_of(model).at("mask_token");
+  const auto [summary, patches] = model.tokens({.images = images, .masks = masks, .mask_token = token}, 1).at(0);
+  return at::cat({summary.unsqueeze(1), patches}, 1);
+}
+
+TEST(Dinov2, GivesTheOriginalsFeaturesAndGradients) {
+  const fs::path folder = GoldenModel::folder("dinov2");
+  KEEL_SKIP_WITHOUT(folder);
+  const NamedTensors expected = read_tensors(folder / "case.safetensors");
+  const auto model = golden_backbone(folder / "weights.safetensors", "", 16);
+  const at::Tensor features = features_of(*model, expected.at("input")), masks = expected.at("masks").to(at::kBool);
+  EXPECT_TRUE(is_near(features, expected.at("features"), kGoldenOutputs));
+  EXPECT_TRUE(is_near(features_of(*model, expected.at("input2")), expected.at("features2"), kGoldenOutputs));
+  EXPECT_TRUE(
+      is_near(features_of(*model, expected.at("input"), masks), expected.at("features_masked"), kGoldenOutputs));
+
+  const at::Tensor loss = features.sub(expected.at("target")).square().mean();
+  EXPECT_TRUE(is_near(loss.view(1), expected.at("loss"), kGoldenOutputs));
+  loss.backward();
+  for (const auto& [name, parameter] : models::parameters_of(*model)) {
+    if (name == "mask_token" || name.starts_with("head.")) continue;
+    EXPECT_TRUE(is_near(parameter.grad(), expected.at("grad." + name), 1e-4)) << name;
+  }
+}
+
+TEST(Dinov2, UnderHuggingFacesNamesResizesAsTransformersDoes) {
+  const fs::path folder = GoldenModel::folder("dinov2");
+  KEEL_SKIP_WITHOUT(folder);
+  const NamedTensors expected = read_tensors(folder / "case.safetensors");
+  const auto model = golden_backbone(folder / "weights_hf.safetensors", "", 16);
+  EXPECT_TRUE(is_near(features_of(*model, expected.at("input")), expected.at("features"), kGoldenOutputs));
+  EXPECT_TRUE(is_near(features_of(*model, expected.at("input2")), expected.at("features2_hf"), kGoldenOutputs));
+}
+
+TEST(Dinov2, WithRegistersAndSwigluGivesTheOriginalsFeatures) {
+  const fs::path folder = GoldenModel::folder("dinov2_reg");
+  KEEL_SKIP_WITHOUT(folder);
+  const NamedTensors expected = read_tensors(folder / "case.safetensors");
+  const auto model = golden_backbone(folder / "weights.safetensors", "", 16);
+  for (const std::string number : {"", "2"}) {
+    const at::Tensor all = expected.at("features" + number);
+    EXPECT_TRUE(is_near(features_of(*model, expected.at("input" + number)),
+                        at::cat({all.slice(1, 0, 1), all.slice(1, 5)}, 1), kGoldenOutputs));
+  }
+}
+
+TEST(Rwkv7Student, AndItsTeacherGiveTheOriginalsFeaturesForEachImageOnItsOwn) {
+  const fs::path folder = GoldenModel::folder("distill_vrwkv7");
+  KEEL_SKIP_WITHOUT(folder);
+  const NamedTensors expected = read_tensors(folder / "case.safetensors");
+  const at::Tensor images = expected.at("input"), masks = expected.at("masks").to(at::kBool);
+  const auto student = golden_backbone(folder / "weights.safetensors", "", 32);
+  const auto teacher = golden_backbone(folder / "weights.safetensors", "teacher.backbone.", 16);
+  EXPECT_TRUE(is_near(features_of(*teacher, images), expected.at("teacher_features"), kGoldenOutputs));
+  EXPECT_TRUE(is_near(features_of(*student, images), expected.at("student_features"), kGoldenOutputs));
+  EXPECT_TRUE(is_near(features_of(*student, images, masks), expected.at("student_features_masked"), kGoldenOutputs));
+  EXPECT_TRUE(is_near(features_of(*student, expected.at("input2")), expected.at("student_features2"), kGoldenOutputs));
+}
+
+TEST(Dinov2, AndItsStudentHaveThePublishedNumbersOfParameters) {
+  const auto without_head = [](ModelSettings model, std::int64_t width, std::int64_t depth) {
+    model.width = width;
+    model.depth = depth;
+    return models::footprint(model, at::kCPU, at::kFloat).parameters - static_cast<double>(1000 * (width + 1));
+  };
+  ModelSettings dinov2{.arch = "vit", .image_size = {518, 518}, .patch_size = 14, .layer_scale = 1, .mask_token = true};
+  EXPECT_EQ(without_head(dinov2, 384, 12), 22'056'576);
+  EXPECT_EQ(without_head(dinov2, 1024, 24), 304'368'640);
+  dinov2.mlp = "swiglu";
+  EXPECT_EQ(without_head(dinov2, 1536, 40), 1'136'480'768);
+  const ModelSettings student{.arch = "vit_rwkv7", .patch_size = 14};
+  EXPECT_EQ(without_head(student, 768, 12), 93'438'720);
+  EXPECT_EQ(models::count_parameters(*create_backbone(student)), 7'434'432 + (1000 * 193));
+}
 
 TEST(Backbones, GiveTheLogitsThatPyTorchGives) {
   // From the same weights and image in timm's ViT, and in plain PyTorch versions of the VRWKVs.

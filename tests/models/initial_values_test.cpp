@@ -85,5 +85,18 @@ TEST(InitialValues, OfVitAreThoseOfTimm) {
   expect_bounds(all, {{"patch_embed.proj.weight", 1 / std::sqrt(48)}});
 }
 
+TEST(InitialValues, OfTheRwkv7StudentAreDinov2sWithRwkvsVectors) {
+  const NamedTensors all = fresh(small_settings("vit_rwkv7"), "");
+  for (const std::string name : {"receptance", "key", "value", "output"}) {
+    EXPECT_NEAR(all.at("blocks.1.attn." + name + ".weight").std().item<double>(), 0.02, 1e-3) << name;
+  }
+  expect_channel(all, {{"blocks.1.attn.time_maa_rg", 1 - std::pow(kF, 0.2 * kTau)},
+                       {"blocks.1.attn.gate_w1", 0},
+                       {"blocks.1.ls1.gamma", 1},
+                       {"blocks.1.ls2.gamma", 1},
+                       {"mask_token", 0}});
+  EXPECT_FALSE(all.at("mask_token").requires_grad());
+}
+
 }  // namespace
 }  // namespace keel::test

@@ -4,6 +4,7 @@
 #include "core/compute.h"
 #include "core/device.h"
 #include "support/messages.h"
+#include "support/models.h"
 #include "support/stand_in/stand_in.h"
 #include "support/tensors.h"
 
@@ -36,6 +37,24 @@ TEST(Device, CountsWhatWouldWaitOnACard) {
   EXPECT_EQ(waits_in([&] { return x.nonzero(); }), 1);
   EXPECT_EQ(waits_in([&] { return host.to(kSecond, at::kFloat, /*non_blocking=*/true); }), 1);
   EXPECT_EQ(waits_in([&] { return send(host, kSecond).mm(x).sum(); }), 0);
+}
+
+TEST(Backbones, NeverWaitForTheDeviceWhenTheyMaskPatches) {
+  const Backbone::Input input{.images = random_tensor({2, 3, 8, 12}, 1).to(kSecond),
+                              .seeds = random_tensor({2}, 1, 0, 99).to(at::kLong),
+                              .masks = random_tensor({2, 6}, 2).gt(0).to(kSecond),
+                              .mask_token = random_tensor({1, 64}, 3).to(kSecond).requires_grad_()};
+  for (const std::string& name : kVariants) {
+    const auto model = create_backbone(variant_settings(name));
+    model->to(kSecond);
+    const int before = stand_in::counts.waits;
+    const auto [summary, patches] = [&] {
+      const Autocast autocast({.device = kSecond, .precision = at::kBFloat16});
+      return model->tokens(input, 1).at(0);
+    }();
+    summary.sum().add(patches.sum()).backward();
+    EXPECT_EQ(stand_in::counts.waits, before) << name;
+  }
 }
 
 TEST(Device, FollowsCudasAutocast) {

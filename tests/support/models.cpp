@@ -5,6 +5,7 @@
 #include <ATen/ops/tensor.h>
 #include <c10/util/accumulate.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -20,6 +21,25 @@ namespace keel::test {
 ModelSettings small_settings(const std::string& arch) {
   return {
       .arch = arch, .image_size = {.height = 16, .width = 16}, .patch_size = 4, .width = 64, .depth = 4, .classes = 5};
+}
+
+ModelSettings variant_settings(const std::string& name) {
+  if (std::ranges::count(models::architecture_names(), name) > 0) return small_settings(name);
+  ModelSettings model = small_settings("vit");
+  if (name == "dinov2" || name == "deit3") model.layer_scale = 1;
+  if (name == "dinov2") {
+    model.registers = 2;
+    model.mask_token = true;
+    model.mlp = "swiglu";
+    model.pool = "class_mean";
+  }
+  if (name == "deit3") model.class_position = false;
+  if (name == "distilled") model.pool = "distilled";
+  if (name == "mae") {
+    model.pool = "mean";
+    model.position_resize = "plain";
+  }
+  return model;
 }
 
 at::Tensor chirp(at::IntArrayRef shape, double phase) {

@@ -17,6 +17,12 @@ inline std::string name_of(const testing::TestParamInfo<std::string>& info) { re
 /// Width 64, depth 4, two heads, five classes, and 16 x 16 pixels in patches of 4.
 ModelSettings small_settings(const std::string& arch);
 
+/// Those, the RWKV7 student, and ViTs that between them have each option.
+inline const std::vector<std::string> kVariants{"vit",    "vrwkv6", "vrwkv7",    "vit_rwkv7",
+                                                "dinov2", "deit3",  "distilled", "mae"};
+/// One of them, at the sizes of `small_settings`.
+ModelSettings variant_settings(const std::string& name);
+
 /// Element i is sin(0.7 i^2 + phase): numbers that look random, and that any language can make again.
 at::Tensor chirp(at::IntArrayRef shape, double phase);
 

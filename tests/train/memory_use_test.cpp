@@ -22,13 +22,12 @@ class Estimate : public testing::TestWithParam<std::string> {
  protected:
   Estimate() {
     use_host_allocator();
-    settings.model = {.arch = GetParam(),
-                      .image_size = {112, 112},
-                      .patch_size = 8,
-                      .width = 128,
-                      .depth = 4,
-                      .head_size = GetParam() == "vit" ? 64 : 32,
-                      .classes = 10};
+    settings.model = variant_settings(GetParam());
+    settings.model.image_size = {112, 112};
+    settings.model.patch_size = 8;
+    settings.model.width = 128;
+    settings.model.head_size = settings.model.arch == "vit" ? 64 : 32;
+    settings.model.classes = 10;
     settings.data.workers = 0;
     settings.train.batch_size = 8;
   }
@@ -59,7 +58,7 @@ class Estimate : public testing::TestWithParam<std::string> {
 };
 
 TEST_P(Estimate, CountsEveryParameter) {
-  std::vector variants(2, small_settings(GetParam()));
+  std::vector variants(2, variant_settings(GetParam()));
   variants[1].key_norm = false;
   variants[1].image_size = {8, 24};
   variants[1].depth = 1;
@@ -122,7 +121,7 @@ TEST_P(Estimate, HoldsAgainAfterAnUpdateHasRunOutOfMemoryInBackward) {
   EXPECT_GT(failures, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(Memory, Estimate, testing::ValuesIn(kArchitectures), name_of);
+INSTANTIATE_TEST_SUITE_P(Memory, Estimate, testing::ValuesIn(kVariants), name_of);
 
 TEST(Vrwkvs, KeepAtMost24VectorsPerTokenAndLayerInBf16) {
   constexpr std::int64_t kTokens = 196, kWidth = 192, kLayers = 12;

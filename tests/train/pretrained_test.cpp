@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "config/stored.h"
+#include "models/families/imagenet.h"
 #include "models/registry.h"
 #include "support/messages.h"
 #include "support/models.h"
@@ -19,9 +20,9 @@ NamedTensors bare_weights(const std::string& arch) {
 }
 
 TEST(Pretrained, ResizesPositionsAsTheModelWouldInEachPass) {
-  for (const std::string& arch : kArchitectures) {
+  for (const std::string& arch : kVariants) {
     for (const ImageSize size : {ImageSize{.height = 8, .width = 24}, ImageSize{.height = 24, .width = 24}}) {
-      ModelSettings settings = small_settings(arch);
+      ModelSettings settings = variant_settings(arch);
       const auto original = scrambled_model(settings);
       settings.image_size = size;
       const auto resized = create_backbone(settings);
@@ -55,6 +56,54 @@ TEST(Pretrained, KeepsANewHeadOnlyWhenAskedTo) {
   EXPECT_THAT(error_of([&] { weights.load_into(*model, Head::kLoad); }), says("classifier.1.bias is [5], not [3]"));
   weights.load_into(*model, Head::kKeepNew);
   EXPECT_TRUE(is_near(models::parameters_of(*model).at("pos_embed"), weights.weights().tensors.at("pos_embed"), 0));
+}
+
+TEST(Pretrained, MovesTheFinalNormAndSparesTheMaskTokenForAnotherWayToTrain) {
+  ModelSettings settings = variant_settings("mae");
+  settings.mask_token = true;
+  const auto model = create_backbone(settings);
+  const Pretrained weights({.tensors = bare_weights("vit")});
+  EXPECT_THAT(error_of([&] { weights.load_into(*model, Head::kLoad); }), says("lacks fc_norm"));
+  EXPECT_THAT(log_of([&] { weights.load_into(*model, Head::kKeepNew); }), says("fc_norm", "no mask_token"));
+  EXPECT_TRUE(models::parameters_of(*model).at("fc_norm.bias").equal(weights.weights().tensors.at("norm.bias")));
+}
+
+std::vector<std::string> english_names() {
+  std::vector<std::string> names(1000, "thing");
+  names[0] = "tench, Tinca tinca";
+  names[340] = "zebra";
+  names[999] = "toilet tissue";
+  return names;
+}
+
+TEST(Pretrained, HasAHeadForImageNetsFoldersOnlyIfItsClassesAreImageNets) {
+  const auto named = [](const std::vector<std::string>& names) {
+    return Pretrained({.settings = config::to_stored({.model = {.classes = 1000}}), .class_names = names});
+  };
+  const std::vector<std::string>& ids = models::imagenet_ids();
+  std::vector<std::string> other_ids = ids;
+  other_ids.back() = "n15075142";
+  for (const auto& names : {english_names(), ids, {}}) {
+    EXPECT_TRUE(named(names).has_head_for(ids, 1000));
+    EXPECT_FALSE(named(names).has_head_for(other_ids, 1000));
+    EXPECT_FALSE(named(names).has_head_for({ids.begin(), ids.begin() + 200}, 200));
+  }
+  EXPECT_FALSE(named(std::vector<std::string>(1000, "place")).has_head_for(ids, 1000));
+  EXPECT_TRUE(named(english_names()).has_head_for(english_names(), 1000));
+}
+
+TEST(Pretrained, OfImageNetMeetsSomeOfItsFoldersByIdOrByName) {
+  const TempFolder folder;
+  const auto label_of = [&](const std::string& name, const std::vector<std::string>& names) {
+    folder.write(fs::path(name) / "val" / name / "0.pgm", "P5 1 1 255 x");
+    const config::Config config({}, {"data.root=" + (folder / name).string(), "model.classes=1000"});
+    return train::open_for_weights(config, names, "").images->label(0);
+  };
+  EXPECT_EQ(label_of("n02391049", {}), 340);
+  EXPECT_EQ(label_of("n02391049", english_names()), 340);
+  EXPECT_EQ(label_of("zebra", english_names()), 340);
+  EXPECT_THAT(error_of([&] { label_of("n00000001", {}); }), says("does not have", "n00000001"));
+  EXPECT_THAT(error_of([&] { label_of("n02391049", std::vector<std::string>(1000, "place")); }), says("does not have"));
 }
 
 TEST(Pretrained, NeverLeavesAPartOfTheModelFreshInSilence) {
