@@ -58,6 +58,22 @@ if(KEEL_OPENCV)
   target_link_libraries(keel_opencv INTERFACE opencv_core opencv_imgcodecs JPEG::JPEG PNG::PNG)
 endif()
 
+if(KEEL_CURL)
+  find_package(CURL 7.68 QUIET)
+  find_package(OpenSSL 1.1 QUIET COMPONENTS Crypto)
+endif()
+set(downloader_found FALSE)
+if(CURL_FOUND AND OPENSSL_FOUND)
+  set(downloader_found TRUE)
+endif()
+keel_settle(KEEL_CURL ${downloader_found} "libcurl or OpenSSL, without which no model can be downloaded, was not found"
+            "Add them to CMAKE_PREFIX_PATH")
+add_library(keel_curl INTERFACE)
+target_compile_definitions(keel_curl INTERFACE KEEL_WITH_CURL=$<BOOL:${KEEL_CURL}>)
+if(KEEL_CURL)
+  target_link_libraries(keel_curl INTERFACE CURL::libcurl OpenSSL::Crypto)
+endif()
+
 add_library(keel_linking INTERFACE)
 # conda-forge's libraries need the libstdc++ that lies beside them, which is newer than most compilers' own.
 get_target_property(library yaml-cpp::yaml-cpp LOCATION)

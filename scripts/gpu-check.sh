@@ -42,7 +42,8 @@ build_keel() {
   torch=$("$python" -c 'import torch; print(torch.utils.cmake_prefix_path)')
   ask_driver
   cmake -S . -B "$work/keel" -G Ninja --log-level WARNING "-DCMAKE_PREFIX_PATH=$torch;$KEEL_PACK" \
-    -DKEEL_CUDA=ON -DKEEL_NCCL=ON -DKEEL_EMULATOR=OFF -DKEEL_OPENCV=OFF "-DKEEL_TEST_DATA=$KEEL_PACK/data" \
+    -DKEEL_CUDA=ON -DKEEL_NCCL=ON -DKEEL_EMULATOR=OFF -DKEEL_OPENCV=OFF -DKEEL_CURL=OFF \
+    "-DKEEL_TEST_DATA=$KEEL_PACK/data" \
     "-DTORCH_CUDA_ARCH_LIST=$(sorted_versions "${cards[@]}")"
   cmake --build "$work/keel" --parallel "$jobs" | sed '/^\[[0-9]*\/[0-9]*\] /d'
   "$keel" --version

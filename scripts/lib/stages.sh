@@ -35,7 +35,7 @@ close_report() {
 }
 
 # test_without_skips BUILD [CTEST ARGS]: a skip is a failure, unless the test needs a second GPU, or is not a test of
-# the GPU and needs OpenCV, another program or more rights.
+# the GPU and needs OpenCV, libcurl, another program or more rights.
 test_without_skips() {
   local log=$1/Testing/ctest.log status=0 skipped excused
   mkdir -p -- "${log%/*}"
@@ -43,7 +43,7 @@ test_without_skips() {
     grep --line-buffered -v -E '^ *Start +[0-9]+: | Passed +[0-9.]+ sec$|[*(]Skipped' || status=$?
   skipped=$(grep -c -E '^\s*[0-9]+ - .* \((Skipped|Disabled)\)' -- "$log" || true)
   skips_of "$1" >"$log.skips"
-  excused=$(grep -c -P '\t.*second GPU|^(?![^\t]*Gpu).*\t.*(OpenCV|another program|more rights)' -- "$log.skips" || true)
+  excused=$(grep -c -P '\t.*second GPU|^(?![^\t]*Gpu).*\t.*(OpenCV|libcurl|another program|more rights)' -- "$log.skips" || true)
   cut -f 2 -- "$log.skips" | sort | uniq -c
   ((skipped > excused)) || return "$status"
   grep -E '\((Skipped|Disabled)\)' -- "$log"

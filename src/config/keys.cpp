@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "config/hub_name.h"
 #include "core/json.h"
 #include "core/text.h"
 
@@ -76,7 +77,8 @@ template <>
 struct Codec<std::filesystem::path> {
   static std::optional<std::filesystem::path> read(const RawValue& raw, const Rule& /*rule*/) {
     if (raw.is_list || raw.text().find('\0') != std::string::npos) return std::nullopt;
-    return raw.text() == kSynthetic ? std::filesystem::path(kSynthetic) : resolve_path(raw.text(), raw.folder);
+    const bool is_name = raw.text() == kSynthetic || is_hub_name(raw.text(), raw.folder);
+    return is_name ? std::filesystem::path(raw.text()) : resolve_path(raw.text(), raw.folder);
   }
   static std::string describe(const Rule& /*rule*/) { return "a path"; }
   static Json write(const std::filesystem::path& path, const Rule& /*rule*/) { return path.string(); }

@@ -3,7 +3,6 @@
 #include <ATen/ops/empty.h>
 #include <spdlog/fmt/fmt.h>
 #include <spdlog/fmt/ranges.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <tuple>
@@ -11,6 +10,7 @@
 #include "config/value.h"
 #include "core/json.h"
 #include "core/text.h"
+#include "io/crc.h"
 
 namespace keel::io {
 namespace {
@@ -24,20 +24,15 @@ constexpr const char* kProgress = "keel.progress";
 constexpr const char* kChecksums = "keel.checksums";
 constexpr const char* kMetadataChecksum = "keel.metadata_checksum";
 
-std::uint32_t crc(std::uint32_t so_far, std::string_view bytes) {
-  if (bytes.empty()) return so_far;
-  return static_cast<std::uint32_t>(crc32_z(so_far, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
-}
-
 std::uint32_t checksum(const at::Tensor& tensor) {
   const std::string form = fmt::format("{}[{}]", type_code(tensor.scalar_type()), fmt::join(tensor.sizes(), ","));
-  return crc(crc(0, form), bytes_of(tensor.detach().cpu().contiguous()));
+  return extend_crc(extend_crc(0, form), bytes_of(tensor.detach().cpu().contiguous()));
 }
 
 std::string checksum(const Metadata& metadata) {
   std::uint32_t sum = 0;
   for (const auto& [key, value] : metadata) {
-    if (key.starts_with("keel.") && key != kMetadataChecksum) sum = crc(sum, fmt::format("{}={}\n", key, value));
+    if (key.starts_with("keel.") && key != kMetadataChecksum) sum = extend_crc(sum, fmt::format("{}={}\n", key, value));
   }
   return std::to_string(sum);
 }

@@ -1,0 +1,77 @@
+#include "io/file_format.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "core/bytes.h"
+#include "core/text.h"
+
+namespace keel::io {
+namespace {
+
+std::string start_of(const File& file) {
+  std::string start(std::min<std::int64_t>(file.size(), 512), '\0');
+  file.read_at(0, start);
+  return start;
+}
+
+struct Signature {
+  std::size_t offset;
+  std::string_view bytes;
+  std::string_view what;
+  std::string_view fix;
+};
+
+constexpr std::string_view kUnpack = "Unpack it, and give the weights inside.";
+constexpr std::string_view kFindPyTorch = "Give the model's PyTorch weights: a .safetensors, .pth or .bin file.";
+constexpr std::string_view kCheckOrder = "Check the order of the arguments: the weights come first.";
+
+constexpr std::array<Signature, 10> kSignatures{{
+    {0, "version https://", "a Git LFS pointer", "Fetch them with: git lfs pull"},
+    {0, "\x1f\x8b\x08", "a gzip archive", kUnpack},
+    {257, "ustar", "a tar archive", kUnpack},
+    {0, "\x89HDF", "an HDF5 file, as Keras writes", kFindPyTorch},
+    {0, "GGUF", "a GGUF file", kFindPyTorch},
+    {0, "\x93NUMPY", "a NumPy array", kFindPyTorch},
+    {2, "\x12\x07pytorch", "an ONNX graph", kFindPyTorch},
+    {0, "\xff\xd8\xff", "a JPEG image", kCheckOrder},
+    {0, "\x89PNG", "a PNG image", kCheckOrder},
+    {0, "\x80", "a pickle that torch.save did not write", "Save it in Python: torch.save(state_dict, \"model.pth\")."},
+}};
+
+}  // namespace
+
+FileFormat format_of(const File& file) {
+  // The number that torch.save pickles first. From protocol 4 on, a frame's length stands before it.
+  constexpr std::string_view kStreamMagic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+  const std::string start = start_of(file);
+  if (start.starts_with("PK\x03\x04")) return FileFormat::kPthZip;
+  if (start.starts_with('\x80') && start.find(kStreamMagic) <= 11) return FileFormat::kPthStream;
+  if (start.size() > 8 && little_endian(start, 4, 4) == 0 && start[8] == '{') return FileFormat::kSafetensors;
+  return trim(start).starts_with('{') ? FileFormat::kJson : FileFormat::kOther;
+}
+
+std::optional<Mistake> mistaken_for_weights(const File& file) {
+  if (format_of(file) != FileFormat::kOther) return std::nullopt;
+  const std::string start = start_of(file);
+  const auto mistake = [&](std::string_view what, std::string_view fix) {
+    return Mistake{fmt::format("{} is {}, not the weights themselves.", file.path().string(), what), std::string(fix)};
+  };
+  for (const Signature& signature : kSignatures) {
+    if (start.size() > signature.offset && start.substr(signature.offset).starts_with(signature.bytes)) {
+      return mistake(signature.what, signature.fix);
+    }
+  }
+  const std::string text = lowercase(trim(start));
+  if (text.starts_with("<!doctype") || text.starts_with("<html") || text.starts_with("<?xml")) {
+    return mistake("a web page",
+                   "Download them again by their direct link, which on Hugging Face has /resolve/ in place of /blob/, "
+                   "or give hf:OWNER/NAME.");
+  }
+  return std::nullopt;
+}
+
+}  // namespace keel::io

@@ -1,0 +1,230 @@
+#include "io/hub/http.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <array>
+#include <exception>
+#include <utility>
+
+#include "core/progress.h"
+#include "core/text.h"
+#include "io/hub/waiting.h"
+
+#if KEEL_WITH_CURL
+#include <curl/curl.h>
+#endif
+
+namespace keel::io {
+
+bool can_download() { return KEEL_WITH_CURL != 0; }
+
+#if KEEL_WITH_CURL
+
+namespace {
+
+template <auto Free>
+struct FreedBy {
+  void operator()(auto* handle) const { Free(handle); }
+};
+
+constexpr const char* kCheckNetwork =
+    "Check the network, HTTPS_PROXY and HF_ENDPOINT, then run the same command again. Or download the model elsewhere, "
+    "and give its folder.";
+
+/// As libcurl itself understands the address, so that no spelling can make the two disagree.
+std::string origin_of(const std::string& url) {
+  const std::unique_ptr<CURLU, FreedBy<curl_url_cleanup>> parsed(curl_url());
+  const bool is_valid = curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) == CURLUE_OK;
+  const auto part = [&](CURLUPart which) {
+    char* text = nullptr;
+    if (is_valid) curl_url_get(parsed.get(), which, &text, CURLU_NO_DEFAULT_PORT);
+    const std::unique_ptr<char, FreedBy<curl_free>> owned(text);
+    return lowercase(text == nullptr ? "" : text);
+  };
+  const std::string scheme = part(CURLUPART_SCHEME);
+  if (scheme != "http" && scheme != "https") {
+    throw HubFailure("HF_ENDPOINT or a redirect leads to something that is no http or https address.",
+                     "Check HF_ENDPOINT.");
+  }
+  const std::string port = part(CURLUPART_PORT);
+  return fmt::format("{}://{}{}{}", scheme, part(CURLUPART_HOST), port.empty() ? "" : ":", port);
+}
+
+/// One request. With no receiver it is a HEAD.
+class Transfer {
+ public:
+  Transfer(CURLM* pool, const HubSettings& settings, const std::string& url, const HttpClient::Receiver* receive)
+      : pool_(pool),
+        receive_(receive),
+        patience_(receive != nullptr ? settings.download_seconds : settings.lookup_seconds) {
+    reply_.origin = origin_of(url);
+    set(CURLOPT_URL, url.c_str());
+    set(CURLOPT_USERAGENT, "keel");
+    set(CURLOPT_NOSIGNAL, 1L);
+    set(CURLOPT_NOBODY, receive == nullptr ? 1L : 0L);
+    set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    set(CURLOPT_ERRORBUFFER, message_.data());
+    set(CURLOPT_HEADERFUNCTION, &on_header);
+    set(CURLOPT_HEADERDATA, this);
+    set(CURLOPT_WRITEFUNCTION, &on_body);
+    set(CURLOPT_WRITEDATA, this);
+    if (!settings.certificate_file.empty()) set(CURLOPT_CAINFO, settings.certificate_file.c_str());
+    if (!settings.certificate_folder.empty()) set(CURLOPT_CAPATH, settings.certificate_folder.c_str());
+    if (!settings.plain_proxy.empty() && reply_.origin.starts_with("http:"))
+      set(CURLOPT_PROXY, settings.plain_proxy.c_str());
+    add_header("Accept-Encoding: identity");
+    if (!settings.token.empty() && reply_.origin == origin_of(settings.endpoint)) {
+      add_header("Authorization: Bearer " + settings.token);
+    }
+  }
+  ~Transfer() { curl_multi_remove_handle(pool_, handle_.get()); }
+  Transfer(const Transfer&) = delete;
+  Transfer& operator=(const Transfer&) = delete;
+
+  void add_header(const std::string& line) { headers_.reset(curl_slist_append(headers_.release(), line.c_str())); }
+
+  HttpReply run() {
+    set(CURLOPT_HTTPHEADER, headers_.get());
+    const CURLcode result = wait();
+    if (thrown_) std::rethrow_exception(thrown_);
+    if (result != CURLE_OK && !is_body_declined_) fail(result);
+    char* location = nullptr;
+    curl_easy_getinfo(handle_.get(), CURLINFO_REDIRECT_URL, &location);
+    if (location != nullptr) reply_.location = location;
+    return reply_;
+  }
+
+ private:
+  static constexpr std::size_t kMaxHeaderTotal = std::size_t{256} * 1024;
+  static constexpr std::size_t kMaxUnwantedBody = std::size_t{64} * 1024;
+
+  void set(CURLoption option, auto value) { curl_easy_setopt(handle_.get(), option, value); }
+
+  CURLcode wait() {
+    constexpr int kMillisecondsPerLook = 50;
+    if (curl_multi_add_handle(pool_, handle_.get()) != CURLM_OK) return CURLE_FAILED_INIT;
+    for (int running = 1; curl_multi_perform(pool_, &running) == CURLM_OK;) {
+      int queued = 0;
+      if (const CURLMsg* done = curl_multi_info_read(pool_, &queued)) return done->data.result;
+      stop_if_signalled();
+      if (silence_.seconds() > patience_) {
+        throw HubFailure(fmt::format("{} has sent nothing for {:g} s.", reply_.origin, patience_),
+                         fmt::format("{} On a slow link, raise {}.", kCheckNetwork,
+                                     receive_ != nullptr ? "HF_HUB_DOWNLOAD_TIMEOUT" : "HF_HUB_ETAG_TIMEOUT"),
+                         HubFailure::Lasts::kMaybeNot);
+      }
+      curl_multi_poll(pool_, nullptr, 0, kMillisecondsPerLook, nullptr);
+    }
+    return CURLE_FAILED_INIT;
+  }
+
+  [[noreturn]] void fail(CURLcode code) const {
+    const std::string_view why = trim(message_.front() != '\0' ? message_.data() : curl_easy_strerror(code));
+    if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
+      throw HubFailure(fmt::format("cannot verify the certificate of {}: {}.", reply_.origin, why),
+                       "Set SSL_CERT_FILE to a file of the certificates to trust, among them that of any proxy.");
+    }
+    throw HubFailure(
+        fmt::format("{} {}: {}.", reply_.status == 0 ? "cannot reach" : "lost the connection to", reply_.origin, why),
+        kCheckNetwork, HubFailure::Lasts::kMaybeNot);
+  }
+
+  void take_header(std::string_view line) {
+    header_total_ += line.size();
+    if (header_total_ > kMaxHeaderTotal)
+      throw HubFailure(reply_.origin + " sends endless headers.", "Check HF_ENDPOINT.");
+    if (line.starts_with("HTTP/")) reply_.headers.clear();  // those of an interim reply
+    long status = 0;
+    curl_easy_getinfo(handle_.get(), CURLINFO_RESPONSE_CODE, &status);
+    reply_.status = static_cast<int>(status);
+    if (const std::size_t colon = line.find(':'); colon != std::string_view::npos) {
+      reply_.headers[lowercase(line.substr(0, colon))] = trim(line.substr(colon + 1));
+    }
+  }
+
+  void take_body(std::string_view bytes) {
+    if (receive_ != nullptr && (reply_.status == 200 || reply_.status == 206)) {
+      (*receive_)(reply_, bytes);
+    } else {
+      unwanted_ += bytes.size();
+      is_body_declined_ = unwanted_ > kMaxUnwantedBody;
+    }
+  }
+
+  /// No exception may pass through libcurl. An answer of 0 ends the transfer.
+  std::size_t deliver(void (Transfer::*take)(std::string_view), std::string_view bytes) noexcept {
+    try {
+      (this->*take)(bytes);
+    } catch (...) {
+      thrown_ = std::current_exception();
+    }
+    silence_ = {};
+    return thrown_ || is_body_declined_ ? 0 : bytes.size();
+  }
+
+  static std::size_t on_header(char* bytes, std::size_t /*one*/, std::size_t count, void* self) {
+    return static_cast<Transfer*>(self)->deliver(&Transfer::take_header, {bytes, count});
+  }
+
+  static std::size_t on_body(char* bytes, std::size_t /*one*/, std::size_t count, void* self) {
+    return static_cast<Transfer*>(self)->deliver(&Transfer::take_body, {bytes, count});
+  }
+
+  CURLM* pool_;
+  const HttpClient::Receiver* receive_;
+  double patience_;
+  std::array<char, CURL_ERROR_SIZE> message_{};
+  std::unique_ptr<curl_slist, FreedBy<curl_slist_free_all>> headers_;
+  std::unique_ptr<CURL, FreedBy<curl_easy_cleanup>> handle_{curl_easy_init()};
+  HttpReply reply_;
+  Stopwatch silence_;
+  std::size_t header_total_ = 0;
+  std::size_t unwanted_ = 0;
+  bool is_body_declined_ = false;
+  std::exception_ptr thrown_;
+};
+
+}  // namespace
+
+struct HttpClient::Connections {
+  Connections() {
+    [[maybe_unused]] static const CURLcode kOnce = curl_global_init(CURL_GLOBAL_DEFAULT);
+    pool = curl_multi_init();
+  }
+  ~Connections() { curl_multi_cleanup(pool); }
+  Connections(const Connections&) = delete;
+  Connections& operator=(const Connections&) = delete;
+
+  CURLM* pool = nullptr;
+};
+
+HttpReply HttpClient::head(const std::string& url) {
+  return Transfer(connections_->pool, settings_, url, nullptr).run();
+}
+
+HttpReply HttpClient::get(const std::string& url, std::int64_t offset, const Receiver& receive) {
+  Transfer transfer(connections_->pool, settings_, url, &receive);
+  if (offset > 0) transfer.add_header(fmt::format("Range: bytes={}-", offset));
+  return transfer.run();
+}
+
+#else
+
+struct HttpClient::Connections {};
+
+HttpReply HttpClient::head(const std::string& /*url*/) {
+  throw HubFailure("this Keel was built without libcurl.", "Build it with -DKEEL_CURL=ON.");
+}
+
+HttpReply HttpClient::get(const std::string& url, std::int64_t /*offset*/, const Receiver& /*receive*/) {
+  return head(url);
+}
+
+#endif
+
+HttpClient::HttpClient(HubSettings settings)
+    : settings_(std::move(settings)), connections_(std::make_unique<Connections>()) {}
+
+HttpClient::~HttpClient() = default;
+
+}  // namespace keel::io

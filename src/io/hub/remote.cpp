@@ -1,0 +1,245 @@
+#include "io/hub/remote.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <system_error>
+#include <utility>
+
+#include "config/value.h"
+#include "core/log.h"
+#include "core/progress.h"
+#include "core/text.h"
+#include "io/hub/digest.h"
+#include "io/hub/waiting.h"
+
+namespace keel::io {
+namespace {
+
+constexpr const char* kTryLater = "Run the same command again. If it recurs, check HF_ENDPOINT and any proxy.";
+
+std::string url_word(std::string_view text) {
+  std::string out;
+  for (const unsigned char c : text) {
+    const bool is_plain = std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
+    out += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
+  }
+  return out;
+}
+
+std::string bare_etag(std::string etag) {
+  if (etag.starts_with("W/")) etag.erase(0, 2);
+  std::erase(etag, '"');
+  return etag;
+}
+
+/// 0 if there is no such file.
+std::int64_t bytes_in(const fs::path& path) {
+  std::error_code error;
+  const std::uintmax_t size = fs::file_size(path, error);
+  return error ? 0 : static_cast<std::int64_t>(size);
+}
+
+void discard(const fs::path& path) {
+  std::error_code ignored;
+  fs::remove(path, ignored);
+}
+
+/// A terminal gets a line that changes, a pipe a line now and then.
+class DownloadProgress {
+ public:
+  explicit DownloadProgress(const RemoteFile& file) : name_(file.name), total_(static_cast<double>(file.bytes)) {}
+  ~DownloadProgress() { log::set_status(""); }
+  DownloadProgress(const DownloadProgress&) = delete;
+  DownloadProgress& operator=(const DownloadProgress&) = delete;
+
+  void advance(std::int64_t bytes, std::int64_t left) {
+    constexpr double kSecondsPerStatus = 0.1;
+    constexpr double kSecondsPerLine = 10;
+    received_ += static_cast<double>(bytes);
+    const double now = clock_.seconds();
+    if (now - shown_at_ < (width_ > 0 ? kSecondsPerStatus : kSecondsPerLine)) return;
+    shown_at_ = now;
+    const double rate = received_ / now;
+    const auto rest = static_cast<double>(left);
+    const std::string line =
+        fmt::format("{:.0f}% of {}  {}/s  {} left  {}", std::floor(100 * (1 - (rest / total_))), format_bytes(total_),
+                    format_bytes(std::round(rate)), format_duration(rest / rate), name_);
+    if (width_ > 0) {
+      log::set_status(line.substr(0, width_ - 1));
+    } else {
+      log::info("{}", line);
+    }
+  }
+
+ private:
+  std::string name_;
+  double total_;
+  double received_ = 0;
+  int width_ = log::terminal_width();
+  Stopwatch clock_;
+  double shown_at_ = 0;
+};
+
+}  // namespace
+
+RemoteModel::RemoteModel(HubName name, const HubSettings& settings)
+    : name_(std::move(name)), settings_(settings), client_(settings) {}
+
+std::optional<RemoteFile> RemoteModel::look_up(const std::string& revision, std::string_view file, int attempts) {
+  for (int failures = 1;; ++failures) {
+    try {
+      return look_up_once(revision, file);
+    } catch (const HubFailure& failure) {
+      wait_or_give_up(failure, failures, attempts);
+    }
+  }
+}
+
+// The hub says what it knows of a file in its redirect to the store that has the bytes, whose own ETag is no hash.
+std::optional<RemoteFile> RemoteModel::look_up_once(const std::string& revision, std::string_view file) {
+  std::map<std::string, std::string> first;
+  const HttpReply last = follow(revision, file, [&](const std::string& url) {
+    HttpReply reply = client_.head(url);
+    for (const char* name : {"x-repo-commit", "x-linked-etag", "x-linked-size"}) {
+      if (first[name].empty()) first[name] = reply.header(name);
+    }
+    if (!reply.location.empty() && std::ranges::none_of(first, [](const auto& item) { return item.second.empty(); })) {
+      reply.status = 200;
+      reply.location.clear();
+    }
+    return reply;
+  });
+  const std::string code = last.header("x-error-code");
+  if (last.status == 404 && (code.empty() || code == "EntryNotFound")) return std::nullopt;
+  if (last.status != 200) refuse(last, file);
+
+  const auto either = [&](const char* linked, const char* own) {
+    return first[linked].empty() ? last.header(own) : first[linked];
+  };
+  RemoteFile found{.name = std::string(file),
+                   .commit = first["x-repo-commit"],
+                   .hash = bare_etag(either("x-linked-etag", "etag")),
+                   .bytes = config::parse_integer(either("x-linked-size", "content-length")).value_or(-1)};
+  if (!is_commit(found.commit) || (is_commit(revision) && found.commit != revision) || found.bytes < 0 ||
+      !(is_hex(found.hash, 40) || is_hex(found.hash, 64))) {
+    throw HubFailure(
+        fmt::format("{} does not answer as a hub does: it gives no valid commit, checksum and size for {}.",
+                    last.origin, file),
+        "Check HF_ENDPOINT, and whether a proxy or a login page stands in the way.");
+  }
+  return found;
+}
+
+void RemoteModel::download(const RemoteFile& file, const fs::path& partial) {
+  const HashKind kind = is_hex(file.hash, 64) ? HashKind::kSha256 : HashKind::kGitBlob;
+  std::int64_t furthest = bytes_in(partial);
+  bool was_wrong = false;
+  for (int failures = 0;;) {
+    try {
+      append_rest(file, partial);
+    } catch (const HubFailure& failure) {
+      // A link that breaks often but gets further each time is worth going on with.
+      failures = bytes_in(partial) > furthest ? 1 : failures + 1;
+      furthest = std::max(furthest, bytes_in(partial));
+      wait_or_give_up(failure, failures, kHubAttempts);
+      continue;
+    }
+    if (hash_of(partial, kind) == file.hash) return;
+    discard(partial);
+    const std::string cause = fmt::format("{} of {} arrived with the wrong checksum", file.name, name_.text);
+    if (std::exchange(was_wrong, true)) throw HubFailure(cause + " twice, and was not kept.", kTryLater);
+    log::warn("{}; downloading it again", cause);
+    furthest = 0;
+  }
+}
+
+void RemoteModel::append_rest(const RemoteFile& file, const fs::path& partial) {
+  if (bytes_in(partial) > file.bytes) discard(partial);
+  File out = File::open_to_append(partial);
+  std::int64_t held = out.size();
+  if (held < file.bytes) {
+    const std::int64_t start = held;
+    std::int64_t skipped = 0;
+    DownloadProgress progress(file);
+    const auto receive = [&](const HttpReply& reply, std::string_view bytes) {
+      if (reply.status == 200) {  // a server that knows no ranges sends all again
+        const std::int64_t known = std::min(start - skipped, std::ssize(bytes));
+        bytes.remove_prefix(known);
+        skipped += known;
+      }
+      if (std::ssize(bytes) > file.bytes - held) {
+        discard(partial);
+        throw HubFailure(fmt::format("{} sends more than the {} that {} has.", reply.origin,
+                                     count_of(file.bytes, "byte"), file.name),
+                         kTryLater);
+      }
+      if (bytes.empty()) return;
+      out.write(bytes);
+      held += std::ssize(bytes);
+      progress.advance(std::ssize(bytes), file.bytes - held);
+    };
+    const HttpReply last =
+        follow(file.commit, file.name, [&](const std::string& url) { return client_.get(url, start, receive); });
+    if (last.status != 200 && last.status != 206) refuse(last, file.name);
+    if (held < file.bytes) {
+      throw HubFailure(fmt::format("{} ended {} too early, after {}.", last.origin, file.name, count_of(held, "byte")),
+                       kTryLater, HubFailure::Lasts::kMaybeNot);
+    }
+  }
+  out.sync();
+}
+
+HttpReply RemoteModel::follow(const std::string& revision, std::string_view file, const Request& request) const {
+  constexpr int kMostRedirects = 10;
+  std::string url =
+      fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_.repository, url_word(revision), url_word(file));
+  for (int redirects = 0;; ++redirects) {
+    HttpReply reply = request(url);
+    if (reply.location.empty()) return reply;
+    if (redirects == kMostRedirects) throw HubFailure(reply.origin + " redirects without end.", kTryLater);
+    if (reply.origin.starts_with("https:") && !lowercase(reply.location).starts_with("https:")) {
+      throw HubFailure(reply.origin + " redirects to an address that is not https.", kTryLater);
+    }
+    url = reply.location;
+  }
+}
+
+void RemoteModel::refuse(const HttpReply& reply, std::string_view file) const {
+  const std::string code = reply.header("x-error-code");
+  const std::string message = reply.header("x-error-message");
+  const std::string said = message.empty() ? "" : fmt::format(" ({})", excerpt(message));
+  const std::string log_in = settings_.token.empty()
+                                 ? "set HF_TOKEN to a token from https://huggingface.co/settings/tokens"
+                                 : "check that HF_TOKEN or the token file has a valid token that may read it";
+  if (code == "GatedRepo") {
+    throw HubFailure(name_.text + " is gated: its owner decides who may download it.",
+                     fmt::format("Accept its terms at {}/{}, and {}.", reply.origin, name_.repository, log_in));
+  }
+  if (code == "RevisionNotFound") {
+    throw HubFailure(fmt::format("hf:{} has no revision {}.", name_.repository, excerpt(name_.revision)),
+                     "Give a branch, a tag or a commit that it has.");
+  }
+  // To someone without access, the hub does not tell a private model from none.
+  if (code == "RepoNotFound" || reply.status == 401 || reply.status == 403) {
+    throw HubFailure(fmt::format("{} does not exist, or is not open to you: {} answers {}{}.", name_.text, reply.origin,
+                                 reply.status, said),
+                     fmt::format("Check the name. If the model is private, {}.", log_in));
+  }
+  const bool may_pass = reply.status == 408 || reply.status == 429 || reply.status >= 500;
+  throw HubFailure(fmt::format("{} answers {}{} for {} of {}.", reply.origin, reply.status, said, file, name_.text),
+                   reply.status == 429 ? fmt::format("Wait some minutes, or {}.", log_in) : kTryLater,
+                   may_pass ? HubFailure::Lasts::kMaybeNot : HubFailure::Lasts::kSurely,
+                   config::parse_number(reply.header("retry-after")).value_or(0));
+}
+
+void RemoteModel::wait_or_give_up(const HubFailure& failure, int failures, int attempts) const {
+  constexpr double kLongestPause = 60;
+  if (!failure.may_pass() || failures >= attempts) throw HubFailure(failure.cause(), failure.fix());
+  const double seconds = std::min(
+      kLongestPause, std::max(failure.wait_seconds(), std::ldexp(settings_.first_pause_seconds, failures - 1)));
+  log::info("{} Trying again in {:g} s.", failure.cause(), seconds);
+  pause_for(seconds);
+}
+
+}  // namespace keel::io

@@ -1,0 +1,266 @@
+#include "io/pth/pth_file.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+#include <vector>
+
+#include "io/crc.h"
+#include "io/file_format.h"
+#include "io/pth/byte_cursor.h"
+#include "io/pth/stored_zip.h"
+#include "keel/error.h"
+
+namespace keel::io {
+namespace {
+
+using Pickled = std::vector<const PickleValue*>;
+
+constexpr const char* kSaveAgain = "Load it in Python and save it again: torch.save(torch.load(FILE), \"model.pth\").";
+
+/// A tensor that is whole, but of a kind that holds no plain numbers. It says what that kind is.
+class Unsupported : public Malformed {
+ public:
+  using Malformed::Malformed;
+};
+
+std::int64_t size_from(const PickleValue& value) {
+  if (value.kind != PickleValue::Kind::kInteger || value.integer < 0) throw Malformed("has a size that is no count");
+  return value.integer;
+}
+
+std::vector<std::int64_t> sizes_from(const PickleValue& tuple) {
+  // A torch.Size is a call on the tuple.
+  const bool is_call = tuple.made_by() == "torch.Size" && !tuple.arguments->items.empty();
+  const Pickled& items = is_call ? tuple.arguments->items.front()->items : tuple.items;
+  if (items.size() > kMaxRank) throw Malformed(fmt::format("has more than {} dimensions", kMaxRank));
+  std::vector<std::int64_t> sizes;
+  sizes.reserve(items.size());
+  for (const PickleValue* item : items) sizes.push_back(size_from(*item));
+  return sizes;
+}
+
+/// `a * b + c`, for numbers that are not negative, or the largest number if that overflows.
+std::int64_t saturated(std::int64_t a, std::int64_t b, std::int64_t c) {
+  std::int64_t result = 0;
+  const bool overflows = __builtin_mul_overflow(a, b, &result) || __builtin_add_overflow(result, c, &result);
+  return overflows ? std::numeric_limits<std::int64_t>::max() : result;
+}
+
+/// The persistent id ("storage", class, key, device, count), to which a stream adds a view. Null for anything else.
+const Pickled* storage_id(const PickleValue& value) {
+  constexpr std::size_t kLongestKey = 64;
+  if (value.kind != PickleValue::Kind::kStored) return nullptr;
+  const Pickled& id = value.arguments->items;
+  return id.size() >= 5 && id[0]->is_text("storage") && id[2]->text.size() <= kLongestKey ? &id : nullptr;
+}
+
+std::string_view last_name(const PickleValue& global) {
+  const std::string_view name = global.kind == PickleValue::Kind::kGlobal ? std::string_view(global.text) : "";
+  return name.substr(name.rfind('.') + 1);
+}
+
+/// Those of the stream's storages must be known even if they are not read, since each starts where the last ends.
+std::int64_t element_bytes(std::string_view storage) {
+  if (const ElementType* type = find_element_type(&ElementType::storage, storage)) return type->bytes;
+  if (storage == "ComplexDoubleStorage") return 16;
+  if (storage == "ComplexFloatStorage") return 8;
+  return storage == "QInt32Storage" ? 4 : 1;
+}
+
+/// The arguments of the call that makes the tensor itself, from within those that make a Parameter or a subclass of it:
+/// storage, offset, sizes, strides, and in later forms requires_grad, hooks, dtype and flags.
+const Pickled& tensor_arguments(const PickleValue& value, std::string_view& maker) {
+  const PickleValue* callee = value.callee;
+  const PickleValue* arguments = value.arguments;
+  for (int wrappers = 0; wrappers < 4 && callee != nullptr; ++wrappers) {
+    const Pickled& items = arguments->items;
+    maker = last_name(*callee);
+    if (maker.starts_with("_rebuild_from_type") && items.size() >= 3) {
+      callee = items[0];
+      arguments = items[2];
+    } else if ((maker.starts_with("_rebuild_parameter") || maker.ends_with("_from_cpu_tensor")) && !items.empty()) {
+      callee = items[0]->callee;
+      arguments = items[0]->arguments;
+    } else if (maker == "_rebuild_tensor" || maker == "_rebuild_tensor_v2" || maker == "_rebuild_tensor_v3") {
+      if (items.size() < (maker.ends_with("v3") ? 7U : 4U)) break;
+      return items;
+    } else {
+      throw Unsupported(fmt::format("is sparse, quantised, sharded or without values ({})", excerpt(maker)));
+    }
+  }
+  throw Malformed("is not described as PyTorch describes one");
+}
+
+/// Its offset counts from the start of its storage.
+PthFile::Located describe_tensor(const PickleValue& value) {
+  std::string_view maker;
+  const Pickled& arguments = tensor_arguments(value, maker);
+  const Pickled* id = storage_id(*arguments[0]);
+  if (id == nullptr) throw Malformed("has no storage");
+  const bool has_dtype = maker.ends_with("v3");
+  const std::string_view type_name = last_name(has_dtype ? *arguments[6] : *(*id)[1]);
+  StoredTensor tensor{.type = find_element_type(has_dtype ? &ElementType::dtype : &ElementType::storage, type_name),
+                      .shape = sizes_from(*arguments[2]),
+                      .strides = sizes_from(*arguments[3])};
+  if (tensor.type == nullptr) throw Unsupported("has the type " + excerpt(type_name));
+  if (arguments.size() > (has_dtype ? 7U : 6U) && !arguments.back()->entries.empty()) {
+    throw Unsupported("is a negated or conjugated view");
+  }
+  if (tensor.shape.size() != tensor.strides.size()) throw Malformed("has not one stride for each size");
+  if (std::ranges::count(tensor.shape, 0) > 0) return {tensor, (*id)[2]->text};
+
+  std::int64_t first = size_from(*arguments[1]);
+  if (id->size() > 5 && (*id)[5]->items.size() == 3) first = saturated(1, first, size_from(*(*id)[5]->items[1]));
+  std::int64_t elements = 1;
+  for (std::size_t i = 0; i < tensor.shape.size(); ++i) {
+    if (tensor.shape[i] == 1) tensor.strides[i] = 1;  // it is never taken, and may be anything
+    elements = saturated(tensor.shape[i] - 1, tensor.strides[i], elements);
+  }
+  tensor.offset = saturated(first, tensor.type->bytes, 0);
+  tensor.span = saturated(elements, tensor.type->bytes, 0);
+  return {tensor, (*id)[2]->text};
+}
+
+/// The top folder, with its slash. PyTorch names it after the file.
+std::string folder_of_pickle(const fs::path& path, const std::map<std::string, ZipMember>& members) {
+  for (const auto& item : members) {
+    const std::string folder = item.first.substr(0, item.first.find('/') + 1);
+    if (item.first != folder + "data.pkl") continue;
+    if (!members.contains(folder + "constants.pkl")) return item.first.substr(0, folder.size());
+    throw InputError(path.string() + " is a TorchScript archive, which holds a program rather than named weights.",
+                     "Save its weights in Python: torch.save(torch.jit.load(FILE).state_dict(), \"model.pth\").");
+  }
+  throw InputError(path.string() + " is a zip archive, but not one that torch.save wrote: it has no data.pkl.",
+                   "If the weights are inside, unzip it and give them.");
+}
+
+}  // namespace
+
+bool is_pickled_tensor(const PickleValue& value) {
+  const std::string_view maker = value.made_by();
+  return maker.starts_with("torch.") && maker.find("._rebuild_") != std::string_view::npos;
+}
+
+PthFile::PthFile(const fs::path& path)
+    : file_(File::open_to_read(path)), allowance_(saturated(kMostGrowth, file_.size(), kSpareBytes)) {
+  try {
+    if (format_of(file_) == FileFormat::kPthStream) {
+      open_stream();
+    } else {
+      open_zip();
+    }
+  } catch (const Malformed& fault) {
+    refuse(fault.what());
+  }
+}
+
+void PthFile::open_zip() {
+  const std::map<std::string, ZipMember> members = read_zip_directory(file_);
+  const std::string folder = folder_of_pickle(path(), members);
+  const auto place = [&](const ZipMember& member) {
+    if (member.is_compressed) throw InputError(path().string() + " was compressed after it was saved.", kSaveAgain);
+    return Storage{.offset = locate_member(file_, member), .bytes = member.bytes, .crc = member.crc};
+  };
+  if (const auto order = members.find(folder + "byteorder"); order != members.end()) {
+    const Storage text = place(order->second);
+    if (text.bytes == 3 && read_bytes(text.offset, 3) == "big") {
+      throw InputError(path().string() + " was written on a big-endian machine.", kSaveAgain);
+    }
+  }
+  const Storage pickle = place(members.at(folder + "data.pkl"));
+  if (pickle.bytes > kMaxPickleBytes)
+    throw Malformed("its pickle passes the limit of " + format_bytes(kMaxPickleBytes));
+  const std::string bytes = read_bytes(pickle.offset, pickle.bytes);
+  if (pickle.crc != 0 && pickle.crc != extend_crc(0, bytes)) throw Malformed("its pickle fails its checksum");
+  pickle_ = std::make_unique<Pickle>(bytes);
+
+  const std::string data = folder + "data/";
+  for (const auto& [name, member] : members) {
+    if (name.starts_with(data)) storages_[name.substr(data.size())] = place(member);
+  }
+}
+
+// Five pickles: a magic number, a version, facts of the machine, the object, and the keys of the storages. These
+// follow in that order, each after its count of elements, and little-endian on any machine.
+void PthFile::open_stream() {
+  const std::int64_t size = file_.size();
+  const std::string start = read_bytes(0, std::min(size, kMaxPickleBytes));
+  std::string_view rest = start;
+  for (int i = 0; i < 3; ++i) rest.remove_prefix(Pickle(rest).length());
+  pickle_ = std::make_unique<Pickle>(rest);
+  rest.remove_prefix(pickle_->length());
+  const Pickle keys(rest);
+
+  std::map<std::string_view, std::int64_t> widths;
+  for (const PickleValue& value : pickle_->values()) {
+    if (const Pickled* id = storage_id(value)) widths.emplace((*id)[2]->text, element_bytes(last_name(*(*id)[1])));
+  }
+  auto offset = static_cast<std::int64_t>(start.size() - rest.size() + keys.length());
+  for (const PickleValue* key : keys.root().items) {
+    const auto width = widths.find(key->text);
+    if (width == widths.end()) throw Malformed("it lists a storage that no tensor has");
+    const std::string count_bytes = read_bytes(offset, std::min<std::int64_t>(8, size - offset));
+    const std::uint64_t count = ByteCursor(count_bytes, "it").number(8);
+    offset += 8;
+    if (std::cmp_greater(count, (size - offset) / width->second)) throw Malformed("it is cut short, inside a storage");
+    const std::int64_t bytes = static_cast<std::int64_t>(count) * width->second;
+    storages_[key->text] = {.offset = offset, .bytes = bytes};
+    offset += bytes;
+  }
+}
+
+PthFile::Located PthFile::locate(const PickleValue& value, std::string_view name) {
+  try {
+    Located located = describe_tensor(value);
+    StoredTensor& tensor = located.tensor;
+    const auto storage = storages_.find(located.storage_key);
+    if (storage == storages_.end()) throw Malformed("has a storage that is not in the file");
+    if (saturated(1, tensor.offset, tensor.span) > storage->second.bytes) throw Malformed("lies outside its storage");
+    const std::optional<std::int64_t> bytes = count_bytes(tensor.shape, *tensor.type);
+    if (!bytes || std::max(*bytes, tensor.span) > allowance_) {
+      throw Malformed(fmt::format("brings the tensors to more than {} times the file's size", kMostGrowth));
+    }
+    allowance_ -= std::max(*bytes, tensor.span);
+    tensor.offset += storage->second.offset;
+    return located;
+  } catch (const Unsupported& kind) {
+    throw InputError(
+        fmt::format("the tensor {} in {} {}, which Keel does not read.", excerpt(name), path().string(), kind.what()),
+        "Save the weights as dense tensors in fp32, fp16 or bf16.");
+  } catch (const Malformed& fault) {
+    refuse(fmt::format("the tensor {} {}", excerpt(name), fault.what()));
+  }
+}
+
+void PthFile::read(const Located& located, std::span<char> into) {
+  constexpr std::int64_t kPieceBytes = std::int64_t{1024} * 1024;
+  file_.read_at(located.tensor.offset, into);
+  Storage& storage = storages_.at(located.storage_key);
+  if (storage.crc == 0) return;
+  std::uint32_t sum = 0;
+  if (std::ssize(into) == storage.bytes) {
+    sum = extend_crc(0, {into.data(), into.size()});
+  } else {
+    for (std::int64_t done = 0; done < storage.bytes; done += kPieceBytes) {
+      sum = extend_crc(sum, read_bytes(storage.offset + done, std::min(kPieceBytes, storage.bytes - done)));
+    }
+  }
+  if (sum != storage.crc) refuse(fmt::format("the storage {} fails its checksum", excerpt(located.storage_key)));
+  storage.crc = 0;
+}
+
+std::string PthFile::read_bytes(std::int64_t offset, std::int64_t count) const {
+  std::string bytes(count, '\0');
+  file_.read_at(offset, bytes);
+  return bytes;
+}
+
+void PthFile::refuse(std::string_view why) const {
+  throw InputError(fmt::format("{} is not a valid PyTorch file: {}.", path().string(), why),
+                   "Check that it is the file you meant, and copy or download it again.");
+}
+
+}  // namespace keel::io

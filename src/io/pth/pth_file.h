@@ -1,0 +1,64 @@
+// What torch.save writes: a pickle, and the storages that its tensors are views of.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/files.h"
+#include "io/pth/pickle.h"
+#include "io/stored_tensor.h"
+
+namespace keel::io {
+
+/// Whether PyTorch would make a tensor of it, of any kind.
+bool is_pickled_tensor(const PickleValue& value);
+
+/// Reads the pickle at once and tensors on demand, from a zip or from the stream of PyTorch before 1.6. Throws
+/// InputError.
+class PthFile {
+ public:
+  /// Views may overlap or repeat an element, so all that is read may come to this multiple of the file's size, and
+  /// kSpareBytes.
+  static constexpr std::int64_t kMostGrowth = 8;
+  static constexpr std::int64_t kSpareBytes = std::int64_t{16} * 1024 * 1024;
+
+  struct Storage {
+    std::int64_t offset = 0;
+    std::int64_t bytes = 0;
+    /// 0 if there is none to check, or no longer.
+    std::uint32_t crc = 0;
+  };
+
+  struct Located {
+    StoredTensor tensor;
+    std::string storage_key;
+  };
+
+  explicit PthFile(const fs::path& path);
+
+  [[nodiscard]] const fs::path& path() const { return file_.path(); }
+  /// The object that was saved.
+  [[nodiscard]] const PickleValue& root() const { return pickle_->root(); }
+
+  /// Checks that a pickled tensor lies within its storage, and counts it towards the limit. `name` is for errors.
+  [[nodiscard]] Located locate(const PickleValue& value, std::string_view name);
+  /// Fills `into` with the tensor's span, and checks its storage's CRC.
+  void read(const Located& located, std::span<char> into);
+
+ private:
+  void open_zip();
+  void open_stream();
+  [[nodiscard]] std::string read_bytes(std::int64_t offset, std::int64_t count) const;
+  [[noreturn]] void refuse(std::string_view why) const;
+
+  File file_;
+  std::unique_ptr<Pickle> pickle_;
+  std::map<std::string, Storage> storages_;
+  std::int64_t allowance_;
+};
+
+}  // namespace keel::io

@@ -1,0 +1,131 @@
+#include "io/pth/state_dict.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "core/log.h"
+#include "io/pth/plain_json.h"
+#include "keel/error.h"
+
+namespace keel::io {
+namespace {
+
+constexpr int kMaxNesting = 8;
+/// In order of preference.
+constexpr std::array<std::string_view, 7> kModelEntries{"model",  "state_dict", "model_state_dict", "model_state",
+                                                        "module", "net",        "network"};
+constexpr std::array<std::string_view, 7> kAverageEntries{
+    "model_ema",           "state_dict_ema", "ema", "ema_state_dict", "ema_model", "model_ema_state_dict",
+    "ema_model_state_dict"};
+
+bool is_module(const PickleValue& value) {
+  return value.kind == PickleValue::Kind::kObject && value.state != nullptr && value.state->find("_modules") != nullptr;
+}
+
+/// The first of those entries that can hold weights, or null.
+const PickleValue* first_entry(const PickleValue& dict, std::span<const std::string_view> names) {
+  for (const std::string_view name : names) {
+    const PickleValue* entry = dict.find(name);
+    if (entry != nullptr && (!entry->entries.empty() || is_module(*entry))) return entry;
+  }
+  return nullptr;
+}
+
+std::int64_t count_tensors(const PickleValue& dict) {
+  return std::ranges::count_if(dict.entries, [](const auto& entry) {
+    return entry.first->kind == PickleValue::Kind::kText && is_pickled_tensor(*entry.second);
+  });
+}
+
+/// For a dict without any usual name: its one entry that holds more tensors than the dict itself does, or null.
+const PickleValue* only_candidate(const PthFile& file, const PickleValue& dict) {
+  constexpr int kMostCandidates = 64;  // each may be the same large dict
+  const std::int64_t own = count_tensors(dict);
+  const PickleValue* found = nullptr;
+  std::vector<std::string> names;
+  int seen = 0;
+  for (const auto& [key, entry] : dict.entries) {
+    if (entry->entries.empty() || std::ranges::count(kAverageEntries, key->text) > 0) continue;
+    if (entry->entries.size() > kMaxPickledTensors) continue;
+    if (++seen > kMostCandidates) break;
+    if (count_tensors(*entry) <= own && first_entry(*entry, kModelEntries) == nullptr) continue;
+    found = entry;
+    names.push_back(excerpt(key->text));
+  }
+  if (names.size() <= 1) return found;
+  throw InputError(
+      fmt::format("{} holds several sets of weights: {}.", file.path().string(), list_some(names)),
+      fmt::format("Save one of them in Python: torch.save(torch.load(FILE)[{}], \"model.pth\").", names.front()));
+}
+
+/// Null if the moving average is asked for and there is none.
+const PickleValue* descend(const PthFile& file, Averaged averaged) {
+  const PickleValue* dict = &file.root();
+  bool seeks_average = averaged == Averaged::kYes;
+  for (int depth = 0; depth < kMaxNesting; ++depth) {
+    if (is_module(*dict)) {
+      throw InputError(fmt::format("{} holds a whole pickled {}, which only its Python code can restore.",
+                                   file.path().string(), excerpt(dict->made_by())),
+                       "Save its weights instead: torch.save(model.state_dict(), \"model.pth\").");
+    }
+    const PickleValue* next = seeks_average ? first_entry(*dict, kAverageEntries) : nullptr;
+    if (next != nullptr) seeks_average = false;
+    // MMEngine swaps the two as it saves, so that whoever loads state_dict gets the average.
+    if (next != nullptr && dict->find("message_hub") != nullptr) next = nullptr;
+    if (next == nullptr) next = first_entry(*dict, kModelEntries);
+    if (next == nullptr) next = only_candidate(file, *dict);
+    if (next == nullptr) break;
+    dict = next;
+  }
+  return seeks_average ? nullptr : dict;
+}
+
+[[noreturn]] void refuse_no_weights(const PthFile& file) {
+  const std::string name = file.path().string();
+  if (first_entry(file.root(), kAverageEntries) != nullptr && first_entry(file.root(), kModelEntries) == nullptr) {
+    throw InputError(name + " holds only a moving average of the weights.", "Add --ema.");
+  }
+  throw InputError(name + " holds no state dict: no tensors under names.",
+                   "Save the weights in Python: torch.save(model.state_dict(), \"model.pth\").");
+}
+
+}  // namespace
+
+PickledTensors find_state_dict(const PthFile& file, Averaged averaged) {
+  const PickleValue* dict = descend(file, averaged);
+  if (dict == nullptr) return {};
+  PickledTensors tensors;
+  std::size_t count = 0;
+  for (const auto& [key, value] : dict->entries) {
+    if (key->kind != PickleValue::Kind::kText || !is_pickled_tensor(*value)) continue;
+    if (++count > kMaxPickledTensors || key->text.size() > kMaxTensorName || printable(key->text) != key->text) {
+      throw InputError(fmt::format("{} has more than {} tensors, or one whose name is not text of up to {} bytes.",
+                                   file.path().string(), with_commas(kMaxPickledTensors), kMaxTensorName),
+                       "Check that it is the file you meant.");
+    }
+    tensors[key->text] = value;
+  }
+  if (averaged == Averaged::kYes) tensors.erase("n_averaged");  // the counter of PyTorch's AveragedModel
+  if (tensors.empty()) refuse_no_weights(file);
+  return tensors;
+}
+
+std::map<std::string, std::string> notes_in(const PthFile& file) {
+  std::map<std::string, std::string> notes;
+  for (const char* name : {"config", "args"}) {
+    const PickleValue* entry = file.root().find(name);
+    if (entry == nullptr) continue;
+    const std::optional<std::string> json = to_plain_json(*entry);
+    if (!json) {
+      log::warn("ignoring the entry {} of {}, which is too large or nests too deep", name, file.path().string());
+    } else if (json->starts_with('{')) {
+      notes[name] = *json;
+    }
+  }
+  return notes;
+}
+
+}  // namespace keel::io
