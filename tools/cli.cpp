@@ -28,7 +28,8 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", "keel " KEEL_VERSION);
     app_.footer(fmt::format(
-        "CONFIG is a YAML file or a preset: {}.\nWEIGHTS is a run folder, a checkpoint or a .safetensors file.\n"
+        "CONFIG is a YAML file or a preset: {}.\n"
+        "WEIGHTS is a run folder, a checkpoint, a .safetensors or .pth file, a Hugging Face folder or hf:OWNER/NAME.\n"
         "Every command takes KEY=VALUE overrides; `keel config --keys` lists the keys.",
         fmt::join(config::preset_names(), ", ")));
 
@@ -44,6 +45,9 @@ class CommandLine {
         ->check(CLI::Range(1, 10'000'000))
         ->capture_default_str();
     predict.add_flag("--logits", arguments_.logits, "Also print all logits");
+    CLI::App& to_file = add(app_, "export", "Write weights as a file for PyTorch", "WEIGHTS", tools::export_weights);
+    choose_weights(to_file);
+    to_file.add_option("--out", arguments_.out, "The .safetensors or .pth file to write")->required();
     add(app_, "config", "Print the resolved settings", "[CONFIG]", tools::show_config)
         .add_flag("--keys", arguments_.keys, "Describe every key instead");
     add(app_, "plan", "The memory that a run will need, without running it", "[CONFIG]", tools::plan);

@@ -46,6 +46,7 @@ void print(std::string_view text);
 int train(const Arguments& arguments);
 int eval(const Arguments& arguments);
 int predict(const Arguments& arguments);
+int export_weights(const Arguments& arguments);
 int show_config(const Arguments& arguments);
 int plan(const Arguments& arguments);
 int doctor(const Arguments& arguments);
