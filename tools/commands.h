@@ -50,6 +50,7 @@ int distill(const Arguments& arguments);
 int eval(const Arguments& arguments);
 int predict(const Arguments& arguments);
 int embed(const Arguments& arguments);
+int export_weights(const Arguments& arguments);
 int show_config(const Arguments& arguments);
 int plan(const Arguments& arguments);
 int doctor(const Arguments& arguments);

@@ -53,7 +53,8 @@ std::optional<std::string> label_as(const Teacher& teacher, data::TrainingData& 
   }
   try {
     const auto relabelled = [&](const std::shared_ptr<const data::Source>& images) {
-      return images ? data::relabel({images, data.class_names}, {.class_names = names}, "data.root", "the teacher") : nullptr;
+      return images ? data::relabel({images, data.class_names}, {.class_names = names}, "data.root", "the teacher")
+                    : nullptr;
     };
     std::tie(data.train, data.validation) = std::pair{relabelled(data.train), relabelled(data.validation)};
     return std::nullopt;

@@ -180,7 +180,8 @@ TEST_F(Layouts, OfManyShardsKeepThemOpenWithinHalfOfTheLimitOnOpenFiles) {
     ::getrlimit(RLIMIT_NOFILE, &usual);
     const rlimit lowered{.rlim_cur = most, .rlim_max = usual.rlim_max};
     EXPECT_EQ(::setrlimit(RLIMIT_NOFILE, &lowered), 0);
-    const std::array splits{data::open_unlabelled(config("set")), data::open_unlabelled(config("set"))};
+    const std::array splits{data::open_parts(config("set"), {.ignores_labels = true}).train,
+                            data::open_parts(config("set"), {.ignores_labels = true}).train};
     ::setrlimit(RLIMIT_NOFILE, &usual);
     std::vector<std::thread> threads;
     threads.reserve(4);
@@ -357,8 +358,9 @@ TEST_F(Layouts, WithoutLabelsOpenForWorkThatNeedsNone) {
   EXPECT_THAT(refusal(), says("no label file"));
   folder.write("set/deep/er/x.png", flat[0].second);
   folder.write("set.zip", zip_bytes(members_of(folder / "set")));
-  for (const char* root : {"set", "set.zip"}) EXPECT_EQ(data::open_unlabelled(config(root)).images->size(), 4);
-  EXPECT_EQ(data::open_unlabelled(config("plain")).images->size(), 6);
+  for (const char* root : {"set", "set.zip"})
+    EXPECT_EQ(data::open_parts(config(root), {.ignores_labels = true}).train.images->size(), 4);
+  EXPECT_EQ(data::open_parts(config("plain"), {.ignores_labels = true}).train.images->size(), 6);
 }
 
 TEST_F(Layouts, OfClassFoldersWinOverArchivesBesideThem) {
