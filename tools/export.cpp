@@ -16,11 +16,6 @@
 namespace keel::tools {
 namespace {
 
-bool is_run_folder(const fs::path& folder) {
-  const io::RunFiles run(folder);
-  return path_exists(run.config()) && is_folder(run.checkpoints());
-}
-
 void check_export_file(const fs::path& out) {
   const std::string kind = lowercase(out.extension().string());
   if (kind != ".safetensors" && kind != ".pth" && kind != ".pt" && kind != ".bin") {
@@ -34,8 +29,8 @@ void check_export_file(const fs::path& out) {
                                  is_folder(out) ? "which is a folder" : "but that folder does not exist"),
                      "Give the name of a file in an existing folder.");
   }
-  if ((is_run_folder(folder) && out.filename() == io::RunFiles(folder).model().filename()) ||
-      (is_run_folder(folder.parent_path()) && folder == io::RunFiles(folder.parent_path()).checkpoints())) {
+  if ((io::RunFiles(folder).exist() && out.filename() == io::RunFiles(folder).model().filename()) ||
+      (io::RunFiles(folder.parent_path()).exist() && folder == io::RunFiles(folder.parent_path()).checkpoints())) {
     throw InputError(fmt::format("--out is {}, a place that a run keeps for its own files.", out.string()),
                      "Give --out another name, outside the run's checkpoints.");
   }

@@ -92,11 +92,6 @@ void Config::check_distillation() const {
   if (settings_.train.freeze_backbone) throw refuse("train.freeze_backbone", "leaves only a head to train");
   if (distill.temperature) throw refuse("distill.temperature", "softens logits");
   if (distill.label_weight > 0) throw refuse("distill.label_weight", "needs a student with a head");
-  if (distill.token_weight + distill.feature_weight + (distill.patch_weight * distill.mask_share) == 0) {
-    throw error({.key = "distill.feature_weight",
-                 .cause = "is 0, and the other losses are off too.",
-                 .fix = "Raise it, or distill.token_weight."});
-  }
 }
 
 void Config::check_combinations() const {

@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "core/user_cache.h"
 #include "data/layout.h"
+#include "data/sources/labelling.h"
 #include "data/sources/names.h"
 #include "data/subsets.h"
 #include "data/synthetic.h"
@@ -76,6 +77,11 @@ void refuse_output_inside(const config::Config& config, const Layout::Part& part
        .fix = "Choose a folder outside them with output=FOLDER."});
 }
 
+std::optional<double> share_held_out(const std::string& trained_on) {
+  const std::size_t mark = trained_on.find(kHoldoutMark);
+  return mark == std::string::npos ? std::nullopt : config::parse_number(trained_on.substr(mark + kHoldoutMark.size()));
+}
+
 /// What to evaluate on in a data set without a validation split.
 Split unseen_part(const Split& split, const fs::path& place, const std::string& trained_on) {
   const std::size_t mark = trained_on.find(kHoldoutMark);
@@ -87,9 +93,7 @@ Split unseen_part(const Split& split, const fs::path& place, const std::string& 
         "images were trained on, and the accuracy is too high");
     return split;
   }
-  const auto share =
-      mark == std::string::npos ? std::nullopt : config::parse_number(trained_on.substr(mark + kHoldoutMark.size()));
-  Split held = hold_out(split, std::clamp(share.value_or(0), 0.0, 1.0)).second;
+  Split held = hold_out(split, std::clamp(share_held_out(trained_on).value_or(0), 0.0, 1.0)).second;
   if (held.images->size() == 0) {
     log::warn("the weights were trained on all of {}: this is training accuracy", place.string());
     return split;
@@ -150,6 +154,19 @@ bool has_number_among(const std::vector<std::string>& class_names) {
   return std::ranges::any_of(class_names, [](const std::string& name) { return class_number(name).has_value(); });
 }
 
+/// Whether nothing but their order can match a model's classes to the data's.
+bool goes_by_order(const std::vector<std::string>& of_model, const std::vector<std::string>& of_data) {
+  return of_model.empty() || (are_only_numbers(of_model) && !has_number_among(of_data));
+}
+
+bool has_labelled_training_images(const config::Config& config) {
+  try {
+    return !layout_of(config).train.classes().class_names.empty();
+  } catch (const NoLabels&) {
+    return false;
+  }
+}
+
 TrainingData labelled_data(const config::Config& config) {
   const Settings& settings = config.settings();
   const Layout layout = layout_of(config);
@@ -164,7 +181,8 @@ TrainingData labelled_data(const config::Config& config) {
                     .validation = parts.validation.images,
                     .classes = std::ssize(parts.train.class_names),
                     .class_names = parts.train.class_names,
-                    .fingerprint = fingerprint(parts.train)};
+                    .fingerprint = fingerprint(parts.train),
+                    .numbered = parts.train.numbered};
   if (layout.validation.open) {
     data.validation_fingerprint = fingerprint(parts.validation);
   } else {
@@ -179,15 +197,45 @@ TrainingData open_for_training(const config::Config& config) {
   if (config.settings().data.root == config::kSynthetic) return synthetic_data(config.settings());
   try {
     return labelled_data(config);
-  } catch (const InputError& error) {
-    if (!config.settings().distill.teacher) throw;
+  } catch (const NoLabels& error) {
+    if (!config.settings().distill.teacher || has_labelled_training_images(config)) throw;
     const Layout layout = layout_of(config, {.ignores_labels = true});
     if (!layout.train.open) throw;
     for (const Layout::Part& part : {layout.train, layout.validation}) refuse_output_inside(config, part);
     const Split all = layout.train.open();
-    log::warn("training without labels, and so without evaluation: {}", error.cause());
+    log::info("training without labels, and so without evaluation: {}", error.cause());
     return {.train = all.images, .fingerprint = fingerprint(all)};
   }
+}
+
+void label_for_teacher(TrainingData& data, const std::vector<std::string>& class_names, std::int64_t classes) {
+  const Split own{.images = data.train, .class_names = data.class_names, .numbered = data.numbered};
+  const bool by_order = goes_by_order(class_names, own.class_names);
+  const bool by_number = own.numbered && are_only_numbers(own.class_names) && !has_only_classes_of(own, class_names);
+  if ((by_order || by_number) && data.classes != classes) {
+    throw InputError(fmt::format("the teacher has {} and the data {}, with no names to match them by.",
+                                 count_of(classes, "class", "classes"), data.classes),
+                     std::string(kNameTheClasses));
+  }
+  if (by_order) {
+    log::info("the teacher does not name its classes: taking them in the data's order");
+    return;
+  }
+  const auto relabelled = [&](const std::shared_ptr<const Source>& images) {
+    const Split split{.images = images, .class_names = own.class_names, .numbered = own.numbered};
+    return images ? relabel(split, {.class_names = class_names}, "data.root", "the teacher") : nullptr;
+  };
+  std::tie(data.train, data.validation) = std::pair{relabelled(data.train), relabelled(data.validation)};
+  data.class_names = class_names;
+}
+
+void warn_of_seen_images(const Split& train, double holdout, const std::string& trained_on) {
+  const double share = share_held_out(trained_on).value_or(1);
+  if (!trained_on.starts_with(fingerprint(train)) || share >= holdout) return;
+  log::warn(
+      "the weights were trained on these images with data.holdout={:g}, so they have seen some that {:g} holds out, "
+      "and the accuracy is too high",
+      share, holdout);
 }
 
 Split open_for_evaluation(const config::Config& config, const std::vector<std::string>& class_names,
@@ -204,7 +252,7 @@ Split open_for_evaluation(const config::Config& config, const std::vector<std::s
 
   // Where one side has only numbers, nothing but the count shows that the classes are the same.
   const bool data_lacks_names = split.numbered && are_only_numbers(split.class_names);
-  if (class_names.empty() || (are_only_numbers(class_names) && !has_number_among(split.class_names))) {
+  if (goes_by_order(class_names, split.class_names)) {
     const Split all = all_classes();
     const std::vector<std::string>& names = all.class_names;
     const std::int64_t classes = class_names.empty() ? settings.model.classes.value_or(0) : std::ssize(class_names);

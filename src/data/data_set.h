@@ -25,11 +25,17 @@ struct TrainingData {
   std::string fingerprint;
   /// Identifies the validation images, if they are a split of their own.
   std::string validation_fingerprint;
+  /// As in `Split`.
+  bool numbered = false;
 };
 
-/// With distill.teacher, where the labels cannot be read: all the training images, with no classes and no validation.
+/// With distill.teacher, training images need no labels; the result then has no classes and no validation.
 /// Throws InputError.
 TrainingData open_for_training(const config::Config& config);
+
+/// Renumbers the labels for the teacher, which has that many `classes`, and may have no names for them. Throws
+/// InputError, with nothing changed, if the data's classes are not among them.
+void label_for_teacher(TrainingData& data, const std::vector<std::string>& class_names, std::int64_t classes);
 
 /// The validation images, labelled for a model of model.classes outputs. `class_names` and `trained_on` are those of
 /// its weights, and empty for bare ones. Throws InputError.
@@ -55,6 +61,9 @@ struct Parts {
 
 /// Throws InputError.
 Parts open_parts(const config::Config& config, const Opening& opening = {});
+
+/// Warns if weights with that `trained_on` have seen images that `holdout` has taken out of these training images.
+void warn_of_seen_images(const Split& train, double holdout, const std::string& trained_on);
 
 inline Exif exif_of(const DataSettings& data) { return data.exif ? Exif::kApply : Exif::kIgnore; }
 

@@ -118,7 +118,8 @@ std::optional<Failure> Judge::standstill() {
   if (may_take_long && still_for_ < kSecondsOfPatience) {
     if (still_for_ < warned_at_ + std::max(limits_.timeout, warned_at_)) return std::nullopt;
     warned_at_ = still_for_;
-    log::warn("{} has spent {} {}; its disk may be slow", who, format_duration(still_for_), last->doing());
+    log::warn("{} has spent {} {}; its disk may be slow{}", who, format_duration(still_for_), last->doing(),
+              last->phase == Phase::kStarting ? ", or it may be downloading weights" : "");
     return std::nullopt;
   }
   return Failure{.cause = fmt::format("{} has been stuck for {:.0f} s {}.", who, still_for_, last->doing()),

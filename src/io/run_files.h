@@ -16,6 +16,9 @@ class RunFiles {
   explicit RunFiles(fs::path folder) : folder_(std::move(folder)) {}
 
   [[nodiscard]] const fs::path& folder() const { return folder_; }
+  /// Whether a run has begun in the folder.
+  [[nodiscard]] bool exist() const { return path_exists(config()) && is_folder(checkpoints()); }
+
   [[nodiscard]] fs::path config() const { return folder_ / config::kRunConfig; }
   [[nodiscard]] fs::path metrics() const { return folder_ / "metrics.jsonl"; }
   [[nodiscard]] fs::path model() const { return folder_ / "model.safetensors"; }

@@ -31,14 +31,18 @@ c10::ScalarType choose_precision(const config::Config& config, c10::Device devic
 }
 
 std::vector<ops::CheckedKernel> check_kernels(const config::Config& config, const Compute& compute, int wkv_version,
-                                              std::int64_t head_size) {
+                                              const std::set<std::int64_t>& head_sizes) {
   const LaunchSettings& launch = config.settings().launch;
   const Gpu& gpu = ops::gpu_of(compute.device);
   std::vector<ops::CheckedKernel> checked;
   std::vector<std::string> problems;
   for (const ops::GpuWkv& kernel : ops::gpu_wkv_kernels(compute.device, wkv_version, compute.precision)) {
     if (launch.kernels != "auto" && launch.kernels != kernel.method) continue;
-    checked.push_back(ops::check_kernel(kernel, head_size, {launch.kernel_timeout}));
+    checked.emplace_back();
+    for (const std::int64_t size : head_sizes) {
+      if (checked.back().verdict.problem.empty())
+        checked.back() = ops::check_kernel(kernel, size, {launch.kernel_timeout});
+    }
     const std::string& problem = checked.back().verdict.problem;
     if (!problem.empty()) problems.push_back(fmt::format("{} {}", kernel.text(), problem));
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -15,10 +16,10 @@ namespace keel::train {
 /// Under `auto` the precision named `earlier`, if the device has it, else the device's fastest. Throws InputError.
 c10::ScalarType choose_precision(const config::Config& config, c10::Device device, std::string_view earlier = {});
 
-/// The verdicts on the WKV kernels that launch.kernels allows, with a warning for each that failed.
+/// The verdicts on the WKV kernels that launch.kernels allows, with a warning for each that failed at any size.
 /// Throws InputError unless one passed.
 std::vector<ops::CheckedKernel> check_kernels(const config::Config& config, const Compute& compute, int wkv_version,
-                                              std::int64_t head_size);
+                                              const std::set<std::int64_t>& head_sizes);
 
 /// Passes over, with a warning, the fused kernels that fail their check.
 void check_fused_kernels(const LaunchSettings& launch, const Compute& compute);

@@ -28,6 +28,7 @@ class Examiner {
  private:
   Exam exam_;
   ProbeSettings probe_;
+  std::int64_t query_bytes_;
   Evaluator of_images_, of_neighbours_;
 };
 

@@ -36,7 +36,7 @@ std::vector<optim::Parameter> trained_parameters(const Backbone& model, const Na
     if (!value.requires_grad()) continue;
     parameters.push_back({.name = name,
                           .value = value,
-                          .is_weight_matrix = model.is_weight_matrix(name, value),
+                          .is_weight_matrix = !name.ends_with("mask_token") && model.is_weight_matrix(name, value),
                           .rate_scale = models::rate_scale_of(name, settings)});
   }
   return parameters;

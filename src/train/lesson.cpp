@@ -43,33 +43,31 @@ const std::vector<std::string>& names_to_match(const Teacher& teacher, const dat
 /// Renumbers the labels as the teacher's logits are. Returns why that cannot be done, if so.
 std::optional<std::string> label_as(const Teacher& teacher, data::TrainingData& data) {
   if (data.classes == 0) return "the images have no labels.";
-  const std::vector<std::string>& names = names_to_match(teacher, data);
-  const auto says_nothing = [](const auto& list) { return list.empty() || data::are_only_numbers(list); };
-  const bool lacks_names = says_nothing(names) || says_nothing(data.class_names);
-  if (lacks_names && data.classes == teacher.shape().classes) return std::nullopt;
-  if (names.empty()) {
-    return fmt::format("the teacher has {} without names, and the data has {}.",
-                       count_of(teacher.shape().classes.value_or(0), "class", "classes"), data.classes);
-  }
   try {
-    const auto relabelled = [&](const std::shared_ptr<const data::Source>& images) {
-      return images ? data::relabel({images, data.class_names}, {.class_names = names}, "data.root", "the teacher")
-                    : nullptr;
-    };
-    std::tie(data.train, data.validation) = std::pair{relabelled(data.train), relabelled(data.validation)};
+    data::label_for_teacher(data, names_to_match(teacher, data), teacher.shape().classes.value_or(0));
     return std::nullopt;
   } catch (const InputError& error) {
     return error.cause();
   }
 }
 
-Lesson lesson_of_teacher(config::Config& config, const Teacher& teacher) {
+void check_feature_student(const config::Config& config) {
   const Settings& settings = config.settings();
-  if (config::matches_features(settings) && settings.model.classes) {
+  if (settings.model.classes) {
     throw config.error({.key = "model.classes",
                         .cause = "is set, but a student of distill.method=features has no head.",
                         .fix = "Use model.classes=null. Fine-tuning the student later gives it one."});
   }
+  if (settings.distill.token_weight + settings.distill.feature_weight == 0 && Masker(settings).masked_images() == 0) {
+    throw config.error({.key = "distill.feature_weight",
+                        .cause = "is 0, as is distill.token_weight, and no patch is masked, so there is no loss.",
+                        .fix = "Raise one of them."});
+  }
+}
+
+Lesson lesson_of_teacher(config::Config& config, const Teacher& teacher) {
+  const Settings& settings = config.settings();
+  if (config::matches_features(settings)) check_feature_student(config);
   const std::int64_t classes = config::matches_features(settings) ? 0 : take_classes_of(teacher, config);
   data::TrainingData data = data::open_for_training(config);
   std::vector<std::string> names;
@@ -85,7 +83,7 @@ Lesson lesson_of_teacher(config::Config& config, const Teacher& teacher) {
     }
     if (obstacle && data.validation) log::warn("the student is evaluated by kNN alone, since {}", *obstacle);
     classifies = !obstacle;
-    if (classifies && names.empty() && data.classes == classes) names = data.class_names;
+    if (classifies && names.empty()) names = data.class_names;
   }
   data.classes = classes;
   data.class_names = std::move(names);

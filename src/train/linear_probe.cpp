@@ -18,6 +18,7 @@
 #include "core/random.h"
 #include "core/text.h"
 #include "keel/error.h"
+#include "models/registry.h"
 #include "ops/weight_casts.h"
 #include "train/machine_use.h"
 #include "train/timetable.h"
@@ -115,19 +116,21 @@ Settings probe_recipe(Settings settings, std::int64_t images) {
   return settings;
 }
 
-void refuse_unless_heads_fit(const std::vector<ProbeInput>& inputs, std::int64_t classes, std::int64_t batch,
-                             const Room& room) {
+void refuse_unless_heads_fit(const Backbone& model, const std::vector<ProbeInput>& inputs, std::int64_t classes,
+                             std::int64_t batch, const Room& room) {
   double values_per_logit = 3 * static_cast<double>(batch);
   for (const ProbeInput& input : inputs) values_per_logit += 2 * static_cast<double>(input.columns.size());
   const double bytes = sizeof(float) * values_per_logit * static_cast<double>(kHeadsPerInput * classes);
-  if (room.program + bytes <= room.bytes) return;
-  throw InputError(fmt::format("the linear probe's heads for {} need {} of memory, and {}.",
+  const double weights = sizeof(float) * static_cast<double>(models::count_parameters(model));
+  if (room.program + weights + bytes <= room.bytes) return;
+  throw InputError(fmt::format("the linear probe's heads for {} need {} of memory beside the model, and {}.",
                                count_of(classes, "class", "classes"), format_bytes(bytes), room.text),
                    fmt::format("{}, or use --knn.", room.is_limit ? "Raise train.memory_limit" : "Free some memory"));
 }
 
-void train_heads(std::vector<ProbeHeads>& heads, Backbone& model, Evaluator& images, std::int64_t width,
-                 const Settings& recipe, const Compute& compute, std::int64_t batch) {
+/// Returns 0, or NaN if a feature was not finite.
+at::Tensor train_heads(std::vector<ProbeHeads>& heads, Backbone& model, Evaluator& images, std::int64_t width,
+                       const Settings& recipe, const Compute& compute, std::int64_t batch) {
   const dist::Group& group = images.group();
   const std::int64_t size = recipe.train.batch_size;
   const data::Range share = data::Range{0, size}.part(group.rank(), group.size());
@@ -136,6 +139,7 @@ void train_heads(std::vector<ProbeHeads>& heads, Backbone& model, Evaluator& ima
   data::Loader loader(timetable.remaining_work(progress, images.source(), recipe), loader_workers(recipe.data, compute),
                       compute.device);
   ProgressBar bar(timetable.total_updates() * size);
+  at::Tensor taint = at::zeros({}, compute.device);
   for (; timetable.updates_left(progress) > 0; timetable.advance(progress)) {
     // Each rank fills its own rows, with the label in the last column, so that their sum is the whole batch.
     const at::Tensor rows = at::zeros({size, width + 1}, compute.device);
@@ -151,11 +155,13 @@ void train_heads(std::vector<ProbeHeads>& heads, Backbone& model, Evaluator& ima
     });
     images.note(vote.result().damaged);
     if (group.links()) group.sum(rows);
+    taint.add_(rows.sum() * 0);
     const at::Tensor labels = rows.select(1, width).to(at::kLong);
     for (ProbeHeads& some : heads) some.step(rows, labels, timetable.rate(progress));
     bar.advance(size,
                 fmt::format("linear probe: epoch {}/{}", timetable.next_epoch(progress) + 1, recipe.train.epochs));
   }
+  return taint;
 }
 
 }  // namespace
@@ -174,17 +180,17 @@ Score score_by_linear_probe(Backbone& model, const ProbeData& data, const Settin
   Evaluator validation(data.validation, "validation image", settings, compute, group, batch);
   const std::int64_t width = training.width_of(model, probed_features);
   const std::vector<ProbeInput> inputs = probe_inputs(width, settings.model);
-  refuse_unless_heads_fit(inputs, data.classes, recipe.train.batch_size, room);
+  refuse_unless_heads_fit(model, inputs, data.classes, recipe.train.batch_size, room);
   const at::Generator generator = at::detail::createCPUGenerator(make_key(Purpose::kProbe, settings.train.seed));
   std::vector<ProbeHeads> heads;
   heads.reserve(inputs.size());
   for (const ProbeInput& input : inputs) heads.emplace_back(input.columns, data.classes, generator, compute.device);
-  train_heads(heads, model, training, width, recipe, compute, batch);
+  const at::Tensor taint = train_heads(heads, model, training, width, recipe, compute, batch);
 
   const at::Tensor hits = at::zeros({std::ssize(heads), kHeadsPerInput}, at::dtype(at::kDouble).device(compute.device));
   const auto count_hits = [&](const at::Tensor& features, const data::LoadedBatch& loaded) {
     const at::Tensor labels = send(loaded.labels, compute.device).unsqueeze(1);
-    hits.add_(features.sum() * 0);  // NaN, unless all are finite
+    taint.add_(features.sum() * 0);
     for (std::int64_t i = 0; i < std::ssize(heads); ++i) {
       const auto [best, guess] = heads[i].logits(features).max(2);
       hits[i].add_(guess.eq(labels).logical_and(best.isfinite()).sum(0));
@@ -193,7 +199,7 @@ Score score_by_linear_probe(Backbone& model, const ProbeData& data, const Settin
   const std::int64_t damaged =
       validation.visit(model, probed_features, "linear probe: evaluating", count_hits).value_or(0);
   validation.fail_if_all(damaged);
-  const at::Tensor all = group.start_gather(hits.cpu())().sum(0).flatten();
+  const at::Tensor all = group.start_gather(hits.add(taint).cpu())().sum(0).flatten();
   const auto best = all.argmax().item<std::int64_t>();
   const std::int64_t images = validation.size() - damaged;
   log::info("linear probe: the best of {} heads reads {}, and learnt at a rate of {:g} per 256 images", all.numel(),

@@ -4,6 +4,7 @@
 #include <ATen/Parallel.h>
 
 #include <algorithm>
+#include <map>
 
 #include "core/device.h"
 #include "models/registry.h"
@@ -27,10 +28,13 @@ Compute claim_compute(const config::Config& config, c10::Device device, std::int
                       std::string_view earlier_precision, const ModelSettings* teacher) {
   Compute compute = choose_compute(config, device, cores, earlier_precision);
   if (compute.device.is_cpu()) return compute;
+  std::map<int, std::set<std::int64_t>> head_sizes;
   for (const ModelSettings* model : {teacher, &config.settings().model}) {
-    const int version = model != nullptr ? models::wkv_version(*model) : 0;
-    if (version == 0) continue;
-    ops::use_wkv_kernel(ops::fastest_passed(check_kernels(config, compute, version, model->head_size))->kernel);
+    if (model != nullptr && models::wkv_version(*model) > 0)
+      head_sizes[models::wkv_version(*model)].insert(model->head_size);
+  }
+  for (const auto& [version, sizes] : head_sizes) {
+    ops::use_wkv_kernel(ops::fastest_passed(check_kernels(config, compute, version, sizes))->kernel);
   }
   check_fused_kernels(config.settings().launch, compute);
   compute.is_fused = ops::has_fused_kernels(device);

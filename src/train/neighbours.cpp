@@ -38,6 +38,11 @@ std::int64_t winner_of(at::TensorAccessor<float, 1> cosines, at::TensorAccessor<
   return std::llround(std::ranges::max_element(weights, {}, [](const auto& item) { return item.second; })->first);
 }
 
+/// With the copies that gathering and voting make.
+std::int64_t bytes_per_query(std::int64_t width, const ProbeSettings& probe) {
+  return std::int64_t{sizeof(float)} * ((3 * width) + (4 * probe.neighbours));
+}
+
 /// An embedding and then its label in each row, for all the ranks' images of `range`. Empty after a stop signal.
 std::optional<at::Tensor> gather_queries(Backbone& model, Evaluator& queries, data::Range range, std::int64_t width,
                                          std::string_view label) {
@@ -100,7 +105,7 @@ std::optional<Score> score_by_neighbours(Backbone& model, Evaluator& queries, Ev
                                          const ProbeSettings& probe, std::string_view label,
                                          std::int64_t most_query_bytes) {
   const std::int64_t width = queries.width_of(model, embeddings_pass);
-  const std::int64_t most = std::max<std::int64_t>(most_query_bytes / width / std::int64_t{sizeof(float)}, 1);
+  const std::int64_t most = std::max<std::int64_t>(most_query_bytes / bytes_per_query(width, probe), 1);
   const std::int64_t lots = (queries.size() + most - 1) / most;
   Score score{.classifies = false};
   double hits = 0;
@@ -128,12 +133,17 @@ std::optional<Score> score_by_neighbours(Backbone& model, Evaluator& queries, Ev
   return score;
 }
 
+std::int64_t bytes_for_queries(const TrainSettings& train) {
+  constexpr std::int64_t kMost = std::int64_t{1} << 30;
+  return train.memory_limit ? std::min(train.memory_limit->bytes / 8, kMost) : kMost;
+}
+
 double bytes_for_neighbours(std::int64_t queries, const Settings& settings) {
-  constexpr double kBytes = sizeof(float);
-  const auto width = static_cast<double>(settings.model.width), count = static_cast<double>(settings.probe.neighbours);
-  const double held = std::min(static_cast<double>(queries), kMostQueryBytes / kBytes / width);
-  const double block = std::min<double>(held, kSearchBlock) * (kSearchBlock + count);
-  return kBytes * ((held * ((3 * width) + (4 * count))) + (3 * block) + (3 * kSearchBlock * width));
+  const std::int64_t width = settings.model.width;
+  const std::int64_t held =
+      std::min(queries * bytes_per_query(width, settings.probe), bytes_for_queries(settings.train));
+  const std::int64_t searched = std::min(queries, kSearchBlock) * (kSearchBlock + settings.probe.neighbours);
+  return static_cast<double>(held + (std::int64_t{sizeof(float)} * 3 * (searched + (kSearchBlock * width))));
 }
 
 }  // namespace keel::train

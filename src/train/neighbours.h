@@ -32,13 +32,13 @@ class Neighbours {
   std::int64_t pending_rows_ = 0;
 };
 
-/// Queries are held up to this size, and each further lot of them takes another pass over the voters.
-inline constexpr std::int64_t kMostQueryBytes = std::int64_t{256} << 20;
+/// The memory for queries and their neighbours. Each further lot of them takes another pass over the voters.
+std::int64_t bytes_for_queries(const TrainSettings& train);
 
 /// `knn_top1` is NaN if an embedding is not finite. Empty if a stop signal came first. All ranks call it.
 std::optional<Score> score_by_neighbours(Backbone& model, Evaluator& queries, Evaluator& voters,
                                          const ProbeSettings& probe, std::string_view label,
-                                         std::int64_t most_query_bytes = kMostQueryBytes);
+                                         std::int64_t most_query_bytes);
 
 /// The most that this holds, beside the passes of the model.
 double bytes_for_neighbours(std::int64_t queries, const Settings& settings);

@@ -17,8 +17,14 @@
 namespace keel::train {
 namespace {
 
-std::string fingerprint_of(const NamedTensors& tensors, const DataSettings& data) {
-  std::uint64_t key = hash_text(0, config::to_stored({.data = data}, {"data.mean", "data.std"}));
+std::string fingerprint_of(const NamedTensors& tensors, const Settings& own) {
+  // Only settings that differ from the defaults count, so that a later key leaves it as it is.
+  std::vector<std::string> keys = config::keys_of_architecture();
+  keys.insert(keys.end(), {"data.mean", "data.std"});
+  std::uint64_t key = 0;
+  for (const std::string& name : keys) {
+    if (!config::changes_to_result({}, own, {name}).empty()) key = hash_text(key, config::to_stored(own, {name}));
+  }
   for (const auto& [name, tensor] : tensors) {
     const at::Tensor values = tensor.to(at::kFloat).contiguous();
     key = hash_text(key, name);
@@ -63,7 +69,7 @@ Teacher::Teacher(const config::Config& config, const dist::Group& group) : stude
     log::info("teacher's weights: {}{}", read.weights().file.string(), distill.from_ema ? ", the moving average" : "");
     const Settings own = settings_of_teacher(read, config);
     facts = {config::to_stored(own, config::keys_of_weights()), read.weights().class_names,
-             fingerprint_of(read.weights().tensors, own.data)};
+             fingerprint_of(read.weights().tensors, own)};
   }
   facts = group.from_leader(facts);
   own_ = config::from_stored(facts.at(0).get<std::string>(), "the teacher");

@@ -22,7 +22,7 @@ class Teacher {
   /// With the size at which it sees the images, and without classes if it has no head.
   [[nodiscard]] const ModelSettings& shape() const { return own_.model; }
   [[nodiscard]] const std::vector<std::string>& class_names() const { return class_names_; }
-  /// Changes with its weights and its normalisation, but not with the form or the place of their file.
+  /// Changes with its weights, architecture and normalisation, but not with the form or the place of their file.
   [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
 
   /// Builds it on the group's device. All ranks call it.

@@ -34,11 +34,14 @@ Finding images_of(const data::Split& split, const std::string& kind) {
 
 /// So that `keel eval RUN` repeats the run's own evaluation. False if that is no run folder.
 bool inherit_from_run(config::Config& config, const io::RunFiles& run) {
-  if (!path_exists(run.config()) || !is_folder(run.checkpoints())) return false;
+  if (!run.exist()) return false;
   try {
     const config::Config own(run.config().string(), {"output=" + run.folder().string()});
     std::vector<std::string> keys(kKeysOfRun.begin(), kKeysOfRun.end());
-    if (config.origin("data.root") != nullptr) std::erase(keys, "data.labels");  // they are of the run's images
+    if (config.origin("data.root") != nullptr) {  // these are of the run's images
+      std::erase(keys, "data.labels");
+      std::erase(keys, "data.holdout");
+    }
     config.inherit(own.settings(), keys);
     return true;
   } catch (const InputError& error) {
@@ -118,6 +121,7 @@ Score TrainedModel::probe(Probes probes) {
                               parts.train.images ? "validation" : "training", probes.knn ? "--knn" : "--linear"),
          .fix = "Give a folder with train/ and val/, or one of class folders with data.holdout above 0."});
   }
+  data::warn_of_seen_images(parts.train, config_.settings().data.holdout, trained_on_);
   const std::shared_ptr<const data::Source> for_head = images_that_fit_head(parts.validation);
   agree_on({images_of(parts.train, "training image"), images_of(parts.validation, "validation image")}, group_);
   relay_warnings(group_);

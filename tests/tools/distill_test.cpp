@@ -1,3 +1,5 @@
+#include "data/data_set.h"
+#include "data/synthetic.h"
 #include "io/archive.h"
 #include "support/images.h"
 #include "support/messages.h"
@@ -96,6 +98,8 @@ TEST_F(Distill, ResumesFromItsConfigAndNoticesAnotherTeacherButNotAMovedOne) {
   EXPECT_TRUE(fails_with(keel(training("run")), 2, {"cannot change", "model.classes"}));
   EXPECT_THAT(succeed({"train", "run/config.yaml", "train.stop_after=3"}).err,
               says("distilling", "resuming after step 2"));
+  succeed({"export", "teacher", "--out", "other.safetensors", "model.head_size=24"});
+  EXPECT_TRUE(fails_with(keel(distilling("run") + Words{"distill.teacher=other.safetensors"}), 2, {"other weights"}));
   fs::rename(run("teacher").model(), folder / "moved.safetensors");
   EXPECT_THAT(distill("run", {"distill.teacher=moved.safetensors", "train.stop_after=4"}).err, Not(says("warning")));
 }
@@ -143,6 +147,34 @@ TEST_F(Distill, OfLogitsFallsBackOnNeighboursForOtherClasses) {
   EXPECT_FALSE(rows("run", "eval").back().contains("top1"));
 }
 
+TEST_F(Distill, StopsForValidationImagesThatItCannotUse) {
+  write_classes(folder, "data/val", {"d"}, 1);
+  EXPECT_TRUE(fails_with(keel(distilling("run")), 2, {"the training set does not have: d"}));
+  fs::remove_all(folder / "data/val");
+  fs::copy(folder / "data/train/a", folder / "data/val");
+  EXPECT_TRUE(fails_with(keel(distilling("run")), 2, {"no label file"}));
+}
+
+TEST(LabelsForATeacher, GoByNameWhereverBothSidesHaveNumbersForNames) {
+  const std::vector<std::string> folders{"0", "1", "10", "2"};
+  const auto images = data::synthetic_images(40, {4, 4}, 4);
+  data::TrainingData data{.train = images, .classes = 4, .class_names = folders};
+  std::vector<std::string> numbers(11);
+  for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] = std::to_string(i);
+  data::label_for_teacher(data, numbers, 11);
+  for (std::int64_t i = 0; i < 40; ++i) EXPECT_EQ(numbers.at(data.train->label(i)), folders.at(images->label(i)));
+  EXPECT_THAT(error_of([&] { data::label_for_teacher(data, {}, 7); }), says("has 7 classes and the data 4"));
+}
+
+TEST_F(Distill, DoesNotDecayTheMaskTokenThatItLends) {
+  const Words settings{"train.steps=2", "schedule.warmup_epochs=0", "optimizer.clip_norm=null"};
+  const auto token = [&](const std::string& decay) {
+    distill(decay, settings + Words{"optimizer.weight_decay=" + decay});
+    return read_tensors(run(decay).checkpoint(2)).at("objective.mask_token").abs().max().item<double>();
+  };
+  EXPECT_NEAR(token("400") / token("0"), 1, 0.2);  // that decay would leave a fifth of the first update
+}
+
 TEST_F(Distill, RefusesWhatCannotWorkBeforeItWritesAnything) {
   EXPECT_TRUE(fails_with(keel({"distill", "small.yaml", "output=run"}), 2, {"distill.teacher is not set", "hf:"}));
   distill("headless", {"train.steps=1"});
@@ -154,7 +186,7 @@ TEST_F(Distill, RefusesWhatCannotWorkBeforeItWritesAnything) {
            {{"distill.temperature=2"}, {"distill.temperature", "distill.method=logits"}},
            {{"train.freeze_backbone=true"}, {"train.freeze_backbone"}},
            {{"distill.mask_ratio=0.6,0.2"}, {"distill.mask_ratio runs backwards"}},
-           {{"distill.token_weight=0", "distill.feature_weight=0", "distill.mask_share=0"}, {"other losses are off"}},
+           {{"distill.token_weight=0", "distill.feature_weight=0", "distill.mask_ratio=0,0"}, {"there is no loss"}},
            {{"data.root=nowhere"}, {"nowhere", "does not exist"}}}) {
     EXPECT_TRUE(fails_with(keel(distilling("run") + settings), 2, parts)) << settings.front();
   }

@@ -102,6 +102,14 @@ TEST_F(Probes, LinearIsTheSameOnThreeRanksAndCountsDamagedImages) {
   EXPECT_EQ(scores(probe + Words{"launch.ranks=3", "train.micro_batch=2"}), score);
 }
 
+TEST_F(Probes, WarnWhereTheWeightsHaveSeenTheImagesThatAreHeldOut) {
+  train("all", {"data.root=data/train", "data.holdout=0", "train.steps=1"});
+  const Words knn{"eval", "--knn", "data.root=data/train"};
+  EXPECT_THAT(succeed(knn + Words{"all"}).err, says("warning", "data.holdout=0, so they have seen"));
+  train("most", {"data.root=data/train", "train.steps=1"});
+  EXPECT_THAT(succeed(knn + Words{"most"}).err, Not(says("warning")));
+}
+
 TEST_F(Probes, HoldImagesOutOfOneFolderOfClassesOrSayWhatIsMissing) {
   EXPECT_EQ(scores({"--knn", "data.root=data/train", "data.holdout=0.25"}).at("images"), 9);
   EXPECT_TRUE(fails_with(keel({"eval", "run", "--knn", "data.root=data/train", "data.holdout=0"}), 2,

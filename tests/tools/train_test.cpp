@@ -20,7 +20,8 @@ class TrainEach : public Workspace, public testing::WithParamInterface<std::stri
 
 TEST_P(TrainEach, LearnsInFp32AndInBf16) {
   for (const std::string precision : {"fp32", "bf16"}) {
-    const Exit exit = train(precision, {arch, "train.precision=" + precision, "train.epochs=4", "--json"});
+    const Exit exit =
+        train(precision, {arch, "train.precision=" + precision, "train.epochs=4", "augment.mix_chance=0", "--json"});
     const nlohmann::json result = json_lines(exit.out).at(0);
     EXPECT_EQ(result.at("top1"), 100);
     EXPECT_EQ(result.at("ema_top1"), 100);

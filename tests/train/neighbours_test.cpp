@@ -43,7 +43,7 @@ TEST(Neighbours, ScoreTheSameWhenTheQueriesComeInSeveralLots) {
         .value_or(train::Score())
         .to_json();
   };
-  EXPECT_EQ(score(std::int64_t{4} * 64 * 16), score(train::kMostQueryBytes));
+  EXPECT_EQ(score(12000), score(train::bytes_for_queries({})));
   EXPECT_EQ(score(1).at("images"), 50);
 }
 
