@@ -53,12 +53,6 @@ Pretrained::Pretrained(Weights weights) : weights_(std::move(weights)) {
   }
 }
 
-io::Description Pretrained::description() const {
-  return {.settings = config::to_stored(trained_, config::keys_of_weights()),
-          .class_names = weights_.class_names,
-          .trained_on = weights_.trained_on};
-}
-
 std::vector<std::string> Pretrained::keys() {
   std::vector<std::string> keys = config::keys_of_weights();
   std::erase(keys, "model.classes");

@@ -8,7 +8,6 @@
 
 #include "config/config.h"
 #include "data/source.h"
-#include "io/archive.h"
 #include "keel/backbone.h"
 #include "models/families/families.h"
 
@@ -22,9 +21,6 @@ class Pretrained {
 
   /// With Keel's names for the tensors, and with the class names of the notes.
   [[nodiscard]] const Weights& weights() const { return weights_; }
-
-  /// What a file of Keel's own needs in order to stand for these weights: architecture, preprocessing and class names.
-  [[nodiscard]] io::Description description() const;
 
   /// That in which a checkpoint was trained. Weights alone say "auto".
   [[nodiscard]] const std::string& precision() const { return trained_.train.precision; }

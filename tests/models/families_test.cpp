@@ -164,22 +164,23 @@ TEST(Notes, OfHuggingFaceGiveHeadsEpsPreprocessingAndNames) {
             R"({"num_attention_heads": 4, "layer_norm_eps": 1e-5, "id2label": {"4": "e", "0": "a", "1": "b", "2": "c", "3": "d"}})"},
            {"preprocessor_config.json",
             R"({"size": {"shortest_edge": 40}, "crop_size": {"height": 32, "width": 32}, "resample": 3, "image_mean": [0.1, 0.2, 0.3], "image_std": 0.25})"}}});
-  config::Config config({}, {"data.std=1,1,1"});
+  config::Config config({}, {"data.mean=0,0,1"});
   const std::string said = log_of([&] { weights.pass_settings_to(config); });
   EXPECT_THAT(said, testing::AllOf(says("Hugging Face's ViT", "model.head_size"), testing::Not(says("Assuming"))));
   const ModelSettings& model = config.settings().model;
   const DataSettings& data = config.settings().data;
   EXPECT_THAT(std::tie(model.head_size, model.norm_eps, model.image_size.width), FieldsAre(16, 1e-5, 32));
   EXPECT_THAT(std::tie(data.crop_ratio, data.fit, data.interpolation, data.mean[2], data.std[2]),
-              FieldsAre(0.8, "crop", "bicubic", 0.3, 1));
+              FieldsAre(0.8, "crop", "bicubic", 1, 0.25));
   EXPECT_THAT(weights.weights().class_names, testing::ElementsAre("a", "b", "c", "d", "e"));
 
-  // The description is all that a file of Keel's own needs, though the table is of 16 pixels and the input of 32.
-  const train::Pretrained exported({.tensors = weights.weights().tensors, .settings = weights.description().settings});
+  // As keel export stores them: with a table of 16 pixels, and settings for 32.
+  const train::Pretrained exported(
+      {.tensors = weights.weights().tensors, .settings = config::to_stored(config.settings())});
   config::Config again;
   exported.pass_settings_to(again);
   again.resolve_classes(5);
-  EXPECT_EQ(again.settings().data.std[2], 0.25);
+  EXPECT_EQ(again.settings().model.image_size.width, 32);
   EXPECT_THAT(
       log_of([&] { exported.load_into(*create_backbone(again.settings().model), train::Pretrained::Head::kLoad); }),
       says("resized pos_embed", "16 x 16", "plain"));

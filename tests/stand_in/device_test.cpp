@@ -53,7 +53,7 @@ TEST(Backbones, NeverWaitForTheDeviceWhenTheyMaskPatches) {
       return model->tokens(input, 1).at(0);
     }();
     summary.sum().add(patches.sum()).backward();
-    EXPECT_EQ(stand_in::counts.waits, before) << name;
+    EXPECT_EQ(stand_in::counts.waits.load(), before) << name;
   }
 }
 
