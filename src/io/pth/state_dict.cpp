@@ -2,6 +2,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <vector>
@@ -25,13 +26,22 @@ bool is_module(const PickleValue& value) {
   return value.kind == PickleValue::Kind::kObject && value.state != nullptr && value.state->find("_modules") != nullptr;
 }
 
-/// The first of those entries that can hold weights, or null.
+bool starts_with_tensors(const PickleValue& dict) {
+  constexpr std::size_t kEnough = 16;
+  const auto first = std::span(dict.entries).first(std::min(kEnough, dict.entries.size()));
+  return std::ranges::any_of(first, [](const auto& entry) { return is_pickled_tensor(*entry.second); });
+}
+
+/// The first of those entries that holds weights; else the first that may hold them further in; else null.
 const PickleValue* first_entry(const PickleValue& dict, std::span<const std::string_view> names) {
+  const PickleValue* found = nullptr;
   for (const std::string_view name : names) {
     const PickleValue* entry = dict.find(name);
-    if (entry != nullptr && (!entry->entries.empty() || is_module(*entry))) return entry;
+    if (entry == nullptr) continue;
+    if (starts_with_tensors(*entry)) return entry;
+    if (found == nullptr && (!entry->entries.empty() || is_module(*entry))) found = entry;
   }
-  return nullptr;
+  return found;
 }
 
 std::int64_t count_tensors(const PickleValue& dict) {
