@@ -306,8 +306,9 @@ TEST_F(Hub, ProcessesThatStartTogetherShareOneDownload) {
   {
     File held = File::open_to_append(lock);  // as Python would, in the middle of a download
     ASSERT_TRUE(held.try_lock());
-    for (const char* out : {"1.pth", "2.pth"})
+    for (const char* out : {"1.pth", "2.pth"}) {
       processes.emplace_back(Words{"export", "hf:a/b", "--out", out}, surroundings);
+    }
     const Stopwatch clock;
     for (int lookups = 0; lookups < 2; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
       ASSERT_LT(clock.seconds(), 120) << "they never asked";

@@ -208,8 +208,7 @@ TEST_F(Pth, RefusesAFileThatIsCutAnywhere) {
   for (const char* name : {"zip2", "stream2"}) {
     const std::string whole = contents(made_by_torch(name));
     for (std::size_t size = 16; size < whole.size(); size += 7) {
-      ASSERT_THAT(refusal(file_holding(whole.substr(0, size))),
-                  says("x.pth", "cut short", "download it again"))
+      ASSERT_THAT(refusal(file_holding(whole.substr(0, size))), says("x.pth", "cut short", "download it again"))
           << name << " " << size;
     }
   }

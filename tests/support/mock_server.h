@@ -95,8 +95,9 @@ class MockServer {
     HttpRequest request{.method = words.at(0), .target = words.at(1)};
     for (std::size_t i = 1; i < lines.size(); ++i) {
       const std::size_t colon = lines[i].find(':');
-      if (colon != std::string::npos)
+      if (colon != std::string::npos) {
         request.headers[lowercase(lines[i].substr(0, colon))] = trim(lines[i].substr(colon + 1));
+      }
     }
     return request;
   }

@@ -1,5 +1,6 @@
 #include <torch/csrc/jit/serialization/pickle.h>
 
+#include "io/safetensors.h"
 #include "support/messages.h"
 #include "support/tensors.h"
 #include "support/workspace.h"
@@ -59,7 +60,9 @@ TEST_F(Export, ReplacesNeitherItsSourceNorTheFilesOfARun) {
 TEST_F(Export, ReplacesNoShardOfItsSource) {
   io::write_safetensors(folder / "shard.safetensors", read_weights(folder / "run").tensors);
   nlohmann::json index;
-  for (const auto& item : read_tensors(folder / "shard.safetensors")) index["weight_map"][item.first] = "shard.safetensors";
+  for (const auto& item : read_tensors(folder / "shard.safetensors")) {
+    index["weight_map"][item.first] = "shard.safetensors";
+  }
   folder.write("index.json", index.dump());
   EXPECT_TRUE(fails_with(keel({"export", "index.json", "--out", "shard.safetensors"}), 2, {"would replace"}));
 }

@@ -74,8 +74,9 @@ void HubCache::link(const std::string& commit, std::string_view file, const std:
   fs::create_symlink(fs::path("../../blobs") / hash, temporary, error);
   if (error) fs::copy_file(blob(hash), temporary, error);  // a file system without links
   if (!error) fs::rename(temporary, path, error);
-  if (error)
+  if (error) {
     throw Error(fmt::format("cannot write {}: {}.", path.string(), error.message()), fix_for_errno(error.value()));
+  }
 }
 
 void HubCache::note_absent(const std::string& commit, std::string_view file) const {

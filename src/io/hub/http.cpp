@@ -70,8 +70,9 @@ class Transfer {
     set(CURLOPT_WRITEDATA, this);
     if (!settings.certificate_file.empty()) set(CURLOPT_CAINFO, settings.certificate_file.c_str());
     if (!settings.certificate_folder.empty()) set(CURLOPT_CAPATH, settings.certificate_folder.c_str());
-    if (!settings.plain_proxy.empty() && reply_.origin.starts_with("http:"))
+    if (!settings.plain_proxy.empty() && reply_.origin.starts_with("http:")) {
       set(CURLOPT_PROXY, settings.plain_proxy.c_str());
+    }
     add_header("Accept-Encoding: identity");
     if (!settings.token.empty() && reply_.origin == origin_of(settings.endpoint)) {
       add_header("Authorization: Bearer " + settings.token);
@@ -131,8 +132,9 @@ class Transfer {
 
   void take_header(std::string_view line) {
     header_total_ += line.size();
-    if (header_total_ > kMaxHeaderTotal)
+    if (header_total_ > kMaxHeaderTotal) {
       throw HubFailure(reply_.origin + " sends endless headers.", "Check HF_ENDPOINT.");
+    }
     if (line.starts_with("HTTP/")) reply_.headers.clear();  // those of an interim reply
     long status = 0;
     curl_easy_getinfo(handle_.get(), CURLINFO_RESPONSE_CODE, &status);

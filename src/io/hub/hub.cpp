@@ -80,8 +80,9 @@ class Fetcher {
       remote_.download(file, partial);
       std::error_code error;
       fs::rename(partial, blob, error);
-      if (error)
+      if (error) {
         throw Error(fmt::format("cannot write {}: {}.", blob.string(), error.message()), fix_for_errno(error.value()));
+      }
     }
     cache_.link(file.commit, file.name, file.hash);
   }

@@ -280,8 +280,9 @@ class Unpickler {
 
   /// Python 2 writes its 64-bit integers so.
   void push_decimal(std::string_view digits) {
-    const char* end = digits.data() + digits.size();
-    const auto [stop, error] = std::from_chars(digits.data(), end, push(Kind::kInteger).integer);
+    const std::string text(digits);
+    const char* end = text.data() + text.size();
+    const auto [stop, error] = std::from_chars(text.data(), end, push(Kind::kInteger).integer);
     if (error != std::errc() || stop != end) refuse();
   }
 

@@ -171,8 +171,9 @@ void PthFile::open_zip() {
     }
   }
   const Storage pickle = place(members.at(folder + "data.pkl"));
-  if (pickle.bytes > kMaxPickleBytes)
+  if (pickle.bytes > kMaxPickleBytes) {
     throw Malformed("its pickle passes the limit of " + format_bytes(kMaxPickleBytes));
+  }
   const std::string bytes = read_bytes(pickle.offset, pickle.bytes);
   if (pickle.crc != 0 && pickle.crc != extend_crc(0, bytes)) throw Malformed("its pickle fails its checksum");
   pickle_ = std::make_unique<Pickle>(bytes);
