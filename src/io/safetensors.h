@@ -14,7 +14,6 @@
 namespace keel::io {
 
 inline constexpr std::int64_t kMaxHeaderBytes = std::int64_t{16} * 1024 * 1024;
-inline constexpr std::size_t kMaxDimensions = 8;
 
 using Metadata = std::map<std::string, std::string>;
 

@@ -1,5 +1,7 @@
 #include "models/transformer.h"
 
+#include <spdlog/fmt/fmt.h>
+
 #include "models/inference.h"
 #include "models/registry.h"
 #include "nn/init.h"
@@ -75,8 +77,9 @@ Transformer::Transformer(const ModelSettings& model, const MakeTokenMix& make_to
   }
   if (model.registers > 0) registers_ = learned_tokens(scope, "register_tokens", model.registers, model.width);
   // No pass reads it unless it comes as Input::mask_token, so whoever masks patches turns its gradient on.
-  if (model.mask_token)
+  if (model.mask_token) {
     register_parameter("mask_token", nn::init::constant({1, model.width}, 0), /*requires_grad=*/false);
+  }
   blocks_.reserve(model.depth);
   for (std::int64_t l = 0; l < model.depth; ++l) blocks_.emplace_back(scope / "blocks" / l, model, l, make_token_mix);
 }
@@ -154,7 +157,10 @@ at::Tensor Transformer::adapt(const std::string& name, const at::Tensor& stored,
 
 std::optional<Architecture::Inferred> Transformer::infer(const NamedTensors& tensors) {
   const std::int64_t leading = tensors.contains("dist_token") ? 2 : 1, rows = size_of(tensors, "pos_embed", 1);
-  const bool class_position = is_square(rows - leading) || !is_square(rows);
+  // A square number of rows is also that of a class token and a grid such as 14 x 16. Few plain ViTs lack that row.
+  const bool is_in_doubt = is_square(rows) && !is_square(rows - leading);
+  const bool class_position =
+      !is_in_doubt || !(tensors.contains("blocks.0.ls1.gamma") || tensors.contains("register_tokens"));
   auto inferred = infer_sizes(tensors, {.patch_weight = "patch_embed.proj.weight",
                                         .layers = "blocks.",
                                         .head_weight = "head.weight",
@@ -162,6 +168,7 @@ std::optional<Architecture::Inferred> Transformer::infer(const NamedTensors& ten
   if (!inferred) return std::nullopt;
   ModelSettings& model = inferred->model;
   model.class_position = class_position;
+  if (is_in_doubt) inferred->assumptions.push_back(fmt::format("model.class_position={}", class_position));
   model.registers = size_of(tensors, "register_tokens", 1);
   model.mask_token = tensors.contains("mask_token");
   if (tensors.contains("blocks.0.ls1.gamma")) model.layer_scale = 1;

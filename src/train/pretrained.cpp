@@ -59,15 +59,15 @@ std::vector<std::string> Pretrained::keys() {
   return keys;
 }
 
-void Pretrained::pass_settings_to(config::Config& config) const {
+void Pretrained::pass_settings_to(config::Config& config, std::string_view remedy) const {
   config.inherit(trained_, keys());
   if (!foreign_) return;
-  const auto sentence = [](const char* opening, const std::vector<std::string>& items) {
+  const auto sentence = [](std::string_view opening, const std::vector<std::string>& items) {
     return items.empty() ? "" : fmt::format(". {}: {}", opening, fmt::join(items, ", "));
   };
   log::info("{} is {}: its keys are those of {}{}{}", weights_.file.string(), foreign_->family, trained_.model.arch,
             sentence("From what came with it", foreign_->stated),
-            sentence("Assuming, unless you set them", foreign_->assumptions));
+            sentence(fmt::format("Assuming, unless {}", remedy), foreign_->assumptions));
 }
 
 bool Pretrained::has_head_for(const std::vector<std::string>& names, std::optional<std::int64_t> count) const {

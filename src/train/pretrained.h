@@ -26,7 +26,8 @@ class Pretrained {
   [[nodiscard]] const std::string& precision() const { return trained_.train.precision; }
 
   /// Gives `config` the architecture and preprocessing wherever it leaves them open, but not the number of classes.
-  void pass_settings_to(config::Config& config) const;
+  /// `remedy` says how to correct what had to be assumed.
+  void pass_settings_to(config::Config& config, std::string_view remedy = "you set them") const;
   /// Those settings.
   static std::vector<std::string> keys();
 

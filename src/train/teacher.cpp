@@ -37,7 +37,7 @@ std::string fingerprint_of(const NamedTensors& tensors, const Settings& own) {
 
 Settings settings_of_teacher(const Pretrained& pretrained, const config::Config& config) {
   config::Config open;
-  pretrained.pass_settings_to(open);
+  pretrained.pass_settings_to(open, "`keel export` writes other values into a copy of the teacher");
   Settings own = open.settings();
   own.model.classes = pretrained.classes();
   const Settings& student = config.settings();
@@ -79,8 +79,12 @@ Teacher::Teacher(const config::Config& config, const dist::Group& group) : stude
 
 void Teacher::load(const dist::Group& group) {
   model_ = create_backbone(own_.model);
-  if (pretrained_)
-    pretrained_->load_into(*model_, own_.model.classes ? Pretrained::Head::kLoad : Pretrained::Head::kKeepNew);
+  try {
+    using enum Pretrained::Head;
+    if (pretrained_) pretrained_->load_into(*model_, own_.model.classes ? kLoad : kKeepNew);
+  } catch (const InputError& error) {  // whose fix speaks of model.*, which here are the student's
+    throw InputError(error.cause(), "Choose another distill.teacher: this is a variant that Keel does not have.");
+  }
   pretrained_.reset();
   model_->eval();
   model_->to(group.device());

@@ -248,5 +248,34 @@ TEST(ImageNet, HasTheIdsOfIlsvrcInOrder) {
   EXPECT_EQ(ids, split(trim(contents(list)), '\n'));
 }
 
+TEST(Families, KeepTheClassRowOfAPlainVitWhoseTableHappensToBeSquareUnlessItsSizeIsStated) {
+  ModelSettings oblong = small_settings("vit");
+  oblong.image_size = {12, 20};  // 15 patches and the class token
+  Weights bare{.tensors = tensors_of(oblong)};
+  Weights described = bare;
+  const models::Recognised assumed = models::recognise(bare);
+  EXPECT_TRUE(assumed.settings.model.class_position);
+  EXPECT_EQ(assumed.settings.model.image_size, oblong.image_size);
+  EXPECT_THAT(assumed.assumptions, testing::Contains("model.class_position=true"));
+
+  described.notes["args"] = R"({"input_size": 16})";
+  EXPECT_FALSE(models::recognise(described).settings.model.class_position);
+}
+
+TEST(Families, LeaveARegisteredBackboneItsOwnKeysAndSize) {
+  const auto infer = [](NamedTensors& tensors) -> std::optional<Architecture::Inferred> {
+    if (!tensors.contains("decoder.of_my_own")) return std::nullopt;
+    return Architecture::Inferred{};
+  };
+  register_backbone({.name = "vit_with_decoder", .infer = infer});
+  Weights weights{
+      .tensors = rewritten(tensors_of(small_settings("vit")), {{"qkv", "mixer"}, {"norm.bias", "decoder.of_my_own"}})};
+  const NamedTensors before = weights.tensors;
+  const ModelSettings found = models::recognise(weights).settings.model;
+  EXPECT_EQ(found.arch, "vit_with_decoder");
+  EXPECT_TRUE(same_bits(weights.tensors, before));
+  EXPECT_EQ(models::size_of_positions(weights.tensors, found), found.image_size);
+}
+
 }  // namespace
 }  // namespace keel::test

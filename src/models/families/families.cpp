@@ -19,6 +19,10 @@
 namespace keel::models {
 namespace {
 
+bool is_built_in(const std::string& arch) {
+  return arch == "vit" || arch == "vit_rwkv7" || arch == "vrwkv6" || arch == "vrwkv7";
+}
+
 struct Family {
   std::string name;
   /// How its own code resizes the position table of a ViT.
@@ -105,13 +109,28 @@ void take_notes(const Notes& notes, Recognised& found) {
                                      : "Hugging Face's preprocessing, with a mean and std of 0.5 (data.*)");
 }
 
+/// A stated size whose patches fill the position table leaves no row for the class token.
+void settle_class_position(const NamedTensors& tensors, Recognised& found) {
+  ModelSettings& model = found.settings.model;
+  if (model.arch != "vit" || std::ranges::count(found.stated, "model.image_size") == 0) return;
+  if (nn::grid_of(model.image_size, model.patch_size).tokens() == size_of(tensors, "pos_embed", 1)) {
+    model.class_position = false;
+    std::erase_if(found.assumptions, [](const std::string& text) { return text.starts_with("model.class_position"); });
+  }
+}
+
 }  // namespace
 
 Recognised recognise(Weights& weights) {
   const Notes notes(weights);
   NamedTensors tensors = weights.tensors;
-  const Traces traces = rename_to_originals(tensors);
-  const auto inferred = infer(tensors);
+  Traces traces;
+  auto inferred = infer(tensors);
+  if (!inferred || is_built_in(inferred->model.arch)) {  // any other backbone knows its keys as they are
+    tensors = weights.tensors;
+    traces = rename_to_originals(tensors);
+    inferred = infer(tensors);
+  }
   if (!inferred) throw unknown_family(weights, notes);
   weights.tensors = std::move(tensors);
 
@@ -124,6 +143,7 @@ Recognised recognise(Weights& weights) {
     assume_for_vit(family, traces, found);
   }
   take_notes(notes, found);
+  settle_class_position(weights.tensors, found);
   const std::int64_t classes = settings.model.classes.value_or(0);
   if (weights.class_names.empty()) weights.class_names = notes.class_names(classes);
   if (weights.class_names.empty() && could_be_imagenet({}, classes)) {
@@ -134,7 +154,7 @@ Recognised recognise(Weights& weights) {
 
 ImageSize size_of_positions(const NamedTensors& tensors, const ModelSettings& model) {
   // Other programs' backbones may lay their tables out in any way.
-  if (!model.arch.starts_with("vit") && !model.arch.starts_with("vrwkv")) return model.image_size;
+  if (!is_built_in(model.arch)) return model.image_size;
   const std::int64_t class_rows = tensors.contains("cls_token") && model.class_position ? class_tokens(model) : 0;
   const std::int64_t patches = size_of(tensors, "pos_embed", 1) - class_rows;
   const bool fits = patches < 1 || patches == nn::grid_of(model.image_size, model.patch_size).tokens();
