@@ -47,6 +47,8 @@ double moments_of(const OptimizerSettings& optimizer) {
 Footprint footprint_of(ModelSettings model, bool has_head, const Compute& compute) {
   if (!has_head) model.classes = 0;
   Footprint footprint = models::footprint(model, compute.device, compute.precision);
+  // A classifier's last layer may compute its class token alone, but a student's gives all tokens.
+  if (!has_head) footprint.layers = std::max(footprint.layers, static_cast<double>(model.depth));
   if (compute.is_fused) return footprint;
   // A cautious guess: the composed operators keep each of their steps, in fp32.
   footprint.kept_by_layer *= 1.5;

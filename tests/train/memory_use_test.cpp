@@ -11,6 +11,7 @@
 #include "support/models.h"
 #include "train/label_objective.h"
 #include "train/learner.h"
+#include "train/lesson.h"
 
 namespace keel::test {
 namespace {
@@ -119,6 +120,42 @@ TEST_P(Estimate, HoldsAgainAfterAnUpdateHasRunOutOfMemoryInBackward) {
     ASSERT_LT(host_memory().live_bytes, idle + 4096) << spare;
   }
   EXPECT_GT(failures, 0);
+}
+
+TEST_P(Estimate, IsNearThePeakOfADistillationAndOfAFrozenBackbone) {
+  const TempFolder folder;
+  const ModelSettings large{
+      .arch = "vit", .image_size = {56, 56}, .patch_size = 4, .width = 256, .depth = 2, .head_size = 64};
+  io::write_safetensors(folder / "teacher", models::parameters_of(*create_backbone(large)));
+  const config::Config config(
+      {}, {"model.image_size=112", "model.patch_size=8", "distill.teacher=" + (folder / "teacher").string()});
+  const dist::Group alone(at::kCPU);
+  const auto ratio = [&] {
+    const std::int64_t before = host_memory().live_bytes;
+    train::Workload work(settings, {});
+    const auto teacher = settings.distill.teacher ? std::make_unique<train::Teacher>(config, alone) : nullptr;
+    if (teacher) {
+      teacher->load(alone);
+      work.teacher = teacher->shape();
+    }
+    const auto model = create_backbone(settings.model);
+    train::Learner learner(model, train::make_objective(settings, *model, teacher.get(), at::kCPU), settings, {});
+    Batch batch = batch_of(8);
+    batch.places = at::arange(8);
+    reset_host_peak();
+    learner.accumulate(batch);
+    learner.update(1e-3);
+    const train::MemoryUse use = train::estimate_memory(work, {.micro_batch = 8});
+    return (use.peak - use.loader - use.saving) / static_cast<double>(host_memory().peak_bytes - before);
+  };
+  settings.train.freeze_backbone = true;
+  EXPECT_NEAR(ratio(), 1.1, 0.1 + kEstimateError);
+  settings.train.freeze_backbone = false;
+  settings.distill = config.settings().distill;
+  for (const double share : {0.0, 1.0}) {
+    settings.distill.mask_share = share;
+    EXPECT_NEAR(ratio(), 1, 1.5 * kEstimateError) << share;
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Memory, Estimate, testing::ValuesIn(kVariants), name_of);
