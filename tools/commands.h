@@ -42,6 +42,9 @@ struct Arguments {
   [[nodiscard]] std::vector<std::string> operands(std::size_t fewest, std::size_t most, std::string_view usage) const;
 };
 
+/// Throws InputError, so that no work is spent on a file that cannot be written.
+void check_writable(const std::filesystem::path& file);
+
 /// Writes a result to standard output.
 void print(std::string_view text);
 

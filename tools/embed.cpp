@@ -14,21 +14,31 @@ namespace {
 /// A damaged image keeps its row, filled with NaN, so that the rows stay in step with the files.
 class EmbeddingsFile {
  public:
-  EmbeddingsFile(const fs::path& path, std::int64_t rows, std::int64_t columns)
-      : file_(path, rows, columns), blank_(columns, std::numeric_limits<float>::quiet_NaN()) {}
+  EmbeddingsFile(const Arguments& arguments, const std::vector<std::string>& images, std::int64_t columns)
+      : file_(arguments.out, std::ssize(images), columns),
+        images_(images),
+        lists_rows_(arguments.json),
+        blank_(columns, std::numeric_limits<float>::quiet_NaN()) {}
 
   void skip_to(std::int64_t index) {
-    for (; next_ < index; ++next_) file_.add(blank_);
+    while (next_ < index) write(blank_, /*is_damaged=*/true);
   }
 
   void add(std::int64_t index, const at::Tensor& row) {
     skip_to(index);
-    file_.add({row.const_data_ptr<float>(), blank_.size()});
-    ++next_;
+    write({row.const_data_ptr<float>(), blank_.size()}, /*is_damaged=*/false);
   }
 
  private:
+  void write(std::span<const float> row, bool is_damaged) {
+    file_.add(row);
+    if (lists_rows_) print(to_line({{"row", next_}, {"image", images_[next_]}, {"damaged", is_damaged}}) + "\n");
+    ++next_;
+  }
+
   io::NpyWriter file_;
+  const std::vector<std::string>& images_;
+  bool lists_rows_;
   std::vector<float> blank_;
   std::int64_t next_ = 0;
 };
@@ -39,11 +49,7 @@ void check_embeddings_file(const fs::path& out) {
                      "Give a name such as features.npy.");
   }
   if (is_folder(out)) throw InputError(fmt::format("--out is {}, a folder.", out.string()), "Give a file's name.");
-  try {
-    const AtomicFile can_be_written(out);
-  } catch (const Error& error) {
-    throw InputError(error.cause(), error.fix());
-  }
+  check_writable(out);
 }
 
 }  // namespace
@@ -59,9 +65,8 @@ int embed(const Arguments& arguments) {
   std::optional<EmbeddingsFile> out;
   const std::int64_t damaged =
       model.run(files, train::TrainedModel::Output::kEmbedding, [&](std::int64_t index, const at::Tensor& row) {
-        if (!out) out.emplace(arguments.out, std::ssize(files), row.numel());
+        if (!out) out.emplace(arguments, files, row.numel());
         out->add(index, row);
-        if (arguments.json) print(to_line({{"row", index}, {"image", files[index]}}) + "\n");
       });
   if (out) out->skip_to(std::ssize(files));
   log::info("wrote {} to {}{}", count_of(std::ssize(files), "row"), arguments.out,

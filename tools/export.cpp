@@ -1,13 +1,16 @@
 #include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
 
 #include <algorithm>
 
 #include "config/stored.h"
 #include "core/json.h"
+#include "core/log.h"
 #include "core/text.h"
 #include "io/model_folder.h"
 #include "io/pth/pth.h"
 #include "io/run_files.h"
+#include "models/families/families.h"
 #include "models/registry.h"
 #include "tools/commands.h"
 #include "train/model_setup.h"
@@ -63,6 +66,13 @@ NamedTensors as_configured(const train::Pretrained& pretrained, const config::Co
   return tensors;
 }
 
+void warn_of_lost_settings(const NamedTensors& tensors, const Settings& settings) {
+  if (const std::vector<std::string> lost = models::overrides_for_bare(tensors, settings); !lost.empty()) {
+    log::warn("a .pth holds no settings. To read it as this model, Keel will need {}; a .safetensors keeps them",
+              fmt::join(lost, " "));
+  }
+}
+
 }  // namespace
 
 int export_weights(const Arguments& arguments) {
@@ -73,6 +83,7 @@ int export_weights(const Arguments& arguments) {
   const train::Pretrained pretrained(read_weights(source, {.best = arguments.best, .ema = arguments.ema}));
   const Weights& weights = pretrained.weights();
   spare_source(out, weights.file);
+  check_writable(out);
   pretrained.pass_settings_to(config);
   if (const auto classes = pretrained.classes()) config.resolve_classes(*classes);
 
@@ -90,6 +101,7 @@ int export_weights(const Arguments& arguments) {
                        .trained_on = weights.trained_on});
   } else {
     io::write_pth(out, tensors);
+    warn_of_lost_settings(tensors, config.settings());
   }
 
   std::int64_t parameters = 0;

@@ -107,6 +107,7 @@ struct DataSettings {
   std::int64_t synthetic_images = 100000;
   std::optional<std::filesystem::path> labels;
   std::optional<std::filesystem::path> index_folder;
+  bool ignore_labels = false;
   std::string fit = "crop";
 
   static void fields(auto& self, auto&& field) {
@@ -126,11 +127,14 @@ struct DataSettings {
     field("exif", self.exif, "Turn images as their EXIF orientation says", {});
     field("holdout", self.holdout, "Share of each class kept for validation when data.root has no splits",
           {.min = 0, .below = 1});
-    field("max_damaged", self.max_damaged, "Training stops when more than this share of its images cannot be read",
+    field("max_damaged", self.max_damaged,
+          "Training, probes and packing stop when more than this share of the images cannot be read",
           {.min = 0, .max = 1, .neutral = true});
     field("synthetic_images", self.synthetic_images, "Images in an epoch of `synthetic`", {.min = 1, .max = 1e9});
     field("labels", self.labels, "Label file of validation images without class folders; auto looks beside them",
           {.unset = "auto", .neutral = true});
+    field("ignore_labels", self.ignore_labels,
+          "In a distillation: take every training image, whatever its folder, and do not evaluate", {});
     field("index_folder", self.index_folder, "Where the lists of large data sets are kept; auto is the user's cache",
           {.unset = "auto", .neutral = true});
   }

@@ -43,6 +43,8 @@ Source locate(const std::string& name, const Source* from, const std::string& pl
                                 fmt::join(preset_names(), ", "));
   if (path_exists(path / kRunConfig)) {
     fix = "For the settings of that run, give " + shell_word((fs::path(name) / kRunConfig).string());
+  } else if (is_folder(path) && place.empty()) {
+    fix += " For a data set, write " + shell_word("data.root=" + name);
   }
   throw InputError(fmt::format("{}{} is neither a file nor a preset (looked for {}).",
                                place.empty() ? "" : place + ": base ", excerpt(name), path.string()),

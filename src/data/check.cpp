@@ -19,13 +19,15 @@
 namespace keel::data {
 namespace {
 
-/// Images without labels are a data set too, unless they are the split of one.
+/// Images without labels are a data set too, unless they are the validation split of one that has labels.
 Parts open_to_check(const config::Config& config) {
+  const Opening unlabelled{.ignores_labels = true, .lists_again = true};
+  if (config.settings().data.ignore_labels) return open_parts(config, unlabelled);
   try {
     return open_parts(config, {.lists_again = true});
   } catch (const NoLabels& error) {
-    Parts parts = open_parts(config, {.ignores_labels = true, .lists_again = true});
-    if (parts.validation.images) throw;
+    Parts parts = open_parts(config, unlabelled);
+    if (parts.validation.images && (!parts.train.images || training_classes(config) > 0)) throw;
     log::warn("{} Checking them without labels.", error.cause());
     return parts;
   }

@@ -46,7 +46,7 @@ Layout layout_of(const config::Config& config, const Opening& opening = {}) {
     throw refuse("data.root", "is not set.", "Add data.root=FOLDER, with the folder that holds train/ and val/.");
   }
   if (*data.root == config::kSynthetic) {
-    throw refuse("data.root", "is synthetic, which has no validation images.",
+    throw refuse("data.root", "is synthetic, which has no files and no validation images.",
                  "Add data.root=FOLDER, with a real data set.");
   }
   for (const auto& [key, path] : {std::pair{"data.root", data.root}, std::pair{"data.labels", data.labels}}) {
@@ -159,23 +159,27 @@ bool goes_by_order(const std::vector<std::string>& of_model, const std::vector<s
   return of_model.empty() || (are_only_numbers(of_model) && !has_number_among(of_data));
 }
 
-bool has_labelled_training_images(const config::Config& config) {
-  try {
-    return !layout_of(config).train.classes().class_names.empty();
-  } catch (const NoLabels&) {
-    return false;
-  }
-}
-
-TrainingData labelled_data(const config::Config& config) {
-  const Settings& settings = config.settings();
-  const Layout layout = layout_of(config);
+void check_for_training(const config::Config& config, const Layout& layout) {
   if (!layout.train.open) {
     throw config.error({.key = "data.root",
                         .cause = fmt::format("has {}, but no training images.", layout.validation.path.string()),
                         .fix = "Put them beside it: in train/, or in train-images-idx3-ubyte.gz."});
   }
   for (const Layout::Part& part : {layout.train, layout.validation}) refuse_output_inside(config, part);
+}
+
+TrainingData unlabelled_data(const config::Config& config) {
+  const Layout layout = layout_of(config, {.ignores_labels = true});
+  check_for_training(config, layout);
+  const Split all = layout.train.open();
+  log::info("training without labels, and so without evaluation");
+  return {.train = all.images, .fingerprint = fingerprint(all)};
+}
+
+TrainingData labelled_data(const config::Config& config) {
+  const Settings& settings = config.settings();
+  const Layout layout = layout_of(config);
+  check_for_training(config, layout);
   const Parts parts = open_layout(layout, settings.data.holdout);
   TrainingData data{.train = parts.train.images,
                     .validation = parts.validation.images,
@@ -195,16 +199,21 @@ TrainingData labelled_data(const config::Config& config) {
 
 TrainingData open_for_training(const config::Config& config) {
   if (config.settings().data.root == config::kSynthetic) return synthetic_data(config.settings());
+  if (!config.settings().distill.teacher) return labelled_data(config);
+  if (config.settings().data.ignore_labels || training_classes(config) < 2) return unlabelled_data(config);
   try {
     return labelled_data(config);
   } catch (const NoLabels& error) {
-    if (!config.settings().distill.teacher || has_labelled_training_images(config)) throw;
-    const Layout layout = layout_of(config, {.ignores_labels = true});
-    if (!layout.train.open) throw;
-    for (const Layout::Part& part : {layout.train, layout.validation}) refuse_output_inside(config, part);
-    const Split all = layout.train.open();
-    log::info("training without labels, and so without evaluation: {}", error.cause());
-    return {.train = all.images, .fingerprint = fingerprint(all)};
+    throw InputError(error.cause(), error.fix() + " To distil without evaluating, add data.ignore_labels=true.");
+  }
+}
+
+std::int64_t training_classes(const config::Config& config) {
+  try {
+    const Layout layout = layout_of(config);
+    return layout.train.open ? std::ssize(layout.train.classes().class_names) : 0;
+  } catch (const NoLabels&) {
+    return 0;
   }
 }
 

@@ -29,9 +29,12 @@ struct TrainingData {
   bool numbered = false;
 };
 
-/// With distill.teacher, training images need no labels; the result then has no classes and no validation.
-/// Throws InputError.
+/// With distill.teacher, images of one class or none are taken without labels, as are any under data.ignore_labels.
+/// The result then has no classes and no validation. Throws InputError.
 TrainingData open_for_training(const config::Config& config);
+
+/// 0 if the training images have no labels, or are absent. Throws InputError.
+std::int64_t training_classes(const config::Config& config);
 
 /// Renumbers the labels for the teacher, which has that many `classes`, and may have no names for them. Throws
 /// InputError, with nothing changed, if the data's classes are not among them.

@@ -1,5 +1,7 @@
 #include "keel/weights.h"
 
+#include <spdlog/fmt/fmt.h>
+
 #include "config/hub_name.h"
 #include "io/hub/hub.h"
 #include "io/model_folder.h"
@@ -35,7 +37,11 @@ Weights read_weights(const fs::path& source, WeightsChoice choice) {
     }
     return weights_in_folder(io::fetch_model(name, io::hub_settings_from_environment()), false);
   }
-  if (choice.best && path_exists(source)) {
+  if (std::error_code error; fs::symlink_status(source, error).type() == fs::file_type::not_found) {
+    throw InputError(fmt::format("cannot read {}: {}.", source.string(), error.message()),
+                     "Check the path. For a model on the Hugging Face hub, write hf:OWNER/NAME.");
+  }
+  if (choice.best) {
     const fs::path best = io::RunFiles(source).best();
     if (path_exists(best)) return io::read_weights_file(best, choice.ema);
     throw InputError(source.string() + " is not a run folder with a best checkpoint.",

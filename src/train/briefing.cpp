@@ -24,9 +24,10 @@ std::string method_text(const Settings& settings) {
 void log_teacher(const Settings& settings, const ModelSettings& teacher, const Exam& exam) {
   log::info("teacher: {}, width {}, depth {}, patch size {}; it sees {} x {} pixels", teacher.arch, teacher.width,
             teacher.depth, teacher.patch_size, teacher.image_size.height, teacher.image_size.width);
-  log::info(
-      "distilling: {}{}", method_text(settings),
-      exam.images ? fmt::format("; after each epoch, kNN among {}", count_of(exam.neighbours->size(), "image")) : "");
+  log::info("distilling: {}{}", method_text(settings),
+            exam.images ? fmt::format("; after each epoch, kNN among {}, unless data.ignore_labels=true",
+                                      count_of(exam.neighbours->size(), "image"))
+                        : "");
 }
 
 void log_batch(const Forecast& memory, const Timetable& timetable, const dist::Group& group) {
@@ -92,6 +93,10 @@ void log_briefing(const Forecast& memory, const Lesson& lesson, const Teacher* t
                   const dist::Group& group) {
   const Settings& settings = memory.work.settings;
   if (settings.train.freeze_backbone) log::info("the backbone is frozen: only the head is trained");
+  if (!settings.model.weights && (settings.train.freeze_backbone || settings.optimizer.layer_decay < 1)) {
+    log::warn("{} is for fine-tuning, but model.weights is not set, so the model starts from random weights",
+              settings.train.freeze_backbone ? "train.freeze_backbone" : "optimizer.layer_decay");
+  }
   if (teacher != nullptr) log_teacher(settings, teacher->shape(), lesson.exam);
   log_data(settings, memory.work.compute, lesson.data);
   log_augmentation(settings.augment);

@@ -32,7 +32,11 @@ void check_changes(const Checkpoint& resumed, const io::Description& now, const 
   const std::string folder = after.output.value_or("").string();
   const std::string stands = fmt::format("the run in {} stands at step {}", folder, resumed.progress.step);
 
-  if (const auto fixed = changes_to_model(resumed, before, after, now.class_names); !fixed.empty()) {
+  if (auto fixed = changes_to_model(resumed, before, after, now.class_names); !fixed.empty()) {
+    if (before.distill.teacher.has_value() != after.distill.teacher.has_value()) {
+      fixed = {before.distill.teacher ? "it is a distillation, and distill.teacher is not set"
+                                      : "it learns labels, and distill.teacher is set"};
+    }
     throw InputError(
         fmt::format("{}, and its model and classes cannot change: {}.", stands, fmt::join(fixed, "; ")),
         fmt::format("Start a new run with output=FOLDER. To start it from these weights, add model.weights={}",
@@ -42,7 +46,10 @@ void check_changes(const Checkpoint& resumed, const io::Description& now, const 
   std::vector<std::string> changed = config::changes_to_result(before, after);
   if (resumed.about.trained_on != now.trained_on) changed.emplace_back("data.root holds other training images");
   if (resumed.about.validated_on != now.validated_on) changed.emplace_back("data.root holds other validation images");
-  if (resumed.about.taught_by != now.taught_by) changed.emplace_back("distill.teacher holds other weights");
+  if (resumed.about.taught_by != now.taught_by) {
+    changed.emplace_back(
+        "distill.teacher holds other weights (of a run that has gone on, give the earlier checkpoint)");
+  }
   if (changed.empty()) return;
   if (timetable.updates_left(resumed.progress) == 0) {
     throw InputError(fmt::format("{}, and has no update left for these changes: {}.", stands, fmt::join(changed, "; ")),

@@ -92,6 +92,8 @@ at::Tensor Evaluator::in_passes(Backbone& model, Pass pass, const at::Tensor& pi
   return outputs.size() == 1 ? outputs.front() : at::cat(outputs);
 }
 
+void Evaluator::fail_if_too_many() const { fail_if_too_damaged(damage_.count(), size(), settings_.data, group_, ""); }
+
 void Evaluator::fail_if_all(std::int64_t damaged) const {
   if (damaged < size()) return;
   group_.fail_together([&] {

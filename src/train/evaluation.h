@@ -52,6 +52,8 @@ class Evaluator {
   std::int64_t width_of(Backbone& model, Pass pass);
 
   void note(const std::vector<data::Damage>& damaged) { damage_.note(damaged); }
+  /// For images that are learnt from. Throws Error in all ranks if more than data.max_damaged have been found damaged.
+  void fail_if_too_many() const;
   /// Throws Error in all ranks if that many damaged images leave none.
   void fail_if_all(std::int64_t damaged) const;
 

@@ -11,6 +11,11 @@ namespace keel::train {
 namespace {
 
 Lesson lesson_of_labels(config::Config& config) {
+  if (config.settings().data.ignore_labels) {
+    throw config.error({.key = "data.ignore_labels",
+                        .cause = "is true, and there is no teacher, so there is nothing to learn from.",
+                        .fix = "Leave it out, or use keel distill with distill.teacher=WEIGHTS."});
+  }
   data::TrainingData data = data::open_for_training(config);
   if (const std::int64_t classes = config.settings().model.classes.value_or(data.classes); classes < data.classes) {
     throw config.error({.key = "model.classes",

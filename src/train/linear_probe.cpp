@@ -154,6 +154,7 @@ at::Tensor train_heads(std::vector<ProbeHeads>& heads, Backbone& model, Evaluato
       }
     });
     images.note(vote.result().damaged);
+    images.fail_if_too_many();
     if (group.links()) group.sum(rows);
     taint.add_(rows.sum() * 0);
     const at::Tensor labels = rows.select(1, width).to(at::kLong);

@@ -120,6 +120,7 @@ std::optional<Score> score_by_neighbours(Backbone& model, Evaluator& queries, Ev
                                       });
     if (!damaged) return std::nullopt;
     voters.fail_if_all(*damaged);
+    voters.fail_if_too_many();
     const std::vector<std::int64_t> winners = neighbours.vote(probe.temperature, queries.group());
     for (std::int64_t row = 0; row < rows->size(0); ++row) {
       if (winners[row] < 0) hits = std::numeric_limits<double>::quiet_NaN();

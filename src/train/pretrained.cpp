@@ -103,13 +103,14 @@ void Pretrained::load_into(Backbone& model, Head head) const {
   if (const auto difference = copy_tensors(stored, parameters)) {
     throw InputError(
         fmt::format("{} does not fit the model: {}.", weights_.file.string(), *difference),
-        fmt::format("It looks like a {} of width {}, depth {} and patch size {}. Leave model.* unset, or match it; "
-                    "if that fails too, it is a variant that Keel does not have.",
-                    trained_.model.arch, trained_.model.width, trained_.model.depth, trained_.model.patch_size));
+        fmt::format(
+            "It looks like a {} of width {}, depth {} and patch size {}. Match that, or leave model.* unset "
+            "in the config too, as the preset finetune does; if that fails, it is a variant that Keel does not have.",
+            trained_.model.arch, trained_.model.width, trained_.model.depth, trained_.model.patch_size));
   }
   if (!resized.empty()) {
-    log::info("resized {} from the weights' {} x {} pixels to model.image_size{}", list_some(resized), size.height,
-              size.width,
+    log::info("resized {} from the weights' {} x {} pixels to the size of their input{}", list_some(resized),
+              size.height, size.width,
               trained_.model.arch == "vit"
                   ? fmt::format("; their own way is model.position_resize={}", trained_.model.position_resize)
                   : "");

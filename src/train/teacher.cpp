@@ -7,6 +7,7 @@
 #include <bit>
 #include <span>
 
+#include "config/hub_name.h"
 #include "config/stored.h"
 #include "core/log.h"
 #include "core/random.h"
@@ -33,6 +34,24 @@ std::string fingerprint_of(const NamedTensors& tensors, const Settings& own) {
     }
   }
   return fmt::format("{:016x}", scramble(key));
+}
+
+Weights read_teacher(const config::Config& config) {
+  const DistillSettings& distill = config.settings().distill;
+  const fs::path source = distill.teacher.value_or(""), output = config.settings().output.value_or("");
+  if (std::error_code ignored; fs::equivalent(source, output, ignored)) {
+    throw config.error({.key = "distill.teacher",
+                        .cause = "is this run's own folder, whose weights change as it goes on.",
+                        .fix = "Choose another folder with output=FOLDER."});
+  }
+  try {
+    Weights weights = read_weights(source, {.best = distill.from_best, .ema = distill.from_ema});
+    log::info("teacher's weights: {}{}", (config::is_hub_name(source.native()) ? source : weights.file).string(),
+              distill.from_ema ? ", the moving average" : "");
+    return weights;
+  } catch (const InputError& error) {
+    throw InputError(error.cause(), error.fix() + " The key is distill.teacher, on a resume too.");
+  }
 }
 
 Settings settings_of_teacher(const Pretrained& pretrained, const config::Config& config) {
@@ -63,10 +82,7 @@ Settings settings_of_teacher(const Pretrained& pretrained, const config::Config&
 Teacher::Teacher(const config::Config& config, const dist::Group& group) : students_data_(config.settings().data) {
   nlohmann::json facts;
   if (group.leads()) {
-    const DistillSettings& distill = config.settings().distill;
-    const Pretrained& read = pretrained_.emplace(
-        read_weights(distill.teacher.value_or(""), {.best = distill.from_best, .ema = distill.from_ema}));
-    log::info("teacher's weights: {}{}", read.weights().file.string(), distill.from_ema ? ", the moving average" : "");
+    const Pretrained& read = pretrained_.emplace(read_teacher(config));
     const Settings own = settings_of_teacher(read, config);
     facts = {config::to_stored(own, config::keys_of_weights()), read.weights().class_names,
              fingerprint_of(read.weights().tensors, own)};

@@ -119,7 +119,7 @@ Score TrainedModel::probe(Probes probes) {
         {.key = "data.root",
          .cause = fmt::format("has no {} images, and {} needs both splits.",
                               parts.train.images ? "validation" : "training", probes.knn ? "--knn" : "--linear"),
-         .fix = "Give a folder with train/ and val/, or one of class folders with data.holdout above 0."});
+         .fix = "Give a folder with train/ and val/, or raise data.holdout until it takes an image of each class."});
   }
   data::warn_of_seen_images(parts.train, config_.settings().data.holdout, trained_on_);
   const std::shared_ptr<const data::Source> for_head = images_that_fit_head(parts.validation);

@@ -3,7 +3,6 @@
 #include <ATen/ops/arange.h>
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "core/device.h"
@@ -155,14 +154,8 @@ void Trainer::take_smaller_plan() {
 
 void Trainer::check_damage(const std::vector<data::Damage>& damaged) {
   damage_.note(damaged);
-  const double share = settings_.data.max_damaged;
-  if (static_cast<double>(damage_.count()) <= std::ceil(share * static_cast<double>(data_.train->size()))) return;
-  group_.fail_together([&] {
-    return Error(
-        fmt::format("{} of {} cannot be read, which is more than {:g}% (data.max_damaged).",
-                    with_commas(damage_.count()), count_of(data_.train->size(), "training image"), 100 * share),
-        "Repair the files that are named above, or raise data.max_damaged. The same command then resumes the run.");
-  });
+  fail_if_too_damaged(damage_.count(), data_.train->size(), settings_.data, group_,
+                      " The same command then resumes the run.");
 }
 
 void Trainer::evaluate_and_save_if_due() {

@@ -1,7 +1,11 @@
 #include "train/vote.h"
 
 #include <ATen/ops/tensor.h>
+#include <spdlog/fmt/fmt.h>
 
+#include <cmath>
+
+#include "core/text.h"
 #include "profile/scopes.h"
 
 namespace keel::train {
@@ -37,6 +41,16 @@ Vote::Result Vote::result() const {
     for (const nlohmann::json& item : list) result.damaged.push_back({.index = item.at(0), .cause = item.at(1)});
   }
   return result;
+}
+
+void fail_if_too_damaged(std::int64_t damaged, std::int64_t images, const DataSettings& data, const dist::Group& group,
+                         std::string_view then) {
+  if (static_cast<double>(damaged) <= std::ceil(data.max_damaged * static_cast<double>(images))) return;
+  group.fail_together([&] {
+    return Error(fmt::format("{} of {} cannot be read, which is more than {:g}% (data.max_damaged).",
+                             with_commas(damaged), count_of(images, "training image"), 100 * data.max_damaged),
+                 fmt::format("Repair the files that are named above, or raise data.max_damaged.{}", then));
+  });
 }
 
 }  // namespace keel::train

@@ -3,6 +3,7 @@
 
 #include <exception>
 #include <functional>
+#include <string_view>
 #include <vector>
 
 #include "data/loader.h"
@@ -32,5 +33,10 @@ class Vote {
   std::exception_ptr failure_;
   std::function<at::Tensor()> ballots_;
 };
+
+/// Throws Error in all ranks if more of that many training images are damaged than data.max_damaged allows. `then`
+/// follows the fix.
+void fail_if_too_damaged(std::int64_t damaged, std::int64_t images, const DataSettings& data, const dist::Group& group,
+                         std::string_view then);
 
 }  // namespace keel::train

@@ -95,7 +95,7 @@ TEST_F(Distill, IsTheSameOnTwoRanksAndResumesExactlyWithLogits) {
 TEST_F(Distill, ResumesFromItsConfigAndNoticesAnotherTeacherButNotAMovedOne) {
   distill("run", {"train.stop_after=2"});
   EXPECT_TRUE(fails_with(keel(distilling("run") + Words{"--ema"}), 2, {"distill.teacher holds other weights"}));
-  EXPECT_TRUE(fails_with(keel(training("run")), 2, {"cannot change", "model.classes"}));
+  EXPECT_TRUE(fails_with(keel(training("run")), 2, {"cannot change", "it is a distillation"}));
   EXPECT_THAT(succeed({"train", "run/config.yaml", "train.stop_after=3"}).err,
               says("distilling", "resuming after step 2"));
   succeed({"export", "teacher", "--out", "other.safetensors", "model.head_size=24"});
@@ -108,6 +108,12 @@ TEST_F(Distill, TakesImagesWithoutLabelsAndThenDoesNotEvaluate) {
   const Exit exit = distill("run", {"data.root=data/train/a", "train.steps=3"});
   EXPECT_THAT(exit.err, says("without labels", "14 training images, 0 validation images"));
   EXPECT_THAT(rows("run", "eval"), testing::IsEmpty());
+  fs::copy(folder / "data/val/b", folder / "data/train/a/more");
+  EXPECT_THAT(distill("nested", {"data.root=data/train/a", "train.steps=1"}).err,
+              says("17 training images, 0 validation"));
+  fs::create_directory(folder / "flat");
+  for (const char* split : {"flat/train", "flat/val"}) fs::copy(folder / "data/val/b", folder / split);
+  EXPECT_THAT(succeed({"data", "check", "data.root=flat", "--json"}).out, says(R"("train_images":3,"val_images":3)"));
   EXPECT_TRUE(fails_with(
       keel(distilling("other") + Words{"data.root=data/train/a", "distill.method=logits", "distill.label_weight=0.5"}),
       2, {"distill.label_weight is 0.5", "no labels"}));
@@ -152,7 +158,10 @@ TEST_F(Distill, StopsForValidationImagesThatItCannotUse) {
   EXPECT_TRUE(fails_with(keel(distilling("run")), 2, {"the training set does not have: d"}));
   fs::remove_all(folder / "data/val");
   fs::copy(folder / "data/train/a", folder / "data/val");
-  EXPECT_TRUE(fails_with(keel(distilling("run")), 2, {"no label file"}));
+  EXPECT_TRUE(fails_with(keel(distilling("run")), 2, {"no label file", "data.ignore_labels=true"}));
+  EXPECT_THAT(distill("run", {"data.ignore_labels=true", "train.steps=1"}).err,
+              says("42 training images, 0 validation"));
+  EXPECT_TRUE(fails_with(keel(training("other") + Words{"data.ignore_labels=true"}), 2, {"no teacher"}));
 }
 
 TEST(LabelsForATeacher, GoByNameWhereverBothSidesHaveNumbersForNames) {
@@ -179,7 +188,8 @@ TEST_F(Distill, RefusesWhatCannotWorkBeforeItWritesAnything) {
   EXPECT_TRUE(fails_with(keel({"distill", "small.yaml", "output=run"}), 2, {"distill.teacher is not set", "hf:"}));
   distill("headless", {"train.steps=1"});
   for (const auto& [settings, parts] : std::vector<std::pair<Words, Words>>{
-           {{"distill.teacher=nowhere"}, {"nowhere"}},
+           {{"distill.teacher=owner/name"}, {"owner/name", "hf:OWNER/NAME", "distill.teacher"}},
+           {{"distill.teacher=headless", "output=headless"}, {"own folder"}},
            {{"distill.teacher=headless", "distill.method=logits"}, {"no classifier head", "distill.method=features"}},
            {{"distill.method=logits", "model.classes=7"}, {"model.classes is 7", "3 logits"}},
            {{"model.classes=3"}, {"model.classes", "no head"}},

@@ -1,5 +1,6 @@
 // Judging a backbone without its head, and training a head alone.
 #include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
 
 #include "support/images.h"
 #include "support/messages.h"
@@ -48,7 +49,8 @@ TEST_F(Probes, EmbedWritesWhatTheHeadReadsInTheOrderOfTheArguments) {
   ASSERT_EQ(listed.size(), 6U);
   EXPECT_THAT(listed.front().at("image").get<std::string>(), says("val/c"));
   for (int row = 0; row < 6; ++row) {
-    EXPECT_EQ(listed[row], (nlohmann::json{{"row", row}, {"image", predicted.at(row).at("image")}}));
+    EXPECT_EQ(listed[row],
+              (nlohmann::json{{"row", row}, {"image", predicted.at(row).at("image")}, {"damaged", false}}));
     EXPECT_TRUE(is_near(logits[row], at::tensor(predicted[row].at("logits").get<std::vector<float>>()), 1e-5));
   }
 }
@@ -57,6 +59,8 @@ TEST_F(Probes, EmbedKeepsTheRowOfADamagedImageAndOtherwiseLosesNothing) {
   folder.write("bad.png", "");
   const Words embed{"embed", "run", "--out"};
   EXPECT_TRUE(fails_with(keel(embed + Words{"e.npy", "bad.png", "data/val/a", "bad.png"}), 1, {"2 of 5 images"}));
+  EXPECT_THAT(keel(embed + Words{"e.npy", "bad.png", "data/val/a", "bad.png", "--json"}).out,
+              says(R"({"row":4,"image":"bad.png","damaged":true})"));
   const auto is_blank = [&] { return matrix_in("e.npy", 5).isnan().any(1).to(at::kLong); };
   EXPECT_TRUE(is_blank().equal(at::tensor({1L, 0L, 0L, 0L, 1L})));
   EXPECT_TRUE(fails_with(keel(embed + Words{"e.npy", "bad.png"}), 2, {"1 of 1 image"}));
@@ -100,6 +104,31 @@ TEST_F(Probes, LinearIsTheSameOnThreeRanksAndCountsDamagedImages) {
   EXPECT_EQ(score.at("damaged"), 1);
   EXPECT_LT(score.at("linear_top1"), 70);
   EXPECT_EQ(scores(probe + Words{"launch.ranks=3", "train.micro_batch=2"}), score);
+}
+
+TEST_F(Probes, StopForAsManyDamagedTrainingImagesAsTrainingDoes) {
+  for (const char* file : {"data/train/a/0.png", "data/train/a/1.png"}) folder.write(file, "");
+  for (const char* probe : {"--knn", "--linear"}) {
+    EXPECT_TRUE(fails_with(keel({"eval", "run", probe}), 1, {"2 of 42 training images", "data.max_damaged"})) << probe;
+  }
+  EXPECT_EQ(scores({"--knn", "data.max_damaged=0.1"}).at("knn_top1"), 100);
+}
+
+TEST_F(Probes, FineTuningWithoutWeightsIsWarnedOf) {
+  EXPECT_THAT(train("fresh", {"optimizer.layer_decay=0.75", "train.steps=1"}).err,
+              says("warning", "model.weights is not set"));
+}
+
+TEST_F(Probes, AnExportedPthGivesTheSameEmbeddingsWithTheOverridesThatExportNames) {
+  EXPECT_THAT(succeed({"export", "run", "--out", "plain.pth"}).err, Not(says("warning")));
+  train("odd", {"model.arch=vrwkv6", "model.post_norm=true", "model.image_size=12x48", "data.mean=0.5,0.5,0.5",
+                "train.steps=1"});
+  const Words overrides{"model.image_size=12,48", "model.post_norm=true", "data.mean=0.5,0.5,0.5"};
+  EXPECT_THAT(succeed({"export", "odd", "--out", "odd.pth"}).err,
+              says(fmt::format("need {};", fmt::join(overrides, " "))));
+  succeed({"embed", "odd", "data/val", "--out", "run.npy"});
+  succeed(Words{"embed", "odd.pth", "data/val", "--out", "pth.npy"} + overrides);
+  EXPECT_TRUE(matrix_in("pth.npy", 9).equal(matrix_in("run.npy", 9)));
 }
 
 TEST_F(Probes, WarnWhereTheWeightsHaveSeenTheImagesThatAreHeldOut) {

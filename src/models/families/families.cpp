@@ -5,7 +5,9 @@
 
 #include <array>
 
+#include "config/keys.h"
 #include "config/stored.h"
+#include "core/json.h"
 #include "core/text.h"
 #include "keel/error.h"
 #include "models/families/imagenet.h"
@@ -150,6 +152,28 @@ Recognised recognise(Weights& weights) {
     found.assumptions.emplace_back("ImageNet's classes where the data has WordNet ids");
   }
   return found;
+}
+
+std::vector<std::string> overrides_for_bare(const NamedTensors& tensors, Settings settings) {
+  if (!is_built_in(settings.model.arch)) return {};
+  Weights bare{.tensors = tensors};
+  const Settings assumed = recognise(bare).settings;
+  // The tensors show these, or they make no difference to them.
+  std::vector<std::string> keys = config::keys_of_weights();
+  for (const char* key : {"model.classes", "model.layer_scale", "model.mask_token"}) std::erase(keys, key);
+  if (settings.model.arch != "vit") std::erase(keys, "model.position_resize");
+  if (settings.model.arch.starts_with("vit")) std::erase(keys, "model.key_norm");
+  if (settings.data.crop_ratio == 0.875 && settings.model.image_size.height > 32) settings.data.crop_ratio.reset();
+
+  std::vector<std::string> overrides;
+  for (const std::string& name : keys) {
+    const config::Key& key = *config::find_key(name);
+    if (key.get(settings) == key.get(assumed)) continue;
+    std::string value = to_line(key.get(settings));
+    std::erase_if(value, [](char c) { return c == '"' || c == '[' || c == ']'; });
+    overrides.push_back(fmt::format("{}={}", name, value));
+  }
+  return overrides;
 }
 
 ImageSize size_of_positions(const NamedTensors& tensors, const ModelSettings& model) {

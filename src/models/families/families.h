@@ -27,4 +27,7 @@ Recognised recognise(Weights& weights);
 /// The image size whose grid the position table has. DINOv2 is used at another.
 ImageSize size_of_positions(const NamedTensors& tensors, const ModelSettings& model);
 
+/// Each KEY=VALUE that these tensors would need, without their settings, to be read as that model.
+std::vector<std::string> overrides_for_bare(const NamedTensors& tensors, Settings settings);
+
 }  // namespace keel::models
