@@ -8,8 +8,8 @@
 #include "dist/placement.h"
 #include "models/registry.h"
 #include "optim/schedule.h"
-#include "train/label_objective.h"
 #include "train/learner.h"
+#include "train/lesson.h"
 #include "train/memory_plan.h"
 #include "train/model_setup.h"
 #include "train/normaliser.h"
@@ -31,7 +31,7 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
   const train::MemoryPlan plan = train::plan_training(config, work, room);
   const std::int64_t micro_batch = plan.images_per_pass(batch);
   const auto model = train::build_model(config, plan.recomputed_layers);
-  train::Learner learner(model, std::make_unique<train::LabelObjective>(settings.train.label_smoothing), settings,
+  train::Learner learner(model, train::make_objective(settings, *model, /*teacher=*/nullptr, compute.device), settings,
                          compute);
   train::log_model(settings, *model, compute);
 

@@ -25,10 +25,10 @@ at::Tensor logit_error(const at::Tensor& logits, const at::Tensor& taught, std::
 
 at::Tensor LogitObjective::loss(Backbone& model, const Batch& batch) {
   const at::Tensor taught = teacher_.logits(batch.images);
-  const at::Tensor logits = model.forward({.images = batch.images, .seeds = batch.seeds}).to(at::kFloat);
+  const at::Tensor logits = logits_to_train(model, batch, train_.freeze_backbone);
   at::Tensor error = logit_error(logits, taught, settings_.temperature) / batch.update_size;
   if (settings_.label_weight == 0) return error;
-  return error.lerp(label_loss(logits, batch, smoothing_), settings_.label_weight);
+  return error.lerp(label_loss(logits, batch, train_.label_smoothing), settings_.label_weight);
 }
 
 }  // namespace keel::train

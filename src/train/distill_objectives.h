@@ -24,13 +24,13 @@ class FeatureObjective final : public Objective {
 class LogitObjective final : public Objective {
  public:
   LogitObjective(const Settings& settings, const Teacher& teacher)
-      : settings_(settings.distill), smoothing_(settings.train.label_smoothing), teacher_(teacher) {}
+      : settings_(settings.distill), train_(settings.train), teacher_(teacher) {}
 
   at::Tensor loss(Backbone& model, const Batch& batch) override;
 
  private:
   DistillSettings settings_;
-  double smoothing_;
+  TrainSettings train_;
   const Teacher& teacher_;
 };
 

@@ -5,7 +5,15 @@
 namespace keel::train {
 
 at::Tensor LabelObjective::loss(Backbone& model, const Batch& batch) {
-  return label_loss(model.forward({.images = batch.images, .seeds = batch.seeds}).to(at::kFloat), batch, smoothing_);
+  return label_loss(logits_to_train(model, batch, is_frozen_), batch, smoothing_);
+}
+
+at::Tensor logits_to_train(Backbone& model, const Batch& batch, bool is_frozen) {
+  const at::Tensor embedding = [&] {
+    const c10::AutoGradMode gradients(!is_frozen);
+    return model.embed({.images = batch.images, .seeds = is_frozen ? at::Tensor() : batch.seeds});
+  }();
+  return model.classify(embedding).to(at::kFloat);
 }
 
 at::Tensor label_loss(const at::Tensor& logits, const Batch& batch, double smoothing) {

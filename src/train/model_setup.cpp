@@ -29,9 +29,7 @@ void check_model(const config::Config& config) {
 }
 
 std::shared_ptr<Backbone> build_model(const config::Config& config, std::int64_t recomputed_layers) {
-  ModelSettings shape = config.settings().model;
-  if (config.settings().train.freeze_backbone) shape.drop_path = 0;
-  std::shared_ptr<Backbone> model = create_backbone(shape, config.settings().train.seed);
+  std::shared_ptr<Backbone> model = create_backbone(config.settings().model, config.settings().train.seed);
   model->recompute_layers(recomputed_layers);
   return model;
 }
