@@ -158,8 +158,9 @@ Json measure_kernel(const ops::GpuWkv& kernel, const Shape& shape, const Case& i
 std::vector<Json> measure_on_gpu(const config::Config& config, const std::vector<Shape>& shapes, const Compute& compute,
                                  int rounds) {
   std::map<int, std::vector<ops::CheckedKernel>> checked;
-  for (const int version : {7, 6})
+  for (const int version : {7, 6}) {
     checked[version] = train::check_kernels(config, compute, version, {config.settings().model.head_size});
+  }
   open_device(compute.device);
   const double bandwidth = copy_bandwidth(compute.device, rounds);
   std::vector<Json> rows{

@@ -176,8 +176,9 @@ class Recogniser {
       if (holds_images(*name)) folders.push_back(*name);
     }
     if (folders.size() > (has_splits ? 1U : 0U)) {
-      if (!validation.empty())
+      if (!validation.empty()) {
         log::warn("ignoring {} beside the class folders of {}", list_some(validation), root_.string());
+      }
       return std::nullopt;
     }
     if (validation.empty()) warn_of_unknown_splits(folders);

@@ -168,8 +168,9 @@ std::shared_ptr<const Source> relabel(const Split& split, const Split& target, c
                     doubt->first, place.string(), owner, class_names[doubt->second], class_names[doubt->first]),
         std::string(kNameTheClasses));
   }
-  if (unknown.empty() && !(lacks_names && target.numbered))
+  if (unknown.empty() && !(lacks_names && target.numbered)) {
     return std::make_shared<Relabelled>(split.images, std::move(labels));
+  }
   if (goes_by_number && numbers_fit) return split.images;
   if (goes_by_number) {
     throw InputError(fmt::format("{} has the class number {}, but {} has only {}.", place.string(), totals.size() - 1,

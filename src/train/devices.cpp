@@ -40,8 +40,9 @@ std::vector<ops::CheckedKernel> check_kernels(const config::Config& config, cons
     if (launch.kernels != "auto" && launch.kernels != kernel.method) continue;
     checked.emplace_back();
     for (const std::int64_t size : head_sizes) {
-      if (checked.back().verdict.problem.empty())
+      if (checked.back().verdict.problem.empty()) {
         checked.back() = ops::check_kernel(kernel, size, {launch.kernel_timeout});
+      }
     }
     const std::string& problem = checked.back().verdict.problem;
     if (!problem.empty()) problems.push_back(fmt::format("{} {}", kernel.text(), problem));

@@ -89,8 +89,9 @@ Workload workload_of(const Settings& settings, const Compute& compute, std::int6
   work.saves_midway = true;
   if (teacher != nullptr) work.teacher = teacher->shape();
   if (lesson == nullptr) return work;
-  if (work.evaluates && lesson->exam.neighbours)
+  if (work.evaluates && lesson->exam.neighbours) {
     work.neighbours = bytes_for_neighbours(lesson->exam.images->size(), settings);
+  }
   const std::int64_t per_epoch = lesson->data.train->size() / train.batch_size;
   const std::int64_t length = train.steps.value_or(train.epochs * per_epoch);
   const std::int64_t first_save = std::min(per_epoch, train.checkpoint_every.value_or(per_epoch));

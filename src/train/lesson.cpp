@@ -106,8 +106,9 @@ Lesson open_lesson(config::Config& config, const Teacher* teacher) {
 
 std::unique_ptr<Objective> make_objective(const Settings& settings, Backbone& model, const Teacher* teacher,
                                           c10::Device device) {
-  if (teacher == nullptr)
+  if (teacher == nullptr) {
     return std::make_unique<LabelObjective>(settings.train.label_smoothing, settings.train.freeze_backbone);
+  }
   if (config::matches_features(settings)) return std::make_unique<FeatureObjective>(settings, model, *teacher, device);
   return std::make_unique<LogitObjective>(settings, *teacher);
 }

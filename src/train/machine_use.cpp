@@ -30,8 +30,9 @@ Compute claim_compute(const config::Config& config, c10::Device device, std::int
   if (compute.device.is_cpu()) return compute;
   std::map<int, std::set<std::int64_t>> head_sizes;
   for (const ModelSettings* model : {teacher, &config.settings().model}) {
-    if (model != nullptr && models::wkv_version(*model) > 0)
+    if (model != nullptr && models::wkv_version(*model) > 0) {
       head_sizes[models::wkv_version(*model)].insert(model->head_size);
+    }
   }
   for (const auto& [version, sizes] : head_sizes) {
     ops::use_wkv_kernel(ops::fastest_passed(check_kernels(config, compute, version, sizes))->kernel);

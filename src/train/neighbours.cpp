@@ -33,8 +33,9 @@ std::pair<at::Tensor, at::Tensor> nearest_columns(const at::Tensor& cosines, con
 std::int64_t winner_of(at::TensorAccessor<float, 1> cosines, at::TensorAccessor<float, 1> labels, double temperature) {
   if (!std::isfinite(cosines[0])) return -1;
   std::map<float, double> weights;
-  for (std::int64_t i = 0; i < cosines.size(0); ++i)
+  for (std::int64_t i = 0; i < cosines.size(0); ++i) {
     weights[labels[i]] += std::exp((cosines[i] - cosines[0]) / temperature);
+  }
   return std::llround(std::ranges::max_element(weights, {}, [](const auto& item) { return item.second; })->first);
 }
 

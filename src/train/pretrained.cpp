@@ -23,8 +23,9 @@ bool is_wordnet_id(const std::string& name) {
 /// So that weights that were trained on their class token can be fine-tuned on their mean patch, as MAE's are.
 void move_final_norm(NamedTensors& stored, const NamedTensors& parameters) {
   for (const auto& [from, to] : {std::pair<std::string, std::string>{"norm.", "fc_norm."}, {"fc_norm.", "norm."}}) {
-    if (!parameters.contains(to + "weight") || stored.contains(to + "weight") || !stored.contains(from + "weight"))
+    if (!parameters.contains(to + "weight") || stored.contains(to + "weight") || !stored.contains(from + "weight")) {
       continue;
+    }
     for (const char* part : {"weight", "bias"}) {
       if (auto node = stored.extract(from + part)) stored[to + part] = node.mapped();
     }

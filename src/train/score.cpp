@@ -16,9 +16,10 @@ bool Score::is_finite() const { return std::isfinite(loss + knn_top1.value_or(0)
 
 std::string Score::text() const {
   std::string figures = classifies ? fmt::format("top-1 {:.2f}%, top-5 {:.2f}%, loss {:.4f}, ", top1, top5, loss) : "";
-  if (knn_top1)
+  if (knn_top1) {
     figures +=
         std::isnan(*knn_top1) ? "embeddings that are not finite, " : fmt::format("kNN top-1 {:.2f}%, ", *knn_top1);
+  }
   if (linear_top1) figures += fmt::format("linear top-1 {:.2f}%, ", *linear_top1);
   return fmt::format("{}on {}{}", figures, count_of(images, "image"),
                      damaged > 0 ? fmt::format(" ({} more damaged)", with_commas(damaged)) : "");

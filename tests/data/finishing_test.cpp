@@ -27,8 +27,9 @@ double share_of_oblong(const data::Box& box) {
 TEST(Mixup, DrawsItsShareFromBeta) {
   for (const double alpha : {1e-320, 0.2, 0.8, 1.0, 8.0}) {
     std::vector<double> shares(kManyDraws);
-    for (int i = 0; i < kManyDraws; ++i)
+    for (int i = 0; i < kManyDraws; ++i) {
       shares[i] = data::draw_mix(kOblong, {.mixup = alpha, .cutmix = 0}, i).partner_share;
+    }
     const at::Tensor all = at::tensor(shares, at::kDouble);
     EXPECT_NEAR(all.mean().item<double>(), 0.5, 0.015) << alpha;
     EXPECT_NEAR(all.var().item<double>() * 4 * ((2 * alpha) + 1), 1, 0.04) << alpha;

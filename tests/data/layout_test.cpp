@@ -358,8 +358,9 @@ TEST_F(Layouts, WithoutLabelsOpenForWorkThatNeedsNone) {
   EXPECT_THAT(refusal(), says("no label file"));
   folder.write("set/deep/er/x.png", flat[0].second);
   folder.write("set.zip", zip_bytes(members_of(folder / "set")));
-  for (const char* root : {"set", "set.zip"})
+  for (const char* root : {"set", "set.zip"}) {
     EXPECT_EQ(data::open_parts(config(root), {.ignores_labels = true}).train.images->size(), 4);
+  }
   EXPECT_EQ(data::open_parts(config("plain"), {.ignores_labels = true}).train.images->size(), 6);
 }
 

@@ -70,8 +70,9 @@ TEST(Sampler, DealsTheSamePairsInAnyNumberOfHandsWithOneMoreImageForEachSplitPai
       for (std::int64_t update = 0; update < 30; ++update) {
         const Pairing whole = pairing_of(sampler, update, batch, 1);
         ASSERT_EQ(std::ssize(whole), batch);
-        for (std::int64_t hands = 2; hands <= batch; ++hands)
+        for (std::int64_t hands = 2; hands <= batch; ++hands) {
           ASSERT_EQ(pairing_of(sampler, update, batch, hands), whole);
+        }
         for (std::int64_t place = 0; place < batch; ++place) {
           const auto& [partner, mix] = whole.at(sampler.sample(update, place).seed);
           ASSERT_EQ(partner, sampler.sample(update, mix.partner_share > 0 ? batch - 1 - place : place).seed);
@@ -86,8 +87,9 @@ TEST(Sampler, DrawsTheMixOncePerBatchPairOrImage) {
     const data::Sampler sampler(100, batch_of(10, {.cutmix = 0, .mix_mode = mode}));
     std::set<double> shares;
     for (const std::int64_t update : {0, 1}) {
-      for (const data::Partner& partner : sampler.deal(update, {0, 10}).partners)
+      for (const data::Partner& partner : sampler.deal(update, {0, 10}).partners) {
         shares.insert(partner.mix.partner_share);
+      }
     }
     EXPECT_EQ(shares.size(), 2 * draws) << mode;
   }

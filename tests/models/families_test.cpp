@@ -64,7 +64,8 @@ NamedTensors as_hugging_face(const ModelSettings& model, const std::string& pref
     }
     int third = 0;
     for (const std::string part : {"query", "key", "value"}) {
-      tensors[prefix + std::string(name).replace(place, 8, "attention.attention." + part)] = tensor.chunk(3)[third++];
+      const std::string renamed = std::string(name).replace(place, 8, "attention.attention." + part);
+      tensors[prefix + renamed] = tensor.chunk(3)[third++];
     }
   }
   return tensors;

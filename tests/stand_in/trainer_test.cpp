@@ -53,8 +53,9 @@ TEST_F(Runs, OfDistillationNeverWaitForTheDeviceBetweenLogLinesEither) {
 
 TEST_F(Runs, SendEachBatchOnTheCopyStreamAndTouchNoOtherGpu) {
   const nlohmann::json counts = counts_of("run", {"train.steps=3", "augment.erase=1"});
-  for (const char* key : {"side_copies", "stream_waits", "recorded_blocks"})
+  for (const char* key : {"side_copies", "stream_waits", "recorded_blocks"}) {
     EXPECT_EQ(counts.at(key), 12) << key;  // pixels, and noise
+  }
   EXPECT_EQ(counts.at("contexts"), 0b10);
 }
 

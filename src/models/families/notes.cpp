@@ -31,7 +31,7 @@ const Note& entry(const Note& note, const std::string& name) {
   return note.is_object() && note.contains(name) ? note.at(name) : kAbsent;
 }
 
-const Note& either(const Note& first, const Note& second) { return first.is_null() ? second : first; }
+Note either(const Note& first, const Note& second) { return first.is_null() ? second : first; }
 
 Note quotient(const Note& above, const Note& below) {
   if (!above.is_number() || !below.is_number() || below.get<double>() <= 0) return {};
@@ -49,7 +49,7 @@ Note per_channel(const Note& value) { return value.is_number() ? Note::array({va
 /// Hugging Face's size as [height, width].
 Note both_sides(const Note& size) {
   const Note& side = size.is_number() ? size : entry(size, "shortest_edge");
-  const Note &height = either(side, entry(size, "height")), &width = either(side, entry(size, "width"));
+  const Note height = either(side, entry(size, "height")), width = either(side, entry(size, "width"));
   return height.is_number() && width.is_number() ? Note::array({height, width}) : Note();
 }
 

@@ -55,8 +55,9 @@ void join_qkv(NamedTensors& tensors) {
     };
     const auto k = tensors.find(sibling("attention.attention.key")),
                v = tensors.find(sibling("attention.attention.value"));
-    if (k == tensors.end() || v == tensors.end() || k->second.sizes() != q.sizes() || v->second.sizes() != q.sizes())
+    if (k == tensors.end() || v == tensors.end() || k->second.sizes() != q.sizes() || v->second.sizes() != q.sizes()) {
       continue;
+    }
     tensors[sibling("attn.qkv")] = at::cat({q, k->second, v->second});
     tensors.erase(k);
     tensors.erase(v);
