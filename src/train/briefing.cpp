@@ -64,7 +64,8 @@ void log_augmentation(const AugmentSettings& augment) {
   add(augment.rand_augment || augment.color_jitter > 0, augment.rand_augment.value_or("colour jitter"));
   add(augment.erase > 0, "erasing");
   const bool cuts = data::has_cutmix(augment) && (augment.mixup == 0 || augment.cutmix_chance > 0);
-  add(data::mixes(augment) && augment.mixup > 0 && !(cuts && augment.cutmix_chance == 1), "Mixup");
+  const bool always_cuts = cuts && augment.cutmix_chance == 1;
+  add(data::mixes(augment) && augment.mixup > 0 && !always_cuts, "Mixup");
   add(data::mixes(augment) && cuts, "CutMix");
   add(augment.repeats > 1, fmt::format("each image {} times", augment.repeats));
   log::info("augmentation: {}", augment.enabled ? list_some(parts, parts.size()) : "none");
