@@ -27,7 +27,7 @@ Parts open_to_check(const config::Config& config) {
     return open_parts(config, {.lists_again = true});
   } catch (const NoLabels& error) {
     Parts parts = open_parts(config, unlabelled);
-    if (parts.validation.images && (!parts.train.images || training_classes(config) > 0)) throw;
+    if (parts.validation.images && (!parts.train.images || has_training_labels(config))) throw;
     log::warn("{} Checking them without labels.", error.cause());
     return parts;
   }

@@ -176,9 +176,19 @@ TrainingData unlabelled_data(const config::Config& config) {
   return {.train = all.images, .fingerprint = fingerprint(all)};
 }
 
-TrainingData labelled_data(const config::Config& config) {
+/// Empty unless the training images have labels, of at least that many classes.
+std::optional<Layout> layout_with_classes(const config::Config& config, std::size_t least) {
+  try {
+    Layout layout = layout_of(config);
+    if (!layout.train.open || layout.train.classes().class_names.size() < least) return std::nullopt;
+    return layout;
+  } catch (const NoLabels&) {
+    return std::nullopt;
+  }
+}
+
+TrainingData labelled_data(const config::Config& config, const Layout& layout) {
   const Settings& settings = config.settings();
-  const Layout layout = layout_of(config);
   check_for_training(config, layout);
   const Parts parts = open_layout(layout, settings.data.holdout);
   TrainingData data{.train = parts.train.images,
@@ -199,23 +209,17 @@ TrainingData labelled_data(const config::Config& config) {
 
 TrainingData open_for_training(const config::Config& config) {
   if (config.settings().data.root == config::kSynthetic) return synthetic_data(config.settings());
-  if (!config.settings().distill.teacher) return labelled_data(config);
-  if (config.settings().data.ignore_labels || training_classes(config) < 2) return unlabelled_data(config);
+  if (!config.settings().distill.teacher) return labelled_data(config, layout_of(config));
+  const auto layout = config.settings().data.ignore_labels ? std::nullopt : layout_with_classes(config, 2);
+  if (!layout) return unlabelled_data(config);
   try {
-    return labelled_data(config);
+    return labelled_data(config, *layout);
   } catch (const NoLabels& error) {
     throw InputError(error.cause(), error.fix() + " To distil without evaluating, add data.ignore_labels=true.");
   }
 }
 
-std::int64_t training_classes(const config::Config& config) {
-  try {
-    const Layout layout = layout_of(config);
-    return layout.train.open ? std::ssize(layout.train.classes().class_names) : 0;
-  } catch (const NoLabels&) {
-    return 0;
-  }
-}
+bool has_training_labels(const config::Config& config) { return layout_with_classes(config, 1).has_value(); }
 
 void label_for_teacher(TrainingData& data, const std::vector<std::string>& class_names, std::int64_t classes) {
   const Split own{.images = data.train, .class_names = data.class_names, .numbered = data.numbered};

@@ -33,8 +33,8 @@ struct TrainingData {
 /// The result then has no classes and no validation. Throws InputError.
 TrainingData open_for_training(const config::Config& config);
 
-/// 0 if the training images have no labels, or are absent. Throws InputError.
-std::int64_t training_classes(const config::Config& config);
+/// False too if there are no training images. Throws InputError.
+bool has_training_labels(const config::Config& config);
 
 /// Renumbers the labels for the teacher, which has that many `classes`, and may have no names for them. Throws
 /// InputError, with nothing changed, if the data's classes are not among them.
