@@ -32,8 +32,8 @@ void check_export_file(const fs::path& out) {
                                  is_folder(out) ? "which is a folder" : "but that folder does not exist"),
                      "Give the name of a file in an existing folder.");
   }
-  if ((io::RunFiles(folder).exist() && out.filename() == io::RunFiles(folder).model().filename()) ||
-      (io::RunFiles(folder.parent_path()).exist() && folder == io::RunFiles(folder.parent_path()).checkpoints())) {
+  const io::RunFiles here(folder), above(folder.parent_path());
+  if ((here.exist() && out.filename() == here.model().filename()) || (above.exist() && folder == above.checkpoints())) {
     throw InputError(fmt::format("--out is {}, a place that a run keeps for its own files.", out.string()),
                      "Give --out another name, outside the run's checkpoints.");
   }

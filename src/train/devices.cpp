@@ -38,14 +38,13 @@ std::vector<ops::CheckedKernel> check_kernels(const config::Config& config, cons
   std::vector<std::string> problems;
   for (const ops::GpuWkv& kernel : ops::gpu_wkv_kernels(compute.device, wkv_version, compute.precision)) {
     if (launch.kernels != "auto" && launch.kernels != kernel.method) continue;
-    checked.emplace_back();
+    ops::CheckedKernel& result = checked.emplace_back();
     for (const std::int64_t size : head_sizes) {
-      if (checked.back().verdict.problem.empty()) {
-        checked.back() = ops::check_kernel(kernel, size, {launch.kernel_timeout});
-      }
+      result = ops::check_kernel(kernel, size, {launch.kernel_timeout});
+      if (result.verdict.problem.empty()) continue;
+      problems.push_back(fmt::format("{} {}", kernel.text(), result.verdict.problem));
+      break;
     }
-    const std::string& problem = checked.back().verdict.problem;
-    if (!problem.empty()) problems.push_back(fmt::format("{} {}", kernel.text(), problem));
   }
   if (checked.empty()) {
     throw config.error(
