@@ -44,7 +44,9 @@ keel_layer(io DIR src/io USES config PRIVATE keel_curl ZLIB::ZLIB)
 keel_layer(dist DIR src/dist USES config ops profile PRIVATE keel_nccl Threads::Threads)
 keel_layer(train DIR src/train USES models optim data io dist)
 keel_layer(bench DIR src/bench USES train)
-keel_layer(tools DIR tools USES train bench PRIVATE CLI11::CLI11)
+keel_layer(report DIR src/report USES io)
+keel_layer(new_vrwkv DIR src/new_vrwkv USES train)
+keel_layer(tools DIR tools USES train bench report new_vrwkv PRIVATE CLI11::CLI11)
 
 # Highway includes each kernel's source once per instruction set, which a unity file would break.
 set_target_properties(keel_kernels PROPERTIES UNITY_BUILD OFF)

@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <exception>
+#include <functional>
 #include <map>
 
 #include "config/presets.h"
@@ -17,6 +18,8 @@
 #include "dist/job.h"
 #include "ops/kernel_check.h"
 #include "tools/commands.h"
+#include "tools/completion.h"
+#include "tools/version.h"
 
 namespace keel {
 namespace {
@@ -26,7 +29,7 @@ using tools::Arguments;
 class CommandLine {
  public:
   CommandLine() {
-    app_.set_version_flag("--version", "keel " KEEL_VERSION);
+    app_.set_version_flag("--version", tools::version_text);
     app_.footer(fmt::format(
         "CONFIG is a YAML file or a preset: {}.\n"
         "WEIGHTS is a run folder, a checkpoint, a .safetensors or .pth file, a Hugging Face folder or hf:OWNER/NAME.\n"
@@ -46,6 +49,11 @@ class CommandLine {
     choose_weights(eval);
     eval.add_flag("--knn", arguments_.knn, "Also by the nearest training images; needs no head");
     eval.add_flag("--linear", arguments_.linear, "Also by linear heads, trained on the frozen backbone");
+    eval.add_option("--per-class", arguments_.per_class, "A .csv file to write each class's accuracy to");
+    eval.add_option("--confusion", arguments_.confusion, "A .csv file to write the confusion matrix to");
+    add(app_, "report", "Write one page that compares runs", "RUN...", tools::write_report)
+        .add_option("--out", arguments_.out, "The .html file to write")
+        ->required();
     CLI::App& embed =
         add(app_, "embed", "Write the classifier's input, a row per image", "WEIGHTS IMAGE|FOLDER...", tools::embed);
     choose_weights(embed);
@@ -63,6 +71,9 @@ class CommandLine {
         .add_flag("--keys", arguments_.keys, "Describe every key instead");
     add(app_, "plan", "The memory that a run will need, without running it", "[CONFIG]", tools::plan);
     add(app_, "doctor", "Check this machine: driver, GPUs, kernels and all-reduce", "[CONFIG]", tools::doctor);
+
+    add(app_, "completion", "Print a script that completes commands, flags, presets and keys", "bash|zsh|fish",
+        [this](const Arguments& arguments) { return tools::completion(app_, arguments); });
 
     CLI::App& data = add_data_commands();
     CLI::App& bench = *app_.add_subcommand("bench", "Measure speed on this machine");
@@ -100,7 +111,7 @@ class CommandLine {
   }
 
  private:
-  using Action = int (*)(const Arguments&);
+  using Action = std::function<int(const Arguments&)>;
 
   CLI::App& add(CLI::App& parent, const std::string& name, const std::string& help, const std::string& operands,
                 Action action) {
@@ -110,7 +121,7 @@ class CommandLine {
             "ARGUMENTS", [this](const auto& words) { arguments_.words = words; }, operands + " [KEY=VALUE...]")
         ->type_name("");
     command.add_flag("--json", arguments_.json, "Print one JSON object per line");
-    actions_[&command] = action;
+    actions_[&command] = std::move(action);
     return command;
   }
 

@@ -30,6 +30,8 @@ struct Arguments {
   std::optional<int> repeats;
   std::string out;
   std::string image;
+  std::string per_class;
+  std::string confusion;
   std::optional<std::int64_t> shorter_side;
   int quality = 90;
 
@@ -54,6 +56,7 @@ int eval(const Arguments& arguments);
 int predict(const Arguments& arguments);
 int embed(const Arguments& arguments);
 int export_weights(const Arguments& arguments);
+int write_report(const Arguments& arguments);
 int show_config(const Arguments& arguments);
 int plan(const Arguments& arguments);
 int doctor(const Arguments& arguments);
