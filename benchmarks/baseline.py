@@ -50,7 +50,7 @@ def mend_loop_splitting() -> None:
     CppScheduling.try_loop_split = split_or_undo
 
 
-def best_rates(work: Callable[[], None], images: int, repeats: int) -> dict[str, float]:
+def best_rates(work: Callable[[], object], images: int, repeats: int) -> dict[str, float]:
     """The best of `repeats`, after two warm-ups: other load on the machine only ever slows a run."""
     timings = []
     for _ in range(2 + repeats):
@@ -71,7 +71,8 @@ def build_model(args: argparse.Namespace) -> torch.nn.Module:
     )
 
 
-def measure_step(args: argparse.Namespace) -> dict[str, float]:
+def build_step(args: argparse.Namespace) -> Callable[[], torch.Tensor]:
+    """One update on a random batch. It returns the loss, and does not wait for the device."""
     model = build_model(args).to(args.device)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
     if args.compile:
@@ -81,15 +82,20 @@ def measure_step(args: argparse.Namespace) -> dict[str, float]:
     images = torch.randn(args.batch, 3, args.image_size, args.image_size, device=args.device)
     labels = torch.randint(1000, (args.batch,), device=args.device)
 
-    def step() -> None:
+    def step() -> torch.Tensor:
         with torch.autocast(args.device, torch.bfloat16, enabled=args.precision == "bf16"):
             loss = F.cross_entropy(forward(images), labels)
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-        loss.item()  # waits for the device
+        return loss
 
-    return best_rates(step, args.batch, args.repeats)
+    return step
+
+
+def measure_step(args: argparse.Namespace) -> dict[str, float]:
+    step = build_step(args)
+    return best_rates(lambda: step().item(), args.batch, args.repeats)  # item() waits for the device
 
 
 def measure_loader(args: argparse.Namespace) -> dict[str, float]:

@@ -6,12 +6,14 @@ import json
 import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
 ARCHS = ["vit", "vrwkv6", "vrwkv7"]
 
 Figures = dict[str, float]
+Row = tuple[bool, list[str]]
+"""Whether it holds, and its cells."""
 
 
 def say(text: str) -> None:
@@ -78,3 +80,10 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
     for row in [rows[0], ["-" * width for width in widths], *rows[1:]]:
         print("|", " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)), "|")
+
+
+def print_verdicts(head: Sequence[str], rows: Iterable[Row]) -> int:
+    """A table whose last column says whether the row holds. Returns the number of misses."""
+    done = list(rows)
+    print_table([[*head, "Holds"], *([*cells, "yes" if holds else "NO"] for holds, cells in done)])
+    return sum(not holds for holds, _ in done)

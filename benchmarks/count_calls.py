@@ -5,11 +5,10 @@ import json
 from collections.abc import Iterable
 
 import torch
-import torch.nn.functional as F
 from torch._C._profiler import _ProfilerEvent as Event
 from torch.profiler import ProfilerActivity, profile
 
-from baseline import build_model
+from baseline import build_step
 
 WITHOUT_KERNEL = {
     "aten::_local_scalar_dense",
@@ -53,18 +52,7 @@ def outermost_calls(events: Iterable[Event]) -> int:
 
 
 def count_step(args: argparse.Namespace) -> int:
-    model = build_model(args).to(args.device)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
-    images = torch.randn(args.batch, 3, args.image_size, args.image_size, device=args.device)
-    labels = torch.randint(1000, (args.batch,), device=args.device)
-
-    def step() -> None:
-        with torch.autocast(args.device, torch.bfloat16, enabled=args.precision == "bf16"):
-            loss = F.cross_entropy(model(images), labels)
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-
+    step = build_step(args)
     step()  # the first makes the optimiser's state
     with_overloads = torch.profiler._ExperimentalConfig(capture_overload_names=True)
     with profile(activities=[ProfilerActivity.CPU], experimental_config=with_overloads) as recording:
@@ -74,7 +62,7 @@ def count_step(args: argparse.Namespace) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.set_defaults(wkv="free", patch_size=16, width=192)
+    parser.set_defaults(wkv="free", patch_size=16, width=192, compile=False)
     parser.add_argument("arch", choices=["vit", "vrwkv6", "vrwkv7"])
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="bf16")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")

@@ -12,16 +12,13 @@ from timm.data import auto_augment
 from torchvision import transforms
 
 import draws
-from common import count, fail, print_table, say
+from common import Row, count, fail, print_verdicts, say
 from probe import Probe
 
 FILL = (124, 116, 104)
 FILTERS = ["bicubic", "bilinear"]
 FALSE_ALARM = 0.001
 """The chance that any of the tests of distributions fails by luck."""
-
-Row = tuple[bool, list[str]]
-"""Whether it holds, and its cells."""
 
 
 def pixel_row(name: str, pairs: Iterable[tuple[Any, Any]], on_average: bool = False) -> Row:
@@ -106,10 +103,9 @@ def distribution_rows(probe: Probe, number: int, seed: int) -> Iterator[Row]:
 
 def report(head: list[str], rows: Iterable[Row]) -> int:
     """Returns the number of misses."""
-    done = list(rows)
-    print_table([[*head, "Holds"], *([*cells, "yes" if holds else "NO"] for holds, cells in done)])
+    misses = print_verdicts(head, rows)
     print(flush=True)
-    return sum(not holds for holds, _ in done)
+    return misses
 
 
 def parse_arguments() -> argparse.Namespace:

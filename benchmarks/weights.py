@@ -16,7 +16,7 @@ from PIL import Image
 from safetensors.torch import load_file
 from timm.models._hub import save_for_hf
 
-from common import count, fail, figures_of, print_table, rows_of, say
+from common import Row, count, fail, figures_of, print_verdicts, rows_of, say
 from models import Vrwkv
 
 TOLERANCE = 1e-4
@@ -42,9 +42,6 @@ TRANSFORMERS_MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "Dinov2ForImageClassification": ("Dinov2", {"use_swiglu_ffn": True}),
     "Dinov2WithRegistersForImageClassification": ("Dinov2WithRegisters", {}),
 }
-
-Row = tuple[bool, list[str]]
-"""Whether it holds, and its cells."""
 
 
 class Bench:
@@ -211,9 +208,7 @@ def main() -> None:
         for part in args.only:
             say(f"comparing: {part}")
             rows.extend(PARTS[part](bench))
-    head = ["Weights", "Largest difference", "Largest value", "Holds"]
-    print_table([head, *([*cells, "yes" if holds else "NO"] for holds, cells in rows)])
-    if not all(holds for holds, _ in rows):
+    if print_verdicts(["Weights", "Largest difference", "Largest value"], rows):
         fail("some results differ.", "See the rows that are marked NO.")
 
 
