@@ -68,12 +68,16 @@ target_compile_definitions(keel_dist PUBLIC KEEL_VERSION="${PROJECT_VERSION}")
 get_property(layers GLOBAL PROPERTY KEEL_LAYERS)
 add_library(keel SHARED)
 add_library(keel::keel ALIAS keel)
-target_link_libraries(keel PRIVATE ${layers} PUBLIC keel_torch)
-target_include_directories(keel PUBLIC include)
+target_link_libraries(keel PRIVATE ${layers} PUBLIC $<BUILD_INTERFACE:keel_torch>)
+target_include_directories(keel PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(keel INTERFACE cxx_std_20)
 
 add_executable(keel_program tools/main.cpp)
 set_target_properties(keel_program PROPERTIES OUTPUT_NAME keel)
 target_link_libraries(keel_program PRIVATE keel keel_warnings)
+
+include(cmake/Version.cmake)
+include(cmake/Install.cmake)
 
 if(KEEL_BUILD_TESTS)
   enable_testing()

@@ -74,21 +74,13 @@ if(KEEL_CURL)
   target_link_libraries(keel_curl INTERFACE CURL::libcurl OpenSSL::Crypto)
 endif()
 
+include(${CMAKE_CURRENT_LIST_DIR}/Linking.cmake)
 add_library(keel_linking INTERFACE)
-# conda-forge's libraries need the libstdc++ that lies beside them, which is newer than most compilers' own.
 get_target_property(library yaml-cpp::yaml-cpp LOCATION)
 cmake_path(GET library PARENT_PATH beside_yaml)
-foreach(folder IN ITEMS ${TORCH_INSTALL_PREFIX}/lib ${beside_yaml})
-  if(EXISTS ${folder}/libstdc++.so)
-    target_link_directories(keel_linking INTERFACE ${folder})
-    # conda-forge's linker looks for a plain -rpath inside its sysroot.
-    target_link_options(keel_linking INTERFACE LINKER:-rpath-link,${folder})
-  endif()
-endforeach()
-# RPATH, not RUNPATH, which would yield to an LD_LIBRARY_PATH that holds an older libstdc++ or another LibTorch.
-target_link_options(keel_linking INTERFACE LINKER:--disable-new-dtags)
-# PyTorch's wheels export a part of std::filesystem, whose remove_all crashes. So libstdc++ must be loaded before them.
-target_link_options(keel_linking INTERFACE LINKER:--push-state,--no-as-needed,-lstdc++,--pop-state)
+set(KEEL_LIBRARY_FOLDERS ${TORCH_INSTALL_PREFIX}/lib ${beside_yaml})
+list(REMOVE_DUPLICATES KEEL_LIBRARY_FOLDERS)
+keel_link_beside(keel_linking ${KEEL_LIBRARY_FOLDERS})
 
 add_library(keel_torch INTERFACE)
 target_link_libraries(keel_torch INTERFACE torch keel_linking)

@@ -5,6 +5,8 @@ source "${BASH_SOURCE[0]%/*}/packages.sh"
 source "${BASH_SOURCE[0]%/*}/cuda.sh"
 
 KEEL_BUILD=$(cd -- "$KEEL_ROOT" && realpath --canonicalize-missing -- "${KEEL_BUILD_DIR:-build}")
+# What the calling script adds to CMake's options.
+own_options=()
 
 check_platform() {
   [[ $(uname -sm) == "Linux x86_64" ]] ||
@@ -75,11 +77,23 @@ add_earlier_architectures() {
   printf '%s\n' "$architectures" >"$file"
 }
 
+# The presets name the programs and libraries in .deps/. This prints the options that name those in KEEL_DEPS instead.
+options_for_other_packages() {
+  local packages=$KEEL_DEPS/$variant
+  [[ $KEEL_DEPS != "$KEEL_ROOT/.deps" ]] || return 0
+  printf -- '-DCMAKE_%s\n' "PREFIX_PATH=$packages" "MAKE_PROGRAM=$packages/bin/ninja" \
+    "CXX_COMPILER_LAUNCHER=$packages/bin/ccache"
+  [[ $variant == cpu ]] ||
+    printf -- '-DCMAKE_%s\n' "CUDA_COMPILER=$packages/bin/nvcc" "CUDA_COMPILER_LAUNCHER=$packages/bin/ccache"
+}
+
 # Configures afresh whenever the packages, the compiler or the options have changed, or the checkout has moved.
 configure() {
-  local options stamp log=$KEEL_BUILD/configure.log what="the CPU build"
+  local options elsewhere stamp log=$KEEL_BUILD/configure.log what="the CPU build"
   mkdir -p -- "$KEEL_BUILD"
   read -r -a options <<<"${KEEL_CMAKE_OPTIONS:-}"
+  mapfile -t elsewhere < <(options_for_other_packages)
+  options=("${elsewhere[@]}" "${own_options[@]}" "${options[@]}")
   if [[ $variant != cpu ]]; then
     add_earlier_architectures
     options=("-DTORCH_CUDA_ARCH_LIST=$architectures" "${options[@]}")
@@ -115,7 +129,7 @@ set_up_and_build() {
   configure
   # Ninja has something to say even when there is nothing to do.
   "$KEEL_TOOLS/ninja" -C "$KEEL_BUILD" -j "$(parallel_jobs)" "$@" 2>&1 |
-    sed --unbuffered -e '/^ninja: \(Entering\|no work\)/d' -e '/Re-checking globbed directories/d' >&2 ||
+    sed --unbuffered -e '/^ninja: \(Entering\|no work\)/d' -e '/Re-checking globbed\|Reading the commit/d' >&2 ||
     fail "the build failed." "The compiler's message is above. If it was killed, free some memory and run this again."
 }
 
