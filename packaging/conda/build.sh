@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Run by rattler-build, in a copy of the checkout.
-# shellcheck disable=SC2154  # it sets these variables
+# shellcheck disable=SC2153,SC2154  # it sets these variables
 set -euo pipefail
 source scripts/lib/build.sh
 

@@ -79,12 +79,12 @@ add_earlier_architectures() {
 
 # The presets name the programs and libraries in .deps/. This prints the options that name those in KEEL_DEPS instead.
 options_for_other_packages() {
-  local packages=$KEEL_DEPS/$variant
+  local folder=$KEEL_DEPS/$variant
   [[ $KEEL_DEPS != "$KEEL_ROOT/.deps" ]] || return 0
-  printf -- '-DCMAKE_%s\n' "PREFIX_PATH=$packages" "MAKE_PROGRAM=$packages/bin/ninja" \
-    "CXX_COMPILER_LAUNCHER=$packages/bin/ccache"
+  printf -- '-DCMAKE_%s\n' "PREFIX_PATH=$folder" "MAKE_PROGRAM=$folder/bin/ninja" \
+    "CXX_COMPILER_LAUNCHER=$folder/bin/ccache"
   [[ $variant == cpu ]] ||
-    printf -- '-DCMAKE_%s\n' "CUDA_COMPILER=$packages/bin/nvcc" "CUDA_COMPILER_LAUNCHER=$packages/bin/ccache"
+    printf -- '-DCMAKE_%s\n' "CUDA_COMPILER=$folder/bin/nvcc" "CUDA_COMPILER_LAUNCHER=$folder/bin/ccache"
 }
 
 # Configures afresh whenever the packages, the compiler or the options have changed, or the checkout has moved.
