@@ -62,6 +62,8 @@ std::string fix_for_errno(int code) {
   }
 }
 
+void fail_to_write(const fs::path& path, int code) { fail<Error>("write", path, code); }
+
 bool path_exists(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(path, ignored);
@@ -126,6 +128,14 @@ void File::read_at(std::int64_t offset, std::span<char> into) const {
   }
 }
 
+std::string File::read(std::int64_t offset, std::int64_t count) const {
+  std::string bytes(count, '\0');
+  read_at(offset, bytes);
+  return bytes;
+}
+
+std::string File::read_start(std::int64_t most) const { return read(0, std::min(most, size())); }
+
 void File::write(std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
@@ -154,9 +164,7 @@ std::string read_file(const fs::path& path, std::int64_t limit) {
                                  format_bytes(static_cast<double>(size)), format_bytes(static_cast<double>(limit))),
                      "Check that it is the file you meant.");
   }
-  std::string bytes(size, '\0');
-  file.read_at(0, bytes);
-  return bytes;
+  return file.read(0, size);
 }
 
 AtomicFile::AtomicFile(const fs::path& path)
@@ -166,7 +174,7 @@ AtomicFile::~AtomicFile() { ::unlink(temporary_.c_str()); }
 
 void AtomicFile::commit() {
   file_.sync();
-  if (::rename(temporary_.c_str(), file_.path().c_str()) != 0) fail<Error>("write", file_.path());
+  rename_file(temporary_, file_.path());
   sync_folder(file_.path().parent_path());
 }
 
@@ -174,6 +182,10 @@ void write_file(const fs::path& path, std::string_view bytes) {
   AtomicFile file(path);
   file.write(bytes);
   file.commit();
+}
+
+void rename_file(const fs::path& from, const fs::path& to) {
+  if (::rename(from.c_str(), to.c_str()) != 0) fail<Error>("write", to);
 }
 
 void make_folder(const fs::path& path) {

@@ -14,6 +14,8 @@ namespace fs = std::filesystem;
 
 /// What a user can do about an `errno`.
 std::string fix_for_errno(int code);
+/// Throws the Error of a write that has failed with that `errno`.
+[[noreturn]] void fail_to_write(const fs::path& path, int code);
 
 // Look-ups that answer false where std::filesystem would throw.
 bool path_exists(const fs::path& path);
@@ -39,6 +41,10 @@ class File {
   [[nodiscard]] int descriptor() const { return descriptor_; }
   [[nodiscard]] std::int64_t size() const;
   void read_at(std::int64_t offset, std::span<char> into) const;
+  /// Allocates `count` bytes before it reads, so check a count that comes from the file.
+  [[nodiscard]] std::string read(std::int64_t offset, std::int64_t count) const;
+  /// Fewer bytes if the file is shorter.
+  [[nodiscard]] std::string read_start(std::int64_t most) const;
   void write(std::string_view bytes);
   void sync();
   /// Takes an exclusive lock, which ends with this object or this process. False if another holds it.
@@ -73,6 +79,9 @@ class AtomicFile {
 };
 
 void write_file(const fs::path& path, std::string_view bytes);
+
+/// Replaces any file at `to`, which is the path that an error names.
+void rename_file(const fs::path& from, const fs::path& to);
 
 /// Makes the folder and its parents.
 void make_folder(const fs::path& path);

@@ -34,6 +34,12 @@ std::unique_ptr<Arena> arena_if_harmless() {
   return Arena::reserve(kAddressesPerByte * usable_memory_bytes());
 }
 
+/// Makes malloc keep what is freed, as the arena does.
+void keep_freed_memory() {
+  mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
+  mallopt(M_MMAP_MAX, 0);
+}
+
 class HostAllocator final : public c10::Allocator {
  public:
   /// Never destroyed, since tensors may outlive `main`.

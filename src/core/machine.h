@@ -25,7 +25,4 @@ std::string affinity_identity();
 /// The CPU time of this process so far, over all threads.
 double cpu_seconds();
 
-/// Makes malloc keep what is freed. A step frees and takes the same large blocks again, and fresh pages are slow.
-void keep_freed_memory();
-
 }  // namespace keel

@@ -2,7 +2,6 @@
 
 #include <spdlog/fmt/fmt.h>
 
-#include <algorithm>
 #include <array>
 #include <string_view>
 
@@ -12,11 +11,7 @@
 namespace keel::io {
 namespace {
 
-std::string start_of(const File& file) {
-  std::string start(std::min<std::int64_t>(file.size(), 512), '\0');
-  file.read_at(0, start);
-  return start;
-}
+constexpr std::int64_t kTellingBytes = 512;
 
 struct Signature {
   std::size_t offset;
@@ -47,7 +42,7 @@ constexpr std::array<Signature, 10> kSignatures{{
 FileFormat format_of(const File& file) {
   // The number that torch.save pickles first. From protocol 4 on, a frame's length stands before it.
   constexpr std::string_view kStreamMagic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
-  const std::string start = start_of(file);
+  const std::string start = file.read_start(kTellingBytes);
   if (start.starts_with("PK\x03\x04")) return FileFormat::kPthZip;
   if (start.starts_with('\x80') && start.find(kStreamMagic) <= 11) return FileFormat::kPthStream;
   if (start.size() > 8 && little_endian(start, 4, 4) == 0 && start[8] == '{') return FileFormat::kSafetensors;
@@ -56,7 +51,7 @@ FileFormat format_of(const File& file) {
 
 std::optional<Mistake> mistaken_for_weights(const File& file) {
   if (format_of(file) != FileFormat::kOther) return std::nullopt;
-  const std::string start = start_of(file);
+  const std::string start = file.read_start(kTellingBytes);
   const auto mistake = [&](std::string_view what, std::string_view fix) {
     return Mistake{fmt::format("{} is {}, not the weights themselves.", file.path().string(), what), std::string(fix)};
   };

@@ -21,6 +21,12 @@ bool names_an_architecture(const fs::path& config) {
   }
 }
 
+/// Whether it can name nothing but an entry of one folder.
+bool is_plain_name(std::string_view name) {
+  return !name.empty() && name.size() <= 200 && !name.starts_with('.') && printable(name) == name &&
+         name.find_first_of("/\\") == std::string_view::npos;
+}
+
 }  // namespace
 
 std::optional<fs::path> find_model_file(const fs::path& folder) {
@@ -28,11 +34,6 @@ std::optional<fs::path> find_model_file(const fs::path& folder) {
     if (path_exists(folder / name)) return folder / name;
   }
   return std::nullopt;
-}
-
-bool is_plain_name(std::string_view name) {
-  return !name.empty() && name.size() <= 200 && !name.starts_with('.') && printable(name) == name &&
-         name.find_first_of("/\\") == std::string_view::npos;
 }
 
 Shards read_shard_index(const fs::path& index) {

@@ -20,9 +20,6 @@ inline constexpr std::array<std::string_view, 2> kNoteFiles{"config.json", "prep
 /// The first of kModelFiles that the folder has.
 std::optional<fs::path> find_model_file(const fs::path& folder);
 
-/// Whether it can name nothing but an entry of one folder.
-bool is_plain_name(std::string_view name);
-
 /// The tensors of each shard, by the shard's plain name. Throws InputError.
 using Shards = std::map<std::string, std::set<std::string>>;
 Shards read_shard_index(const fs::path& index);

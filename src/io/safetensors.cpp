@@ -45,9 +45,7 @@ std::string read_header(const File& file) {
                                      format_bytes(static_cast<double>(length)), format_bytes(kMaxHeaderBytes)));
   }
   if (std::cmp_greater(length, file.size() - kLengthBytes)) refuse_invalid(file, "it is cut short, inside its header");
-  std::string header(length, '\0');
-  file.read_at(kLengthBytes, header);
-  return header;
+  return file.read(kLengthBytes, static_cast<std::int64_t>(length));
 }
 
 }  // namespace

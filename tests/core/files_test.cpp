@@ -32,6 +32,24 @@ TEST(File, RefusesWhatIsMissingTooLargeOrWouldBlock) {
   EXPECT_THAT(error_of([&] { read_file(folder.write("big", "12345"), 4); }), says("has 5 B", "limit"));
 }
 
+TEST(File, ReadsAPartOrAsMuchOfItsStartAsThereIs) {
+  const TempFolder folder;
+  const File file = File::open_to_read(folder.write("file", "12345"));
+  EXPECT_EQ(file.read(1, 3), "234");
+  EXPECT_EQ(file.read_start(2), "12");
+  EXPECT_EQ(file.read_start(9), "12345");
+  EXPECT_THAT(error_of([&] { return file.read(3, 3); }), says("shrank"));
+}
+
+TEST(File, ARenameThatFailsNamesItsTargetAndKeepsItsSource) {
+  const TempFolder folder;
+  const fs::path from = folder.write("from", "new");
+  EXPECT_THAT(error_of<Error>([&] { rename_file(from, folder / "absent/to"); }),
+              says("cannot write", "absent/to", "Check the path"));
+  rename_file(from, folder.write("to", "old"));
+  EXPECT_EQ(contents(folder / "to"), "new");
+}
+
 TEST(File, HoldsItsLockUntilItCloses) {
   const TempFolder folder;
   {

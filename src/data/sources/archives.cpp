@@ -45,8 +45,7 @@ class ArchiveLister {
       : path_(path), file_(File::open_to_read(path)), survey_(survey) {}
 
   Listing list() && {
-    std::string start(std::min(kTarBlock, file_.size()), '\0');
-    file_.read_at(0, start);
+    const std::string start = file_.read_start(kTarBlock);
     const bool is_tar = is_tar_header(start);
     if (!is_tar) refuse_compressed(path_, start);
     if (!is_tar && (start.starts_with("PK") || extension_of(path_) == ".zip")) {
@@ -166,9 +165,7 @@ std::string read_member(const File& file, const Member& member, const std::strin
   }
   try {
     if (member.storage != Member::Storage::kTar) return read_zip_member(file, member, place);
-    std::string bytes(member.bytes, '\0');
-    file.read_at(member.offset, bytes);
-    return bytes;
+    return file.read(member.offset, member.bytes);
   } catch (const InputError& error) {
     if (error.cause().starts_with(printable(place))) throw;
     throw InputError(fmt::format("{} cannot be read: {}", place, error.cause()), error.fix());

@@ -1,12 +1,11 @@
 #include "data/sources/index_cache.h"
 
-#include <zlib.h>
-
 #include <chrono>
 #include <random>
 #include <span>
 #include <type_traits>
 
+#include "core/crc.h"
 #include "core/log.h"
 #include "core/random.h"
 #include "core/text.h"
@@ -19,10 +18,6 @@ constexpr std::string_view kIndexMagic = "keel-index";
 
 template <class Item>
 concept PlainBytes = std::has_unique_object_representations_v<Item> || std::is_same_v<Item, bool>;
-
-std::uint32_t continue_crc(std::uint32_t crc, std::string_view bytes) {
-  return bytes.empty() ? crc : crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-}
 
 class IndexWriter {
  public:
@@ -51,7 +46,7 @@ class IndexWriter {
   template <class Item>
   void write(const Item* items, std::size_t count) {
     const std::string_view bytes(reinterpret_cast<const char*>(items), count * sizeof(Item));
-    crc_ = continue_crc(crc_, bytes);
+    crc_ = extend_crc(crc_, bytes);
     file_.write(bytes);
   }
 
@@ -103,7 +98,7 @@ class IndexReader {
     expect(std::ssize(bytes) <= size_ - at_);
     file_.read_at(at_, bytes);
     at_ += std::ssize(bytes);
-    crc_ = continue_crc(crc_, {bytes.data(), bytes.size()});
+    crc_ = extend_crc(crc_, {bytes.data(), bytes.size()});
   }
 
   File file_;
@@ -136,6 +131,19 @@ void remove_stale_partial_files(const fs::path& folder) {
   }
 }
 
+void write_index_file(File out, const std::vector<std::string>& inputs, const Survey& survey,
+                      const std::vector<Index>& indices) {
+  IndexWriter write(out);
+  write(std::string(kIndexMagic));
+  write(kIndexVersion);
+  write(inputs);
+  write(survey.paths());
+  write(survey.stamps());
+  write(static_cast<std::uint8_t>(indices.size()));
+  for (const Index& index : indices) Index::fields(index, write);
+  write.finish();
+}
+
 /// Each writer has a file of its own until it is whole, so ranks that start at once need no lock. The checksum stands
 /// in for a sync.
 void write_indices(const fs::path& file, const std::vector<std::string>& inputs, const Survey& survey,
@@ -145,27 +153,14 @@ void write_indices(const fs::path& file, const std::vector<std::string>& inputs,
   std::random_device entropy;
   const fs::path partial =
       fs::path(file).replace_extension(fmt::format("{:08x}{:08x}.index{}", entropy(), entropy(), AtomicFile::kSuffix));
-  std::error_code error;
   try {
-    File out = File::create(partial, file);
-    IndexWriter write(out);
-    write(std::string(kIndexMagic));
-    write(kIndexVersion);
-    write(inputs);
-    write(survey.paths());
-    write(survey.stamps());
-    write(static_cast<std::uint8_t>(indices.size()));
-    for (const Index& index : indices) Index::fields(index, write);
-    write.finish();
+    write_index_file(File::create(partial, file), inputs, survey, indices);
+    rename_file(partial, file);
   } catch (const Error&) {
-    fs::remove(partial, error);
+    std::error_code ignored;
+    fs::remove(partial, ignored);
     throw;
   }
-  fs::rename(partial, file, error);
-  if (!error) return;
-  const std::string cause = fmt::format("cannot write {}: {}.", file.string(), error.message());
-  fs::remove(partial, error);
-  throw Error(cause, "Remove it.");
 }
 
 }  // namespace

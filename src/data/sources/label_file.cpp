@@ -2,7 +2,6 @@
 
 #include <spdlog/fmt/fmt.h>
 
-#include <algorithm>
 #include <fstream>
 #include <sstream>
 
@@ -19,10 +18,7 @@ namespace {
 constexpr std::int64_t kLabelFileStart = 8192;
 
 std::string start_of_label_file(const std::string& path) {
-  const File file = File::open_to_read(path);
-  std::string start(std::min(kLabelFileStart, file.size()), '\0');
-  file.read_at(0, start);
-  return start;
+  return File::open_to_read(path).read_start(kLabelFileStart);
 }
 
 std::string without_blanks(std::string_view bytes) {

@@ -104,8 +104,7 @@ class TarReader {
       if (std::string_view("LKxXg").find(entry.type) == std::string_view::npos) return finish(std::move(entry), bytes);
       if (bytes > kLongestExtension) refuse("has a damaged header");
       if (in_whole_blocks(bytes) > end_ - at_) refuse("is cut short");
-      std::string text(bytes, '\0');
-      file_.read_at(at_, text);
+      const std::string text = file_.read(at_, bytes);
       at_ += in_whole_blocks(bytes);
       if (entry.type == 'L') entry.name = tar_text(text);
       if (entry.type == 'K') entry.link = tar_text(text);

@@ -8,6 +8,7 @@
 #include <new>
 
 #include "core/bytes.h"
+#include "core/crc.h"
 #include "core/encoding.h"
 #include "core/text.h"
 #include "data/sources/names.h"
@@ -27,12 +28,6 @@ std::int64_t zip64_number(std::string_view bytes, std::size_t at) {
   return little_endian(bytes, at + 7, 1) == 0 ? little_endian(bytes, at, 7) : -1;
 }
 
-std::string read_zip_span(const File& file, std::int64_t offset, std::int64_t count) {
-  std::string bytes(count, '\0');
-  file.read_at(offset, bytes);
-  return bytes;
-}
-
 struct ZipDirectory {
   std::int64_t offset;
   std::int64_t bytes;
@@ -44,7 +39,7 @@ ZipDirectory find_zip_directory(const File& file) {
   const std::string name = file.path().string();
   const std::int64_t size = file.size();
   const std::int64_t start = std::max<std::int64_t>(size - kZip64Locator - kZipEnd - UINT16_MAX, 0);
-  const std::string tail = read_zip_span(file, start, size - start);
+  const std::string tail = file.read(start, size - start);
   // A comment follows the last record, and may hold its signature.
   for (std::int64_t at = std::ssize(tail) - kZipEnd; at >= 0; --at) {
     const std::string_view end = std::string_view(tail).substr(at);
@@ -54,7 +49,7 @@ ZipDirectory find_zip_directory(const File& file) {
               little_endian(end, 4, 2)};
     }
     const std::int64_t place = zip64_number(tail, at - kZip64Locator + 8);
-    const std::string record = place < 0 || place > size - kZip64End ? "" : read_zip_span(file, place, kZip64End);
+    const std::string record = place < 0 || place > size - kZip64End ? "" : file.read(place, kZip64End);
     if (!record.starts_with("PK\6\6")) refuse_archive(name, "is damaged: its zip64 record is missing");
     return {zip64_number(record, 48), zip64_number(record, 40), zip64_number(record, 32), little_endian(record, 16, 4)};
   }
@@ -134,7 +129,7 @@ void list_zip(const File& file, const MemberVisitor& visit) {
   std::int64_t entries = 0;
   for (std::int64_t at = 0; at < directory.bytes; ++entries) {
     if (std::ssize(rest) < std::min(kLongestEntry, directory.bytes - at)) {
-      rest = piece = read_zip_span(file, directory.offset + at, std::min(kPiece, directory.bytes - at));
+      rest = piece = file.read(directory.offset + at, std::min(kPiece, directory.bytes - at));
     }
     const std::int64_t name_bytes = little_endian(rest, 28, 2);
     const std::int64_t extra_bytes = little_endian(rest, 30, 2);
@@ -176,16 +171,16 @@ void list_zip(const File& file, const MemberVisitor& visit) {
 }
 
 std::string read_zip_member(const File& file, const Member& member, const std::string& place) {
-  const std::string header = read_zip_span(file, member.offset, kZipLocalHeader);
+  const std::string header = file.read(member.offset, kZipLocalHeader);
   const std::int64_t start =
       member.offset + kZipLocalHeader + little_endian(header, 26, 2) + little_endian(header, 28, 2);
   if (!header.starts_with("PK\3\4") || start + member.stored_bytes > file.size()) {
     refuse_archive(place, "has a damaged header");
   }
-  std::string bytes = read_zip_span(file, start, member.stored_bytes);
+  std::string bytes = file.read(start, member.stored_bytes);
   if (member.storage == Member::Storage::kZipDeflated) bytes = inflated(bytes, member.bytes);
   if (bytes.size() != member.bytes) refuse_archive(place, "is damaged: it does not unpack to its stated size");
-  if (crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) != member.crc) {
+  if (extend_crc(0, bytes) != member.crc) {
     refuse_archive(place, "is damaged: its checksum is wrong");
   }
   return bytes;

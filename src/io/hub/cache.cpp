@@ -73,10 +73,8 @@ void HubCache::link(const std::string& commit, std::string_view file, const std:
   fs::remove(temporary, error);
   fs::create_symlink(fs::path("../../blobs") / hash, temporary, error);
   if (error) fs::copy_file(blob(hash), temporary, error);  // a file system without links
-  if (!error) fs::rename(temporary, path, error);
-  if (error) {
-    throw Error(fmt::format("cannot write {}: {}.", path.string(), error.message()), fix_for_errno(error.value()));
-  }
+  if (error) fail_to_write(path, error.value());
+  rename_file(temporary, path);
 }
 
 void HubCache::note_absent(const std::string& commit, std::string_view file) const {

@@ -78,11 +78,7 @@ class Fetcher {
       const fs::path partial = blob.string() + ".incomplete";
       make_folder(blob.parent_path());
       remote_.download(file, partial);
-      std::error_code error;
-      fs::rename(partial, blob, error);
-      if (error) {
-        throw Error(fmt::format("cannot write {}: {}.", blob.string(), error.message()), fix_for_errno(error.value()));
-      }
+      rename_file(partial, blob);
     }
     cache_.link(file.commit, file.name, file.hash);
   }
