@@ -4,12 +4,11 @@
 #include <tuple>
 
 #include "core/log.h"
-#include "core/random.h"
 #include "core/text.h"
 #include "core/user_cache.h"
 #include "data/layout.h"
+#include "data/relabelling.h"
 #include "data/sources/labelling.h"
-#include "data/sources/names.h"
 #include "data/subsets.h"
 #include "data/synthetic.h"
 
@@ -150,15 +149,6 @@ Parts open_layout(const Layout& layout, double holdout) {
   return parts;
 }
 
-bool has_number_among(const std::vector<std::string>& class_names) {
-  return std::ranges::any_of(class_names, [](const std::string& name) { return class_number(name).has_value(); });
-}
-
-/// Whether nothing but their order can match a model's classes to the data's.
-bool goes_by_order(const std::vector<std::string>& of_model, const std::vector<std::string>& of_data) {
-  return of_model.empty() || (are_only_numbers(of_model) && !has_number_among(of_data));
-}
-
 void check_for_training(const config::Config& config, const Layout& layout) {
   if (!layout.train.open) {
     throw config.error({.key = "data.root",
@@ -253,44 +243,15 @@ void warn_of_seen_images(const Split& train, double holdout, const std::string& 
 
 Split open_for_evaluation(const config::Config& config, const std::vector<std::string>& class_names,
                           const std::string& trained_on) {
-  const Settings& settings = config.settings();
   const Layout layout = layout_of(config);
   const Layout::Part& part = layout.validation.open ? layout.validation : layout.train;
   const Split whole = part.open();
   Split split = layout.validation.open ? whole : unseen_part(whole, part.path, trained_on);
+  split.fingerprint = whole.fingerprint;
   const auto all_classes = [&] { return layout.train.open && layout.validation.open ? layout.train.classes() : split; };
-  const auto labelled = [&](const Split& target, std::string_view owner) {
-    return Split{relabel(split, target, part.path, owner), target.class_names, whole.fingerprint, split.numbered};
-  };
-
-  // Where one side has only numbers, nothing but the count shows that the classes are the same.
-  const bool data_lacks_names = split.numbered && are_only_numbers(split.class_names);
-  if (goes_by_order(class_names, split.class_names)) {
-    const Split all = all_classes();
-    const std::vector<std::string>& names = all.class_names;
-    const std::int64_t classes = class_names.empty() ? settings.model.classes.value_or(0) : std::ssize(class_names);
-    if (std::ssize(names) != classes) {
-      throw InputError(fmt::format("the weights have {} and no class names, but the data has {}.",
-                                   count_of(classes, "class", "classes"), names.size()),
-                       "Evaluate on the classes that they were trained on, or fine-tune them with model.weights.");
-    }
-    if (!class_names.empty()) log::warn("the weights only number their classes: taking them in the data's order");
-    return labelled(all, "the training set");
-  }
-  if (data_lacks_names && !are_only_numbers(class_names)) {
-    split = labelled(all_classes(), "the training set");
-    if (are_only_numbers(split.class_names) && !has_only_classes_of(split, class_names)) {
-      if (split.class_names.size() != class_names.size()) {
-        throw InputError(fmt::format("{} numbers {} without naming them, but the model has {}.", part.path.string(),
-                                     count_of(std::ssize(split.class_names), "class", "classes"), class_names.size()),
-                         std::string(kNameTheClasses));
-      }
-      split = labelled({.class_names = class_names}, "the model");
-      log::info("the data only numbers its classes: taking them in the model's order");
-      return split;
-    }
-  }
-  return labelled({.class_names = class_names}, "the model");
+  const std::int64_t classes =
+      class_names.empty() ? config.settings().model.classes.value_or(0) : std::ssize(class_names);
+  return label_for_model(split, all_classes, part.path, class_names, classes);
 }
 
 Parts open_parts(const config::Config& config, const Opening& opening) {

@@ -1,7 +1,5 @@
 #include "data/pack.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -14,126 +12,13 @@
 #include "data/data_set.h"
 #include "data/encode.h"
 #include "data/in_order.h"
+#include "data/pack_folder.h"
 #include "data/resize.h"
 #include "data/sources/names.h"
 #include "data/sources/tar.h"
 
 namespace keel::data {
 namespace {
-
-bool is_made_by_pack(std::string_view name) {
-  if (name.ends_with(AtomicFile::kSuffix)) name.remove_suffix(AtomicFile::kSuffix.size());
-  const bool is_shard = (name.starts_with("train-") || name.starts_with("val-")) && name.ends_with(".tar") &&
-                        is_shard_name(without_extension(name));
-  return is_shard || name == Manifest::kFile;
-}
-
-constexpr std::string_view kChooseAnotherFolder = "Choose a new or empty folder with --out.";
-
-void require_empty(const fs::path& folder) {
-  for (const auto& entry : list_folder(folder)) {
-    const std::string name = entry.path().filename().string();
-    if (is_junk(name) || name == Manifest::kUnfinished) continue;
-    throw InputError(folder.string() + " is not empty.", std::string(kChooseAnotherFolder));
-  }
-}
-
-bool is_still_in_place(const File& file) {
-  struct stat opened{};
-  struct stat named{};
-  return ::fstat(file.descriptor(), &opened) == 0 && ::stat(file.path().c_str(), &named) == 0 &&
-         opened.st_ino == named.st_ino;
-}
-
-/// The lock is worth nothing on a mark that its last owner has removed since we opened it.
-void lock_mark(File& mark) {
-  const std::string folder = mark.path().parent_path().string();
-  try {
-    if (mark.try_lock() && is_still_in_place(mark)) return;
-  } catch (const Error&) {
-    if (mark.size() == 0) return;  // some network disks have no locks
-    throw InputError(folder + " holds a pack that was not finished, and its disk has no locks to tell if that goes on.",
-                     "If no other keel data pack is running, remove the folder.");
-  }
-  throw InputError("another keel data pack is writing to " + folder + ".", std::string(kChooseAnotherFolder));
-}
-
-/// Owns the folder of a pack. It is marked as unfinished, and emptied again, unless `finish` is reached.
-class PackFolder {
- public:
-  explicit PackFolder(const fs::path& path) : path_(path), mark_(claim(path)) { remove_shards(); }
-  ~PackFolder() {
-    std::error_code ignored;
-    if (!is_finished_) remove_shards();
-    fs::remove(mark_.path(), ignored);
-  }
-  PackFolder(const PackFolder&) = delete;
-  PackFolder& operator=(const PackFolder&) = delete;
-
-  /// No shard has its name until all are whole, since other programs know nothing of the mark.
-  [[nodiscard]] File create(const std::string& shard) const { return File::create(partial(shard), path_ / shard); }
-
-  void finish(const Manifest& manifest) {
-    for (const auto* shards : {&manifest.train, &manifest.validation}) {
-      for (const Manifest::Shard& shard : *shards) {
-        std::error_code error;
-        fs::rename(partial(shard.file), path_ / shard.file, error);
-        if (!error) continue;
-        throw Error(fmt::format("cannot write {}: {}.", (path_ / shard.file).string(), error.message()),
-                    fix_for_errno(error.value()));
-      }
-    }
-    manifest.write(path_);
-    is_finished_ = true;
-  }
-
- private:
-  /// Only a mark with text in it shows that the shards are unfinished. An empty one may be our own, made just after
-  /// another pack ended.
-  static File claim(const fs::path& path) {
-    if (path_exists(path) && !is_folder(path)) {
-      throw InputError(path.string() + " is a file.", std::string(kChooseAnotherFolder));
-    }
-    if (is_folder(path) && !path_exists(path / Manifest::kUnfinished)) require_empty(path);
-    try {
-      make_folder(path);
-      File mark = File::open_to_append(path / Manifest::kUnfinished);
-      lock_mark(mark);
-      if (mark.size() == 0) begin(path, mark);
-      return mark;
-    } catch (const Error& error) {
-      throw InputError(error.cause(), error.fix());
-    }
-  }
-
-  static void begin(const fs::path& path, File& mark) {
-    try {
-      require_empty(path);
-      mark.write("keel data pack has not finished here.\n");
-      mark.sync();
-    } catch (const Error&) {
-      std::error_code ignored;
-      fs::remove(mark.path(), ignored);
-      throw;
-    }
-  }
-
-  [[nodiscard]] fs::path partial(const std::string& shard) const {
-    return path_ / (shard + std::string(AtomicFile::kSuffix));
-  }
-
-  void remove_shards() const {
-    std::error_code error;
-    std::error_code ignored;
-    for (fs::directory_iterator it(path_, error); !error && it != fs::directory_iterator(); it.increment(error)) {
-      if (is_made_by_pack(base_name(it->path().native()))) fs::remove(it->path(), ignored);
-    }
-  }
-
-  fs::path path_;
-  File mark_;
-  bool is_finished_ = false;
-};
 
 /// Writes the shards of one split.
 class ShardWriter {

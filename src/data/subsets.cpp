@@ -1,16 +1,6 @@
 #include "data/subsets.h"
 
-#include <spdlog/fmt/fmt.h>
-
-#include <algorithm>
-#include <charconv>
-#include <map>
-#include <optional>
-#include <set>
-
 #include "core/random.h"
-#include "core/text.h"
-#include "keel/error.h"
 
 namespace keel::data {
 namespace {
@@ -31,66 +21,6 @@ class Subset final : public Source {
   std::vector<std::uint32_t> indices_;
 };
 
-class Relabelled final : public Source {
- public:
-  Relabelled(std::shared_ptr<const Source> whole, std::vector<std::int64_t> labels)
-      : whole_(std::move(whole)), labels_(std::move(labels)) {}
-
-  [[nodiscard]] std::int64_t size() const override { return whole_->size(); }
-  [[nodiscard]] std::int64_t label(std::int64_t index) const override { return labels_[whole_->label(index)]; }
-  [[nodiscard]] Picture open(std::int64_t index) const override { return whole_->open(index); }
-  [[nodiscard]] std::string name(std::int64_t index) const override { return whole_->name(index); }
-
- private:
-  std::shared_ptr<const Source> whole_;
-  /// By the label in the whole.
-  std::vector<std::int64_t> labels_;
-};
-
-/// By the number in its name, the place of each class that is named as most are: 7, 007, class7 or 7_cat. Where most
-/// have no number, of those that are named by nothing else.
-std::multimap<std::int64_t, std::size_t> places_by_number(const std::vector<std::string>& names) {
-  std::map<std::string_view, std::multimap<std::int64_t, std::size_t>> by_prefix;
-  std::multimap<std::int64_t, std::size_t> plain;
-  for (std::size_t place = 0; place < names.size(); ++place) {
-    const std::string& name = names[place];
-    const std::size_t start = std::min(name.find_first_of("0123456789"), name.size());
-    std::int64_t number = 0;
-    if (std::from_chars(name.data() + start, name.data() + name.size(), number).ec != std::errc()) continue;
-    by_prefix[std::string_view(name).substr(0, start)].emplace(number, place);
-    if (name == std::to_string(number)) plain.emplace(number, place);
-  }
-  for (auto& [prefix, places] : by_prefix) {
-    if (2 * places.size() > names.size()) return std::move(places);
-  }
-  return plain;
-}
-
-/// A class number that has images, and a place among the names other than its own that it may mean: that of the class
-/// with this number in its name, or the one that counting gives where 10 was sorted before 2.
-std::optional<std::pair<std::size_t, std::size_t>> second_meaning(const std::vector<std::int64_t>& totals,
-                                                                  const std::vector<std::string>& names) {
-  const auto places = places_by_number(names);
-  std::optional<std::pair<std::size_t, std::size_t>> moved;
-  bool all_are_names = true;
-  for (std::size_t label = 0; label < totals.size() && all_are_names; ++label) {
-    if (totals[label] == 0) continue;
-    const auto found = places.find(static_cast<std::int64_t>(label));
-    all_are_names = found != places.end();
-    if (all_are_names && !moved && found->second != label) moved = {label, found->second};
-  }
-  if (all_are_names) return moved;
-  if (!std::ranges::is_sorted(names) || 2 * places.size() <= names.size()) return std::nullopt;
-  std::set<std::size_t> in_order;
-  for (const auto& [number, place] : places) in_order.insert(place);
-  auto counted = places.begin();
-  for (const std::size_t label : in_order) {
-    const std::size_t place = (counted++)->second;
-    if (label < totals.size() && totals[label] > 0 && place != label) return std::pair{label, place};
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 std::shared_ptr<const Source> thin_out(const std::shared_ptr<const Source>& images, std::int64_t most) {
@@ -104,13 +34,6 @@ std::vector<std::int64_t> count_by_class(const Source& images, std::size_t class
   std::vector<std::int64_t> totals(classes);
   for (std::int64_t i = 0; i < images.size(); ++i) ++totals[images.label(i)];
   return totals;
-}
-
-bool are_only_numbers(const std::vector<std::string>& class_names) {
-  for (std::size_t label = 0; label < class_names.size(); ++label) {
-    if (class_names[label] != std::to_string(label)) return false;
-  }
-  return true;
 }
 
 std::pair<Split, Split> hold_out(const Split& split, double share) {
@@ -128,59 +51,6 @@ std::pair<Split, Split> hold_out(const Split& split, double share) {
   std::pair<Split, Split> parts{split, {.images = held, .class_names = split.class_names, .numbered = split.numbered}};
   parts.first.images = kept;
   return parts;
-}
-
-bool has_only_classes_of(const Split& split, const std::vector<std::string>& class_names) {
-  const std::set<std::string_view> known(class_names.begin(), class_names.end());
-  const std::vector<std::int64_t> totals = count_by_class(*split.images, split.class_names.size());
-  for (std::size_t label = 0; label < totals.size(); ++label) {
-    if (totals[label] > 0 && !known.contains(split.class_names[label])) return false;
-  }
-  return true;
-}
-
-std::shared_ptr<const Source> relabel(const Split& split, const Split& target, const std::filesystem::path& place,
-                                      std::string_view owner) {
-  const std::vector<std::string>& class_names = target.class_names;
-  std::map<std::string_view, std::int64_t> by_name;
-  for (std::int64_t label = 0; label < std::ssize(class_names); ++label) by_name.emplace(class_names[label], label);
-
-  const std::vector<std::int64_t> totals = count_by_class(*split.images, split.class_names.size());
-  std::vector<std::int64_t> labels(totals.size());
-  std::vector<std::string> unknown;
-  for (std::int64_t label = 0; label < std::ssize(totals); ++label) {
-    if (totals[label] == 0) continue;
-    if (const auto found = by_name.find(split.class_names[label]); found == by_name.end()) {
-      unknown.push_back(split.class_names[label]);
-    } else {
-      labels[label] = found->second;
-    }
-  }
-  const bool lacks_names = split.numbered && are_only_numbers(split.class_names);
-  const bool goes_by_number = lacks_names || (split.numbered && are_only_numbers(class_names));
-  const bool numbers_fit = totals.size() <= class_names.size();
-  if (lacks_names && numbers_fit) {
-    const auto doubt = target.numbered ? std::nullopt : second_meaning(totals, class_names);
-    if (!doubt) return split.images;
-    throw InputError(
-        fmt::format("class {0} of {1} may be the class of {2} that is named {3}, or the one in place {0}, "
-                    "which is named {4}.",
-                    doubt->first, place.string(), owner, class_names[doubt->second], class_names[doubt->first]),
-        std::string(kNameTheClasses));
-  }
-  if (unknown.empty() && !(lacks_names && target.numbered)) {
-    return std::make_shared<Relabelled>(split.images, std::move(labels));
-  }
-  if (goes_by_number && numbers_fit) return split.images;
-  if (goes_by_number) {
-    throw InputError(fmt::format("{} has the class number {}, but {} has only {}.", place.string(), totals.size() - 1,
-                                 owner, count_of(std::ssize(class_names), "class", "classes")),
-                     "Number the classes from 0, or give their names.");
-  }
-  std::ranges::sort(unknown);
-  throw InputError(fmt::format("{} has {} that {} does not have: {}.", place.string(),
-                               count_of(std::ssize(unknown), "class", "classes"), owner, list_some(unknown)),
-                   fmt::format("Rename or remove them. The classes of {} are {}.", owner, list_some(class_names, 5)));
 }
 
 }  // namespace keel::data
