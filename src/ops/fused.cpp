@@ -3,7 +3,6 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 #include <ATen/record_function.h>
-#include <c10/core/DeviceGuard.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -11,11 +10,11 @@
 #include <atomic>
 #include <mutex>
 
-#include "core/device.h"
 #include "core/log.h"
 #include "kernels/fused/fused.h"
 #include "ops/accelerator.h"
 #include "ops/fused_signature.h"
+#include "ops/gpu_launch.h"
 #include "ops/gradient.h"
 #include "ops/recompute.h"
 #include "ops/wkv_backend.h"
@@ -171,16 +170,11 @@ class FusedPasses {
       at::parallel_for(0, call.groups, 1, [&](auto begin, auto end) { kernels::cpu::run_fused(call, {begin, end}); });
       return;
     }
-    const c10::DeviceGuard on_device(device_);
-    call.stream = accelerator().native_stream(current_stream(device_));
-    try {
+    const auto on_stream = [&](void* stream) {
+      call.stream = stream;
       accelerator().fused(call);
-    } catch (const std::runtime_error& error) {
-      if (is_out_of_memory(error)) throw;
-      throw Error(fmt::format("the fused operator {} could not be launched on {}: {}.", signature_->name, device_.str(),
-                              error.what()),
-                  "Run keel doctor, and report its output.");
-    }
+    };
+    launch_on(device_, on_stream, [&] { return fmt::format("the fused operator {}", signature_->name); });
   }
 
   const Signature* signature_;

@@ -6,7 +6,7 @@
 #include <torch/csrc/autograd/engine.h>
 
 #include <memory>
-
+#include <stdexcept>
 #include <utility>
 
 #include "keel/error.h"

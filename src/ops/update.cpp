@@ -5,19 +5,18 @@
 #include <ATen/ops/from_blob.h>
 #include <ATen/record_function.h>
 #include <c10/core/DeviceGuard.h>
-#include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <limits>
 #include <mutex>
-#include <stdexcept>
 #include <unordered_set>
 
 #include "core/device.h"
 #include "kernels/update/update.h"
 #include "ops/accelerator.h"
+#include "ops/gpu_launch.h"
 
 namespace keel::ops {
 namespace {
@@ -92,13 +91,8 @@ void update_on_gpu(kernels::UpdateCall call, std::vector<kernels::UpdatePiece>& 
   const auto bytes = static_cast<std::int64_t>(pieces.size() * sizeof(kernels::UpdatePiece));
   const at::Tensor sent = send(at::from_blob(pieces.data(), {bytes}, at::kByte), device);
   call.pieces = static_cast<const kernels::UpdatePiece*>(sent.const_data_ptr());
-  try {
-    accelerator().update(call, accelerator().native_stream(current_stream(device)));
-  } catch (const std::runtime_error& error) {
-    if (is_out_of_memory(error)) throw;
-    throw Error(fmt::format("the fused update could not be launched on {}: {}.", device.str(), error.what()),
-                "Run keel doctor, and report its output.");
-  }
+  const auto on_stream = [&](void* stream) { accelerator().update(call, stream); };
+  launch_on(device, on_stream, [] { return "the fused update"; });
 }
 
 }  // namespace

@@ -1,13 +1,11 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
-#include <c10/core/DeviceGuard.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <stdexcept>
 
-#include "core/device.h"
 #include "ops/accelerator.h"
+#include "ops/gpu_launch.h"
 #include "ops/wkv_backend.h"
 
 namespace keel::ops {
@@ -34,22 +32,17 @@ struct Launcher {
   void launch(void (*pass)(const kernels::WkvCall&), kernels::WkvCall call, at::TensorList inputs,
               std::int64_t scratch_bytes) const {
     if (shape.count() == 0) return;
-    const c10::Device device = inputs[0].device();
-    const c10::DeviceGuard guard(device);
     const at::Tensor scratch = bytes_beside(inputs[0], scratch_bytes);
     call.shape = shape;
     call.plan = plan;
     std::ranges::transform(inputs, call.inputs.begin(), [](const at::Tensor& x) { return x.const_data_ptr(); });
     call.scratch = scratch.data_ptr();
-    call.stream = accelerator().native_stream(current_stream(device));
-    try {
+    const auto on_stream = [&](void* stream) {
+      call.stream = stream;
       pass(call);
-    } catch (const std::runtime_error& error) {
-      if (is_out_of_memory(error)) throw;  // loading a kernel takes some, and the fix is the usual one
-      throw Error(fmt::format("wkv{}: the {} kernel could not be launched on {}: {}.", kernel->version, kernel->method,
-                              device.str(), error.what()),
-                  "Run keel doctor, and report its output. In bf16, launch.kernels can name another kernel.");
-    }
+    };
+    const auto name = [&] { return fmt::format("wkv{}: the {} kernel", kernel->version, kernel->method); };
+    launch_on(inputs[0].device(), on_stream, name, " In bf16, launch.kernels can name another kernel.");
   }
 
   Tensors operator()(at::TensorList saved, const at::Tensor& grad_y) const {
