@@ -64,8 +64,7 @@ class Doctor {
          {"architecture", gpu.architecture},
          {"memory_bytes", gpu.memory_bytes}});
     if (problem) return;
-    std::vector types{c10::kHalf, c10::kFloat};
-    if (gpu.has_bf16()) types.insert(types.begin(), c10::kBFloat16);
+    const std::vector<c10::ScalarType> types = train::precisions_of(gpu.device);
     for (const int version : kVersions) {
       for (const c10::ScalarType type : types) {
         for (const std::int64_t head_size : head_sizes_) examine_kernels({gpu.device, version, type}, head_size);
@@ -110,8 +109,7 @@ class Doctor {
     for (const ops::GpuWkv& kernel : ops::gpu_wkv_kernels(use.device, use.version, use.type)) {
       say_verdict(checked.emplace_back(ops::check_kernel(kernel, head_size, afresh())), head_size);
     }
-    const config::Config defaults;
-    if (use.type != train::choose_precision(defaults, use.device)) return;
+    if (use.type != train::precisions_of(use.device).front()) return;
     const ops::CheckedKernel* fastest = ops::fastest_passed(checked);
     const ops::GpuWkv& choice = fastest != nullptr ? fastest->kernel : use;
     say("choice", fastest != nullptr,

@@ -1,27 +1,14 @@
 #include "bench/step_profile.h"
 
 #include <cmath>
-#include <fstream>
 
 #include "core/log.h"
+#include "core/machine.h"
 #include "profile/recording.h"
 #include "profile/scopes.h"
 #include "train/profiler.h"
 
 namespace keel::bench {
-namespace {
-
-/// By the kernel's count. getrusage would include the process that started this one.
-std::optional<std::int64_t> most_resident_bytes() {
-  std::ifstream status("/proc/self/status");
-  std::int64_t kibibytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:" && status >> kibibytes) return 1024 * kibibytes;
-  }
-  return std::nullopt;
-}
-
-}  // namespace
 
 void refuse_unwritable(const fs::path& trace) {
   constexpr const char* kOtherTrace = "Name another file with --trace.";
@@ -36,8 +23,8 @@ void refuse_unwritable(const fs::path& trace) {
 StepFigures with_profile(Json row, const train::Forecast& memory, const std::function<void()>& step,
                          const std::optional<fs::path>& trace) {
   const c10::Device device = memory.work.compute.device;
-  const auto resident = most_resident_bytes();  // before the profiler adds to it
-  if (resident && device.is_cpu()) row["peak_resident_bytes"] = *resident;
+  const std::int64_t resident = peak_resident_bytes();  // before the profiler adds to it
+  if (resident > 0 && device.is_cpu()) row["peak_resident_bytes"] = resident;
   std::optional<profile::Recording> recording;
   std::int64_t steps = 0;
   try {

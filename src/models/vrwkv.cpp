@@ -1,22 +1,11 @@
 #include "models/vrwkv.h"
 
-#include <cmath>
-
 #include "models/checks.h"
 #include "models/inference.h"
 #include "models/registry.h"
 #include "nn/init.h"
 
 namespace keel::models {
-namespace {
-
-nn::Linear make_classifier(const nn::Scope& scope, const ModelSettings& model) {
-  const std::int64_t classes = model.classes.value_or(kDefaultClasses);
-  const at::Tensor weight = nn::init::by_fan_in({classes, model.width});
-  return {scope, weight, nn::init::uniform({classes}, 1 / std::sqrt(model.width))};
-}
-
-}  // namespace
 
 Vrwkv::Vrwkv(const ModelSettings& model)
     : depth_(model.depth),
@@ -25,7 +14,8 @@ Vrwkv::Vrwkv(const ModelSettings& model)
       grid_(patches_.grid(model.image_size)),
       positions_(nn::Scope(*this).parameter("pos_embed", nn::init::constant({1, grid_.tokens(), model.width}, 0))),
       norm_(nn::make_norm(nn::Scope(*this) / "ln1", model.width)),
-      classifier_(make_classifier(nn::Scope(*this) / "classifier" / 1, model)) {}
+      classifier_(nn::default_linear(nn::Scope(*this) / "classifier" / 1, model.width,
+                                     model.classes.value_or(kDefaultClasses))) {}
 
 std::vector<Backbone::Tokens> Vrwkv::tokens(const Input& input, std::int64_t layers) {
   const Grid grid = patches_.grid(input.images);

@@ -2,12 +2,19 @@
 
 #include <ATen/ops/layer_norm.h>
 
+#include <cmath>
+
 #include "nn/init.h"
 
 namespace keel::nn {
 
 Linear::Linear(const Scope& scope, const at::Tensor& weight, const at::Tensor& bias)
     : weight_(scope.parameter("weight", weight)), bias_(bias.defined() ? scope.parameter("bias", bias) : bias) {}
+
+Linear default_linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs) {
+  const at::Tensor weight = init::by_fan_in({outputs, inputs});
+  return {scope, weight, init::uniform({outputs}, 1 / std::sqrt(inputs))};
+}
 
 LowRank::LowRank(const Scope& scope, const std::string& name, const at::Tensor& w1, const at::Tensor& w2)
     : w1_(scope.parameter(name + "_w1", w1)), w2_(scope.parameter(name + "_w2", w2)) {}

@@ -24,6 +24,9 @@ class Linear {
   at::Tensor bias_;
 };
 
+/// With a bias, and LibTorch's initial values.
+Linear default_linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs);
+
 /// The pair of bare matrices `<name>_w1` [C, rank] and `<name>_w2` [rank, C]. An activation may go between them.
 class LowRank {
  public:

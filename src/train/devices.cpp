@@ -9,12 +9,14 @@
 
 namespace keel::train {
 
+std::vector<c10::ScalarType> precisions_of(c10::Device device) {
+  if (device.is_cpu()) return {c10::kFloat, c10::kBFloat16};
+  if (ops::gpu_of(device).has_bf16()) return {c10::kBFloat16, c10::kHalf, c10::kFloat};
+  return {c10::kHalf, c10::kFloat};
+}
+
 c10::ScalarType choose_precision(const config::Config& config, c10::Device device, std::string_view earlier) {
-  std::vector types{c10::kFloat, c10::kBFloat16};  // the default first
-  if (!device.is_cpu()) {
-    types = {c10::kHalf, c10::kFloat};
-    if (ops::gpu_of(device).has_bf16()) types.insert(types.begin(), c10::kBFloat16);
-  }
+  const std::vector<c10::ScalarType> types = precisions_of(device);
   const std::string& given = config.settings().train.precision;
   const auto found = std::ranges::find(types, given == "auto" ? earlier : given, precision_name);
   if (found != types.end()) return *found;

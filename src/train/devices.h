@@ -13,6 +13,9 @@
 
 namespace keel::train {
 
+/// Those that the device has, its default first.
+std::vector<c10::ScalarType> precisions_of(c10::Device device);
+
 /// Under `auto` the precision named `earlier`, if the device has it, else the device's fastest. Throws InputError.
 c10::ScalarType choose_precision(const config::Config& config, c10::Device device, std::string_view earlier = {});
 

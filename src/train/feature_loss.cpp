@@ -7,21 +7,14 @@
 #include <ATen/ops/zeros_like.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "core/device.h"
-#include "nn/init.h"
 #include "train/teacher.h"
 
 namespace keel::train {
 namespace {
 
 constexpr const char* kMaskToken = "mask_token";
-
-nn::Linear projection(const nn::Scope& scope, std::int64_t inputs, std::int64_t outputs) {
-  const at::Tensor weight = nn::init::by_fan_in({outputs, inputs});
-  return {scope, weight, nn::init::uniform({outputs}, 1 / std::sqrt(inputs))};
-}
 
 at::Tensor rows_at(const at::Tensor& rows, const std::vector<std::int64_t>& places) {
   return rows.index_select(0, send(at::tensor(places, at::kLong), rows.device()));
@@ -30,7 +23,7 @@ at::Tensor rows_at(const at::Tensor& rows, const std::vector<std::int64_t>& plac
 }  // namespace
 
 FeatureLoss::Head::Head(const nn::Scope& scope, std::int64_t inputs, std::int64_t outputs)
-    : norm(nn::make_norm(scope / 0, inputs)), linear(projection(scope / 1, inputs, outputs)) {}
+    : norm(nn::make_norm(scope / 0, inputs)), linear(nn::default_linear(scope / 1, inputs, outputs)) {}
 
 at::Tensor FeatureLoss::Head::error(const at::Tensor& tokens, const at::Tensor& targets) const {
   return at::mse_loss(linear(nn::norm_stream(tokens, norm)).to(at::kFloat), targets.to(at::kFloat), at::Reduction::Sum);
