@@ -4,8 +4,10 @@
 #include "config/stored.h"
 #include "core/json.h"
 #include "core/text.h"
+#include "data/transform.h"
 #include "models/families/imagenet.h"
 #include "models/registry.h"
+#include "support/images.h"
 #include "support/messages.h"
 #include "support/models.h"
 #include "support/tensors.h"
@@ -261,6 +263,23 @@ TEST(Families, KeepTheClassRowOfAPlainVitWhoseTableHappensToBeSquareUnlessItsSiz
 
   described.notes["args"] = R"({"input_size": 16})";
   EXPECT_FALSE(models::recognise(described).settings.model.class_position);
+}
+
+TEST(Families, AskForACropRatioOnlyWhereAutoWouldCropOtherwise) {
+  const NamedTensors tensors = tensors_of(small_settings("vrwkv7"));
+  const data::Image image = noise_image({.height = 70, .width = 90}, 1);
+  for (const ImageSize size : {ImageSize{32, 32}, ImageSize{32, 48}, ImageSize{48, 32}}) {
+    Settings settings{.model = small_settings("vrwkv7")};
+    settings.model.image_size = size;
+    const data::Image by_auto = data::Transform::for_evaluation(settings)(image, 0);
+    for (const double ratio : {0.875, 1.0}) {
+      settings.data.crop_ratio = ratio;
+      const bool is_asked = std::ranges::any_of(models::overrides_for_bare(tensors, settings),
+                                                [](const auto& word) { return word.starts_with("data.crop_ratio="); });
+      EXPECT_NE(is_asked, data::Transform::for_evaluation(settings)(image, 0) == by_auto)
+          << size.height << " x " << size.width << " at " << ratio;
+    }
+  }
 }
 
 TEST(Families, LeaveARegisteredBackboneItsOwnKeysAndSize) {

@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 #include <spdlog/fmt/ranges.h>
 
+#include <algorithm>
 #include <array>
 
 #include "config/keys.h"
@@ -163,7 +164,9 @@ std::vector<std::string> overrides_for_bare(const NamedTensors& tensors, Setting
   for (const char* key : {"model.classes", "model.layer_scale", "model.mask_token"}) std::erase(keys, key);
   if (settings.model.arch != "vit") std::erase(keys, "model.position_resize");
   if (settings.model.arch.starts_with("vit")) std::erase(keys, "model.key_norm");
-  if (settings.data.crop_ratio == 0.875 && settings.model.image_size.height > 32) settings.data.crop_ratio.reset();
+  // Nor is a ratio lost that auto comes to.
+  const auto [height, width] = settings.model.image_size;
+  if (settings.data.crop_ratio == (std::max(height, width) > 32 ? 0.875 : 1)) settings.data.crop_ratio.reset();
 
   std::vector<std::string> overrides;
   for (const std::string& name : keys) {
