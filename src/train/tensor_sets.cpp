@@ -49,14 +49,6 @@ std::optional<std::string> copy_tensors(const io::Archive& from, std::string_vie
   return std::nullopt;
 }
 
-NamedTensors under_prefix(const NamedTensors& tensors, std::string_view prefix) {
-  NamedTensors found;
-  for (const auto& [name, tensor] : tensors) {
-    if (name.starts_with(prefix)) found.emplace(name.substr(prefix.size()), tensor);
-  }
-  return found;
-}
-
 void add_with_prefix(NamedTensors& to, std::string_view prefix, const NamedTensors& tensors) {
   for (const auto& [name, tensor] : tensors) to.emplace(std::string(prefix) + name, tensor);
 }

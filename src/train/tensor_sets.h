@@ -17,9 +17,6 @@ namespace keel::train {
 [[nodiscard]] std::optional<std::string> copy_tensors(const io::Archive& from, std::string_view prefix,
                                                       const NamedTensors& to);
 
-/// The tensors whose names begin with `prefix`, without it.
-NamedTensors under_prefix(const NamedTensors& tensors, std::string_view prefix);
-
 void add_with_prefix(NamedTensors& to, std::string_view prefix, const NamedTensors& tensors);
 
 /// The name of the first tensor with a NaN or an infinity. Waits for the device.

@@ -2,7 +2,6 @@
 #include "emulated/each_kernel.h"
 #include "support/files.h"
 #include "support/tensors.h"
-#include "train/tensor_sets.h"
 
 namespace keel::test {
 namespace {
@@ -15,7 +14,7 @@ TEST_P(EmulatedOriginal, MatchesTheOriginalOperator) {
   const NamedTensors all = read_tensors(file);
   const int cases = kernel.version == 6 ? 8 : 7;  // the last has w up to 4, which is outside WKV7's contract
   for (int number = 0; number < cases; ++number) {
-    const NamedTensors tensors = train::under_prefix(all, "case" + std::to_string(number) + ".");
+    const NamedTensors tensors = under_prefix(all, "case" + std::to_string(number) + ".");
     const at::Tensor& r = tensors.at("r");
     card::Trial example{.version = kernel.version, .shape = shape(r.size(0), r.size(1), r.size(2), r.size(3))};
     for (const auto& [name, tensor] : tensors) {

@@ -9,8 +9,8 @@
 #include "gpu/fixtures.h"
 #include "ops/wkv_choice.h"
 #include "support/messages.h"
+#include "support/tensors.h"
 #include "support/wkv_cases.h"
-#include "train/tensor_sets.h"
 
 namespace keel::test {
 namespace {
@@ -49,7 +49,7 @@ class GpuWkv : public OnGpu<> {
     const NamedTensors all = read_tensors(file);
     for (int number = 0; number < (version == 7 ? 7 : 8); ++number) {  // WKV7's last breaks its contract for w
       SCOPED_TRACE(fmt::format("case {}", number));
-      const NamedTensors tensors = train::under_prefix(all, fmt::format("case{}.", number));
+      const NamedTensors tensors = under_prefix(all, fmt::format("case{}.", number));
       expect_from_each_kernel({.version = version, .inputs = tensors}, tensors);
     }
   }

@@ -6,8 +6,8 @@
 
 #include "kernels/cpu/targets.h"
 #include "support/files.h"
+#include "support/tensors.h"
 #include "support/wkv_cases.h"
-#include "train/tensor_sets.h"
 
 namespace keel::test {
 namespace {
@@ -39,7 +39,7 @@ TEST_P(WkvCpu, MatchesTheOriginalOperator) {
   const NamedTensors all = read_tensors(file);
   for (int number = 0; number < 8; ++number) {
     SCOPED_TRACE(fmt::format("case {}", number));
-    const WkvCase example{.version = GetParam(), .inputs = train::under_prefix(all, fmt::format("case{}.", number))};
+    const WkvCase example{.version = GetParam(), .inputs = under_prefix(all, fmt::format("case{}.", number))};
     EXPECT_TRUE(all_near(example.run(at::kDouble), example.inputs, 2e-7));  // the files are rounded to fp32
     expect_on_each_target(example, example.inputs);
   }

@@ -7,7 +7,6 @@
 #include "support/models.h"
 #include "support/tensors.h"
 #include "train/pretrained.h"
-#include "train/tensor_sets.h"
 
 namespace keel::test {
 namespace {
@@ -20,7 +19,7 @@ INSTANTIATE_TEST_SUITE_P(Model, Original, testing::Values("vit", "vrwkv6", "vrwk
 
 /// The tensors under `prefix` in a golden folder, in a model that has a head besides.
 std::shared_ptr<Backbone> golden_backbone(const fs::path& file, const std::string& prefix, std::int64_t head_size) {
-  const train::Pretrained weights({.tensors = train::under_prefix(read_tensors(file), prefix)});
+  const train::Pretrained weights({.tensors = under_prefix(read_tensors(file), prefix)});
   config::Config config({}, {"model.head_size=" + std::to_string(head_size)});
   weights.pass_settings_to(config);
   auto model = create_backbone(config.settings().model);

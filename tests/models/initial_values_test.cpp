@@ -5,7 +5,6 @@
 #include "models/registry.h"
 #include "support/models.h"
 #include "support/tensors.h"
-#include "train/tensor_sets.h"
 
 namespace keel::test {
 namespace {
@@ -17,7 +16,7 @@ constexpr double kRho = 1.0 / 3;
 constexpr double kTau = 3.0 / 4;
 
 NamedTensors fresh(const ModelSettings& settings, const std::string& prefix) {
-  return train::under_prefix(models::parameters_of(*create_backbone(settings)), prefix);
+  return under_prefix(models::parameters_of(*create_backbone(settings)), prefix);
 }
 
 void expect_channel(const NamedTensors& layer, const std::map<std::string, double>& expected) {

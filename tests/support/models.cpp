@@ -14,7 +14,6 @@
 #include "train/label_objective.h"
 #include "train/learner.h"
 #include "train/pretrained.h"
-#include "train/tensor_sets.h"
 
 namespace keel::test {
 
@@ -114,7 +113,7 @@ void expect_the_trajectory(const std::string& arch, c10::Device device) {
   EXPECT_TRUE(is_near(at::tensor(losses), expected.at("losses"), kTolerance));
   EXPECT_TRUE(is_near(at::tensor(norms), expected.at("grad_norms"), kTolerance));
   EXPECT_TRUE(is_near(model->forward({.images = images}), expected.at("final_logits"), kTolerance));
-  const NamedTensors finals = train::under_prefix(expected, "final.");
+  const NamedTensors finals = under_prefix(expected, "final.");
   ASSERT_FALSE(finals.empty());
   for (const auto& [name, tensor] : finals) {
     EXPECT_TRUE(is_near(models::parameters_of(*model).at(name), tensor, kTolerance)) << name;

@@ -44,4 +44,12 @@ testing::AssertionResult same_bits(const NamedTensors& actual, const NamedTensor
 
 NamedTensors read_tensors(const std::filesystem::path& file) { return io::Archive(file).read(); }
 
+NamedTensors under_prefix(const NamedTensors& tensors, std::string_view prefix) {
+  NamedTensors found;
+  for (const auto& [name, tensor] : tensors) {
+    if (name.starts_with(prefix)) found.emplace(name.substr(prefix.size()), tensor);
+  }
+  return found;
+}
+
 }  // namespace keel::test

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "keel/weights.h"
@@ -24,5 +25,8 @@ testing::AssertionResult same_bits(const NamedTensors& actual, const NamedTensor
 
 /// Every tensor of a safetensors file, under the names that it has there.
 NamedTensors read_tensors(const std::filesystem::path& file);
+
+/// The tensors whose names begin with `prefix`, without it.
+NamedTensors under_prefix(const NamedTensors& tensors, std::string_view prefix);
 
 }  // namespace keel::test

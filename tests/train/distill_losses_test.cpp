@@ -58,7 +58,7 @@ TEST(FeatureLoss, MatchesTheOriginalInAnySplitOfTheBatch) {
     for (const auto& [i, name] : {std::pair{0, "token_loss"}, {1, "fea_loss"}, {2, "patch_loss"}}) {
       EXPECT_TRUE(is_near(terms.narrow(0, i, 1), golden.at(name), kGoldenOutputs)) << name;
     }
-    const NamedTensors gradients = train::under_prefix(golden, "grad.");
+    const NamedTensors gradients = under_prefix(golden, "grad.");
     EXPECT_EQ(gradients.size(), parameters.size());
     for (const auto& [name, gradient] : gradients) {
       EXPECT_TRUE(is_near(parameters.at(name).grad(), gradient, 1e-4)) << name << " in passes of " << size;
