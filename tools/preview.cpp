@@ -26,6 +26,7 @@ void check_preview_file(const fs::path& out, const fs::path& image) {
     throw InputError(fmt::format("--out and --image are both {}, which would be lost.", out.string()),
                      "Give --out another name.");
   }
+  check_writable(out);
 }
 
 std::string sheet_key(const data::Sheet& sheet) {

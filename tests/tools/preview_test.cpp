@@ -48,6 +48,8 @@ TEST_F(Preview, RefusesToWriteWhatWouldBeWrongOrLoseTheInput) {
   const Words preview{"data", "preview", "small.yaml", "--out"};
   EXPECT_TRUE(fails_with(keel(preview + Words{"sheet.jpg"}), 2, {"ends in .png"}));
   EXPECT_TRUE(fails_with(keel(preview + Words{"absent/sheet.png"}), 2, {"folder does not exist"}));
+  make_folder(folder / ("blocked.png" + std::string(AtomicFile::kSuffix)));
+  EXPECT_TRUE(fails_with(keel(preview + Words{"blocked.png"}), 2, {"blocked.png"}));
   EXPECT_TRUE(fails_with(keel(preview + Words{"./" + image, "--image", image}), 2, {"would be lost"}));
   EXPECT_TRUE(
       fails_with(keel(preview + Words{"sheet.png", "--image", "small.yaml"}), 2, {"small.yaml", "not an image"}));
