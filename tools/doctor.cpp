@@ -19,19 +19,20 @@ int doctor(const Arguments& arguments) {
                          : fmt::format("{:7} {}{}\n", row.at("subject").get<std::string>(),
                                        ok ? "" : "PROBLEM: ", printable(row.at("text").get<std::string>())));
   };
+  std::optional<config::Config> read;  // once, so that its warnings come once
+  const auto configure = [&] { return read ? *read : read.emplace(arguments.config()); };
   const dist::Job all_reduce{.name = "doctor",
                              .demand = {.command = arguments.command, .ranks_on_cpu = 2},
                              .needs_links = true,
-                             .configure = [&] { return arguments.config(); },
-                             .work =
-                                 [&](const config::Config& /*config*/, const dist::Group& group) {
-                                   const Json row = bench::examine_all_reduce(group);
-                                   if (group.leads()) show(row);
-                                   return 0;
-                                 }};
+                             .configure = configure,
+                             .work = [&](const config::Config& /*config*/, const dist::Group& group) {
+                               const Json row = bench::examine_all_reduce(group);
+                               if (group.leads()) show(row);
+                               return 0;
+                             }};
   if (dist::is_rank()) return dist::run_job(all_reduce);
 
-  const config::Config config = arguments.config();
+  const config::Config config = configure();
   show({{"subject", "keel"}, {"ok", true}, {"text", KEEL_VERSION}});
   bench::examine_machine(config, show);
   try {
