@@ -6,6 +6,7 @@
 #include "data/folders.h"
 #include "io/npy.h"
 #include "tools/commands.h"
+#include "tools/output_file.h"
 #include "train/trained_model.h"
 
 namespace keel::tools {
@@ -43,21 +44,12 @@ class EmbeddingsFile {
   std::int64_t next_ = 0;
 };
 
-void check_embeddings_file(const fs::path& out) {
-  if (lowercase(out.extension().string()) != ".npy") {
-    throw InputError(fmt::format("--out is {}, which does not end in .npy.", excerpt(out.string())),
-                     "Give a name such as features.npy.");
-  }
-  if (is_folder(out)) throw InputError(fmt::format("--out is {}, a folder.", out.string()), "Give a file's name.");
-  check_writable(out);
-}
-
 }  // namespace
 
 int embed(const Arguments& arguments) {
   const std::vector<std::string> operands = arguments.operands(2, arguments.words.size(), "WEIGHTS IMAGE|FOLDER...");
   const config::Config overrides({}, arguments.overrides());
-  check_embeddings_file(arguments.out);
+  check_output_file("--out", arguments.out, "features.npy");
   const dist::Group alone(dist::first_device(overrides));
   const std::vector<std::string> files = data::find_images({operands.begin() + 1, operands.end()});
   train::TrainedModel model(operands.front(), {.best = arguments.best, .ema = arguments.ema},
