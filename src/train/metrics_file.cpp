@@ -1,30 +1,34 @@
 #include "train/metrics_file.h"
 
-#include <limits>
+#include <chrono>
 
 #include "core/json.h"
-#include "core/text.h"
+#include "io/metric_rows.h"
 
 namespace keel::train {
 namespace {
 
-constexpr std::int64_t kMaxMetricsBytes = std::int64_t{4} * 1024 * 1024 * 1024;
-
-template <class Number>
-Number number(const nlohmann::json& row, const std::string& key) {
-  return row.contains(key) && row[key].is_number() ? row[key].get<Number>() : std::numeric_limits<Number>::quiet_NaN();
+std::int64_t count_in(const io::MetricRow& row, const std::string& field) {
+  return row.fields.contains(field) && row.fields[field].is_number_integer() ? row.fields[field].get<std::int64_t>()
+                                                                             : 0;
 }
 
-std::optional<Score> score_of(const nlohmann::json& row, const std::string& prefix) {
-  Score score{.images = number<std::int64_t>(row, "images"),
-              .damaged = number<std::int64_t>(row, "damaged"),
-              .classifies = row.contains(prefix + "top1")};
-  if (row.contains(prefix + "knn_top1")) score.knn_top1 = number<double>(row, prefix + "knn_top1");
+std::optional<Score> score_of(const io::MetricRow& row, const std::string& prefix) {
+  Score score{.images = count_in(row, "images"),
+              .damaged = count_in(row, "damaged"),
+              .classifies = row.fields.contains(prefix + "top1")};
+  if (row.fields.contains(prefix + "knn_top1")) score.knn_top1 = row.number(prefix + "knn_top1");
   if (!score.classifies) return score.knn_top1 ? std::optional(score) : std::nullopt;
-  score.top1 = number<double>(row, prefix + "top1");
-  score.top5 = number<double>(row, prefix + "top5");
-  score.loss = number<double>(row, prefix + "loss");
+  score.top1 = row.number(prefix + "top1");
+  score.top5 = row.number(prefix + "top5");
+  score.loss = row.number(prefix + "loss");
   return score;
+}
+
+/// To the millisecond.
+double seconds_since_1970() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return static_cast<double>(std::chrono::duration_cast<std::chrono::milliseconds>(now).count()) / 1000;
 }
 
 }  // namespace
@@ -40,25 +44,26 @@ std::string EvalRow::to_json() const {
 }
 
 MetricsFile::MetricsFile(const fs::path& path, const Progress& progress)
-    : file_(File::open_to_append(trim(path, progress))) {}
+    : events_(path.parent_path(), trim(path, progress)), file_(File::open_to_append(path)) {}
 
-fs::path MetricsFile::trim(const fs::path& path, const Progress& progress) {
-  if (!path_exists(path)) return path;
-  const std::string text = read_file(path, kMaxMetricsBytes);
+std::string MetricsFile::trim(const fs::path& path, const Progress& progress) {
+  const std::string text = io::read_metrics(path);
   std::string kept;
-  for (const std::string& line : split(text, '\n')) {
-    const nlohmann::json row = parse_json(line);
-    if (!row.is_object()) continue;
-    const auto step = number<std::int64_t>(row, "step");
-    const bool is_evaluation = row.contains("event") && row["event"] == "eval";
-    if (step > (is_evaluation ? progress.evaluated_step : progress.step)) continue;
-    kept += line + "\n";
+  io::for_each_row(text, [&](const io::MetricRow& row) {
+    const bool is_evaluation = row.event == "eval";
+    if (row.step > (is_evaluation ? progress.evaluated_step : progress.step)) return;
+    kept.append(row.line).append("\n");
     if (const auto score = is_evaluation ? score_of(row, "") : std::nullopt) {
-      last_evaluation_ = {step, number<std::int64_t>(row, "epoch"), *score, score_of(row, "ema_")};
+      last_evaluation_ = {row.step, count_in(row, "epoch"), *score, score_of(row, "ema_")};
     }
-  }
+  });
   if (kept != text) write_file(path, kept);
-  return path;
+  return kept;
+}
+
+void MetricsFile::append(const std::string& line) {
+  file_.write(line + "\n");
+  events_.append(line);
 }
 
 void MetricsFile::write(const TrainRow& row) {
@@ -71,11 +76,13 @@ void MetricsFile::write(const TrainRow& row) {
             {"images_per_s", row.images_per_s}};
   if (row.loss_scale) line["loss_scale"] = *row.loss_scale;
   if (row.peak_bytes) line["peak_bytes"] = *row.peak_bytes;
-  file_.write(to_line(line) + "\n");
+  if (row.peak_resident_bytes) line["peak_resident_bytes"] = *row.peak_resident_bytes;
+  line["time"] = seconds_since_1970();
+  append(to_line(line));
 }
 
 void MetricsFile::write(const EvalRow& row) {
-  file_.write(row.to_json() + "\n");
+  append(row.to_json());
   last_evaluation_ = row;
 }
 

@@ -1,10 +1,11 @@
-// metrics.jsonl
+// metrics.jsonl, and its copy for TensorBoard.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 
 #include "core/files.h"
+#include "io/event_file.h"
 #include "train/progress.h"
 #include "train/score.h"
 
@@ -21,6 +22,8 @@ struct TrainRow {
   std::optional<double> loss_scale;
   /// On a GPU.
   std::optional<std::int64_t> peak_bytes;
+  /// On the CPU.
+  std::optional<std::int64_t> peak_resident_bytes;
 };
 
 struct EvalRow {
@@ -45,9 +48,12 @@ class MetricsFile {
   [[nodiscard]] const std::optional<EvalRow>& last_evaluation() const { return last_evaluation_; }
 
  private:
-  fs::path trim(const fs::path& path, const Progress& progress);
+  /// Returns the rows that stay.
+  std::string trim(const fs::path& path, const Progress& progress);
+  void append(const std::string& line);
 
   std::optional<EvalRow> last_evaluation_;
+  io::EventFile events_;
   File file_;
 };
 

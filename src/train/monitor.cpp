@@ -7,6 +7,7 @@
 
 #include "core/device.h"
 #include "core/log.h"
+#include "core/machine.h"
 #include "core/text.h"
 #include "train/agreement.h"
 
@@ -115,7 +116,11 @@ void Monitor::catch_up() {
              .images_per_s = static_cast<double>(count * settings_.batch_size) / clock_.seconds()};
   const Compute& compute = learner_.compute();
   if (learner_.scales_loss()) latest_.loss_scale = figures[count - 1][kLossScale];
-  if (!compute.device.is_cpu()) latest_.peak_bytes = peak_memory_bytes(compute.device);
+  if (compute.device.is_cpu()) {
+    latest_.peak_resident_bytes = peak_resident_bytes();
+  } else {
+    latest_.peak_bytes = peak_memory_bytes(compute.device);
+  }
   restart_clock();
   if (row_is_due()) write_row();
   for (std::int64_t i = 0; i < count; ++i) {
@@ -133,7 +138,7 @@ void Monitor::catch_up() {
 }
 
 void Monitor::write_row() {
-  if (records_ != nullptr) records_->metrics().write(latest_);
+  if (records_ != nullptr) records_->write(latest_);
   log::write(
       log::Level::kDetail,
       fmt::format("step {}: loss {:.4f}, rate {:.3g}, gradient norm {:.3g}, {:.1f} images/s{}", latest_.step,

@@ -12,6 +12,13 @@ Records::Records(RunFolder& folder, const dist::Group& group, const Learner& lea
       saved_progress_(progress.step > 0 ? progress.to_json() : ""),
       metrics_(folder.files().metrics(), progress) {}
 
+void Records::write(const EvalRow& row, const std::vector<std::string>& class_names) {
+  metrics_.write(row);
+  if (!row.score.classifies) return;
+  io::write_class_results(folder_.files().folder(),
+                          {.step = row.step, .classes = io::results_by_class(row.score.confusion, class_names)});
+}
+
 void Records::save(IsBest is_best) {
   if (progress_.to_json() == saved_progress_) return;
   folder_.start_saving(learner_.state(), progress_, is_best, diverged() ? OldOnes::kKeep : OldOnes::kRemove, group_);

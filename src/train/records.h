@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "train/learner.h"
 #include "train/metrics_file.h"
@@ -15,7 +16,9 @@ class Records {
   /// The folder has begun, and the learner stands at `progress`. The caller keeps that up to date.
   Records(RunFolder& folder, const dist::Group& group, const Learner& learner, const Progress& progress);
 
-  [[nodiscard]] MetricsFile& metrics() { return metrics_; }
+  void write(const TrainRow& row) { metrics_.write(row); }
+  /// Also each class's results, if a head was scored.
+  void write(const EvalRow& row, const std::vector<std::string>& class_names);
 
   /// Starts to write a checkpoint, unless there is one already.
   void save(IsBest is_best = IsBest::kNo);

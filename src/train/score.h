@@ -5,8 +5,10 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/json.h"
+#include "io/class_results.h"
 
 namespace keel::dist {
 class Group;
@@ -28,6 +30,8 @@ struct Score {
   /// In percent.
   std::optional<double> knn_top1;
   std::optional<double> linear_top1;
+  /// Of the head. No part of a row of metrics.
+  std::vector<io::ConfusionCell> confusion;
 
   /// What the best checkpoint is chosen by.
   [[nodiscard]] double accuracy() const { return classifies ? top1 : knn_top1.value_or(0); }
@@ -39,7 +43,7 @@ struct Score {
   [[nodiscard]] Json to_json() const;
 };
 
-/// Adds up hits and losses on the device.
+/// Adds up losses on the device, and keeps three numbers of each image there, however many classes there are.
 class Tally {
  public:
   void add(const at::Tensor& logits, const at::Tensor& labels);
@@ -51,8 +55,14 @@ class Tally {
   [[nodiscard]] Score score(std::int64_t damaged) const;
 
  private:
-  std::int64_t images_ = 0;
-  at::Tensor sums_;
+  /// Waits for the device.
+  [[nodiscard]] std::vector<io::ConfusionCell> confusion() const;
+
+  at::Tensor loss_;
+  /// For each batch [images, 3]: the label, the prediction, and whether the label is among the first five.
+  std::vector<at::Tensor> outcomes_;
+  /// Those of all ranks, once pooled. A cell may stand several times.
+  std::vector<io::ConfusionCell> pooled_;
 };
 
 }  // namespace keel::train

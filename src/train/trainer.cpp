@@ -184,7 +184,7 @@ IsBest Trainer::evaluate() {
     row.ema = examiner_.score(learner_.model(), "evaluating the EMA");
     if (!row.ema) return IsBest::kNo;
   }
-  if (records_) records_->metrics().write(row);
+  if (records_) records_->write(row, data_.class_names);
   log::info("epoch {}, step {}: {}{}", row.epoch + 1, row.step, score->text(),
             row.ema ? fmt::format("; EMA {}top-1 {:.2f}%", score->classifies ? "" : "kNN ", row.ema->accuracy()) : "");
   progress_.evaluated_step = progress_.step;

@@ -26,7 +26,9 @@ Exit Workbench::succeed(const Words& arguments) const {
 std::vector<nlohmann::json> Workbench::rows(const std::string& output, const std::string& event) const {
   std::vector<nlohmann::json> found = json_lines(contents(run(output).metrics()));
   std::erase_if(found, [&](const nlohmann::json& row) { return row.at("event") != event; });
-  for (nlohmann::json& row : found) row.erase("images_per_s");
+  for (nlohmann::json& row : found) {
+    for (const char* field : {"images_per_s", "peak_resident_bytes", "time"}) row.erase(field);
+  }
   return found;
 }
 

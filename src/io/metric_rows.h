@@ -1,0 +1,32 @@
+// Reading metrics.jsonl, which a run may be writing, or may have been killed over.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "core/files.h"
+#include "core/json.h"
+
+namespace keel::io {
+
+/// Empty if there is no such file. Throws InputError.
+std::string read_metrics(const fs::path& file);
+
+struct MetricRow {
+  /// Without its line break.
+  std::string_view line;
+  /// "train" or "eval".
+  std::string event;
+  std::int64_t step = 0;
+  nlohmann::json fields;
+
+  /// NaN for null, and for a field that is missing or no number.
+  [[nodiscard]] double number(const std::string& field) const;
+};
+
+/// Passes over lines that are no rows, such as one that was cut off.
+void for_each_row(std::string_view text, const std::function<void(const MetricRow&)>& visit);
+
+}  // namespace keel::io
