@@ -1,9 +1,41 @@
+#include <system_error>
+
 #include "core/json.h"
+#include "core/log.h"
 #include "dist/job.h"
+#include "report/class_tables.h"
 #include "tools/commands.h"
+#include "tools/output_file.h"
 #include "train/trained_model.h"
 
 namespace keel::tools {
+namespace {
+
+void check_class_tables(const Arguments& arguments) {
+  if (!arguments.per_class.empty()) check_output_file("--per-class", arguments.per_class, "classes.csv");
+  if (!arguments.confusion.empty()) check_output_file("--confusion", arguments.confusion, "confusion.csv");
+  if (arguments.per_class.empty() || arguments.confusion.empty()) return;
+  std::error_code ignored;
+  const auto resolved = [&](const std::string& file) { return fs::weakly_canonical(fs::absolute(file), ignored); };
+  if (resolved(arguments.per_class) != resolved(arguments.confusion)) return;
+  throw InputError(fmt::format("--per-class and --confusion are both {}.", arguments.confusion),
+                   "Give each a file of its own.");
+}
+
+void write_class_tables(const Arguments& arguments, const train::Score& score, const std::vector<std::string>& names) {
+  if (!arguments.per_class.empty()) {
+    write_file(arguments.per_class, report::per_class_csv(io::results_by_class(score.confusion, names)));
+    log::info("wrote each class's accuracy to {}", arguments.per_class);
+  }
+  if (!arguments.confusion.empty()) {
+    write_file(arguments.confusion, report::confusion_csv(score.confusion, names));
+    const bool is_list = std::ssize(names) > report::kMostClassesInSquare;
+    log::info("wrote the confusion matrix to {}{}", arguments.confusion,
+              is_list ? ", as a list of its cells, since there are too many classes for a square" : "");
+  }
+}
+
+}  // namespace
 
 int eval(const Arguments& arguments) {
   const auto weights = [&] { return arguments.operands(1, 1, "WEIGHTS").front(); };
@@ -13,10 +45,15 @@ int eval(const Arguments& arguments) {
   };
   const auto work = [&](const config::Config& config, const dist::Group& group) {
     using enum train::TrainedModel::Head;
+    const bool by_class = !arguments.per_class.empty() || !arguments.confusion.empty();
+    if (group.leads()) check_class_tables(arguments);
     train::TrainedModel model(weights(), {.best = arguments.best, .ema = arguments.ema},
                               arguments.knn || arguments.linear ? kOptional : kRequired, config, group);
-    const train::Score score = model.evaluate({.knn = arguments.knn, .linear = arguments.linear});
-    if (group.leads()) print((arguments.json ? to_line(score.to_json()) : score.text()) + "\n");
+    const train::Score score =
+        model.evaluate({.knn = arguments.knn, .linear = arguments.linear}, by_class ? kRequired : kOptional);
+    if (!group.leads()) return 0;
+    print((arguments.json ? to_line(score.to_json()) : score.text()) + "\n");
+    if (by_class) write_class_tables(arguments, score, model.class_names());
     return 0;
   };
   return dist::run_job({.name = "eval",

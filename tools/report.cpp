@@ -1,7 +1,24 @@
+#include "core/log.h"
+#include "core/text.h"
+#include "report/page.h"
+#include "report/summary.h"
 #include "tools/commands.h"
+#include "tools/output_file.h"
 
 namespace keel::tools {
 
-int write_report(const Arguments&) { return 1; }
+int write_report(const Arguments& arguments) {
+  const std::vector<std::string> folders = arguments.operands(1, arguments.words.size(), "RUN... --out FILE.html");
+  // No key bears on a report. This refuses a word such as runs/lr=0.1 that names no folder, where it would be lost.
+  const config::Config overrides({}, arguments.overrides());
+  check_output_file("--out", arguments.out, "report.html");
+  const std::vector<report::Run> runs = report::read_runs(folders);
+  write_file(arguments.out, report::page_html(runs));
+  if (arguments.json) {
+    for (const report::Run& run : runs) print(to_line(report::summary_json(run)) + "\n");
+  }
+  log::info("wrote a report on {} to {}", count_of(std::ssize(runs), "run"), arguments.out);
+  return 0;
+}
 
 }  // namespace keel::tools

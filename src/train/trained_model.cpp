@@ -102,17 +102,21 @@ TrainedModel::TrainedModel(const fs::path& source, WeightsChoice choice, Head he
   log_model(config_.settings(), *model_, compute_);
 }
 
-Score TrainedModel::evaluate(Probes probes) {
-  if (probes.knn || probes.linear) return probe(probes);
+Score TrainedModel::evaluate(Probes probes, Head head) {
+  if (probes.knn || probes.linear) return probe(probes, head);
   const data::Split split = open_for_head();
   agree_on({images_of(split, "validation image")}, group_);
   relay_warnings(group_);
   return examine({.images = split.images});
 }
 
-data::Split TrainedModel::open_for_head() const { return open_for_weights(config_, class_names_, trained_on_); }
+data::Split TrainedModel::open_for_head() {
+  data::Split split = open_for_weights(config_, class_names_, trained_on_);
+  names_in_data_ = split.class_names;
+  return split;
+}
 
-Score TrainedModel::probe(Probes probes) {
+Score TrainedModel::probe(Probes probes, Head head) {
   const data::Parts parts = data::open_parts(config_);
   if (!parts.train.images || !parts.validation.images) {
     throw config_.error(
@@ -122,7 +126,7 @@ Score TrainedModel::probe(Probes probes) {
          .fix = "Give a folder with train/ and val/, or raise data.holdout until it takes an image of each class."});
   }
   data::warn_of_seen_images(parts.train, config_.settings().data.holdout, trained_on_);
-  const std::shared_ptr<const data::Source> for_head = images_that_fit_head(parts.validation);
+  const std::shared_ptr<const data::Source> for_head = images_that_fit_head(parts.validation, head);
   agree_on({images_of(parts.train, "training image"), images_of(parts.validation, "validation image")}, group_);
   relay_warnings(group_);
   Score score = for_head ? examine({.images = for_head}) : Score{.classifies = false};
@@ -144,15 +148,22 @@ Score TrainedModel::probe(Probes probes) {
 }
 
 // Where there is no validation split, the head would take images that the probes hold for training.
-std::shared_ptr<const data::Source> TrainedModel::images_that_fit_head(const data::Split& validation) const {
-  if (!has_head_) return nullptr;
-  try {
-    const data::Split split = open_for_head();
-    if (split.images->size() == validation.images->size()) return split.images;
-    log::info("leaving out the weights' own head, since the probes evaluate on held-out images only");
-  } catch (const InputError& error) {
-    log::info("leaving out the weights' own head: {}", error.cause());
+std::shared_ptr<const data::Source> TrainedModel::images_that_fit_head(const data::Split& validation, Head head) {
+  std::string obstacle = "the weights have no classifier head.";
+  if (has_head_) {
+    try {
+      const data::Split split = open_for_head();
+      if (split.images->size() == validation.images->size()) return split.images;
+      obstacle = "the probes evaluate on held-out images only.";
+    } catch (const InputError& error) {
+      obstacle = error.cause();
+    }
   }
+  if (head == Head::kRequired) {
+    throw InputError("--per-class and --confusion need the head's predictions, but " + obstacle,
+                     "Leave them out, or give weights with a head for these classes, without --knn and --linear.");
+  }
+  if (has_head_) log::info("leaving out the weights' own head: {}", obstacle);
   return nullptr;
 }
 
@@ -189,8 +200,14 @@ Error images_unread(std::int64_t damaged, std::int64_t images) {
           "Replace or leave out the files that are named above."};
 }
 
-std::string TrainedModel::class_name(std::int64_t index) const {
-  return index < std::ssize(class_names_) ? class_names_[index] : std::to_string(index);
+std::string TrainedModel::class_name(std::int64_t index) const { return io::name_of_class(class_names_, index); }
+
+std::vector<std::string> TrainedModel::class_names() const {
+  std::vector<std::string> names(has_head_ ? config_.settings().model.classes.value_or(0) : 0);
+  for (std::int64_t index = 0; index < std::ssize(names); ++index) {
+    names[index] = io::name_of_class(class_names_.empty() ? names_in_data_ : class_names_, index);
+  }
+  return names;
 }
 
 }  // namespace keel::train

@@ -39,8 +39,8 @@ class TrainedModel {
                const dist::Group& group);
 
   /// On the validation images of data.root, which the ranks share. Beside probes, the head is scored only if there is
-  /// one for these classes.
-  Score evaluate(Probes probes = {});
+  /// one for these classes; where `head` requires that, there being none is an InputError.
+  Score evaluate(Probes probes = {}, Head head = Head::kOptional);
 
   enum class Output : bool { kLogits, kEmbedding };
   using OnImage = std::function<void(std::int64_t index, const at::Tensor& row)>;
@@ -51,18 +51,21 @@ class TrainedModel {
 
   /// The class's number where the weights have no name for it.
   [[nodiscard]] std::string class_name(std::int64_t index) const;
+  /// Of each of the head's outputs. Weights without names get those of the data on which they have been evaluated.
+  [[nodiscard]] std::vector<std::string> class_names() const;
 
  private:
   /// The validation images, labelled for the head.
-  [[nodiscard]] data::Split open_for_head() const;
-  [[nodiscard]] std::shared_ptr<const data::Source> images_that_fit_head(const data::Split& validation) const;
-  [[nodiscard]] Score probe(Probes probes);
+  [[nodiscard]] data::Split open_for_head();
+  [[nodiscard]] std::shared_ptr<const data::Source> images_that_fit_head(const data::Split& validation, Head head);
+  [[nodiscard]] Score probe(Probes probes, Head head);
   [[nodiscard]] Score examine(Exam exam);
   [[nodiscard]] Score checked(const std::optional<Score>& score) const;
 
   const dist::Group& group_;
   config::Config config_;
   std::vector<std::string> class_names_;
+  std::vector<std::string> names_in_data_;
   std::string trained_on_;
   bool has_head_ = false;
   Compute compute_;

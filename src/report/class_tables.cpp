@@ -1,0 +1,55 @@
+#include "report/class_tables.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include "core/text.h"
+
+namespace keel::report {
+namespace {
+
+std::string square_csv(const std::vector<io::ConfusionCell>& confusion, const std::vector<std::string>& names) {
+  std::string csv = "class";
+  for (const std::string& name : names) csv += "," + csv_text(name);
+  csv += "\n";
+  auto cell = confusion.begin();
+  for (std::int64_t label = 0; label < std::ssize(names); ++label) {
+    std::vector<std::int64_t> row(names.size());
+    for (; cell != confusion.end() && cell->label == label; ++cell) row.at(cell->predicted) = cell->images;
+    csv += csv_text(names[label]);
+    for (const std::int64_t images : row) csv += "," + std::to_string(images);
+    csv += "\n";
+  }
+  return csv;
+}
+
+}  // namespace
+
+std::string csv_text(std::string_view text) {
+  const std::string shown = printable(text);
+  const bool is_formula = trim(shown).find_first_of("=+-@") == 0;
+  std::string field = is_formula ? "\"'" : "\"";
+  for (const char c : shown) field.append(c == '"' ? 2 : 1, c);
+  return field + "\"";
+}
+
+std::string per_class_csv(const std::vector<io::ClassResult>& results) {
+  std::string csv = "index,class,images,correct,top1,top5,mistaken_for,mistakes\n";
+  for (const io::ClassResult& result : results) {
+    csv += fmt::format("{},{},{},{},{:.4f},{:.4f},{},{}\n", result.index, csv_text(result.name), result.images,
+                       result.top1_hits, result.top1(), result.top5(),
+                       result.mistakes > 0 ? csv_text(result.mistaken_for) : "", result.mistakes);
+  }
+  return csv;
+}
+
+std::string confusion_csv(const std::vector<io::ConfusionCell>& confusion, const std::vector<std::string>& names) {
+  if (std::ssize(names) <= kMostClassesInSquare) return square_csv(confusion, names);
+  std::string csv = "index,class,predicted_index,predicted,images\n";
+  for (const io::ConfusionCell& cell : confusion) {
+    csv += fmt::format("{},{},{},{},{}\n", cell.label, csv_text(names.at(cell.label)), cell.predicted,
+                       csv_text(names.at(cell.predicted)), cell.images);
+  }
+  return csv;
+}
+
+}  // namespace keel::report

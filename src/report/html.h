@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace keel::report {
+
+/// For an element's content or a quoted attribute. Control characters and stray bytes become \xNN.
+std::string html_text(std::string_view text);
+
+/// The CSS classes that give the run at that place its colour and its dashes.
+std::string look_of_run(std::size_t place);
+
+/// A sample of the run's line, to go before its name.
+std::string swatch_of_run(std::size_t place);
+
+/// The page's CSS, which follows the system's choice of light or dark.
+std::string style_sheet(std::size_t runs);
+
+}  // namespace keel::report

@@ -1,0 +1,14 @@
+// The page of `keel report`.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "report/run.h"
+
+namespace keel::report {
+
+/// One HTML file that loads nothing and runs no script. Requires at least one run.
+std::string page_html(const std::vector<Run>& runs);
+
+}  // namespace keel::report

@@ -1,0 +1,114 @@
+#include "report/run.h"
+
+#include <algorithm>
+#include <cmath>
+#include <system_error>
+
+#include "config/keys.h"
+#include "config/stored.h"
+#include "config/yaml_reader.h"
+#include "core/log.h"
+#include "io/metric_rows.h"
+#include "io/run_files.h"
+
+namespace keel::report {
+namespace {
+
+fs::path checked_folder(const fs::path& given) {
+  const io::RunFiles files(given);
+  if (!given.empty() && (files.exist() || path_exists(files.metrics()))) {
+    std::error_code error;
+    fs::path folder = fs::canonical(given, error);
+    return error ? given : folder;
+  }
+  const char* problem = is_folder(given) ? "holds no run" : "is no folder";
+  throw InputError(fmt::format("{} {}.", given.string(), path_exists(given) ? problem : "does not exist"),
+                   "Give the output folders of keel train or keel distill, such as runs/vit_tiny.");
+}
+
+/// Keys that an earlier release did not have get the value with which it behaved.
+std::map<std::string, std::string> read_settings(const fs::path& file) {
+  Settings settings = config::from_stored("{}", file.string());
+  std::map<std::string, std::string> texts;
+  for (config::Entry& entry : config::read_yaml(read_file(file, config::kMaxYamlBytes), file.string())) {
+    entry.value.folder = file.parent_path();
+    const config::Key* key = config::find_key(entry.key);
+    if (key == nullptr || !key->set(settings, entry.value)) texts[entry.key] = entry.value.text();  // a later release's
+  }
+  for (const config::Key& key : config::all_keys()) {
+    const Json value = key.get(settings);
+    texts.emplace(key.name, value.is_string() ? value.get<std::string>() : to_line(value));
+  }
+  texts.erase("output");
+  return texts;
+}
+
+void add_row(Run& run, const io::MetricRow& row) {
+  for (const auto& [field, value] : row.fields.items()) {
+    if (field == "step" || field == "epoch" || field == "time" || !(value.is_number() || value.is_null())) continue;
+    const bool is_memory = field == "peak_bytes" || field == "peak_resident_bytes";
+    Series& series = run.figures[row.event + "/" + (is_memory ? "memory" : field)];
+    while (!series.empty() && series.back().step >= row.step) series.pop_back();
+    series.push_back({.step = row.step, .value = row.number(field)});
+  }
+  run.step = row.step;
+  if (const double epoch = row.number("epoch"); std::isfinite(epoch)) run.epoch = epoch;
+}
+
+void or_leave_out(const char* what, const std::function<void()>& read) {
+  try {
+    read();
+  } catch (const InputError& error) {
+    log::warn("leaving out a run's {}: {}", what, error.cause());
+  }
+}
+
+Run read_run(const fs::path& folder) {
+  const io::RunFiles files(folder);
+  Run run{.folder = folder};
+  or_leave_out("settings", [&] { run.settings = read_settings(files.config()); });
+  or_leave_out("classes", [&] { run.classes = io::read_class_results(folder); });
+  io::for_each_row(io::read_metrics(files.metrics()), [&](const io::MetricRow& row) { add_row(run, row); });
+  // A resume may have dropped the evaluation that they are of.
+  if (run.classes && std::ranges::count(run.series("eval/top1"), run.classes->step, &Point::step) == 0) {
+    run.classes.reset();
+  }
+  return run;
+}
+
+std::string last_parts(const fs::path& path, std::size_t count) {
+  const std::vector<fs::path> parts(path.begin(), path.end());
+  fs::path end;
+  for (std::size_t i = parts.size() - std::min(count, parts.size()); i < parts.size(); ++i) end /= parts[i];
+  return end.string();
+}
+
+/// The folders all differ.
+std::string name_among(const fs::path& folder, const std::vector<fs::path>& all) {
+  for (std::size_t count = 1;; ++count) {
+    std::string name = last_parts(folder, count);
+    const auto alike = std::ranges::count(all, name, [&](const fs::path& other) { return last_parts(other, count); });
+    if (alike == 1) return name;
+  }
+}
+
+}  // namespace
+
+const Series& Run::series(const std::string& figure) const {
+  static const Series kNone;
+  const auto found = figures.find(figure);
+  return found == figures.end() ? kNone : found->second;
+}
+
+std::vector<Run> read_runs(const std::vector<std::string>& folders) {
+  std::vector<fs::path> distinct;
+  for (const std::string& given : folders) {
+    const fs::path folder = checked_folder(given);
+    if (std::ranges::find(distinct, folder) == distinct.end()) distinct.push_back(folder);
+  }
+  std::vector<Run> runs;
+  for (const fs::path& folder : distinct) runs.emplace_back(read_run(folder)).name = name_among(folder, distinct);
+  return runs;
+}
+
+}  // namespace keel::report

@@ -1,0 +1,44 @@
+// What a report knows of a run. It only reads the folder, and takes no lock, so the run may be going on.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/class_results.h"
+
+namespace keel::report {
+
+struct Point {
+  std::int64_t step = 0;
+  /// NaN where it was not finite.
+  double value = 0;
+};
+
+/// By rising step.
+using Series = std::vector<Point>;
+
+struct Run {
+  /// As much of the folder's path, from its end, as tells it from the others.
+  std::string name;
+  fs::path folder;
+  /// Each key's value as text. Empty if config.yaml cannot be read.
+  std::map<std::string, std::string> settings;
+  /// By event and field, such as "eval/top1". "train/memory" is the GPU's peak, or else the process's.
+  std::map<std::string, Series> figures;
+  /// Those of the last row. The epoch counts from 0.
+  std::int64_t step = 0;
+  std::optional<double> epoch;
+  std::optional<io::ClassResults> classes;
+
+  /// Empty if the run has no such figure.
+  [[nodiscard]] const Series& series(const std::string& figure) const;
+};
+
+/// A folder that is given twice counts once. Warns of a config or class results that cannot be read, and leaves them
+/// out. Throws InputError for a folder that holds no run.
+std::vector<Run> read_runs(const std::vector<std::string>& folders);
+
+}  // namespace keel::report

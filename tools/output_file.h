@@ -1,0 +1,11 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+namespace keel::tools {
+
+/// Throws InputError unless the file that `flag` names has the extension of `example`, and can be written.
+void check_output_file(std::string_view flag, const std::filesystem::path& file, const std::filesystem::path& example);
+
+}  // namespace keel::tools
