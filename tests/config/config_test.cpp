@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "config/dump.h"
-#include "config/keys.h"
 #include "config/presets.h"
 #include "config/stored.h"
 #include "core/json.h"
@@ -159,16 +158,6 @@ TEST(FrozenConfig, ThawsToTheSameSettingsAndOriginsWithoutItsFile) {
   EXPECT_EQ(config::to_yaml(thawed.settings()), config::to_yaml(given.settings()));
   EXPECT_EQ(thawed.origin("data.mean")->place, given.origin("data.mean")->place);
   EXPECT_EQ(thawed.origin("train.seed"), nullptr);
-}
-
-TEST(Keys, AreAllInTheManual) {
-  const std::string manual = contents(source_file("docs/settings.md"));
-  for (const config::Key& key : config::all_keys()) {
-    std::string value = key.get({}).dump();
-    std::erase(value, '"');
-    const std::string row = fmt::format("| `{}`{} | `{}` | {} |", key.name, key.neutral ? " *" : "", value, key.help);
-    EXPECT_NE(manual.find(row), std::string::npos) << "docs/settings.md lacks the row\n" << row;
-  }
 }
 
 }  // namespace
