@@ -24,12 +24,12 @@ void check_class_tables(const Arguments& arguments) {
 
 void write_class_tables(const Arguments& arguments, const train::Score& score, const std::vector<std::string>& names) {
   if (!arguments.per_class.empty()) {
-    write_file(arguments.per_class, report::per_class_csv(io::results_by_class(score.confusion, names)));
+    write_file(arguments.per_class, reports::per_class_csv(io::results_by_class(score.confusion, names)));
     log::info("wrote each class's accuracy to {}", arguments.per_class);
   }
   if (!arguments.confusion.empty()) {
-    write_file(arguments.confusion, report::confusion_csv(score.confusion, names));
-    const bool is_list = std::ssize(names) > report::kMostClassesInSquare;
+    write_file(arguments.confusion, reports::confusion_csv(score.confusion, names));
+    const bool is_list = std::ssize(names) > reports::kMostClassesInSquare;
     log::info("wrote the confusion matrix to {}{}", arguments.confusion,
               is_list ? ", as a list of its cells, since there are too many classes for a square" : "");
   }

@@ -12,10 +12,10 @@ int write_report(const Arguments& arguments) {
   // No key bears on a report. This refuses a word such as runs/lr=0.1 that names no folder, where it would be lost.
   const config::Config overrides({}, arguments.overrides());
   check_output_file("--out", arguments.out, "report.html");
-  const std::vector<report::Run> runs = report::read_runs(folders);
-  write_file(arguments.out, report::page_html(runs));
+  const std::vector<reports::Run> runs = reports::read_runs(folders);
+  write_file(arguments.out, reports::page_html(runs));
   if (arguments.json) {
-    for (const report::Run& run : runs) print(to_line(report::summary_json(run)) + "\n");
+    for (const reports::Run& run : runs) print(to_line(reports::summary_json(run)) + "\n");
   }
   log::info("wrote a report on {} to {}", count_of(std::ssize(runs), "run"), arguments.out);
   return 0;

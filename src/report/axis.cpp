@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace keel::report {
+namespace keel::reports {
 namespace {
 
 constexpr double kMostIntervals = 6;
@@ -67,4 +67,4 @@ std::string tick_text(double value) {
   return size >= 1e4 ? fmt::format("{:.4g}k", value / 1e3) : fmt::format("{:.4g}", value);
 }
 
-}  // namespace keel::report
+}  // namespace keel::reports

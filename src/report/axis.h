@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace keel::report {
+namespace keel::reports {
 
 class Axis {
  public:
@@ -26,4 +26,4 @@ class Axis {
 /// "0.25", "2.5e-4", "400k"
 std::string tick_text(double value);
 
-}  // namespace keel::report
+}  // namespace keel::reports

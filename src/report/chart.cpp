@@ -9,7 +9,7 @@
 #include "report/axis.h"
 #include "report/html.h"
 
-namespace keel::report {
+namespace keel::reports {
 namespace {
 
 // The picture, and the plot within it.
@@ -148,4 +148,4 @@ std::string chart_html(const Chart& chart, const std::vector<Run>& runs) {
                      kHeight, svg);
 }
 
-}  // namespace keel::report
+}  // namespace keel::reports

@@ -7,7 +7,7 @@
 
 #include "report/run.h"
 
-namespace keel::report {
+namespace keel::reports {
 
 enum class Scale : std::uint8_t {
   kFitted,
@@ -28,4 +28,4 @@ struct Chart {
 /// A <figure> whose size does not grow with the runs' length, or nothing if no run has the figure.
 std::string chart_html(const Chart& chart, const std::vector<Run>& runs);
 
-}  // namespace keel::report
+}  // namespace keel::reports

@@ -4,7 +4,7 @@
 
 #include "core/text.h"
 
-namespace keel::report {
+namespace keel::reports {
 namespace {
 
 std::string square_csv(const std::vector<io::ConfusionCell>& confusion, const std::vector<std::string>& names) {
@@ -52,4 +52,4 @@ std::string confusion_csv(const std::vector<io::ConfusionCell>& confusion, const
   return csv;
 }
 
-}  // namespace keel::report
+}  // namespace keel::reports

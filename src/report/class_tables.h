@@ -8,7 +8,7 @@
 
 #include "io/class_results.h"
 
-namespace keel::report {
+namespace keel::reports {
 
 /// A quoted field on one line, which no spreadsheet takes for a formula.
 std::string csv_text(std::string_view text);
@@ -22,4 +22,4 @@ inline constexpr std::int64_t kMostClassesInSquare = 2048;
 /// each prediction; beyond, a row for each cell that has images. Requires outputs that were all finite.
 std::string confusion_csv(const std::vector<io::ConfusionCell>& confusion, const std::vector<std::string>& names);
 
-}  // namespace keel::report
+}  // namespace keel::reports

@@ -4,7 +4,7 @@
 
 #include "core/text.h"
 
-namespace keel::report {
+namespace keel::reports {
 namespace {
 
 constexpr std::size_t kColours = 8;
@@ -70,4 +70,4 @@ std::string style_sheet(std::size_t runs) {
   return css;
 }
 
-}  // namespace keel::report
+}  // namespace keel::reports

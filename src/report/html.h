@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace keel::report {
+namespace keel::reports {
 
 /// For an element's content or a quoted attribute. Control characters and stray bytes become \xNN.
 std::string html_text(std::string_view text);
@@ -18,4 +18,4 @@ std::string swatch_of_run(std::size_t place);
 /// The page's CSS, which follows the system's choice of light or dark.
 std::string style_sheet(std::size_t runs);
 
-}  // namespace keel::report
+}  // namespace keel::reports

@@ -10,7 +10,7 @@
 #include "report/summary.h"
 #include "report/tables.h"
 
-namespace keel::report {
+namespace keel::reports {
 namespace {
 
 constexpr std::string_view kPage = R"html(<!DOCTYPE html>
@@ -80,4 +80,4 @@ std::string page_html(const std::vector<Run>& runs) {
                      fmt::arg("settings", settings_html(runs)), fmt::arg("classes", worst_classes_html(runs)));
 }
 
-}  // namespace keel::report
+}  // namespace keel::reports

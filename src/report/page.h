@@ -6,9 +6,9 @@
 
 #include "report/run.h"
 
-namespace keel::report {
+namespace keel::reports {
 
 /// One HTML file that loads nothing and runs no script. Requires at least one run.
 std::string page_html(const std::vector<Run>& runs);
 
-}  // namespace keel::report
+}  // namespace keel::reports

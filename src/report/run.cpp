@@ -11,7 +11,7 @@
 #include "io/metric_rows.h"
 #include "io/run_files.h"
 
-namespace keel::report {
+namespace keel::reports {
 namespace {
 
 fs::path checked_folder(const fs::path& given) {
@@ -111,4 +111,4 @@ std::vector<Run> read_runs(const std::vector<std::string>& folders) {
   return runs;
 }
 
-}  // namespace keel::report
+}  // namespace keel::reports

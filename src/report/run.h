@@ -9,7 +9,7 @@
 
 #include "io/class_results.h"
 
-namespace keel::report {
+namespace keel::reports {
 
 struct Point {
   std::int64_t step = 0;
@@ -41,4 +41,4 @@ struct Run {
 /// out. Throws InputError for a folder that holds no run.
 std::vector<Run> read_runs(const std::vector<std::string>& folders);
 
-}  // namespace keel::report
+}  // namespace keel::reports

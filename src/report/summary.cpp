@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace keel::report {
+namespace keel::reports {
 namespace {
 
 std::optional<double> latest_of(const Series& series) {
@@ -57,4 +57,4 @@ Json summary_json(const Run& run) {
   return row;
 }
 
-}  // namespace keel::report
+}  // namespace keel::reports

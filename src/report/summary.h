@@ -7,7 +7,7 @@
 #include "core/json.h"
 #include "report/run.h"
 
-namespace keel::report {
+namespace keel::reports {
 
 /// Each is empty if the run has not recorded it, and NaN if it was not finite.
 struct Summary {
@@ -27,4 +27,4 @@ struct Summary {
 /// With the run's name, folder and step.
 Json summary_json(const Run& run);
 
-}  // namespace keel::report
+}  // namespace keel::reports

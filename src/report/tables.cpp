@@ -11,7 +11,7 @@
 #include "report/html.h"
 #include "report/summary.h"
 
-namespace keel::report {
+namespace keel::reports {
 namespace {
 
 constexpr const char* kNothing = "–";
@@ -148,4 +148,4 @@ std::string worst_classes_html(const std::vector<Run>& runs) {
   return fmt::format("<div class=\"grid\">\n{}</div>\n", html);
 }
 
-}  // namespace keel::report
+}  // namespace keel::reports

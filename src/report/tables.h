@@ -6,7 +6,7 @@
 
 #include "report/run.h"
 
-namespace keel::report {
+namespace keel::reports {
 
 /// A row for each run, without the columns that none has a figure for.
 std::string summary_html(const std::vector<Run>& runs);
@@ -17,4 +17,4 @@ std::string settings_html(const std::vector<Run>& runs);
 /// For each run, the classes with the lowest top-1 in its latest evaluation.
 std::string worst_classes_html(const std::vector<Run>& runs);
 
-}  // namespace keel::report
+}  // namespace keel::reports
