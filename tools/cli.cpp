@@ -5,12 +5,14 @@
 #include <spdlog/fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <exception>
 #include <functional>
 #include <map>
 
+#include "config/keys.h"
 #include "config/presets.h"
 #include "core/failure.h"
 #include "core/host_memory.h"
@@ -89,17 +91,20 @@ class CommandLine {
     CLI::Option* profile =
         step.add_flag("--profile", arguments_.profile, "Also print where the time goes, and write a trace");
     step.add_option("--trace", arguments_.trace, "The file of that trace")->needs(profile)->capture_default_str();
+    for (const char* name : {"train", "config", "plan"}) add_flags_of_new_vrwkv(*app_.get_subcommand(name));
     // One command at most, so that a folder named like another is still an argument.
     for (CLI::App* parent : {&app_, &data, &bench}) parent->require_subcommand(0, 1)->allow_extras();
   }
 
   int run(std::vector<std::string> command) {
-    arguments_.command = std::move(command);
+    arguments_.command = command;
+    arguments_.flags.take_opts(command);
     try {
-      app_.parse(std::vector(arguments_.command.rbegin(), arguments_.command.rend() - 1));  // CLI11 reads from the back
+      app_.parse(std::vector(command.rbegin(), command.rend() - 1));  // CLI11 reads from the back
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
+      refuse_unknown_flag();
       throw InputError(fmt::format("{}.", error.what()), "Add --help to see the command's arguments.");
     }
     const CLI::App* chosen = &app_;
@@ -151,12 +156,53 @@ class CommandLine {
     command.add_flag("--ema", arguments_.ema, "Take the moving average of the weights");
   }
 
+  void add_flags_of_new_vrwkv(CLI::App& command) {
+    for (const new_vrwkv::Flag& flag : new_vrwkv::all_flags()) {
+      const auto set = [this, flag](std::string_view value) {
+        arguments_.flags.values[std::string(flag.name)] = value;
+      };
+      const std::string help(flag.help);
+      CLI::Option* option = flag.takes.empty() ? command.add_flag_callback(
+                                                     flag.spellings(), [set, flag] { set(flag.sets); }, help)
+                                               : command.add_option_function<std::string>(flag.spellings(), set, help)
+                                                     ->type_name(std::string(flag.takes));
+      option->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)->group(help.empty() ? "" : "As in new-vrwkv");
+    }
+  }
+
+  /// Returns if there is none.
+  void refuse_unknown_flag() const {
+    const CLI::App* command = &app_;
+    while (!command->get_subcommands().empty()) command = command->get_subcommands().front();
+    for (const std::string& word : command->remaining()) {
+      if (word.starts_with('-') && word != "--") refuse_flag(*command, word.substr(0, word.find('=')));
+    }
+  }
+
+  [[noreturn]] static void refuse_flag(const CLI::App& command, const std::string& flag) {
+    std::vector<std::string> names;
+    for (const CLI::Option* option : command.get_options()) {
+      for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+    }
+    std::string ending = flag.substr(std::min(flag.find_first_not_of('-'), flag.size()));
+    std::ranges::replace(ending, '-', '_');
+    std::vector<std::string> keys;
+    for (const config::Key& key : config::all_keys()) {
+      if (("." + key.name).ends_with("." + ending)) keys.push_back(key.name + "=VALUE");
+    }
+    throw InputError(
+        fmt::format("{} has no flag {}.", command.get_name(), excerpt(flag)),
+        (keys.empty() ? did_you_mean(flag, names) : fmt::format("Did you mean {}? ", fmt::join(keys, " or "))) +
+            "Add --help to see the command's arguments.");
+  }
+
   [[noreturn]] static void refuse_command(const CLI::App& parent) {
     std::vector<std::string> names;
     for (const CLI::App* command : parent.get_subcommands({})) names.push_back(command->get_name());
     const std::string fix = fmt::format("Use one of {}; --help describes them.", fmt::join(names, ", "));
     if (parent.remaining().empty()) throw InputError("a command is missing.", fix);
     const std::string word = parent.remaining().front();
+    if (word.starts_with('-')) refuse_flag(parent, word);
     throw InputError(fmt::format("{} is not a command.", excerpt(word)), did_you_mean(word, names) + fix);
   }
 

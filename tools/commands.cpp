@@ -34,9 +34,15 @@ std::vector<std::string> Arguments::operands(std::size_t fewest, std::size_t mos
   return found;
 }
 
-config::Config Arguments::config() const {
+new_vrwkv::Translation Arguments::translation() const {
   const std::vector<std::string> name = operands(0, 1, "[CONFIG]");
-  return config::Config(name.empty() ? std::nullopt : std::optional(name.front()), overrides());
+  return {name.empty() ? std::nullopt : std::optional(name.front()), flags, overrides()};
+}
+
+config::Config Arguments::config() const {
+  const new_vrwkv::Translation translated = translation();
+  translated.announce();
+  return translated.config();
 }
 
 void check_writable(const fs::path& file) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "config/config.h"
+#include "new_vrwkv/translation.h"
 
 namespace keel::tools {
 
@@ -34,12 +35,14 @@ struct Arguments {
   std::string confusion;
   std::optional<std::int64_t> shorter_side;
   int quality = 90;
+  new_vrwkv::Flags flags;
 
   /// A word with an equals sign is an override, unless a file has that name.
   [[nodiscard]] std::vector<std::string> overrides() const;
 
   /// For `[CONFIG] [KEY=VALUE...]`.
   [[nodiscard]] config::Config config() const;
+  [[nodiscard]] new_vrwkv::Translation translation() const;
   /// The operands, of which there must be from `fewest` to `most`. `usage` shows the command's form.
   [[nodiscard]] std::vector<std::string> operands(std::size_t fewest, std::size_t most, std::string_view usage) const;
 };

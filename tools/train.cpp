@@ -5,6 +5,8 @@
 #include "core/failure.h"
 #include "core/log.h"
 #include "dist/job.h"
+#include "new_vrwkv/checkpoint.h"
+#include "new_vrwkv/throughput.h"
 #include "profile/report.h"
 #include "tools/commands.h"
 
@@ -48,8 +50,9 @@ int run_training(const Arguments& arguments, const std::string& chosen) {
     const auto show = [&](const profile::Summary& summary) { show_profile(summary, arguments.json); };
     train::Profiler profiler =
         arguments.profile ? train::Profiler(config.settings().output.value_or(""), group, show) : train::Profiler();
-    const train::Outcome outcome = train::train_model(
-        config, arguments.allow_changes ? train::Changes::kAllow : train::Changes::kRefuse, group, profiler);
+    const train::Outcome outcome =
+        train::train_model(config, arguments.allow_changes ? train::Changes::kAllow : train::Changes::kRefuse, group,
+                           profiler, new_vrwkv::read_checkpoint);
     if (group.leads()) show_outcome(outcome, arguments.json);
     return outcome.signal != 0 ? kStopped + outcome.signal : 0;
   };
@@ -60,9 +63,48 @@ int run_training(const Arguments& arguments, const std::string& chosen) {
                         .work = work});
 }
 
+/// Empty where there is a mistake, which training then reports, once for all ranks.
+std::optional<new_vrwkv::Translation> task_besides_training(const Arguments& arguments) {
+  if (dist::launchers_arguments()) return std::nullopt;
+  try {
+    new_vrwkv::Translation translation = arguments.translation();
+    if (translation.task() != new_vrwkv::Translation::Task::kTrain) return translation;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+int evaluate_only(Arguments arguments, const new_vrwkv::Translation& translation) {
+  arguments.words = translation.arguments_of_eval();
+  arguments.command = {arguments.command.front(), "eval"};  // for the ranks
+  for (const auto& [is_set, flag] :
+       {std::pair{arguments.json, "--json"}, {arguments.best, "--best"}, {arguments.ema, "--ema"}}) {
+    if (is_set) arguments.command.emplace_back(flag);
+  }
+  arguments.command.insert(arguments.command.end(), arguments.words.begin(), arguments.words.end());
+  return eval(arguments);
+}
+
+int show_throughput(const Arguments& arguments, const new_vrwkv::Translation& translation) {
+  const Json row = new_vrwkv::measure_throughput(translation.config(), translation.batch_of_one_process());
+  print(arguments.json ? to_line(row) + "\n"
+                       : fmt::format("batch {}: {:.1f} images/s, over {} forward passes\n", row.at("batch").get<int>(),
+                                     row.at("images_per_s").get<double>(), row.at("passes").get<int>()));
+  return 0;
+}
+
 }  // namespace
 
-int train(const Arguments& arguments) { return run_training(arguments, "model"); }
+int train(const Arguments& arguments) {
+  const std::optional<new_vrwkv::Translation> other = task_besides_training(arguments);
+  if (!other) return run_training(arguments, "model");
+  const auto assignment = dist::read_assignment(dist::own_environment());
+  const bool speaks = !assignment || assignment->rank == 0;
+  if (speaks) other->announce();
+  if (other->task() == new_vrwkv::Translation::Task::kEvaluate) return evaluate_only(arguments, *other);
+  return speaks ? show_throughput(arguments, *other) : 0;
+}
 
 int distill(const Arguments& arguments) { return run_training(arguments, "distill"); }
 

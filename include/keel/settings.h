@@ -260,12 +260,19 @@ struct TrainSettings {
   std::optional<ByteSize> memory_limit;
   std::optional<std::int64_t> recompute;
   bool freeze_backbone = false;
+  std::int64_t start_epoch = 0;
+  std::optional<std::filesystem::path> resume_from;
 
   static void fields(auto& self, auto&& field) {
     field("epochs", self.epochs, "Length of the run", {.min = 1, .max = 1e6});
     field("steps", self.steps, "Length of the run in updates; wins over train.epochs", {.min = 1, .max = 1e12});
     field("stop_after", self.stop_after, "Save and exit after this update, leaving the schedule as it is",
           {.min = 1, .neutral = true});
+    field("start_epoch", self.start_epoch, "A new run begins this many epochs into its schedule",
+          {.min = 0, .max = 1e6, .neutral = true});
+    field("resume_from", self.resume_from,
+          "A .pth checkpoint of new-vrwkv, from whose weights, optimiser and epoch a new run goes on",
+          {.neutral = true});
     field("batch_size", self.batch_size, "Images per update, over all ranks", {.min = 1, .max = 1e6});
     field("micro_batch", self.micro_batch, "Most images per forward pass on one rank; lower it to save memory",
           {.min = 1, .unset = "auto", .neutral = true});

@@ -13,8 +13,10 @@
 
 namespace keel::config {
 
-Config::Config(const std::optional<std::string>& file_or_preset, const std::vector<std::string>& overrides) {
+Config::Config(const std::optional<std::string>& file_or_preset, const std::vector<std::string>& overrides,
+               const Assignments& more) {
   if (file_or_preset) assignments_ = read_config(*file_or_preset);
+  for (const auto& [key, assignment] : more) assign(assignments_, key, assignment);
   for (const std::string& text : overrides) {
     const std::size_t equals = text.find('=');
     if (equals == std::string::npos) {

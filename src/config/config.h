@@ -16,9 +16,9 @@ namespace keel::config {
 /// Resolved settings that remember where each one was given, so that an error can point there.
 class Config {
  public:
-  /// The defaults, then a file or a preset with its bases, then KEY=VALUE overrides. Throws InputError.
-  explicit Config(const std::optional<std::string>& file_or_preset = {},
-                  const std::vector<std::string>& overrides = {});
+  /// The defaults, then a file or a preset with its bases, then `more`, then KEY=VALUE overrides. Throws InputError.
+  explicit Config(const std::optional<std::string>& file_or_preset = {}, const std::vector<std::string>& overrides = {},
+                  const Assignments& more = {});
 
   // For another process, which then need not read files that may have changed. What was inherited is left out.
   [[nodiscard]] nlohmann::json freeze() const;

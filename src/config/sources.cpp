@@ -53,6 +53,8 @@ Source locate(const std::string& name, const Source* from, const std::string& pl
 
 class Reader {
  public:
+  explicit Reader(const Dialect& dialect) : dialect_(dialect) {}
+
   /// Each source is read once, however many routes lead to it.
   // NOLINTNEXTLINE(misc-no-recursion): bounded by kMaxBaseDepth
   const Assignments& resolve(const Source& source) {
@@ -64,7 +66,7 @@ class Reader {
 
     Assignments assignments;
     chain_.push_back(source);
-    if (const auto base = std::ranges::find(entries, "base", &Entry::key); base != entries.end()) {
+    if (const auto base = std::ranges::find(entries, dialect_.base, &Entry::key); base != entries.end()) {
       for (const std::string& name : base->value.items) {
         if (name.empty()) continue;
         const Source next = locate(name, &source, place(*base));
@@ -76,9 +78,10 @@ class Reader {
     chain_.pop_back();
 
     for (Entry& entry : entries) {
-      if (is_section(entry.key) && entry.value.is_null()) continue;
+      if (dialect_.is_section(entry.key) && entry.value.is_null()) continue;
       entry.value.folder = source.path.parent_path();
-      assign(assignments, entry.key, {.value = entry.value, .origin = {.kind = source.kind, .place = place(entry)}});
+      dialect_.assign(assignments, entry.key,
+                      {.value = entry.value, .origin = {.kind = source.kind, .place = place(entry)}});
     }
     return resolved_[source.identity] = std::move(assignments);
   }
@@ -95,9 +98,10 @@ class Reader {
     }
     if (cycle.empty()) return;
     throw InputError(fmt::format("{}: the bases form a cycle: {}{}.", place, cycle, next.name),
-                     "Remove one of these `base` entries.");
+                     fmt::format("Remove one of these `{}` entries.", dialect_.base));
   }
 
+  Dialect dialect_;
   std::vector<Source> chain_;
   std::map<std::string, Assignments> resolved_;
 };
@@ -126,7 +130,11 @@ void assign(Assignments& assignments, const std::string& key, const Assignment& 
 }
 
 Assignments read_config(const std::string& file_or_preset) {
-  return Reader().resolve(locate(file_or_preset, nullptr, ""));
+  return read_config(file_or_preset, {.is_section = is_section, .assign = assign});
+}
+
+Assignments read_config(const std::string& file_or_preset, const Dialect& dialect) {
+  return Reader(dialect).resolve(locate(file_or_preset, nullptr, ""));
 }
 
 }  // namespace keel::config

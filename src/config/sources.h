@@ -33,7 +33,16 @@ using Assignments = std::map<std::string, Assignment>;
 /// it.
 void assign(Assignments& assignments, const std::string& key, const Assignment& assignment);
 
+/// Which keys a kind of config file has.
+struct Dialect {
+  /// The key that names a file's bases.
+  std::string_view base = "base";
+  bool (*is_section)(std::string_view name);
+  void (*assign)(Assignments& assignments, const std::string& key, const Assignment& assignment);
+};
+
 /// All that a file or a preset assigns, itself or through its bases. A file wins over a preset of the same name.
 Assignments read_config(const std::string& file_or_preset);
+Assignments read_config(const std::string& file_or_preset, const Dialect& dialect);
 
 }  // namespace keel::config

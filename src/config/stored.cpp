@@ -45,16 +45,19 @@ std::string to_stored(const Settings& settings, const std::vector<std::string>& 
   return to_line(tree);
 }
 
+std::optional<RawValue> stored_value(const nlohmann::json& tree, std::string_view key) {
+  const nlohmann::json::json_pointer pointer(pointer_to(std::string(key)));
+  return tree.contains(pointer) ? std::optional(to_raw(tree.at(pointer))) : std::nullopt;
+}
+
 Settings from_stored(std::string_view text, const std::string& file, Settings defaults) {
   const std::string fix = "Use the Keel that wrote the file, or a later one.";
   const nlohmann::json tree = parse_json(text);
   if (!tree.is_object()) throw InputError(fmt::format("the settings in {} are not a JSON object.", file), fix);
   for (const Key& key : all_keys()) {
-    const nlohmann::json::json_pointer pointer(pointer_to(key.name));
-    if (!tree.contains(pointer)) continue;
-    const RawValue value = to_raw(tree.at(pointer));
-    if (!key.set(defaults, value)) {
-      throw InputError(fmt::format("{} in {} is {}, not {}.", key.name, file, excerpt(value.text()), key.expected),
+    const std::optional<RawValue> value = stored_value(tree, key.name);
+    if (value && !key.set(defaults, *value)) {
+      throw InputError(fmt::format("{} in {} is {}, not {}.", key.name, file, excerpt(value->text()), key.expected),
                        fix);
     }
   }

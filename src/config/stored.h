@@ -1,10 +1,13 @@
 // Settings as JSON text, nested as in YAML: the form in which checkpoints and weights carry them.
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "config/value.h"
 #include "keel/settings.h"
 
 namespace keel::config {
@@ -16,6 +19,9 @@ std::string to_stored(const Settings& settings, const std::vector<std::string>& 
 Settings from_stored(std::string_view text, const std::string& file, Settings defaults);
 /// Keys that the text lacks have the value with which Keel behaves as it did without them.
 Settings from_stored(std::string_view text, const std::string& file);
+
+/// What such a tree has under a dotted key.
+std::optional<RawValue> stored_value(const nlohmann::json& tree, std::string_view key);
 
 /// Of the keys that turn on augmentation beyond crops and flips, those that the settings have off.
 std::vector<std::string> keys_of_plain_augmentation(const Settings& settings);

@@ -1,1 +1,155 @@
+#include "new_vrwkv/keys.h"
 
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <vector>
+
+#include "config/keys.h"
+#include "config/yaml_reader.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "keel/error.h"
+
+namespace keel::new_vrwkv {
+namespace {
+
+using enum Key::Use;
+
+constexpr auto kKeys = std::to_array<Key>({
+    {"DATA.BATCH_SIZE", kComputed, "128"},
+    {"DATA.DATA_PATH", kCopied, "", "data.root"},
+    {"DATA.DATASET", kComputed, "imagenet"},
+    {"DATA.IMG_SIZE", kCopied, "224", "model.image_size"},
+    {"DATA.INTERPOLATION", kCopied, "bicubic", "data.interpolation"},
+    {"DATA.NUM_WORKERS", kCopied, "", "data.workers"},
+    {"DATA.ZIP_MODE", kComputed},
+    {"DATA.CACHE_MODE", kNeedless},
+    {"DATA.PIN_MEMORY", kNeedless},
+    {"MODEL.TYPE", kComputed, "vssm"},
+    {"MODEL.NAME", kComputed, "vssm_tiny_224"},
+    {"MODEL.DROP_PATH_RATE", kCopied, "0.1", "model.drop_path"},
+    {"MODEL.LABEL_SMOOTHING", kCopied, "0.1", "train.label_smoothing"},
+    {"MODEL.PRETRAINED", kCopied, "", "model.weights"},
+    {"MODEL.RESUME", kCopied, "", "train.resume_from"},
+    {"MODEL.VSSM.PATCH_SIZE", kCopied, "4", "model.patch_size"},
+    {"MODEL.VSSM.IN_CHANS", kComputed},
+    {"MODEL.VSSM.EMBED_DIM", kCopied, "96", "model.width"},
+    {"MODEL.VSSM.DEPTHS", kComputed, "[2, 2, 9, 2]"},
+    {"TRAIN.EPOCHS", kCopied, "300", "train.epochs"},
+    {"TRAIN.START_EPOCH", kCopied, "", "train.start_epoch"},
+    {"TRAIN.WARMUP_EPOCHS", kCopied, "20", "schedule.warmup_epochs"},
+    {"TRAIN.BASE_LR", kCopied, "5e-4", "optimizer.lr"},
+    {"TRAIN.WARMUP_LR", kCopied, "5e-7", "schedule.warmup_lr"},
+    {"TRAIN.MIN_LR", kCopied, "5e-6", "schedule.min_lr"},
+    {"TRAIN.WEIGHT_DECAY", kCopied, "0.05", "optimizer.weight_decay"},
+    {"TRAIN.CLIP_GRAD", kCopied, "5", "optimizer.clip_norm"},
+    {"TRAIN.ACCUMULATION_STEPS", kComputed},
+    {"TRAIN.AUTO_RESUME", kComputed, "true"},
+    {"TRAIN.OPTIMIZER.NAME", kCopied, "adamw", "optimizer.name"},
+    {"TRAIN.OPTIMIZER.EPS", kCopied, "1e-8", "optimizer.eps"},
+    {"TRAIN.OPTIMIZER.BETAS", kCopied, "(0.9, 0.999)", "optimizer.betas"},
+    {"TRAIN.OPTIMIZER.MOMENTUM", kCopied, "0.9", "optimizer.momentum"},
+    {"TRAIN.LR_SCHEDULER.NAME", kCopied, "cosine", "schedule.name"},
+    {"TRAIN.LR_SCHEDULER.WARMUP_PREFIX", kCopied, "true", "schedule.warmup_prefix"},
+    {"TRAIN.LR_SCHEDULER.DECAY_EPOCHS", kCopied, "30", "schedule.decay_epochs"},
+    {"TRAIN.LR_SCHEDULER.MULTISTEPS", kCopied, "[]", "schedule.milestones"},
+    {"TRAIN.LR_SCHEDULER.DECAY_RATE", kComputed, "0.1"},
+    {"TRAIN.LR_SCHEDULER.GAMMA", kComputed, "0.1"},
+    {"AUG.AUTO_AUGMENT", kCopied, "rand-m9-mstd0.5-inc1", "augment.rand_augment"},
+    {"AUG.COLOR_JITTER", kCopied, "0.4", "augment.color_jitter"},
+    {"AUG.REPROB", kCopied, "0.25", "augment.erase"},
+    {"AUG.REMODE", kCopied, "pixel", "augment.erase_mode"},
+    {"AUG.RECOUNT", kCopied, "1", "augment.erase_count"},
+    {"AUG.MIXUP", kCopied, "0.8", "augment.mixup"},
+    {"AUG.CUTMIX", kCopied, "1", "augment.cutmix"},
+    {"AUG.CUTMIX_MINMAX", kComputed},
+    {"AUG.MIXUP_PROB", kCopied, "1", "augment.mix_chance"},
+    {"AUG.MIXUP_SWITCH_PROB", kCopied, "0.5", "augment.cutmix_chance"},
+    {"AUG.MIXUP_MODE", kCopied, "batch", "augment.mix_mode"},
+    {"TEST.CROP", kComputed},
+    {"TEST.SEQUENTIAL", kNeedless},
+    {"TEST.SHUFFLE", kNeedless},
+    {"AMP_ENABLE", kComputed},
+    {"OUTPUT", kComputed, "output"},
+    {"TAG", kComputed},
+    {"SAVE_FREQ", kNeedless},
+    {"PRINT_FREQ", kCopied, "10", "train.log_every"},
+    {"SEED", kCopied, "0", "train.seed"},
+    {"EVAL_MODE", kComputed},
+    {"THROUGHPUT_MODE", kComputed},
+    {"MODEL.NUM_CLASSES"},
+    {"MODEL.DROP_RATE"},
+    {"MODEL.MMCKPT"},
+    {"TRAIN.USE_CHECKPOINT"},
+    {"TRAIN.LAYER_DECAY"},
+    {"ENABLE_AMP"},
+    {"AMP_OPT_LEVEL"},
+    {"TRAINCOST_MODE"},
+    {"FUSED_LAYERNORM"},
+    {"LOCAL_RANK"},
+});
+
+/// All other keys that begin so are for models and trainers that Keel does not have.
+constexpr std::array<std::string_view, 3> kIdleFamilies{"MODEL.VSSM.", "TRAIN.MOE.", "DATA.MASK_"};
+
+/// What the keys that begin with `prefix` go on with.
+std::vector<std::string> endings_after(std::string_view prefix) {
+  std::vector<std::string> endings;
+  for (const Key& key : kKeys) {
+    if (key.name.starts_with(prefix)) endings.emplace_back(key.name.substr(prefix.size()));
+  }
+  return endings;
+}
+
+bool is_section(std::string_view name) {
+  return name == "TRAIN.MOE" || !endings_after(std::string(name) + ".").empty() || config::is_section(name);
+}
+
+}  // namespace
+
+std::span<const Key> all_keys() { return kKeys; }
+
+const Key* find_key(std::string_view name) {
+  static constexpr Key kOfIdleFamily;
+  if (const auto* const found = std::ranges::find(kKeys, name, &Key::name); found != kKeys.end()) return found;
+  const auto holds_it = [&](std::string_view family) {  // and it is no slip for a key that matters
+    return name.starts_with(family) && !nearest(name.substr(family.size()), endings_after(family));
+  };
+  return std::ranges::any_of(kIdleFamilies, holds_it) ? &kOfIdleFamily : nullptr;
+}
+
+bool is_their_spelling(std::string_view name) {
+  const std::string_view first = name.substr(0, name.find('.'));
+  return !first.empty() && std::ranges::all_of(first, [](unsigned char c) { return std::isupper(c) != 0 || c == '_'; });
+}
+
+bool is_their_file(const std::string& name) {
+  const fs::path path = config::resolve_path(name, {});
+  if (!path_exists(path) || is_folder(path)) return false;
+  const std::vector<config::Entry> entries = config::read_yaml(read_file(path, config::kMaxYamlBytes), name);
+  return std::ranges::any_of(entries, is_their_spelling, &config::Entry::key);
+}
+
+void assign(config::Assignments& assignments, const std::string& key, const config::Assignment& assignment) {
+  if (!is_their_spelling(key)) {
+    config::assign(assignments, key, assignment);
+    return;
+  }
+  if (find_key(key) == nullptr) {
+    const std::string guess = did_you_mean(key, endings_after(""));
+    throw InputError(
+        fmt::format("{}: there is no key {} in new-vrwkv or in Keel.", assignment.origin.place, excerpt(key)),
+        guess.empty() ? config::suggest_key(lowercase(key)) : guess + "Correct it, or remove it.");
+  }
+  assignments[key] = assignment;
+  assignments[key].value.folder.clear();  // their paths start from the current folder
+}
+
+config::Assignments read_their_file(const std::string& name) {
+  return config::read_config(name, {.base = "BASE", .is_section = is_section, .assign = assign});
+}
+
+}  // namespace keel::new_vrwkv

@@ -173,4 +173,28 @@ void Learner::restore(const io::Archive& checkpoint) {
   }
 }
 
+void Learner::restore(const Handover& handover) {
+  casts_.reset();
+  const std::string file = handover.weights.file.string();
+  if (const auto difference = copy_tensors(handover.weights.tensors, weights_)) {
+    throw InputError(fmt::format("{} does not fit the model: {}.", file, *difference),
+                     "Give the config that it was trained with, or none. To start from its weights alone, use "
+                     "model.weights.");
+  }
+  if (const auto difference = copy_tensors(handover.optimizer, optimizer_.state())) {
+    throw InputError(fmt::format("the optimiser's state in {} does not fit this run: {}.", file, *difference),
+                     "Use the optimiser that it was trained with. To start from its weights alone, use model.weights.");
+  }
+  if (loss_scale_ && copy_tensors(handover.loss_scale, loss_scale_->state())) {
+    log::info("{} has no loss scale, which starts afresh", file);
+  }
+  if (!ema_) return;
+  if (copy_tensors(handover.averages, averaged_weights())) {
+    log::warn("{} has no moving average, which starts from its weights", file);
+    ema_->reset();
+  } else {
+    ema_->updates().fill_(handover.updates);
+  }
+}
+
 }  // namespace keel::train

@@ -14,6 +14,7 @@
 #include "optim/ema.h"
 #include "optim/loss_scale.h"
 #include "optim/optimizer.h"
+#include "train/handover.h"
 
 namespace keel::train {
 
@@ -63,6 +64,7 @@ class Learner {
   /// Throws InputError, if the weights do not fit. An optimiser or a moving average that the
   /// checkpoint lacks starts afresh, with a warning.
   void restore(const io::Archive& checkpoint);
+  void restore(const Handover& handover);
 
  private:
   /// With the objective's.

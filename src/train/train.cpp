@@ -11,24 +11,11 @@
 #include "train/model_setup.h"
 #include "train/pretrained.h"
 #include "train/shortage.h"
+#include "train/start.h"
 #include "train/trainer.h"
 
 namespace keel::train {
 namespace {
-
-/// A resumed run takes the settings of model.weights from its checkpoint, so the file that it started from may be gone.
-void adopt_checkpoint(config::Config& config, const Checkpoint& resumed) {
-  if (!config.settings().model.weights) return;
-  Pretrained({.file = resumed.file, .settings = resumed.about.settings}).pass_settings_to(config);
-}
-
-/// Runs that began before the other augmentations became the default go on without them, under the same command.
-std::vector<std::string> keep_plain_augmentation(config::Config& config, const Checkpoint& resumed) {
-  const Settings own = config::from_stored(resumed.about.settings, resumed.file.string());
-  std::vector<std::string> keys = config::keys_of_plain_augmentation(own);
-  config.inherit(own, keys);
-  return keys;
-}
 
 std::string precision_of(const Checkpoint& resumed) {
   return config::from_stored(resumed.about.settings, resumed.file.string()).train.precision;
@@ -55,32 +42,6 @@ Forecast plan_memory(const config::Config& config, const Compute& compute, const
   work.saves_midway = work.saves_midway && group.leads();
   const Room room = find_room(config.settings(), compute, group.ranks_on_machine());
   return {.work = work, .room = room, .plan = plan_training(config, work, room, earlier)};
-}
-
-/// What rank 0 has read, and the other ranks have not.
-struct Stored {
-  std::unique_ptr<RunFolder> folder;
-  std::optional<Checkpoint> resumed;
-  std::optional<Pretrained> pretrained;
-};
-
-/// Also lets the weights or the checkpoint fill in the settings of every rank.
-Stored read_stored(config::Config& config, const dist::Group& group) {
-  Stored stored;
-  std::vector<std::string> inherited;
-  if (group.leads()) {
-    stored.folder = std::make_unique<RunFolder>(config.settings().output.value_or(""));
-    stored.resumed = stored.folder->read_latest();
-    if (stored.resumed) {
-      adopt_checkpoint(config, *stored.resumed);
-      inherited = keep_plain_augmentation(config, *stored.resumed);
-    } else {
-      stored.pretrained = adopt_weights(config);
-    }
-  }
-  if (config.settings().model.weights) std::ranges::copy(Pretrained::keys(), std::back_inserter(inherited));
-  inherit_from_leader(config, inherited, group);
-  return stored;
 }
 
 void check_shares(const config::Config& config, const dist::Group& group) {
@@ -121,13 +82,6 @@ io::Description describe_run(Settings settings, const Compute& compute, const da
           .taught_by = teacher != nullptr ? teacher->fingerprint() : ""};
 }
 
-Progress starting_point(const std::optional<Checkpoint>& resumed, const io::Description& about) {
-  if (!resumed) return {};
-  Progress progress = resumed->progress;
-  if (resumed->about.validated_on != about.validated_on) progress.best_top1.reset();  // it was of other images
-  return progress;
-}
-
 void start_from(const Pretrained& pretrained, Backbone& model, const Settings& settings,
                 const data::TrainingData& data) {
   const bool same_classes = pretrained.has_head_for(data.class_names, settings.model.classes);
@@ -149,9 +103,11 @@ void begin_run(RunFolder* folder, const Settings& as_given, const io::Descriptio
 
 }  // namespace
 
-Outcome train_model(config::Config config, Changes changes, dist::Group& group, Profiler& profiler) {
+Outcome train_model(config::Config config, Changes changes, dist::Group& group, Profiler& profiler,
+                    const HandoverReader& read_handover) {
   const Settings& settings = config.settings();
-  auto [folder, resumed, pretrained] = read_stored(config, group);
+  Start start = read_start(config, group, read_handover);
+  auto& [folder, resumed, pretrained, handover] = start;
   agree_on_settings(settings, group);
   check_model(config);
   check_shares(config, group);
@@ -171,7 +127,7 @@ Outcome train_model(config::Config config, Changes changes, dist::Group& group, 
   Timetable timetable(settings, data.train->size(), share, memory.plan.micro_batch);
   if (resumed) check_changes(*resumed, about, timetable, changes);
 
-  const Progress progress = Progress::from_json(group.from_leader(starting_point(resumed, about).to_json()), "rank 0");
+  const Progress progress = starting_point(start, config, about, timetable, group);
   const HeldTo held(memory.room, compute.device);
   if (teacher) teacher->load(group);
   const std::shared_ptr<Backbone> model = build_model(config, memory.plan.recomputed_layers);
@@ -179,12 +135,19 @@ Outcome train_model(config::Config config, Changes changes, dist::Group& group, 
   pretrained.reset();
   Learner learner(model, make_objective(settings, *model, teacher.get(), compute.device), settings, compute, &group);
   if (resumed) learner.restore(io::Archive(resumed->file));
+  if (handover && handover->updates == 0) handover->updates = progress.step;  // SGD counts none
+  if (handover) learner.restore(*handover);
 
   log_model(settings, *model, compute);
   log_briefing(memory, lesson, teacher.get(), timetable, group);
   if (resumed) log::info("resuming after step {}, from {}", progress.step, resumed->file.string());
+  if (handover) log_handover(*handover, settings);
+  handover.reset();
 
   begin_run(folder.get(), as_given, about, group);
+  if (folder && !resumed && progress.step > 0) {  // the trainer takes the step that it is given as saved
+    folder->start_saving(learner.state(), progress, IsBest::kNo, OldOnes::kKeep, group);
+  }
   group.broadcast(learner.state());
   profiler.fit_to(memory);
   const Outcome outcome =

@@ -2,6 +2,7 @@
 
 #include "config/config.h"
 #include "dist/group.h"
+#include "train/handover.h"
 #include "train/outcome.h"
 #include "train/profiler.h"
 
@@ -11,6 +12,7 @@ enum class Changes : bool { kRefuse, kAllow };
 
 /// Trains on labels or from distill.teacher, or resumes the run in `output`. All is checked before anything is written.
 /// `changes` is what to do if a resumed run's settings or data would alter its result. All ranks call it.
-Outcome train_model(config::Config config, Changes changes, dist::Group& group, Profiler& profiler);
+Outcome train_model(config::Config config, Changes changes, dist::Group& group, Profiler& profiler,
+                    const HandoverReader& read_handover);
 
 }  // namespace keel::train

@@ -17,7 +17,10 @@ TEST_F(CommandLine, NamesAMistakeInIt) {
   EXPECT_TRUE(fails_with(keel({}), 2, {"a command is missing"}));
   EXPECT_TRUE(fails_with(keel({"trian"}), 2, {"Did you mean train?"}));
   EXPECT_TRUE(fails_with(keel({"bench"}), 2, {"wkv, step"}));
-  EXPECT_TRUE(fails_with(keel({"train", "--epochs"}), 2, {"--epochs", "--help"}));
+  EXPECT_TRUE(fails_with(keel({"train", "--epochs"}), 2, {"--epochs", "train.epochs=VALUE", "--help"}));
+  EXPECT_TRUE(fails_with(keel({"train", "--batchsize=3"}), 2, {"Did you mean --batch-size?"}));
+  EXPECT_TRUE(fails_with(keel({"data", "pack", "--uot", "shards"}), 2, {"'--uot'", "Did you mean --out?"}));
+  EXPECT_TRUE(fails_with(keel({"--verison"}), 2, {"Did you mean --version?"}));
   EXPECT_TRUE(fails_with(keel({"train", "vit_tinny"}), 2, {"Did you mean vit_tiny?"}));
   EXPECT_TRUE(fails_with(keel({"train", "vit_tiny", "train.epochs", "3"}), 2, {"'train.epochs'", "KEY=VALUE"}));
   EXPECT_TRUE(fails_with(keel({"predict", "run"}), 2, {"IMAGE|FOLDER"}));

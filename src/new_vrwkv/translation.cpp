@@ -1,0 +1,203 @@
+#include "new_vrwkv/translation.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "config/keys.h"
+#include "config/presets.h"
+#include "core/json.h"
+#include "core/log.h"
+#include "core/text.h"
+#include "dist/placement.h"
+#include "io/run_files.h"
+#include "new_vrwkv/checkpoint.h"
+#include "new_vrwkv/keys.h"
+#include "optim/schedule.h"
+
+namespace keel::new_vrwkv {
+namespace {
+
+using config::Origin;
+
+constexpr const char* kBatch = "DATA.BATCH_SIZE";
+constexpr const char* kAccumulation = "TRAIN.ACCUMULATION_STEPS";
+constexpr const char* kMemoryShare = "--memory_limit_rate";
+
+config::Assignment by_default(std::string_view value) {
+  return {.value = {.items = {std::string(value)}},
+          .origin = {.kind = Origin::Kind::kPreset, .place = "new-vrwkv's default"}};
+}
+
+/// Without the warnings, which the start of the job gives.
+std::vector<Gpu> gpus_in_use(const config::Config& config) {
+  const Platform& platform = dist::platform_for(config);
+  std::vector<Gpu> gpus = dist::named_gpus(config, platform);
+  std::erase_if(gpus, [&](const Gpu& gpu) { return platform.why_unusable(gpu).has_value(); });
+  return gpus;
+}
+
+std::int64_t count_processes(const config::Config& config) {
+  const LaunchSettings& launch = config.settings().launch;
+  const auto assignment = dist::read_assignment(dist::own_environment());
+  if (assignment && !dist::leaves_ranks_to_keel(*assignment, launch)) return assignment->size;
+  return launch.nodes * (launch.ranks ? *launch.ranks : std::max<std::int64_t>(std::ssize(gpus_in_use(config)), 1));
+}
+
+bool bears_on_evaluation(const std::string& key) {
+  return key.starts_with("data.") || key.starts_with("launch.") || key == "model.image_size" ||
+         key == "train.precision" || key == "train.micro_batch" || key == "train.memory_limit" || key == "train.tf32";
+}
+
+}  // namespace
+
+Translation::Translation(std::optional<std::string> file_or_preset, const Flags& flags,
+                         const std::vector<std::string>& overrides)
+    : file_or_preset_(std::move(file_or_preset)) {
+  if (const auto file = flags.values.find("--cfg"); file != flags.values.end()) {
+    if (file_or_preset_) {
+      throw InputError(
+          fmt::format("there are two configs, {} and --cfg {}.", excerpt(*file_or_preset_), excerpt(file->second)),
+          "Give one, which may name the other as its base.");
+    }
+    file_or_preset_ = file->second;
+  }
+  Flags all = flags;
+  for (const std::string& word : overrides) {
+    (is_their_spelling(word.substr(0, word.find('='))) ? all.opts : overrides_).push_back(word);
+  }
+  gather(all.assignments());
+  native_ = native_assignments(given_);
+  if (has_scaled_rates_) native_["optimizer.lr_reference_batch"] = by_default("null");
+  choose_folder();
+  resolve();
+  if (given_.all().empty()) return;
+  choose_start();
+  choose_batch();
+  limit_memory();
+  resolve();
+}
+
+void Translation::gather(config::Assignments typed) {
+  const Given line(typed);
+  config::Assignments recipe;
+  bool is_theirs = !file_or_preset_ && line.has("MODEL.TYPE");
+  if (file_or_preset_ && is_their_file(*file_or_preset_)) {
+    recipe = read_their_file(*file_or_preset_);
+    file_or_preset_.reset();
+    is_theirs = true;
+  } else if (const std::string file = line.text("MODEL.RESUME");
+             !file_or_preset_ && !file.empty() && line.truth("EVAL_MODE") != true) {
+    recipe = recipe_of_checkpoint(config::resolve_path(file, {}));
+    is_theirs = has_scaled_rates_ = true;
+  }
+  typed.merge(recipe);
+  for (const Key& key : all_keys()) {
+    if (is_theirs && !key.default_value.empty()) typed.emplace(key.name, by_default(key.default_value));
+  }
+  given_ = Given(std::move(typed));
+  if (given_.truth("THROUGHPUT_MODE") == true) task_ = Task::kMeasureThroughput;
+  if (given_.truth("EVAL_MODE") == true) task_ = Task::kEvaluate;
+}
+
+// Keel's own keys win over what is translated, unless that is from the command line and they are from a file.
+void Translation::resolve() {
+  config::Assignments all = native_;
+  for (const auto& [key, assignment] : given_.all()) {
+    if (config::find_key(key) == nullptr) continue;
+    const auto rival = all.find(key);
+    const bool yields = rival != all.end() && rival->second.origin.kind > assignment.origin.kind;
+    if (!yields) all[key] = assignment;
+  }
+  config_ = config::Config(file_or_preset_, overrides_, all);
+}
+
+void Translation::choose_folder() {
+  if (!given_.has("OUTPUT") && !given_.has("TAG")) return;
+  const auto part = [&](const std::string& key, const std::string& otherwise) {
+    return given_.text(key).empty() ? otherwise : given_.text(key);
+  };
+  const std::string name = fs::path(file_or_preset_.value_or(std::string(config::kDefaultPreset))).stem().string();
+  const fs::path folder = fs::path(part("OUTPUT", "output")) / part("MODEL.NAME", name) / part("TAG", "default");
+  native_["output"] = given_.derive(given_.has("TAG") ? "TAG" : "OUTPUT", folder.string());
+}
+
+void Translation::choose_start() {
+  const bool names_weights = config_.settings().train.resume_from || config_.settings().model.weights;
+  if (const char* key = "TRAIN.AUTO_RESUME"; given_.truth(key) == true && (task_ == Task::kTrain || !names_weights)) {
+    if (const auto file = newest_checkpoint(config_.settings().output.value_or(""))) {
+      native_["train.resume_from"] = given_.derive(key, file->string());
+      resolve();
+    }
+  }
+  if (!config_.settings().train.resume_from) return;
+  native_.erase("model.classes");  // the checkpoint's
+  native_.erase("model.weights");
+  if (!file_or_preset_) native_["optimizer.decay_embeddings"] = by_default("true");  // as its optimiser's groups say
+}
+
+void Translation::choose_batch() {
+  const std::optional<std::int64_t> batch = given_.count(kBatch), steps = given_.count(kAccumulation);
+  if (steps && !batch) {
+    throw given_.error(kAccumulation, "Add --batch-size, or leave it out: Keel splits train.batch_size by itself.");
+  }
+  processes_ = count_processes(config_);
+  if (!batch) return;
+  native_["train.batch_size"] = given_.derive(kBatch, std::to_string(*batch * processes_ * steps.value_or(1)));
+}
+
+void Translation::limit_memory() {
+  if (!given_.has(kMemoryShare)) return;
+  const double share = config::parse_number(given_.text(kMemoryShare)).value_or(2);
+  if (share > 1) throw given_.error(kMemoryShare, "Give a share of the GPU's memory, such as 0.8.");
+  const std::vector<Gpu> gpus = gpus_in_use(config_);
+  if (share <= 0 || gpus.empty()) return;  // their default is -1
+  const auto least = static_cast<double>(std::ranges::min_element(gpus, {}, &Gpu::memory_bytes)->memory_bytes);
+  native_["train.memory_limit"] = given_.derive(kMemoryShare, std::to_string(std::llround(share * least)));
+}
+
+void Translation::announce() const {
+  log_unused(given_);
+  const Settings& settings = config_.settings();
+  if (given_.has(kMemoryShare) && gpus_in_use(config_).empty()) {
+    log::info("new-vrwkv: {} is for GPUs; on the CPU, use train.memory_limit", kMemoryShare);
+  }
+  if (given_.truth("DATA.ZIP_MODE") == true && is_folder(settings.data.root.value_or("") / "train")) {
+    log::warn("--zip is given, but Keel takes the folder train/ before train.zip; move one of them elsewhere");
+  }
+  const std::int64_t batch = given_.count(kBatch).value_or(0), steps = given_.count(kAccumulation).value_or(1);
+  if (task_ != Task::kTrain || batch * processes_ * steps != settings.train.batch_size) return;
+  const double scale = optim::rate_scale(settings);
+  log::info("new-vrwkv: a batch of {} x {} x {} = {}; the rates come to {:g} (base), {:g} (warm-up), {:g} (minimum){}",
+            batch, count_of(processes_, "process", "processes"), count_of(steps, "accumulation step"),
+            settings.train.batch_size, scale * settings.optimizer.lr, scale * settings.schedule.warmup_lr,
+            scale * settings.schedule.min_lr,
+            has_scaled_rates_ ? ", as scaled for the batch of the checkpoint's run" : "");
+}
+
+std::vector<std::string> Translation::arguments_of_eval() const {
+  const Settings& settings = config_.settings();
+  std::optional<fs::path> weights = settings.train.resume_from ? settings.train.resume_from : settings.model.weights;
+  const io::RunFiles run(settings.output.value_or(""));
+  const Origin* named = config_.origin(settings.train.resume_from ? "train.resume_from" : "model.weights");
+  const bool is_typed = weights && named != nullptr && named->kind == Origin::Kind::kCommandLine;
+  if (!is_typed && run.exist()) weights = run.folder();
+  if (!weights) {
+    throw InputError(fmt::format("--eval needs weights, and there is no run in {}.", run.folder().string()),
+                     "Add --resume FILE or --pretrained FILE, or use keel eval WEIGHTS.");
+  }
+  std::vector<std::string> words{weights->string()};
+  for (const config::Key& key : config::all_keys()) {
+    if (!bears_on_evaluation(key.name) || config_.origin(key.name) == nullptr) continue;
+    const Json value = key.get(settings);
+    words.push_back(key.name + "=" + (value.is_string() ? value.get<std::string>() : value.dump()));
+  }
+  return words;
+}
+
+std::int64_t Translation::batch_of_one_process() const {
+  return given_.count(kBatch).value_or(std::max<std::int64_t>(config_.settings().train.batch_size / processes_, 1));
+}
+
+}  // namespace keel::new_vrwkv

@@ -1,0 +1,28 @@
+// A checkpoint of another program, in Keel's terms.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+#include "keel/weights.h"
+
+namespace keel::train {
+
+struct Handover {
+  Weights weights;
+  /// Named as in Optimizer::state.
+  NamedTensors optimizer;
+  /// Empty if the checkpoint has none.
+  NamedTensors averages, loss_scale;
+  /// Those that are finished.
+  std::int64_t epochs = 0, updates = 0;
+  /// After any scaling by the batch.
+  std::optional<double> peak_rate;
+};
+
+/// Reads train.resume_from. Throws InputError.
+using HandoverReader = std::function<Handover(const std::filesystem::path& file)>;
+
+}  // namespace keel::train

@@ -1,0 +1,105 @@
+#include "train/start.h"
+
+#include <cmath>
+
+#include "config/stored.h"
+#include "core/log.h"
+#include "core/text.h"
+#include "train/agreement.h"
+
+namespace keel::train {
+namespace {
+
+/// A resumed run takes these settings from its checkpoint, so the file that it started from may be gone.
+void adopt_checkpoint(config::Config& config, const Checkpoint& resumed) {
+  const Settings& settings = config.settings();
+  if (!settings.model.weights && !settings.train.resume_from) return;
+  const Settings own = config::from_stored(resumed.about.settings, resumed.file.string());
+  Pretrained({.file = resumed.file, .settings = resumed.about.settings}).pass_settings_to(config);
+  if (!settings.train.resume_from) return;
+  config.inherit(own, {"model.classes"});
+  if (settings.train.resume_from == own.train.resume_from) return;
+  log::warn("the run goes on from its own checkpoint; to go on from {}, choose another run folder",
+            settings.train.resume_from->string());
+}
+
+/// Runs that began before the other augmentations became the default go on without them, under the same command.
+std::vector<std::string> keep_plain_augmentation(config::Config& config, const Checkpoint& resumed) {
+  const Settings own = config::from_stored(resumed.about.settings, resumed.file.string());
+  std::vector<std::string> keys = config::keys_of_plain_augmentation(own);
+  config.inherit(own, keys);
+  return keys;
+}
+
+Handover adopt_handover(config::Config& config, Handover handover) {
+  const Pretrained pretrained(handover.weights);
+  pretrained.pass_settings_to(config);
+  if (const auto classes = pretrained.classes()) config.resolve_classes(*classes);
+  return handover;
+}
+
+Progress start_of_new_run(const Start& start, const config::Config& config, const Timetable& timetable) {
+  const TrainSettings& train = config.settings().train;
+  const std::int64_t epoch = start.handover ? start.handover->epochs : train.start_epoch;
+  const Progress progress{.step = epoch * timetable.updates_per_epoch(), .epoch = epoch};
+  if (timetable.updates_left(progress) > 0) return progress;
+  throw config.error({.key = train.steps ? "train.steps" : "train.epochs",
+                      .cause = fmt::format("is {}, but the run would start after {}, at step {}.",
+                                           train.steps.value_or(train.epochs), count_of(epoch, "epoch"), progress.step),
+                      .fix = "Raise it. To start the schedule afresh from the same weights, use model.weights."});
+}
+
+}  // namespace
+
+Start read_start(config::Config& config, const dist::Group& group, const HandoverReader& read_handover) {
+  const Settings& settings = config.settings();
+  if (settings.train.resume_from && settings.model.weights) {
+    throw config.error({.key = "train.resume_from",
+                        .cause = "is set, and so is model.weights.",
+                        .fix = "Leave out one: the first goes on with a run, the second starts a new one."});
+  }
+  Start start;
+  std::vector<std::string> inherited;
+  if (group.leads()) {
+    start.folder = std::make_unique<RunFolder>(settings.output.value_or(""));
+    start.resumed = start.folder->read_latest();
+    if (start.resumed) {
+      adopt_checkpoint(config, *start.resumed);
+      inherited = keep_plain_augmentation(config, *start.resumed);
+    } else if (settings.train.resume_from) {
+      start.handover = adopt_handover(config, read_handover(*settings.train.resume_from));
+    } else {
+      start.pretrained = adopt_weights(config);
+    }
+  }
+  if (settings.model.weights) std::ranges::copy(Pretrained::keys(), std::back_inserter(inherited));
+  if (settings.train.resume_from) std::ranges::copy(config::keys_of_weights(), std::back_inserter(inherited));
+  inherit_from_leader(config, inherited, group);
+  return start;
+}
+
+Progress starting_point(const Start& start, const config::Config& config, const io::Description& about,
+                        const Timetable& timetable, const dist::Group& group) {
+  Progress progress;
+  if (start.resumed) {
+    progress = start.resumed->progress;
+    if (start.resumed->about.validated_on != about.validated_on) progress.best_top1.reset();  // it was of other images
+  } else if (group.leads()) {
+    progress = start_of_new_run(start, config, timetable);
+  }
+  return Progress::from_json(group.from_leader(progress.to_json()), "rank 0");
+}
+
+void log_handover(const Handover& handover, const Settings& settings) {
+  log::info("resuming at epoch {} (counted from 0), from {}, with the state of its optimiser{}", handover.epochs,
+            handover.weights.file.string(),
+            handover.updates > 0 ? " after " + count_of(handover.updates, "update") : "");
+  const double peak = settings.optimizer.lr * optim::rate_scale(settings);
+  if (!handover.peak_rate || std::abs(*handover.peak_rate - peak) <= 1e-6 * peak) return;
+  log::warn(
+      "the checkpoint's run had a peak rate of {:g}, and this one has {:g}; if it ran on more GPUs, give its whole "
+      "batch with train.batch_size or --accumulation-steps",
+      *handover.peak_rate, peak);
+}
+
+}  // namespace keel::train

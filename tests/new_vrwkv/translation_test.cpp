@@ -1,0 +1,187 @@
+// new-vrwkv's config files and flags. The expected values are those of its config.py and main.py.
+#include "new_vrwkv/translation.h"
+
+#include "config/dump.h"
+#include "config/keys.h"
+#include "models/registry.h"
+#include "new_vrwkv/keys.h"
+#include "optim/schedule.h"
+#include "support/messages.h"
+#include "support/mutation.h"
+#include "support/workspace.h"
+
+namespace keel::test {
+namespace {
+
+using FlagValues = std::map<std::string, std::string>;
+
+std::string their_preset(const std::string& type) {
+  return "MODEL:\n  TYPE: " + type + "\n  NAME: " + type +
+         "_tiny_0230s\n  DROP_PATH_RATE: 0.2\n  VSSM:\n    EMBED_DIM: 320\n"
+         "    DEPTHS: [ 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2 ]\n    SSM_D_STATE: 1\n    NORM_LAYER: \"ln2d\"\n"
+         "TRAIN:\n  WARMUP_EPOCHS: 1\n  BASE_LR: 4e-4\n  WARMUP_LR: 2e-5\n  MIN_LR: 2e-5\n";
+}
+
+class TheirConfig : public Workspace {
+ protected:
+  TheirConfig() { folder.write("old.yaml", their_preset("vrwkv7")); }
+
+  [[nodiscard]] new_vrwkv::Translation translate(const FlagValues& flags = {}, const Words& opts = {},
+                                                 const Words& overrides = {}) const {
+    return {(folder / "old.yaml").string(), {.values = flags, .opts = opts}, Words{"launch.devices=cpu"} + overrides};
+  }
+  [[nodiscard]] Settings settings_with(const Words& opts, const FlagValues& flags = {}) const {
+    return translate(flags, opts).config().settings();
+  }
+
+  /// The preset, at a size that trains in a moment.
+  static Words shrunk(const std::string& file) {
+    return Words{"train", "--cfg", file, "--batch-size", "7", "--data-path", "data", "--tag", "t", "launch.threads=1"} +
+           Words{"--opts", "MODEL.VSSM.EMBED_DIM", "32", "MODEL.VSSM.DEPTHS", "[2,2]", "DATA.IMG_SIZE", "8"} +
+           Words{"TRAIN.EPOCHS", "1", "PRINT_FREQ", "1", "MODEL.NAME", "'tiny'"};
+  }
+};
+
+TEST_F(TheirConfig, PresetsHaveTheirShapeSizeBatchAndRates) {
+  for (const auto& [type, batch, parameters] : {std::tuple{"vrwkv6", 32, 20'364'840}, {"vrwkv7", 24, 20'598'144}}) {
+    folder.write("old.yaml", their_preset(type));
+    const Settings settings =
+        translate({{"--batch-size", std::to_string(batch)}}, {}, {"launch.ranks=8"}).config().settings();
+    const ModelSettings& model = settings.model;
+    EXPECT_EQ(std::tuple(model.arch, model.width, model.patch_size, model.depth), std::tuple(type, 320, 4, 12));
+    EXPECT_EQ(models::count_parameters(*create_backbone(model, 0)), parameters);
+    EXPECT_EQ(model.drop_path, model.arch == "vrwkv6" ? 0.2 : 0);
+    EXPECT_EQ(settings.train.batch_size, 8 * batch);
+    const optim::Schedule schedule(settings, 100, 30'000);
+    EXPECT_DOUBLE_EQ(schedule.rate(0), 2e-5 * 8 * batch / 512);
+    EXPECT_DOUBLE_EQ(schedule.rate(100), 4e-4 * 8 * batch / 512);
+    EXPECT_DOUBLE_EQ(schedule.rate(30'000), 2e-5 * 8 * batch / 512);
+  }
+}
+
+TEST_F(TheirConfig, BasesYieldToTheFileThenToOptsThenToFlagsThenToKeelsKeys) {
+  folder.write("bases/a.yaml", "BASE: ['']\nMODEL: {TYPE: vrwkv6}\nSEED: 1\nPRINT_FREQ: 1\nDATA: {BATCH_SIZE: 1}\n");
+  folder.write("bases/b.yaml", "BASE: [a.yaml]\nPRINT_FREQ: 2\nTRAIN: {EPOCHS: 2}\nlaunch: {timeout: 9}\n");
+  folder.write("old.yaml", "BASE: [bases/b.yaml]\nTRAIN: {EPOCHS: 3, WEIGHT_DECAY: 3}\nAUG:\n");
+  const Settings settings = translate({{"--batch-size", "5"}, {"--accumulation-steps", "3"}, {"--optim", "sgd"}},
+                                      {"TRAIN.WEIGHT_DECAY", "4", "DATA.BATCH_SIZE", "4"},
+                                      {"optimizer.name=adamw", "AUG.MIXUP=0", "launch.nodes=2"})
+                                .config()
+                                .settings();
+  EXPECT_EQ(std::tuple(settings.train.seed, settings.train.log_every, settings.train.epochs), std::tuple(1, 2, 3));
+  EXPECT_EQ(settings.optimizer.weight_decay, 4);
+  EXPECT_EQ(settings.train.batch_size, 5 * 2 * 3);
+  EXPECT_EQ(settings.optimizer.name, "adamw");
+  EXPECT_EQ(settings.augment.mixup, 0);
+  EXPECT_EQ(settings.launch.timeout, 9);
+  EXPECT_EQ(std::tuple(settings.model.width, settings.model.depth), std::tuple(96, 4));
+  EXPECT_EQ(settings.output, fs::current_path() / "output/vssm_tiny_224/default");
+}
+
+TEST_F(TheirConfig, KeysWithoutATwinBecomeWhatTheyMean) {
+  const Words rates{"TRAIN.LR_SCHEDULER.GAMMA",      "0.3", "TRAIN.LR_SCHEDULER.DECAY_RATE", "0.5",
+                    "TRAIN.LR_SCHEDULER.MULTISTEPS", "[3]", "TRAIN.LR_SCHEDULER.NAME"};
+  EXPECT_EQ(settings_with(rates + Words{"step"}).schedule.decay_rate, 0.5);
+  EXPECT_EQ(settings_with(rates + Words{"multistep"}).schedule.decay_rate, 0.3);
+  EXPECT_EQ(settings_with({"DATA.DATASET", "imagenet22K", "MODEL.NUM_CLASSES", "7"}).model.classes, 21841);
+  EXPECT_EQ(settings_with({"TEST.CROP", "False"}).data.fit, "stretch");
+  EXPECT_EQ(settings_with({"TEST.CROP", "False"}).data.crop_ratio, 1);
+  EXPECT_EQ(settings_with({"TRAIN.CLIP_GRAD", "0"}).optimizer.clip_norm, std::nullopt);
+  EXPECT_EQ(settings_with({"AUG.AUTO_AUGMENT", "none"}).augment.rand_augment, std::nullopt);
+  EXPECT_THAT(settings_with({"AUG.CUTMIX_MINMAX", "(0.2, 0.8)"}).augment.cutmix_sides, testing::ElementsAre(0.2, 0.8));
+  EXPECT_EQ(settings_with({}, {{"--disable_amp", "false"}}).train.precision, "fp32");
+  EXPECT_EQ(settings_with({}, {{"--model_ema", "False"}, {"--model_ema_decay", "0.5"}}).train.ema_decay, std::nullopt);
+  EXPECT_EQ(settings_with({}, {{"--model_ema_decay", "0.5"}}).train.ema_decay, 0.5);
+}
+
+TEST_F(TheirConfig, AFileAsWindowsSavesItIsTheSame) {
+  folder.write("old.yaml", "MODEL: {TYPE: vrwkv7}\nTEST: {CROP: true}\nAMP_ENABLE: false\nSEED: 1000\n");
+  const std::string clean = config::to_yaml(settings_with({}));
+  const std::string typed =
+      "MODEL:\r\n  TYPE: 'vrwkv7'\r\n  RESUME: ''\r\nTEST:\r\n  CROP: yes\r\nAMP_ENABLE: False\r\nSEED: 1_000\r\n"
+      "AUG:\r\n  CUTMIX_MINMAX: None\r\n";
+  std::string wide = "\xff\xfe";
+  for (const char c : typed) wide += std::string{c, '\0'};
+  for (const std::string& bytes : {typed, "\xef\xbb\xbf" + typed, wide}) {
+    folder.write("old.yaml", bytes);
+    EXPECT_EQ(config::to_yaml(settings_with({})), clean);
+  }
+}
+
+TEST_F(TheirConfig, AMistakeIsNamedWhereItWasMade) {
+  const auto refusal = [&](const Words& opts) { return error_of([&] { std::ignore = settings_with(opts); }); };
+  EXPECT_THAT(refusal({"TRAIN.EPOCH", "3"}), says("Did you mean TRAIN.EPOCHS?"));
+  EXPECT_THAT(refusal({"MODEL.VSSM.EMBED_DIMS", "3"}), says("Did you mean MODEL.VSSM.EMBED_DIM?"));
+  EXPECT_THAT(refusal({"TRAIN.EPOCHS"}), says("'TRAIN.EPOCHS', which has no value"));
+  EXPECT_THAT(refusal({"MODEL.TYPE", "vssm"}), says("MODEL.TYPE cannot be 'vssm'", "vrwkv6 and vrwkv7"));
+  EXPECT_THAT(refusal({"MODEL.VSSM.IN_CHANS", "1"}), says("RGB"));
+  EXPECT_THAT(refusal({"MODEL.VSSM.DEPTHS", "12"}), says("an entry for each layer"));
+  EXPECT_THAT(refusal({"DATA.BATCH_SIZE", "0"}), says("DATA.BATCH_SIZE cannot be '0'"));
+  folder.write("old.yaml", "MODEL: {TYPE: vrwkv7}\nTRAIN:\n  BASE_LR: fast\n");
+  EXPECT_THAT(refusal({}), says("old.yaml:3 (TRAIN.BASE_LR): optimizer.lr cannot be 'fast'"));
+  folder.write("old.yaml", "BASE: [old.yaml]\n");
+  EXPECT_THAT(refusal({}), says("cycle", "`BASE`"));
+}
+
+TEST_F(TheirConfig, ADamagedFileGivesSettingsOrAnInputError) {
+  int refused = 0;
+  constexpr int kFiles = 300;
+  for (int seed = 0; seed < kFiles; ++seed) {
+    folder.write("old.yaml", mutated(their_preset("vrwkv7"), seed, ":[],.-\n 09AZ"));
+    try {
+      EXPECT_GE(settings_with({}).train.batch_size, 1);
+    } catch (const InputError&) {
+      ++refused;
+    }
+  }
+  EXPECT_THAT(refused, testing::AllOf(testing::Gt(0), testing::Lt(kFiles)));
+}
+
+TEST_F(TheirConfig, TheManualHasEachKeyAndFlagThatMatters) {
+  const std::string page = contents(source_file("docs/new-vrwkv.md"));
+  for (const new_vrwkv::Key& key : new_vrwkv::all_keys()) {
+    if (key.use == new_vrwkv::Key::Use::kIdle) continue;
+    EXPECT_THAT(page, says(key.name.substr(key.name.rfind('.') + 1), key.native));
+    EXPECT_TRUE(key.native.empty() || config::find_key(key.native) != nullptr) << key.native;
+  }
+  for (const new_vrwkv::Flag& flag : new_vrwkv::all_flags()) EXPECT_THAT(page, says(flag.name));
+}
+
+TEST_F(TheirConfig, TrainsAsItsNativeFormDoes) {
+  const Exit exit = succeed(shrunk("old.yaml") + Words{"--use-checkpoint", "--cache-mode", "no"});
+  EXPECT_THAT(exit.err, says("never had an effect on this model: MODEL.DROP_PATH_RATE", "MODEL.VSSM.SSM_D_STATE",
+                             "--use-checkpoint", "by itself: --cache-mode"));
+  Words show = shrunk("old.yaml");
+  show.front() = "config";
+  folder.write("native.yaml", succeed(show).out);
+  EXPECT_THAT(succeed({"train", "native.yaml", "output=native"}).err, testing::Not(says("new-vrwkv")));
+  EXPECT_EQ(rows("native", "train").size(), 6U);
+  expect_same_run("native", "output/tiny/t");
+}
+
+TEST_F(TheirConfig, EvaluatesOrMeasuresInsteadOfTraining) {
+  const Words command = shrunk("old.yaml") + Words{"model.classes=3", "--json"};
+  EXPECT_TRUE(fails_with(keel(command + Words{"--eval"}), 2, {"--eval needs weights", "--resume"}));
+  const nlohmann::json speed = json_lines(succeed(command + Words{"--throughput"}).out).at(0);
+  EXPECT_EQ(speed.at("batch"), 7);
+  EXPECT_GT(speed.at("images_per_s"), 0);
+  EXPECT_FALSE(path_exists(folder / "output"));
+
+  const Exit trained = succeed(command + Words{"launch.ranks=2"});
+  EXPECT_THAT(trained.err, says("7 x 2 processes x 1 accumulation step = 14"));
+  EXPECT_EQ(trained.err.find("never had"), trained.err.rfind("never had"));
+  const nlohmann::json score = json_lines(succeed(command + Words{"--eval", "launch.ranks=2"}).out).at(0);
+  EXPECT_NEAR(score.at("loss"), json_lines(trained.out).at(0).at("loss"), 1e-5);
+}
+
+TEST_F(TheirConfig, TheFlagsAlsoGoWithKeelsConfigs) {
+  const Words command{"config", "small.yaml", "--json", "--batch_size=6", "--output", "out", "launch.ranks=2"};
+  const nlohmann::json settings = json_lines(succeed(command).out).at(0);
+  EXPECT_EQ(settings.at("train").at("batch_size"), 12);
+  EXPECT_EQ(settings.at("model").at("patch_size"), 12);
+  EXPECT_EQ(settings.at("output"), (folder / "out/small/default").string());
+  EXPECT_TRUE(fails_with(keel({"train", "small.yaml", "--cfg", "old.yaml"}), 2, {"two configs"}));
+}
+
+}  // namespace
+}  // namespace keel::test
