@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# scripts/check-install.sh [conda | clone]...: installs the last commit by each route, in a temporary folder, and deletes
-# the clone that it came from. Then the installed program must train a preset, and the example must build against it and
-# train. Each route is a cold build for the CPU. With KEEL_KEEP=1 the folder stays.
+# scripts/check-install.sh [conda | clone]...: installs the last commit by each route, in a temporary folder, and
+# deletes the clone that it came from. Then the installed program must train a preset, and the example must build
+# against it and train. Each route is a cold build for the CPU. With KEEL_KEEP=1 the folder stays.
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
 source "$lib/build.sh"

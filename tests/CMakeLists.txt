@@ -71,7 +71,8 @@ function(keel_add_script_tests suite file)
   foreach(case IN LISTS cases)
     add_test(NAME ${suite}.${case}
              COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${case} $<TARGET_FILE:keel_program> ${ARGN})
-    set_tests_properties(${suite}.${case} PROPERTIES TIMEOUT 600 ENVIRONMENT_MODIFICATION "${environment}")
+    set_tests_properties(${suite}.${case} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77
+                         ENVIRONMENT_MODIFICATION "${environment}")
   endforeach()
 endfunction()
 
@@ -80,6 +81,12 @@ keel_add_script_tests(CudaChoice scripts/cuda_choice_test.sh)
 keel_add_script_tests(CheckScript scripts/gpu_check_test.sh)
 keel_add_script_tests(RankScripts scripts/ranks_test.sh)
 keel_add_script_tests(Measuring scripts/measuring_test.sh)
+keel_add_script_tests(Completion scripts/completion_test.sh)
+keel_add_script_tests(Install scripts/install_test.sh ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER} "${CMAKE_CXX_FLAGS}")
+
+# Only so that clang-tidy has a command for the example, which a test builds against an install.
+add_library(keel_example OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/own_backbone/main.cpp)
+target_link_libraries(keel_example PRIVATE keel keel_warnings)
 
 if(KEEL_CUDA)
   cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH toolkit)

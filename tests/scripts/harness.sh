@@ -29,6 +29,8 @@ stand_in nvidia-smi 'echo NVIDIA-SMI has failed; exit 9'
 creates_prefix='mkdir -p "$5"'
 
 expect() { "$@" || fail "expected: $*" "The test is ${FUNCNAME[1]}."; }
+# skip REASON: in GoogleTest's words, which skips_of reads.
+skip() { printf '%s: Skipped\n%s\n' "${FUNCNAME[1]}" "$1" && exit 77; }
 calls_of() { grep -c -x -- "$1" calls || true; }
 
 # expect_failure STATUS TEXT COMMAND...
