@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "io/crc.h"
+#include "core/crc.h"
 #include "io/file_format.h"
 #include "io/pth/byte_cursor.h"
 #include "io/pth/stored_zip.h"

@@ -4,7 +4,7 @@
 #include <initializer_list>
 #include <utility>
 
-#include "io/crc.h"
+#include "core/crc.h"
 #include "io/pth/byte_cursor.h"
 
 namespace keel::io {
