@@ -1,9 +1,7 @@
 #include "config/dump.h"
 #include "config/stored.h"
-#include "core/log.h"
 #include "tools/commands.h"
-#include "train/model_setup.h"
-#include "train/pretrained.h"
+#include "train/dry_run.h"
 
 namespace keel::tools {
 
@@ -13,12 +11,7 @@ int show_config(const Arguments& arguments) {
     print(arguments.json ? config::describe_keys_as_json() : config::describe_keys());
     return 0;
   }
-  try {
-    train::adopt_weights(config);
-  } catch (const InputError& error) {  // a run outlives the weights that it started from
-    log::warn("{} So this is without the settings of model.weights.", error.cause());
-  }
-  train::check_model(config);
+  train::settle_model(config);
   print(arguments.json ? config::to_stored(config.settings()) + "\n" : config::to_yaml(config.settings()));
   return 0;
 }

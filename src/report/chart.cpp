@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "report/axis.h"
 #include "report/html.h"
@@ -73,7 +74,8 @@ class Plot {
     std::string rules, texts;
     for (const double tick : values_.ticks()) {
       rules += fmt::format("M{} {:.1f}H{}", kLeft, y(tick), kRight);
-      texts += text(kLeft - 7, y(tick) + 4, "end", tick_text(tick));
+      const bool is_among_decimals = !values_.is_logarithmic() && std::abs(tick) < 1 && values_.ticks().back() >= 1e-3;
+      texts += text(kLeft - 7, y(tick) + 4, "end", is_among_decimals ? fmt::format("{:.4g}", tick) : tick_text(tick));
     }
     for (const double tick : steps_.ticks()) {
       if (tick > last_step_) break;
@@ -83,9 +85,20 @@ class Plot {
     return path("rules", rules) + texts + text((kLeft + kRight) / 2, kHeight - 4, "middle", "step");
   }
 
-  /// The means, over a band from the least to the most. A cross at the top marks where values stop being finite.
+  /// From the least to the most.
+  [[nodiscard]] std::string band(const Curve& curve) const {
+    std::string commands;
+    for (std::size_t i = 1; i < curve.size(); ++i) {
+      const Stretch& from = curve[i - 1];
+      const Stretch& to = curve[i];
+      if (from.count > 0 && to.count > 0 && from.count + to.count > 2) commands += between(from, to);
+    }
+    return path("band", commands);
+  }
+
+  /// The means. A cross at the top marks where values stop being finite.
   [[nodiscard]] std::string drawing(const Curve& curve) const {
-    std::string line, band, dots, gaps;
+    std::string line, dots, gaps;
     for (std::size_t i = 0; i < curve.size(); ++i) {
       const Stretch& stretch = curve[i];
       if (stretch.has_gap && (i == 0 || !curve[i - 1].has_gap)) {
@@ -96,9 +109,8 @@ class Plot {
       const bool is_alone = !joins && (i + 1 == curve.size() || curve[i + 1].count == 0);
       line += (joins ? "L" : "M") + at(stretch.step, stretch.mean);
       if (is_alone || curve.size() <= kMostDots) dots += fmt::format("M{}h0", at(stretch.step, stretch.mean));
-      if (joins && stretch.count + curve[i - 1].count > 2) band += between(curve[i - 1], stretch);
     }
-    return path("band", band) + path("line", line) + path("dots", dots) + path("gaps", gaps);
+    return path("line", line) + path("dots", dots) + path("gaps", gaps);
   }
 
  private:
@@ -136,16 +148,17 @@ std::string chart_html(const Chart& chart, const std::vector<Run>& runs) {
   if (std::ranges::all_of(curves, [](const Curve& curve) { return curve.empty(); })) return {};
   const Axis values = axis_of_values(curves, chart.scale);
   const Plot plot(static_cast<double>(last_step), values);
-  std::string svg = plot.axes();
+  std::string bands, lines;  // so that no run's band veils another's line
   for (std::size_t i = 0; i < runs.size(); ++i) {
     if (curves[i].empty()) continue;
-    svg += fmt::format("\n<g class=\"{}\"><title>{}</title>{}</g>", look_of_run(i), html_text(runs[i].name),
-                       plot.drawing(curves[i]));
+    bands += fmt::format("\n<g class=\"{}\">{}</g>", look_of_run(i), plot.band(curves[i]));
+    lines += fmt::format("\n<g class=\"{}\"><title>{}</title>{}</g>", look_of_run(i), html_text(runs[i].name),
+                         plot.drawing(curves[i]));
   }
   return fmt::format(R"(<figure><figcaption>{0}{1}</figcaption><svg viewBox="0 0 {2} {3}" role="img" aria-label="{0}">)"
                      "{4}</svg></figure>\n",
                      html_text(chart.title), values.is_logarithmic() ? " <small>logarithmic</small>" : "", kWidth,
-                     kHeight, svg);
+                     kHeight, plot.axes() + bands + lines);
 }
 
 }  // namespace keel::reports

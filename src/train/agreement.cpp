@@ -4,30 +4,25 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "config/keys.h"
 #include "config/stored.h"
 #include "core/json.h"
-#include "core/log.h"
 #include "core/random.h"
 #include "core/text.h"
+#include "train/rank_log.h"
 
 namespace keel::train {
 namespace {
 
 bool may_differ(const std::string& key) {
   constexpr std::array kOwn{
-      "output",          "model.weights",         "model.from_best",    "model.from_ema",    "data.root",
-      "data.labels",     "data.index_folder",     "data.workers",       "train.micro_batch", "train.keep_checkpoints",
-      "launch.devices",  "launch.ranks",          "launch.threads",     "launch.kernels",    "launch.node_rank",
-      "launch.master",   "launch.kernel_timeout", "train.memory_limit", "train.recompute",   "distill.from_best",
-      "distill.from_ema"};
+      "output",           "model.weights",         "model.from_best",    "model.from_ema",    "data.root",
+      "data.labels",      "data.index_folder",     "data.workers",       "train.micro_batch", "train.keep_checkpoints",
+      "launch.devices",   "launch.ranks",          "launch.threads",     "launch.kernels",    "launch.node_rank",
+      "launch.master",    "launch.kernel_timeout", "train.memory_limit", "train.recompute",   "distill.from_best",
+      "distill.from_ema", "train.resume_from"};
   return std::ranges::find(kOwn, key) != kOwn.end();
-}
-
-std::string rank_text(const dist::Group& group, int rank) {
-  return fmt::format("rank {} on {}", rank, group.seats()[rank].host);
 }
 
 [[noreturn]] void refuse_together(const dist::Group& group, const std::string& cause, const std::string& fix) {
@@ -80,34 +75,6 @@ void agree_on(const std::vector<Finding>& findings, const dist::Group& group) {
 Finding images_found(std::int64_t count, const std::string& kind, const std::string& fingerprint) {
   return {fmt::format("{} in data.root (list {:08x})", count_of(count, kind), hash_text(0, fingerprint) >> 32U),
           "Put the same data set on every machine, with the same file names. Its path may differ."};
-}
-
-void log_ranks(const dist::Group& group) {
-  constexpr int kMostShown = 16;
-  const std::vector<dist::Seat>& seats = group.seats();
-  const bool on_one_host = std::ranges::count(seats, seats.front().host, &dist::Seat::host) == group.size();
-  for (int rank = 0; rank < group.size(); ++rank) {
-    if (!group.leads() && rank != group.rank()) continue;
-    log::write(rank < kMostShown ? log::Level::kInfo : log::Level::kDetail,
-               fmt::format("rank {}: pid {}, device {}{}", rank, seats[rank].pid, seats[rank].device,
-                           on_one_host ? "" : ", on " + seats[rank].host));
-  }
-}
-
-void warn_aloud(const dist::Group& group, const std::string& text) {
-  log::mute(false);
-  log::warn("{}{}", group.size() > 1 ? rank_text(group, group.rank()) + ": " : "", text);
-  log::mute(!group.leads());
-}
-
-void relay_warnings(const dist::Group& group) {
-  const std::vector<nlohmann::json> all = group.gather(log::warnings());
-  std::set<std::string> seen = all.front();
-  for (int rank = 1; rank < group.size() && group.leads(); ++rank) {
-    for (const nlohmann::json& warning : all[rank]) {
-      if (seen.insert(warning).second) log::warn("{}: {}", rank_text(group, rank), warning.get<std::string>());
-    }
-  }
 }
 
 }  // namespace keel::train

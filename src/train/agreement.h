@@ -29,13 +29,4 @@ void agree_on(const std::vector<Finding>& findings, const dist::Group& group);
 /// The images, in words that change with `fingerprint`. `kind` is such as "training image".
 Finding images_found(std::int64_t count, const std::string& kind, const std::string& fingerprint);
 
-/// A line for each rank.
-void log_ranks(const dist::Group& group);
-
-/// A warning that reaches the terminal from any rank.
-void warn_aloud(const dist::Group& group, const std::string& text);
-
-/// Rank 0 logs the warnings that only others have had so far.
-void relay_warnings(const dist::Group& group);
-
 }  // namespace keel::train

@@ -12,8 +12,8 @@
 #include "core/text.h"
 #include "keel/error.h"
 #include "ops/weight_casts.h"
-#include "train/agreement.h"
 #include "train/machine_use.h"
+#include "train/rank_log.h"
 #include "train/vote.h"
 
 namespace keel::train {

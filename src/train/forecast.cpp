@@ -10,10 +10,10 @@
 #include "core/machine.h"
 #include "core/text.h"
 #include "models/registry.h"
+#include "train/dry_run.h"
 #include "train/machine_use.h"
 #include "train/model_setup.h"
 #include "train/neighbours.h"
-#include "train/pretrained.h"
 
 namespace keel::train {
 namespace {
@@ -150,12 +150,7 @@ Json Forecast::to_json() const {
 
 Forecast forecast_run(config::Config config, const dist::Demand& demand) {
   const Settings& settings = config.settings();
-  try {
-    adopt_weights(config);
-  } catch (const InputError& error) {  // a run outlives the weights that it started from
-    log::warn("{} So this is without the settings of model.weights.", error.cause());
-  }
-  check_model(config);
+  settle_model(config);
   const std::vector<c10::Device> devices = dist::place_ranks(config, dist::platform_for(config), demand);
   const std::int64_t here = std::ssize(devices);
   Compute compute = choose_compute(config, devices.front(), std::max<std::int64_t>(usable_cores() / here, 1));

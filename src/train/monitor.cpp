@@ -9,7 +9,7 @@
 #include "core/log.h"
 #include "core/machine.h"
 #include "core/text.h"
-#include "train/agreement.h"
+#include "train/rank_log.h"
 
 namespace keel::train {
 namespace {
@@ -57,8 +57,7 @@ void Monitor::note_wait_for_data(double seconds, std::int64_t workers) {
       group_,
       fmt::format(
           "training is waiting for data {:.0f}% of the time. Raise data.workers (now {}) if cores are idle or the disk "
-          "is "
-          "remote, or shrink the images with `keel data pack --shorter-side`; `keel bench loader` shows the effect",
+          "is remote, or shrink the images with `keel data pack --shorter-side`; `keel bench loader` shows the effect",
           100 * *share, workers));
 }
 

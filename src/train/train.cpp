@@ -10,6 +10,7 @@
 #include "train/changes.h"
 #include "train/model_setup.h"
 #include "train/pretrained.h"
+#include "train/rank_log.h"
 #include "train/shortage.h"
 #include "train/start.h"
 #include "train/trainer.h"

@@ -15,6 +15,7 @@
 #include "train/memory_plan.h"
 #include "train/model_setup.h"
 #include "train/pretrained.h"
+#include "train/rank_log.h"
 
 namespace keel::train {
 namespace {

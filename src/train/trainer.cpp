@@ -10,8 +10,8 @@
 #include "core/signals.h"
 #include "core/text.h"
 #include "profile/scopes.h"
-#include "train/agreement.h"
 #include "train/machine_use.h"
+#include "train/rank_log.h"
 #include "train/shortage.h"
 #include "train/vote.h"
 

@@ -1,0 +1,42 @@
+#include "train/rank_log.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/log.h"
+
+namespace keel::train {
+
+std::string rank_text(const dist::Group& group, int rank) {
+  return fmt::format("rank {} on {}", rank, group.seats()[rank].host);
+}
+
+void log_ranks(const dist::Group& group) {
+  constexpr int kMostShown = 16;
+  const std::vector<dist::Seat>& seats = group.seats();
+  const bool on_one_host = std::ranges::count(seats, seats.front().host, &dist::Seat::host) == group.size();
+  for (int rank = 0; rank < group.size(); ++rank) {
+    if (!group.leads() && rank != group.rank()) continue;
+    log::write(rank < kMostShown ? log::Level::kInfo : log::Level::kDetail,
+               fmt::format("rank {}: pid {}, device {}{}", rank, seats[rank].pid, seats[rank].device,
+                           on_one_host ? "" : ", on " + seats[rank].host));
+  }
+}
+
+void warn_aloud(const dist::Group& group, const std::string& text) {
+  log::mute(false);
+  log::warn("{}{}", group.size() > 1 ? rank_text(group, group.rank()) + ": " : "", text);
+  log::mute(!group.leads());
+}
+
+void relay_warnings(const dist::Group& group) {
+  const std::vector<nlohmann::json> all = group.gather(log::warnings());
+  std::set<std::string> seen = all.front();
+  for (int rank = 1; rank < group.size() && group.leads(); ++rank) {
+    for (const nlohmann::json& warning : all[rank]) {
+      if (seen.insert(warning).second) log::warn("{}: {}", rank_text(group, rank), warning.get<std::string>());
+    }
+  }
+}
+
+}  // namespace keel::train
