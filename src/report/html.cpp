@@ -31,6 +31,7 @@ td { overflow-wrap: anywhere; min-width: 5em; max-width: 24em }
 .n { text-align: right } td.n { white-space: nowrap; min-width: 0 }
 .summary, .grid table { width: 100% } .summary tbody th { min-width: 12em; overflow-wrap: anywhere }
 .grid { display: grid; gap: 20px 28px; grid-template-columns: repeat(auto-fill, minmax(min(380px, 100%), 1fr)) }
+.grid:has(.classes) { grid-template-columns: repeat(auto-fill, minmax(min(560px, 100%), 1fr)) }
 .legend { position: sticky; top: 0; display: flex; flex-wrap: wrap; gap: 2px 20px; padding: 8px 0; margin-bottom: 8px;
   background: var(--page) }
 .legend label { cursor: pointer; overflow-wrap: anywhere } .legend input { accent-color: var(--c); margin: 0 6px 0 0 }
