@@ -52,7 +52,7 @@ Json summary_json(const Run& run) {
   add("knn_top1", summary.knn_top1);
   if (summary.best) row.update({{"best", summary.best->value}, {"best_step", summary.best->step}});
   add("images_per_s", summary.images_per_s);
-  add("peak_bytes", summary.peak_bytes);
+  if (summary.peak_bytes) row["peak_bytes"] = std::llround(*summary.peak_bytes);
   add("diverged_at", summary.diverged_at);
   return row;
 }
