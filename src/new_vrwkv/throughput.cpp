@@ -23,7 +23,7 @@ int repeat(const auto& pass, int most, double most_seconds) {
 
 }  // namespace
 
-Json measure_throughput(config::Config config, std::int64_t batch) {
+Json measure_throughput(const config::Config& config, std::int64_t batch) {
   train::check_model(config);
   const Settings& settings = config.settings();
   const dist::Group alone(dist::first_device(config));

@@ -27,8 +27,7 @@ std::optional<Score> Examiner::score(Backbone& model, std::string_view label) {
     score = of_images_.score(model, label);
     if (!score || !exam_.neighbours) return score;
   }
-  const std::optional<Score> voted =
-      score_by_neighbours(model, of_images_, of_neighbours_, probe_, label, query_bytes_);
+  std::optional<Score> voted = score_by_neighbours(model, of_images_, of_neighbours_, probe_, label, query_bytes_);
   if (!score || !voted) return voted;
   score->knn_top1 = voted->knn_top1;
   return score;
