@@ -10,10 +10,7 @@
 namespace keel::tools {
 
 int data_check(const Arguments& arguments) {
-  data::CheckReport report = data::check_data(arguments.config());
-  if (!arguments.json) {
-    for (std::string& name : report.class_names) name = printable(name);
-  }
+  const data::CheckReport report = data::check_data(arguments.config());
   print(arguments.json ? to_line(report.to_json()) + "\n" : report.text());
   if (report.signal == 0) return report.problems.empty() ? 0 : kFailed;
   log::info("stopped by {} after {}", signal_name(report.signal), count_of(report.checked, "image"));

@@ -57,9 +57,9 @@ std::string balance_line(std::string_view split, const std::vector<std::string>&
   const auto most = std::ranges::max_element(counts);
   if (counts.empty() || *most == 0) return {};
   if (*fewest == *most) return fmt::format("{}: {} in every class\n", split, count_of(*most, "image"));
-  const std::string range =
-      fmt::format("{}: from {} ({}) to {} ({}) images in a class", split, with_commas(*fewest),
-                  names[fewest - counts.begin()], with_commas(*most), names[most - counts.begin()]);
+  const std::string range = fmt::format("{}: from {} ({}) to {} ({}) images in a class", split, with_commas(*fewest),
+                                        printable(names[fewest - counts.begin()]), with_commas(*most),
+                                        printable(names[most - counts.begin()]));
   std::ranges::sort(counts);
   return fmt::format("{}, median {}\n", range, with_commas(counts[counts.size() / 2]));
 }
