@@ -11,10 +11,9 @@ namespace keel::train {
 namespace {
 
 /// A resumed run takes these settings from its checkpoint, so the file that it started from may be gone.
-void adopt_checkpoint(config::Config& config, const Checkpoint& resumed) {
+void adopt_checkpoint(config::Config& config, const Checkpoint& resumed, const Settings& own) {
   const Settings& settings = config.settings();
   if (!settings.model.weights && !settings.train.resume_from) return;
-  const Settings own = config::from_stored(resumed.about.settings, resumed.file.string());
   Pretrained({.file = resumed.file, .settings = resumed.about.settings}).pass_settings_to(config);
   if (!settings.train.resume_from) return;
   config.inherit(own, {"model.classes"});
@@ -24,8 +23,7 @@ void adopt_checkpoint(config::Config& config, const Checkpoint& resumed) {
 }
 
 /// Runs that began before the other augmentations became the default go on without them, under the same command.
-std::vector<std::string> keep_plain_augmentation(config::Config& config, const Checkpoint& resumed) {
-  const Settings own = config::from_stored(resumed.about.settings, resumed.file.string());
+std::vector<std::string> keep_plain_augmentation(config::Config& config, const Settings& own) {
   std::vector<std::string> keys = config::keys_of_plain_augmentation(own);
   config.inherit(own, keys);
   return keys;
@@ -64,8 +62,9 @@ Start read_start(config::Config& config, const dist::Group& group, const Handove
     start.folder = std::make_unique<RunFolder>(settings.output.value_or(""));
     start.resumed = start.folder->read_latest();
     if (start.resumed) {
-      adopt_checkpoint(config, *start.resumed);
-      inherited = keep_plain_augmentation(config, *start.resumed);
+      const Settings own = config::from_stored(start.resumed->about.settings, start.resumed->file.string());
+      adopt_checkpoint(config, *start.resumed, own);
+      inherited = keep_plain_augmentation(config, own);
     } else if (settings.train.resume_from) {
       start.handover = adopt_handover(config, read_handover(*settings.train.resume_from));
     } else {
@@ -91,9 +90,8 @@ Progress starting_point(const Start& start, const config::Config& config, const 
 }
 
 void log_handover(const Handover& handover, const Settings& settings) {
-  log::info("resuming at epoch {} (counted from 0), from {}, with the state of its optimiser{}", handover.epochs,
-            handover.weights.file.string(),
-            handover.updates > 0 ? " after " + count_of(handover.updates, "update") : "");
+  log::info("resuming at epoch {} (counted from 0), from {}, with the state of its optimiser after {}", handover.epochs,
+            handover.weights.file.string(), count_of(handover.updates, "update"));
   const double peak = settings.optimizer.lr * optim::rate_scale(settings);
   if (!handover.peak_rate || std::abs(*handover.peak_rate - peak) <= 1e-6 * peak) return;
   log::warn(
