@@ -166,7 +166,7 @@ void PthFile::open_zip() {
   };
   if (const auto order = members.find(folder + "byteorder"); order != members.end()) {
     const Storage text = place(order->second);
-    if (text.bytes == 3 && read_bytes(text.offset, 3) == "big") {
+    if (text.bytes == 3 && file_.read(text.offset, 3) == "big") {
       throw InputError(path().string() + " was written on a big-endian machine.", kSaveAgain);
     }
   }
@@ -174,7 +174,7 @@ void PthFile::open_zip() {
   if (pickle.bytes > kMaxPickleBytes) {
     throw Malformed("its pickle passes the limit of " + format_bytes(kMaxPickleBytes));
   }
-  const std::string bytes = read_bytes(pickle.offset, pickle.bytes);
+  const std::string bytes = file_.read(pickle.offset, pickle.bytes);
   if (pickle.crc != 0 && pickle.crc != extend_crc(0, bytes)) throw Malformed("its pickle fails its checksum");
   pickle_ = std::make_unique<Pickle>(bytes);
 
@@ -188,7 +188,7 @@ void PthFile::open_zip() {
 // follow in that order, each after its count of elements, and little-endian on any machine.
 void PthFile::open_stream() {
   const std::int64_t size = file_.size();
-  const std::string start = read_bytes(0, std::min(size, kMaxPickleBytes));
+  const std::string start = file_.read(0, std::min(size, kMaxPickleBytes));
   std::string_view rest = start;
   for (int i = 0; i < 3; ++i) rest.remove_prefix(Pickle(rest).length());
   pickle_ = std::make_unique<Pickle>(rest);
@@ -203,7 +203,7 @@ void PthFile::open_stream() {
   for (const PickleValue* key : keys.root().items) {
     const auto width = widths.find(key->text);
     if (width == widths.end()) throw Malformed("it lists a storage that no tensor has");
-    const std::string count_bytes = read_bytes(offset, std::min<std::int64_t>(8, size - offset));
+    const std::string count_bytes = file_.read(offset, std::min<std::int64_t>(8, size - offset));
     const std::uint64_t count = ByteCursor(count_bytes, "it").number(8);
     offset += 8;
     if (std::cmp_greater(count, (size - offset) / width->second)) throw Malformed("it is cut short, inside a storage");
@@ -246,17 +246,11 @@ void PthFile::read(const Located& located, std::span<char> into) {
     sum = extend_crc(0, {into.data(), into.size()});
   } else {
     for (std::int64_t done = 0; done < storage.bytes; done += kPieceBytes) {
-      sum = extend_crc(sum, read_bytes(storage.offset + done, std::min(kPieceBytes, storage.bytes - done)));
+      sum = extend_crc(sum, file_.read(storage.offset + done, std::min(kPieceBytes, storage.bytes - done)));
     }
   }
   if (sum != storage.crc) refuse(fmt::format("the storage {} fails its checksum", excerpt(located.storage_key)));
   storage.crc = 0;
-}
-
-std::string PthFile::read_bytes(std::int64_t offset, std::int64_t count) const {
-  std::string bytes(count, '\0');
-  file_.read_at(offset, bytes);
-  return bytes;
 }
 
 void PthFile::refuse(std::string_view why) const {

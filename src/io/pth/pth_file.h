@@ -52,7 +52,6 @@ class PthFile {
  private:
   void open_zip();
   void open_stream();
-  [[nodiscard]] std::string read_bytes(std::int64_t offset, std::int64_t count) const;
   [[noreturn]] void refuse(std::string_view why) const;
 
   File file_;
