@@ -51,6 +51,8 @@ class CommandLine {
     choose_weights(eval);
     eval.add_flag("--knn", arguments_.knn, "Also by the nearest training images; needs no head");
     eval.add_flag("--linear", arguments_.linear, "Also by linear heads, trained on the frozen backbone");
+    eval.add_flag("--by-order", arguments_.by_order,
+                  "The first outputs of a head without class names are the data's classes, in their order");
     eval.add_option("--per-class", arguments_.per_class, "A .csv file to write each class's accuracy to");
     eval.add_option("--confusion", arguments_.confusion, "A .csv file to write the confusion matrix to");
     add(app_, "report", "Write one page that compares runs", "RUN...", tools::write_report)

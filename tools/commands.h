@@ -24,6 +24,7 @@ struct Arguments {
   bool keys = false;
   bool knn = false;
   bool linear = false;
+  bool by_order = false;
   bool logits = false;
   bool profile = false;
   std::string trace = "trace.json";

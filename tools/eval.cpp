@@ -49,6 +49,7 @@ int eval(const Arguments& arguments) {
     if (group.leads()) check_class_tables(arguments);
     train::TrainedModel model(weights(), {.best = arguments.best, .ema = arguments.ema},
                               arguments.knn || arguments.linear ? kOptional : kRequired, config, group);
+    if (arguments.by_order) model.match_classes_by_order();
     const train::Score score =
         model.evaluate({.knn = arguments.knn, .linear = arguments.linear}, by_class ? kRequired : kOptional);
     if (!group.leads()) return 0;

@@ -77,7 +77,8 @@ std::optional<new_vrwkv::Translation> task_besides_training(const Arguments& arg
 
 int evaluate_only(Arguments arguments, const new_vrwkv::Translation& translation) {
   arguments.words = translation.arguments_of_eval();
-  arguments.command = {arguments.command.front(), "eval"};  // for the ranks
+  arguments.by_order = true;
+  arguments.command = {arguments.command.front(), "eval", "--by-order"};  // for the ranks
   for (const auto& [is_set, flag] :
        {std::pair{arguments.json, "--json"}, {arguments.best, "--best"}, {arguments.ema, "--ema"}}) {
     if (is_set) arguments.command.emplace_back(flag);

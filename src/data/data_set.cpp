@@ -242,7 +242,7 @@ void warn_of_seen_images(const Split& train, double holdout, const std::string& 
 }
 
 Split open_for_evaluation(const config::Config& config, const std::vector<std::string>& class_names,
-                          const std::string& trained_on) {
+                          const std::string& trained_on, SpareOutputs spare) {
   const Layout layout = layout_of(config);
   const Layout::Part& part = layout.validation.open ? layout.validation : layout.train;
   const Split whole = part.open();
@@ -251,7 +251,7 @@ Split open_for_evaluation(const config::Config& config, const std::vector<std::s
   const auto all_classes = [&] { return layout.train.open && layout.validation.open ? layout.train.classes() : split; };
   const std::int64_t classes =
       class_names.empty() ? config.settings().model.classes.value_or(0) : std::ssize(class_names);
-  return label_for_model(split, all_classes, part.path, class_names, classes);
+  return label_for_model(split, all_classes, part.path, class_names, classes, spare);
 }
 
 Parts open_parts(const config::Config& config, const Opening& opening) {

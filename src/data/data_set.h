@@ -8,6 +8,7 @@
 
 #include "config/config.h"
 #include "data/decode.h"
+#include "data/relabelling.h"
 #include "data/source.h"
 
 namespace keel::data {
@@ -43,7 +44,7 @@ void label_for_teacher(TrainingData& data, const std::vector<std::string>& class
 /// The validation images, labelled for a model of model.classes outputs. `class_names` and `trained_on` are those of
 /// its weights, and empty for bare ones. Throws InputError.
 Split open_for_evaluation(const config::Config& config, const std::vector<std::string>& class_names,
-                          const std::string& trained_on);
+                          const std::string& trained_on, SpareOutputs spare = SpareOutputs::kRefuse);
 
 struct Opening {
   /// Takes every image, and holds none out. Labels and classes then mean nothing.

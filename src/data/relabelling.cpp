@@ -146,7 +146,7 @@ std::shared_ptr<const Source> relabel(const Split& split, const Split& target, c
 }
 
 Split label_for_model(Split split, const std::function<Split()>& all_classes, const std::filesystem::path& place,
-                      const std::vector<std::string>& class_names, std::int64_t classes) {
+                      const std::vector<std::string>& class_names, std::int64_t classes, SpareOutputs spare) {
   const auto labelled = [&](const Split& target, std::string_view owner) {
     return Split{relabel(split, target, place, owner), target.class_names, split.fingerprint, split.numbered};
   };
@@ -156,7 +156,7 @@ Split label_for_model(Split split, const std::function<Split()>& all_classes, co
   if (goes_by_order(class_names, split.class_names)) {
     const Split all = all_classes();
     const std::vector<std::string>& names = all.class_names;
-    if (std::ssize(names) != classes) {
+    if (spare == SpareOutputs::kAllow ? std::ssize(names) > classes : std::ssize(names) != classes) {
       throw InputError(fmt::format("the weights have {} and no class names, but the data has {}.",
                                    count_of(classes, "class", "classes"), names.size()),
                        "Evaluate on the classes that they were trained on, or fine-tune them with model.weights.");

@@ -27,9 +27,12 @@ bool has_only_classes_of(const Split& split, const std::vector<std::string>& cla
 std::shared_ptr<const Source> relabel(const Split& split, const Split& target, const std::filesystem::path& place,
                                       std::string_view owner);
 
+/// Whether a head without class names may have more outputs than the data has classes, which then take the first ones.
+enum class SpareOutputs : bool { kRefuse, kAllow };
+
 /// The split, labelled for a model with that many `classes`, which may have no names for them. `all_classes` gives
 /// those of the whole data set, and is called only where the split's own do not settle it. Throws InputError.
 Split label_for_model(Split split, const std::function<Split()>& all_classes, const std::filesystem::path& place,
-                      const std::vector<std::string>& class_names, std::int64_t classes);
+                      const std::vector<std::string>& class_names, std::int64_t classes, SpareOutputs spare);
 
 }  // namespace keel::data

@@ -112,9 +112,29 @@ Score TrainedModel::evaluate(Probes probes, Head head) {
 }
 
 data::Split TrainedModel::open_for_head() {
-  data::Split split = open_for_weights(config_, class_names_, trained_on_);
+  data::Split split =
+      class_names_.empty() ? open_for_nameless_head() : open_for_weights(config_, class_names_, trained_on_);
   names_in_data_ = split.class_names;
   return split;
+}
+
+data::Split TrainedModel::open_for_nameless_head() const {
+  const auto open_in_order = [&] {
+    return data::open_for_evaluation(config_, {}, trained_on_, data::SpareOutputs::kAllow);
+  };
+  if (by_order_) {
+    data::Split split = open_in_order();
+    log::info("taking the data's {} in their order, as the first of the head's {} outputs",
+              count_of(std::ssize(split.class_names), "class", "classes"), config_.settings().model.classes.value_or(0));
+    return split;
+  }
+  try {
+    return open_for_weights(config_, {}, trained_on_);
+  } catch (const InputError& error) {
+    open_in_order();  // which throws where the advice would not help
+    throw InputError(error.cause(),
+                     error.fix() + " If they were trained on this data with outputs to spare, add --by-order.");
+  }
 }
 
 Score TrainedModel::probe(Probes probes, Head head) {

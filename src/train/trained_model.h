@@ -42,6 +42,10 @@ class TrainedModel {
   /// one for these classes; where `head` requires that, there being none is an InputError.
   Score evaluate(Probes probes = {}, Head head = Head::kOptional);
 
+  /// For a head that has no class names: its first outputs are the data's classes in their order, whatever those are
+  /// called, and the rest are spare.
+  void match_classes_by_order() { by_order_ = true; }
+
   enum class Output : bool { kLogits, kEmbedding };
   using OnImage = std::function<void(std::int64_t index, const at::Tensor& row)>;
 
@@ -57,6 +61,7 @@ class TrainedModel {
  private:
   /// The validation images, labelled for the head.
   [[nodiscard]] data::Split open_for_head();
+  [[nodiscard]] data::Split open_for_nameless_head() const;
   [[nodiscard]] std::shared_ptr<const data::Source> images_that_fit_head(const data::Split& validation, Head head);
   [[nodiscard]] Score probe(Probes probes, Head head);
   [[nodiscard]] Score examine(Exam exam);
@@ -68,6 +73,7 @@ class TrainedModel {
   std::vector<std::string> names_in_data_;
   std::string trained_on_;
   bool has_head_ = false;
+  bool by_order_ = false;
   Compute compute_;
   Room room_;
   std::int64_t batch_ = 1;

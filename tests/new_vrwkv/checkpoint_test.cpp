@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "support/images.h"
 #include "support/messages.h"
 #include "support/tensors.h"
 #include "support/workspace.h"
@@ -80,6 +81,28 @@ TEST_F(TheirCheckpoint, OneThatDoesNotFitIsRefusedBeforeAnythingIsWritten) {
   EXPECT_TRUE(fails_with(keel({"train", "small.yaml", "--resume", other}), 2, {"no entry epoch"}));
   EXPECT_FALSE(path_exists(folder / "output"));
   EXPECT_FALSE(path_exists(folder / "runs"));
+}
+
+TEST_F(TheirCheckpoint, EvalGivesTheFirstOutputsToTheClassesInTheirOrder) {
+  EXPECT_TRUE(fails_with(keel({"eval", "adamw.pth", "data.root=data"}), 2, {"5 classes", "has 3", "--by-order"}));
+  EXPECT_THAT(succeed({"train", "--eval", "--resume", "adamw.pth", "--data-path", "data"}).err,
+              says("3 classes in their order", "5 outputs"));
+  write_classes(folder, "many", {"a", "b", "c", "d", "e", "f"}, 1);
+  const Exit refused = keel({"eval", "adamw.pth", "data.root=many"});
+  EXPECT_TRUE(fails_with(refused, 2, {"5 classes", "has 6"}));
+  EXPECT_THAT(refused.err, testing::Not(says("--by-order")));
+}
+
+TEST_F(TheirCheckpoint, EvalDoesNotTakeAPartOfImageNetForTheWhole) {
+  for (const std::string split : {"train", "val"}) write_classes(folder, "part/" + split, {"n02102040", "n03888257"}, 4);
+  train("run", {"data.root=part", "model.classes=1000"});
+  succeed({"export", "run", "--out", "bare.pth"});
+  const auto loss = [&](const Words& command) -> double {
+    return json_lines(succeed(command + Words{"data.root=part", "--json"}).out).at(0).at("loss");
+  };
+  const double expected = rows("run", "eval").back().at("loss");
+  EXPECT_NEAR(loss({"train", "--eval", "--pretrained", "bare.pth", "launch.ranks=2"}), expected, 1e-5);
+  EXPECT_GT(loss({"eval", "bare.pth"}), expected + 1e-3);
 }
 
 TEST_F(TheirCheckpoint, TheLossScaleIsRead) {
