@@ -11,6 +11,7 @@
 #include <regex>
 #include <type_traits>
 
+#include "config/fields.h"
 #include "config/presets.h"
 #include "core/text.h"
 #include "models/registry.h"
@@ -84,14 +85,10 @@ void add_key_topic(Topics& topics, const std::string& key, const char* help, con
 }
 
 void add_key_topics(Topics& topics) {
-  const auto add_section = [&](const std::string& prefix, const auto& section) {
-    section.fields(section, [&]<class T>(const char* name, const T&, const char* help, const Rule& rule) {
-      add_key_topic<T>(topics, prefix + name, help, rule);
-    });
-  };
   const Settings settings;
-  add_section("", settings);
-  Settings::sections(settings, [&](const char* name, auto& section) { add_section(std::string(name) + ".", section); });
+  config::for_each_field(settings, [&]<class T>(const std::string& key, const T&, const char* help, const Rule& rule) {
+    add_key_topic<T>(topics, key, help, rule);
+  });
   // What no rule lists.
   topics["values/model.arch"] = models::architecture_names();
   topics["values/data.root"] = {std::string(config::kSynthetic)};

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "config/fields.h"
 #include "config/hub_name.h"
 #include "core/json.h"
 #include "core/text.h"
@@ -158,19 +159,6 @@ struct Codec<std::optional<T>> {
   }
 };
 
-/// Calls visit(dotted name, value, help, rule) for each setting.
-template <class AnySettings>
-void for_each_field(AnySettings& settings, const auto& visit) {
-  const auto visit_section = [&](const std::string& prefix, auto& section) {
-    section.fields(section, [&](const char* name, auto& value, const char* help, const Rule& rule) {
-      visit(prefix + name, value, help, rule);
-    });
-  };
-  visit_section("", settings);
-  Settings::sections(settings,
-                     [&](const char* name, auto& section) { visit_section(std::string(name) + ".", section); });
-}
-
 std::vector<Key> collect_keys() {
   std::vector<Key> keys;
   const Settings defaults;
@@ -201,6 +189,11 @@ Json Key::get(const Settings& settings) const {
     if (key == name) value = Codec<T>::write(field, rule);
   });
   return value;
+}
+
+std::string Key::text(const Settings& settings) const {
+  const Json value = get(settings);
+  return value.is_string() ? value.get<std::string>() : to_line(value);
 }
 
 const std::vector<Key>& all_keys() {

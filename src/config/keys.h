@@ -22,6 +22,8 @@ struct Key {
   /// False, with nothing changed, if the value is not as expected.
   bool set(Settings& settings, const RawValue& raw) const;
   [[nodiscard]] nlohmann::ordered_json get(const Settings& settings) const;
+  /// As it would be typed after KEY=.
+  [[nodiscard]] std::string text(const Settings& settings) const;
 };
 
 /// In the order of their declaration.

@@ -3,6 +3,8 @@
 #include <array>
 #include <bit>
 
+#include "io/byte_cursor.h"
+
 namespace keel::io {
 namespace {
 
@@ -28,11 +30,10 @@ constexpr auto kCastagnoliTable = [] {
   return table;
 }();
 
-/// Least significant byte first.
 template <class Unsigned>
 std::string fixed_bytes(Unsigned number) {
   std::string bytes;
-  for (std::size_t i = 0; i < sizeof number; ++i) bytes += static_cast<char>(number >> (8 * i));
+  append_number(bytes, number, sizeof number);
   return bytes;
 }
 

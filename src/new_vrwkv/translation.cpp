@@ -7,7 +7,6 @@
 
 #include "config/keys.h"
 #include "config/presets.h"
-#include "core/json.h"
 #include "core/log.h"
 #include "core/text.h"
 #include "dist/placement.h"
@@ -190,8 +189,7 @@ std::vector<std::string> Translation::arguments_of_eval() const {
   std::vector<std::string> words{weights->string()};
   for (const config::Key& key : config::all_keys()) {
     if (!bears_on_evaluation(key.name) || config_.origin(key.name) == nullptr) continue;
-    const Json value = key.get(settings);
-    words.push_back(key.name + "=" + (value.is_string() ? value.get<std::string>() : value.dump()));
+    words.push_back(key.name + "=" + key.text(settings));
   }
   return words;
 }

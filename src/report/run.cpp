@@ -35,10 +35,7 @@ std::map<std::string, std::string> read_settings(const fs::path& file) {
     const config::Key* key = config::find_key(entry.key);
     if (key == nullptr || !key->set(settings, entry.value)) texts[entry.key] = entry.value.text();  // a later release's
   }
-  for (const config::Key& key : config::all_keys()) {
-    const Json value = key.get(settings);
-    texts.emplace(key.name, value.is_string() ? value.get<std::string>() : to_line(value));
-  }
+  for (const config::Key& key : config::all_keys()) texts.emplace(key.name, key.text(settings));
   texts.erase("output");
   return texts;
 }

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "core/progress.h"
-#include "io/pth/byte_cursor.h"
+#include "io/byte_cursor.h"
 #include "io/pth/stored_zip.h"
 #include "support/files.h"
 #include "support/messages.h"

@@ -5,7 +5,7 @@
 #include <bit>
 #include <charconv>
 
-#include "io/pth/byte_cursor.h"
+#include "io/byte_cursor.h"
 #include "io/pth/opcodes.h"
 
 namespace keel::io {

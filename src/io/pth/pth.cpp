@@ -5,7 +5,7 @@
 #include <initializer_list>
 #include <limits>
 
-#include "io/pth/byte_cursor.h"
+#include "io/byte_cursor.h"
 #include "io/pth/opcodes.h"
 #include "io/pth/stored_zip.h"
 #include "io/safetensors.h"

@@ -9,7 +9,7 @@
 
 #include "core/crc.h"
 #include "io/file_format.h"
-#include "io/pth/byte_cursor.h"
+#include "io/byte_cursor.h"
 #include "io/pth/stored_zip.h"
 #include "keel/error.h"
 

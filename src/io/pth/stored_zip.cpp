@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/crc.h"
-#include "io/pth/byte_cursor.h"
+#include "io/byte_cursor.h"
 
 namespace keel::io {
 namespace {

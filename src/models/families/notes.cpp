@@ -26,7 +26,7 @@ Note parse_note(const Weights& weights, const std::string& name) {
 }
 
 /// Null if there is none.
-const Note& entry(const Note& note, const std::string& name) {
+const Note& entry(const Note& note, std::string_view name) {
   static const Note kAbsent;
   return note.is_object() && note.contains(name) ? note.at(name) : kAbsent;
 }
