@@ -78,6 +78,8 @@ std::optional<new_vrwkv::Translation> task_besides_training(const Arguments& arg
 int evaluate_only(Arguments arguments, const new_vrwkv::Translation& translation) {
   arguments.words = translation.arguments_of_eval();
   arguments.by_order = true;
+  arguments.best |= translation.config().settings().model.from_best;
+  arguments.ema |= translation.config().settings().model.from_ema;
   arguments.command = {arguments.command.front(), "eval", "--by-order"};  // for the ranks
   for (const auto& [is_set, flag] :
        {std::pair{arguments.json, "--json"}, {arguments.best, "--best"}, {arguments.ema, "--ema"}}) {

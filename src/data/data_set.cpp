@@ -51,7 +51,7 @@ Layout layout_of(const config::Config& config, const Opening& opening = {}) {
   for (const auto& [key, path] : {std::pair{"data.root", data.root}, std::pair{"data.labels", data.labels}}) {
     if (!path || path_exists(*path)) continue;
     throw refuse(key, fmt::format("is {}, which does not exist.", path->string()),
-                 "Check the path. In a config file it is relative to that file.");
+                 "Check the path. In a config file, data.* starts from that file, and DATA.* from the current folder.");
   }
   Reading reading{.exif = exif_of(data),
                   .cache = cache_for(config, *data.root),

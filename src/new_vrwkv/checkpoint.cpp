@@ -122,7 +122,7 @@ train::Handover read_checkpoint(const fs::path& path) {
   if (epoch.kind != Kind::kInteger || epoch.integer < 0 || epoch.integer >= 1'000'000) {
     refuse_to_resume(path, "its epoch is not a count");
   }
-  train::Handover handover{.weights = read_weights(path), .epochs = epoch.integer + 1};
+  train::Handover handover{.weights = read_weights(path), .epochs = epoch.integer + 1, .decays_embeddings = true};
   read_optimizer(file, handover);
   handover.averages = io::read_pth_tensors(file, io::find_state_dict(file, io::Averaged::kYes));
   const PickleValue* scaler = file.root().find("scaler");

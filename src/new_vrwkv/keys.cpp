@@ -134,6 +134,10 @@ bool is_their_file(const std::string& name) {
 }
 
 void assign(config::Assignments& assignments, const std::string& key, const config::Assignment& assignment) {
+  if (key == "base") {
+    throw InputError(fmt::format("{}: a file with new-vrwkv's keys has no key 'base'.", assignment.origin.place),
+                     "Write BASE: [FILE], or use only Keel's keys, which keel config --cfg FILE prints.");
+  }
   if (!is_their_spelling(key)) {
     config::assign(assignments, key, assignment);
     return;

@@ -3,7 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 #include <spdlog/fmt/ranges.h>
 
-#include <vector>
+#include <algorithm>
 
 #include "core/log.h"
 #include "core/text.h"
@@ -17,7 +17,14 @@ using config::Assignments;
 constexpr const char* kDropPath = "MODEL.DROP_PATH_RATE";
 
 /// Their VRWKV7 takes a rate, and never applies it.
-bool ignores_drop_path(const Given& given) { return lowercase(given.text("MODEL.TYPE")) == "vrwkv7"; }
+bool ignores_drop_path(const Settings& settings) { return settings.model.arch == "vrwkv7"; }
+
+/// For a key that is on by default, as in Keel. On the command line, true must also undo a config that turns it off.
+void translate_switch(const Given& given, const std::string& key, Assignments& native, const std::string& setting,
+                      const std::string& on, const std::string& off) {
+  const std::optional<bool> is_on = given.truth(key);
+  if (is_on == false || given.is_typed(key)) native[setting] = given.derive(key, is_on == true ? on : off);
+}
 
 void translate_model(const Given& given, Assignments& native) {
   if (given.has("MODEL.TYPE")) {
@@ -28,7 +35,6 @@ void translate_model(const Given& given, Assignments& native) {
                         "MODEL.TYPE vrwkv7.");
     }
     native["model.arch"] = given.copy("MODEL.TYPE");
-    if (ignores_drop_path(given)) native["model.drop_path"] = given.derive("MODEL.TYPE", "0");
   }
   if (const char* key = "MODEL.VSSM.DEPTHS"; given.has(key)) {
     const std::vector<std::string> entries = config::list_items(given.copy(key).value);
@@ -47,26 +53,22 @@ void translate_data(const Given& given, Assignments& native) {
     if (name != "imagenet" && name != "imagenet22k") throw given.error(key, "Give imagenet or imagenet22K.");
     native["model.classes"] = given.derive(key, name == "imagenet" ? "1000" : "21841");
   }
-  if (const char* key = "TEST.CROP"; given.truth(key) == false) {
-    native["data.fit"] = given.derive(key, "stretch");
-    native["data.crop_ratio"] = given.derive(key, "1");
-  }
+  translate_switch(given, "TEST.CROP", native, "data.fit", "crop", "stretch");
+  translate_switch(given, "TEST.CROP", native, "data.crop_ratio", "auto", "1");
   if (const char* key = "AUG.CUTMIX_MINMAX"; given.has(key)) {
     native["augment.cutmix_sides"] = given.text(key).empty() ? given.derive(key, "[]") : given.copy(key);
   }
 }
 
 void translate_training(const Given& given, Assignments& native) {
-  const bool is_multistep = lowercase(given.text("TRAIN.LR_SCHEDULER.NAME")) == "multistep";
-  if (const char* key = is_multistep ? "TRAIN.LR_SCHEDULER.GAMMA" : "TRAIN.LR_SCHEDULER.DECAY_RATE"; given.has(key)) {
-    native["schedule.decay_rate"] = given.copy(key);
-  }
   if (const char* key = "TRAIN.CLIP_GRAD"; config::parse_number(given.text(key)) == 0) {
     native["optimizer.clip_norm"] = given.derive(key, "null");
   }
-  if (const char* key = "AMP_ENABLE"; given.truth(key) == false) native["train.precision"] = given.derive(key, "fp32");
-  if (const char* key = "--model_ema_decay"; given.has(key)) native["train.ema_decay"] = given.copy(key);
-  if (const char* key = "--model_ema"; given.truth(key) == false) native["train.ema_decay"] = given.derive(key, "null");
+  translate_switch(given, "AMP_ENABLE", native, "train.precision", "auto", "fp32");
+  translate_switch(given, "--model_ema", native, "train.ema_decay", "0.9999", "null");
+  if (const char* key = "--model_ema_decay"; given.has(key) && given.truth("--model_ema") != false) {
+    native["train.ema_decay"] = given.copy(key);
+  }
 }
 
 }  // namespace
@@ -88,6 +90,12 @@ std::optional<std::int64_t> Given::count(const std::string& key) const {
   const std::int64_t value = config::parse_integer(text(key)).value_or(0);
   if (value < 1 || value > 1'000'000) throw error(key, "Give a whole number from 1 to 1000000.");
   return value;
+}
+
+std::string Given::strongest(const std::vector<std::string>& keys) const {
+  return *std::ranges::max_element(keys, {}, [&](const std::string& key) {
+    return has(key) ? static_cast<int>(assignments_.at(key).origin.kind) : -1;
+  });
 }
 
 config::Assignment Given::copy(const std::string& key) const {
@@ -117,13 +125,24 @@ Assignments native_assignments(const Given& given) {
   return native;
 }
 
-void log_unused(const Given& given) {
+void add_dependent_assignments(const Given& given, const Settings& settings, Assignments& native) {
+  if (given.has(kDropPath) && ignores_drop_path(settings)) {
+    native["model.drop_path"] = given.derive(kDropPath, "0");
+    native["model.drop_path"].origin.kind = config::Origin::Kind::kPreset;  // so that Keel's own key wins
+  }
+  const bool is_multistep = settings.schedule.name == "multistep";
+  if (const char* key = is_multistep ? "TRAIN.LR_SCHEDULER.GAMMA" : "TRAIN.LR_SCHEDULER.DECAY_RATE"; given.has(key)) {
+    native["schedule.decay_rate"] = given.copy(key);
+  }
+}
+
+void log_unused(const Given& given, const Settings& settings) {
   std::vector<std::string> idle, needless;
   for (const auto& [name, assignment] : given.all()) {
     if (assignment.origin.kind == config::Origin::Kind::kPreset) continue;
     const Key* key = find_key(name);
     const std::string shown = printable(assignment.origin.place.starts_with("--") ? assignment.origin.place : name);
-    if (name == kDropPath && ignores_drop_path(given)) {
+    if (name == kDropPath && ignores_drop_path(settings)) {
       idle.push_back(shown + " (model.drop_path does apply)");
     } else if (key != nullptr && key->use == Key::Use::kIdle) {
       idle.push_back(shown);

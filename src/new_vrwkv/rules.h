@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "config/sources.h"
 #include "keel/error.h"
+#include "keel/settings.h"
 
 namespace keel::new_vrwkv {
 
@@ -19,8 +21,13 @@ class Given {
   [[nodiscard]] bool has(const std::string& key) const { return assignments_.contains(key); }
   /// Empty if it is not given, or is None.
   [[nodiscard]] std::string text(const std::string& key) const;
+  [[nodiscard]] bool is_typed(const std::string& key) const {
+    return has(key) && assignments_.at(key).origin.kind == config::Origin::Kind::kCommandLine;
+  }
   [[nodiscard]] std::optional<bool> truth(const std::string& key) const;
   [[nodiscard]] std::optional<std::int64_t> count(const std::string& key) const;
+  /// Of those that are given, the first from the strongest source.
+  [[nodiscard]] std::string strongest(const std::vector<std::string>& keys) const;
 
   /// An assignment to one of Keel's keys, whose errors point to where `key` was given.
   [[nodiscard]] config::Assignment copy(const std::string& key) const;
@@ -34,7 +41,10 @@ class Given {
 /// Without the batch and the run folder. Throws InputError.
 config::Assignments native_assignments(const Given& given);
 
+/// Adds the rest, whose meaning depends on the model and the schedule that all sources of settings come to.
+void add_dependent_assignments(const Given& given, const Settings& settings, config::Assignments& native);
+
 /// Names, once, the given keys that have no counterpart.
-void log_unused(const Given& given);
+void log_unused(const Given& given, const Settings& settings);
 
 }  // namespace keel::new_vrwkv

@@ -7,6 +7,7 @@
 
 #include "core/progress.h"
 #include "dist/group.h"
+#include "train/dry_run.h"
 #include "train/memory_plan.h"
 #include "train/model_setup.h"
 
@@ -23,8 +24,8 @@ int repeat(const auto& pass, int most, double most_seconds) {
 
 }  // namespace
 
-Json measure_throughput(const config::Config& config, std::int64_t batch) {
-  train::check_model(config);
+Json measure_throughput(config::Config config, std::int64_t batch) {
+  train::settle_model(config);
   const Settings& settings = config.settings();
   const dist::Group alone(dist::first_device(config));
   const Compute compute = train::claim_compute(config, alone.device(), alone.cores(), "fp32");

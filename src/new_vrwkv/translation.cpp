@@ -49,6 +49,10 @@ bool bears_on_evaluation(const std::string& key) {
          key == "train.precision" || key == "train.micro_batch" || key == "train.memory_limit" || key == "train.tf32";
 }
 
+bool describes_model(const std::string& key) {
+  return key.starts_with("model.") && key != "model.weights" && !key.starts_with("model.from_");
+}
+
 }  // namespace
 
 Translation::Translation(std::optional<std::string> file_or_preset, const Flags& flags,
@@ -58,7 +62,8 @@ Translation::Translation(std::optional<std::string> file_or_preset, const Flags&
     if (file_or_preset_) {
       throw InputError(
           fmt::format("there are two configs, {} and --cfg {}.", excerpt(*file_or_preset_), excerpt(file->second)),
-          "Give one, which may name the other as its base.");
+          "Give one. To build on a file of new-vrwkv's, name it under BASE in another, or take what keel config --cfg "
+          "FILE prints.");
     }
     file_or_preset_ = file->second;
   }
@@ -72,10 +77,14 @@ Translation::Translation(std::optional<std::string> file_or_preset, const Flags&
   choose_folder();
   resolve();
   if (given_.all().empty()) return;
+  add_dependent_assignments(given_, config_.settings(), native_);
   choose_start();
   choose_batch();
   limit_memory();
   resolve();
+  if (!config_.settings().train.resume_from) return;
+  // For keel config. It stays open, since a run takes it from the checkpoint that it finds.
+  config_.inherit({.optimizer = {.decay_embeddings = true}}, {"optimizer.decay_embeddings"});
 }
 
 void Translation::gather(config::Assignments typed) {
@@ -90,6 +99,12 @@ void Translation::gather(config::Assignments typed) {
              !file_or_preset_ && !file.empty() && line.truth("EVAL_MODE") != true) {
     recipe = recipe_of_checkpoint(config::resolve_path(file, {}));
     is_theirs = has_scaled_rates_ = true;
+    for (const char* key : {"TRAIN.BASE_LR", "TRAIN.WARMUP_LR", "TRAIN.MIN_LR"}) {
+      if (!line.has(key)) continue;
+      throw line.error(key, fmt::format("The checkpoint's rates are already scaled by its batch. Add --cfg FILE, or give "
+                                        "the scaled rate as {}.",
+                                        find_key(key)->native));
+    }
   }
   typed.merge(recipe);
   for (const Key& key : all_keys()) {
@@ -113,27 +128,29 @@ void Translation::resolve() {
 }
 
 void Translation::choose_folder() {
-  if (!given_.has("OUTPUT") && !given_.has("TAG")) return;
+  if (!given_.has("OUTPUT") && !given_.has("TAG") && !given_.has("MODEL.NAME")) return;
   const auto part = [&](const std::string& key, const std::string& otherwise) {
     return given_.text(key).empty() ? otherwise : given_.text(key);
   };
   const std::string name = fs::path(file_or_preset_.value_or(std::string(config::kDefaultPreset))).stem().string();
   const fs::path folder = fs::path(part("OUTPUT", "output")) / part("MODEL.NAME", name) / part("TAG", "default");
-  native_["output"] = given_.derive(given_.has("TAG") ? "TAG" : "OUTPUT", folder.string());
+  native_["output"] = given_.derive(given_.strongest({"TAG", "OUTPUT", "MODEL.NAME"}), folder.string());
 }
 
 void Translation::choose_start() {
   const bool names_weights = config_.settings().train.resume_from || config_.settings().model.weights;
-  if (const char* key = "TRAIN.AUTO_RESUME"; given_.truth(key) == true && (task_ == Task::kTrain || !names_weights)) {
+  if (given_.truth("TRAIN.AUTO_RESUME") == true && (task_ == Task::kTrain || !names_weights)) {
     if (const auto file = newest_checkpoint(config_.settings().output.value_or(""))) {
-      native_["train.resume_from"] = given_.derive(key, file->string());
+      native_["train.resume_from"] = by_default(file->string());
       resolve();
     }
   }
-  if (!config_.settings().train.resume_from) return;
-  native_.erase("model.classes");  // the checkpoint's
-  native_.erase("model.weights");
-  if (!file_or_preset_) native_["optimizer.decay_embeddings"] = by_default("true");  // as its optimiser's groups say
+  if (config_.settings().train.resume_from) {
+    native_.erase("model.classes");  // the checkpoint's
+    native_.erase("model.weights");
+  } else if (!file_or_preset_) {
+    native_.erase("train.resume_from");  // so that RESUME: '' does not keep a run from remembering where it began
+  }
 }
 
 void Translation::choose_batch() {
@@ -143,7 +160,8 @@ void Translation::choose_batch() {
   }
   processes_ = count_processes(config_);
   if (!batch) return;
-  native_["train.batch_size"] = given_.derive(kBatch, std::to_string(*batch * processes_ * steps.value_or(1)));
+  native_["train.batch_size"] =
+      given_.derive(given_.strongest({kBatch, kAccumulation}), std::to_string(*batch * processes_ * steps.value_or(1)));
 }
 
 void Translation::limit_memory() {
@@ -157,8 +175,11 @@ void Translation::limit_memory() {
 }
 
 void Translation::announce() const {
-  log_unused(given_);
   const Settings& settings = config_.settings();
+  log_unused(given_, settings);
+  if (settings.train.resume_from && !given_.text("MODEL.PRETRAINED").empty()) {
+    log::info("new-vrwkv: the pretrained weights are left unused, since there is a checkpoint to resume");
+  }
   if (given_.has(kMemoryShare) && gpus_in_use(config_).empty()) {
     log::info("new-vrwkv: {} is for GPUs; on the CPU, use train.memory_limit", kMemoryShare);
   }
@@ -188,7 +209,9 @@ std::vector<std::string> Translation::arguments_of_eval() const {
   }
   std::vector<std::string> words{weights->string()};
   for (const config::Key& key : config::all_keys()) {
-    if (!bears_on_evaluation(key.name) || config_.origin(key.name) == nullptr) continue;
+    const auto sets_it = [&](const std::string& word) { return word.starts_with(key.name + "="); };
+    const bool matters = bears_on_evaluation(key.name) || (describes_model(key.name) && std::ranges::any_of(overrides_, sets_it));
+    if (!matters || config_.origin(key.name) == nullptr) continue;
     words.push_back(key.name + "=" + key.text(settings));
   }
   return words;

@@ -20,6 +20,8 @@ struct Handover {
   std::int64_t epochs = 0, updates = 0;
   /// After any scaling by the batch.
   std::optional<double> peak_rate;
+  /// As optimizer.decay_embeddings.
+  bool decays_embeddings = false;
 };
 
 /// Reads train.resume_from. Throws InputError.

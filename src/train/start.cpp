@@ -1,5 +1,6 @@
 #include "train/start.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "config/stored.h"
@@ -10,13 +11,16 @@
 namespace keel::train {
 namespace {
 
+constexpr const char* kDecayEmbeddings = "optimizer.decay_embeddings";
+
 /// A resumed run takes these settings from its checkpoint, so the file that it started from may be gone.
 void adopt_checkpoint(config::Config& config, const Checkpoint& resumed, const Settings& own) {
   const Settings& settings = config.settings();
+  if (!settings.model.weights) config.inherit(own, {"train.resume_from"});
   if (!settings.model.weights && !settings.train.resume_from) return;
   Pretrained({.file = resumed.file, .settings = resumed.about.settings}).pass_settings_to(config);
   if (!settings.train.resume_from) return;
-  config.inherit(own, {"model.classes"});
+  config.inherit(own, {"model.classes", kDecayEmbeddings});
   if (settings.train.resume_from == own.train.resume_from) return;
   log::warn("the run goes on from its own checkpoint; to go on from {}, choose another run folder",
             settings.train.resume_from->string());
@@ -33,6 +37,7 @@ Handover adopt_handover(config::Config& config, Handover handover) {
   const Pretrained pretrained(handover.weights);
   pretrained.pass_settings_to(config);
   if (const auto classes = pretrained.classes()) config.resolve_classes(*classes);
+  config.inherit({.optimizer = {.decay_embeddings = handover.decays_embeddings}}, {kDecayEmbeddings});
   return handover;
 }
 
@@ -72,7 +77,10 @@ Start read_start(config::Config& config, const dist::Group& group, const Handove
     }
   }
   if (settings.model.weights) std::ranges::copy(Pretrained::keys(), std::back_inserter(inherited));
-  if (settings.train.resume_from) std::ranges::copy(config::keys_of_weights(), std::back_inserter(inherited));
+  if (settings.train.resume_from) {
+    std::ranges::copy(config::keys_of_weights(), std::back_inserter(inherited));
+    inherited.insert(inherited.end(), {"train.resume_from", kDecayEmbeddings});
+  }
   inherit_from_leader(config, inherited, group);
   return start;
 }
@@ -89,15 +97,24 @@ Progress starting_point(const Start& start, const config::Config& config, const 
   return Progress::from_json(group.from_leader(progress.to_json()), "rank 0");
 }
 
-void log_handover(const Handover& handover, const Settings& settings) {
+void log_handover(const Handover& handover, const Settings& settings, std::int64_t step) {
   log::info("resuming at epoch {} (counted from 0), from {}, with the state of its optimiser after {}", handover.epochs,
             handover.weights.file.string(), count_of(handover.updates, "update"));
+  if (settings.optimizer.decay_embeddings != handover.decays_embeddings) {
+    log::warn("{} is {}, and in the checkpoint's run it was {}; set that to go on as it did", kDecayEmbeddings,
+              settings.optimizer.decay_embeddings, handover.decays_embeddings);
+  }
+  constexpr const char* kWholeBatch =
+      "if it ran on more GPUs, give its whole batch with train.batch_size or --accumulation-steps";
   const double peak = settings.optimizer.lr * optim::rate_scale(settings);
-  if (!handover.peak_rate || std::abs(*handover.peak_rate - peak) <= 1e-6 * peak) return;
-  log::warn(
-      "the checkpoint's run had a peak rate of {:g}, and this one has {:g}; if it ran on more GPUs, give its whole "
-      "batch with train.batch_size or --accumulation-steps",
-      *handover.peak_rate, peak);
+  const auto [fewer, more] = std::minmax(handover.updates, step);
+  if (handover.peak_rate && std::abs(*handover.peak_rate - peak) > 1e-6 * peak) {
+    log::warn("the checkpoint's run had a peak rate of {:g}, and this one has {:g}; {}", *handover.peak_rate, peak,
+              kWholeBatch);
+  } else if (4 * more > 5 * fewer) {  // fp16 skips a few
+    log::warn("the checkpoint's run had another batch or other data: it made {} where this one would make {}; {}",
+              count_of(handover.updates, "update"), step, kWholeBatch);
+  }
 }
 
 }  // namespace keel::train

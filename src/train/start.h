@@ -26,7 +26,7 @@ Start read_start(config::Config& config, const dist::Group& group, const Handove
 Progress starting_point(const Start& start, const config::Config& config, const io::Description& about,
                         const Timetable& timetable, const dist::Group& group);
 
-/// Warns if the rate is not the checkpoint's.
-void log_handover(const Handover& handover, const Settings& settings);
+/// Warns if the rate, the batch or the weight decay is not the checkpoint's. The run starts at `step`.
+void log_handover(const Handover& handover, const Settings& settings, std::int64_t step);
 
 }  // namespace keel::train

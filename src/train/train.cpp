@@ -142,7 +142,7 @@ Outcome train_model(config::Config config, Changes changes, dist::Group& group, 
   log_model(settings, *model, compute);
   log_briefing(memory, lesson, teacher.get(), timetable, group);
   if (resumed) log::info("resuming after step {}, from {}", progress.step, resumed->file.string());
-  if (handover) log_handover(*handover, settings);
+  if (handover) log_handover(*handover, settings, progress.step);
   handover.reset();
 
   begin_run(folder.get(), as_given, about, group);

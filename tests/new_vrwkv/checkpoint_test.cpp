@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "config/config.h"
 #include "support/images.h"
 #include "support/messages.h"
 #include "support/tensors.h"
@@ -69,6 +70,35 @@ TEST_F(TheirCheckpoint, TheNewestInTheRunFolderIsTakenByItself) {
   fs::rename(folder / "adamw.pth", folder / "output/n/t/ckpt_epoch_10.pth");
   EXPECT_THAT(succeed({"train", "--cfg", "old.yaml", "--tag", "t"}).err,
               says("ckpt_epoch_10.pth, with the state", "had a peak rate of 0.001", "finished at step 6"));
+}
+
+TEST_F(TheirCheckpoint, TheRunKeepsItsWeightDecayWhateverLaterCommandsSayOfTheFile) {
+  const Words command{"train", "small.yaml", "model.arch=vrwkv6", "model.depth=1", "train.epochs=3", "launch.ranks=2"};
+  const auto decays = [&](const std::string& output) {
+    return config::Config(run(output).config().string()).settings().optimizer.decay_embeddings;
+  };
+  succeed(command + Words{"output=theirs", "train.resume_from=adamw.pth", "train.stop_after=21"});
+  EXPECT_THAT(succeed(command + Words{"output=theirs", "train.stop_after=22"}).err, says("after step 21"));
+  EXPECT_THAT(succeed(command + Words{"output=theirs", "train.stop_after=23"}).err, says("after step 22"));
+  EXPECT_TRUE(decays("theirs"));
+
+  succeed(command + Words{"output=own", "train.stop_after=1"});
+  succeed(command + Words{"output=own", "train.stop_after=2", "--resume", "adamw.pth"});
+  EXPECT_FALSE(decays("own"));
+}
+
+TEST_F(TheirCheckpoint, AnotherBatchOrWeightDecayIsPointedOut) {
+  const Words command{"train", "--resume", "adamw.pth", "train.stop_after=43"};
+  EXPECT_THAT(succeed(command + Words{"--batch-size", "2", "optimizer.decay_embeddings=false"}).err,
+              says("made 17 updates where this one would make 42", "in the checkpoint's run it was true"));
+  EXPECT_TRUE(fails_with(keel(command + Words{"TRAIN.BASE_LR=1e-3"}), 2, {"already scaled", "optimizer.lr"}));
+}
+
+TEST_F(TheirCheckpoint, EvalAndThroughputTakeTheModelThatIsMeant) {
+  const Words eval{"train", "--eval", "--resume", "adamw.pth", "--data-path", "data"};
+  EXPECT_TRUE(fails_with(keel(eval + Words{"model.width=64"}), 2, {"does not fit the model"}));
+  EXPECT_THAT(succeed({"train", "finetune", "--pretrained", "adamw.pth", "--throughput", "--batch-size", "1"}).err,
+              says("model: vrwkv6", "width 32"));
 }
 
 TEST_F(TheirCheckpoint, OneThatDoesNotFitIsRefusedBeforeAnythingIsWritten) {

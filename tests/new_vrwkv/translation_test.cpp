@@ -94,6 +94,24 @@ TEST_F(TheirConfig, KeysWithoutATwinBecomeWhatTheyMean) {
   EXPECT_EQ(settings_with({}, {{"--model_ema_decay", "0.5"}}).train.ema_decay, 0.5);
 }
 
+TEST_F(TheirConfig, TheirKeysAndKeelsMayBeMixed) {
+  const Words gamma{"TRAIN.LR_SCHEDULER.GAMMA", "0.3", "TRAIN.LR_SCHEDULER.MULTISTEPS", "[3]"};
+  EXPECT_EQ(translate({}, gamma, {"schedule.name=multistep"}).config().settings().schedule.decay_rate, 0.3);
+  EXPECT_EQ(translate({}, {}, {"model.arch=vrwkv6"}).config().settings().model.drop_path, 0.2);
+
+  folder.write("old.yaml", "DATA: {BATCH_SIZE: 3}\nmodel: {drop_path: 0.4}\ntrain: {batch_size: 64}\n");
+  const Settings mixed = settings_with({"MODEL.TYPE", "vrwkv7"}, {{"--accumulation-steps", "8"}});
+  EXPECT_EQ(std::tuple(mixed.model.drop_path, mixed.train.batch_size), std::tuple(0.4, 24));
+
+  folder.write("old.yaml", "data: {fit: stretch}\ntrain: {precision: fp32, ema_decay: null}\n");
+  const Settings on = settings_with({"TEST.CROP", "True", "AMP_ENABLE", "True", "MODEL.NAME", "n"}, {{"--model_ema", "true"}});
+  EXPECT_EQ(std::tuple(on.data.fit, on.train.precision, on.train.ema_decay), std::tuple("crop", "auto", 0.9999));
+  EXPECT_EQ(on.output, fs::current_path() / "output/n/default");
+
+  folder.write("old.yaml", "base: vrwkv7_tiny\nSEED: 1\n");
+  EXPECT_THAT(error_of([&] { std::ignore = settings_with({}); }), says("Write BASE: [FILE]"));
+}
+
 TEST_F(TheirConfig, AFileAsWindowsSavesItIsTheSame) {
   folder.write("old.yaml", "MODEL: {TYPE: vrwkv7}\nTEST: {CROP: true}\nAMP_ENABLE: false\nSEED: 1000\n");
   const std::string clean = config::to_yaml(settings_with({}));
