@@ -45,14 +45,6 @@ config::Config Arguments::config() const {
   return translated.config();
 }
 
-void check_writable(const fs::path& file) {
-  try {
-    const AtomicFile trial(file);
-  } catch (const Error& error) {
-    throw InputError(error.cause(), error.fix());
-  }
-}
-
 void print(std::string_view text) {
   std::FILE* const results = log::results();
   if (std::fwrite(text.data(), 1, text.size(), results) == text.size() && std::fflush(results) == 0) return;

@@ -32,8 +32,8 @@ struct Arguments {
   std::optional<int> repeats;
   std::string out;
   std::string image;
-  std::string per_class;
-  std::string confusion;
+  std::optional<std::string> per_class;
+  std::optional<std::string> confusion;
   std::optional<std::int64_t> shorter_side;
   int quality = 90;
   new_vrwkv::Flags flags;
@@ -47,9 +47,6 @@ struct Arguments {
   /// The operands, of which there must be from `fewest` to `most`. `usage` shows the command's form.
   [[nodiscard]] std::vector<std::string> operands(std::size_t fewest, std::size_t most, std::string_view usage) const;
 };
-
-/// Throws InputError, so that no work is spent on a file that cannot be written.
-void check_writable(const std::filesystem::path& file);
 
 /// Writes a result to standard output.
 void print(std::string_view text);

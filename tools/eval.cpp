@@ -11,26 +11,35 @@
 namespace keel::tools {
 namespace {
 
+/// A data set's labels may be in a .csv file too.
+void check_class_table(std::string_view flag, const fs::path& file, const fs::path& example) {
+  check_output_file(flag, file, example);
+  const std::string start = path_exists(file) ? File::open_to_read(file).read_start(64) : "";
+  if (start.empty() || reports::begins_class_table(start)) return;
+  throw InputError(fmt::format("{} is {}, which keel eval did not write, and which would be lost.", flag, file.string()),
+                   "Give another name, or remove that file.");
+}
+
 void check_class_tables(const Arguments& arguments) {
-  if (!arguments.per_class.empty()) check_output_file("--per-class", arguments.per_class, "classes.csv");
-  if (!arguments.confusion.empty()) check_output_file("--confusion", arguments.confusion, "confusion.csv");
-  if (arguments.per_class.empty() || arguments.confusion.empty()) return;
+  if (arguments.per_class) check_class_table("--per-class", *arguments.per_class, "classes.csv");
+  if (arguments.confusion) check_class_table("--confusion", *arguments.confusion, "confusion.csv");
+  if (!arguments.per_class || !arguments.confusion) return;
   std::error_code ignored;
   const auto resolved = [&](const std::string& file) { return fs::weakly_canonical(fs::absolute(file), ignored); };
-  if (resolved(arguments.per_class) != resolved(arguments.confusion)) return;
-  throw InputError(fmt::format("--per-class and --confusion are both {}.", arguments.confusion),
+  if (resolved(*arguments.per_class) != resolved(*arguments.confusion)) return;
+  throw InputError(fmt::format("--per-class and --confusion are both {}.", *arguments.confusion),
                    "Give each a file of its own.");
 }
 
 void write_class_tables(const Arguments& arguments, const train::Score& score, const std::vector<std::string>& names) {
-  if (!arguments.per_class.empty()) {
-    write_file(arguments.per_class, reports::per_class_csv(io::results_by_class(score.confusion, names)));
-    log::info("wrote each class's accuracy to {}", arguments.per_class);
+  if (arguments.per_class) {
+    write_file(*arguments.per_class, reports::per_class_csv(io::results_by_class(score.confusion, names)));
+    log::info("wrote each class's accuracy to {}", *arguments.per_class);
   }
-  if (!arguments.confusion.empty()) {
-    write_file(arguments.confusion, reports::confusion_csv(score.confusion, names));
+  if (arguments.confusion) {
+    write_file(*arguments.confusion, reports::confusion_csv(score.confusion, names));
     const bool is_list = std::ssize(names) > reports::kMostClassesInSquare;
-    log::info("wrote the confusion matrix to {}{}", arguments.confusion,
+    log::info("wrote the confusion matrix to {}{}", *arguments.confusion,
               is_list ? ", as a list of its cells, since there are too many classes for a square" : "");
   }
 }
@@ -45,7 +54,7 @@ int eval(const Arguments& arguments) {
   };
   const auto work = [&](const config::Config& config, const dist::Group& group) {
     using enum train::TrainedModel::Head;
-    const bool by_class = !arguments.per_class.empty() || !arguments.confusion.empty();
+    const bool by_class = arguments.per_class || arguments.confusion;
     if (group.leads()) check_class_tables(arguments);
     train::TrainedModel model(weights(), {.best = arguments.best, .ema = arguments.ema},
                               arguments.knn || arguments.linear ? kOptional : kRequired, config, group);

@@ -13,6 +13,7 @@
 #include "models/families/families.h"
 #include "models/registry.h"
 #include "tools/commands.h"
+#include "tools/output_file.h"
 #include "train/model_setup.h"
 #include "train/pretrained.h"
 

@@ -4,9 +4,17 @@
 
 #include "core/files.h"
 #include "core/text.h"
-#include "tools/commands.h"
+#include "keel/error.h"
 
 namespace keel::tools {
+
+void check_writable(const fs::path& file) {
+  try {
+    const AtomicFile trial(file);
+  } catch (const Error& error) {
+    throw InputError(error.cause(), error.fix());
+  }
+}
 
 void check_output_file(std::string_view flag, const fs::path& file, const fs::path& example) {
   if (lowercase(file.extension().string()) != example.extension().string()) {

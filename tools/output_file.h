@@ -5,6 +5,9 @@
 
 namespace keel::tools {
 
+/// Throws InputError, so that no work is spent on a file that cannot be written.
+void check_writable(const std::filesystem::path& file);
+
 /// Throws InputError unless the file that `flag` names has the extension of `example`, and can be written.
 void check_output_file(std::string_view flag, const std::filesystem::path& file, const std::filesystem::path& example);
 

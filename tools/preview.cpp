@@ -8,6 +8,7 @@
 #include "data/decode.h"
 #include "data/encode.h"
 #include "tools/commands.h"
+#include "tools/output_file.h"
 
 namespace keel::tools {
 namespace {

@@ -32,6 +32,11 @@ std::string csv_text(std::string_view text) {
   return field + "\"";
 }
 
+bool begins_class_table(std::string_view text) {
+  return text.starts_with("index,class,images,correct,") || text.starts_with("index,class,predicted_index,") ||
+         text.starts_with("class,\"");
+}
+
 std::string per_class_csv(const std::vector<io::ClassResult>& results) {
   std::string csv = "index,class,images,correct,top1,top5,mistaken_for,mistakes\n";
   for (const io::ClassResult& result : results) {

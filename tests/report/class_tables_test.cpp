@@ -97,6 +97,14 @@ TEST_F(EvalByClass, RefusesBadPathsBeforeReadingWeights) {
   EXPECT_TRUE(refuses({"--per-class", "small.yaml"}, {"--per-class", "does not end in .csv"}));
   EXPECT_TRUE(refuses({"--confusion", "nowhere/c.csv"}, {"nowhere/c.csv"}));
   EXPECT_TRUE(refuses({"--per-class", "c.csv", "--confusion", "./c.csv"}, {"are both"}));
+  EXPECT_TRUE(refuses({"--per-class", ""}, {"does not end in .csv"}));
+  folder.write("labels.csv", "image,class\n1.jpg,cat\n");
+  EXPECT_TRUE(refuses({"--confusion", "labels.csv"}, {"labels.csv", "would be lost"}));
+  const std::vector<std::string> many(reports::kMostClassesInSquare + 1);
+  for (const std::string& own : {reports::per_class_csv({}), reports::confusion_csv(kCells, kPets), reports::confusion_csv({}, many)}) {
+    folder.write("own.csv", own);
+    EXPECT_TRUE(refuses({"--confusion", "own.csv"}, {"absent"}));
+  }
 }
 
 TEST_F(EvalByClass, NeedsAHead) {
