@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace keel::reports {
 namespace {
@@ -23,7 +24,34 @@ std::optional<double> median_of(Series series) {
   if (series.empty()) return std::nullopt;
   const auto middle = series.begin() + (std::ssize(series) / 2);
   std::ranges::nth_element(series, middle, {}, &Point::value);
-  return middle->value;
+  if (series.size() % 2 == 1) return middle->value;
+  return std::midpoint(std::ranges::max_element(series.begin(), middle, {}, &Point::value)->value, middle->value);
+}
+
+/// The accuracy of a model whose outputs are not finite means nothing.
+Series sound_accuracies(const Run& run) {
+  Series accuracies = run.series("eval/top1");
+  for (const Point& loss : run.series("eval/loss")) {
+    if (!std::isfinite(loss.value)) std::erase_if(accuracies, [&](const Point& point) { return point.step == loss.step; });
+  }
+  return accuracies;
+}
+
+/// An evaluation may show it before the next row of training does.
+std::optional<std::int64_t> step_of_divergence(const Run& run) {
+  std::optional<std::int64_t> first;
+  std::int64_t sound_until = 0;
+  for (const char* figure : {"train/loss", "eval/loss", "eval/knn_top1"}) {
+    const Series& series = run.series(figure);
+    for (auto point = series.rbegin(); point != series.rend() && point->step >= sound_until; ++point) {
+      if (std::isfinite(point->value)) {
+        sound_until = point->step;
+        break;
+      }
+      first = std::min(first.value_or(point->step), point->step);
+    }
+  }
+  return first;
 }
 
 }  // namespace
@@ -33,11 +61,10 @@ Summary::Summary(const Run& run)
       top1(latest_of(run.series("eval/top1"))),
       ema_top1(latest_of(run.series("eval/ema_top1"))),
       knn_top1(latest_of(run.series("eval/knn_top1"))),
-      best(highest_of(run.series(top1 ? "eval/top1" : "eval/knn_top1"))),
-      images_per_s(median_of(run.series("train/images_per_s"))) {
+      best(highest_of(top1 ? sound_accuracies(run) : run.series("eval/knn_top1"))),
+      images_per_s(median_of(run.series("train/images_per_s"))),
+      diverged_at(step_of_divergence(run)) {
   if (const auto peak = highest_of(run.series("train/memory"))) peak_bytes = peak->value;
-  const Series& losses = run.series("train/loss");
-  for (auto i = std::ssize(losses) - 1; i >= 0 && !std::isfinite(losses[i].value); --i) diverged_at = losses[i].step;
 }
 
 Json summary_json(const Run& run) {

@@ -20,7 +20,7 @@ struct Summary {
   /// The median.
   std::optional<double> images_per_s;
   std::optional<double> peak_bytes;
-  /// The step from which the training loss has not been finite again.
+  /// The step from which the loss, in training or in evaluation, has not been finite again.
   std::optional<std::int64_t> diverged_at;
 };
 

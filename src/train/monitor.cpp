@@ -151,6 +151,7 @@ void Monitor::note_skipped(std::int64_t step, const std::string& tensor) {
     return;
   }
   group_.fail_together([&] {
+    if (!row_is_due()) write_row();  // so that the metrics show how the run ended
     return records_->divergence_since(
         step - progress_.skipped_in_a_row,
         fmt::format("step {}: the gradient of {} is not finite (NaN or infinity), which makes {} in a row{}.", step,

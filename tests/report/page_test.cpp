@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "report/axis.h"
+#include "report/summary.h"
 #include "support/messages.h"
 #include "support/mutation.h"
 #include "support/ranks.h"
@@ -65,6 +66,21 @@ TEST(Page, SaysFromWhichStepARunHasDiverged) {
               testing::AllOf(says("not finite", "from step 3", R"(class="gaps")"), lacks("nan"), lacks("inf")));
 }
 
+TEST(RunSummary, TakesDivergenceFromAnEvaluationUnlessTrainingRecovered) {
+  reports::Run run{.figures = {{"train/loss", {{5, 2}, {10, 1}}},
+                               {"eval/loss", {{6, 1}, {12, NAN}}},
+                               {"eval/top1", {{6, 10}, {12, 50}}}}};
+  EXPECT_EQ(reports::summary_json(run).at("diverged_at"), 12);
+  EXPECT_EQ(reports::summary_json(run).at("best_step"), 6);
+  run.figures["train/loss"].push_back({15, 1});
+  EXPECT_EQ(reports::Summary(run).diverged_at, std::nullopt);
+}
+
+TEST(RunSummary, TheMedianOfAnEvenCountLiesBetweenTwoSpeeds) {
+  const reports::Run run{.figures = {{"train/images_per_s", {{1, 9}, {2, 1}, {3, 4}, {4, 2}}}}};
+  EXPECT_EQ(reports::Summary(run).images_per_s, 3);
+}
+
 TEST(Page, ListsTheWorstClassesFirst) {
   reports::Run run;
   io::ClassResults results;
@@ -90,6 +106,12 @@ TEST(Page, IsMadeOfAnyDamagedRun) {
 }
 
 using Report = Workspace;
+
+TEST_F(Report, ShowsARunThatDivergedBetweenTwoRows) {
+  EXPECT_TRUE(fails_with(keel(training("run") + Words{"optimizer.lr=1e30", "train.log_every=1000"}), 1, {"not finite"}));
+  const auto lines = json_lines(succeed({"report", "run", "--out", "r.html", "--json"}).out);
+  EXPECT_EQ(lines.at(0).at("diverged_at"), 10);
+}
 
 TEST_F(Report, ComparesRunsOfOneNameAndKeepsTheirTextAsText) {
   for (const std::string split : {"train", "val"}) {
@@ -136,6 +158,7 @@ TEST_F(Report, RefusesWhatIsNoRunAndKeepsTheOldPage) {
   folder.write("r.html", "old");
   EXPECT_TRUE(fails_with(keel({"report", "data", "--out", "r.html"}), 2, {"data holds no run"}));
   EXPECT_TRUE(fails_with(keel({"report", "absent", "--out", "r.html"}), 2, {"absent does not exist"}));
+  EXPECT_TRUE(fails_with(keel({"report", "runs/lr=0.1", "--out", "r.html"}), 2, {"runs/lr=0.1 does not exist"}));
   EXPECT_TRUE(fails_with(keel({"report", "data", "--out", "small.yaml"}), 2, {"does not end in .html"}));
   EXPECT_EQ(contents(folder / "r.html"), "old");
 }
