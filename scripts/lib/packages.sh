@@ -42,9 +42,16 @@ install_packages() {
 
   installer=$(find_installer) || exit
   say "installing the lists of scripts/packages ($*) into $prefix"
+  # An installed keel loads its libraries from there, so they come back if this fails.
+  local previous=${prefix%/*}/.previous-${prefix##*/}
+  if [[ -f $prefix/.installed ]]; then rm -rf -- "$previous" && mv -- "$prefix" "$previous"; fi
   rm -rf -- "$prefix"
-  "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}" >&2 ||
+  if ! "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+    "${packages[@]}" >&2; then
+    if [[ -d $previous ]]; then rm -rf -- "$prefix" && mv -- "$previous" "$prefix"; fi
     fail "${installer##*/} could not install the packages into $prefix." \
       "Check the network and the free space (5 GB, or 15 GB with CUDA), then run the same command again."
+  fi
   printf '%s\n' "$stamp" >"$prefix/.installed"
+  rm -rf -- "$previous"
 }

@@ -16,7 +16,7 @@ namespace {
 constexpr int kCudaMajor = 1000;
 /// What the older of the scripts' two CUDA builds needs.
 constexpr int kOldestDriver = 12 * kCudaMajor, kOldestCard = 70;
-constexpr const char* kRebuild = "scripts/run.sh on this machine, which builds for its cards and its driver";
+constexpr const char* kRebuild = "scripts/run.sh or scripts/install.sh on this machine, to build for its cards and its driver";
 
 }  // namespace
 
@@ -69,7 +69,7 @@ Error Platform::why_no_gpu() const {
   if (runtime == 0) {
     return {fmt::format("this build of Keel has no GPU support{}.",
                         has_driver() ? ", though the machine has the NVIDIA driver " + driver_text() : ""),
-            "Build it with KEEL_CUDA=1 scripts/run.sh"};
+            "Build it with KEEL_CUDA=1 scripts/run.sh or scripts/install.sh, or as a conda package for CUDA"};
   }
   if (driver == 0) {
     return {"the NVIDIA driver's library, libcuda.so.1, was not found.",
@@ -78,7 +78,7 @@ Error Platform::why_no_gpu() const {
   if (driver / kCudaMajor < runtime / kCudaMajor) {
     return {fmt::format("the NVIDIA driver ({}) is too old for this build, which has CUDA {}.", driver_text(),
                         cuda_version_text(runtime)),
-            driver < kOldestDriver ? std::string("Update the driver to 525 or later, and run scripts/run.sh")
+            driver < kOldestDriver ? std::string("Update the driver to 525 or later, and run scripts/run.sh or scripts/install.sh")
                                    : fmt::format("Update the driver, or run {}", kRebuild)};
   }
   if (!failure.empty()) {

@@ -55,7 +55,7 @@ void require_decoder() {
   if (KEEL_WITH_OPENCV) return;
   throw InputError(
       "this build of Keel has no OpenCV, so it cannot read image files.",
-      "Build it with scripts/run.sh or with -DKEEL_OPENCV=ON. IDX files and data.root=synthetic need none.");
+      "Build it with scripts/run.sh, scripts/install.sh or -DKEEL_OPENCV=ON. IDX files and data.root=synthetic need none.");
 }
 
 Picture::Picture(std::string bytes, std::string name, Exif exif) : bytes_(std::move(bytes)), name_(std::move(name)) {

@@ -51,7 +51,7 @@ BackendPointer connect_gpus(const BackendRequest& request) {
   return connect_nccl(request);
 #else
   throw InputError("this build of Keel has no NCCL.",
-                   "Build it with KEEL_CUDA=1 scripts/run.sh, or use one GPU with launch.ranks=1.");
+                   "Build it with KEEL_CUDA=1 scripts/run.sh or scripts/install.sh, or use one GPU with launch.ranks=1.");
 #endif
 }
 

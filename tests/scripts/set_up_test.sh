@@ -69,6 +69,19 @@ test_InstallsAgainOnlyAfterAChangeOrAFailure() {
   expect test "$(calls_of micromamba)" = 3
 }
 
+test_KeepsThePackagesThatItHadWhenAnUpdateFails() {
+  stand_in micromamba "$creates_prefix"
+  install_packages "$work/env" common cpu
+  touch "$work/env/library"
+  echo another=1 >>scripts/packages/cpu.txt
+  stand_in micromamba "$creates_prefix; exit 1"
+  expect_failure 1 "could not install" install_packages "$work/env" common cpu
+  expect test -f "$work/env/library"
+  stand_in micromamba "$creates_prefix"
+  install_packages "$work/env" common cpu
+  expect test ! -e "$work/env/library" -a ! -e "$work/.previous-env"
+}
+
 test_InstallsACompilerOnlyWhereTheMachineHasNone() {
   unset CC CXX
   variant=cpu
