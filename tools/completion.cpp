@@ -96,7 +96,7 @@ void add_key_topics(Topics& topics) {
 }
 
 /// In quotes that mean the same to all three shells, which differ over a backslash inside single ones.
-std::string shell_word(std::string_view text) {
+std::string quoted_for_all_shells(std::string_view text) {
   std::string word = "'";
   for (const char c : text) word += c == '\'' || c == '\\' ? fmt::format("'\\{}'", c) : std::string(1, c);
   return word + "'";
@@ -105,8 +105,8 @@ std::string shell_word(std::string_view text) {
 std::string topic_cases(const Topics& topics, const CompletionScript& script) {
   std::string cases;
   for (auto [topic, lines] : topics) {
-    std::ranges::transform(lines, lines.begin(), shell_word);
-    cases += fmt::format(fmt::runtime(script.topic_case), shell_word(topic), fmt::join(lines, " \\\n      "));
+    std::ranges::transform(lines, lines.begin(), quoted_for_all_shells);
+    cases += fmt::format(fmt::runtime(script.topic_case), quoted_for_all_shells(topic), fmt::join(lines, " \\\n      "));
   }
   return cases;
 }
