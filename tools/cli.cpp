@@ -53,8 +53,12 @@ class CommandLine {
     eval.add_flag("--linear", arguments_.linear, "Also by linear heads, trained on the frozen backbone");
     eval.add_flag("--by-order", arguments_.by_order,
                   "The first outputs of a head without class names are the data's classes, in their order");
-    eval.add_option_function<std::string>("--per-class", [this](const std::string& file) { arguments_.per_class = file; }, "A .csv file to write each class's accuracy to");
-    eval.add_option_function<std::string>("--confusion", [this](const std::string& file) { arguments_.confusion = file; }, "A .csv file to write the confusion matrix to");
+    eval.add_option_function<std::string>(
+        "--per-class", [this](const std::string& file) { arguments_.per_class = file; },
+        "A .csv file to write each class's accuracy to");
+    eval.add_option_function<std::string>(
+        "--confusion", [this](const std::string& file) { arguments_.confusion = file; },
+        "A .csv file to write the confusion matrix to");
     add(app_, "report", "Write one page that compares runs", "RUN...", tools::write_report)
         .add_option("--out", arguments_.out, "The .html file to write")
         ->required();

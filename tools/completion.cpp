@@ -106,7 +106,8 @@ std::string topic_cases(const Topics& topics, const CompletionScript& script) {
   std::string cases;
   for (auto [topic, lines] : topics) {
     std::ranges::transform(lines, lines.begin(), quoted_for_all_shells);
-    cases += fmt::format(fmt::runtime(script.topic_case), quoted_for_all_shells(topic), fmt::join(lines, " \\\n      "));
+    cases +=
+        fmt::format(fmt::runtime(script.topic_case), quoted_for_all_shells(topic), fmt::join(lines, " \\\n      "));
   }
   return cases;
 }

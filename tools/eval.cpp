@@ -16,8 +16,9 @@ void check_class_table(std::string_view flag, const fs::path& file, const fs::pa
   check_output_file(flag, file, example);
   const std::string start = path_exists(file) ? File::open_to_read(file).read_start(64) : "";
   if (start.empty() || reports::begins_class_table(start)) return;
-  throw InputError(fmt::format("{} is {}, which keel eval did not write, and which would be lost.", flag, file.string()),
-                   "Give another name, or remove that file.");
+  throw InputError(
+      fmt::format("{} is {}, which keel eval did not write, and which would be lost.", flag, file.string()),
+      "Give another name, or remove that file.");
 }
 
 void check_class_tables(const Arguments& arguments) {

@@ -16,7 +16,8 @@ namespace {
 constexpr int kCudaMajor = 1000;
 /// What the older of the scripts' two CUDA builds needs.
 constexpr int kOldestDriver = 12 * kCudaMajor, kOldestCard = 70;
-constexpr const char* kRebuild = "scripts/run.sh or scripts/install.sh on this machine, to build for its cards and its driver";
+constexpr const char* kRebuild =
+    "scripts/run.sh or scripts/install.sh on this machine, to build for its cards and its driver";
 
 }  // namespace
 
@@ -78,8 +79,9 @@ Error Platform::why_no_gpu() const {
   if (driver / kCudaMajor < runtime / kCudaMajor) {
     return {fmt::format("the NVIDIA driver ({}) is too old for this build, which has CUDA {}.", driver_text(),
                         cuda_version_text(runtime)),
-            driver < kOldestDriver ? std::string("Update the driver to 525 or later, and run scripts/run.sh or scripts/install.sh")
-                                   : fmt::format("Update the driver, or run {}", kRebuild)};
+            driver < kOldestDriver
+                ? std::string("Update the driver to 525 or later, and run scripts/run.sh or scripts/install.sh")
+                : fmt::format("Update the driver, or run {}", kRebuild)};
   }
   if (!failure.empty()) {
     return {fmt::format("the NVIDIA driver ({}) fails: {}.", driver_text(), failure),

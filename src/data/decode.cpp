@@ -53,9 +53,9 @@ std::optional<Image> decode_whole(std::string_view /*bytes*/, const Outline& /*o
 
 void require_decoder() {
   if (KEEL_WITH_OPENCV) return;
-  throw InputError(
-      "this build of Keel has no OpenCV, so it cannot read image files.",
-      "Build it with scripts/run.sh, scripts/install.sh or -DKEEL_OPENCV=ON. IDX files and data.root=synthetic need none.");
+  throw InputError("this build of Keel has no OpenCV, so it cannot read image files.",
+                   "Build it with scripts/run.sh, scripts/install.sh or -DKEEL_OPENCV=ON. IDX files and "
+                   "data.root=synthetic need none.");
 }
 
 Picture::Picture(std::string bytes, std::string name, Exif exif) : bytes_(std::move(bytes)), name_(std::move(name)) {

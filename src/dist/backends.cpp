@@ -50,8 +50,9 @@ BackendPointer connect_gpus(const BackendRequest& request) {
 #if KEEL_WITH_NCCL
   return connect_nccl(request);
 #else
-  throw InputError("this build of Keel has no NCCL.",
-                   "Build it with KEEL_CUDA=1 scripts/run.sh or scripts/install.sh, or use one GPU with launch.ranks=1.");
+  throw InputError(
+      "this build of Keel has no NCCL.",
+      "Build it with KEEL_CUDA=1 scripts/run.sh or scripts/install.sh, or use one GPU with launch.ranks=1.");
 #endif
 }
 

@@ -101,9 +101,10 @@ void Translation::gather(config::Assignments typed) {
     is_theirs = has_scaled_rates_ = true;
     for (const char* key : {"TRAIN.BASE_LR", "TRAIN.WARMUP_LR", "TRAIN.MIN_LR"}) {
       if (!line.has(key)) continue;
-      throw line.error(key, fmt::format("The checkpoint's rates are already scaled by its batch. Add --cfg FILE, or give "
-                                        "the scaled rate as {}.",
-                                        find_key(key)->native));
+      throw line.error(key,
+                       fmt::format("The checkpoint's rates are already scaled by its batch. Add --cfg FILE, or give "
+                                   "the scaled rate as {}.",
+                                   find_key(key)->native));
     }
   }
   typed.merge(recipe);
@@ -210,7 +211,8 @@ std::vector<std::string> Translation::arguments_of_eval() const {
   std::vector<std::string> words{weights->string()};
   for (const config::Key& key : config::all_keys()) {
     const auto sets_it = [&](const std::string& word) { return word.starts_with(key.name + "="); };
-    const bool matters = bears_on_evaluation(key.name) || (describes_model(key.name) && std::ranges::any_of(overrides_, sets_it));
+    const bool matters =
+        bears_on_evaluation(key.name) || (describes_model(key.name) && std::ranges::any_of(overrides_, sets_it));
     if (!matters || config_.origin(key.name) == nullptr) continue;
     words.push_back(key.name + "=" + key.text(settings));
   }

@@ -61,8 +61,10 @@ std::vector<ops::CheckedKernel> check_kernels(const config::Config& config, cons
                                  launch.kernels == "auto" ? "launch.devices=cpu" : "launch.kernels=auto"));
   }
   if (const int code = ops::accelerator().platform.code_for(gpu); gpu.has_bf16() && code < kFirstWithBf16) {
-    log::warn("{} runs code for sm_{}, which has no chunked kernels; scripts/run.sh and scripts/install.sh build for the card", gpu.text(),
-              code);
+    log::warn(
+        "{} runs code for sm_{}, which has no chunked kernels; scripts/run.sh and scripts/install.sh build for the "
+        "card",
+        gpu.text(), code);
   }
   for (const std::string& problem : problems) {
     log::warn("{}, so it is passed over; keel doctor checks it again", problem);

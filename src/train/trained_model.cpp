@@ -125,7 +125,8 @@ data::Split TrainedModel::open_for_nameless_head() const {
   if (by_order_) {
     data::Split split = open_in_order();
     log::info("taking the data's {} in their order, as the first of the head's {} outputs",
-              count_of(std::ssize(split.class_names), "class", "classes"), config_.settings().model.classes.value_or(0));
+              count_of(std::ssize(split.class_names), "class", "classes"),
+              config_.settings().model.classes.value_or(0));
     return split;
   }
   try {

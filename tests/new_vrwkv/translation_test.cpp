@@ -104,7 +104,8 @@ TEST_F(TheirConfig, TheirKeysAndKeelsMayBeMixed) {
   EXPECT_EQ(std::tuple(mixed.model.drop_path, mixed.train.batch_size), std::tuple(0.4, 24));
 
   folder.write("old.yaml", "data: {fit: stretch}\ntrain: {precision: fp32, ema_decay: null}\n");
-  const Settings on = settings_with({"TEST.CROP", "True", "AMP_ENABLE", "True", "MODEL.NAME", "n"}, {{"--model_ema", "true"}});
+  const Settings on =
+      settings_with({"TEST.CROP", "True", "AMP_ENABLE", "True", "MODEL.NAME", "n"}, {{"--model_ema", "true"}});
   EXPECT_EQ(std::tuple(on.data.fit, on.train.precision, on.train.ema_decay), std::tuple("crop", "auto", 0.9999));
   EXPECT_EQ(on.output, fs::current_path() / "output/n/default");
 

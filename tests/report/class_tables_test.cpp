@@ -101,7 +101,8 @@ TEST_F(EvalByClass, RefusesBadPathsBeforeReadingWeights) {
   folder.write("labels.csv", "image,class\n1.jpg,cat\n");
   EXPECT_TRUE(refuses({"--confusion", "labels.csv"}, {"labels.csv", "would be lost"}));
   const std::vector<std::string> many(reports::kMostClassesInSquare + 1);
-  for (const std::string& own : {reports::per_class_csv({}), reports::confusion_csv(kCells, kPets), reports::confusion_csv({}, many)}) {
+  for (const std::string& own :
+       {reports::per_class_csv({}), reports::confusion_csv(kCells, kPets), reports::confusion_csv({}, many)}) {
     folder.write("own.csv", own);
     EXPECT_TRUE(refuses({"--confusion", "own.csv"}, {"absent"}));
   }

@@ -108,7 +108,8 @@ TEST(Page, IsMadeOfAnyDamagedRun) {
 using Report = Workspace;
 
 TEST_F(Report, ShowsARunThatDivergedBetweenTwoRows) {
-  EXPECT_TRUE(fails_with(keel(training("run") + Words{"optimizer.lr=1e30", "train.log_every=1000"}), 1, {"not finite"}));
+  EXPECT_TRUE(
+      fails_with(keel(training("run") + Words{"optimizer.lr=1e30", "train.log_every=1000"}), 1, {"not finite"}));
   const auto lines = json_lines(succeed({"report", "run", "--out", "r.html", "--json"}).out);
   EXPECT_EQ(lines.at(0).at("diverged_at"), 10);
 }

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "core/crc.h"
-#include "io/file_format.h"
 #include "io/byte_cursor.h"
+#include "io/file_format.h"
 #include "io/pth/stored_zip.h"
 #include "keel/error.h"
 
