@@ -23,7 +23,9 @@ std::string Report::doing() const {
   return update > 0 ? fmt::format("{}, at update {}", text, update) : text;
 }
 
-std::string Report::where_to_look() const { return output.empty() ? "" : fmt::format(" Its output is in {}.", output); }
+std::string Report::where_to_look() const {
+  return output.empty() ? "" : fmt::format(" That rank's output is in {}.", output);
+}
 
 Phase Activity::enter(Phase phase) {
   const std::scoped_lock lock(mutex_);

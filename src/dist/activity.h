@@ -27,7 +27,7 @@ struct Report {
   [[nodiscard]] std::string who(int rank) const;
   /// "in the all-reduce, at update 13"
   [[nodiscard]] std::string doing() const;
-  /// " Its output is in FILE.", or nothing before it has a file.
+  /// " That rank's output is in FILE.", or nothing before it has a file.
   [[nodiscard]] std::string where_to_look() const;
 
   /// Whether ending it now would cost a checkpoint.

@@ -67,7 +67,7 @@ void Pretrained::pass_settings_to(config::Config& config, std::string_view remed
     return items.empty() ? "" : fmt::format(". {}: {}", opening, fmt::join(items, ", "));
   };
   log::info("{} is {}: its keys are those of {}{}{}", weights_.file.string(), foreign_->family, trained_.model.arch,
-            sentence("From what came with it", foreign_->stated),
+            sentence("The files or entries that came with it have set", foreign_->stated),
             sentence(fmt::format("Assuming, unless {}", remedy), foreign_->assumptions));
 }
 
