@@ -32,8 +32,8 @@ std::optional<double> median_of(Series series) {
 Series sound_accuracies(const Run& run) {
   Series accuracies = run.series("eval/top1");
   for (const Point& loss : run.series("eval/loss")) {
-    if (!std::isfinite(loss.value))
-      std::erase_if(accuracies, [&](const Point& point) { return point.step == loss.step; });
+    if (std::isfinite(loss.value)) continue;
+    std::erase_if(accuracies, [&](const Point& point) { return point.step == loss.step; });
   }
   return accuracies;
 }
