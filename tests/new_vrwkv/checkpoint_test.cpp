@@ -124,8 +124,9 @@ TEST_F(TheirCheckpoint, EvalGivesTheFirstOutputsToTheClassesInTheirOrder) {
 }
 
 TEST_F(TheirCheckpoint, EvalDoesNotTakeAPartOfImageNetForTheWhole) {
-  for (const std::string split : {"train", "val"})
+  for (const std::string split : {"train", "val"}) {
     write_classes(folder, "part/" + split, {"n02102040", "n03888257"}, 4);
+  }
   train("run", {"data.root=part", "model.classes=1000"});
   succeed({"export", "run", "--out", "bare.pth"});
   const auto loss = [&](const Words& command) -> double {
