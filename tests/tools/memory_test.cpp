@@ -48,6 +48,11 @@ TEST_F(MemoryOfRuns, IsPlannedForTheFreeMemoryWithAWarningIfTheMachineHasLessTha
   EXPECT_THAT(exit.err, says("warning: train.memory_limit is", "the plan is for the free memory"));
 }
 
+TEST_F(MemoryOfRuns, IsPlannedWithAWarningForABatchThatTheDataCannotFill) {
+  EXPECT_THAT(succeed({"plan", "small.yaml", "train.batch_size=43"}).err, says("is 43", "only 42 training images"));
+  EXPECT_THAT(succeed({"plan", "small.yaml", "train.batch_size=42"}).err, testing::Not(says("refused")));
+}
+
 TEST_F(MemoryOfRuns, ThatCannotFitIsRefusedWithTheFiguresBeforeAnyWork) {
   for (const Words& command : {training("run"), Words{"plan", "small.yaml"}}) {
     EXPECT_TRUE(fails_with(keel(command + Words{"model.width=4096", "train.memory_limit=1GiB"}), 2,
