@@ -2,6 +2,7 @@
 
 #include "core/json.h"
 #include "core/log.h"
+#include "core/result_tables.h"
 #include "dist/job.h"
 #include "report/class_tables.h"
 #include "tools/commands.h"
@@ -14,8 +15,7 @@ namespace {
 /// A data set's labels may be in a .csv file too.
 void check_class_table(std::string_view flag, const fs::path& file, const fs::path& example) {
   check_output_file(flag, file, example);
-  const std::string start = path_exists(file) ? File::open_to_read(file).read_start(64) : "";
-  if (start.empty() || reports::begins_class_table(start)) return;
+  if (!path_exists(file) || File::open_to_read(file).size() == 0 || is_result_table(file)) return;
   throw InputError(
       fmt::format("{} is {}, which keel eval did not write, and which would be lost.", flag, file.string()),
       "Give another name, or remove that file.");

@@ -197,7 +197,7 @@ class Recogniser {
     if (!inner.folders.empty()) return true;
     if (!inner.has_images()) return std::ranges::any_of(inner.files, has_archive_extension);
     const bool has_partner = std::ranges::count_if(contents_.folders, is_split_name) > 1;
-    if (has_partner && !likely_label_files(contents_.files, name).empty()) return true;
+    if (has_partner && !label_files_on_disk(contents_.files, name, root_).empty()) return true;
     return std::ranges::all_of(contents_.folders,
                                [&](const std::string& other) { return is_split_name(other) || !holds_images(other); });
   }

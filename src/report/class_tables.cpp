@@ -2,13 +2,14 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include "core/result_tables.h"
 #include "core/text.h"
 
 namespace keel::reports {
 namespace {
 
 std::string square_csv(const std::vector<io::ConfusionCell>& confusion, const std::vector<std::string>& names) {
-  std::string csv = "class";
+  std::string csv(kConfusionCorner);
   for (const std::string& name : names) csv += "," + csv_text(name);
   csv += "\n";
   auto cell = confusion.begin();
@@ -32,13 +33,8 @@ std::string csv_text(std::string_view text) {
   return field + "\"";
 }
 
-bool begins_class_table(std::string_view text) {
-  return text.starts_with("index,class,images,correct,") || text.starts_with("index,class,predicted_index,") ||
-         text.starts_with("class,\"");
-}
-
 std::string per_class_csv(const std::vector<io::ClassResult>& results) {
-  std::string csv = "index,class,images,correct,top1,top5,mistaken_for,mistakes\n";
+  std::string csv(kPerClassHeader);
   for (const io::ClassResult& result : results) {
     csv += fmt::format("{},{},{},{},{:.4f},{:.4f},{},{}\n", result.index, csv_text(result.name), result.images,
                        result.top1_hits, result.top1(), result.top5(),
@@ -49,7 +45,7 @@ std::string per_class_csv(const std::vector<io::ClassResult>& results) {
 
 std::string confusion_csv(const std::vector<io::ConfusionCell>& confusion, const std::vector<std::string>& names) {
   if (std::ssize(names) <= kMostClassesInSquare) return square_csv(confusion, names);
-  std::string csv = "index,class,predicted_index,predicted,images\n";
+  std::string csv(kConfusionListHeader);
   for (const io::ConfusionCell& cell : confusion) {
     csv += fmt::format("{},{},{},{},{}\n", cell.label, csv_text(names.at(cell.label)), cell.predicted,
                        csv_text(names.at(cell.predicted)), cell.images);

@@ -13,9 +13,6 @@ namespace keel::reports {
 /// A quoted field on one line, which no spreadsheet takes for a formula.
 std::string csv_text(std::string_view text);
 
-/// Whether a file that begins so is one of these.
-bool begins_class_table(std::string_view text);
-
 std::string per_class_csv(const std::vector<io::ClassResult>& results);
 
 /// A square of 21,841 classes would take a gigabyte, and have more columns than a spreadsheet opens.

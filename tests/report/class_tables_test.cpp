@@ -90,6 +90,22 @@ TEST_F(EvalByClass, CountsWhatPredictSaysOnAnyNumberOfRanks) {
   }
 }
 
+TEST_F(EvalByClass, LeavesTablesThatAreNotTakenForLabelFiles) {
+  train("run", {"train.stop_after=1"});
+  fs::rename(folder / "data/val", folder / "by-class");
+  fs::copy(folder / "by-class/b", folder / "data/val");
+  std::string labels;
+  for (const fs::directory_entry& image : fs::directory_iterator(folder / "data/val")) {
+    labels += image.path().filename().string() + ",b\n";
+  }
+  for (const std::string label_file : {"data/labels.csv", "data/val.csv"}) {
+    folder.write(label_file, labels);
+    const std::string score =
+        succeed({"eval", "run", "--per-class", "data/val_classes.csv", "--confusion", "data/val/val_mix.csv"}).out;
+    EXPECT_EQ(succeed({"eval", "run"}).out, score);
+  }
+}
+
 TEST_F(EvalByClass, RefusesBadPathsBeforeReadingWeights) {
   const auto refuses = [&](const Words& flags, const Words& parts) {
     return fails_with(keel(Words{"eval", "absent"} + flags), 2, parts);
@@ -98,8 +114,10 @@ TEST_F(EvalByClass, RefusesBadPathsBeforeReadingWeights) {
   EXPECT_TRUE(refuses({"--confusion", "nowhere/c.csv"}, {"nowhere/c.csv"}));
   EXPECT_TRUE(refuses({"--per-class", "c.csv", "--confusion", "./c.csv"}, {"are both"}));
   EXPECT_TRUE(refuses({"--per-class", ""}, {"does not end in .csv"}));
-  folder.write("labels.csv", "image,class\n1.jpg,cat\n");
-  EXPECT_TRUE(refuses({"--confusion", "labels.csv"}, {"labels.csv", "would be lost"}));
+  for (const std::string labels : {"image,class\n1.jpg,cat\n", "class,\"file\"\n\"cat\",1.jpg\n", "class,\"file\""}) {
+    folder.write("labels.csv", labels);
+    EXPECT_TRUE(refuses({"--confusion", "labels.csv"}, {"labels.csv", "would be lost"}));
+  }
   const std::vector<std::string> many(reports::kMostClassesInSquare + 1);
   for (const std::string& own :
        {reports::per_class_csv({}), reports::confusion_csv(kCells, kPets), reports::confusion_csv({}, many)}) {

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/encoding.h"
+#include "core/result_tables.h"
 #include "core/text.h"
 #include "data/sources/archives.h"
 #include "data/sources/indexed_source.h"
@@ -52,34 +53,35 @@ std::vector<std::string> splits_that_take(const std::string& file, const std::ve
       return role_of(name) == other && (is_split_name(name) ? is_folder(path) : has_archive_extension(name));
     });
     if (other >= role || found == beside.end()) continue;
-    if (likely_label_files(beside, without_extension(base_name(*found))) == std::vector{file}) splits.push_back(*found);
+    const std::string_view stem = without_extension(base_name(*found));
+    if (label_files_on_disk(beside, stem) == std::vector{file}) splits.push_back(*found);
   }
   return splits;
 }
 
 /// Whether a split has neither class folders, nor samples with classes, nor a label file inside.
 bool needs_labels_beside(const std::string& split, Survey& survey) {
-  std::vector<std::string> files;
+  const std::string_view stem = without_extension(base_name(split));
   if (is_folder(split)) {
     survey.watch(split);
     Contents contents(split);
     const bool only_wraps = contents.folders == std::vector<std::string>{"images"};
     if (!only_wraps && (!contents.has_images() || any_holds_images(split, contents.folders))) return false;
-    files = std::move(contents.files);
-  } else {
-    const Listing listing = list_archives({split}, survey);
-    const Selection all(listing, "");
-    const auto folder_of = [&](const Listing::Entry* entry) {
-      return all.name(entry).substr(0, all.name(entry).rfind('/') + 1);
-    };
-    if (all.has_own_labels() ||
-        std::ranges::adjacent_find(all.images, std::not_equal_to(), folder_of) != all.images.end()) {
-      return false;
-    }
-    files.reserve(all.others.size());
-    for (const Listing::Entry* entry : all.others) files.emplace_back(all.name(entry));
+    return label_files_on_disk(std::move(contents.files), stem, split).empty();
   }
-  return likely_label_files(files, without_extension(base_name(split))).empty();
+  const Listing listing = list_archives({split}, survey);
+  const Selection all(listing, "");
+  const auto folder_of = [&](const Listing::Entry* entry) {
+    return all.name(entry).substr(0, all.name(entry).rfind('/') + 1);
+  };
+  if (all.has_own_labels() ||
+      std::ranges::adjacent_find(all.images, std::not_equal_to(), folder_of) != all.images.end()) {
+    return false;
+  }
+  std::vector<std::string> files;
+  files.reserve(all.others.size());
+  for (const Listing::Entry* entry : all.others) files.emplace_back(all.name(entry));
+  return likely_label_files(files, stem).empty();
 }
 
 }  // namespace
@@ -98,6 +100,14 @@ Split Reading::with_class_names(Split split) const {
   split.class_names = std::move(names);
   split.numbered = stays_numbered;
   return split;
+}
+
+std::vector<std::string> label_files_on_disk(std::vector<std::string> files, std::string_view stem,
+                                             const fs::path& folder) {
+  std::erase_if(files, [&](const std::string& file) {
+    return likely_label_files({file}, stem).empty() || is_result_table(folder / file);
+  });
+  return likely_label_files(files, stem);
 }
 
 LabelSearch::LabelSearch(const fs::path& place, std::string_view stem, const std::vector<std::string>& inside,
@@ -124,7 +134,7 @@ LabelSearch::LabelSearch(const fs::path& place, std::string_view stem, const std
   for (const std::string& name : inside) {
     if (!has_image_extension(name)) near.push_back((place / name).string());
   }
-  files_ = likely_label_files(near, stem);
+  files_ = label_files_on_disk(std::move(near), stem);
   if (files_.size() == 1) rivals_ = splits_that_take(files_.front(), beside, role_of(stem));
   // Kaggle keeps them above ILSVRC/Data/CLS-LOC.
   fs::path above = place.parent_path();

@@ -32,6 +32,10 @@ struct Reading {
   bool stays_numbered = false;
 };
 
+/// likely_label_files() for `files` that are on disk, in `folder`, where `keel eval` may have left its tables.
+std::vector<std::string> label_files_on_disk(std::vector<std::string> files, std::string_view stem,
+                                             const fs::path& folder = {});
+
 /// The label files that may belong to the images in a folder or an archive.
 class LabelSearch {
  public:
