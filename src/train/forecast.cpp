@@ -160,9 +160,10 @@ Forecast forecast_run(config::Config config, const dist::Demand& demand) {
   }
   const auto teacher = settings.distill.teacher ? std::make_unique<Teacher>(config, dist::Group(c10::kCPU)) : nullptr;
   const std::optional<Lesson> lesson = lesson_if_present(config, teacher.get());
-  if (lesson && lesson->data.train->size() < settings.train.batch_size) {
-    log::warn("train.batch_size is {}, but the data has only {}, so training would be refused; lower it",
-              settings.train.batch_size, count_of(lesson->data.train->size(), "training image"));
+  try {
+    if (lesson) check_epoch(config, lesson->data.train->size());
+  } catch (const InputError& error) {
+    log::warn("training would be refused: {} {}", error.cause(), error.fix());
   }
   Workload work =
       workload_of(settings, compute, here * settings.launch.nodes, lesson ? &*lesson : nullptr, teacher.get());

@@ -29,7 +29,7 @@ struct Forecast {
 };
 
 /// For rank 0 of a new run on this machine. It builds no model, and does without a data set that is not there.
-/// Throws InputError if the run would be refused.
+/// Throws InputError if the run would be refused, but only warns of a batch that the data cannot fill.
 Forecast forecast_run(config::Config config, const dist::Demand& demand);
 
 }  // namespace keel::train

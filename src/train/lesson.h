@@ -1,6 +1,7 @@
 // What a run learns from, and is examined on: its images, and their labels or a teacher.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 
 #include "config/config.h"
@@ -20,6 +21,9 @@ struct Lesson {
 
 /// Opens data.root, and gives model.classes its value. `teacher` is null in a run without one. Throws InputError.
 Lesson open_lesson(config::Config& config, const Teacher* teacher);
+
+/// Throws InputError if that many training images do not fill one batch.
+void check_epoch(const config::Config& config, std::int64_t images);
 
 /// The teacher has been loaded, and outlives the result.
 std::unique_ptr<Objective> make_objective(const Settings& settings, Backbone& model, const Teacher* teacher,

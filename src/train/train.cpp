@@ -4,7 +4,6 @@
 #include "core/device.h"
 #include "core/log.h"
 #include "core/machine.h"
-#include "core/text.h"
 #include "train/agreement.h"
 #include "train/briefing.h"
 #include "train/changes.h"
@@ -60,15 +59,6 @@ void agree_on_work(const Compute& compute, const data::TrainingData& data, const
        images_found(data.train->size(), "training image", data.fingerprint),
        images_found(data.validation ? data.validation->size() : 0, "validation image", data.validation_fingerprint)},
       group);
-}
-
-void check_epoch(const config::Config& config, std::int64_t images) {
-  const std::int64_t batch = config.settings().train.batch_size;
-  if (batch <= images) return;
-  throw config.error({.key = "train.batch_size",
-                      .cause = fmt::format("is {}, but the data has only {}, so an epoch would be empty.", batch,
-                                           count_of(images, "training image")),
-                      .fix = fmt::format("Use train.batch_size={} or less.", images)});
 }
 
 /// With what `auto` came to, which another machine may decide otherwise. The run folder adds the memory plan.
