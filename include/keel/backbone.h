@@ -67,8 +67,14 @@ class Backbone : public torch::nn::Module {
   void recompute_layers(std::int64_t count) { recomputed_layers_ = count; }
   [[nodiscard]] std::int64_t recomputed_layers() const { return recomputed_layers_; }
 
+  /// For a backbone whose layers otherwise drop the results of their cheap operators, and run those again in backward:
+  /// the last `count` keep them, unless they are recomputed. This too changes no bit, and may be ignored.
+  void keep_activations(std::int64_t count) { keeping_layers_ = count; }
+  [[nodiscard]] std::int64_t keeping_layers() const { return keeping_layers_; }
+
  private:
   std::int64_t recomputed_layers_ = 0;
+  std::int64_t keeping_layers_ = 0;
 };
 
 /// The memory that a model needs, from which Keel plans a run. Doubles, which absurd settings cannot overflow.
@@ -91,6 +97,8 @@ struct Footprint {
   double in_backward = 0;
   /// The most that a pass without gradients holds.
   double in_inference = 0;
+  /// What `Backbone::keep_activations` adds to `kept_by_layer`, or 0. `in_backward` includes this once.
+  double added_by_keeping = 0;
 };
 
 /// What `model.arch` can name.
@@ -112,6 +120,9 @@ struct Architecture {
   int wkv_version = 0;
   /// Optional. For that device, with products in that type. `classes` is set. Without it Keel makes a cautious guess.
   std::function<Footprint(const ModelSettings&, c10::Device, c10::ScalarType)> footprint;
+  /// Whether the model calls LibTorch's scaled_dot_product_attention, with heads of `head_size` and over the
+  /// footprint's `tokens`, so that those GPU kernels are checked.
+  bool has_attention = false;
 };
 
 /// Call before the command line runs; it returns true so that it can initialise a global. Throws if the name is taken.

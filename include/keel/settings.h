@@ -262,6 +262,7 @@ struct TrainSettings {
   bool freeze_backbone = false;
   std::int64_t start_epoch = 0;
   std::optional<std::filesystem::path> resume_from;
+  std::optional<std::int64_t> keep_activations;
 
   static void fields(auto& self, auto&& field) {
     field("epochs", self.epochs, "Length of the run", {.min = 1, .max = 1e6});
@@ -297,6 +298,9 @@ struct TrainSettings {
           {.neutral = true});
     field("recompute", self.recompute,
           "Layers that backward computes again, to save memory; auto is as few as the memory allows",
+          {.min = 0, .max = 1024, .unset = "auto", .neutral = true});
+    field("keep_activations", self.keep_activations,
+          "Most RWKV layers that keep all their activations, where memory allows, so that backward repeats nothing",
           {.min = 0, .max = 1024, .unset = "auto", .neutral = true});
   }
 };

@@ -30,7 +30,7 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
   const train::Workload work(settings, compute);
   const train::MemoryPlan plan = train::plan_training(config, work, room);
   const std::int64_t micro_batch = plan.images_per_pass(batch);
-  const auto model = train::build_model(config, plan.recomputed_layers);
+  const auto model = train::build_model(config, plan);
   train::Learner learner(model, train::make_objective(settings, *model, /*teacher=*/nullptr, compute.device), settings,
                          compute);
   train::log_model(settings, *model, compute);
@@ -55,6 +55,7 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
            {"batch", batch},
            {"micro_batch", micro_batch},
            {"recompute", plan.recomputed_layers},
+           {"keep_activations", plan.keeping_layers},
            {"step_ms", 1e3 * timing.wall_seconds},
            {"images_per_s", static_cast<double>(batch) / timing.wall_seconds},
            {"images_per_cpu_s", static_cast<double>(batch) / timing.cpu_seconds}};

@@ -77,6 +77,9 @@ double kept_by_time_mix(const Dimensions& d, c10::Device device) {
   return (7 * d.narrow) + (device.is_cpu() ? d.wide : d.width * d.head_size / 8) + (1.75 * kRanks7 * d.value);
 }
 
+/// The norm, the shift, the blends with their offsets, the gates with their stack, WKV's operands and its gated result.
+double added_by_time_mix(const Dimensions& d) { return (24 * d.narrow) + (5 * 24 * d.value); }
+
 }  // namespace
 
 Footprint vit_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {
@@ -114,7 +117,8 @@ Footprint vrwkv6_footprint(const ModelSettings& model, c10::Device device, c10::
           .kept_by_recomputed_layer = d.wide,
           .kept_outside_layers = d.patch_bytes() + (2 * d.wide),
           .in_backward = (20 * d.narrow) + (4 * d.wide) + d.widened + d.wkv_scratch,
-          .in_inference = d.patch_bytes() + (10 * d.narrow) + (8 * d.wide) + d.widened};
+          .in_inference = d.patch_bytes() + (10 * d.narrow) + (8 * d.wide) + d.widened,
+          .added_by_keeping = (21 * d.narrow) + d.wide};
 }
 
 Footprint vrwkv7_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {
@@ -129,7 +133,8 @@ Footprint vrwkv7_footprint(const ModelSettings& model, c10::Device device, c10::
           .kept_by_recomputed_layer = d.wide,
           .kept_outside_layers = d.patch_bytes() + d.narrow + d.wide,
           .in_backward = (32 * d.narrow) + (3.5 * d.wide) + d.widened + d.wkv_scratch,
-          .in_inference = d.patch_bytes() + (23 * d.narrow) + (2 * d.wide) + d.widened + (1.25 * kRanks7 * d.value)};
+          .in_inference = d.patch_bytes() + (23 * d.narrow) + (2 * d.wide) + d.widened + (1.25 * kRanks7 * d.value),
+          .added_by_keeping = added_by_time_mix(d) + (7 * d.narrow) + (2 * d.wide)};
 }
 
 Footprint vit_rwkv7_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {
@@ -143,7 +148,8 @@ Footprint vit_rwkv7_footprint(const ModelSettings& model, c10::Device device, c1
           .kept_by_recomputed_layer = d.wide,
           .kept_outside_layers = d.patch_bytes() + d.narrow + d.wide,
           .in_backward = (30 * d.narrow) + (2.5 * d.wide) + d.widened + d.wkv_scratch,
-          .in_inference = d.patch_bytes() + (23 * d.narrow) + d.wide + d.widened + (1.25 * kRanks7 * d.value)};
+          .in_inference = d.patch_bytes() + (23 * d.narrow) + d.wide + d.widened + (1.25 * kRanks7 * d.value),
+          .added_by_keeping = added_by_time_mix(d) + ((model.mlp == "swiglu" ? 6.3 : 5) * d.narrow)};
 }
 
 Footprint guessed_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {

@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include "models/inference.h"
+#include "models/keeping.h"
 #include "models/registry.h"
 #include "nn/init.h"
 
@@ -113,7 +114,7 @@ ops::Tensors Transformer::run_blocks(const Input& input, std::int64_t layers, bo
       const at::Tensor x = block(in[0], carried, kept, drop);
       return ops::Tensors{x, carried};
     };
-    state = ops::run_layer(l < recomputed_layers() ? ops::Keep::kNothing : keep_, state, run);
+    state = ops::run_layer(kept_by(*this, l, model_.depth, keep_), state, run);
     if (model_.depth - l <= layers) outputs.push_back(state.front());
   }
   return outputs;

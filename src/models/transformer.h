@@ -37,7 +37,7 @@ class Transformer final : public Backbone {
   using TokenMix = std::function<at::Tensor(const at::Tensor& x, at::Tensor& carried, std::int64_t kept)>;
   using MakeTokenMix = std::function<TokenMix(const nn::Scope& scope, std::int64_t index)>;
 
-  /// `keep` is for the blocks that are not recomputed.
+  /// `keep` is for the blocks that are told neither to recompute nor to keep their activations.
   Transformer(const ModelSettings& model, const MakeTokenMix& make_token_mix, ops::Keep keep);
 
   std::vector<Tokens> tokens(const Input& input, std::int64_t layers) override;

@@ -2,6 +2,7 @@
 
 #include "models/checks.h"
 #include "models/inference.h"
+#include "models/keeping.h"
 #include "models/registry.h"
 #include "nn/init.h"
 
@@ -25,8 +26,7 @@ std::vector<Backbone::Tokens> Vrwkv::tokens(const Input& input, std::int64_t lay
   std::vector<Tokens> outputs;
   ops::Tensors state = first_inputs(stem);
   for (std::int64_t l = 0; l < depth_; ++l) {
-    const ops::Keep keep = l < recomputed_layers() ? ops::Keep::kNothing : ops::Keep::kCostlyResults;
-    state = ops::run_layer(keep, state, layer(l, stem, grid, drop));
+    state = ops::run_layer(kept_by(*this, l, depth_, ops::Keep::kCostlyResults), state, layer(l, stem, grid, drop));
     if (depth_ - l > layers) continue;
     const at::Tensor patches = nn::norm_stream(state.front(), norm_);
     outputs.push_back({.summary = patches.mean(1), .patches = patches});

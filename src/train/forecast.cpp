@@ -142,6 +142,7 @@ Json Forecast::to_json() const {
           {"micro_batch", plan.images_per_pass(work.share)},
           {"micro_batches", plan.passes(work.share)},
           {"recompute", plan.recomputed_layers},
+          {"keep_activations", plan.keeping_layers},
           {"saves_in_background", plan.saves_in_background},
           {"peak_bytes", std::llround(peak_of(*this))},
           {"available_bytes", std::llround(room.bytes)},

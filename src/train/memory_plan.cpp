@@ -55,7 +55,7 @@ class Planner {
     if (train.micro_batch || !work_.compute.device.is_cpu()) {
       return std::min(train.micro_batch.value_or(train.batch_size), train.batch_size);
     }
-    const double images = kHostBudget / activations_per_image({work_.settings, Compute()}, 0);
+    const double images = kHostBudget / activations_per_image({work_.settings, Compute()}, {});
     return std::clamp<std::int64_t>(static_cast<std::int64_t>(images), 1, train.batch_size);
   }
 
@@ -77,6 +77,18 @@ class Planner {
   [[nodiscard]] std::int64_t evaluation_batch(MemoryPlan plan) const {
     return largest_that(1, plan.micro_batch, [&](std::int64_t images) {
       plan.evaluation_batch = images;
+      return fits(plan);
+    });
+  }
+
+  /// As many as fit beside all else that the plan holds.
+  [[nodiscard]] std::int64_t keeping_layers(MemoryPlan plan) const {
+    const TrainSettings& train = work_.settings.train;
+    if (work_.model.added_by_keeping == 0 || train.freeze_backbone) return 0;
+    const std::int64_t left = work_.settings.model.depth - plan.recomputed_layers;
+    const std::int64_t most = train.keep_activations.value_or(work_.compute.device.is_cpu() ? 0 : left);
+    return largest_that(0, std::min(most, left), [&](std::int64_t layers) {
+      plan.keeping_layers = layers;
       return fits(plan);
     });
   }
@@ -179,6 +191,8 @@ MemoryPlan plan_training(const config::Config& config, const Workload& work, con
   plan.evaluation_batch = planner.evaluation_batch(plan);
   const bool host_ran_out = earlier.ceiling && work.compute.device.is_cpu();
   plan.saves_in_background = work.saves_midway && !host_ran_out && planner.has_room_for_snapshot(plan);
+  plan.keeping_layers = planner.keeping_layers(plan);
+  if (earlier.ceiling) plan.keeping_layers = std::min(plan.keeping_layers, earlier.ceiling->keeping_layers);
   return plan;
 }
 
@@ -195,6 +209,9 @@ std::optional<MemoryPlan> smaller_plan(const Workload& work, const MemoryPlan& p
   const std::int64_t images = plan.images_per_pass(work.share);
   const std::int64_t kept_layers = may_recompute(work) ? work.settings.model.depth - plan.recomputed_layers : 0;
   MemoryPlan smaller = plan;
+  smaller.keeping_layers = plan.keeping_layers / 2;
+  smaller.saves_in_background = plan.saves_in_background && !work.compute.device.is_cpu();
+  if (smaller.keeping_layers > 0) return smaller;  // backward holds one layer's activations in any case
   if (kept_layers > 0 && (images == 1 || work.settings.train.micro_batch)) {
     smaller.recomputed_layers += (kept_layers + 1) / 2;
   } else if (images > 1) {
@@ -202,13 +219,18 @@ std::optional<MemoryPlan> smaller_plan(const Workload& work, const MemoryPlan& p
   } else {
     return std::nullopt;
   }
-  smaller.saves_in_background = plan.saves_in_background && !work.compute.device.is_cpu();
   return smaller;
 }
 
+void apply_plan(const MemoryPlan& plan, Backbone& model) {
+  model.recompute_layers(plan.recomputed_layers);
+  model.keep_activations(plan.keeping_layers);
+}
+
 std::string plan_text(const Workload& work, const MemoryPlan& plan) {
-  return fmt::format("micro-batches of up to {}, {} of {} recomputed", plan.images_per_pass(work.share),
-                     plan.recomputed_layers, count_of(work.settings.model.depth, "layer"));
+  return fmt::format("micro-batches of up to {}, {} of {} recomputed{}", plan.images_per_pass(work.share),
+                     plan.recomputed_layers, count_of(work.settings.model.depth, "layer"),
+ work.model.added_by_keeping > 0 ? fmt::format(", {} keeping all activations", plan.keeping_layers) : "");
 }
 
 }  // namespace keel::train

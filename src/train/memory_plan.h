@@ -1,4 +1,4 @@
-// Choosing the micro-batch, then the layers to recompute, so that a rank's work fits its room. See docs/memory.md.
+// Choosing the micro-batch, then what each layer keeps, so that a rank's work fits its room. See docs/memory.md.
 #pragma once
 
 #include <cstdint>
@@ -31,7 +31,10 @@ std::int64_t plan_inference(const config::Config& config, const Compute& compute
 /// The next one to try when `plan` has run out of memory, if there is any.
 std::optional<MemoryPlan> smaller_plan(const Workload& work, const MemoryPlan& plan);
 
-/// "micro-batches of up to 8, 3 of 12 layers recomputed"
+/// Tells the model what its layers are to keep.
+void apply_plan(const MemoryPlan& plan, Backbone& model);
+
+/// "micro-batches of up to 8, 0 of 12 layers recomputed, 7 keeping all activations"
 std::string plan_text(const Workload& work, const MemoryPlan& plan);
 
 }  // namespace keel::train

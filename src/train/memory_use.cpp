@@ -52,6 +52,7 @@ Footprint footprint_of(ModelSettings model, bool has_head, const Compute& comput
   if (compute.is_fused) return footprint;
   // A cautious guess: the composed operators keep each of their steps, in fp32.
   footprint.kept_by_layer *= 1.5;
+  footprint.added_by_keeping *= 5;
   footprint.in_backward *= 5;
   footprint.in_inference *= 3;
   return footprint;
@@ -84,11 +85,11 @@ Teaching teaching_of(const Workload& work) {
 }
 
 /// Of one micro-batch.
-double activations_of(const Workload& work, const Teaching& teaching, std::int64_t images, std::int64_t recomputed) {
+double activations_of(const Workload& work, const Teaching& teaching, std::int64_t images, const MemoryPlan& plan) {
   const std::int64_t batch = work.settings.train.batch_size;
   const std::int64_t copies = ((images * Masker(work.settings).masked_images()) + batch - 1) / batch;
   const auto count = static_cast<double>(images);
-  const double student = static_cast<double>(images + copies) * activations_per_image(work, recomputed);
+  const double student = static_cast<double>(images + copies) * activations_per_image(work, plan);
   return std::max(student + (count * teaching.losses), count * teaching.pass);
 }
 
@@ -101,12 +102,13 @@ Workload::Workload(const Settings& all, const Compute& where, std::int64_t ranks
       share((all.train.batch_size + ranks - 1) / ranks),
       exchanges_gradients(ranks > 1) {}
 
-double activations_per_image(const Workload& work, std::int64_t recomputed_layers) {
+double activations_per_image(const Workload& work, const MemoryPlan& plan) {
   const Footprint& model = work.model;
   if (work.settings.train.freeze_backbone) return inference_per_image(model, work.settings.model);
   // Backward holds all of the layer that it has just computed again.
-  const double whole = std::max(model.layers - static_cast<double>(recomputed_layers), 1.0);
-  const double kept = (whole * model.kept_by_layer) + ((model.layers - whole) * model.kept_by_recomputed_layer);
+  const double whole = std::max(model.layers - static_cast<double>(plan.recomputed_layers), 1.0);
+  const double keeping = std::clamp(static_cast<double>(plan.keeping_layers), 1.0, whole);
+  const double kept = (whole * model.kept_by_layer) + ((model.layers - whole) * model.kept_by_recomputed_layer) + ((keeping - 1) * model.added_by_keeping);
   return (model.tokens * (kept + model.kept_outside_layers + model.in_backward)) +
          input_and_output(work.settings.model);
 }
@@ -136,7 +138,7 @@ MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
   use.gradients = trained + buckets;
   use.optimizer = trained * moments_of(settings.optimizer);
   use.ema = settings.train.ema_decay ? parameters + teaching.heads : 0;
-  use.activations = activations_of(work, teaching, images, plan.recomputed_layers);
+  use.activations = activations_of(work, teaching, images, plan);
   const std::int64_t partners =
       data::mixes(settings.augment) ? std::clamp<std::int64_t>(settings.train.batch_size - images, 0, 2) : 0;
   use.loader = loader_bytes(work, images + partners) * (1 + (kFp32Bytes * data::erased_share(settings.augment)));
@@ -145,7 +147,7 @@ MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
   use.saving = snapshot + one_tensor;
 
   // In an update's only pass, the gradients grow as backward lets go of the layers.
-  const double at_last_layer = activations_of(work, teaching, images, settings.model.depth);
+  const double at_last_layer = activations_of(work, teaching, images, {.recomputed_layers = settings.model.depth});
   const double step =
       plan.passes(work.share) > 1 ? trained + use.activations : std::max(use.activations, trained + at_last_layer);
   use.peak = use.weights + use.teacher + buckets + use.optimizer + use.ema + std::max(step, use.evaluation) +

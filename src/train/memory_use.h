@@ -18,6 +18,9 @@ struct MemoryPlan {
   std::int64_t evaluation_batch = 1;
   /// From a copy of the whole state on the host, while training goes on.
   bool saves_in_background = false;
+  /// The last ones keep all their activations. Those between them and the recomputed ones run their cheap operators
+  /// again.
+  std::int64_t keeping_layers = 0;
 
   [[nodiscard]] std::int64_t passes(std::int64_t share) const { return (share + micro_batch - 1) / micro_batch; }
   /// In the largest of them.
@@ -66,6 +69,6 @@ struct MemoryUse {
 MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan);
 
 /// What training holds for each image that the model sees in a micro-batch.
-double activations_per_image(const Workload& work, std::int64_t recomputed_layers);
+double activations_per_image(const Workload& work, const MemoryPlan& plan);
 
 }  // namespace keel::train

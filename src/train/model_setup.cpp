@@ -28,9 +28,9 @@ void check_model(const config::Config& config) {
   if (const auto problem = models::check(config.settings().model)) throw config.error(*problem);
 }
 
-std::shared_ptr<Backbone> build_model(const config::Config& config, std::int64_t recomputed_layers) {
+std::shared_ptr<Backbone> build_model(const config::Config& config, const MemoryPlan& plan) {
   std::shared_ptr<Backbone> model = create_backbone(config.settings().model, config.settings().train.seed);
-  model->recompute_layers(recomputed_layers);
+  apply_plan(plan, *model);
   return model;
 }
 

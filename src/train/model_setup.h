@@ -1,7 +1,6 @@
 // Building the model that a config describes.
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <string>
 
@@ -9,6 +8,7 @@
 #include "core/compute.h"
 #include "keel/backbone.h"
 #include "train/machine_use.h"
+#include "train/memory_plan.h"
 
 namespace keel::train {
 
@@ -16,7 +16,7 @@ namespace keel::train {
 void check_model(const config::Config& config);
 
 /// On the CPU, with initial values.
-std::shared_ptr<Backbone> build_model(const config::Config& config, std::int64_t recomputed_layers = 0);
+std::shared_ptr<Backbone> build_model(const config::Config& config, const MemoryPlan& plan = {});
 
 /// Says what runs, and on what. Without model.classes, the head does not count.
 void log_model(const Settings& settings, const Backbone& model, const Compute& compute);

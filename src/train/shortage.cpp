@@ -24,16 +24,17 @@ RelayedError restart_with(const Workload& work, const MemoryPlan& smaller, std::
   return RelayedError(
       {.cause = shortage_text(work, step) + ", too late to try it again.",
        .fix =
-           fmt::format("Run the same command with train.micro_batch={} train.recompute={}, which keeps the batch and "
+           fmt::format("Run the same command with train.micro_batch={} train.recompute={}{}, which keeps the batch and "
                        "the rate. It resumes from the last checkpoint.",
-                       smaller.micro_batch, smaller.recomputed_layers),
-       .note_for_restart = to_line(Json::array({smaller.micro_batch, smaller.recomputed_layers}))});
+                       smaller.micro_batch, smaller.recomputed_layers,
+ work.model.added_by_keeping > 0 ? fmt::format(" train.keep_activations={}", smaller.keeping_layers) : ""),
+       .note_for_restart = to_line(Json::array({smaller.micro_batch, smaller.recomputed_layers, smaller.keeping_layers}))});
 }
 
 std::optional<MemoryPlan> plan_in_note(const std::string& note) {
   if (note.empty()) return std::nullopt;
   const nlohmann::json figures = parse_json(note);
-  return MemoryPlan{.micro_batch = figures.at(0), .recomputed_layers = figures.at(1)};
+  return MemoryPlan{.micro_batch = figures.at(0), .recomputed_layers = figures.at(1), .keeping_layers = figures.at(2)};
 }
 
 }  // namespace keel::train

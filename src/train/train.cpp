@@ -121,7 +121,7 @@ Outcome train_model(config::Config config, Changes changes, dist::Group& group, 
   const Progress progress = starting_point(start, config, about, timetable, group);
   const HeldTo held(memory.room, compute.device);
   if (teacher) teacher->load(group);
-  const std::shared_ptr<Backbone> model = build_model(config, memory.plan.recomputed_layers);
+  const std::shared_ptr<Backbone> model = build_model(config, memory.plan);
   if (pretrained) start_from(*pretrained, *model, settings, data);
   pretrained.reset();
   Learner learner(model, make_objective(settings, *model, teacher.get(), compute.device), settings, compute, &group);

@@ -148,7 +148,7 @@ void Trainer::take_smaller_plan() {
   profiler_.give_up();
   loader_.reset();
   timetable_.set_micro_batch(plan_.micro_batch);
-  learner_.model().recompute_layers(plan_.recomputed_layers);
+  apply_plan(plan_, learner_.model());
   if (records_) records_->follow(plan_);
 }
 

@@ -57,13 +57,14 @@ TEST_P(EachBackbone, TreatsEachImageOnItsOwnWithDropPathToo) {
   EXPECT_GT(relative_error(together, model->forward({.images = images})), 1e-2);
 }
 
-TEST_P(EachBackbone, HasTheSameBitsWithAnyNumberOfLayersRecomputed) {
+TEST_P(EachBackbone, HasTheSameBitsWhateverItsLayersKeep) {
   ModelSettings settings = variant_settings(GetParam());
   settings.drop_path = 0.6;
   for (const c10::ScalarType precision : {at::kFloat, at::kBFloat16}) {
-    const auto gradients = [&](std::int64_t layers) {
+    const auto gradients = [&](std::int64_t recomputed, std::int64_t keeping) {
       auto model = scrambled_model(settings);
-      model->recompute_layers(layers);
+      model->recompute_layers(recomputed);
+      model->keep_activations(keeping);
       NamedTensors results = trained_parameters(*model);
       const at::Tensor logits = [&] {
         const Autocast autocast({.precision = precision});
@@ -74,7 +75,10 @@ TEST_P(EachBackbone, HasTheSameBitsWithAnyNumberOfLayersRecomputed) {
       for (auto& [name, tensor] : results) tensor = tensor.grad();
       return results;
     };
-    for (const std::int64_t layers : {1, 4}) EXPECT_TRUE(same_bits(gradients(layers), gradients(0))) << layers;
+    const NamedTensors usual = gradients(0, 0);
+    for (const auto& [recomputed, keeping] : {std::pair{1, 0}, {4, 0}, {0, 4}, {1, 2}}) {
+      EXPECT_TRUE(same_bits(gradients(recomputed, keeping), usual)) << recomputed << ' ' << keeping;
+    }
   }
 }
 

@@ -1,10 +1,13 @@
 #include "train/memory_plan.h"
 
+#include <set>
+
 #include "core/random.h"
 #include "support/messages.h"
 #include "support/models.h"
 #include "support/program.h"
 #include "train/profiler.h"
+#include "train/shortage.h"
 
 namespace keel::test {
 namespace {
@@ -81,6 +84,48 @@ TEST(MemoryPlan, HonoursWhatIsSetOrNamesTheSettingThatDoesNotFit) {
   EXPECT_THAT(Planned({"model.width=4096"}).refusal(8),
               says("one image", "GiB of memory", "model.width or model.depth"));
   EXPECT_THAT(Planned({"model.image_size=8192"}).refusal(8), says("262144 tokens", "model.image_size"));
+}
+
+TEST(MemoryPlan, KeepsActivationsWithTheMemoryThatIsLeftAndNeverSplitsTheBatchForThem) {
+  for (const std::string arch : {"vrwkv6", "vrwkv7", "vit_rwkv7"}) {
+    const Words settings{"model.arch=" + arch, "train.batch_size=256"};
+    const Planned run(settings, {c10::kCUDA, 0});
+    const Planned without(settings + Words{"train.keep_activations=0"}, {c10::kCUDA, 0});
+    std::set<std::int64_t> seen;
+    for (int gibibytes = 2; gibibytes <= 40; ++gibibytes) {
+      MemoryPlan plan = run.within(gibibytes);
+      const MemoryPlan lean = without.within(gibibytes);
+      EXPECT_EQ(lean.keeping_layers, 0);
+      EXPECT_EQ(plan.micro_batch, lean.micro_batch);
+      EXPECT_EQ(plan.recomputed_layers, lean.recomputed_layers);
+      EXPECT_LE(1.25 * train::estimate_memory(run.work, plan).peak, gibibytes * kGibibyte);
+      seen.insert(plan.keeping_layers);
+      if (++plan.keeping_layers > 12) continue;
+      EXPECT_GT(1.25 * train::estimate_memory(run.work, plan).peak, gibibytes * kGibibyte);
+    }
+    EXPECT_THAT(seen, testing::IsSupersetOf({1, 12})) << arch;
+    EXPECT_GT(seen.size(), 6U) << arch;
+  }
+}
+
+TEST(MemoryPlan, KeepsActivationsInNoMoreLayersThanAreSetOrLeftToIt) {
+  const auto keeping = [](const Words& settings) { return Planned(settings, {c10::kCUDA, 0}).within(400).keeping_layers; };
+  EXPECT_EQ(keeping({"train.keep_activations=5"}), 5);
+  EXPECT_EQ(keeping({"train.keep_activations=99", "train.recompute=4"}), 8);
+  EXPECT_EQ(keeping({"model.arch=vit"}), 0);
+  EXPECT_EQ(keeping({"train.freeze_backbone=true"}), 0);
+}
+
+TEST(MemoryPlan, GivesUpKeptActivationsFirstAndARestartRemembersThat) {
+  const Planned run({"train.batch_size=8"}, {c10::kCUDA, 0});
+  std::vector<std::pair<std::int64_t, std::int64_t>> steps;
+  for (std::optional plan = run.within(8); plan && plan->micro_batch > 2; plan = train::smaller_plan(run.work, *plan)) {
+    steps.emplace_back(plan->micro_batch, plan->keeping_layers);
+  }
+  EXPECT_EQ(steps, (decltype(steps){{8, 12}, {8, 6}, {8, 3}, {8, 1}, {4, 0}}));
+  const RelayedError error = train::restart_with(run.work, {.micro_batch = 8, .keeping_layers = 6}, /*step=*/1);
+  EXPECT_THAT(error.failure().fix, says("train.keep_activations=6"));
+  EXPECT_EQ(run.within(8, {.ceiling = train::plan_in_note(error.failure().note_for_restart)}).keeping_layers, 6);
 }
 
 TEST(MemoryPlan, NamesOnlyFixesThatWouldWork) {

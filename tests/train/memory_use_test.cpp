@@ -12,6 +12,7 @@
 #include "train/label_objective.h"
 #include "train/learner.h"
 #include "train/lesson.h"
+#include "train/memory_plan.h"
 
 namespace keel::test {
 namespace {
@@ -45,7 +46,7 @@ class Estimate : public testing::TestWithParam<std::string> {
     const std::int64_t before = host_memory().live_bytes;
     train::Learner learner(create_backbone(settings.model), std::make_unique<train::LabelObjective>(0.1), settings,
                            compute);
-    learner.model().recompute_layers(plan.recomputed_layers);
+    train::apply_plan(plan, learner.model());
     reset_host_peak();
     for (std::int64_t pass = 0; pass < plan.passes(settings.train.batch_size); ++pass) {
       learner.accumulate(batch_of(plan.micro_batch));
@@ -75,6 +76,16 @@ TEST_P(Estimate, IsNearThePeakOfAnUpdate) {
     for (const train::MemoryPlan plan : {train::MemoryPlan{8, 0}, {4, 0}, {8, 2}, {4, 4}}) {
       EXPECT_NEAR(ratio_in_training({.precision = precision}, plan), 1, kEstimateError)
           << precision << ", " << plan.micro_batch << " images, " << plan.recomputed_layers << " recomputed";
+    }
+  }
+}
+
+TEST_P(Estimate, IsNearThePeakOfAnUpdateWhoseLayersKeepAllActivations) {
+  for (const c10::ScalarType precision : {at::kFloat, at::kBFloat16}) {
+    for (const auto& [recomputed, keeping] : {std::pair{0, 4}, {0, 1}, {1, 2}}) {
+      const train::MemoryPlan plan{.micro_batch = 8, .recomputed_layers = recomputed, .keeping_layers = keeping};
+      EXPECT_NEAR(ratio_in_training({.precision = precision}, plan), 1, kEstimateError)
+          << precision << ", " << recomputed << " recomputed, " << keeping << " keeping";
     }
   }
 }
