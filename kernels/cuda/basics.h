@@ -5,6 +5,7 @@
 #include <cuda_fp16.h>
 
 #include <cstdint>
+#include <cstring>
 
 #include "kernels/device/device.h"
 #include "kernels/gpu.h"
@@ -15,6 +16,14 @@ using BFloat16 = __nv_bfloat16;
 
 inline constexpr int kWarpSize = 32;
 inline constexpr unsigned kAllLanes = 0xffffffffU;
+
+template <class To, class From>
+__device__ __forceinline__ To same_bits(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(static_cast<void*>(&to), static_cast<const void*>(&from), sizeof(To));
+  return to;
+}
 
 /// From here on exp(-exp(w)) is zero in fp32. Holding w there keeps exp(w) finite, and passes a NaN on.
 __device__ __forceinline__ float capped(float w) {

@@ -20,14 +20,6 @@ __device__ __forceinline__ int column_of(int entry) {
   return ((lane_index() & 3) << 1) | (entry & 1) | ((entry & 4) << 1);
 }
 
-template <class To, class From>
-__device__ __forceinline__ To same_bits(const From& from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  memcpy(static_cast<void*>(&to), static_cast<const void*>(&from), sizeof(To));
-  return to;
-}
-
 struct Tile {
   /// Entry e is `value(e)`.
   template <class Value>

@@ -14,8 +14,8 @@ HWY_BEFORE_NAMESPACE();
 namespace keel::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int kStride = Pack::kSize;
-HWY_INLINE float sum_over(const Pack& x, int /*size*/) { return sum_of(x); }
+#include "kernels/fused/shift-inl.h"
+#include "kernels/fused/spans-inl.h"
 
 #include "kernels/fused/maths-inl.h"
 
@@ -31,8 +31,9 @@ struct FusedRow {
     }
   }
 
-  static HWY_INLINE int own_channel() { return 0; }
-  static HWY_INLINE float number(const float* from) { return *from; }
+  /// Drop path's factor for the row's image.
+  [[nodiscard]] HWY_INLINE float scale() const { return call.scales == nullptr ? 1 : call.scales[index / call.tokens]; }
+  [[nodiscard]] HWY_INLINE float scalar(int parameter) const { return *call.parameters[parameter]; }
 
   [[nodiscard]] HWY_INLINE Pack read(const fused::Rows& x, int token, int channel) const {
     return (Op::kWide >> token & 1U) != 0 ? load_pack(address<float>(x, channel)) : load_pack(address<T>(x, channel));
@@ -50,7 +51,7 @@ struct FusedRow {
 
   [[nodiscard]] HWY_INLINE const T* source(const fused::Rows& x, int channel, int flip) const {
     static const T kZeros[Pack::kSize / 2] = {};
-    const int rows = neighbours[((channel >> (call.head_size == 32 ? 3 : 4)) & 3) ^ flip];
+    const int rows = neighbours[quarter_of(call, channel) ^ flip];
     return rows == 0 ? kZeros : address<T>(x, channel) + (rows * x.stride);
   }
 
@@ -73,11 +74,7 @@ HWY_FLATTEN HWY_NOINLINE void run_group(const fused::Call call, std::int64_t gro
   if constexpr (kBackward) std::fill_n(sums, values, 0.0F);
   const std::int64_t end = call.rows * (group + 1) / call.groups;
   for (std::int64_t index = call.rows * group / call.groups; index < end; ++index) {
-    if constexpr (kBackward) {
-      backward(Op(), FusedRow<Op, T>(call, index, sums));
-    } else {
-      forward(Op(), FusedRow<Op, T>(call, index, sums));
-    }
+    run_pass<kBackward>(FusedRow<Op, T>(call, index, sums));
   }
 }
 

@@ -3,7 +3,8 @@
 // Writes    the outputs; or the inputs' gradients, and partial sums of the parameters'. Nothing accumulates, and no
 //           operand may overlap one that is written.
 // Requires  a width that is a multiple of 16, or for a pointwise operator of 8 from 16 on. Heads of 32 or 64.
-//           On a GPU, rows and parameters that begin at a multiple of four elements.
+//           On a GPU, rows and parameters that begin at a multiple of 16 bytes, fewer than 2^31 rows, and blocks that
+//           are possible (blocks.h).
 // Numerics  fp32 between loads and stores. No atomics: the same call gives the same bits.
 #pragma once
 
@@ -16,12 +17,6 @@ namespace keel::kernels::fused {
 
 inline constexpr int kMostTokens = Wkv7Operands::kTokens;
 inline constexpr int kMostParameters = Wkv7Operands::kParameters;
-
-/// How many warps that keep sums fit in one multiprocessor's shared memory and registers.
-constexpr int summing_warps(int architecture) {
-  if (architecture == 75) return 10;
-  return architecture == 80 || architecture == 90 || architecture / 10 == 10 ? 23 : 14;
-}
 
 struct Rows {
   void* data = nullptr;
@@ -71,7 +66,7 @@ namespace keel::kernels::cpu {
 void run_fused(const fused::Call& call, Range groups);
 }
 
-/// Only in a CUDA build. Also takes kFloat16. A group is a warp. Throws std::runtime_error if the driver refuses.
+/// Only in a CUDA build. Also takes kFloat16. A group is a block. Throws std::runtime_error if the driver refuses.
 namespace keel::kernels::on_card {
 void run_fused(const fused::Call& call);
 }

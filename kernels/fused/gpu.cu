@@ -1,97 +1,159 @@
-// A block is one warp. It takes every `groups`th row, and each thread keeps the same channels in all of them.
-#include "kernels/cuda/pack.h"
-#include "kernels/fused/fused.h"
+// The fused operators on a GPU. A block takes every `groups`th set of a few rows, and each thread keeps one pack of
+// channels throughout, so its parameters and the sums of their gradients stay in registers. For each row it loads all
+// its operands, then computes, and then stores.
+#include "kernels/fused/registers.h"
+#include "kernels/fused/row_thread.h"
 
 namespace keel::kernels::KEEL_GPU {
 namespace {
 
-constexpr int kStride = kWarpSize * Pack::kSize;
+/// A thread has one pack of a row, so the maths' loops over a row's channels and heads each run once.
+template <class Item>
+struct Once {
+  [[nodiscard]] KEEL_INLINE Once begin() const { return *this; }
+  [[nodiscard]] KEEL_INLINE bool end() const { return true; }
+  KEEL_INLINE bool operator!=(bool end) const { return is_done != end; }
+  KEEL_INLINE void operator++() { is_done = true; }
+  KEEL_INLINE Item operator*() const { return item; }
 
-/// Any size but a head's is a row's, whose threads without channels bring zeros.
-KEEL_INLINE float sum_over(const Pack& x, int size) {
-  const int lanes = size == 32 || size == 64 ? size / Pack::kSize : kWarpSize;
-  float sum = sum_of(x);
-  for (int bits = 1; bits < lanes; bits *= 2) sum += shuffle_xor(kAllLanes, sum, bits);
-  return sum;
+  Item item;
+  bool is_done = false;
+};
+
+template <class Row>
+struct Place {
+  using Pack = typename Row::Pack;
+  using Token = typename Row::Operator::Token;
+  using Parameter = typename Row::Operator::Parameter;
+
+  KEEL_INLINE Pack operator[](Token token) const { return row.tokens.values.get(token); }
+  KEEL_INLINE Pack operator[](Parameter parameter) const { return row.parameters[parameter]; }
+  [[nodiscard]] KEEL_INLINE Pack grad(Token token) const { return row.tokens.grads.get(token); }
+  [[nodiscard]] KEEL_INLINE Pack shifted(Token token) const { return row.tokens.shifted.get(token); }
+  [[nodiscard]] KEEL_INLINE Pack unshifted_grad(Token token) const { return row.tokens.unshifted_grads.get(token); }
+
+  KEEL_INLINE void set(Token token, const Pack& x) const { row.tokens.values.set(token, x); }
+  KEEL_INLINE void set_grad(Token token, const Pack& x) const { row.tokens.grads.set(token, x); }
+  KEEL_INLINE void add_grad(Parameter parameter, const Pack& x) const {
+    row.parameters.set_sum(parameter, row.parameters.sum(parameter) + (row.is_own ? x : 0.0F));
+  }
+
+  const Row& row;
+};
+
+template <class Row>
+struct Span : Once<Place<Row>> {
+  [[nodiscard]] KEEL_INLINE float sum(const typename Row::Pack& x) const {
+    return is_head ? row.thread.sum_over_head(sum_of(x)) : row.thread.sum_over_row(sum_of(x));
+  }
+  [[nodiscard]] KEEL_INLINE float mean(const typename Row::Pack& x) const {
+    return sum(x) * fast_reciprocal(static_cast<float>(is_head ? row.call.head_size : row.call.width));
+  }
+
+  const Row& row;
+  bool is_head;
+};
+
+template <class Row>
+KEEL_INLINE Span<Row> channels(const Row& row) {
+  return {{{row}}, row, false};
 }
 
-#include "kernels/fused/maths-inl.h"
+template <class Row>
+KEEL_INLINE Once<Span<Row>> heads(const Row& row) {
+  return {{{{row}}, row, true}};
+}
 
-template <class Op, class T>
+// The maths is written for one type of Pack, and a thread has four fp32 values or eight of 16 bits.
+namespace in_fours {
+using Pack = PackOf<4>;
+#include "kernels/fused/maths-inl.h"
+}  // namespace in_fours
+
+namespace in_eights {
+using Pack = PackOf<8>;
+#include "kernels/fused/maths-inl.h"  // NOLINT(readability-duplicate-include)
+}  // namespace in_eights
+
+template <class Op, class T, bool kBackward>
 struct FusedRow {
   using Operator = Op;
+  using Pack = PackFor<T>;
 
-  static KEEL_INLINE int own_channel() { return thread_index() * Pack::kSize; }
-  static KEEL_INLINE float number(const float* from) { return load(from); }
+  [[nodiscard]] KEEL_INLINE float scale() const { return tokens.scale; }
+  [[nodiscard]] KEEL_INLINE float scalar(int parameter) const { return parameters[parameter].parts[0]; }
 
-  [[nodiscard]] KEEL_INLINE Pack read(const fused::Rows& x, int token, int channel) const {
-    return (Op::kWide >> token & 1U) != 0 ? load_pack(address<const float>(x, channel))
-                                          : load_pack(address<const T>(x, channel));
-  }
-
-  KEEL_INLINE void write(const fused::Rows& x, int token, int channel, const Pack& value) const {
-    (Op::kWide >> token & 1U) != 0 ? store_pack(address<float>(x, channel), value)
-                                   : store_pack(address<T>(x, channel), value);
-  }
-
-  /// With `flip` 1, each quarter has its opposite neighbour.
-  [[nodiscard]] KEEL_INLINE Pack gather(const fused::Rows& x, int channel, int flip) const {
-    const int quarter = ((own_channel() >> (call.head_size == 32 ? 3 : 4)) & 3) ^ flip;
-    const int rows = neighbour(call, static_cast<int>(index % call.tokens), quarter);
-    return rows == 0 ? Pack(0) : load_pack(address<const T>(x, channel) + (rows * x.stride));
-  }
-
-  template <class Stored>
-  [[nodiscard]] KEEL_INLINE Stored* address(const fused::Rows& x, int channel) const {
-    return static_cast<Stored*>(x.data) + (index * x.stride) + channel;
+  KEEL_INLINE void compute() const {
+    if constexpr (Pack::kSize == 4) {
+      in_fours::run_pass<kBackward>(*this);
+    } else {
+      in_eights::run_pass<kBackward>(*this);
+    }
   }
 
   const fused::Call& call;
-  std::int64_t index;
-  float* sums;
+  RowThread<Pack::kSize>& thread;
+  ParameterPacks<Op, T, kBackward>& parameters;
+  RowPacks<Op, T, kBackward>& tokens;
+  /// False where the thread only repeats another's work, so as to take part in the shuffles and barriers.
+  bool is_own;
 };
 
-/// The parameters' gradients are summed here if they fit, and else in global memory. More would cost occupancy.
-struct alignas(float4) NearSums {
-  static constexpr int kValues = 1536;
-  float values[kValues];
-};
-
-template <class Op, class T>
-__global__ void __launch_bounds__(kWarpSize) fused_forward(fused::Call call) {
-  for (std::int64_t index = block_index().x; index < call.rows; index += call.groups) {
-    forward(Op(), FusedRow<Op, T>{call, index, nullptr});
+template <class Op, class T, bool kBackward>
+KEEL_INLINE void run_rows(const FusedLaunch& launch) {
+  const fused::Call& call = launch.call;
+  RowThread<PackFor<T>::kSize> thread(launch);
+  ParameterPacks<Op, T, kBackward> parameters(call, thread.channel);
+  const auto rows = static_cast<unsigned>(call.rows), together = static_cast<unsigned>(launch.blocks.rows);
+#pragma unroll 1
+  for (unsigned first = block_index().x * together; first < rows; first += call.groups * together) {
+    const bool is_inside = first + thread.row < rows;
+    const unsigned index = is_inside ? first + thread.row : rows - 1;
+    RowPacks<Op, T, kBackward> tokens(call, index, thread.channel);
+    const FusedRow<Op, T, kBackward> row{call, thread, parameters, tokens, is_inside && thread.has_channels};
+    row.compute();
+    if (row.is_own) tokens.store_results(call, index, thread.channel);
+  }
+  if constexpr (kBackward && Op::kParameters > 0) {
+    if (call.summed == 0) return;
+    float* totals = call.sums + (std::int64_t{block_index().x} * call.summed * call.width);
+    PackFor<T> sums[Op::kParameters];
+#pragma unroll
+    for (int i = 0; i < Op::kParameters; ++i) sums[i] = parameters.sum(i);
+#pragma unroll
+    for (int i = 0; i < Op::kParameters; ++i) thread.store_block_sum(sums[i], totals + (std::int64_t{i} * call.width));
   }
 }
 
 template <class Op, class T>
-__global__ void __launch_bounds__(kWarpSize) fused_backward(fused::Call call) {
-  const int values = call.summed * call.width;
-  float* far = call.sums + (std::int64_t{block_index().x} * values);
-  float* sums = values <= NearSums::kValues ? shared_memory<NearSums>().values : far;
-  const auto each_own = [&](const auto& visit) {
-    for (int start = 0; start < values; start += call.width) {
-      for (int c = FusedRow<Op, T>::own_channel(); c < call.width; c += kStride) visit(start + c);
-    }
-  };
-  each_own([&](int i) { store_pack(sums + i, Pack(0)); });
-  for (std::int64_t index = block_index().x; index < call.rows; index += call.groups) {
-    backward(Op(), FusedRow<Op, T>{call, index, sums});
+__global__ void __maxnreg__(fused::kRegisters<Op>.forward) fused_forward(FusedLaunch launch) {
+  run_rows<Op, T, false>(launch);
+}
+
+template <class Op, class T>
+__global__ void __maxnreg__(fused::kRegisters<Op>.backward) fused_backward(FusedLaunch launch) {
+  run_rows<Op, T, true>(launch);
+}
+
+template <class Op, class T>
+void launch_fused(const fused::Call& call) {
+  using ForRows = typename RowThread<PackFor<T>::kSize>::PartialSums;
+  using ForGradients = typename ParameterPacks<Op, T, true>::Shared;
+  static_assert(sizeof(ForGradients) >= sizeof(ForRows));
+  const FusedLaunch arguments{call, fused::blocks_of(call)};
+  const dim3 grid(call.groups, arguments.blocks.tiles);
+  if (call.summed > 0) {
+    launch<ForGradients>(fused_backward<Op, T>, grid, arguments.blocks.threads, call.stream, arguments);
+  } else {
+    const auto kernel = call.is_backward ? &fused_backward<Op, T> : &fused_forward<Op, T>;
+    launch<ForRows>(kernel, grid, arguments.blocks.threads, call.stream, arguments);
   }
-  if (sums != far) each_own([&](int i) { store_pack(far + i, load_pack(sums + i)); });
 }
 
 template <class T, class... Ops>
 void run_as(const fused::Call& call, fused::List<Ops...> /*all*/) {
-  using Kernel = void (*)(fused::Call);
-  const Kernel kernels[][2] = {{fused_forward<Ops, T>, fused_backward<Ops, T>}...};
-  const Kernel kernel = kernels[call.number][call.is_backward ? 1 : 0];
-  const int values = call.summed * call.width;
-  if (values > 0 && values <= NearSums::kValues) {
-    launch<NearSums>(kernel, dim3(call.groups), kWarpSize, call.stream, call);
-  } else {
-    launch<float4>(kernel, dim3(call.groups), kWarpSize, call.stream, call);
-  }
+  constexpr std::array kLaunches{&launch_fused<Ops, T>...};
+  kLaunches.at(call.number)(call);
 }
 
 }  // namespace

@@ -15,6 +15,8 @@ struct Defaults {
   static constexpr unsigned kWide = 0;
   /// The tokens that backward reads.
   static constexpr unsigned kSaved = 0;
+  /// The tokens that may be absent.
+  static constexpr unsigned kOptional = 0;
   /// The first output is the first input, and is not written. That input's later users then send their gradient
   /// through this operator, which adds it in passing.
   static constexpr bool kRepeatsInput = false;
@@ -24,8 +26,12 @@ struct Defaults {
   static constexpr bool kHasScalars = false;
   /// Each channel is on its own, and there are no parameters.
   static constexpr bool kIsPointwise = false;
+  /// It reads the neighbours of its first input.
   static constexpr bool kShifts = false;
-  static constexpr bool kHasHeads = false;
+  /// It takes sums over each head, or over the whole row.
+  static constexpr bool kHasHeads = false, kSumsRows = false;
+  /// It takes drop path's factors.
+  static constexpr bool kDrops = false;
 };
 
 struct Norm : Defaults {
@@ -34,7 +40,7 @@ struct Norm : Defaults {
   static constexpr const char* kName = "norm";
   static constexpr int kInputs = kSame;
   static constexpr unsigned kWide = set_of(kX, kSame), kSaved = set_of(kX);
-  static constexpr bool kRepeatsInput = true;
+  static constexpr bool kRepeatsInput = true, kSumsRows = true;
 };
 
 struct AddNorm : Defaults {
@@ -43,6 +49,7 @@ struct AddNorm : Defaults {
   static constexpr const char* kName = "add_norm";
   static constexpr int kInputs = kSum;
   static constexpr unsigned kWide = set_of(kX, kSum), kSaved = set_of(kSum);
+  static constexpr bool kSumsRows = true, kDrops = true;
 };
 
 struct MixNorm : Defaults {
@@ -51,7 +58,7 @@ struct MixNorm : Defaults {
   static constexpr const char* kName = "mix_norm";
   static constexpr int kInputs = kSum;
   static constexpr unsigned kWide = set_of(kX, kStem, kSum), kSaved = set_of(kX, kStem);
-  static constexpr bool kHasScalars = true;
+  static constexpr bool kHasScalars = true, kSumsRows = true;
 };
 
 struct Residual : Defaults {
@@ -59,8 +66,8 @@ struct Residual : Defaults {
   enum Parameter : unsigned char { kWeight, kBias, kGamma, kParameters };
   static constexpr const char* kName = "residual";
   static constexpr int kInputs = kSum;
-  static constexpr unsigned kWide = set_of(kX, kSum), kSaved = set_of(kBranch, kGate);
-  static constexpr bool kRepeatsGradient = true;
+  static constexpr unsigned kWide = set_of(kX, kSum), kSaved = set_of(kBranch, kGate), kOptional = set_of(kGate);
+  static constexpr bool kRepeatsGradient = true, kSumsRows = true, kDrops = true;
 };
 
 struct ShiftBlend : Defaults {
@@ -78,7 +85,7 @@ struct Blends : Defaults {
   enum Parameter : unsigned char { kMixes, kParameters = kMixes + kMost };
   static constexpr const char* kName = "blends";
   static constexpr int kInputs = kBlends;
-  static constexpr unsigned kSaved = (1U << kBlends) - (1U << kDelta);
+  static constexpr unsigned kSaved = (1U << kBlends) - (1U << kDelta), kOptional = set_of(kBlends - 1, kTokens - 1);
 };
 
 struct ShiftMixes : Defaults {
@@ -100,7 +107,7 @@ struct Wkv7Operands : Defaults {
   enum Parameter : unsigned char { kDecayBias, kAlphaBias, kMuBias, kNuBias, kPullBias, kU, kParameters };
   static constexpr const char* kName = "wkv7_operands";
   static constexpr int kInputs = kR;
-  static constexpr unsigned kSaved = ((1U << kR) - 1) | set_of(kK, kV, kA, kB);
+  static constexpr unsigned kSaved = ((1U << kR) - 1) | set_of(kK, kV, kA, kB), kOptional = set_of(kFirstV, kPull);
   static constexpr bool kHasHeads = true;
 };
 
@@ -119,7 +126,7 @@ struct Wkv6Output : Defaults {
   static constexpr const char* kName = "wkv6_output";
   static constexpr int kInputs = kOut;
   static constexpr unsigned kSaved = set_of(kY, kGate);
-  static constexpr bool kHasHeads = true;
+  static constexpr bool kHasHeads = true, kSumsRows = true;
 };
 
 struct SquaredRelu : Defaults {
@@ -128,6 +135,7 @@ struct SquaredRelu : Defaults {
   static constexpr const char* kName = "squared_relu";
   static constexpr int kInputs = kY;
   static constexpr unsigned kSaved = set_of(kX);
+  static constexpr bool kSumsRows = true;
 };
 
 struct Activation : Defaults {
@@ -151,6 +159,20 @@ struct Gelu : Activation {
   static constexpr const char* kName = "gelu";
   static constexpr unsigned kSaved = set_of(kX);
 };
+
+/// The sets of tokens that a pass moves, unless they are absent.
+struct Traffic {
+  unsigned values_read = 0, grads_read = 0, values_written = 0, grads_written = 0;
+};
+
+template <class Op, bool kBackward>
+inline constexpr Traffic kTraffic = [] {
+  constexpr unsigned kIn = (1U << Op::kInputs) - 1, kOut = (1U << Op::kTokens) - 1 - kIn;
+  if (kBackward) {
+    return Traffic{.values_read = Op::kSaved, .grads_read = kOut, .grads_written = Op::kRepeatsGradient ? kIn - 1 : kIn};
+  }
+  return Traffic{.values_read = kIn, .values_written = Op::kRepeatsInput ? kOut - set_of(Op::kInputs) : kOut};
+}();
 
 template <class... Operators>
 struct List {};

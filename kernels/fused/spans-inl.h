@@ -1,5 +1,4 @@
-// How the maths walks through a row: `for (const auto at : channels(row))`, or the same for each of `heads(row)`.
-// On a GPU the threads of a warp share these loops, so sums are taken between them, never inside one over channels.
+// How the maths walks through a row on the CPU, where one thread has all its packs and reads each from memory.
 
 /// A pack of channels in a row.
 template <class Row>
@@ -28,7 +27,7 @@ struct Place {
   int channel;
 };
 
-/// This thread's packs of a row or a head of `size` channels.
+/// The packs of a row or a head of `size` channels.
 template <class Row>
 struct Span {
   struct Iterator {
@@ -37,7 +36,7 @@ struct Span {
       const int last = row.call.width - Pack::kSize;
       return {row, Row::Operator::kIsPointwise && channel > last ? last : channel};
     }
-    KEEL_INLINE void operator++() { channel += kStride; }
+    KEEL_INLINE void operator++() { channel += Pack::kSize; }
     KEEL_INLINE bool operator!=(int end) const { return channel < end; }
 
     const Row& row;
@@ -47,8 +46,8 @@ struct Span {
   [[nodiscard]] KEEL_INLINE Iterator begin() const { return {row, first}; }
   [[nodiscard]] KEEL_INLINE int end() const { return limit; }
 
-  /// Over all the channels, of what each thread has added up.
-  [[nodiscard]] KEEL_INLINE float sum(const Pack& x) const { return sum_over(x, size); }
+  /// Over all the channels, of the sum of their packs.
+  [[nodiscard]] KEEL_INLINE float sum(const Pack& x) const { return sum_of(x); }
   [[nodiscard]] KEEL_INLINE float mean(const Pack& x) const { return sum(x) * (1.0F / static_cast<float>(size)); }
 
   const Row& row;
@@ -57,19 +56,17 @@ struct Span {
 
 template <class Row>
 KEEL_INLINE Span<Row> channels(const Row& row) {
-  return {row, row.own_channel(), row.call.width, row.call.width};
+  return {row, 0, row.call.width, row.call.width};
 }
 
-/// Where a stride is longer than a head, several heads are visited at once, each by its own threads.
 template <class Row>
 struct Heads {
-  [[nodiscard]] KEEL_INLINE int step() const { return row.call.head_size > kStride ? row.call.head_size : kStride; }
   [[nodiscard]] KEEL_INLINE Heads begin() const { return *this; }
   [[nodiscard]] KEEL_INLINE int end() const { return row.call.width; }
   KEEL_INLINE bool operator!=(int end) const { return start < end; }
-  KEEL_INLINE void operator++() { start += step(); }
+  KEEL_INLINE void operator++() { start += row.call.head_size; }
   KEEL_INLINE Span<Row> operator*() const {
-    return {row, start + row.own_channel(), start + step() < end() ? start + step() : end(), row.call.head_size};
+    return {row, start, start + row.call.head_size, row.call.head_size};
   }
 
   const Row& row;
@@ -79,32 +76,4 @@ struct Heads {
 template <class Row>
 KEEL_INLINE Heads<Row> heads(const Row& row) {
   return {row, 0};
-}
-
-template <class Row>
-KEEL_INLINE bool has(const Row& row, typename Row::Operator::Token token) {
-  return (row.call.present >> token & 1U) != 0;
-}
-
-template <class Row>
-KEEL_INLINE bool has(const Row& row, typename Row::Operator::Parameter parameter) {
-  return row.call.parameters[parameter] != nullptr;
-}
-
-/// Drop path's factor for the row's image.
-template <class Row>
-KEEL_INLINE float scale_of(const Row& row) {
-  return row.call.scales == nullptr ? 1.0F : row.number(row.call.scales + (row.index / row.call.tokens));
-}
-
-/// How many rows away the neighbour lies from which a quarter of each head comes; 0 if it is outside the grid.
-/// Quarters 0 and 1 move along the scan's lines, 2 and 3 across them, and the even ones come from earlier in the scan.
-KEEL_INLINE int neighbour(const fused::Call& call, int token, int quarter) {
-  const bool earlier = (quarter % 2 == 0) != call.reversed;
-  if ((quarter < 2) != call.by_column) {
-    const int column = token % call.columns;
-    return earlier ? -static_cast<int>(column > 0) : static_cast<int>(column + 1 < call.columns);
-  }
-  if (earlier) return token >= call.columns ? -call.columns : 0;
-  return token + call.columns < call.tokens ? call.columns : 0;
 }

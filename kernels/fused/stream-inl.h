@@ -30,7 +30,7 @@ KEEL_INLINE void backward(fused::Norm /*operator*/, const Row& row) {
 template <class Row>
 KEEL_INLINE void forward(fused::AddNorm /*operator*/, const Row& row) {
   using enum fused::AddNorm::Token;
-  const float s = scale_of(row);
+  const float s = row.scale();
   for (const auto at : channels(row)) at.set(kSum, at[kX] + (s * at[kBranch]));
   set_normed(row, kSum);
 }
@@ -38,7 +38,7 @@ KEEL_INLINE void forward(fused::AddNorm /*operator*/, const Row& row) {
 template <class Row>
 KEEL_INLINE void backward(fused::AddNorm /*operator*/, const Row& row) {
   using enum fused::AddNorm::Token;
-  const float s = scale_of(row);
+  const float s = row.scale();
   const Normal norm = normed_back(row, [](const auto& at) { return at[kSum]; });
   for (const auto at : channels(row)) {
     const Pack grad = at.grad(kSum) + affine_back(at, norm, at[kSum], at.grad(kNormed));
@@ -52,7 +52,7 @@ template <class Row>
 KEEL_INLINE void forward(fused::MixNorm /*operator*/, const Row& row) {
   using enum fused::MixNorm::Token;
   using enum fused::MixNorm::Parameter;
-  const float of_x = row.number(row.call.parameters[kOfX]), of_stem = row.number(row.call.parameters[kOfStem]);
+  const float of_x = row.scalar(kOfX), of_stem = row.scalar(kOfStem);
   for (const auto at : channels(row)) at.set(kSum, (of_x * at[kX]) + (of_stem * at[kStem]));
   set_normed(row, kSum);
 }
@@ -61,7 +61,7 @@ template <class Row>
 KEEL_INLINE void backward(fused::MixNorm /*operator*/, const Row& row) {
   using enum fused::MixNorm::Token;
   using enum fused::MixNorm::Parameter;
-  const float of_x = row.number(row.call.parameters[kOfX]), of_stem = row.number(row.call.parameters[kOfStem]);
+  const float of_x = row.scalar(kOfX), of_stem = row.scalar(kOfStem);
   const auto sum = [&](const auto& at) { return (of_x * at[kX]) + (of_stem * at[kStem]); };
   const Normal norm = normed_back(row, sum);
   for (const auto at : channels(row)) {
@@ -87,7 +87,7 @@ KEEL_INLINE Pack gamma_at(const Place<Row>& at) {
 template <class Row>
 KEEL_INLINE void forward(fused::Residual /*operator*/, const Row& row) {
   using enum fused::Residual::Token;
-  const float s = scale_of(row);
+  const float s = row.scale();
   const bool has_norm = has(row, fused::Residual::kWeight);
   const auto gated = [](const auto& at) { return gate_at(at) * at[kBranch]; };
   const Normal norm = has_norm ? normal_of(channels(row), gated) : Normal();
@@ -101,7 +101,7 @@ template <class Row>
 KEEL_INLINE void backward(fused::Residual /*operator*/, const Row& row) {
   using enum fused::Residual::Token;
   using enum fused::Residual::Parameter;
-  const float s = scale_of(row);
+  const float s = row.scale();
   const bool has_norm = has(row, kWeight);
   const auto gated = [](const auto& at) { return gate_at(at) * at[kBranch]; };
   const auto grad_normal = [&](const auto& at) { return s * at.grad(kSum) * gamma_at(at) * at[kWeight]; };

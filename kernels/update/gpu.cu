@@ -7,6 +7,9 @@
 namespace keel::kernels::KEEL_GPU {
 namespace {
 
+using Pack = PackOf<4>;
+using StoredFloats = StoredPack<float, Pack::kSize>;
+
 #include "kernels/update/maths-inl.h"
 
 constexpr int kThreads = 128;
@@ -22,7 +25,7 @@ struct Spot {
   [[nodiscard]] KEEL_INLINE Pack read(const float* from) const {
     Pack x = 0.0F;
     if (from == nullptr) return x;
-    if (is_one_access(from)) return load_pack(from + at);
+    if (is_one_access(from)) return StoredFloats(from + at).values();
 #pragma unroll
     for (int i = 0; i < Pack::kSize; ++i) {
       if (at + i < count) x.parts[i] = load(from + at + i);
@@ -33,7 +36,7 @@ struct Spot {
   KEEL_INLINE void write(float* to, const Pack& x) const {
     if (to == nullptr) return;
     if (is_one_access(to)) {
-      store_pack(to + at, x);
+      StoredFloats(x).store_to(to + at);
       return;
     }
 #pragma unroll

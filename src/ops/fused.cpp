@@ -8,10 +8,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <limits>
 #include <mutex>
 
 #include "core/log.h"
-#include "kernels/fused/fused.h"
+#include "kernels/fused/blocks.h"
 #include "ops/accelerator.h"
 #include "ops/fused_signature.h"
 #include "ops/gpu_launch.h"
@@ -28,10 +29,10 @@ std::array<std::atomic<bool>, 256> is_passed_over;  // by device index
 
 /// The tensor itself if a kernel can read it: rows at even distances, each of them dense and aligned.
 at::Tensor readable(const at::Tensor& x) {
-  constexpr std::int64_t kPack = 4;
-  const bool is_aligned = reinterpret_cast<std::uintptr_t>(x.const_data_ptr()) % (kPack * x.element_size()) == 0;
+  const std::int64_t pack = kernels::fused::kBytesPerThread / x.element_size();
+  const bool is_aligned = reinterpret_cast<std::uintptr_t>(x.const_data_ptr()) % kernels::fused::kBytesPerThread == 0;
   if (x.is_contiguous()) return is_aligned ? x : x.clone();
-  const bool has_rows = x.dim() == 3 && x.stride(2) == 1 && x.stride(1) % kPack == 0 && x.stride(0) % kPack == 0 &&
+  const bool has_rows = x.dim() == 3 && x.stride(2) == 1 && x.stride(1) % pack == 0 && x.stride(0) % pack == 0 &&
                         (x.size(1) == 1 || x.stride(0) == x.size(1) * x.stride(1));
   return has_rows && is_aligned ? x : x.clone(at::MemoryFormat::Contiguous);
 }
@@ -52,14 +53,17 @@ Tensors readable(const Tensors& tensors) {
   return each_defined(tensors, [](const at::Tensor& x, std::size_t /*place*/) { return readable(x); });
 }
 
-/// On the CPU their number follows from the rows alone, so that the threads change no bit. On a GPU, groups that keep
-/// sums are as many as run at once, and the others enough that the last to start delay little.
-int count_groups(const Call& call, c10::Device device) {
-  constexpr std::int64_t kRowsPerGroup = 64, kMostOnCpu = 256, kWithoutSums = 256;
+/// On the CPU their number follows from the rows alone, so that the threads change no bit. On a GPU, blocks that load
+/// parameters are as many as run at once. The others come in a few waves, so that the last to start delay little.
+/// Each takes a few rounds of rows at the least, so a small call, as in a check, runs the same loop as a large one.
+int count_groups(const Call& call, bool has_parameters, c10::Device device) {
+  constexpr std::int64_t kRowsPerGroup = 64, kMostOnCpu = 256, kWaves = 4, kLeastRounds = 3;
   if (device.is_cpu()) return static_cast<int>(std::clamp<std::int64_t>(call.rows / kRowsPerGroup, 1, kMostOnCpu));
   const Gpu& gpu = gpu_of(device);
-  const std::int64_t each = call.summed > 0 ? kernels::fused::summing_warps(gpu.architecture) : kWithoutSums;
-  return static_cast<int>(std::clamp<std::int64_t>(call.rows, 1, each * gpu.multiprocessors));
+  const kernels::fused::Blocks blocks = kernels::fused::blocks_of(call);
+  const std::int64_t most = (has_parameters ? 1 : kWaves) * blocks.resident(gpu.architecture) * gpu.multiprocessors;
+  const std::int64_t least_rows = kLeastRounds * blocks.rows;
+  return static_cast<int>(std::min((call.rows + least_rows - 1) / least_rows, (most + blocks.tiles - 1) / blocks.tiles));
 }
 
 /// Both passes of one call. It holds no tensor.
@@ -82,7 +86,7 @@ class FusedPasses {
              .by_column = is_by_column(operands.order),
              .reversed = is_reversed(operands.order),
              .eps = static_cast<float>(operands.eps)};
-    call_.groups = count_groups(call_, device_);
+    call_.groups = count_groups(call_, std::ranges::any_of(operands.parameters, &at::Tensor::defined), device_);
     const Tensors inputs = unstacked(operands.tokens);
     for (std::size_t i = 0; i < inputs.size(); ++i) call_.present |= inputs[i].defined() ? 1U << i : 0U;
   }
@@ -123,7 +127,7 @@ class FusedPasses {
     Call call = call_;
     call.is_backward = true;
     call.summed = std::ranges::any_of(parameters, &at::Tensor::defined) ? static_cast<int>(signature_->parameters) : 0;
-    call.groups = count_groups(call, device_);
+    call.groups = count_groups(call, call.summed > 0, device_);
     const at::Tensor sums = at::empty({call.groups, call.summed, call.width}, at::device(device_).dtype(at::kFloat));
     call.sums = sums.data_ptr<float>();
     std::ranges::transform(all_grads, call.grads, rows_of);
@@ -187,16 +191,33 @@ class FusedPasses {
   Call call_;
 };
 
-bool has_kernel(const Signature& signature, const FusedOperands& operands, c10::ScalarType narrow) {
+/// Backward's blocks are the smaller ones.
+bool fits_a_gpu(Fused op, const at::Tensor& x, c10::ScalarType narrow) {
+  const Call call{.number = static_cast<int>(op),
+                  .is_backward = true,
+                  .element = element_of(narrow),
+                  .width = static_cast<int>(x.size(2))};
+  return kernels::fused::blocks_of(call).is_possible && x.size(0) * x.size(1) <= std::numeric_limits<int>::max();
+}
+
+bool has_kernel(Fused op, const FusedOperands& operands, c10::ScalarType narrow) {
+  const Signature& signature = signature_of(op);
   const at::Tensor& x = operands.tokens.front();
   const bool has_type = narrow == at::kFloat || narrow == at::kBFloat16 || (narrow == at::kHalf && !x.is_cpu());
   if (!has_type || x.numel() == 0 || !has_fused_kernels(x.device())) return false;
   const std::int64_t width = x.size(2);
   const bool fits = signature.is_pointwise ? width >= 16 && width % 8 == 0 : width % 16 == 0;
-  if (fits && (!signature.needs_heads || has_wkv_kernel(operands.head_size))) return true;
+  if (!fits || (signature.needs_heads && !has_wkv_kernel(operands.head_size))) {
+    static std::once_flag warned;
+    std::call_once(warned, [&] {
+      log::info("no fused kernel takes a width of {}, so the model is slower; multiples of 16 have one", width);
+    });
+    return false;
+  }
+  if (x.is_cpu() || fits_a_gpu(op, x, narrow)) return true;
   static std::once_flag warned;
   std::call_once(warned, [&] {
-    log::info("no fused kernel takes a width of {}, so the model is slower; multiples of 16 have one", width);
+    log::info("rows of {} values are too wide for the GPU's fused {}, so the model is slower", width, signature.name);
   });
   return false;
 }
@@ -241,7 +262,7 @@ Tensors run_fused(Fused op, const FusedOperands& operands) {
   const Signature& signature = signature_of(op);
   check_operands(signature, operands);
   const c10::ScalarType narrow = narrow_type(operands);
-  if (!has_kernel(signature, operands, narrow)) return run_composed(op, operands);
+  if (!has_kernel(op, operands, narrow)) return run_composed(op, operands);
 
   const Tensors tokens = each_defined(
       operands.tokens, [&](const at::Tensor& x, std::size_t token) { return x.to(signature.type_of(token, narrow)); });

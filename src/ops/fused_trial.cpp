@@ -37,8 +37,8 @@ class Examiner {
   Verdict verdict_;
 };
 
-/// Every variant of every operator, in two shapes. One has more rows than the card has warps at work. The other has
-/// heads of 64, and rows of which a warp takes several turns, the last one partial.
+/// Every variant of every operator, in two shapes. One has many blocks, with several rows in a warp. The other has
+/// heads of 64, and rows that span warps, whose sums go through shared memory.
 std::vector<FusedExample> examples_for_trial(c10::Device device) {
   const unsigned images = device.is_cpu() ? 2 : std::bit_ceil(static_cast<unsigned>(gpu_of(device).multiprocessors));
   const FusedExample::Shape tall{.batch = images, .grid = {.rows = 4, .columns = 7}, .width = 32, .head_size = 32};

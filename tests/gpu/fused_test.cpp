@@ -10,14 +10,16 @@ namespace {
 
 using GpuFused = OnGpu<testing::TestWithParam<ops::Fused>>;
 
-// Fewer channels than a warp has, and more; the second has more rows than the stand-in has warps.
+// Rows of 12, 24 and 48 threads, which begin anywhere in a warp. Each block takes several rounds, the last one partial.
 TEST_P(GpuFused, MatchesItsTwinInValuesAndGradients) {
   ASSERT_TRUE(ops::has_fused_kernels(device()));
   for (const c10::ScalarType precision : precisions()) expect_the_twin(GetParam(), {.width = 96}, device(), precision);
   expect_the_twin(GetParam(), {.grid = {5, 7}, .width = 192, .head_size = 64}, device(), at::kFloat);
 }
 
-TEST_P(GpuFused, SumsTheGradientsOfParametersThatOutgrowSharedMemory) {
+// By its registers, an operator pads such a row, cuts it among blocks, or leaves it to the twin.
+TEST_P(GpuFused, TakesWideRowsThatMakeNoWholeWarps) {
+  expect_the_twin(GetParam(), {.batch = 1, .grid = {1, 3}, .width = 1056}, device(), precisions().back());
   expect_the_twin(GetParam(), {.batch = 1, .grid = {1, 3}, .width = 1600}, device(), at::kFloat);
 }
 
@@ -25,16 +27,18 @@ TEST_P(GpuFused, TakesOneHeadAndSlicesThatAreNotAligned) {
   for (const std::int64_t width : {32, 64}) {
     const ops::FusedExample example = ops::fused_examples(GetParam(), {.width = width, .head_size = width}).back();
     const auto sliced = [](ops::Fused op, ops::FusedOperands operands) {
-      std::int64_t start = 2;
+      std::int64_t start = 2;  // every second slice is aligned in fp32, and every fourth in 16 bits
       for (at::Tensor& x : operands.tokens) {
         start += 2;
         x = at::cat({x.narrow(-1, 0, start), x, x.narrow(-1, start, 32 - start)}, -1).narrow(-1, start, x.size(-1));
       }
       return ops::run_fused(op, operands);
     };
-    const ops::Tensors actual = example.results(sliced, device(), at::kFloat);
-    const ops::Tensors expected = example.results(ops::run_composed, at::kCPU, at::kDouble);
-    for (std::size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(is_near(actual[i], expected[i], 3e-6)) << i;
+    const c10::ScalarType precision = width == 32 ? at::kFloat : precisions().back();
+    expect_the_twin(example, device(), precision);
+    const ops::Tensors actual = example.results(sliced, device(), precision);
+    const ops::Tensors expected = example.results(ops::run_fused, device(), precision);
+    for (std::size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(actual[i].equal(expected[i])) << i;
   }
 }
 
@@ -46,6 +50,20 @@ TEST_P(GpuFused, GivesTheSameBitsEachTime) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Operator, GpuFused, testing::ValuesIn(ops::all_fused()), fused_name);
+
+using GpuFusedWidths = OnGpu<>;
+
+TEST_F(GpuFusedWidths, ReachFromTheLowRanksToRowsOfSeveralBlocks) {
+  for (const ops::Fused op : {ops::Fused::kTanh, ops::Fused::kSigmoid, ops::Fused::kGelu}) {
+    for (const std::int64_t width : {24, 120, 8200}) {
+      expect_the_twin(op, {.batch = 1, .grid = {1, width < 1000 ? 400 : 2}, .width = width}, device(), precisions().back());
+    }
+  }
+}
+
+TEST_F(GpuFusedWidths, ThatNoBlockCanSumGoToTheTwin) {
+  expect_the_twin(ops::Fused::kNorm, {.batch = 1, .grid = {1, 2}, .width = 8208}, device(), precisions().back());
+}
 
 }  // namespace
 }  // namespace keel::test
