@@ -22,7 +22,8 @@ TokenBlends::TokenBlends(const Scope& scope, std::int64_t head_size, const at::T
 std::vector<at::Tensor> TokenBlends::operator()(const at::Tensor& x, Grid grid, ScanOrder order) const {
   const ops::Shifted shifted =
       grid == Grid() ? blend_with_previous(x, mix_x_, order) : ops::shift_blend(x, mix_x_, {grid, head_size_, order});
-  const at::Tensor h = ops::tanh(offsets_.down(shifted.blend)).unflatten(-1, {std::ssize(mixes_), -1}).movedim(2, 0);
+  const at::Tensor down = ops::linear_in_blocks(shifted.blend, offsets_.weight(), std::ssize(mixes_));
+  const at::Tensor h = ops::tanh(down).unflatten(-1, {std::ssize(mixes_), -1}).movedim(2, 0);
   return ops::blends(shifted, mixes_, ops::stacked_matmul(h, {offsets_.up_matrix()}));
 }
 
