@@ -88,8 +88,10 @@ Footprint vit_footprint(const ModelSettings& model, c10::Device device, c10::Sca
   const double tokens = frame_tokens(model, d);
   const double vectors = model.mlp == "swiglu" ? 18.7 : 16;
   const bool skips_last = !pools_patches(model);  // that layer then computes little but the class token
-  const bool is_unfused = ops::attention_keeps_weights(device, precision, std::llround(tokens));
-  const double attention = is_unfused ? tokens * d.narrow / d.head_size : 0;
+  const bool is_unfused = ops::attention_keeps_weights(device, precision, std::llround(tokens), model.head_size);
+  // On a GPU, autocast has the softmax in fp32, which is kept beside its cast.
+  const double weights = d.narrow + (!device.is_cpu() && d.narrow < d.wide ? d.wide : 0);
+  const double attention = is_unfused ? tokens * weights / d.head_size : 0;
   const double attention_grads = std::max((2 * attention) - (12 * d.narrow), 0.0);  // the MLP has let go by then
   return {.parameters = parameters,
           .casts = d.casts_of(parameters),

@@ -62,6 +62,8 @@ std::optional<SettingProblem> check(const ModelSettings& settings) {
 
 int wkv_version(const ModelSettings& settings) { return architectures().at(settings.arch).wkv_version; }
 
+bool has_attention(const ModelSettings& settings) { return architectures().at(settings.arch).has_attention; }
+
 Footprint footprint(const ModelSettings& settings, c10::Device device, c10::ScalarType precision) {
   ModelSettings complete = settings;
   complete.classes = settings.classes.value_or(kDefaultClasses);

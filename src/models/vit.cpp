@@ -55,6 +55,7 @@ const bool kRegistered = register_backbone({
     .check = check,
     .infer = infer,
     .footprint = vit_footprint,
+    .has_attention = true,
 });
 
 }  // namespace

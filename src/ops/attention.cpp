@@ -4,9 +4,8 @@
 #include <ATen/record_function.h>
 
 #include <cmath>
-#include <mutex>
 
-#include "core/log.h"
+#include "ops/attention_choice.h"
 #include "ops/autocast.h"
 #include "ops/products.h"
 
@@ -15,40 +14,33 @@ namespace {
 
 using at::Tensor;
 
-/// LibTorch chooses among its fused GPU kernels, and says nothing when none fits.
-void warn_if_unfused(const Tensor& q, const Tensor& k, const Tensor& v) {
-  static std::once_flag warned;
-  if (at::_fused_sdp_choice(q, k, v) != static_cast<std::int64_t>(at::SDPBackend::math)) return;
-  std::call_once(warned, [&] {
-    log::warn(
-        "no fused attention kernel takes heads of {} on {}, so attention is slower and needs more memory; "
-        "model.head_size=64 has one",
-        q.size(-1), q.device().str());
-  });
-}
-
 Tensor by_two_products(const Tensor& q, const Tensor& k, const Tensor& v) {
   const Tensor scaled = q.flatten(0, 1).mul(1 / std::sqrt(q.size(-1)));
   const Tensor weights = paired_matmul(scaled, k.flatten(0, 1).mT()).softmax(-1).type_as(v);
   return paired_matmul(weights, v.flatten(0, 1)).unflatten(0, {q.size(0), q.size(1)});
 }
 
-/// On a GPU, plain products take a single query, whose backward pass cuDNN has got wrong.
+/// On a GPU, plain products take the queries of the class tokens alone. The check before first use does not cover that
+/// shape, and cuDNN has got the backward pass of a single query wrong.
 Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v) {
-  if (attention_keeps_weights(q.device(), q.scalar_type(), k.size(-2)) || (!q.is_cpu() && q.size(-2) == 1)) {
+  constexpr std::int64_t kMostClassTokens = 2;
+  if (attention_keeps_weights(q.device(), q.scalar_type(), k.size(-2), q.size(-1)) ||
+      (!q.is_cpu() && q.size(-2) <= kMostClassTokens)) {
     return by_two_products(q, k, v);
   }
-  if (!q.is_cpu()) warn_if_unfused(q, k, v);
+  if (!q.is_cpu() && at::_fused_sdp_choice(q, k, v) == static_cast<std::int64_t>(at::SDPBackend::math)) {
+    warn_of_unfused_attention(q.device(), q.size(-1));  // LibTorch says nothing
+  }
   return at::scaled_dot_product_attention(q, k, v);
 }
 
 }  // namespace
 
 // On the CPU, two plain products beat LibTorch's fused kernel. What they keep is little only at the usual image sizes.
-bool attention_keeps_weights(c10::Device device, c10::ScalarType type, std::int64_t tokens) {
+bool attention_keeps_weights(c10::Device device, c10::ScalarType type, std::int64_t tokens, std::int64_t head_size) {
+  if (!device.is_cpu()) return attention_is_plain(head_size);
   constexpr std::int64_t kMostTokens = 320;
-  return device.is_cpu() && tokens <= kMostTokens &&
-         (type == at::kFloat || (type == at::kBFloat16 && !emulates_bf16(device)));
+  return tokens <= kMostTokens && (type == at::kFloat || (type == at::kBFloat16 && !emulates_bf16(device)));
 }
 
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v) {

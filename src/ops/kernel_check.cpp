@@ -37,6 +37,10 @@ struct Request {
 };
 
 Verdict try_request(const nlohmann::json& facts, c10::Device device, const std::function<void()>& on_start) {
+  if (facts.contains("attention")) {
+    return try_attention({device, facts.at("type"), facts.at("attention")}, {facts.at("head_size"), facts.at("tokens")},
+                         on_start);
+  }
   if (facts.contains("part")) return try_fused_kernels({facts.at("part"), device, facts.at("type")}, on_start);
   return try_gpu_kernel({device, facts.at("version"), facts.at("type"), facts.at("method")}, facts.at("head_size"),
                         on_start);
@@ -47,13 +51,15 @@ std::string to_text(const Verdict& verdict) {
                   {"error", std::min(verdict.error, 1e30)},  // JSON has no infinity
                   {"nanoseconds", verdict.nanoseconds},
                   {"is_final", verdict.is_final},
-                  {"hung_for", verdict.hung_for}});
+                  {"hung_for", verdict.hung_for},
+                  {"is_offered", verdict.is_offered}});
 }
 
 std::optional<Verdict> read_verdict(std::string_view text) {
   const nlohmann::json row = parse_json(text);
   try {
-    return Verdict{row.at("problem"), row.at("error"), row.at("nanoseconds"), row.at("is_final"), row.at("hung_for")};
+    return Verdict{row.at("problem"),  row.at("error"),    row.at("nanoseconds"),
+                   row.at("is_final"), row.at("hung_for"), row.at("is_offered")};
   } catch (const nlohmann::json::exception&) {
     return std::nullopt;
   }
@@ -72,6 +78,9 @@ std::string build_stamp() {
   return stamp;
 }
 
+/// Within the cache.
+fs::path attention_folder(const Gpu& gpu) { return fmt::format("kernels/attention-{:016x}", hash_text(0, gpu.uuid)); }
+
 /// A file per verdict, so that runs side by side need no lock. None if the user has no home.
 std::optional<fs::path> verdict_file(const Request& request) {
   const Gpu& gpu = gpu_of(request.device);
@@ -79,7 +88,8 @@ std::optional<fs::path> verdict_file(const Request& request) {
                                       build_stamp(), to_line(request.facts));
   const std::optional<fs::path> cache = user_cache_folder();
   if (!cache) return std::nullopt;
-  return *cache / "kernels" / fmt::format("{:016x}.json", hash_text(0, key));
+  const fs::path folder = request.facts.contains("attention") ? attention_folder(gpu) : "kernels";
+  return *cache / folder / fmt::format("{:016x}.json", hash_text(0, key));
 }
 
 std::optional<Verdict> cached_verdict(const fs::path& file) {
@@ -148,6 +158,17 @@ CheckedKernel check_kernel(const GpuWkv& kernel, std::int64_t head_size, const C
 Verdict check_kernel(const FusedKernels& kernels, const CheckOptions& options) {
   const Json facts{{"part", kernels.part}, {"type", kernels.type}};
   return verdict_on({kernels.device, kernels.text(), facts}, options);
+}
+
+Verdict check_kernel(const GpuAttention& kernel, AttentionShape shape, const CheckOptions& options) {
+  const Json facts{
+      {"attention", kernel.method}, {"type", kernel.type}, {"head_size", shape.head_size}, {"tokens", shape.tokens}};
+  return verdict_on({kernel.device, kernel.text(), facts}, options);
+}
+
+void forget_attention_verdicts(c10::Device device) {
+  std::error_code ignored;
+  if (const auto cache = user_cache_folder()) fs::remove_all(*cache / attention_folder(gpu_of(device)), ignored);
 }
 
 const CheckedKernel* fastest_passed(const std::vector<CheckedKernel>& checked) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "ops/attention_trial.h"
 #include "ops/fused_trial.h"
 #include "ops/wkv_trial.h"
 
@@ -25,6 +26,10 @@ struct CheckedKernel {
 /// Call before this process uses the GPU: one in exclusive mode admits a single process.
 CheckedKernel check_kernel(const GpuWkv& kernel, std::int64_t head_size, const CheckOptions& options);
 Verdict check_kernel(const FusedKernels& kernels, const CheckOptions& options);
+Verdict check_kernel(const GpuAttention& kernel, AttentionShape shape, const CheckOptions& options);
+
+/// Those are for any number of shapes, so no series of trials could replace them all.
+void forget_attention_verdicts(c10::Device device);
 
 /// Of two that are about as fast, the earlier. Null if none passed.
 const CheckedKernel* fastest_passed(const std::vector<CheckedKernel>& checked);

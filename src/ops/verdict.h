@@ -16,6 +16,8 @@ struct Verdict {
   bool is_final = true;
   /// If it hung, the seconds that it was given. The verdict does not stand against more patience.
   double hung_for = 0;
+  /// False if nothing was tried, because LibTorch would not take this kernel for that work on that card.
+  bool is_offered = true;
 };
 
 }  // namespace keel::ops

@@ -56,14 +56,19 @@ Tensors checked_tokens(int version, std::string_view names, Tensors tensors) {
   return tensors;
 }
 
+WkvPass wkv_on_device(int version, const kernels::Sequences& shape, const Tensors& inputs, bool for_backward) {
+  const at::Tensor& r = inputs[0];
+  if (r.is_cpu()) return wkv_on_cpu(version, shape, inputs);
+  if (wkv_method_in_use(r.device(), version, r.scalar_type()) == kWkvThroughCpu)
+    return wkv_through_cpu(version, shape, inputs);
+  return wkv_on_gpu(find_kernel({r.device(), version, r.scalar_type()}), shape, inputs, for_backward);
+}
+
 Pass wkv_pass(int version, const kernels::Sequences& shape, const Tensors& inputs, bool for_backward) {
   decltype(WkvPass::backward) backward;
   const Tensors results = costly([&] {  // y, then what backward needs besides the inputs
     RECORD_FUNCTION(version == 6 ? "keel::wkv6" : "keel::wkv7", std::vector<c10::IValue>());
-    const at::Tensor& r = inputs[0];
-    const WkvPass pass =
-        r.is_cpu() ? wkv_on_cpu(version, shape, inputs)
-                   : wkv_on_gpu(find_kernel({r.device(), version, r.scalar_type()}), shape, inputs, for_backward);
+    const WkvPass pass = wkv_on_device(version, shape, inputs, for_backward);
     backward = pass.backward;
     return concatenate({pass.y}, at::TensorList(pass.saved).slice(inputs.size()));
   });

@@ -29,6 +29,9 @@ WkvPass wkv_on_cpu(int version, const kernels::Sequences& shape, at::TensorList 
 WkvPass wkv_on_gpu(const kernels::WkvKernel& kernel, const kernels::Sequences& shape, at::TensorList inputs,
                    bool for_backward);
 
+/// For inputs on a GPU. It waits for the device.
+WkvPass wkv_through_cpu(int version, kernels::Sequences shape, at::TensorList inputs);
+
 /// The kernel of that method, or for an empty one the kernel in use. Throws Error if the card runs no such kernel.
 const kernels::WkvKernel& find_kernel(const GpuWkv& wanted);
 

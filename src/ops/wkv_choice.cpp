@@ -68,6 +68,7 @@ void use_wkv_kernel(const GpuWkv& kernel) {
 }
 
 std::string wkv_method_in_use(c10::Device device, int version, c10::ScalarType type) {
+  if (chosen_method({device, version, type}) == kWkvThroughCpu) return kWkvThroughCpu;
   return std::string(find_kernel({device, version, type}).method);
 }
 

@@ -16,6 +16,12 @@ constexpr bool has_wkv_kernel(std::int64_t head_size) { return head_size == 32 |
 /// The kernels that fp32 and bf16 tensors on the CPU get, in words.
 std::string cpu_wkv_name();
 
+/// Times them on one thread: forward and backward, per token and head.
+double cpu_wkv_seconds(int version, std::int64_t head_size);
+
+/// A method that `use_wkv_kernel` takes besides the GPU's own: the CPU's kernels, between copies.
+inline constexpr const char* kWkvThroughCpu = "on the CPU";
+
 /// A kernel for one operator and type, on one GPU.
 struct GpuWkv {
   c10::Device device = c10::kCPU;
