@@ -12,15 +12,15 @@ std::string Report::who(int rank) const {
   return fmt::format("rank {} (pid {} on {}{}{})", rank, pid, host, device.empty() ? "" : ", ", device);
 }
 
-std::string Report::doing() const {
+std::string Stage::text() const {
   constexpr std::array kPhases{"while starting",       "while connecting to the others",
                                "while loading",        "in the forward pass",
                                "in the backward pass", "in the all-reduce",
                                "in the optimiser",     "while evaluating",
                                "while saving",         "while waiting for the others",
                                "while exiting"};
-  const std::string text = kPhases.at(static_cast<std::size_t>(phase));
-  return update > 0 ? fmt::format("{}, at update {}", text, update) : text;
+  const std::string doing = kPhases.at(static_cast<std::size_t>(phase));
+  return update > 0 ? fmt::format("{}, at update {}", doing, update) : doing;
 }
 
 std::string Report::where_to_look() const {
@@ -28,17 +28,40 @@ std::string Report::where_to_look() const {
 }
 
 Phase Activity::enter(Phase phase) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   ++report_.ticks;
   const Phase before = std::exchange(report_.phase, phase);
   on_change_(report_);
+  mark_stage(std::move(lock));
   return before;
 }
 
 void Activity::begin_collective() {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   ++report_.ticks;
   ++report_.collectives;
+  mark_stage(std::move(lock));
+}
+
+// Without the lock, or a GPU that hangs would silence the reports.
+void Activity::mark_stage(std::unique_lock<std::mutex> lock) const {
+  const auto mark = mark_;
+  const Stage stage = report_.stage();
+  lock.unlock();
+  if (mark) mark(stage);
+}
+
+void Activity::on_each_stage(std::function<void(const Stage&)> mark) {
+  const std::scoped_lock lock(mutex_);
+  mark_ = std::move(mark);
+}
+
+void Activity::note_gpu_progress(const std::optional<Stage>& begun) {
+  const std::scoped_lock lock(mutex_);
+  ++report_.gpu_beats;
+  if (!begun) return;
+  ++report_.ticks;
+  report_.gpu_stage = *begun;
 }
 
 void Activity::note_broken_link(const std::string& why) {

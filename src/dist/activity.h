@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <string>
 
 namespace keel::dist {
@@ -22,11 +23,21 @@ enum class Phase : std::uint8_t {
   kDone,
 };
 
+/// How far a rank's host, or its GPU, has come. The fields are those of a Report.
+struct Stage {
+  /// "in the all-reduce, at update 13"
+  [[nodiscard]] std::string text() const;
+
+  Phase phase = Phase::kStarting;
+  std::int64_t update = 0;
+  std::int64_t collectives = 0;
+};
+
 struct Report {
   /// "rank 1 (pid 4242 on gpu03, cuda:1)"
   [[nodiscard]] std::string who(int rank) const;
-  /// "in the all-reduce, at update 13"
-  [[nodiscard]] std::string doing() const;
+  [[nodiscard]] Stage stage() const { return {phase, update, collectives}; }
+  [[nodiscard]] std::string doing() const { return stage().text(); }
   /// " That rank's output is in FILE.", or nothing before it has a file.
   [[nodiscard]] std::string where_to_look() const;
 
@@ -47,6 +58,10 @@ struct Report {
   std::int64_t collectives = 0;
   /// Rises as long as the process lives. 0 means that it has not been heard from.
   std::int64_t beats = 0;
+  /// Rises as long as its GPU finishes what it is given. 0 means that no GPU is watched.
+  std::int64_t gpu_beats = 0;
+  /// The last stage whose work the GPU has begun.
+  Stage gpu_stage;
   /// Why a collective failed. That is most often the echo of another rank's end.
   std::string broken_link;
   /// Its files in the run folder, once that exists.
@@ -71,10 +86,18 @@ class Activity {
   void begin_collective();
   void note_broken_link(const std::string& why);
 
+  /// Called after each `enter` and `begin_collective`, by the same thread. It may block.
+  void on_each_stage(std::function<void(const Stage&)> mark);
+  /// The GPU has passed an event, and with it may have begun a stage, which counts as progress.
+  void note_gpu_progress(const std::optional<Stage>& begun);
+
   [[nodiscard]] Report read() const;
 
  private:
+  void mark_stage(std::unique_lock<std::mutex> lock) const;
+
   std::function<void(const Report&)> on_change_;
+  std::function<void(const Stage&)> mark_;
   mutable std::mutex mutex_;
   Report report_;
 };

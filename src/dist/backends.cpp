@@ -72,6 +72,8 @@ void prepare_libraries(bool on_one_machine) {
   // sums.
   setenv("TORCH_NCCL_ASYNC_ERROR_HANDLING", "3", /*replace=*/1);
   setenv("NCCL_RAS_ENABLE", "0", /*replace=*/0);  // a service on a fixed port
+  // Or each algorithm would take its buffers at its first use, after the memory plan has been made.
+  setenv("NCCL_RUNTIME_CONNECT", "0", /*replace=*/0);
   if (on_one_machine) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
 }
 

@@ -38,7 +38,8 @@ Group::Group(const Assignment& assignment, std::vector<Seat> seats, c10::Device 
       seats_(std::move(seats)),
       device_(device),
       cores_(share_of_cores(seats_, rank_, usable_cores())),
-      links_(std::move(links)) {}
+      links_(std::move(links)),
+      activity_(links_ ? links_->activity : std::make_shared<Activity>([](const Report& /*report*/) {})) {}
 
 std::int64_t Group::ranks_on_machine() const {
   return std::ranges::count(seats_, seats_[rank_].machine, &Seat::machine);
@@ -46,17 +47,19 @@ std::int64_t Group::ranks_on_machine() const {
 
 std::string Group::transport() const { return links_->device->getBackendName() == "nccl" ? "NCCL" : "Gloo"; }
 
-void Group::enter(Phase phase) const {
-  if (links_) links_->activity->enter(phase);
-}
+void Group::enter(Phase phase) const { activity_->enter(phase); }
 
 void Group::count_update(std::int64_t update) const {
-  if (links_) links_->activity->change([&](Report& report) { report.update = update; });
+  activity_->change([&](Report& report) { report.update = update; });
+}
+
+std::unique_ptr<GpuWatch> Group::watch_gpu(double timeout) const {
+  if (device_.is_cpu()) return nullptr;
+  return std::make_unique<GpuWatch>(device_, activity_, links_ ? std::nullopt : std::optional(timeout));
 }
 
 std::shared_ptr<void> Group::mark_writing() const {
-  if (!links_) return nullptr;
-  const auto mark = [activity = links_->activity](bool writes) {
+  const auto mark = [activity = activity_](bool writes) {
     activity->change([&](Report& report) { report.writes = writes; });
   };
   mark(true);
@@ -70,7 +73,7 @@ std::function<at::Tensor()> Group::start_gather(const at::Tensor& host) const {
   const at::Tensor all = at::empty(shape, host.options());
   std::vector<std::vector<at::Tensor>> outputs{all.view({size(), host.numel()}).unbind()};
   std::vector inputs{host.contiguous().view({host.numel()})};
-  links_->activity->begin_collective();
+  activity_->begin_collective();
   return [links = links_, work = links_->host->allgather(outputs, inputs), all] {
     wait_for(*links, *work);
     return at::Tensor(all);
@@ -103,20 +106,20 @@ nlohmann::json Group::from_leader(const nlohmann::json& own) const {
 
 void Group::broadcast(const NamedTensors& tensors) const {
   if (!links_) return;
-  const Phase before = links_->activity->enter(Phase::kWaiting);  // NCCL connects within its first call
+  const Phase before = activity_->enter(Phase::kWaiting);  // NCCL connects within its first call
   for (const auto& [name, tensor] : tensors) {
     std::vector buffer{tensor.detach().contiguous()};
-    links_->activity->begin_collective();
+    activity_->begin_collective();
     links_->talk([&, &backend = links_->backend_for(tensor)] { backend.broadcast(buffer)->wait(); });
     if (!tensor.is_contiguous()) tensor.detach().copy_(buffer.front());
   }
-  links_->activity->enter(before);
+  activity_->enter(before);
 }
 
 void Group::sum(const at::Tensor& tensor) const {
   std::vector buffer{tensor};
-  links_->activity->enter(Phase::kAllReduce);
-  links_->activity->begin_collective();
+  activity_->enter(Phase::kAllReduce);
+  activity_->begin_collective();
   links_->talk([&] { links_->device->allreduce(buffer)->wait(); });
 }
 
@@ -141,7 +144,7 @@ void Group::keep_output(const std::filesystem::path& output, const std::filesyst
     return;
   }
   log::copy_to(log);
-  links_->activity->change([&](Report& report) {
+  activity_->change([&](Report& report) {
     report.output = output;
     report.log = log;
   });

@@ -15,6 +15,7 @@
 
 #include "core/signals.h"
 #include "dist/activity.h"
+#include "dist/gpu_watch.h"
 #include "dist/placement.h"
 #include "keel/weights.h"
 
@@ -61,6 +62,8 @@ class Group {
   // Progress, for the watchdog.
   void enter(Phase phase) const;
   void count_update(std::int64_t update) const;
+  /// While the result lives, a GPU that hangs for `timeout` seconds ends the job. Null on the CPU. Open the device first.
+  [[nodiscard]] std::unique_ptr<GpuWatch> watch_gpu(double timeout) const;
   /// While the result lives, in any thread, this rank writes a checkpoint, which the job's end should wait for.
   [[nodiscard]] std::shared_ptr<void> mark_writing() const;
 
@@ -94,6 +97,7 @@ class Group {
   c10::Device device_;
   std::int64_t cores_;
   std::shared_ptr<Links> links_;
+  std::shared_ptr<Activity> activity_;
   std::optional<StopSignals> signals_;
 };
 

@@ -1,6 +1,7 @@
 #include "dist/judge.h"
 
 #include <algorithm>
+#include <numeric>
 #include <tuple>
 
 #include "core/log.h"
@@ -25,6 +26,14 @@ std::string ranks_text(const std::vector<int>& ranks) {
 
 }  // namespace
 
+Failure hung_gpu(const std::string& whose, double seconds, const Stage& stage) {
+  return {.cause = fmt::format("the GPU {} has finished no work for {:g} s (launch.timeout), and hangs {}.", whose,
+                               seconds, stage.text()),
+          .fix = fmt::format("Check it with nvidia-smi and keel doctor. If it is only slow, raise launch.timeout. {}",
+                             kHowToResume),
+          .is_transient = true};
+}
+
 // After a death or a hang the job must end within seconds, and the writer may be the rank that hangs.
 void let_saving_finish(const Failure& failure, const std::function<Report()>& newest) {
   const double most_seconds = failure.is_transient ? 4 : 120;
@@ -37,6 +46,8 @@ std::optional<Failure> Judge::consider(const std::vector<Report>& reports, doubl
     const Report& report = reports[rank];
     const bool lives = report.beats != reports_[rank].beats || report.phase == Phase::kDone;
     silent_for_[rank] = lives ? 0 : silent_for_[rank] + seconds;
+    const bool gpu_works = report.gpu_beats != reports_[rank].gpu_beats || report.gpu_beats == 0;
+    gpu_silent_for_[rank] = gpu_works ? 0 : gpu_silent_for_[rank] + seconds;
     if (report.ticks != reports_[rank].ticks || report.beats == 0) still_for_ = warned_at_ = 0;
   }
   if (std::ranges::any_of(reports_, has_broken_link)) broken_for_ += seconds;
@@ -98,34 +109,48 @@ Failure Judge::silence(const std::vector<int>& ranks, const std::string& how) co
           .is_transient = true};
 }
 
-// On a GPU, a rank that waits can be in any phase, since its host runs ahead until the queue is full.
+Stage Judge::stage_of(int rank) const {
+  return gpu_stands_still(rank) ? reports_[rank].gpu_stage : reports_[rank].stage();
+}
+
+// Hosts run ahead until their GPUs' queues are full, and all queues fill alike. So it is the GPUs that are compared.
 std::optional<Failure> Judge::standstill() {
-  const auto lag = [](const Report& report) {
-    return std::tuple(report.phase == Phase::kDone, report.collectives, waits_for_others(report.phase));
+  const auto lag = [&](int rank) {
+    const Stage stage = stage_of(rank);
+    return std::tuple(stage.phase == Phase::kDone, stage.collectives, waits_for_others(stage.phase));
   };
-  const auto [last, ahead] = std::ranges::minmax_element(reports_, {}, lag);
-  if (last->phase == Phase::kDone) return std::nullopt;
-  const std::string who = last->who(static_cast<int>(last - reports_.begin()));
-  if (waits_for_others(last->phase) && lag(*last) == lag(*ahead)) {
+  std::vector<int> ranks(reports_.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  const auto [rank, ahead] = std::ranges::minmax(ranks, {}, lag);
+  const Report& last = reports_[rank];
+  if (last.phase == Phase::kDone) return std::nullopt;
+  const std::string who = last.who(rank);
+  const bool all_wait_alike = waits_for_others(stage_of(rank).phase) && lag(rank) == lag(ahead);
+  if (gpu_stands_still(rank) && (!all_wait_alike || ranks.size() == 1)) {
+    Failure failure = hung_gpu("of " + who, limits_.timeout, last.gpu_stage);
+    failure.fix += last.where_to_look();
+    return failure;
+  }
+  if (all_wait_alike) {
     return Failure{.cause = fmt::format("all ranks live, but none has moved for {:g} s (launch.timeout) {}.",
-                                        limits_.timeout, last->doing()),
+                                        limits_.timeout, stage_of(rank).text()),
                    .fix = fmt::format("A GPU or a link hangs: check with keel doctor and NCCL_DEBUG=INFO, and on one "
                                       "machine try NCCL_P2P_DISABLE=1. {}",
                                       kHowToResume),
                    .is_transient = true};
   }
-  const bool may_take_long = last->phase == Phase::kStarting || last->phase == Phase::kSaving;
+  const bool may_take_long = last.phase == Phase::kStarting || last.phase == Phase::kSaving;
   if (may_take_long && still_for_ < kSecondsOfPatience) {
     if (still_for_ < warned_at_ + std::max(limits_.timeout, warned_at_)) return std::nullopt;
     warned_at_ = still_for_;
-    log::warn("{} has spent {} {}; its disk may be slow{}", who, format_duration(still_for_), last->doing(),
-              last->phase == Phase::kStarting ? ", or it may be downloading weights" : "");
+    log::warn("{} has spent {} {}; its disk may be slow{}", who, format_duration(still_for_), last.doing(),
+              last.phase == Phase::kStarting ? ", or it may be downloading weights" : "");
     return std::nullopt;
   }
-  return Failure{.cause = fmt::format("{} has been stuck for {:.0f} s {}.", who, still_for_, last->doing()),
+  return Failure{.cause = fmt::format("{} has been stuck for {:.0f} s {}.", who, still_for_, last.doing()),
                  .fix = fmt::format("Check its {}. If it is only slow, raise launch.timeout. {}{}",
-                                    may_take_long || last->phase == Phase::kLoading ? "disk" : "device", kHowToResume,
-                                    last->where_to_look()),
+                                    may_take_long || last.phase == Phase::kLoading ? "disk" : "device", kHowToResume,
+                                    last.where_to_look()),
                  .is_transient = true};
 }
 

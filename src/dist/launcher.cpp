@@ -149,7 +149,7 @@ int start_until_done(const Machines& machines, const LaunchSettings& launch, con
         failure = {failure.cause, fmt::format("{} {}", kHowToFindSilent, kHowToResume), kFailed, /*is_transient=*/true};
       }
       if (failure.is_transient && launch.max_restarts == 0) {
-        failure.fix += " With launch.max_restarts, Keel restarts by itself.";
+        failure.fix += kHowToRestart;
       }
       const int counted = restarts - with_note;
       if (!failure.is_transient || counted >= launch.max_restarts) throw RelayedError(failure);

@@ -16,8 +16,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, fix, status, is_transient, no
 
 namespace dist {
 
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Stage, phase, update, collectives)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, host, pid, device, phase, update, writes, ticks, collectives, beats,
-                                   broken_link, output, log)
+                                   gpu_beats, gpu_stage, broken_link, output, log)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Seat, host, pid, device, gpu_uuid, gpus, machine, affinity, address, program,
                                    subject)
 

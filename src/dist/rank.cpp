@@ -156,6 +156,7 @@ void Rank::disconnect(int status) {
 
 // The links stay open until the verdict is out, so that a cause always comes before its echoes.
 void Rank::fail(std::exception_ptr failure) {
+  activity_->on_each_stage(nullptr);  // the GPU may be what has failed
   while (failure) {
     try {
       std::rethrow_exception(std::exchange(failure, nullptr));

@@ -20,6 +20,7 @@ class Judging : public testing::Test {
     for (int beat = 0; beat * kBeat < seconds; ++beat) {
       for (int rank = 0; rank < 3; ++rank) {
         reports[rank].beats += silent.contains(rank) ? 0 : 1;
+        reports[rank].gpu_beats += working_gpus.contains(rank) ? 1 : 0;
         reports[rank].ticks += busy.contains(rank) ? 1 : 0;
       }
       if (const auto failure = judge.consider(reports, kBeat)) return failure->cause;
@@ -27,6 +28,7 @@ class Judging : public testing::Test {
     return "";
   }
 
+  std::set<int> working_gpus;
   dist::Judge judge{3, {.timeout = 10, .to_join = 20}};
   std::vector<dist::Report> reports{
       3, {.host = "gpu03", .pid = 9, .phase = Phase::kAllReduce, .update = 7, .ticks = 1, .collectives = 50}};
@@ -54,6 +56,36 @@ TEST_F(Judging, NamesTheRankThatTheOthersWaitFor) {
   reports[2].collectives = 49;
   EXPECT_THAT(after(9), IsEmpty());
   EXPECT_THAT(after(2), says("rank 2", "stuck for 10 s while loading, at update 7"));
+}
+
+class JudgingGpus : public Judging {
+ protected:
+  /// The GPUs wait in the all-reduce of update 5, two updates behind their hosts.
+  JudgingGpus() {
+    for (dist::Report& report : reports) {
+      report.gpu_beats = 1;
+      report.gpu_stage = {.phase = Phase::kAllReduce, .update = 5, .collectives = 40};
+    }
+  }
+};
+
+TEST_F(JudgingGpus, NamesTheGpuThatHasDoneLeastEvenIfItsHostHasQueuedMost) {
+  reports[0].collectives = 49;
+  reports[1].gpu_stage = {.phase = Phase::kBackward, .update = 5, .collectives = 38};
+  EXPECT_THAT(after(9), IsEmpty());
+  EXPECT_THAT(after(2), says("the GPU of rank 1 (", "no work for 10 s", "in the backward pass, at update 5"));
+}
+
+TEST_F(JudgingGpus, NamesTheHostWhoseGpuHasNothingToDo) {
+  working_gpus = {2};
+  reports[2].phase = Phase::kLoading;
+  reports[2].collectives = 36;
+  EXPECT_THAT(after(11), AllOf(says("rank 2", "stuck for 10 s while loading"), Not(says("GPU"))));
+}
+
+TEST_F(JudgingGpus, BlamesNoneWhereAllWaitAlikeWhateverTheirHostsHaveQueued) {
+  reports[0].collectives = 49;
+  EXPECT_THAT(after(11), says("none has moved", "in the all-reduce, at update 5"));
 }
 
 TEST_F(Judging, BlamesNoRankWhereAllWaitAlike) { EXPECT_THAT(after(11), says("none has moved", "in the all-reduce")); }
