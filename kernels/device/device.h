@@ -102,13 +102,17 @@ __device__ __forceinline__ float4 mma([[maybe_unused]] uint4 a, [[maybe_unused]]
   return c;
 }
 
-/// Both are good to about 22 bits, and flush results below 2^-126 to zero.
+/// These are good to about 22 bits, and flush results below 2^-126 to zero.
 __device__ __forceinline__ float fast_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
 __device__ __forceinline__ float fast_reciprocal(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+__device__ __forceinline__ float inverse_root(float x) {
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
 

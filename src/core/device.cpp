@@ -32,6 +32,10 @@ std::int64_t free_memory_bytes(c10::Device device) {
   return static_cast<std::int64_t>(at::accelerator::getMemoryInfo(device.index()).first);
 }
 
+void release_cached_memory(c10::Device device) {
+  if (!device.is_cpu()) at::accelerator::emptyCache();
+}
+
 std::int64_t peak_memory_bytes(c10::Device device) {
   if (device.is_cpu()) return host_memory().peak_bytes;
   constexpr auto kAllPools = static_cast<std::size_t>(c10::CachingAllocator::StatType::AGGREGATE);

@@ -20,6 +20,8 @@ void open_device(c10::Device device);
 c10::Stream current_stream(c10::Device device);
 
 std::int64_t free_memory_bytes(c10::Device device);
+/// Gives a GPU the memory that LibTorch holds for later tensors. cuBLAS and the driver cannot take it from there.
+void release_cached_memory(c10::Device device);
 /// The most that this process's tensors have held at once, on a GPU or the CPU. Does not wait for the device.
 std::int64_t peak_memory_bytes(c10::Device device);
 

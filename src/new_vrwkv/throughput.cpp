@@ -29,6 +29,7 @@ Json measure_throughput(config::Config config, std::int64_t batch) {
   const Settings& settings = config.settings();
   const dist::Group alone(dist::first_device(config));
   const Compute compute = train::claim_compute(config, alone.device(), alone.cores(), "fp32");
+  const auto gpu_watch = alone.watch_gpu(settings.launch.timeout);
   const train::Room room = train::find_room(settings, compute, /*ranks_on_machine=*/1);
   const std::int64_t at_once = std::min(batch, train::plan_inference(config, compute, room));
   const std::shared_ptr<Backbone> model = train::build_model(config);

@@ -16,12 +16,29 @@ namespace keel::train {
 namespace {
 
 bool may_differ(const std::string& key) {
-  constexpr std::array kOwn{
-      "output",           "model.weights",         "model.from_best",    "model.from_ema",    "data.root",
-      "data.labels",      "data.index_folder",     "data.workers",       "train.micro_batch", "train.keep_checkpoints",
-      "launch.devices",   "launch.ranks",          "launch.threads",     "launch.kernels",    "launch.node_rank",
-      "launch.master",    "launch.kernel_timeout", "train.memory_limit", "train.recompute", "train.keep_activations",   "distill.from_best",
-      "distill.from_ema", "train.resume_from"};
+  constexpr std::array kOwn{"output",
+                            "model.weights",
+                            "model.from_best",
+                            "model.from_ema",
+                            "data.root",
+                            "data.labels",
+                            "data.index_folder",
+                            "data.workers",
+                            "train.micro_batch",
+                            "train.keep_checkpoints",
+                            "launch.devices",
+                            "launch.ranks",
+                            "launch.threads",
+                            "launch.kernels",
+                            "launch.node_rank",
+                            "launch.master",
+                            "launch.kernel_timeout",
+                            "train.memory_limit",
+                            "train.recompute",
+                            "train.keep_activations",
+                            "distill.from_best",
+                            "distill.from_ema",
+                            "train.resume_from"};
   return std::ranges::find(kOwn, key) != kOwn.end();
 }
 

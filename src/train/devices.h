@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string_view>
 #include <vector>
@@ -24,7 +25,11 @@ c10::ScalarType choose_precision(const config::Config& config, c10::Device devic
 std::vector<ops::CheckedKernel> check_kernels(const config::Config& config, const Compute& compute, int wkv_version,
                                               const std::set<std::int64_t>& head_sizes);
 
-/// Passes over, with a warning, the fused kernels that fail their check.
-void check_fused_kernels(const LaunchSettings& launch, const Compute& compute);
+/// None for a model without attention.
+std::optional<ops::AttentionShape> attention_shape(const ModelSettings& model);
+
+/// Checks every kernel that the model and the teacher, if there is one, would run on the GPU, and passes over those
+/// that fail, with a warning. Throws InputError only if launch.kernels names one of those.
+void choose_kernels(const config::Config& config, const ModelSettings* teacher, Compute& compute);
 
 }  // namespace keel::train

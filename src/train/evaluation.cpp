@@ -69,6 +69,7 @@ at::Tensor Evaluator::outputs_of(Backbone& model, Pass pass, const data::LoadedB
       const std::int64_t tried = std::min(batch_, batch.size());
       if (tried == 1 || !is_out_of_memory(error)) throw;
       batch_ = (tried + 1) / 2;
+      release_cached_memory(compute_.device);
       warn_aloud(group_,
                  fmt::format("evaluation ran out of memory, and goes on with {} at a time", count_of(batch_, "image")));
     }

@@ -53,7 +53,7 @@ std::vector<MemoryPart> parts_of(const Forecast& forecast) {
   if (saves_before_the_peak(forecast)) saving += "; only a slow disk adds it to the peak";
   const std::string host = on_cpu ? "" : ", on the host";
   std::vector<MemoryPart> parts{
-      {"program", "program and libraries", room.program, on_cpu ? "" : "already left out of the free memory"},
+      {"program", "program and libraries", room.program, on_cpu ? "" : "with the workspaces of cuBLAS"},
       {"weights", "weights", use.weights, work.model.casts > 0 ? "with their copies for the products" : ""},
       {"gradients", "gradients", use.gradients, work.exchanges_gradients ? "with the buckets that are sent" : ""},
       {"optimizer", "optimiser", use.optimizer, work.settings.optimizer.name},

@@ -128,7 +128,7 @@ class Planner {
   }
 
  private:
-  /// With a margin for the estimate's error, and on a GPU for the libraries' workspaces and the allocator's gaps.
+  /// With a margin for the estimate's error, and on a GPU for the allocator's gaps.
   [[nodiscard]] double needed(const MemoryPlan& plan) const {
     return room_.program + (estimate_memory(work_, plan).peak * (work_.compute.device.is_cpu() ? 1.08 : 1.25));
   }
@@ -228,9 +228,10 @@ void apply_plan(const MemoryPlan& plan, Backbone& model) {
 }
 
 std::string plan_text(const Workload& work, const MemoryPlan& plan) {
-  return fmt::format("micro-batches of up to {}, {} of {} recomputed{}", plan.images_per_pass(work.share),
-                     plan.recomputed_layers, count_of(work.settings.model.depth, "layer"),
- work.model.added_by_keeping > 0 ? fmt::format(", {} keeping all activations", plan.keeping_layers) : "");
+  return fmt::format(
+      "micro-batches of up to {}, {} of {} recomputed{}", plan.images_per_pass(work.share), plan.recomputed_layers,
+      count_of(work.settings.model.depth, "layer"),
+      work.model.added_by_keeping > 0 ? fmt::format(", {} keeping all activations", plan.keeping_layers) : "");
 }
 
 }  // namespace keel::train

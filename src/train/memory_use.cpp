@@ -108,7 +108,8 @@ double activations_per_image(const Workload& work, const MemoryPlan& plan) {
   // Backward holds all of the layer that it has just computed again.
   const double whole = std::max(model.layers - static_cast<double>(plan.recomputed_layers), 1.0);
   const double keeping = std::clamp(static_cast<double>(plan.keeping_layers), 1.0, whole);
-  const double kept = (whole * model.kept_by_layer) + ((model.layers - whole) * model.kept_by_recomputed_layer) + ((keeping - 1) * model.added_by_keeping);
+  const double kept = (whole * model.kept_by_layer) + ((model.layers - whole) * model.kept_by_recomputed_layer) +
+                      ((keeping - 1) * model.added_by_keeping);
   return (model.tokens * (kept + model.kept_outside_layers + model.in_backward)) +
          input_and_output(work.settings.model);
 }

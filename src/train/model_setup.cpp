@@ -5,6 +5,7 @@
 #include "models/registry.h"
 #include "nn/patches.h"
 #include "ops/accelerator.h"
+#include "ops/attention_choice.h"
 #include "ops/fused_trial.h"
 #include "ops/products.h"
 #include "ops/wkv_choice.h"
@@ -15,11 +16,12 @@ namespace {
 void log_gpu(const Settings& settings, const Compute& compute) {
   const Gpu& gpu = ops::gpu_of(compute.device);
   const int version = models::wkv_version(settings.model);
-  log::info("compute: {}, {} free, {}, TF32 {}{}, {}", gpu.text(),
+  const std::string attention = ops::attention_in_use();
+  log::info("compute: {}, {} free, {}, TF32 {}{}, {}{}", gpu.text(),
             format_bytes(static_cast<double>(compute.free_bytes)), precision_name(compute.precision),
             settings.train.tf32 && gpu.has_bf16() ? "on" : "off",
             version > 0 ? ", WKV kernels " + ops::wkv_method_in_use(gpu.device, version, compute.precision) : "",
-            ops::fused_kernels_in_use(gpu.device));
+            ops::fused_kernels_in_use(gpu.device), attention.empty() ? "" : ", attention " + attention);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "train/room.h"
 
+#include <ATen/ops/zeros.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -16,9 +17,13 @@
 namespace keel::train {
 namespace {
 
+constexpr double kMebibyte = 0x1.0p20;
+/// From sm_90 on, LibTorch gives cuBLAS a workspace of 32 MiB in the forward thread and another in the backward one.
+/// The rest is for the libraries' handles, and for the kernels that the driver loads at their first use.
+constexpr double kLibrariesOnGpu = 128 * kMebibyte;
+
 /// The same wherever the process is no larger than usual, so that a plan under a limit is the same at every start.
 double program_bytes(const ModelSettings& model, const Compute& compute) {
-  constexpr double kMebibyte = 0x1.0p20;
   constexpr double kUsualAtStart = 144 * kMebibyte;
   constexpr double kGrowth = 32 * kMebibyte;       // code that has not run yet, and the libraries' buffers
   constexpr double kBf16Kernels = 24 * kMebibyte;  // oneDNN generates and keeps one for each shape of a product
@@ -29,6 +34,15 @@ double program_bytes(const ModelSettings& model, const Compute& compute) {
 }
 
 }  // namespace
+
+bool connect_ranks(const dist::Group& group, Compute& compute) {
+  if (compute.device.is_cpu() || !group.links()) return false;
+  const at::Tensor greeting = at::zeros({1}, compute.device);
+  const std::int64_t before = free_memory_bytes(compute.device);
+  group.broadcast({{"greeting", greeting}});
+  compute.free_bytes -= std::max<std::int64_t>(before - free_memory_bytes(compute.device), 0);
+  return true;
+}
 
 Room find_room(const Settings& settings, const Compute& compute, std::int64_t ranks_on_machine) {
   const TrainSettings& train = settings.train;
@@ -43,6 +57,7 @@ Room find_room(const Settings& settings, const Compute& compute, std::int64_t ra
                     ranks_on_machine > 1 ? fmt::format(" for each of its {} ranks", ranks_on_machine) : "");
   } else {
     room.bytes = static_cast<double>(compute.free_bytes);
+    room.program = kLibrariesOnGpu;
     room.text = fmt::format("{} has {} free", compute.device.str(), format_bytes(room.bytes));
   }
   if (!train.memory_limit) return room;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/compute.h"
+#include "dist/group.h"
 #include "keel/settings.h"
 
 namespace keel::train {
@@ -12,7 +13,7 @@ namespace keel::train {
 struct Room {
   /// On its device.
   double bytes = 0;
-  /// Of those, what the program and its libraries take. On a GPU, the context has been left out of `bytes` instead.
+  /// Of those, what the program and its libraries take. On a GPU, the context and NCCL are left out of `bytes` instead.
   double program = 0;
   /// For a rank on a GPU.
   double host_bytes = 0;
@@ -21,6 +22,10 @@ struct Room {
   /// "cuda:0 has 15.2 GiB free", "train.memory_limit is 4 GiB"
   std::string text;
 };
+
+/// Has the ranks' GPUs connect, which they otherwise do in their first collective, and takes the memory that this costs
+/// from `compute.free_bytes`. All ranks call it. False if there is nothing to connect.
+bool connect_ranks(const dist::Group& group, Compute& compute);
 
 /// The host's free memory is shared among the ranks on the machine.
 Room find_room(const Settings& settings, const Compute& compute, std::int64_t ranks_on_machine);

@@ -23,12 +23,13 @@ Error out_of_plans(const Workload& work, const MemoryPlan& plan, std::int64_t st
 RelayedError restart_with(const Workload& work, const MemoryPlan& smaller, std::int64_t step) {
   return RelayedError(
       {.cause = shortage_text(work, step) + ", too late to try it again.",
-       .fix =
-           fmt::format("Run the same command with train.micro_batch={} train.recompute={}{}, which keeps the batch and "
-                       "the rate. It resumes from the last checkpoint.",
-                       smaller.micro_batch, smaller.recomputed_layers,
- work.model.added_by_keeping > 0 ? fmt::format(" train.keep_activations={}", smaller.keeping_layers) : ""),
-       .note_for_restart = to_line(Json::array({smaller.micro_batch, smaller.recomputed_layers, smaller.keeping_layers}))});
+       .fix = fmt::format(
+           "Run the same command with train.micro_batch={} train.recompute={}{}, which keeps the batch and "
+           "the rate. It resumes from the last checkpoint.",
+           smaller.micro_batch, smaller.recomputed_layers,
+           work.model.added_by_keeping > 0 ? fmt::format(" train.keep_activations={}", smaller.keeping_layers) : ""),
+       .note_for_restart =
+           to_line(Json::array({smaller.micro_batch, smaller.recomputed_layers, smaller.keeping_layers}))});
 }
 
 std::optional<MemoryPlan> plan_in_note(const std::string& note) {

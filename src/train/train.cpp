@@ -104,8 +104,9 @@ Outcome train_model(config::Config config, Changes changes, dist::Group& group, 
   check_shares(config, group);
   const std::string earlier_precision = group.from_leader(resumed ? precision_of(*resumed) : "");
   const auto teacher = settings.distill.teacher ? std::make_unique<Teacher>(config, group) : nullptr;
-  const Compute compute =
+  Compute compute =
       claim_compute(config, group.device(), group.cores(), earlier_precision, teacher ? &teacher->shape() : nullptr);
+  const auto gpu_watch = group.watch_gpu(settings.launch.timeout);
   log_ranks(group);
   const Settings as_given = settings;
   const Lesson lesson = open_lesson(config, teacher.get());
@@ -114,6 +115,7 @@ Outcome train_model(config::Config config, Changes changes, dist::Group& group, 
   check_epoch(config, data.train->size());
   const io::Description about = describe_run(settings, compute, data, teacher.get());
   const data::Range share = data::Range{0, settings.train.batch_size}.part(group.rank(), group.size());
+  connect_ranks(group, compute);
   const Forecast memory = plan_memory(config, compute, lesson, teacher.get(), resumed, group);
   Timetable timetable(settings, data.train->size(), share, memory.plan.micro_batch);
   if (resumed) check_changes(*resumed, about, timetable, changes);

@@ -92,6 +92,7 @@ TrainedModel::TrainedModel(const fs::path& source, WeightsChoice choice, Head he
 
   check_model(config_);
   compute_ = claim_compute(config_, group.device(), group.cores(), facts.at(2).get<std::string>());
+  gpu_watch_ = group.watch_gpu(config_.settings().launch.timeout);
   if (group.size() > 1) log_ranks(group);
   room_ = find_room(config_.settings(), compute_, group.ranks_on_machine());
   batch_ = plan_inference(config_, compute_, room_);
@@ -151,6 +152,10 @@ Score TrainedModel::probe(Probes probes, Head head) {
   const std::shared_ptr<const data::Source> for_head = images_that_fit_head(parts.validation, head);
   agree_on({images_of(parts.train, "training image"), images_of(parts.validation, "validation image")}, group_);
   relay_warnings(group_);
+  if (probes.linear && connect_ranks(group_, compute_)) {  // no other evaluation sends anything between GPUs
+    room_ = find_room(config_.settings(), compute_, group_.ranks_on_machine());
+    batch_ = plan_inference(config_, compute_, room_);
+  }
   Score score = for_head ? examine({.images = for_head}) : Score{.classifies = false};
   const auto take_counts = [&](const Score& probed) {
     score.images = probed.images;

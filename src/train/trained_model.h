@@ -75,6 +75,7 @@ class TrainedModel {
   bool has_head_ = false;
   bool by_order_ = false;
   Compute compute_;
+  std::unique_ptr<dist::GpuWatch> gpu_watch_;
   Room room_;
   std::int64_t batch_ = 1;
   std::optional<HeldTo> held_;

@@ -147,6 +147,7 @@ void Trainer::take_smaller_plan() {
              fmt::format("{}, and is tried again with {}", shortage_text(work_, step), plan_text(work_, plan_)));
   profiler_.give_up();
   loader_.reset();
+  release_cached_memory(learner_.compute().device);
   timetable_.set_micro_batch(plan_.micro_batch);
   apply_plan(plan_, learner_.model());
   if (records_) records_->follow(plan_);

@@ -109,7 +109,9 @@ TEST(MemoryPlan, KeepsActivationsWithTheMemoryThatIsLeftAndNeverSplitsTheBatchFo
 }
 
 TEST(MemoryPlan, KeepsActivationsInNoMoreLayersThanAreSetOrLeftToIt) {
-  const auto keeping = [](const Words& settings) { return Planned(settings, {c10::kCUDA, 0}).within(400).keeping_layers; };
+  const auto keeping = [](const Words& settings) {
+    return Planned(settings, {c10::kCUDA, 0}).within(400).keeping_layers;
+  };
   EXPECT_EQ(keeping({"train.keep_activations=5"}), 5);
   EXPECT_EQ(keeping({"train.keep_activations=99", "train.recompute=4"}), 8);
   EXPECT_EQ(keeping({"model.arch=vit"}), 0);
