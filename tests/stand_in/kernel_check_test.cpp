@@ -39,6 +39,15 @@ class KernelCheck : public StandInWorkspace {
     EXPECT_EQ(rows("run", "train").size(), 1U);
   }
 
+  void expect_same_steps(const std::string& output, const std::string& other, double tolerance) const {
+    for (const char* key : {"loss", "grad_norm"}) {
+      const std::vector<double> actual = figures(output, "train", key), expected = figures(other, "train", key);
+      ASSERT_EQ(actual.size(), expected.size());
+      for (std::size_t i = 0; i < actual.size(); ++i)
+        EXPECT_NEAR(actual[i] / expected[i], 1, tolerance) << output << key;
+    }
+  }
+
   /// Of the kernel that hung. A zombie has ended too.
   [[nodiscard]] bool child_lives() const {
     std::string state;
@@ -91,13 +100,103 @@ TEST_F(KernelCheck, ForgetsAFailureThatMayNotBeTheKernels) {
   EXPECT_THAT(start_with(sound).err, AllOf(says("WKV kernels chunked"), Not(says("warning"))));
 }
 
-TEST_F(KernelCheck, StopsBeforeTrainingWhenNoKernelPassesButNotForAVit) {
-  const nlohmann::json broken{{"chunked", "crash"}, {"recurrent", "refused"}};
-  const Exit exit = start_with(broken);
-  EXPECT_TRUE(fails_with(exit, 2, {"no kernel passed", "crashed", "too many resources", "keel doctor", "devices=cpu"}));
+TEST_F(KernelCheck, RunsWkvOnTheCpuWhenNoKernelPasses) {
+  set_machine({{"chunked", "crash"}, {"recurrent", "refused"}});
+  for (const auto& [arch, precision, tolerance] :
+       {std::tuple{"vrwkv7", "fp32", 1e-4}, {"vrwkv6", "fp32", 1e-4}, {"vrwkv7", "bf16", 5e-2}}) {
+    const std::string name = std::string(arch) + precision;
+    const Words settings{std::string("model.arch=") + arch, std::string("train.precision=") + precision,
+                         "train.stop_after=3"};
+    const Exit exit = train(name, settings);
+    EXPECT_THAT(warnings(exit),
+                ElementsAre(says("no kernel passed", "too many resources", "WKV runs on the CPU", "images/s")));
+    EXPECT_THAT(exit.err, says("standin:1", "WKV kernels on the CPU"));
+    train(name + "-cpu", settings + Words{"launch.devices=cpu"});
+    expect_same_steps(name, name + "-cpu", tolerance);
+  }
+}
+
+TEST_F(KernelCheck, StopsBeforeTrainingWhenTheKernelThatIsNamedFails) {
+  const Exit exit = start_with({{"chunked", "crash"}}, {"launch.kernels=chunked"});
+  EXPECT_TRUE(fails_with(exit, 2, {"no kernel passed", "crashed", "keel doctor", "launch.kernels=auto"}));
   EXPECT_THAT(warnings(exit), IsEmpty());
   EXPECT_FALSE(path_exists(folder / "run"));
-  EXPECT_EQ(start_with(broken, {"model.arch=vit"}).status, 0);
+}
+
+class AttentionCheck : public KernelCheck {
+ protected:
+  /// The other kernels' verdicts stay.
+  Exit start_vit(const nlohmann::json& machine, const Words& more = {}) {
+    if (path_exists(folder / "cache")) {
+      for (const fs::directory_entry& entry : list_folder(folder / "cache/keel/kernels")) {
+        if (entry.is_directory()) fs::remove_all(entry);
+      }
+    }
+    return start_with(machine, vit + more);
+  }
+
+  /// Against the run "cpu". In bf16 a step differs by a few roundings.
+  void expect_right_gradients(const Exit& exit, const std::string& in_use) const {
+    ASSERT_EQ(exit.status, 0) << exit;
+    EXPECT_THAT(exit.err, says("update fused, attention " + in_use + "\n"));
+    expect_same_steps("run", "cpu", 5e-2);
+  }
+
+  const Words vit{"model.arch=vit", "train.stop_after=2"};
+};
+
+TEST_F(AttentionCheck, PassesOverAKernelThatAnswersWronglyInAnyWay) {
+  train("cpu", vit + Words{"launch.devices=cpu"});
+  const Exit healthy = start_vit(sound);
+  expect_right_gradients(healthy, "cuDNN");
+  EXPECT_THAT(warnings(healthy), IsEmpty());
+  for (const auto& [fault, problem] : {std::pair{"NaN in a partial tile", "at 5 tokens, the gradient of q is off by"},
+                                       {"wrong gradient", "at 5 tokens, the gradient of q is off by 0.1"},
+                                       {"NaN at low scores", "at 5 tokens and low scores, the gradient of q"},
+                                       {"wrong in evaluation", "at 5 tokens, the output in evaluation is off by 2"}}) {
+    const Exit exit = start_vit({{"cudnn", fault}});
+    expect_right_gradients(exit, "flash");
+    EXPECT_THAT(warnings(exit), ElementsAre(says("the cuDNN attention kernel for bf16", problem, "passed over")));
+  }
+  EXPECT_THAT(start_with(sound, vit).err,
+              AllOf(says("as an earlier check found", "attention flash"), Not(says("checking"))));
+}
+
+TEST_F(AttentionCheck, GoesDownTheListToPlainProducts) {
+  train("cpu", vit + Words{"launch.devices=cpu"});
+  expect_right_gradients(start_vit({{"cudnn", "refused"}, {"flash", "crash"}}), "memory-efficient");
+  const Exit exit = start_vit({{"cudnn", "refused"}, {"flash", "crash"}, {"efficient", "NaN in a partial tile"}});
+  expect_right_gradients(exit, "plain");
+  EXPECT_THAT(warnings(exit), ElementsAre(says("cuDNN", "no execution plans"), says("flash", "crashed"),
+                                          says("memory-efficient", "plain products take over")));
+}
+
+TEST_F(AttentionCheck, TriesOnlyWhatLibTorchWouldTake) {
+  const Exit older = start_vit({{"architecture", 80}, {"cudnn", "crash"}});
+  EXPECT_THAT(older.err, AllOf(says("attention flash"), Not(says("warning"))));
+  const Exit odd = start_vit(sound, {"model.head_size=4"});
+  EXPECT_THAT(odd.err, says("attention plain"));
+  EXPECT_THAT(warnings(odd), ElementsAre(says("no fused attention kernel takes heads of 4")));
+  EXPECT_THAT(start_with({{"cudnn", "crash"}}).err, Not(says("attention")));  // a VRWKV7
+}
+
+TEST_F(AttentionCheck, CoversTeachersAndEvaluationAtTheirOwnLengthAndDoctorForgetsThose) {
+  train("teacher", vit + Words{"model.patch_size=2", "launch.devices=cpu"});
+  set_machine({{"cudnn", "wrong in evaluation"}, {"at_tokens", 17}});
+  const Words evaluation{"eval", "teacher", "launch.devices=1", "train.precision=bf16"};
+  for (const Words& command :
+       {training("student") + Words{"distill.teacher=teacher", "distill.method=logits", "train.stop_after=1"},
+        evaluation}) {
+    EXPECT_THAT(succeed(command).err,
+                says("cuDNN attention kernel for bf16 answered wrongly: at 17", "attention flash"));
+  }
+  set_machine({{"flash", "crash"}});
+  const Exit doctor = keel({"doctor", "launch.devices=1", "model.head_size=32"});
+  EXPECT_TRUE(fails_with(doctor, 1, {"1 problem"}));
+  EXPECT_THAT(doctor.out,
+              says("heads of 64, 197 tokens: the cuDNN attention kernel for bf16 passed",
+                   "flash attention kernel for bf16 crashed", "memory-efficient attention kernel for bf16 passed"));
+  EXPECT_THAT(succeed(evaluation).err, AllOf(says("attention cuDNN"), Not(says("warning"))));
 }
 
 TEST_F(KernelCheck, ComposesTheOperatorsOfEveryBackboneIfAFusedOneCrashes) {

@@ -4,6 +4,7 @@
 #include "stand_in/workspace.h"
 #include "support/models.h"
 #include "support/ranks.h"
+#include "support/stand_in/stand_in.h"
 #include "support/tensors.h"
 
 namespace keel::test {
@@ -19,6 +20,11 @@ class Runs : public StandInWorkspace {
     return nlohmann::json::parse(split(trim(train(output, steps + more).err), '\n').back());
   }
 
+  /// With the operators that the stand-in could not defer, which would hide a fault of order.
+  static int waits_in(const nlohmann::json& counts) {
+    return counts.at("waits").get<int>() + counts.at("run_at_once").get<int>();
+  }
+
   Exit start_on(const nlohmann::json& machine, const Words& more = {}) {
     set_machine(machine);
     fs::remove_all(folder / "run");
@@ -31,7 +37,7 @@ TEST_F(Runs, NeverWaitForTheDeviceBetweenLogLines) {
     const auto waits = [&, arch = std::string(arch), precision = std::string(precision)](int steps, int log_every) {
       const Words settings{"model.arch=" + arch, "train.precision=" + precision, "train.steps=" + std::to_string(steps),
                            "train.log_every=" + std::to_string(log_every)};
-      return counts_of(arch + std::to_string(steps) + "-" + std::to_string(log_every), settings).at("waits").get<int>();
+      return waits_in(counts_of(arch + std::to_string(steps) + "-" + std::to_string(log_every), settings));
     };
     const int for_one_line = waits(1, 10);
     EXPECT_EQ(waits(6, 10), for_one_line) << arch;
@@ -45,7 +51,7 @@ TEST_F(Runs, OfDistillationNeverWaitForTheDeviceBetweenLogLinesEither) {
     const auto waits = [&](const std::string& steps) {
       const Words settings{"distill.teacher=teacher", "distill.method=" + method, "model.classes=null",
                            "train.steps=" + steps, "train.log_every=10"};
-      return counts_of(method + steps, settings).at("waits").get<int>();
+      return waits_in(counts_of(method + steps, settings));
     };
     EXPECT_EQ(waits("6"), waits("1")) << method;
   }
@@ -168,14 +174,17 @@ TEST_F(Runs, AvoidTheChunkedKernelsWhereTheCardWouldRunOlderCode) {
 }
 
 TEST_F(Runs, FitTheirMicroBatchToTheCardOrToTheLimit) {
+  constexpr std::int64_t kLibraries = 128 << 20;  // which the plan leaves for them, though here they take nothing
   for (const std::string& arch : kArchitectures) {
-    const Words large{"model.arch=" + arch, "model.patch_size=1", "train.batch_size=12", "train.precision=fp32"};
+    const Words large{"model.arch=" + arch, "model.patch_size=1", "train.batch_size=12", "train.precision=fp32",
+                      "train.keep_activations=0"};
     set_machine({{"mebibytes", 200}});
     EXPECT_THAT(train(arch, large + Words{"train.stop_after=1"}).err, says("in 1 micro-batch"));  // caches the verdict
     const auto limit = static_cast<std::int64_t>(0.7 * figures(arch, "train", "peak_bytes").at(0));
-    train(arch + "-held", large + Words{"train.stop_after=1", "train.memory_limit=" + std::to_string(limit)});
+    train(arch + "-held",
+          large + Words{"train.stop_after=1", "train.memory_limit=" + std::to_string(kLibraries + limit)});
     EXPECT_LE(figures(arch + "-held", "train", "peak_bytes").at(0), limit);
-    set_machine({{"mebibytes", static_cast<double>(limit) / (1 << 20)}});
+    set_machine({{"mebibytes", static_cast<double>(kLibraries + limit) / (1 << 20)}});
     EXPECT_TRUE(fails_with(keel(training(arch) + large + Words{"train.micro_batch=12", "train.recompute=0"}), 2,
                            {"of memory", "standin:1 has", "=auto"}));
     EXPECT_THAT(train(arch, large).err, says("resuming after step 1", "micro-batches of up to"));
@@ -190,6 +199,30 @@ TEST_F(Runs, TryAnUpdateAgainWhenAnotherProgramHasTakenTheCardsMemory) {
   EXPECT_THAT(train("run", large).err, says("step 1 ran out of memory on the GPU, and is tried again"));
   EXPECT_THAT(figures("run", "train", "loss"),
               testing::Pointwise(testing::DoubleNear(1e-5), figures("whole", "train", "loss")));
+}
+
+// Backward's thread makes its handle when the activations of the whole batch have been in memory.
+TEST_F(Runs, EmptyTheCacheBeforeTheyTryAnUpdateAgain) {
+  const Words large{"model.arch=vit", "model.patch_size=1", "train.batch_size=12", "train.precision=fp32"};
+  train("whole", large);
+  const double peak = figures("whole", "train", "peak_bytes").at(0);
+  set_machine({{"cublas", {{"bytes", std::llround(peak)}}}, {"share_left_by_others", 2.6 * peak / stand_in::memory_bytes()}});
+  EXPECT_THAT(train("run", large).err, says("step 1 ran out of memory on the GPU, and is tried again"));
+  EXPECT_THAT(figures("run", "train", "loss"),
+              testing::Pointwise(testing::DoubleNear(1e-5), figures("whole", "train", "loss")));
+}
+
+TEST_F(Runs, EmptyTheCacheBeforeTheyEvaluateFewerImagesAtATime) {
+  train("run", {"model.arch=vit", "model.patch_size=1", "train.precision=fp32", "train.stop_after=1"});
+  const Words eval{"eval", "run", "--json", "launch.devices=1"};
+  set_machine({{"report", true}});
+  const Exit whole = succeed(eval);
+  const double peak = nlohmann::json::parse(split(trim(whole.err), '\n').back()).at("peak_bytes");
+  set_machine({{"cublas", {{"bytes", std::llround(peak)}, {"at_product", 7}}},
+               {"share_left_by_others", 1.7 * peak / stand_in::memory_bytes()}});
+  const Exit tight = succeed(eval);
+  EXPECT_THAT(tight.err, says("evaluation ran out of memory, and goes on"));
+  EXPECT_NEAR(json_lines(tight.out).at(0).at("loss"), json_lines(whole.out).at(0).at("loss"), 1e-5);
 }
 
 TEST_F(Runs, ExplainAKernelThatFailsAfterItsCheck) {

@@ -8,6 +8,7 @@
 #endif
 
 #include "core/random.h"
+#include "data/encode.h"
 
 namespace keel::test {
 
@@ -32,9 +33,10 @@ std::string encoded(const data::Image& image, const std::string& extension) {
 #else
 void skip_without_opencv() { skip_test("this build has no OpenCV"); }
 
-std::string encoded(const data::Image& /*image*/, const std::string& /*extension*/) {
-  skip_without_opencv();
-  return {};
+std::string encoded(const data::Image& image, const std::string& extension) {
+  if (extension == ".png") return data::encode_png(image);
+  if (extension != ".jpg") skip_without_opencv();
+  return data::encode_jpeg(image, 95);
 }
 #endif
 

@@ -15,7 +15,7 @@ data::Image noise_image(ImageSize size, std::uint64_t seed);
 /// Calls skip_test in a build without OpenCV.
 void skip_without_opencv();
 
-/// The bytes of a file with that extension, such as ".png". Calls skip_without_opencv().
+/// The bytes of a file with that extension, such as ".png". For any but that and ".jpg", calls skip_without_opencv().
 std::string encoded(const data::Image& image, const std::string& extension);
 
 /// Writes `per_class` noisy PNGs into `split`/<class>/. A class has its own tint, which follows from its name's first

@@ -5,15 +5,11 @@
 #include <cstdlib>
 #include <vector>
 
-#include "support/images.h"
-
-#if KEEL_WITH_OPENCV
+// It needs <cstdio> before it.
 #include <jpeglib.h>
-#endif
 
 namespace keel::test {
 
-#if KEEL_WITH_OPENCV
 std::string jpeg_file(const data::Image& image, const JpegKind& kind) {
   jpeg_compress_struct info{};
   jpeg_error_mgr errors{};
@@ -63,11 +59,5 @@ std::string jpeg_file(const data::Image& image, const JpegKind& kind) {
   std::free(bytes);
   return file;
 }
-#else
-std::string jpeg_file(const data::Image& /*image*/, const JpegKind& /*kind*/) {
-  skip_without_opencv();
-  return {};
-}
-#endif
 
 }  // namespace keel::test

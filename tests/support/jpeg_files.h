@@ -23,7 +23,7 @@ struct JpegKind {
   int quality = 90;
 };
 
-/// With four inks, the channels are stored as the first three, and black as 128. Calls skip_without_opencv().
+/// With four inks, the channels are stored as the first three, and black as 128.
 std::string jpeg_file(const data::Image& image, const JpegKind& kind);
 
 }  // namespace keel::test

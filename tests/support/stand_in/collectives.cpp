@@ -1,26 +1,34 @@
-// What stands for NCCL: Gloo on the stand-in's memory. Like NCCL, it takes only dense tensors on its rank's own GPU.
-#include <ATen/ops/from_blob.h>
+// What stands for NCCL: Gloo on the stand-in's memory. Like NCCL, it takes only dense tensors on its rank's own GPU,
+// and queues its work on a stream of its own.
+#include <c10/core/StreamGuard.h>
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
+#include "core/device.h"
 #include "dist/backends.h"
-#include "support/stand_in/stand_in.h"
+#include "support/stand_in/fallback.h"
+#include "support/stand_in/memory.h"
+#include "support/stand_in/streams.h"
 
 namespace keel::stand_in {
 namespace {
 
 using Tensors = std::vector<at::Tensor>;
 
-class Finished final : public c10d::Work {
+/// Waiting for it, or for its future, holds back the current stream and not the host.
+class Queued final : public c10d::Work {
  public:
-  explicit Finished(const Tensors& tensors)
-      : future_(c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(),
-                                                         std::vector{tensors.front().device()})) {
+  Queued(const Tensors& tensors, c10::Stream stream)
+      : future_(c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(), std::vector{stream.device()})) {
+    const c10::StreamGuard guard(stream);
     future_->markCompleted(tensors);
-    finish();
   }
 
+  bool wait(std::chrono::milliseconds /*timeout*/) override {
+    future_->wait();
+    return true;
+  }
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override { return future_; }
 
  private:
@@ -37,27 +45,49 @@ class Collectives final : public c10d::Backend {
   const std::string getBackendName() const override { return "nccl"; }
 
   c10::intrusive_ptr<c10d::Work> broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override {
-    Tensors host = views_of(tensors);
-    gloo_->broadcast(host, options)->wait();
-    return c10::make_intrusive<Finished>(tensors);
+    return start(tensors, [gloo = gloo_, options](Tensors& host) { return gloo->broadcast(host, options); });
   }
 
   c10::intrusive_ptr<c10d::Work> allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override {
-    Tensors host = views_of(tensors);
-    counts.reduced_bytes += static_cast<std::int64_t>(host.front().nbytes());
-    gloo_->allreduce(host, options)->wait();
-    return c10::make_intrusive<Finished>(tensors);
+    counts.reduced_bytes += static_cast<std::int64_t>(tensors.at(0).nbytes());
+    return start(tensors, [gloo = gloo_, options](Tensors& host) {
+      if (const auto* scaling = dynamic_cast<c10d::NCCLPreMulSumSupplement*>(options.reduceOp.supplement_.get())) {
+        host.front().mul_(scaling->double_factor);
+      }
+      return gloo->allreduce(host);
+    });
   }
 
  private:
-  [[nodiscard]] Tensors views_of(const Tensors& tensors) const {
+  using Exchange = std::function<c10::intrusive_ptr<c10d::Work>(Tensors&)>;
+
+  /// With the option "nccl_mebibytes", the first collective takes that much of the card, as NCCL's does.
+  void connect() {
+    if (std::exchange(is_connected_, true)) return;
+    TORCH_CHECK(allocate_outside(device_.index(), options().value("nccl_mebibytes", std::int64_t{0}) << 20));
+  }
+
+  [[nodiscard]] c10::intrusive_ptr<c10d::Work> start(const Tensors& tensors, const Exchange& exchange) {
+    connect();
     const at::Tensor& x = tensors.at(0);
     TORCH_CHECK(tensors.size() == 1 && x.device() == device_ && x.is_contiguous());
-    return {at::from_blob(x.data_ptr(), x.sizes(), x.scalar_type())};
+    const c10::Stream stream(c10::Stream::UNSAFE, device_, kCollectiveStream);
+    wait_on_stream(stream, *record_event(current_stream(device_)));
+    record_stream(x.storage().data_ptr(), stream);
+    enqueue_on_cpu(stream, [exchange, host = Tensors{on_host(x)}]() mutable {
+      try {
+        exchange(host)->wait();
+      } catch (const std::exception& error) {
+        C10_THROW_ERROR(DistBackendError, error.what());
+      }
+    });
+    reach_when_idle(*record_event(stream));  // the other ranks may wait for it while this host waits for them
+    return c10::make_intrusive<Queued>(tensors, stream);
   }
 
   c10::Device device_;
   dist::BackendPointer gloo_;
+  bool is_connected_ = false;
 };
 
 const bool kHasCollectives = [] {

@@ -1,4 +1,4 @@
-// LibTorch's operators on the stand-in: computed on the CPU, under CUDA's rules for devices, waits and autocast.
+// LibTorch's operators on the stand-in: queued for the CPU, under CUDA's rules for devices, waits and autocast.
 #include <ATen/ATen.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/autocast_mode.h>
@@ -11,7 +11,9 @@
 #include <set>
 
 #include "core/device.h"
-#include "support/stand_in/stand_in.h"
+#include "support/stand_in/fallback.h"
+#include "support/stand_in/memory.h"
+#include "support/stand_in/streams.h"
 
 namespace keel::stand_in {
 namespace {
@@ -36,20 +38,24 @@ Tensor empty(at::IntArrayRef sizes, optional<at::ScalarType> type, optional<at::
   return empty_strided(sizes, form.strides(), type, layout, device, pinned);
 }
 
-Tensor on_host(const Tensor& x) {
-  return x.is_cpu() ? x : at::from_blob(x.data_ptr(), x.sizes(), x.strides(), x.scalar_type());
-}
-
-/// Between host and device, only a copy that asks not to block and has pinned memory goes without a wait.
+/// Between host and device, only a copy that asks not to block and has pinned memory goes without a wait. Between two
+/// devices it runs on the source's stream, and the target's waits.
 Tensor copy_from(const Tensor& from, const Tensor& to, bool non_blocking) {
-  throw_if_faulted();
-  if (!in_fallback) {
-    const Tensor& host = from.is_cpu() ? from : to;
-    if (host.is_cpu() && !(non_blocking && host.is_pinned())) ++counts.waits;
-    if (from.is_cpu() && current_stream(to.device()).id() != 0) ++counts.side_copies;
+  const c10::Stream stream = current_stream(from.is_cpu() ? to.device() : from.device());
+  const Tensor& host = from.is_cpu() ? from : to;
+  const bool blocks = host.is_cpu() && !(non_blocking && host.is_pinned());
+  const bool has_two_devices = !host.is_cpu() && from.device() != to.device();
+  if (!in_fallback && blocks) ++counts.waits;
+  if (!in_fallback && from.is_cpu() && stream.id() != 0) ++counts.side_copies;
+
+  if (has_two_devices) wait_on_stream(stream, *record_event(current_stream(to.device())));
+  enqueue_on_cpu(stream, [source = on_host(from), target = on_host(to)] {
     ++counts.microseconds;
-  }
-  on_host(to).copy_(on_host(from));
+    target.copy_(source);
+  });
+  if (has_two_devices) wait_on_stream(current_stream(to.device()), *record_event(stream));
+  if (blocks) wait_for(*record_event(stream));
+  if (host.is_cpu() && !blocks) record_stream(host.storage().data_ptr(), stream);
   return to;
 }
 
@@ -74,6 +80,17 @@ void check_devices(const c10::OperatorHandle& op, at::ArrayRef<c10::IValue> argu
   }
 }
 
+/// With the option "cublas": {"bytes": N, "at_product": K}, each thread takes that memory from the card at its Kth
+/// matrix product, as cuBLAS does for a handle.
+void make_cublas_handle(c10::Device device) {
+  static const nlohmann::json kHandle = options().value("cublas", nlohmann::json());
+  thread_local int products = 0;
+  thread_local bool has_handle = kHandle.is_null();
+  if (has_handle || ++products < kHandle.value("at_product", 1)) return;
+  has_handle = allocate_outside(device.index(), kHandle.at("bytes"));
+  TORCH_CHECK(has_handle, "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`");
+}
+
 void fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   // These return a number, or a tensor whose size depends on the values.
   static const std::set<std::string> kWaiting{"aten::_local_scalar_dense", "aten::equal", "aten::nonzero",
@@ -81,12 +98,16 @@ void fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const std::string& name = op.schema().name();
   const auto arguments = torch::jit::last(*stack, op.schema().arguments().size());
   check_devices(op, arguments);
-  if (kWaiting.contains(name)) ++counts.waits;
+  if (name == "aten::mm" || name == "aten::addmm" || name == "aten::bmm") {
+    make_cublas_handle(arguments[0].toTensor().device());
+  }
   if (name == "aten::_fused_adamw_" || name == "aten::_fused_sgd_") {
     TORCH_CHECK(
         at::native::check_fast_path_restrictions({arguments[0].toTensorVector(), arguments[1].toTensorVector()}),
         "on CUDA, ", name, " needs gradients with the types and strides of their parameters");
   }
+  if (enqueue_operator(op, *stack)) return;
+  ++(kWaiting.contains(name) ? counts.waits : counts.run_at_once);
   const auto restore = c10::make_scope_exit([was = std::exchange(in_fallback, true)] { in_fallback = was; });
   at::native::cpu_fallback(op, stack, /*error_on_views=*/true);
 }
@@ -104,6 +125,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("as_strided", at::native::as_strided_tensorimpl);
   m.impl("_reshape_alias", at::native::_reshape_alias);
   m.impl("unfold", at::native::unfold);
+  m.impl("record_stream", [](Tensor& x, c10::Stream stream) { record_stream(x.storage().data_ptr(), stream); });
   m.impl("_has_compatible_shallow_copy_type", [](const Tensor& /*a*/, const Tensor& /*b*/) { return true; });
 }
 

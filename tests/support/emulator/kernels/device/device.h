@@ -14,6 +14,8 @@
 
 #define KEEL_GPU emulated
 #define __launch_bounds__(...)  // NOLINT(bugprone-reserved-identifier): CUDA's own name
+#undef __maxnreg__
+#define __maxnreg__(...)  // NOLINT(bugprone-reserved-identifier)
 
 namespace keel::kernels::emulated {
 
@@ -71,6 +73,7 @@ inline float4 mma(uint4 a, uint2 b, float4 c, Place place = Place::current()) { 
 inline float flushed(float x) { return std::abs(x) < std::numeric_limits<float>::min() ? 0 : x; }
 inline float fast_exp2(float x) { return flushed(std::exp2(x)); }
 inline float fast_reciprocal(float x) { return flushed(1 / flushed(x)); }
+inline float inverse_root(float x) { return 1 / std::sqrt(flushed(x)); }
 
 template <class Shared, class Arguments>
 void launch(void (*kernel)(Arguments), dim3 blocks, int threads, void* stream, Arguments arguments) {

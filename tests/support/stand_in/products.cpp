@@ -1,0 +1,50 @@
+// What stands for cuBLAS: the products with an fp32 result, which LibTorch has on CUDA alone, and the workspaces.
+#include <ATen/ATen.h>
+#include <torch/library.h>
+
+#include "support/stand_in/stand_in.h"
+
+namespace keel::stand_in {
+namespace {
+
+/// With the option "workspace_mebibytes", each thread's first product takes that much of the card, and keeps it.
+void take_workspace(const at::Tensor& beside) {
+  thread_local const at::Tensor* workspace = nullptr;
+  const std::int64_t bytes = options().value("workspace_mebibytes", std::int64_t{0}) << 20;
+  if (bytes == 0 || workspace != nullptr) return;
+  workspace = new at::Tensor(at::empty({bytes}, beside.options().dtype(at::kByte)));
+}
+
+at::Tensor plain_mm(const at::Tensor& a, const at::Tensor& b) {
+  take_workspace(a);
+  at::Tensor result = a.new_empty({a.size(0), b.size(1)});
+  return at::mm_out(result, a, b);
+}
+
+/// An operand of such a product. The refusals are LibTorch's.
+at::Tensor widened(const at::Tensor& x, const at::Tensor& other, at::ScalarType result) {
+  const at::ScalarType type = x.scalar_type();
+  TORCH_CHECK(type == other.scalar_type(), "the operands' types differ");
+  TORCH_CHECK(result == type || (result == at::kFloat && c10::isReducedFloatingPoint(type)), "no such result");
+  TORCH_CHECK(type != at::kBFloat16 || options().value("architecture", 90) >= 80, "bf16 to fp32 needs sm_80");
+  TORCH_CHECK(type != at::kHalf || !at::globalContext().allowFP16AccumulationCuBLAS(), "fp16 sums give fp16");
+  return x.to(result);
+}
+
+at::Tensor wide_mm(const at::Tensor& a, const at::Tensor& b, at::ScalarType result) {
+  return widened(a, b, result).mm(widened(b, a, result));
+}
+
+at::Tensor wide_bmm(const at::Tensor& a, const at::Tensor& b, at::ScalarType result) {
+  return widened(a, b, result).bmm(widened(b, a, result));
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
+  m.impl("mm", plain_mm);
+  m.impl("mm.dtype", wide_mm);
+  m.impl("bmm.dtype", wide_bmm);
+}
+
+}  // namespace keel::stand_in
