@@ -7,7 +7,7 @@ option(KEEL_UNITY "Compile each layer as one file, so that LibTorch's headers ar
 # ON, OFF, or AUTO: on where what it needs is found.
 set(KEEL_CUDA AUTO CACHE STRING "Run on NVIDIA GPUs. Needs a CUDA build of LibTorch, nvcc and CUTLASS")
 set(KEEL_NCCL AUTO CACHE STRING "Train on several GPUs. Needs the header of the NCCL that LibTorch has")
-set(KEEL_OPENCV AUTO CACHE STRING "Read image files. Needs OpenCV, libjpeg-turbo and libpng")
+set(KEEL_OPENCV AUTO CACHE STRING "Read image formats besides JPEG and PNG. Needs OpenCV")
 set(KEEL_CURL AUTO CACHE STRING "Download hf:OWNER/NAME. Needs libcurl and OpenSSL")
 set(KEEL_EMULATOR AUTO CACHE STRING "Test the CUDA kernels on the CPU. Needs Boost.Context, CUTLASS and CUDA's headers")
 
@@ -39,7 +39,7 @@ keel_layer(ops DIR src/ops USES core PRIVATE keel_kernels)
 keel_layer(nn DIR src/nn USES ops)
 keel_layer(models DIR src/models USES nn config)
 keel_layer(optim DIR src/optim USES config ops)
-keel_layer(data DIR src/data USES config PRIVATE keel_opencv hwy::hwy ZLIB::ZLIB Threads::Threads)
+keel_layer(data DIR src/data USES config PRIVATE keel_codecs hwy::hwy ZLIB::ZLIB Threads::Threads)
 keel_layer(io DIR src/io USES config PRIVATE keel_curl ZLIB::ZLIB)
 keel_layer(dist DIR src/dist USES config ops profile PRIVATE keel_nccl Threads::Threads)
 keel_layer(train DIR src/train USES models optim data io dist)

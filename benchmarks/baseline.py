@@ -75,7 +75,7 @@ def build_step(args: argparse.Namespace) -> Callable[[], torch.Tensor]:
     """One update on a random batch. It returns the loss, and does not wait for the device."""
     model = build_model(args).to(args.device)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
-    if args.compile:
+    if args.compile and args.device == "cpu":
         let_inductor_vectorise()
         mend_loop_splitting()
     forward = torch.compile(model) if args.compile else model

@@ -55,6 +55,25 @@ std::string gpu_table(const std::vector<Json>& rows) {
   return text + "\n\"of copy\" is the kernel's bytes per second over the copy's.\n";
 }
 
+/// The lines that one row adds to the table.
+std::string fused_lines(const Json& row) {
+  const auto figures = [&](const std::string& pass) {
+    return fmt::format(" {:9.3f} {:7.0f}%", row.at(pass + "ms").get<double>(),
+                       100 * row.at(pass + "share_of_copy").get<double>());
+  };
+  if (word(row, "case") == "copy") {
+    return fmt::format("{}: a copy moves {:.0f} GB/s\n\n{:20}{}\n{}\n", word(row, "device"), number(row, "gb_per_s"),
+                       "", " ----- forward ---- ---- backward ----",
+                       "operator       width        ms  of copy        ms  of copy");
+  }
+  if (word(row, "case") == "update") {
+    return fmt::format("{:20}{}{:21}{}\n", "update", figures(""), "",
+                       count_of(row.at("parameters").get<std::int64_t>(), "weight"));
+  }
+  return fmt::format("{:14} {:5}{}{}  {}\n", word(row, "operator"), number(row, "width"), figures("forward_"),
+                     figures("backward_"), word(row, "variant"));
+}
+
 std::string step_line(const Json& row) {
   const bool on_gpu = row.contains("peak_bytes");
   return fmt::format("{}, {}, batch {}, {}: {:.{}f} ms per step, {:.2f} images/s, {}\n", word(row, "arch"),
@@ -62,6 +81,13 @@ std::string step_line(const Json& row) {
                      number(row, "step_ms"), on_gpu ? 1 : 0, number(row, "images_per_s"),
                      on_gpu ? "peak memory " + format_bytes(number(row, "peak_bytes"))
                             : fmt::format("{:.2f} images per CPU-second", number(row, "images_per_cpu_s")));
+}
+
+std::string fed_line(const Json& row) {
+  if (!row.contains("fed_step_ms")) return "";
+  return fmt::format("fed from {} by {}: {:.1f} ms per step, {:.2f} images/s, {:.1f} cores busy\n",
+                     printable(word(row, "data")), count_of(row.at("workers").get<std::int64_t>(), "worker"),
+                     number(row, "fed_step_ms"), number(row, "fed_images_per_s"), number(row, "fed_busy_cores"));
 }
 
 std::string step_details(const Json& row) {
@@ -88,13 +114,20 @@ int bench_wkv(const Arguments& arguments) {
   return 0;
 }
 
+int bench_fused(const Arguments& arguments) {
+  constexpr int kRounds = 10;
+  bench::measure_fused(arguments.config(), arguments.repeats.value_or(kRounds),
+                       [&](const Json& row) { print(arguments.json ? to_line(row) + "\n" : fused_lines(row)); });
+  return 0;
+}
+
 int bench_step(const Arguments& arguments) {
   constexpr int kRounds = 8;
   const auto trace = arguments.profile ? std::optional<std::filesystem::path>(arguments.trace) : std::nullopt;
   auto [row, summary] = bench::measure_step(arguments.config(), arguments.repeats.value_or(kRounds), trace);
   if (arguments.profile) row["profile"] = profile::to_json(summary);
   const std::string tables = arguments.profile ? "\n" + profile::to_text(summary) : "";
-  print(arguments.json ? to_line(row) + "\n" : step_line(row) + step_details(row) + tables);
+  print(arguments.json ? to_line(row) + "\n" : step_line(row) + fed_line(row) + step_details(row) + tables);
   return 0;
 }
 

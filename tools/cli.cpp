@@ -88,7 +88,8 @@ class CommandLine {
     for (CLI::App* command :
          {&add(bench, "wkv", "The WKV operators, beside a matrix product or a copy", "[CONFIG]", tools::bench_wkv),
           &add(bench, "step", "A whole training step", "[CONFIG]", tools::bench_step),
-          &add(bench, "loader", "Reading, decoding and augmenting data.root", "[CONFIG]", tools::bench_loader)}) {
+          &add(bench, "loader", "Reading, decoding and augmenting data.root", "[CONFIG]", tools::bench_loader),
+          &add(bench, "fused", "The fused operators and the update, beside a copy", "[CONFIG]", tools::bench_fused)}) {
       command
           ->add_option("--repeats", arguments_.repeats, "Rounds, of which the best counts; more help on a busy machine")
           ->check(CLI::Range(1, 10'000));

@@ -66,6 +66,7 @@ int data_pack(const Arguments& arguments);
 int data_preview(const Arguments& arguments);
 int bench_loader(const Arguments& arguments);
 int bench_wkv(const Arguments& arguments);
+int bench_fused(const Arguments& arguments);
 int bench_step(const Arguments& arguments);
 
 }  // namespace keel::tools

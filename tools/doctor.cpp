@@ -25,8 +25,8 @@ int doctor(const Arguments& arguments) {
                              .demand = {.command = arguments.command, .ranks_on_cpu = 2},
                              .needs_links = true,
                              .configure = configure,
-                             .work = [&](const config::Config& /*config*/, const dist::Group& group) {
-                               const Json row = bench::examine_all_reduce(group);
+                             .work = [&](const config::Config& config, const dist::Group& group) {
+                               const Json row = bench::examine_all_reduce(group, config.settings().launch.timeout);
                                if (group.leads()) show(row);
                                return 0;
                              }};

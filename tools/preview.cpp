@@ -5,7 +5,6 @@
 #include "core/files.h"
 #include "core/json.h"
 #include "core/text.h"
-#include "data/decode.h"
 #include "data/encode.h"
 #include "tools/commands.h"
 #include "tools/output_file.h"
@@ -45,7 +44,6 @@ std::string sheet_key(const data::Sheet& sheet) {
 int data_preview(const Arguments& arguments) {
   const config::Config config = arguments.config();
   check_preview_file(arguments.out, arguments.image);
-  data::require_decoder();
   const data::Sheet sheet = arguments.image.empty()
                                 ? data::draw_training_samples(config)
                                 : data::Sheet{.image = data::draw_as_evaluated(arguments.image, config.settings())};

@@ -23,7 +23,7 @@ std::string version_text() {
       fmt::format("{} (here: {})", fmt::join(kernels.instruction_sets, ", "), kernels.instruction_set_in_use));
   add("GPU kernels", kernels.on_gpu.empty() ? "none" : fmt::to_string(fmt::join(kernels.on_gpu, ", ")));
   if (!kernels.on_gpu.empty()) add("GPU code", Architectures::parse(KEEL_CUDA_ARCHITECTURES).text());
-  add("image files", KEEL_WITH_OPENCV ? "yes" : "no: built without OpenCV");
+  add("image files", KEEL_WITH_OPENCV ? "yes" : "JPEG and PNG only: built without OpenCV");
   add("downloads", KEEL_WITH_CURL ? "yes" : "no: built without libcurl");
   return text;
 }

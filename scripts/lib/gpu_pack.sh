@@ -2,34 +2,48 @@
 # What gpu-check.sh takes along to a machine without a network. Needs build.sh.
 
 KEEL_PACK=$KEEL_ROOT/.gpu-pack
-PACK_MEGABYTES=50
+# Of the pack and the project together.
+PACK_LIMIT_BYTES=$((64 * 1024 * 1024))
+PACKED_DATA=(golden data/formats data/imagenet-sample)
 
 # copy_libraries PREFIX FOLDER: libstdc++ goes too, since the others may need a newer one than that machine has.
 copy_libraries() (
   cd -- "$1" || exit
   cp --archive --parents --target-directory "$2" \
     include/{benchmark,CLI,fmt,gmock,gtest,hwy,nlohmann,spdlog,yaml-cpp,zconf.h,zlib.h} \
+    include/{jconfig.h,jerror.h,jmorecfg.h,jpeglib.h,libpng16,png.h,pngconf.h,pnglibconf.h} \
     include/cute include/cutlass/{*.h,arch,detail,platform} \
-    lib/lib{benchmark*,fmt,gcc_s,gmock*,gtest*,hwy*,spdlog,stdc++,yaml-cpp,z}.so* \
+    lib/lib{benchmark*,fmt,gcc_s,gmock*,gtest*,hwy*,jpeg,png,png16,spdlog,stdc++,yaml-cpp,z}.so* \
     lib/cmake/{benchmark,fmt,GTest,hwy,spdlog,yaml-cpp} share/cmake/{CLI11,nlohmann_json}
   rm -r -- "$2"/include/hwy/{contrib,tests} "$2"/include/cute/*/*_gmma*  # 12 MB that Keel does not include
   find "$2/lib" -type f -name '*.so.*' -exec strip --strip-unneeded {} +
 )
 
+# travelling_bytes PACK: as a tar file with the project, which counts a header for each file too.
+travelling_bytes() (
+  cd -- "$KEEL_ROOT" || exit
+  { git ls-files -z --cached --others --exclude-standard && printf '%s\0' "${1#"$KEEL_ROOT/"}"; } |
+    tar --create --ignore-failed-read --null --files-from - | wc --bytes
+)
+
 make_pack() {
-  local data=${KEEL_TEST_DATA:-$KEEL_ROOT/../shared} partial=$KEEL_PACK.partial bytes
-  [[ -d $data/golden ]] ||
-    fail "$data lacks golden/." "Set KEEL_TEST_DATA to the folder of the reference data." 2
+  local data=${KEEL_TEST_DATA:-$KEEL_ROOT/../shared} partial=$KEEL_PACK.partial part bytes
+  for part in "${PACKED_DATA[@]}"; do
+    [[ -d $data/$part ]] || fail "$data lacks $part/." "Set KEEL_TEST_DATA to the folder of the reference data." 2
+  done
   has strip || fail "strip is not on PATH." "Install binutils." 2
+  git -C "$KEEL_ROOT" rev-parse --git-dir >/dev/null ||
+    fail "git cannot list the files of $KEEL_ROOT." "Run this in a git checkout of your own." 2
   check_platform
   variant=cpu exclusively install_variant
   rm -rf -- "$partial" "$KEEL_PACK"
   mkdir -p -- "$partial/data"
   copy_libraries "$KEEL_DEPS/cpu" "$partial"
-  cp --recursive --dereference --no-preserve=mode -- "$data"/golden "$partial/data"
-  bytes=$(du --summarize --bytes -- "$partial" | cut -f 1)
-  ((bytes < PACK_MEGABYTES * 1000000)) ||
-    fail "$partial holds $((bytes / 1000000)) MB, and the limit is $PACK_MEGABYTES." "Take files out of $data/golden."
+  (cd -- "$data" && cp --recursive --dereference --no-preserve=mode --parents -- "${PACKED_DATA[@]}" "$partial/data")
+  bytes=$(travelling_bytes "$partial")
+  ((bytes <= PACK_LIMIT_BYTES)) ||
+    fail "the pack and the project take $((bytes / 1024)) KiB together, and the limit is $((PACK_LIMIT_BYTES / 1024))." \
+      "Take files out of $data, or remove or ignore large files that git status lists."
   mv -- "$partial" "$KEEL_PACK"
-  say "packed $((bytes / 1000000)) MB into $KEEL_PACK"
+  say "$KEEL_PACK and the project take $((bytes / 1024)) of $((PACK_LIMIT_BYTES / 1024)) KiB"
 }

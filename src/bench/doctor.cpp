@@ -71,6 +71,7 @@ class Doctor {
       }
     }
     examine_fused(gpu.device, types);
+    examine_attention(gpu.device, types.front());
   }
 
   void examine_memory(c10::Device device) const {
@@ -104,6 +105,26 @@ class Doctor {
     examine_one({kUpdate, device});
   }
 
+  /// At the model's shape, or else at that of the usual ViTs.
+  void examine_attention(c10::Device device, c10::ScalarType type) const {
+    const ops::AttentionShape shape =
+        train::attention_shape(config_.settings().model).value_or(ops::AttentionShape{.head_size = 64, .tokens = 197});
+    ops::forget_attention_verdicts(device);
+    for (const ops::GpuAttention& kernel : ops::gpu_attention_kernels(device, type)) {
+      const ops::Verdict verdict = ops::check_kernel(kernel, shape, afresh());
+      const std::string tried =
+          fmt::format("{}, heads of {}, {} tokens: {}", device.str(), shape.head_size, shape.tokens, kernel.text());
+      const Json more{
+          {"device", device.str()}, {"precision", precision_name(type)},     {"head_size", shape.head_size},
+          {"tokens", shape.tokens}, {"method", ops::name_of(kernel.method)}, {"offered", verdict.is_offered}};
+      if (verdict.is_offered) {
+        say_verdict("attention", tried, verdict, more);
+      } else {
+        say("attention", true, tried + " is not offered by LibTorch", more);
+      }
+    }
+  }
+
   void examine_kernels(const ops::GpuWkv& use, std::int64_t head_size) const {
     std::vector<ops::CheckedKernel> checked;
     for (const ops::GpuWkv& kernel : ops::gpu_wkv_kernels(use.device, use.version, use.type)) {
@@ -114,7 +135,7 @@ class Doctor {
     const ops::GpuWkv& choice = fastest != nullptr ? fastest->kernel : use;
     say("choice", fastest != nullptr,
         fmt::format("{}: auto takes {}", label(use, head_size),
-                    fastest != nullptr ? choice.method : "none, since none passed"),
+                    fastest != nullptr ? choice.method : "the CPU's kernels, since none passed"),
         facts(choice, head_size));
   }
 

@@ -16,7 +16,8 @@ namespace keel::bench {
 
 std::vector<Json> measure_loader(const config::Config& config, int rounds) {
   constexpr std::int64_t kImagesPerWorker = 512;  // in a round, so that its start and its end weigh little
-  Compute compute = train::choose_compute(config, dist::first_device(config), kDefaultThreads);
+  const c10::Device device = dist::first_device(config);
+  Compute compute = train::choose_compute(config, device, cores_beside(device));
   compute.cores = usable_cores();
   if (!compute.device.is_cpu()) open_device(compute.device);
   const std::shared_ptr<const data::Source> source = data::open_for_training(config).train;

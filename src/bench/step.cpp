@@ -1,8 +1,10 @@
 #include "bench/bench.h"
+#include "bench/feed.h"
 #include "bench/step_profile.h"
 #include "bench/timing.h"
 #include "core/device.h"
 #include "core/log.h"
+#include "core/progress.h"
 #include "data/data_set.h"
 #include "data/synthetic.h"
 #include "dist/placement.h"
@@ -15,11 +17,28 @@
 #include "train/normaliser.h"
 
 namespace keel::bench {
+namespace {
+
+/// The mean over a series of updates, after one that uses up the loader's lead. Only their ends wait for the device.
+Timing mean_time(const std::function<at::Tensor()>& update, int count) {
+  const auto series = [&] {
+    for (int i = 1; i < count; ++i) update();
+    update().item();
+  };
+  series();
+  const double cpu_start = cpu_seconds();
+  const Stopwatch wall;
+  series();
+  return {.cpu_seconds = (cpu_seconds() - cpu_start) / count, .wall_seconds = wall.seconds() / count};
+}
+
+}  // namespace
 
 StepFigures measure_step(config::Config config, int rounds, const std::optional<fs::path>& trace) {
   if (trace) refuse_unwritable(*trace);
   train::check_model(config);
-  const Compute compute = train::claim_compute(config, dist::first_device(config), kDefaultThreads);
+  const c10::Device device = dist::first_device(config);
+  const Compute compute = train::claim_compute(config, device, cores_beside(device));
   config.resolve_classes(data::kSyntheticClasses);
   Settings settings = config.settings();
   if (std::exchange(settings.distill.teacher, std::nullopt)) {
@@ -41,9 +60,10 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
   while (!loader.done()) parts.push_back(loader.next());
 
   const train::Normaliser normalise(settings.data, compute.device);
+  const auto update = [&] { return learner.update(settings.optimizer.lr * optim::rate_scale(settings)).loss; };
   const auto step = [&] {
     for (const data::LoadedBatch& part : parts) learner.accumulate(normalise(part, batch));
-    learner.update(settings.optimizer.lr * optim::rate_scale(settings)).loss.item();  // waits for the device
+    update().item();  // waits for the device
   };
   const Timing timing = best_times({step}, rounds).front();
   Json row{{"case", "step"},
@@ -59,8 +79,21 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
            {"step_ms", 1e3 * timing.wall_seconds},
            {"images_per_s", static_cast<double>(batch) / timing.wall_seconds},
            {"images_per_cpu_s", static_cast<double>(batch) / timing.cpu_seconds}};
-  if (!compute.device.is_cpu()) row["peak_bytes"] = peak_memory_bytes(compute.device);
-  return with_profile(std::move(row), {work, room, plan}, step, trace);
+  if (device.is_cpu()) return with_profile(std::move(row), {work, room, plan}, step, trace);
+
+  Feed feed(config, settings, compute, std::ssize(parts));
+  const auto fed_update = [&] {
+    for (std::size_t i = 0; i < parts.size(); ++i) learner.accumulate(normalise(feed.next(), batch));
+    return update();
+  };
+  const Timing fed = mean_time(fed_update, 2 * rounds);
+  row.update({{"data", feed.data()},
+              {"workers", feed.workers()},
+              {"fed_step_ms", 1e3 * fed.wall_seconds},
+              {"fed_images_per_s", static_cast<double>(batch) / fed.wall_seconds},
+              {"fed_busy_cores", fed.cpu_seconds / fed.wall_seconds},
+              {"peak_bytes", peak_memory_bytes(device)}});
+  return with_profile(std::move(row), {work, room, plan}, [&] { fed_update().item(); }, trace);
 }
 
 }  // namespace keel::bench

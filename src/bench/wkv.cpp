@@ -1,6 +1,5 @@
 #include "keel/wkv.h"
 
-#include <ATen/ops/empty.h>
 #include <ATen/ops/randn.h>
 #include <spdlog/fmt/fmt.h>
 #include <torch/csrc/autograd/autograd.h>
@@ -9,10 +8,10 @@
 #include <map>
 
 #include "bench/bench.h"
+#include "bench/large_copy.h"
 #include "bench/timing.h"
 #include "core/device.h"
 #include "core/machine.h"
-#include "core/text.h"
 #include "dist/placement.h"
 #include "models/checks.h"
 #include "nn/patches.h"
@@ -93,13 +92,8 @@ std::vector<Shape> shapes_to_measure(const config::Config& config, const Compute
   const std::int64_t long_batch = compute.device.is_cpu() ? batch : std::max<std::int64_t>(batch / kFewerOnGpu, 1);
   const double bytes = kTensorsAlive * sizeof(float) * static_cast<double>(tokens * model.width) *
                        static_cast<double>(std::max(batch, kLonger * long_batch));
-  const std::int64_t usable =
-      compute.device.is_cpu() ? usable_memory_bytes() : ops::gpu_of(compute.device).memory_bytes;
-  if (bytes > static_cast<double>(usable)) {
-    throw InputError(
-        fmt::format("this benchmark needs about {} of memory, which is more than the device has.", format_bytes(bytes)),
-        "Lower train.batch_size, model.image_size or model.width.");
-  }
+  refuse_unless_it_fits(bytes,
+                        compute.device.is_cpu() ? usable_memory_bytes() : ops::gpu_of(compute.device).memory_bytes);
   const std::int64_t heads = model.width / model.head_size;
   return {{batch, tokens, heads, model.head_size}, {long_batch, kLonger * tokens, heads, model.head_size}};
 }
@@ -133,14 +127,6 @@ std::vector<Json> measure_on_cpu(const std::vector<Shape>& shapes, const Compute
   return rows;
 }
 
-/// Bytes read and written per second, by a copy that is far larger than any cache.
-double copy_bandwidth(c10::Device device, int rounds) {
-  const std::int64_t bytes = std::min(std::int64_t{1024} * 1024 * 1024, free_memory_bytes(device) / 4);
-  const at::Tensor from = at::empty({bytes / 4}, at::device(device).dtype(at::kFloat)).fill_(1);
-  const at::Tensor to = from.clone();
-  return 2 * static_cast<double>(from.nbytes()) / seconds_on_device(device, [&] { to.copy_(from); }, rounds);
-}
-
 Json measure_kernel(const ops::GpuWkv& kernel, const Shape& shape, const Case& item, double bandwidth, int rounds) {
   ops::use_wkv_kernel(kernel);
   const double forward = seconds_on_device(kernel.device, [&] { std::ignore = item.forward(); }, rounds);
@@ -162,9 +148,8 @@ std::vector<Json> measure_on_gpu(const config::Config& config, const std::vector
     checked[version] = train::check_kernels(config, compute, version, {config.settings().model.head_size});
   }
   open_device(compute.device);
-  const double bandwidth = copy_bandwidth(compute.device, rounds);
-  std::vector<Json> rows{
-      Json{{"case", "copy"}, {"device", ops::gpu_of(compute.device).text()}, {"gb_per_s", bandwidth / 1e9}}};
+  const double bandwidth = LargeCopy(compute.device).bandwidth(rounds);
+  std::vector<Json> rows{copy_row(compute.device, bandwidth)};
   for (const int version : {7, 6}) {
     for (const Shape& shape : shapes) {
       const Case item(version, shape, compute);
@@ -179,7 +164,8 @@ std::vector<Json> measure_on_gpu(const config::Config& config, const std::vector
 }  // namespace
 
 std::vector<Json> measure_wkv(const config::Config& config, int rounds) {
-  const Compute compute = train::choose_compute(config, dist::first_device(config), kDefaultThreads);
+  const c10::Device device = dist::first_device(config);
+  const Compute compute = train::choose_compute(config, device, cores_beside(device));
   const std::vector<Shape> shapes = shapes_to_measure(config, compute);
   return compute.device.is_cpu() ? measure_on_cpu(shapes, compute, rounds)
                                  : measure_on_gpu(config, shapes, compute, rounds);

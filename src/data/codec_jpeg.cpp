@@ -1,5 +1,3 @@
-#if KEEL_WITH_OPENCV
-
 #include <algorithm>
 #include <array>
 #include <csetjmp>
@@ -122,5 +120,3 @@ class JpegReader {
 std::optional<Image> decode_jpeg(std::string_view bytes, const Box& box) { return JpegReader().read(bytes, box); }
 
 }  // namespace keel::data
-
-#endif

@@ -1,6 +1,3 @@
-// OpenCV reads PNG too, but lets libpng print its warnings and errors.
-#if KEEL_WITH_OPENCV
-
 #include <png.h>
 
 #include <algorithm>
@@ -71,5 +68,3 @@ class PngReader {
 std::optional<Image> decode_png(std::string_view bytes, ImageSize size) { return PngReader(bytes).read(size); }
 
 }  // namespace keel::data
-
-#endif

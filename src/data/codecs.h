@@ -1,5 +1,5 @@
 // The libraries that decode image files, each kept silent. All give the pixels of Pillow's convert("RGB"), or nothing
-// if the bytes cannot be decoded. They exist only if KEEL_WITH_OPENCV, and expect an outline within the limits.
+// if the bytes cannot be decoded. They expect an outline within the limits.
 #pragma once
 
 #include <optional>
@@ -17,7 +17,7 @@ std::optional<Image> decode_jpeg(std::string_view bytes, const Box& box);
 
 std::optional<Image> decode_png(std::string_view bytes, ImageSize size);
 
-/// It applies EXIF data only where the outline has none.
+/// Only if KEEL_WITH_OPENCV. It applies EXIF data only where the outline has none.
 std::optional<Image> decode_with_opencv(std::string_view bytes, const Outline& outline, Exif exif);
 
 }  // namespace keel::data

@@ -33,33 +33,21 @@ void check_outline(const Outline& outline, const std::string& name) {
   }
 }
 
-#if KEEL_WITH_OPENCV
-std::optional<Image> decode_part(std::string_view jpeg, const Box& box) { return decode_jpeg(jpeg, box); }
-
-std::optional<Image> decode_whole(std::string_view bytes, const Outline& outline, Exif exif) {
+std::optional<Image> decode_whole(std::string_view bytes, const Outline& outline, [[maybe_unused]] Exif exif,
+                                  [[maybe_unused]] const std::string& name) {
   if (outline.format == ImageFormat::kJpeg) return decode_jpeg(bytes, {.size = outline.size});
   if (outline.format == ImageFormat::kPng) return decode_png(bytes, outline.size);
+#if KEEL_WITH_OPENCV
   return decode_with_opencv(bytes, outline, exif);
-}
 #else
-std::optional<Image> decode_part(std::string_view /*jpeg*/, const Box& /*box*/) { return std::nullopt; }
-
-std::optional<Image> decode_whole(std::string_view /*bytes*/, const Outline& /*outline*/, Exif /*exif*/) {
-  return std::nullopt;
-}
+  throw InputError(fmt::format("{} is neither JPEG nor PNG, and this build of Keel has no OpenCV.", name),
+                   "Build it with scripts/run.sh, scripts/install.sh or -DKEEL_OPENCV=ON, or convert the file.");
 #endif
+}
 
 }  // namespace
 
-void require_decoder() {
-  if (KEEL_WITH_OPENCV) return;
-  throw InputError("this build of Keel has no OpenCV, so it cannot read image files.",
-                   "Build it with scripts/run.sh, scripts/install.sh or -DKEEL_OPENCV=ON. IDX files and "
-                   "data.root=synthetic need none.");
-}
-
 Picture::Picture(std::string bytes, std::string name, Exif exif) : bytes_(std::move(bytes)), name_(std::move(name)) {
-  require_decoder();
   if (bytes_.empty()) refuse_image(name_, "is empty");
   const Outline outline = outline_of(bytes_);
   check_outline(outline, name_);
@@ -68,7 +56,7 @@ Picture::Picture(std::string bytes, std::string name, Exif exif) : bytes_(std::m
     size_ = orientation_.turn(outline.size);
     return;
   }
-  std::optional<Image> image = decode_whole(bytes_, outline, exif);
+  std::optional<Image> image = decode_whole(bytes_, outline, exif, name_);
   if (!image) refuse_image(name_, kUndecodable);
   image_ = orientation_.turn(*std::move(image));
   size_ = image_.size;
@@ -76,7 +64,7 @@ Picture::Picture(std::string bytes, std::string name, Exif exif) : bytes_(std::m
 
 Image Picture::pixels(const Box& box) const {
   if (!image_.pixels.empty()) return crop(image_, box);
-  std::optional<Image> part = decode_part(bytes_, orientation_.stored_box(box, size_));
+  std::optional<Image> part = decode_jpeg(bytes_, orientation_.stored_box(box, size_));
   if (!part) refuse_image(name_, kUndecodable);
   return orientation_.turn(*std::move(part));
 }

@@ -17,9 +17,6 @@ inline constexpr std::int64_t kMaxJpegScans = 100;
 
 enum class Exif : bool { kIgnore, kApply };
 
-/// Throws InputError in a build without OpenCV. Call it before a loader would take each file for a damaged one.
-void require_decoder();
-
 /// An image whose size is known, and of which only the part that is wanted need be decoded.
 class Picture {
  public:

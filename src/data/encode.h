@@ -1,4 +1,4 @@
-// Pixels as the bytes of an image file. Both throw InputError in a build without OpenCV.
+// Pixels as the bytes of an image file. Both throw InputError if the format cannot hold so many.
 #pragma once
 
 #include <string>

@@ -143,7 +143,6 @@ class Packer {
 }  // namespace
 
 PackReport pack_data(const config::Config& config, const PackOptions& options) {
-  require_decoder();
   const Parts parts = open_parts(config);
   if (parts.surround(options.folder)) {
     throw InputError(options.folder.string() + " is among the class folders of the data set.",

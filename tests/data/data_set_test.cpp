@@ -48,7 +48,6 @@ TEST_F(DataSet, RefusesClassesThatTrainingOrTheWeightsLack) {
 }
 
 TEST_F(DataSet, SkipsLeftoversInSilenceAndReportsOtherFiles) {
-  skip_without_opencv();
   for (const char* name : {"a/x.JPEG", "a/deep/y.Jpg", "é b/z z.png", "a/._x.jpg", "a/.DS_Store", "a/Thumbs.db",
                            ".ipynb_checkpoints/x.jpg", "__MACOSX/a/x.jpg", "a/notes.txt"}) {
     folder.write(fs::path("train") / name, "");

@@ -3,6 +3,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "data/encode.h"
 #include "data/outline.h"
 #include "support/images.h"
 #include "support/messages.h"
@@ -35,8 +36,6 @@ void expect_channel_means(const data::Image& image, const nlohmann::json& expect
 
 class Decode : public testing::Test {
  protected:
-  Decode() { skip_without_opencv(); }
-
   data::Image read(const std::string& bytes, Exif exif = Exif::kIgnore) {
     return data::open_image(folder.write("x.JPEG", bytes), exif).pixels();
   }
@@ -53,7 +52,18 @@ TEST_F(Decode, TakesTheFormatFromTheBytes) {
   EXPECT_THAT(read("P6 1 1 255\n\x01\x02\x03").pixels, testing::ElementsAre(1, 2, 3));
 }
 
+TEST_F(Decode, ReadsWhatKeelEncodes) {
+  EXPECT_EQ(read(data::encode_png(image)), image);
+  // 95 is OpenCV's default quality. Such a file outgrows libjpeg's first buffer.
+  const data::Image large = noise_image({.height = 100, .width = 200}, 1);
+  EXPECT_EQ(read(data::encode_jpeg(large, 95)), read(encoded(large, ".jpg")));
+  const data::Image line({.height = 1, .width = 2'000'000});
+  EXPECT_THAT(error_of([&] { data::encode_jpeg(line, 95); }), says("2000000 x 1 pixels do not fit a .jpg file"));
+  EXPECT_THAT(error_of([&] { data::encode_png(line); }), says("do not fit a .png file"));
+}
+
 TEST_F(Decode, ScalesSixteenBitGreyToThreeBytes) {
+  skip_without_opencv();
   EXPECT_THAT(read("P5 1 1 65535\n\x80\x80").pixels, testing::ElementsAre(128, 128, 128));
 }
 
@@ -114,6 +124,7 @@ TEST_F(Decode, OutlinesAnyBytesAndFindsTheSizeThatTheDecoderFinds) {
 }
 
 TEST_F(Decode, KeepsWhiteWhiteInASixteenBitBmpAndLimitsItsSize) {
+  skip_without_opencv();
   const auto bmp = [&](std::uint32_t width, std::uint32_t height) {
     std::string bytes = "BM";
     // The file's header, the image's with one plane of 16 bits, then a white pixel and a half red one.
@@ -153,6 +164,7 @@ TEST_F(Decode, HoldsThePixelLimitInEveryFormat) {
 }
 
 TEST_F(Decode, GivesTheColoursOfATiffWithoutTheirAlpha) {
+  skip_without_opencv();
   const auto colours = [&](std::uint16_t kind_of_alpha) {
     return read(tiff_file({{256, 2}, {257, 1}, {258, 8}, {262, 2}, {273, 8}, {277, 4}, {279, 8}, {338, kind_of_alpha}},
                           "\x10\x20\x30\x40\x01\x02\x03\xff"))
@@ -183,6 +195,10 @@ TEST_F(Decode, AgreesWithPillowOnRealFilesOfEveryKindTurnedOrNot) {
   KEEL_SKIP_WITHOUT(list);
   const nlohmann::json files = nlohmann::json::parse(contents(list)).at("files");
   for (const auto& [name, about] : files.items()) {
+    if (!KEEL_WITH_OPENCV && !name.ends_with(".jpg") && !name.ends_with(".png")) {
+      EXPECT_THAT(refusal(contents(list.parent_path() / name)), says("x.JPEG is neither JPEG nor PNG", "no OpenCV"));
+      continue;
+    }
     for (const auto& [exif, key] : {std::pair{Exif::kIgnore, "raw"}, {Exif::kApply, "exif_transposed"}}) {
       SCOPED_TRACE(name + ", " + key);
       const nlohmann::json& expected = about.at(about.contains("correct") ? "correct" : key);

@@ -23,7 +23,6 @@ TEST(NameList, GivesBackEveryName) {
 class CachedIndex : public testing::Test {
  protected:
   CachedIndex() {
-    skip_without_opencv();
     for (const char* name : {"a/1.jpg", "a/deep/2.jpg", "a/notes.txt", "b/1.jpg"}) folder.write(root / name, "");
   }
 

@@ -74,7 +74,6 @@ TEST(Jpeg, GivesThePixelsOfAFullDecodeForAnyBoxOfAnyKindOfFile) {
 TEST(Jpeg, GivesThePixelsOfAFullDecodeForAnyBoxOfARealFile) {
   const fs::path folder = reference_file("data");
   KEEL_SKIP_WITHOUT(folder / "formats");
-  skip_without_opencv();
   Random random(Purpose::kSynthetic, 0);
   for (const auto& entry : fs::recursive_directory_iterator(folder)) {
     const bool is_photograph = entry.path().extension() == ".JPEG";

@@ -6,6 +6,7 @@
 
 #include "core/bytes.h"
 #include "io/event_records.h"
+#include "support/images.h"
 #include "support/workspace.h"
 
 namespace keel::test {
@@ -137,6 +138,7 @@ TEST_F(EventsOfRun, EqualItsMetricsAfterAStopAndAfterStepsBeyondTheLastCheckpoin
 }
 
 TEST_F(EventsOfRun, IncludeTheStepsOfAReleaseThatWroteNone) {
+  skip_without_opencv();  // its images are PGM files
   fs::copy(source_file("tests/fixtures/format1"), folder / "old", fs::copy_options::recursive);
   succeed({"train", "old/run/config.yaml"});
   expect_events_of_metrics(run("old/run"));

@@ -33,7 +33,7 @@ cases=(
 completes_in() {
   local program
   for program in zsh "$1"; do
-    has "$program" || skip "$program is not installed"
+    has "$program" || skip "another program is needed: $program is not on PATH"
   done
   "$keel" completion "$1" >"keel.$1"
   mkdir -p home/photos

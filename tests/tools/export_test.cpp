@@ -1,6 +1,7 @@
 #include <torch/csrc/jit/serialization/pickle.h>
 
 #include "io/safetensors.h"
+#include "support/images.h"
 #include "support/messages.h"
 #include "support/tensors.h"
 #include "support/workspace.h"
@@ -13,6 +14,7 @@ class Export : public Workbench {
   Export() { fs::copy(source_file("tests/fixtures/format1"), folder.path(), fs::copy_options::recursive); }
 
   [[nodiscard]] std::string prediction(const std::string& weights, const Words& more = {}) const {
+    skip_without_opencv();  // the images are PGM files
     return succeed(Words{"predict", weights, "data/val/dark", "--logits"} + more).out;
   }
 };

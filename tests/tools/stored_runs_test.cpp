@@ -1,5 +1,6 @@
 // A run of each format version, as the release that introduced it wrote it, with the figures that it gave then.
 // The fixtures are never rewritten: a new version adds one.
+#include "support/images.h"
 #include "support/messages.h"
 #include "support/workspace.h"
 
@@ -15,7 +16,10 @@ constexpr double kRounding = 1e-4;
 /// A ViT with augmentation and drop path, stopped after update 6 of 12. Its config's paths are made relative.
 class Format1 : public Workspace {
  protected:
-  Format1() { fs::copy(source_file("tests/fixtures/format1"), folder / "old", fs::copy_options::recursive); }
+  Format1() {
+    skip_without_opencv();  // its images are PGM files
+    fs::copy(source_file("tests/fixtures/format1"), folder / "old", fs::copy_options::recursive);
+  }
 
   [[nodiscard]] std::vector<double> logits(const Words& weights) const {
     const Exit exit = succeed(Words{"predict"} + weights + Words{"old/data/val/light/0.pgm", "--logits", "--json"});

@@ -36,7 +36,6 @@ class IndexedSource final : public Source {
 }  // namespace
 
 Split open_index(Index index, Exif exif) {
-  require_decoder();
   for (const std::string& warning : index.warnings) log::warn("{}", warning);
   if (!index.dead_links.empty()) {
     log::warn("skipped {}: {}", count_of(std::ssize(index.dead_links), "dead link"), list_some(index.dead_links));

@@ -5,7 +5,7 @@
 
 namespace keel::data {
 
-/// The images of the index, read where they lie. Logs its warnings. Throws InputError in a build without OpenCV.
+/// The images of the index, read where they lie. Logs its warnings.
 Split open_index(Index index, Exif exif);
 
 }  // namespace keel::data

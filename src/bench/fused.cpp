@@ -1,0 +1,118 @@
+#include <ATen/ops/ones.h>
+#include <spdlog/fmt/fmt.h>
+
+#include "bench/bench.h"
+#include "bench/large_copy.h"
+#include "core/device.h"
+#include "dist/placement.h"
+#include "models/registry.h"
+#include "nn/patches.h"
+#include "ops/fused_workload.h"
+#include "ops/update.h"
+#include "train/model_setup.h"
+
+namespace keel::bench {
+namespace {
+
+/// Those at which a model of that width calls the operator.
+std::vector<std::int64_t> widths_of(ops::Fused op, std::int64_t width) {
+  switch (op) {
+    case ops::Fused::kSquaredRelu:
+    case ops::Fused::kGelu:
+      return {4 * width};
+    case ops::Fused::kTanh:  // VRWKV7's low ranks, as a GPU pads them
+      return {24, 64, 128};
+    case ops::Fused::kSigmoid:
+      return {120};
+    default:
+      return {width};
+  }
+}
+
+class FusedBench {
+ public:
+  FusedBench(const Compute& compute, int rounds)
+      : compute_(compute), rounds_(rounds), copy_(compute.device), bandwidth_(copy_.bandwidth(rounds)) {}
+
+  [[nodiscard]] Json copy() const { return copy_row(compute_.device, bandwidth_); }
+
+  /// The example has one image.
+  [[nodiscard]] Json measure(const ops::FusedExample& example, std::int64_t batch) const {
+    const ops::FusedWorkload work(example, batch, compute_);
+    const at::Tensor& x = example.operands.tokens.front();
+    Json row{{"case", "fused"},
+             {"operator", ops::name_of(example.op)},
+             {"variant", work.variant()},
+             {"precision", precision_name(compute_.precision)},
+             {"batch", batch},
+             {"tokens", x.size(1)},
+             {"width", x.size(2)}};
+    row.update(figures("forward_", work.forward_bytes(), [&] { work.forward(); }));
+    row.update(figures("backward_", work.backward_bytes(), [&] { work.backward(); }));
+    return row;
+  }
+
+  /// With AdamW, clipping and the moving average.
+  [[nodiscard]] Json measure_update(const Backbone& model) const {
+    // The gradient is read twice. The weight, both moments and the average are read and written.
+    constexpr std::int64_t kBytesPerWeight = sizeof(float) * (2 + 8);
+    const auto one = [&] { return at::ones({}).to(compute_.device); };
+    ops::UpdateOperands operands{.steps = one(), .average_steps = one()};
+    for (const auto& [name, parameter] : models::parameters_of(model)) {
+      const at::Tensor value = parameter.detach().to(compute_.device);
+      operands.tensors.push_back({.value = value,
+                                  .gradient = value.clone(),
+                                  .first = value.clone(),
+                                  .second = value.abs(),
+                                  .average = value.clone()});
+    }
+    const ops::UpdateRule rule{
+        .rate = 1e-3, .clip_norm = 5, .betas = {0.9, 0.999}, .eps = 1e-8, .average_decay = 0.999};
+    const std::int64_t weights = models::count_parameters(model);
+    Json row{{"case", "update"}, {"parameters", weights}};
+    row.update(figures("", kBytesPerWeight * weights, [&] { ops::run_update(operands, rule); }));
+    return row;
+  }
+
+ private:
+  [[nodiscard]] Json figures(const std::string& prefix, std::int64_t bytes, const std::function<void()>& pass) const {
+    const double seconds = copy_.seconds_of(pass, rounds_);
+    return {{prefix + "ms", 1e3 * seconds},
+            {prefix + "bytes", bytes},
+            {prefix + "share_of_copy", static_cast<double>(bytes) / seconds / bandwidth_}};
+  }
+
+  Compute compute_;
+  int rounds_;
+  LargeCopy copy_;
+  double bandwidth_;
+};
+
+}  // namespace
+
+void measure_fused(config::Config config, int rounds, const std::function<void(const Json& row)>& report) {
+  train::check_model(config);
+  const c10::Device device = dist::first_device(config);
+  const Compute compute = train::claim_compute(config, device, cores_beside(device));
+  config.resolve_classes(models::kDefaultClasses);
+  const ModelSettings& model = config.settings().model;
+  const Grid grid = nn::grid_of(model.image_size, model.patch_size);
+  const std::int64_t batch = batch_size(config, compute);
+  const FusedBench bench(compute, rounds);
+  constexpr double kTensorsAlive =
+      42;  // the largest operator has 17, each with a gradient, and makes its 7 results anew
+  refuse_unless_it_fits(kTensorsAlive * static_cast<double>(c10::elementSize(compute.precision)) *
+                            static_cast<double>(batch * grid.tokens() * model.width),
+                        device.is_cpu() ? usable_memory_bytes() : free_memory_bytes(device));
+
+  report(bench.copy());
+  for (const ops::Fused op : ops::all_fused()) {
+    for (const std::int64_t width : widths_of(op, model.width)) {
+      const ops::FusedExample::Shape shape{.batch = 1, .grid = grid, .width = width, .head_size = model.head_size};
+      for (const ops::FusedExample& example : ops::fused_examples(op, shape)) report(bench.measure(example, batch));
+    }
+  }
+  report(bench.measure_update(*train::build_model(config)));
+}
+
+}  // namespace keel::bench

@@ -1,0 +1,30 @@
+// The yardstick of kernels that are limited by memory.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <functional>
+
+#include "core/json.h"
+
+namespace keel::bench {
+
+/// A copy within a device's memory that is far larger than its caches.
+class LargeCopy {
+ public:
+  explicit LargeCopy(c10::Device device);
+
+  /// Bytes read and written per second.
+  [[nodiscard]] double bandwidth(int rounds) const;
+
+  /// The least time of `work` by the device's clock, in `rounds` calls after one to warm up. A copy goes before each.
+  /// It evicts the operands from the cache, and keeps a GPU busy while the host launches the work.
+  [[nodiscard]] double seconds_of(const std::function<void()>& work, int rounds) const;
+
+ private:
+  at::Tensor from_, to_;
+};
+
+Json copy_row(c10::Device device, double bandwidth);
+
+}  // namespace keel::bench
