@@ -334,7 +334,8 @@ struct LaunchSettings {
     field("node_rank", self.node_rank, "This machine's number, from 0; only machine 0 may leave it unset",
           {.min = 0, .max = 4095, .neutral = true});
     field("master", self.master, "HOST:PORT of machine 0, where several machines meet", {.neutral = true});
-    field("timeout", self.timeout, "Seconds without progress before a rank or its GPU counts as stuck, or a machine as absent",
+    field("timeout", self.timeout,
+          "Seconds without progress before a rank or its GPU counts as stuck, or a machine as absent",
           {.min = 1, .max = 1e6, .neutral = true});
     field("max_restarts", self.max_restarts, "Restarts from the last checkpoint after a rank dies or is stuck",
           {.min = 0, .max = 1e6, .neutral = true});

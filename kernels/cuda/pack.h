@@ -40,7 +40,9 @@ struct PackOf {
   /// Requires a >= 1.
   friend KEEL_INLINE PackOf reciprocal(const PackOf& a) { KEEL_EACH_PART(fast_reciprocal(a.parts[i])); }
   /// Requires a <= 80.
-  friend KEEL_INLINE PackOf exp(const PackOf& a) { KEEL_EACH_PART(fast_exp2(a.parts[i] * std::numbers::log2e_v<float>)); }
+  friend KEEL_INLINE PackOf exp(const PackOf& a) {
+    KEEL_EACH_PART(fast_exp2(a.parts[i] * std::numbers::log2e_v<float>));
+  }
 
   /// a < b ? yes : no
   friend KEEL_INLINE PackOf if_less(const PackOf& a, const PackOf& b, const PackOf& yes, const PackOf& no) {

@@ -39,7 +39,9 @@ inline constexpr int kWarpThreads = 32;
 inline constexpr int kMostBlockThreads = 1024;
 
 /// Each quarter of a multiprocessor has 16,384 registers, which it hands to a thread in multiples of 8.
-constexpr int threads_with(int registers) { return 4 * kWarpThreads * (16384 / kWarpThreads / ((registers + 7) / 8 * 8)); }
+constexpr int threads_with(int registers) {
+  return 4 * kWarpThreads * (16384 / kWarpThreads / ((registers + 7) / 8 * 8));
+}
 
 constexpr int most_block_threads(int registers) { return std::min(threads_with(registers), kMostBlockThreads); }
 

@@ -169,7 +169,8 @@ template <class Op, bool kBackward>
 inline constexpr Traffic kTraffic = [] {
   constexpr unsigned kIn = (1U << Op::kInputs) - 1, kOut = (1U << Op::kTokens) - 1 - kIn;
   if (kBackward) {
-    return Traffic{.values_read = Op::kSaved, .grads_read = kOut, .grads_written = Op::kRepeatsGradient ? kIn - 1 : kIn};
+    return Traffic{
+        .values_read = Op::kSaved, .grads_read = kOut, .grads_written = Op::kRepeatsGradient ? kIn - 1 : kIn};
   }
   return Traffic{.values_read = kIn, .values_written = Op::kRepeatsInput ? kOut - set_of(Op::kInputs) : kOut};
 }();

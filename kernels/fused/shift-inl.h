@@ -1,6 +1,8 @@
 // Where Q-shift finds a channel's neighbour.
 
-KEEL_INLINE int quarter_of(const fused::Call& call, int channel) { return (channel >> (call.head_size == 32 ? 3 : 4)) & 3; }
+KEEL_INLINE int quarter_of(const fused::Call& call, int channel) {
+  return (channel >> (call.head_size == 32 ? 3 : 4)) & 3;
+}
 
 /// How many rows away the neighbour lies from which a quarter of each head comes; 0 if it is outside the grid.
 /// Quarters 0 and 1 move along the scan's lines, 2 and 3 across them, and the even ones come from earlier in the scan.

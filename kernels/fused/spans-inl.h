@@ -65,9 +65,7 @@ struct Heads {
   [[nodiscard]] KEEL_INLINE int end() const { return row.call.width; }
   KEEL_INLINE bool operator!=(int end) const { return start < end; }
   KEEL_INLINE void operator++() { start += row.call.head_size; }
-  KEEL_INLINE Span<Row> operator*() const {
-    return {row, start, start + row.call.head_size, row.call.head_size};
-  }
+  KEEL_INLINE Span<Row> operator*() const { return {row, start, start + row.call.head_size, row.call.head_size}; }
 
   const Row& row;
   int start;

@@ -62,7 +62,8 @@ class Group {
   // Progress, for the watchdog.
   void enter(Phase phase) const;
   void count_update(std::int64_t update) const;
-  /// While the result lives, a GPU that hangs for `timeout` seconds ends the job. Null on the CPU. Open the device first.
+  /// While the result lives, a GPU that hangs for `timeout` seconds ends the job. Null on the CPU. Open the device
+  /// first.
   [[nodiscard]] std::unique_ptr<GpuWatch> watch_gpu(double timeout) const;
   /// While the result lives, in any thread, this rank writes a checkpoint, which the job's end should wait for.
   [[nodiscard]] std::shared_ptr<void> mark_writing() const;

@@ -63,7 +63,8 @@ int count_groups(const Call& call, bool has_parameters, c10::Device device) {
   const kernels::fused::Blocks blocks = kernels::fused::blocks_of(call);
   const std::int64_t most = (has_parameters ? 1 : kWaves) * blocks.resident(gpu.architecture) * gpu.multiprocessors;
   const std::int64_t least_rows = kLeastRounds * blocks.rows;
-  return static_cast<int>(std::min((call.rows + least_rows - 1) / least_rows, (most + blocks.tiles - 1) / blocks.tiles));
+  return static_cast<int>(
+      std::min((call.rows + least_rows - 1) / least_rows, (most + blocks.tiles - 1) / blocks.tiles));
 }
 
 /// Both passes of one call. It holds no tensor.

@@ -56,7 +56,8 @@ using GpuFusedWidths = OnGpu<>;
 TEST_F(GpuFusedWidths, ReachFromTheLowRanksToRowsOfSeveralBlocks) {
   for (const ops::Fused op : {ops::Fused::kTanh, ops::Fused::kSigmoid, ops::Fused::kGelu}) {
     for (const std::int64_t width : {24, 120, 8200}) {
-      expect_the_twin(op, {.batch = 1, .grid = {1, width < 1000 ? 400 : 2}, .width = width}, device(), precisions().back());
+      expect_the_twin(op, {.batch = 1, .grid = {1, width < 1000 ? 400 : 2}, .width = width}, device(),
+                      precisions().back());
     }
   }
 }

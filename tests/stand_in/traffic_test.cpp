@@ -30,7 +30,9 @@ double traffic_of_vrwkv7_tiny(std::int64_t depth, bool keeps_activations) {
 
 // The first layer has no value residual, and the second stands for all the others.
 TEST(Traffic, OfAVrwkv7TinyLayerIsAsDocumented) {
-  const auto of_a_layer = [](bool keeps) { return traffic_of_vrwkv7_tiny(2, keeps) - traffic_of_vrwkv7_tiny(1, keeps); };
+  const auto of_a_layer = [](bool keeps) {
+    return traffic_of_vrwkv7_tiny(2, keeps) - traffic_of_vrwkv7_tiny(1, keeps);
+  };
   EXPECT_NEAR(of_a_layer(true), 0, 0.5);
   EXPECT_NEAR(of_a_layer(false), 0, 0.5);
 }

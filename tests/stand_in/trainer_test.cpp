@@ -206,7 +206,8 @@ TEST_F(Runs, EmptyTheCacheBeforeTheyTryAnUpdateAgain) {
   const Words large{"model.arch=vit", "model.patch_size=1", "train.batch_size=12", "train.precision=fp32"};
   train("whole", large);
   const double peak = figures("whole", "train", "peak_bytes").at(0);
-  set_machine({{"cublas", {{"bytes", std::llround(peak)}}}, {"share_left_by_others", 2.6 * peak / stand_in::memory_bytes()}});
+  set_machine(
+      {{"cublas", {{"bytes", std::llround(peak)}}}, {"share_left_by_others", 2.6 * peak / stand_in::memory_bytes()}});
   EXPECT_THAT(train("run", large).err, says("step 1 ran out of memory on the GPU, and is tried again"));
   EXPECT_THAT(figures("run", "train", "loss"),
               testing::Pointwise(testing::DoubleNear(1e-5), figures("whole", "train", "loss")));

@@ -94,7 +94,8 @@ bool has_results_of_known_shape(const c10::OperatorHandle& op) {
   const bool has_mask_or_count = op.hasTag(at::Tag::dynamic_output_shape) || op.hasTag(at::Tag::data_dependent_output);
   const auto is_own_tensor = [](const c10::Argument& result) {
     const bool is_view = result.alias_info() != nullptr && !result.alias_info()->isWrite();
-    return !is_view && (result.type()->kind() == c10::TensorType::Kind || *result.type() == *c10::ListType::ofTensors());
+    return !is_view &&
+           (result.type()->kind() == c10::TensorType::Kind || *result.type() == *c10::ListType::ofTensors());
   };
   // The indices of this one are numbers by the time that its results have been allocated.
   const bool is_indexing = op.schema().name() == "aten::index" && op.schema().is_mutable();

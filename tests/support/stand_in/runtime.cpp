@@ -39,7 +39,9 @@ class Runtime final : public c10::impl::DeviceGuardImplInterface {
   [[nodiscard]] Stream getStream(Device device) const override {
     return Stream(Stream::UNSAFE, resolved(device), streams_.at(resolved(device).index()));
   }
-  [[nodiscard]] Stream getDefaultStream(Device device) const override { return Stream(Stream::DEFAULT, resolved(device)); }
+  [[nodiscard]] Stream getDefaultStream(Device device) const override {
+    return Stream(Stream::DEFAULT, resolved(device));
+  }
   [[nodiscard]] Stream getStreamFromGlobalPool(Device device, bool /*urgent*/) const override {
     static std::atomic<int> taken;
     return Stream(Stream::UNSAFE, resolved(device), 1 + (taken++ % kPooledStreams));
