@@ -11,7 +11,7 @@
 namespace keel::kernels::fused {
 
 /// The most that a thread has, forward and backward. It decides how many threads a multiprocessor holds, and so the
-/// widest row that a block can sum. Each is the least with which no architecture spills: see scripts/machine-code.sh.
+/// widest row that a block can sum. No architecture may spill with it, which scripts/machine-code.sh checks.
 struct Registers {
   int forward, backward;
 };

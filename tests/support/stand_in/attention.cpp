@@ -16,7 +16,7 @@ namespace {
 at::SDPBackend attention_backend(const at::Tensor& q, const at::Tensor& v) {
   const at::Context& context = at::globalContext();
   const int architecture = options().value("architecture", 90);
-  const bool is_narrow = c10::isReducedFloatingPoint(q.scalar_type());
+  const bool is_narrow = c10::isReducedFloatingType(q.scalar_type());
   if (q.size(-1) % 8 != 0 || v.size(-1) % 8 != 0) return at::SDPBackend::math;
   if (context.userEnabledCuDNNSDP() && is_narrow && (architecture == 90 || architecture == 100)) {
     return at::SDPBackend::cudnn_attention;

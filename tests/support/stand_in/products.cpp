@@ -25,7 +25,7 @@ at::Tensor plain_mm(const at::Tensor& a, const at::Tensor& b) {
 at::Tensor widened(const at::Tensor& x, const at::Tensor& other, at::ScalarType result) {
   const at::ScalarType type = x.scalar_type();
   TORCH_CHECK(type == other.scalar_type(), "the operands' types differ");
-  TORCH_CHECK(result == type || (result == at::kFloat && c10::isReducedFloatingPoint(type)), "no such result");
+  TORCH_CHECK(result == type || (result == at::kFloat && c10::isReducedFloatingType(type)), "no such result");
   TORCH_CHECK(type != at::kBFloat16 || options().value("architecture", 90) >= 80, "bf16 to fp32 needs sm_80");
   TORCH_CHECK(type != at::kHalf || !at::globalContext().allowFP16AccumulationCuBLAS(), "fp16 sums give fp16");
   return x.to(result);
