@@ -45,6 +45,11 @@ struct Scan {
         reversed(shape.reversed) {}
 
   [[nodiscard]] __device__ __forceinline__ unsigned head() const { return block_index().x % heads; }
+  /// The offset of the head's channels in a tensor [H, N].
+  template <int N>
+  [[nodiscard]] __device__ __forceinline__ std::int64_t head_offset() const {
+    return std::int64_t{head()} * N;
+  }
 
   /// The offset, in elements, of the token that this block visits at `step`.
   template <int N>

@@ -1,4 +1,4 @@
-// How the chunked kernels move 16 tokens at a time. A block has one warp for each 16 channels of a head.
+// How the chunked kernels move 16 tokens at a time.
 #pragma once
 
 #include <algorithm>
@@ -16,6 +16,7 @@ inline double chunked_tolerance(Element /*element*/) { return 1e-2; }
 
 template <int N>
 inline constexpr int kTilesIn = N / kTile;
+/// Of a block with one warp for each 16 channels of a head.
 template <int N>
 inline constexpr int kThreadsFor = kTilesIn<N> * kWarpSize;
 
@@ -26,15 +27,20 @@ template <int N, class Shared>
 inline constexpr int kResidentBlocks =
     std::min<int>(kResidentWarps / kTilesIn<N>, kSharedPerMultiprocessor / sizeof(Shared));
 
-/// The chunks of one sequence that block y works on.
-struct Chunks {
-  Chunks(const Sequences& shape, std::int64_t segments)
-      : total(static_cast<int>(divide_up(shape.tokens, kTile))),
-        per_segment(static_cast<int>(divide_up(total, segments))) {}
+struct ChunkRange {
+  int begin, end;
+};
 
-  [[nodiscard]] __device__ __forceinline__ int first() const { return static_cast<int>(block_index().y) * per_segment; }
-  [[nodiscard]] __device__ __forceinline__ int count() const {
-    return total - first() < per_segment ? total - first() : per_segment;
+/// The chunks of a sequence, cut into segments. All but the last have a multiple of `unit` chunks.
+struct Chunks {
+  Chunks(const Sequences& shape, std::int64_t segments, int unit = 1)
+      : total(static_cast<int>(divide_up(shape.tokens, kTile))),
+        per_segment(unit * static_cast<int>(divide_up(total, unit * segments))) {}
+
+  /// Those that block y works on.
+  [[nodiscard]] __device__ __forceinline__ ChunkRange own() const {
+    const int begin = static_cast<int>(block_index().y) * per_segment;
+    return {begin, total - begin < per_segment ? total : begin + per_segment};
   }
   /// A chunk's number among those of all sequences.
   [[nodiscard]] __device__ __forceinline__ std::int64_t overall(int chunk) const {
@@ -57,7 +63,8 @@ struct Piece {
   bool exists;
 };
 
-/// A chunk of one token tensor in shared memory: [16, N] in bf16. Tokens past the end are zeros.
+/// A chunk of one token tensor in shared memory: [16, N] in bf16, which N / 16 warps fetch together. Tokens past the
+/// end are zeros.
 template <int N>
 class Panel {
  public:
@@ -101,20 +108,46 @@ class Panel {
   uint4 pieces_[kTile * kPieces];
 };
 
-/// Writes the warp's own 16 channels of a chunk to token tensors.
-template <int N>
-class Output {
- public:
-  __device__ __forceinline__ Output(const Scan& scan, int chunk)
-      : piece_(Piece::at<N>(scan, chunk, HalfRow::row(), start_of(warp_index()) + (8 * HalfRow::half()))) {}
+/// Where 16 channels of a chunk lie in any token tensor, for one warp to read or write them.
+struct TilePlace {
+  /// Of channels 16 i to 16 i + 15.
+  template <int N>
+  static __device__ __forceinline__ TilePlace of(const Scan& scan, int chunk, int i) {
+    return {Piece::at<N>(scan, chunk, HalfRow::row(), start_of(i) + (8 * HalfRow::half()))};
+  }
+  [[nodiscard]] __device__ __forceinline__ TilePlace moved_by(int tiles) const {
+    return {{piece.index + (std::int64_t{2} * tiles), piece.exists}};
+  }
 
   __device__ __forceinline__ void write(BFloat16* tensor, const Tile& a) const {
     const uint4 values = HalfRow::of(pack(a));
-    if (piece_.exists) store(reinterpret_cast<uint4*>(tensor) + piece_.index, values);
+    if (piece.exists) store(reinterpret_cast<uint4*>(tensor) + piece.index, values);
   }
 
+  Piece piece;
+};
+
+/// A tile of a token tensor in shared memory, which one warp fetches. Tokens past the end are zeros.
+class FetchedTile {
+ public:
+  __device__ __forceinline__ void fetch(const BFloat16* tensor, TilePlace place) {
+    copy_async(&pieces_[index(HalfRow::row(), HalfRow::half())],
+               reinterpret_cast<const uint4*>(tensor) + place.piece.index, place.piece.exists);
+  }
+  /// As [token, channel] or [channel, token].
+  [[nodiscard]] __device__ __forceinline__ Packed get() const { return load_tile(half_row()); }
+  [[nodiscard]] __device__ __forceinline__ Packed transposed() const { return load_tile_transposed(half_row()); }
+
  private:
-  Piece piece_;
+  /// Eight lanes fetch into eight different banks, and the same half of eight rows lies in as many.
+  static __device__ __forceinline__ int index(int row, int half) {
+    return (4 * (row & 7)) + (((2 * half) + (row >> 3)) ^ ((row & 7) >> 1));
+  }
+  [[nodiscard]] __device__ __forceinline__ const uint4* half_row() const {
+    return &pieces_[index(lane_index() & 15, lane_index() >> 4)];
+  }
+
+  uint4 pieces_[kWarpSize];
 };
 
 /// A bf16 tile in memory, quarter by quarter. Any warp can put it, and from shared memory get it either way round.
@@ -129,12 +162,28 @@ class alignas(uint4) StoredTile {
   [[nodiscard]] __device__ __forceinline__ Packed get() const { return load_tile(half_row()); }
   [[nodiscard]] __device__ __forceinline__ Packed transposed() const { return load_tile_transposed(half_row()); }
 
+  /// The same memory as 16 bytes for each lane, for a tile in another form.
+  __device__ __forceinline__ void put_words(uint4 words) {
+    store(reinterpret_cast<uint4*>(pairs_) + lane_index(), words);
+  }
+  [[nodiscard]] __device__ __forceinline__ uint4 words() const { return load(half_row()); }
+
  private:
   [[nodiscard]] __device__ __forceinline__ const uint4* half_row() const {
     return reinterpret_cast<const uint4*>(pairs_) + lane_index();
   }
 
   std::uint32_t pairs_[4][kWarpSize];
+};
+
+struct StoredSplit {
+  __device__ __forceinline__ void put(const Split& a) {
+    high.put(a.high);
+    low.put(a.low);
+  }
+  [[nodiscard]] __device__ __forceinline__ Split transposed() const { return {high.transposed(), low.transposed()}; }
+
+  StoredTile high, low;
 };
 
 /// An fp32 tile in shared memory.
@@ -152,7 +201,7 @@ class StoredSums {
   float4 halves_[2][kWarpSize];
 };
 
-/// An N x N state in bf16.
+/// An N x N state, in 16 bits for each entry.
 template <int N>
 struct StoredState {
   /// From global to shared memory.
@@ -173,14 +222,14 @@ constexpr std::int64_t stored_states_bytes(const Sequences& shape) {
   return shape.count() * divide_up(shape.tokens, kTile) * shape.head_size * shape.head_size * 2;
 }
 
-/// Calls `work(stage, chunk)` for each of the block's chunks, while `fetch(stage, chunk)` brings the next one into the
+/// Calls `work(stage, chunk)` for each of one or more chunks, while `fetch(stage, chunk)` brings the next one into the
 /// other stage. A barrier of the block comes before each call.
 template <class Stage, class Fetch, class Work>
-__device__ __forceinline__ void for_each_chunk(const Chunks& chunks, bool descending, Stage (&stages)[2],
+__device__ __forceinline__ void for_each_chunk(ChunkRange chunks, bool descending, Stage (&stages)[2],
                                                const Fetch& fetch, const Work& work) {
-  const int count = chunks.count();
+  const int count = chunks.end - chunks.begin;
   const int next = descending ? -1 : 1;
-  int chunk = chunks.first() + (descending ? count - 1 : 0);
+  int chunk = descending ? chunks.end - 1 : chunks.begin;
   fetch(stages[0], chunk);
   int turn = 0;
 #pragma unroll 1

@@ -145,6 +145,27 @@ __device__ __forceinline__ Tile product(const Packed& a, const Packed& b, const 
   return Tile::of_halves(left, mma(a.pairs, {b.pairs.y, b.pairs.w}, sum.right()));
 }
 
+/// A tile to 16 bits, as the sum of two in bf16. For products whose terms cancel.
+struct Split {
+  Packed high, low;
+};
+
+__device__ __forceinline__ Split split(const Tile& a) {
+  const Packed high = pack(a);
+  return {high, pack(a - unpack(high))};
+}
+
+__device__ __forceinline__ Tile product(const Split& a, const Packed& b, const Tile& sum = {}) {
+  return product(a.high, b, product(a.low, b, sum));
+}
+__device__ __forceinline__ Tile product(const Packed& a, const Split& b, const Tile& sum = {}) {
+  return product(a, b.high, product(a, b.low, sum));
+}
+/// Leaves out the product of the low parts.
+__device__ __forceinline__ Tile product(const Split& a, const Split& b, const Tile& sum = {}) {
+  return product(a.high, b, product(a.low, b.high, sum));
+}
+
 /// From shared memory. Lane l names the 16 bytes of row l % 16 in the left half, or from lane 16 on in the right.
 __device__ __forceinline__ Packed load_tile(const uint4* half_row) { return {load_matrices<false>(half_row)}; }
 __device__ __forceinline__ Packed load_tile_transposed(const uint4* half_row) {
@@ -203,6 +224,24 @@ __device__ __forceinline__ Tile row_sums(const Tile& a) {
   };
   const float upper = sum_from(0), lower = sum_from(2);
   return Tile::of([&](int e) { return (e & 2) == 0 ? upper : lower; });
+}
+
+/// Adds the sum of each column to one of 16 floats. Each is read and written by the same lane in every call.
+__device__ __forceinline__ void add_column_sums(float* sums, const Tile& a) {
+  const auto sum_from = [&](int e) {
+    float sum = a.at[e] + a.at[e + 2];
+#pragma unroll
+    for (int bit = 4; bit < kWarpSize; bit *= 2) sum += shuffle_xor(kAllLanes, sum, bit);
+    return sum;
+  };
+#pragma unroll
+  for (int e = 0; e < 8; e += 4) {
+    const float2 added{sum_from(e), sum_from(e + 1)};
+    if (row_of(e) > 0) continue;
+    auto* pair = reinterpret_cast<float2*>(&sums[column_of(e)]);
+    const float2 before = load(pair);
+    store(pair, float2{before.x + added.x, before.y + added.y});
+  }
 }
 
 /// Sums or products down each column, within blocks of rows that start at size 1 and double with each `widen`.

@@ -1,6 +1,6 @@
-// A token reads those of other chunks through two states: F, from the left, and R, from the right. One pass stores R
-// for every chunk, and a second carries F and does the rest. Their gradients run the opposite ways, and are treated
-// alike: that of F is stored, and that of R carried. chunk.h has the work within a chunk.
+// A token reads those of other chunks through two states: F, from the left, and R, from the right. Their gradients run
+// the opposite ways, and are treated alike. borders.h has the pass that stores those from the right for every eighth
+// chunk, span.h the pass that does the rest, and chunk.h the work within a chunk.
 #include "kernels/wkv6/chunk_gradients.h"
 
 namespace keel::kernels::KEEL_GPU {
@@ -8,166 +8,177 @@ namespace {
 
 using namespace wkv6;
 
-/// The four scans, in the order of the segments' arrays. The even ones run from right to left, and are stored.
-enum ScanKind : std::uint8_t { kR, kF, kGradF, kGradR };
-
+/// Block z finds its segment's C and P in the scan from origin z.
 template <int N>
-struct Arguments : Wkv6Tensors<BFloat16> {
-  Arguments(const WkvCall& call, int scans)
-      : Wkv6Tensors(call),
-        chunks(call.shape, call.plan.segments),
-        r_states(static_cast<StoredState<N>*>(call.scratch)) {
-    const std::int64_t stored = call.shape.count() * chunks.total;
-    grad_f_states = r_states + stored;
-    if (call.plan.segments == 1) return;
-    segment_states = reinterpret_cast<float*>(r_states + (scans / 2 * stored));
-    segment_decays = segment_states + (scans * call.shape.count() * call.plan.segments * N * N);
-  }
-
-  Chunks chunks;
-  StoredState<N>* r_states;
-  StoredState<N>* grad_f_states;
-  /// [scans, sequences, segments, N, N] and [scans, sequences, segments, N]. Null if the sequences are not cut.
-  float* segment_states = nullptr;
-  float* segment_decays = nullptr;
-};
-
-template <int N>
-struct ScanStage {
-  Panel<N> keys, values, w;
-};
-
-/// Block z runs stored scan z. With `kSummary` it runs scan z from zero instead, and finds its segment's C and P.
-template <int N, bool kSummary>
-__global__ void __launch_bounds__(kThreadsFor<N>) wkv6_chunked_scan(Arguments<N> x) {
-  const unsigned scan = kSummary ? block_index().z : 2 * block_index().z;
-  const bool of_gradient = scan >= kGradF, from_right = scan % 2 == 0;
-  auto state = StateColumns<N>::entering(kSummary ? nullptr : x.segment_states, scan);
+__global__ void __launch_bounds__(kThreadsFor<N>) wkv6_chunked_summary(BorderArguments x) {
+  const unsigned origin = block_index().z;
+  StateColumns<N> state;
   Tile total_decay = Tile::filled(1);
-  const auto fetch = [&](ScanStage<N>& stage, int chunk) {
-    const Piece piece = Panel<N>::piece(x.scan, chunk);
-    stage.keys.fetch(of_gradient ? x.in.r : x.in.k, piece);
-    stage.values.fetch(of_gradient ? x.grad_y : x.in.v, piece);
-    stage.w.fetch(x.in.w, piece);
-  };
-  for_each_chunk(x.chunks, from_right, shared_memory<ScanStage<N>[2]>(), fetch, [&](ScanStage<N>& stage, int chunk) {
-    if constexpr (!kSummary) state.put((of_gradient ? x.grad_f_states : x.r_states)[x.chunks.overall(chunk)]);
-    const Decays decays(stage.w);
-    const Packed keys = stage.keys.tile(warp_index());
-    state.advance(decays.whole, stage.values, from_right ? keys * decays.to_left : keys * decays.to_right);
-    total_decay = total_decay * decays.whole;
+  state.pass(x, x.chunks.own(), origin == kFromRight,
+             [&](int /*chunk*/, const Tile& decay) { total_decay = total_decay * decay; });
+  for_each_tile<N>([&](int i) {
+    store_floats(x.borders.segment_states + segment_tile<N>(origin, i, warp_index()), N, state.at[i]);
   });
-  if constexpr (kSummary) {
-    for_each_tile<N>(
-        [&](int i) { store_floats(x.segment_states + segment_tile<N>(scan, i, warp_index()), N, state.at[i]); });
-    store_floats(x.segment_decays + (segment_slot(scan) * N) + start_of(warp_index()), 0, total_decay);
-  }
+  store_floats(x.borders.segment_decays + (segment_slot(origin) * N) + start_of(warp_index()), 0, total_decay);
 }
 
-template <class Stage, int N>
-struct Shared {
-  Stage stages[2];
-  Exchange<N> exchange;
+template <int N>
+__global__ void __launch_bounds__(kThreadsFor<N>) wkv6_chunked_borders(BorderArguments x) {
+  StateColumns<N> state;
+  for_each_tile<N>([&](int i) { state.at[i] = x.borders.entering_segment<N>(kFromRight, i, warp_index()); });
+  const auto store_before = [&](int chunk) {
+    for_each_tile<N>(
+        [&](int i) { store(x.borders.tile<N>((chunk / kSpan) - 1, i, warp_index()), pack(state.at[i]).pairs); });
+  };
+  const auto [begin, end] = x.chunks.own();
+  if (end < x.chunks.total) store_before(end);
+  if (end - begin <= kSpan) return;
+  state.pass(x, {begin + kSpan, end}, /*from_right=*/true, [&](int chunk, const Tile& /*decay*/) {
+    if (chunk % kSpan == 0) store_before(chunk);
+  });
+}
+
+/// A chunk's result, or the gradient of its v, which is the operator applied to y's gradient with r and k exchanged.
+template <int N>
+struct Result {
+  __device__ __forceinline__ void read(const Packed& queries, const StoredTile (&state)[kTilesIn<N>]) {
+    for_each_tile<N>([&](int i) { across[i] = product(queries, state[i].get(), across[i]); });
+  }
+  __device__ __forceinline__ void write(BFloat16* tensor, TilePlace place,
+                                        const FetchedTile (&values)[kTilesIn<N>]) const {
+    const Packed packed = pack(weights);
+    for_each_tile<N>(
+        [&](int i) { place.moved_by(i).write(tensor, product(packed, values[i].transposed(), across[i])); });
+  }
+
+  /// Summed over the keys so far: what comes from other chunks, and the weights within this one.
+  Tile across[kTilesIn<N>], weights;
 };
 
 template <int N>
-__device__ __forceinline__ Tile bonus_of(const Arguments<N>& x) {
-  return load_floats(x.in.u + (x.scan.head() * N) + start_of(warp_index()), 0);
-}
-
-template <int N>
-__global__ void __launch_bounds__(kThreadsFor<N>) wkv6_chunked_forward(Arguments<N> x) {
-  auto& shared = shared_memory<Shared<Inputs<N>, N>>();
-  const Tile u = bonus_of(x);
-  auto f = StateColumns<N>::entering(x.segment_states, kF);
-  const auto fetch = [&](Inputs<N>& in, int chunk) {
-    in.fetch(x, Panel<N>::piece(x.scan, chunk), x.r_states[x.chunks.overall(chunk)]);
-  };
-  for_each_chunk(x.chunks, /*descending=*/false, shared.stages, fetch, [&](Inputs<N>& in, int chunk) {
-    const Packed r = in.r.tile(warp_index()), k = in.k.tile(warp_index());
-    const Decays decays(in.w);
-    shared.exchange.offer(in, r, k, u, decays, f);
-    f.advance(decays.whole, in.v, k * decays.to_right);
-    sync_block();
-    Output<N>(x.scan, chunk).write(x.y, shared.exchange.gather(in, in.v, in.r_state));
+__global__ void __launch_bounds__(kSpanThreads, kResidentSpans) wkv6_chunked_forward(SpanArguments x) {
+  Spans<N, false> spans(x);
+  auto& own = spans.own();
+  spans.for_each([&](TilePlace place) {
+    Result<N> y;
+#pragma unroll 1
+    for (int j = 0; j < kTilesIn<N>; ++j) {
+      Packed to_left{}, to_right{};
+      if (spans.has_chunk()) {
+        const Keys keys = spans.take_keys(place, j);
+        const Decays decays = Decays::of(keys.w);
+        y.weights = y.weights + weights_within(keys.r, keys.k, spans.bonus(j), decays);
+        store_floats(own.decay, 0, decays.whole);
+        own.keys[0].put(keys.k * decays.to_right);
+        own.keys[1].put(keys.k * decays.to_left);
+        to_left = keys.r * decays.to_left;
+        to_right = keys.r * decays.to_right;
+      }
+      spans.scan(j, /*from_left=*/0);
+      if (!spans.has_chunk()) continue;
+      y.read(to_left, own.states[0]);
+      y.read(to_right, own.states[1]);
+    }
+    if (spans.has_chunk()) y.write(x.y, place, own.values[0]);
   });
 }
 
+/// The scans run twice for each 16 keys: for F and its gradient, and for R and its gradient.
 template <int N>
-__global__ void __launch_bounds__(kThreadsFor<N>) wkv6_chunked_backward(Arguments<N> x) {
-  auto& shared = shared_memory<Shared<BackwardInputs<N>, N>>();
-  const int j = warp_index();
-  const Tile u = bonus_of(x);
-  Tile grad_u;
-  auto f = StateColumns<N>::entering(x.segment_states, kF);
-  auto grad_right = StateColumns<N>::entering(x.segment_states, kGradR);
-  const auto fetch = [&](BackwardInputs<N>& in, int chunk) {
-    const Piece piece = Panel<N>::piece(x.scan, chunk);
-    in.fetch(x, piece, x.r_states[x.chunks.overall(chunk)]);
-    in.grad_y.fetch(x.grad_y, piece);
-    in.grad_f.fetch(x.grad_f_states[x.chunks.overall(chunk)]);
-  };
-  for_each_chunk(x.chunks, /*descending=*/false, shared.stages, fetch, [&](BackwardInputs<N>& in, int chunk) {
-    const Decays decays(in.w);
-    const Output<N> output(x.scan, chunk);
-    KeyGradients keys{in.r.tile(j), in.k.tile(j), {}, {}, {}};
-    keys.add_across(in, decays, f, grad_right);
-    Tile grad_weights;
-    for_each_tile<N>([&](int i) { grad_weights = product(in.grad_y.tile(i), in.v.tile(i), grad_weights); });
-    const Tile of_bonus = row_sums(where(Diagonal{}, grad_weights));
-    keys.add_within(decays, pack(grad_weights));
-    output.write(x.grad.w, keys.grad_log * log_decay(in.w));
+__global__ void __launch_bounds__(kSpanThreads, kResidentSpans) wkv6_chunked_backward(SpanArguments x) {
+  Spans<N, true> spans(x);
+  auto& own = spans.own();
+  auto& grad_u = spans.shared().grad_u;
+  for (int n = lane_index(); n < N; n += kWarpSize) store(&grad_u[warp_index()][n], 0.0F);
+  spans.for_each([&](TilePlace place) {
+    Result<N> grad_v;
+#pragma unroll 1
+    for (int j = 0; j < kTilesIn<N>; ++j) {
+      Keys keys{};
+      Decays decays{};
+      KeyGradients grads;
+      if (spans.has_chunk()) {
+        keys = spans.take_keys(place, j);
+        decays = Decays::of(keys.w);
+        store_floats(own.decay, 0, decays.whole);
+        own.keys[0].put(keys.k * decays.to_right);
+        own.keys[1].put(keys.r * decays.to_left);
+        const Tile u = spans.bonus(j);
+        grad_v.weights = grad_v.weights + weights_within(keys.k, keys.r, u, decays);
 
-    // Read again, or the compiler would keep all their products from above in registers.
-    const Packed r = in.r.tile(j), k = in.k.tile(j);
-    output.write(x.grad.r, keys.grad_r + (of_bonus * u * unpack(k)));
-    output.write(x.grad.k, keys.grad_k + (of_bonus * u * unpack(r)));
-    grad_u = grad_u + (of_bonus * unpack(r) * unpack(k));
-
-    // v's gradient is the operator itself, applied to y's gradient with r and k exchanged.
-    shared.exchange.offer(in, k, r, u, decays, grad_right);
-    f.advance(decays.whole, in.v, k * decays.to_right);
-    grad_right.advance(decays.whole, in.grad_y, r * decays.to_right);
-    sync_block();
-    output.write(x.grad.v, shared.exchange.gather(in, in.grad_y, in.grad_f));
+        Tile grad_weights;
+        for_each_tile<N>(
+            [&](int i) { grad_weights = product(own.values[1][i].get(), own.values[0][i].get(), grad_weights); });
+        const Tile of_bonus = row_sums(where(Diagonal{}, grad_weights));
+        add_column_sums(grad_u[warp_index()] + start_of(j), of_bonus * unpack(keys.r) * unpack(keys.k));
+        grads.grad_r = of_bonus * u * unpack(keys.k);
+        grads.grad_k = of_bonus * u * unpack(keys.r);
+        grads.add_within(keys, decays, pack(grad_weights));
+      }
+      spans.scan(j, /*from_left=*/0);
+      if (spans.has_chunk()) {
+        own.keys[0].put(keys.k * decays.to_left);
+        own.keys[1].put(keys.r * decays.to_right);
+        grads.add_across<kFromLeft>(own, keys, decays);
+        grad_v.read(keys.k * decays.to_right, own.states[1]);
+      }
+      spans.scan(j, /*from_left=*/1);
+      if (!spans.has_chunk()) continue;
+      grads.add_across<kFromRight>(own, keys, decays);
+      grad_v.read(keys.k * decays.to_left, own.states[1]);
+      place.moved_by(j).write(x.grad.r, grads.grad_r);
+      place.moved_by(j).write(x.grad.k, grads.grad_k);
+      place.moved_by(j).write(x.grad.w, grads.grad_log * log_decay(keys.w));
+    }
+    if (spans.has_chunk()) grad_v.write(x.grad.v, place, own.values[1]);
   });
+  if (thread_index() >= N) return;
+  float sum = 0;
+  for (const auto& share : grad_u) sum += load(&share[thread_index()]);
   const std::int64_t row = (std::int64_t{block_index().y} * block_count().x) + block_index().x;
-  store_floats(x.grad.u + (row * N) + start_of(j), 0, ColumnSums::whole(grad_u).all);
+  store(x.grad.u + (row * N) + thread_index(), sum);
 }
 
 WkvPlan plan(const Sequences& shape, int multiprocessors) {
-  constexpr int kResidentInBackward = 8;  // warps: with two states, a thread needs over 200 registers
-  const std::int64_t segments = count_segments(shape, kResidentInBackward * multiprocessors);
-  const std::int64_t tensor = values_in(shape) * 2;
-  const std::int64_t stored = stored_states_bytes(shape);
-  const std::int64_t per_scan = segment_states_bytes(shape, segments) / shape.head_size * (shape.head_size + 1);
+  const std::int64_t spans = spans_in(shape);
+  const std::int64_t wanted = count_segments(shape, kSpan * multiprocessors);
+  const std::int64_t segments = divide_up(spans, divide_up(spans, wanted));
+  const std::int64_t borders = Borders::bytes(shape, segments), states = Borders::states_bytes(shape);
+  const std::int64_t token = shape.count() * shape.head_size * 2, tensor = token * shape.tokens;
+  const std::int64_t beyond_first_span = std::max<std::int64_t>(tensor - (token * kSpan * kTile), 0);
   return {.segments = segments,
-          .forward_scratch_bytes = stored + (2 * per_scan),
-          .backward_scratch_bytes = (2 * stored) + (4 * per_scan),
-          .forward_traffic_bytes = (8 * tensor) + (2 * stored),
-          .backward_traffic_bytes = (15 * tensor) + (4 * stored)};
+          .saved_bytes = borders,
+          .forward_scratch_bytes = borders,
+          .backward_scratch_bytes = borders,
+          .forward_traffic_bytes = (5 * tensor) + (3 * beyond_first_span) + (2 * states),
+          .backward_traffic_bytes = (9 * tensor) + (3 * beyond_first_span) + (3 * states)};
+}
+
+template <int N>
+void find_borders(const WkvCall& call, const BorderArguments& x) {
+  if (x.borders.per_sequence == 0) return;
+  const dim3 blocks(call.shape.count(), call.plan.segments);
+  if (call.plan.segments > 1) {
+    launch<BorderStage<N>[2]>(wkv6_chunked_summary<N>, dim3(blocks.x, blocks.y, 2), kThreadsFor<N>, call.stream, x);
+    carry_across_segments(call, {.states = x.borders.segment_states,
+                                 .transitions = x.borders.segment_decays,
+                                 .diagonal = true,
+                                 .scans = 2,
+                                 .descending = true});
+  }
+  launch<BorderStage<N>[2]>(wkv6_chunked_borders<N>, blocks, kThreadsFor<N>, call.stream, x);
 }
 
 template <bool kBackward>
 void run(const WkvCall& call) {
-  constexpr int kScans = kBackward ? 4 : 2;
+  const Borders of_k(call, call.saved != nullptr ? call.saved : call.scratch);
+  const SpanArguments x{Wkv6Tensors<BFloat16>(call), Chunks(call.shape, call.plan.segments, kSpan), of_k,
+                        kBackward ? Borders(call, call.scratch) : of_k};
   with_head_size(call.shape, [&]<int N>() {
-    const Arguments<N> x(call, kScans);
-    const auto blocks = [&](int scans) { return dim3(call.shape.count(), call.plan.segments, scans); };
-    if (call.plan.segments > 1) {
-      launch<ScanStage<N>[2]>(wkv6_chunked_scan<N, true>, blocks(kScans), kThreadsFor<N>, call.stream, x);
-      carry_across_segments(call, {.states = x.segment_states,
-                                   .transitions = x.segment_decays,
-                                   .diagonal = true,
-                                   .scans = kScans,
-                                   .descending = true});
-    }
-    launch<ScanStage<N>[2]>(wkv6_chunked_scan<N, false>, blocks(kScans / 2), kThreadsFor<N>, call.stream, x);
-    if constexpr (kBackward) {
-      launch<Shared<BackwardInputs<N>, N>>(wkv6_chunked_backward<N>, blocks(1), kThreadsFor<N>, call.stream, x);
-    } else {
-      launch<Shared<Inputs<N>, N>>(wkv6_chunked_forward<N>, blocks(1), kThreadsFor<N>, call.stream, x);
-    }
+    find_borders<N>(call,
+                    {x.scan, x.chunks, kBackward ? x.in.r : x.in.k, kBackward ? x.grad_y : x.in.v, x.in.w, x.second});
+    launch<SharedSpan<N, kBackward>>(kBackward ? wkv6_chunked_backward<N> : wkv6_chunked_forward<N>,
+                                     dim3(call.shape.count(), call.plan.segments), kSpanThreads, call.stream, x);
   });
 }
 

@@ -11,7 +11,8 @@ namespace keel::kernels::KEEL_GPU {
 ///           twice.
 WkvKernel wkv6_recurrent();
 
-/// 16 tokens at a time, on tensor cores. Takes bf16, N = 32 or 64, and any w. Saves nothing.
+/// 16 tokens at a time, on tensor cores. Takes bf16, N = 32 or 64, and any w.
+/// Saves     the state from the right at every 128th token, in bf16.
 /// Numerics  bf16 products; fp32 state, sums and decays. Decays are only multiplied, and the gradient of w takes no
 ///           differences, so a strong decay costs no precision.
 WkvKernel wkv6_chunked();

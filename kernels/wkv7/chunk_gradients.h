@@ -14,14 +14,14 @@ struct BackwardShared {
   };
   Stage stages[2];
   // What the warps find for their values, and need of each other's for their keys. Tiles are [value, token].
-  StoredTile z[kTilesIn<N>], grad_x[kTilesIn<N>];
+  StoredSplit z[kTilesIn<N>], grad_x[kTilesIn<N>];
   StoredState<N> h;
   Findings<N> findings;
 };
 
 /// The gradients of the warp's own keys: first those of R, A, K and B, through the state and through the matrices.
 template <int N>
-__device__ __forceinline__ void write_key_gradients(const Wkv7Operands<BFloat16*>& grad, const Output<N>& output,
+__device__ __forceinline__ void write_key_gradients(const Wkv7Operands<BFloat16*>& grad, const TilePlace& output,
                                                     const BackwardShared<N>& shared,
                                                     const typename BackwardShared<N>::Stage& stage,
                                                     const Tile& p_before) {
@@ -31,11 +31,11 @@ __device__ __forceinline__ void write_key_gradients(const Wkv7Operands<BFloat16*
   // Unrolled, these two loops would take the registers of a third block on the multiprocessor.
 #pragma unroll 1
   for (int i = 0; i < kTilesIn<N>; ++i) {
-    const Packed grad_y = stage.grad_y.tile(i), grad_x = shared.grad_x[i].transposed();
-    const Packed v = stage.v.tile(i), z = shared.z[i].transposed();
+    const Packed grad_y = stage.grad_y.tile(i), v = stage.v.tile(i);
+    const Split grad_x = shared.grad_x[i].transposed(), z = shared.z[i].transposed();
     rb = product(grad_y, z, rb);
     rk = product(grad_y, v, rk);
-    ab = product(grad_x, z, ab);
+    ab = product(grad_x.high, z.high, ab);
     ak = product(grad_x, v, ak);
   }
   const Packed grad_rb = where(NotLater{}, pack(rb)), grad_rk = where(NotLater{}, pack(rk));

@@ -43,16 +43,16 @@ __global__ void __launch_bounds__(kThreadsFor<N>, kResidentBlocks<N, Shared<N>>)
     stage.keys.fetch(x.in, piece);
     stage.values.fetch(kBackward ? x.grad_y : x.in.v, {piece.index, piece.exists && !finds_transition});
   };
-  for_each_chunk(x.chunks, kBackward, shared.stages, fetch, [&](auto& stage, int /*chunk*/) {
+  for_each_chunk(x.chunks.own(), kBackward, shared.stages, fetch, [&](auto& stage, int /*chunk*/) {
     stage.keys.scale(shared.findings);
     sync_block();
     const Packed values = stage.values.transposed(warp_index());
+    const Chunk<N> chunk(stage.keys, shared.findings);
     if constexpr (kBackward) {
       state.decay(shared.findings.p_last);
-      step_backwards(state, PackedRows<N>(state), stage.keys, values, invert(stage.keys));
+      chunk.step_backwards(state, values);
     } else {
-      step_forwards(state, stage.keys, find_z(PackedRows<N>(state), stage.keys, values), values,
-                    shared.findings.p_last);
+      chunk.step_forwards(state, values);
     }
   });
   for_each_tile<N>([&](int j) {
@@ -69,17 +69,18 @@ __global__ void __launch_bounds__(kThreadsFor<N>, kResidentBlocks<N, Shared<N>>)
     stage.keys.fetch(x.in, piece);
     stage.values.fetch(x.in.v, piece);
   };
-  for_each_chunk(x.chunks, /*descending=*/false, shared.stages, fetch, [&](auto& stage, int chunk) {
-    Keys<N>& keys = stage.keys;
-    keys.scale(shared.findings);
+  for_each_chunk(x.chunks.own(), /*descending=*/false, shared.stages, fetch, [&](auto& stage, int number) {
+    if (x.saved != nullptr) {
+      auto& saved = x.saved[x.chunks.overall(number)].at[warp_index()];
+      for_each_tile<N>([&](int j) { saved[j].put_words(SavedTile::of(state.at[j]).words); });
+    }
+    stage.keys.scale(shared.findings);
     sync_block();
-    const PackedRows<N> s(state);
-    if (x.saved != nullptr) s.put(x.saved[x.chunks.overall(chunk)]);
-    const Packed v = stage.values.transposed(warp_index()), z = find_z(s, keys, v);
-    const Packed rk = matches<Earlier>(keys.r, keys.k) + shared.findings.own_weights();
-    const Tile y = s.read_by(keys.r, product(rk, v));
-    Output<N>(x.scan, chunk).write(x.y, product(matches<NotLater>(keys.r, keys.b), z, y));
-    step_forwards(state, keys, z, v, shared.findings.p_last);
+    const Chunk<N> chunk(stage.keys, shared.findings);
+    const Packed v = stage.values.transposed(warp_index());
+    const Tile y = state.read_by(stage.keys.r, product(shared.findings.rk.sum(), v));
+    const Packed z = chunk.step_forwards(state, v);
+    TilePlace::of<N>(x.scan, number, warp_index()).write(x.y, product(transposed(chunk.br()), z, y));
   });
 }
 
@@ -96,23 +97,27 @@ __global__ void __launch_bounds__(kThreadsFor<N>, kResidentBlocks<N, BackwardSha
     stage.grad_y.fetch(x.grad_y, piece);
     stage.s.fetch(x.saved[x.chunks.overall(chunk)]);
   };
-  for_each_chunk(x.chunks, /*descending=*/true, shared.stages, fetch, [&](auto& stage, int chunk) {
-    Keys<N>& keys = stage.keys;
-    const Output<N> output(x.scan, chunk);
-    const Tile p_before = keys.scale(shared.findings);
+  for_each_chunk(x.chunks.own(), /*descending=*/true, shared.stages, fetch, [&](auto& stage, int number) {
+    const auto output = TilePlace::of<N>(x.scan, number, i);
+    const Tile p_before = stage.keys.scale(shared.findings);
     sync_block();
 
-    const Packed inverse = invert(keys), ak = matches<Earlier>(keys.a, keys.k);
-    shared.z[i].put(PackedRows<N>(stage.s).solve(inverse, keys.a, ak, stage.v.transposed(i)));
+    const Chunk<N> chunk(stage.keys, shared.findings);
+    // Leaves the tile in bf16, as the gradients of the keys take it.
+    const auto restore = [&](int j) {
+      const Split s = split(SavedTile{stage.s.at[i][j].words()}.restored());
+      sync_warp();
+      stage.s.at[i][j].put(s.high);
+      return s;
+    };
+    shared.z[i].put(split(chunk.find_z(restore, stage.v.transposed(i))));
     g.decay(shared.findings.p_last);
-    const PackedRows<N> h(g);
-    h.put(shared.h);
+    for_each_tile<N>([&](int j) { shared.h.at[i][j].put(pack(g.at[j])); });
     const Packed grad_y = stage.grad_y.transposed(i);
-    const Packed kr = matches<Mirrored<Earlier>>(keys.k, keys.r) + shared.findings.own_weights();
-    const Tile grad_v = h.read_by(keys.k, product(kr, grad_y));
-    const Packed grad_x = step_backwards(g, h, keys, grad_y, inverse);
+    const Tile grad_v = g.read_by(stage.keys.k, product(transposed(shared.findings.rk.sum()), grad_y));
+    const Split grad_x = chunk.step_backwards(g, grad_y);
     shared.grad_x[i].put(grad_x);
-    output.write(x.grad.v, product(transposed(ak), grad_x, grad_v));
+    output.write(x.grad.v, product(transposed(chunk.ak()), grad_x.high, grad_v));
     sync_block();
 
     write_key_gradients(x.grad, output, shared, stage, p_before);

@@ -13,10 +13,9 @@ namespace keel::kernels::KEEL_GPU {
 WkvKernel wkv7_recurrent();
 
 /// 16 tokens at a time, on tensor cores. Takes bf16, and N = 32 or 64.
-/// Saves     the state before each chunk, in bf16.
+/// Saves     the state before each chunk, in 16 bits for each entry (saved_tile.h).
 /// Requires  w <= -0.5: keys are divided by the decay within their chunk, and this keeps that above 6e-5.
-/// Numerics  bf16 products; fp32 state, sums and decays. Where the tokens are all alike, the gradients of a and b are
-///           small differences, and off by up to 5e-2.
+/// Numerics  bf16 products, of a high and a low part where their terms cancel; fp32 state, sums and decays.
 WkvKernel wkv7_chunked();
 
 template <class T>

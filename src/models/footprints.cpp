@@ -111,11 +111,12 @@ Footprint vrwkv6_footprint(const ModelSettings& model, c10::Device device, c10::
   const double vectors = 10 + (model.key_norm ? 2 : 0) + (model.layer_scale ? 2 : 0);
   const double layer = shared_rwkv_parameters(model, d.width) + (d.width * ((5 * d.width) + (2 * kRanks) + vectors));
   const double parameters = d.outer_parameters() + (2 * d.width) + (d.depth * layer);
+  const double wkv_states = device.is_cpu() ? 0 : d.width * d.head_size / 64;
   return {.parameters = parameters,
           .casts = d.casts_of(parameters),
           .tokens = d.patches,
           .layers = d.depth,
-          .kept_by_layer = (13 * d.narrow) + d.wide + (2 * kRanks * d.value),
+          .kept_by_layer = (13 * d.narrow) + d.wide + (2 * kRanks * d.value) + wkv_states,
           .kept_by_recomputed_layer = d.wide,
           .kept_outside_layers = d.patch_bytes() + (2 * d.wide),
           .in_backward = (20 * d.narrow) + (4 * d.wide) + d.widened + d.wkv_scratch,

@@ -34,7 +34,7 @@ double size_of(std::span<const double> values, Norm norm) {
 
 Trial Trial::random(int version, const kernels::Sequences& shape, Draw draw) {
   const std::int64_t width = shape.heads * shape.head_size;
-  std::mt19937_64 generator(shape.tokens);
+  std::mt19937_64 generator(shape.tokens + (draw.seed << 32U));
   const auto next = [&] { return static_cast<double>(generator() >> 11U) * 0x1p-53; };
   const auto uniform = [&](double low, double high) {
     std::vector<double> values, common(width);

@@ -17,6 +17,7 @@ struct Draw {
   double high_w = -0.5;
   /// From 0 to 1: how much of each value is the same in all tokens of a sequence, as in a flat part of an image.
   double likeness = 0;
+  std::uint64_t seed = 0;
 };
 
 struct Trial {

@@ -16,9 +16,7 @@ TEST_P(EmulatedWkv, MatchesTheReferenceAtAnyLengthInEveryScanOrder) {
   const std::vector<std::pair<int, int>> grids{{1, 1}, {1, 2}, {5, 3}, {2, 8}, {1, 17}, {14, 14}, {197, 1}, {1, 257}};
   for (const std::int64_t head_size : {32, 64}) {
     for (const auto& [rows, columns] : grids) {
-      // At one or two tokens, a sequence's result hangs on a single dot product, which may be near zero by chance.
-      const std::int64_t tokens = std::int64_t{rows} * columns, several = tokens <= 2 ? 4 : 2;
-      Trial example = trial(shape(several, tokens, several, head_size));
+      Trial example = trial(shape(2, std::int64_t{rows} * columns, 2, head_size));
       for (const int order : {0, 1, 2, 3}) {
         example.shape.columns = order < 2 ? 1 : columns;
         example.shape.reversed = order % 2 == 1;
@@ -59,19 +57,20 @@ TEST_P(EmulatedWkv, MatchesTheReferenceWhenSequencesAreCutIntoSegments) {
   }
 }
 
-// There WKV7's gradients of a and b are small differences, which the rounding of the inputs to bf16 alone moves by
-// 3e-2.
+// There WKV7's gradients of a and b are small differences of large terms.
 TEST_P(EmulatedWkv, MatchesTheReferenceOnAFlatImage) {
-  const Trial example = trial(shape(1, 196, 4, 32), {.likeness = 0.97});
-  if (kernel.version == 6 || kernel.method == "recurrent") {
-    EXPECT_TRUE(matches_reference(example));
-    return;
+  for (const std::int64_t head_size : {32, 64}) {
+    for (const double likeness : {0.9, 0.97, 1.0}) {
+      EXPECT_TRUE(matches_reference(trial(shape(1, 196, 4, head_size), {.likeness = likeness}))) << ", " << likeness;
+    }
   }
-  Tensors results = run(example);
-  const Tensors expected = example.reference();
-  EXPECT_LE(worst_of(results, expected, card::Norm::kRms).error, 5e-2);
-  std::erase_if(results, [](const auto& entry) { return entry.first == "grad_a" || entry.first == "grad_b"; });
-  EXPECT_LE(worst_of(results, expected, card::Norm::kRms).error, 1e-2);
+}
+
+// There they hang on one or two dot products in each sequence, which are near zero in some draws.
+TEST_P(EmulatedWkv, MatchesTheReferenceInEveryDrawOfTwoTokens) {
+  for (std::uint64_t seed = 0; seed < 100; ++seed) {
+    EXPECT_TRUE(matches_reference(trial(shape(2, 2, 2, seed % 2 == 0 ? 32 : 64), {.seed = seed}))) << ", seed " << seed;
+  }
 }
 
 TEST_P(EmulatedWkv, GivesTheSameBitsInAnyOrderOfThreadsAndWithoutSaving) {
@@ -124,6 +123,33 @@ TEST_P(EmulatedWkv6, ReadsOnlyItsNeighboursAtALogDecayOfMinus100) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Kernel, EmulatedWkv6, testing::Values("wkv6_chunked", "wkv6_recurrent"), EachKernel::name_of);
+
+using EmulatedChunkedWkv6 = EachKernel;
+
+TEST_P(EmulatedChunkedWkv6, MovesAtMostOneAndAHalfTimesItsOperands) {
+  constexpr std::int64_t kOperands = 5 + 9;  // r, k, v, w and y; then the inputs again, and the gradient of each
+  card::Card full = card;
+  full.multiprocessors = 1;  // so that no sequence is cut
+  for (const std::int64_t head_size : {32, 64}) {
+    for (const std::int64_t tokens : {49, 196, 576}) {
+      const card::Run example(full, kernel, trial(shape(1, tokens, 1, head_size)));
+      emulator::usage() = {};
+      example.forward();
+      example.backward();
+      const auto operands = static_cast<double>(kOperands * tokens * head_size * 2);
+      EXPECT_LE(static_cast<double>(emulator::usage().traffic_bytes) / operands, 1.5) << tokens << " x " << head_size;
+    }
+  }
+}
+
+// A span is 128 tokens. The decay is so weak that each depends on all the others.
+TEST_P(EmulatedChunkedWkv6, MatchesTheReferenceAroundTheBordersOfSpans) {
+  for (const std::int64_t tokens : {127, 128, 129, 256, 273}) {
+    EXPECT_TRUE(matches_reference(trial(shape(1, tokens, 2, 32), {.low_w = -9, .high_w = -5})));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Kernel, EmulatedChunkedWkv6, testing::Values("wkv6_chunked"), EachKernel::name_of);
 
 TEST(EmulatedWkvPlans, LeaveNoSegmentEmptyAndCutOnlyWhatWouldNotFillTheCard) {
   const kernels::WkvKernel& kernel = kernels::emulated::wkv_kernels().front();
