@@ -113,7 +113,7 @@ struct DataSettings {
   static void fields(auto& self, auto&& field) {
     field("root", self.root, "Folder or archive of the data set, or `synthetic` for random images", {.neutral = true});
     field("workers", self.workers,
-          "Threads that decode and augment in each rank; auto is its share of the cores, up to 16",
+          "Threads that decode and augment in each rank; auto is its share of the cores, less two with a GPU, up to 16",
           {.min = 0, .max = 512, .unset = "auto", .neutral = true});
     field("crop_ratio", self.crop_ratio,
           "Share of the shorter side that evaluation keeps; auto is 0.875, or 1 for inputs up to 32 pixels",
@@ -322,7 +322,7 @@ struct LaunchSettings {
   static void fields(auto& self, auto&& field) {
     field("devices", self.devices, "cpu, or a list of GPUs such as 0,2; auto is all visible GPUs, else the CPU",
           {.neutral = true});
-    field("threads", self.threads, "Compute threads in each rank; auto is its share of the cores",
+    field("threads", self.threads, "Compute threads in each rank; auto is its share of the cores, or 1 with a GPU",
           {.min = 1, .max = 1024, .unset = "auto", .neutral = true});
     field("kernels", self.kernels, "WKV kernels on a GPU; auto is the fastest that passes its check",
           {.one_of = {"auto", "chunked", "recurrent"}, .neutral = true});

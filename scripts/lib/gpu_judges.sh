@@ -15,8 +15,8 @@ must_not_say() { ! grep -E -- "$2" "$1" || fail "the output shows $3." "The line
 # note_lines FILE PATTERN
 note_lines() { sed -n -E "\\#$2#s/^/note: /p" -- "$1"; }
 
-# Keel goes on with a warning where a kernel fails, which would make the figures those of another path. A slow loader
-# and a profile without the GPU's times are findings, and no faults.
+# Keel goes on with a warning where a kernel fails, which makes the figures those of another path. They are still worth
+# having, so this comes after their notes. A slow loader and a profile without the GPU's times are no faults.
 judge_warnings() {
   local findings='^warning: .*(waiting for data|CUPTI has reported no kernel)'
   note_lines "$1" "$findings"
@@ -46,9 +46,6 @@ judge_all_reduce() {
 
 # judge_training FILE METRICS: of a run that was stopped and resumed, with a row of metrics for every tenth step.
 judge_training() {
-  judge_warnings "$1"
-  must_say "$1" '^compute: .*operators fused, update fused' "the fused kernels"
-  must_say "$1" '^resuming after step 10,' "the resume"
   awk '
     function field(name) {
       return match($0, "\"" name "\":[^,}]*") ? substr($0, RSTART + length(name) + 3, RLENGTH - length(name) - 3) : ""
@@ -69,17 +66,20 @@ judge_training() {
       if (damaged > 0) refuse("some images could not be read")
       if (last + 0 > 0.9 * first) refuse("the loss has fallen by less than a tenth")
     }' "$2" >&2
+  judge_warnings "$1"
+  must_say "$1" '^compute: .*operators fused, update fused' "the fused kernels"
+  must_say "$1" '^resuming after step 10,' "the resume"
 }
 
 judge_step() {
-  judge_warnings "$1"
+  note_lines "$1" '(, batch [0-9]+, |^fed from ).* ms per step'
   must_say "$1" "^[a-z0-9_]+, [a-z0-9]+, batch [0-9]+, [a-z]+:[0-9]+: $STEP_SPEED" "the time of a step on a GPU"
   must_say "$1" "^fed from .* workers?: $STEP_SPEED" "the time of a step that the loader feeds"
   must_say "$1" '^Costliest operators' "the profile"
-  note_lines "$1" '(, batch [0-9]+, |^fed from ).* ms per step'
+  judge_warnings "$1"
 }
 
-# Of the step alone, in a FILE that judge_step has passed.
+# Of the step alone, in a FILE of keel bench step.
 images_per_second() { sed -n -E '/, batch [0-9]+, /s/.* per step, ([0-9.]+) images.*/\1/p' -- "$1"; }
 
 # judge_pytorch FILE KEELS_FILE LABEL
@@ -95,7 +95,6 @@ FUSED_OPERATORS=(norm add_norm mix_norm residual shift_blend blends shift_mixes 
 TIME_AND_SHARE=" +$POSITIVE +[0-9]+%"
 
 judge_copy() {
-  judge_warnings "$1"
   must_say "$1" "^[a-z]+:[0-9]+.*: a copy moves $POSITIVE GB/s" "the bandwidth of a GPU"
   must_not_say "$1" ' -?(nan|inf)%' "a kernel without a time"
 }
@@ -111,6 +110,7 @@ judge_fused() {
        $1 == "update" { update = $3 }
        END { printf "note: width %d: the fused operators together reach %.0f%% of the copy, and the update %s\n", width,
                     weighed / ms, update }' "$1"
+  judge_warnings "$1"
 }
 
 judge_wkv() {
@@ -121,15 +121,16 @@ judge_wkv() {
   done
   note_lines "$1" 'a copy moves'
   awk '/^wkv[67] / && !seen[$1]++ { print "note: " $1 " " $2 " reaches " $8 " of the copy, forward and backward" }' "$1"
+  judge_warnings "$1"
 }
 
 judge_loader() {
   local pipeline
-  judge_warnings "$1"
   for pipeline in training evaluation; do
     must_say "$1" "^$pipeline, .*: $POSITIVE images/s" "the loader's speed in $pipeline"
   done
   note_lines "$1" '^(training|evaluation), '
+  judge_warnings "$1"
 }
 
 # Of tests/card.

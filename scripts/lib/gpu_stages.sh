@@ -46,7 +46,7 @@ architectures() {
 }
 
 build_program() {
-  local torch list
+  local torch list start=$SECONDS first=$work/keel/.first_build
   if [[ -z ${KEEL_CHECK_PROGRAM:-} ]]; then
     list=$(architectures)
     if [[ $(cat -- "$work/keel/.configured" 2>/dev/null) != "$python $list" ]]; then
@@ -56,8 +56,11 @@ build_program() {
         -DKEEL_CUDA=ON -DKEEL_NCCL=ON -DKEEL_EMULATOR=OFF -DKEEL_OPENCV=OFF -DKEEL_CURL=OFF \
         "-DKEEL_TEST_DATA=$KEEL_PACK/data" "-DTORCH_CUDA_ARCH_LIST=$list"
       printf '%s\n' "$python $list" >"$work/keel/.configured"
+      rm -f -- "$first"
     fi
     cmake --build "$work/keel" --parallel "$jobs" --target keel_program
+    [[ -f $first ]] || note "the first build took $((SECONDS - start)) s on $jobs cores" >"$first"
+    cat -- "$first"
   fi
   "$keel" --version
 }
@@ -157,9 +160,10 @@ time_loader() {
 # time_pytorch ARCH BATCH [--compile]: a copy stands in for WKV there.
 time_pytorch() {
   local keels=$work/outputs/step-$1-$2.txt
-  if [[ ! $keels -nt $keel ]] || ! (judge_step "$keels") &>/dev/null; then time_step "$1" "$2"; fi
+  [[ $keels -nt $keel && -n $(images_per_second "$keels") ]] || (time_step "$1" "$2") || true  # judged below
   keep "pytorch-$1-$2${3:-}" "$python" -B benchmarks/baseline.py step "$1" --device cuda --precision bf16 --batch "${@:2}"
   judge_pytorch "$output" "$keels" "${3:+compiled }PyTorch, $1, batch $2"
+  judge_step "$keels" >/dev/null
 }
 
 time_eager_pytorch() { for_each time_pytorch 'vrwkv7 256' 'vrwkv7 128' 'vit 256' 'vrwkv6 256'; }

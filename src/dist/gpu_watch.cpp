@@ -31,7 +31,7 @@ void end_process_if_gpu_hangs(const std::stop_token& stop, const Activity& activ
     still_for = std::exchange(beats, now.gpu_beats) == now.gpu_beats ? still_for + lap : 0;
     if (still_for < timeout) continue;
     Failure failure = hung_gpu(now.device, timeout, now.gpu_stage);
-    failure.fix += kHowToRestart;
+    if (now.update > 0) failure.fix += kHowToRestart;
     let_saving_finish(failure, [&] { return activity.read(); });
     exit_now(report(failure));
   }
@@ -44,7 +44,12 @@ class Events {
 
   void add(const std::optional<Stage>& begun) {
     c10::Event event(stream_.device_type());
-    event.record(stream_);
+    try {
+      event.record(stream_);
+    } catch (const std::exception& error) {
+      if (is_out_of_memory(error)) return;  // a run outlives that, and the next event shows the GPU's progress
+      throw;
+    }
     const std::scoped_lock lock(mutex_);
     pending_.push_back({std::move(event), begun});
   }

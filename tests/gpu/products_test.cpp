@@ -127,8 +127,8 @@ TEST_F(GpuProducts, PadBlocksOfALowRankWithoutChangingAnyDerivative) {
     EXPECT_EQ(h.size(-1), place.is_cpu() ? 7 : 8);
     const at::Tensor y = ops::stacked_matmul(h.cos(), {up}).sin().sum();
     const at::Tensor slope = torch::autograd::grad({y}, {x}, {}, /*retain_graph=*/true, /*create_graph=*/true).front();
-    return ops::concatenate(torch::autograd::grad({y}, {x, down, up}, {}, /*retain_graph=*/true),
-                            torch::autograd::grad({slope.square().sum()}, {down, up}));
+    const ops::Tensors first = torch::autograd::grad({y}, {x, down, up}, {}, /*retain_graph=*/true);
+    return ops::concatenate(first, torch::autograd::grad({slope.square().sum()}, {down, up}));
   };
   const ops::Tensors expected = derivatives(at::kCPU, at::kDouble), actual = derivatives(device(), at::kFloat);
   for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(is_near(actual[i], expected[i], kFp32Sums)) << i;

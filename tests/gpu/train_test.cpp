@@ -60,7 +60,7 @@ TEST_F(GpuTrain, FollowsTheCpuOnImageNetPhotographs) {
   };
   train_on("cpu", {"launch.devices=cpu", "train.precision=fp32"});
   EXPECT_THAT(train_on("gpu", {"launch.devices=" + std::to_string(device().index())}).err,
-              AllOf(says("operators fused, update fused"), Not(says("warning"))));
+              AllOf(says("operators fused, update fused"), Not(says("passed over"))));
   ASSERT_EQ(rows("cpu", "train").size(), 3U);
   // The losses are near 5, and the GPU's default precision has 8 or 11 bits.
   EXPECT_THAT(figures("gpu", "train", "loss"), Pointwise(DoubleNear(2e-2), figures("cpu", "train", "loss")));

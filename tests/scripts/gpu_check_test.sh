@@ -125,6 +125,7 @@ test_PacksTheImagesWithinALimitThatCountsTheProjectToo() {
   head --bytes 30M /dev/zero >shared/data/imagenet-sample/a/1.JPEG
   printf '%s\n' /shared '/.gpu-pack*' >.gitignore
   git init --quiet
+  # shellcheck disable=SC2329  # make_pack calls them
   install_variant() { :; }
   copy_libraries() { :; }
   KEEL_TEST_DATA=$work/shared make_pack
@@ -183,6 +184,8 @@ test_JudgesTheTimings() {
   refuses "a step on a GPU" 's/[0-9.]+ images/inf images/'
   refuses "the loader feeds" '/^fed from/d'
   refuses "the profile" '/^Profile of/,$ d'
+  refuses "a warning" '1i warning: the chunked kernel crashed, so it is passed over'
+  expect test "$( (judge_step bad) 2>&1 | grep -c '^note: .* ms per step')" = 2
 
   judges judge_fused fused
   expect grep -q '^note: width 32: the fused operators together reach [1-9]' notes

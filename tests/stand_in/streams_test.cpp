@@ -55,7 +55,7 @@ TEST_F(Streams, HaveNoTimeForAnEventThatIsStillQueued) {
   const Moment start(gpu);
   const at::Tensor x = send(values, gpu);
   const Moment end(gpu);
-  EXPECT_THAT(error_of<c10::Error>([&] { std::ignore = start.seconds_until(end); }), says("not ready"));
+  EXPECT_THAT(error_of<c10::Error>([&] { std::ignore = start.seconds_until(end); }), says("must be completed"));
   stand_in::synchronize();
   EXPECT_GT(start.seconds_until(end), 0);
 }

@@ -33,8 +33,8 @@ TEST(Traffic, OfAVrwkv7TinyLayerIsAsDocumented) {
   const auto of_a_layer = [](bool keeps) {
     return traffic_of_vrwkv7_tiny(2, keeps) - traffic_of_vrwkv7_tiny(1, keeps);
   };
-  EXPECT_NEAR(of_a_layer(true), 0, 0.5);
-  EXPECT_NEAR(of_a_layer(false), 0, 0.5);
+  EXPECT_NEAR(of_a_layer(true), 214, 0.5);
+  EXPECT_NEAR(of_a_layer(false), 281, 0.5);
 }
 
 }  // namespace

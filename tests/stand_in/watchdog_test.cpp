@@ -48,9 +48,9 @@ TEST_F(HungGpu, IsNamedAmongRanksWhoseHostsHaveAllQueuedTheSame) {
   }
 }
 
-TEST_F(HungGpu, IsNotOneThatIsSlowOrWhoseProcessIsSuspended) {
+TEST_F(HungGpu, IsNotOneThatIsSlowOrShortOfMemoryOrWhoseProcessIsSuspended) {
   train_soundly();
-  set_machine({{"update", "takes a second"}});
+  set_machine({{"update", "takes a second"}, {"event_shortages", 2}});
   const Words unbroken{"data.root=synthetic", "model.classes=2", "train.steps=4", "train.log_every=10"};
   Process process(training("run") + vit + unbroken + Words{"launch.timeout=3"}, surroundings);
   process.await(folder / "hanging", "\n");

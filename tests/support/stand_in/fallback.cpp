@@ -118,11 +118,21 @@ Tensor zeros_for(const Tensor& x) {
   return zeros;
 }
 
+/// A kernel may use an output of one number as scratch of another shape, as that of mse_loss does.
+Stack with_resizable_outputs(const c10::OperatorHandle& op, Stack stack) {
+  for (std::size_t i = 0; i < stack.size(); ++i) {
+    if (op.schema().arguments()[i].is_out() && stack[i].isTensor() && stack[i].toTensor().dim() == 0) {
+      stack[i] = at::empty({0}, stack[i].toTensor().options());
+    }
+  }
+  return stack;
+}
+
 /// LibTorch's C++ has no shapes for many operators, so the kernel runs on zeros. None if it refuses them, or changes
 /// the layout of a tensor that holds values.
 std::optional<Shapes> find_shapes(const c10::OperatorHandle& op, const Stack& arguments) {
   const OnlyKernels only_kernels;
-  Stack stack = map_tensors(arguments, zeros_for);
+  Stack stack = with_resizable_outputs(op, map_tensors(arguments, zeros_for));
   const std::vector<Tensor> before = tensors_in(arguments), after = tensors_in(stack);
   try {
     op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
@@ -201,7 +211,7 @@ bool enqueue_operator(const c10::OperatorHandle& op, Stack& stack) {
   const OnlyKernels only_kernels;
   enqueue_on_cpu(current_stream(device), [op, launched = map_tensors(arguments, as_launched),
                                           targets = tensors_in(map_tensors(results, on_host))] {
-    Stack own = launched;
+    Stack own = with_resizable_outputs(op, launched);
     op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &own);
     const std::vector<Tensor> computed = tensors_in(own);
     for (std::size_t i = 0; i < targets.size(); ++i) {

@@ -91,6 +91,14 @@ void make_cublas_handle(c10::Device device) {
   TORCH_CHECK(has_handle, "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`");
 }
 
+/// With the option "workspace_mebibytes", each thread's first product takes that much of the card, and keeps it.
+void take_workspace(const at::Tensor& beside) {
+  thread_local const at::Tensor* workspace = nullptr;
+  const std::int64_t bytes = options().value("workspace_mebibytes", std::int64_t{0}) << 20;
+  if (bytes == 0 || workspace != nullptr) return;
+  workspace = new at::Tensor(at::empty({bytes}, beside.options().dtype(at::kByte)));
+}
+
 void fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   // These return a number, or a tensor whose size depends on the values.
   static const std::set<std::string> kWaiting{"aten::_local_scalar_dense", "aten::equal", "aten::nonzero",
@@ -100,6 +108,7 @@ void fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   check_devices(op, arguments);
   if (name == "aten::mm" || name == "aten::addmm" || name == "aten::bmm") {
     make_cublas_handle(arguments[0].toTensor().device());
+    take_workspace(arguments[0].toTensor());
   }
   if (name == "aten::_fused_adamw_" || name == "aten::_fused_sgd_") {
     TORCH_CHECK(

@@ -1,4 +1,4 @@
-// What stands for cuBLAS: the products with an fp32 result, which LibTorch has on CUDA alone, and the workspaces.
+// What stands for cuBLAS: the products with an fp32 result, which LibTorch has on CUDA alone.
 #include <ATen/ATen.h>
 #include <torch/library.h>
 
@@ -6,20 +6,6 @@
 
 namespace keel::stand_in {
 namespace {
-
-/// With the option "workspace_mebibytes", each thread's first product takes that much of the card, and keeps it.
-void take_workspace(const at::Tensor& beside) {
-  thread_local const at::Tensor* workspace = nullptr;
-  const std::int64_t bytes = options().value("workspace_mebibytes", std::int64_t{0}) << 20;
-  if (bytes == 0 || workspace != nullptr) return;
-  workspace = new at::Tensor(at::empty({bytes}, beside.options().dtype(at::kByte)));
-}
-
-at::Tensor plain_mm(const at::Tensor& a, const at::Tensor& b) {
-  take_workspace(a);
-  at::Tensor result = a.new_empty({a.size(0), b.size(1)});
-  return at::mm_out(result, a, b);
-}
 
 /// An operand of such a product. The refusals are LibTorch's.
 at::Tensor widened(const at::Tensor& x, const at::Tensor& other, at::ScalarType result) {
@@ -42,7 +28,6 @@ at::Tensor wide_bmm(const at::Tensor& a, const at::Tensor& b, at::ScalarType res
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
-  m.impl("mm", plain_mm);
   m.impl("mm.dtype", wide_mm);
   m.impl("bmm.dtype", wide_bmm);
 }

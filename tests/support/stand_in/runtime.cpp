@@ -1,6 +1,7 @@
 // What stands for the CUDA runtime: devices, streams and events, as LibTorch sees them.
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <unistd.h>
 
 #include <array>
 
@@ -56,6 +57,8 @@ class Runtime final : public c10::impl::DeviceGuardImplInterface {
 
   void record(void** event, const Stream& stream, DeviceIndex /*index*/, c10::EventFlag /*flag*/) const override {
     throw_if_faulted();
+    static std::atomic<int> shortages = options().value("event_shortages", 0);  // outside the main thread
+    TORCH_CHECK(gettid() == getpid() || shortages-- <= 0, "CUDA error: out of memory");
     if (*event == nullptr) *event = new Recorded;
     *static_cast<Recorded*>(*event) = record_event(stream);
   }
