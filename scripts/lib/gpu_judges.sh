@@ -65,7 +65,7 @@ judge_training() {
              top1, best
       if (damaged > 0) refuse("some images could not be read")
       if (last + 0 > 0.9 * first) refuse("the loss has fallen by less than a tenth")
-    }' "$2" >&2
+    }' "$2" >&2 || exit
   judge_warnings "$1"
   must_say "$1" '^compute: .*operators fused, update fused' "the fused kernels"
   must_say "$1" '^resuming after step 10,' "the resume"

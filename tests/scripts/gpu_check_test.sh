@@ -188,7 +188,8 @@ test_JudgesTheTimings() {
   expect test "$( (judge_step bad) 2>&1 | grep -c '^note: .* ms per step')" = 2
 
   judges judge_fused fused
-  expect grep -q '^note: width 32: the fused operators together reach [1-9]' notes
+  sed -E 's/0.001 +0% +0.001 +0%/1.000 80% 3.000 40%/' "$good" >timed
+  expect grep -q '^note: width 32: the fused operators together reach 50% ' <(judge_fused timed)
   refuses "the operator gelu" '/^gelu/d'
   refuses "the update" '/^update/d'
   refuses "without a time" '0,/^residual/s/^(residual +[0-9]+) +[0-9.]+ +[0-9]+%/\1 0.000 inf%/'

@@ -20,7 +20,7 @@ report=build-gpu-check/report.txt
 check() {
   local status=0
   scripts/gpu-check.sh "$@" || status=$?
-  [[ -z ${KEEL_RECORD:-} ]] || cp -r build-gpu-check "$KEEL_RECORD/${FUNCNAME[1]}-$status"
+  [[ -z ${KEEL_RECORD:-} ]] || cp -r build-gpu-check "$KEEL_RECORD/${FUNCNAME[-2]}"
   return "$status"
 }
 

@@ -211,7 +211,8 @@ bool enqueue_operator(const c10::OperatorHandle& op, Stack& stack) {
   const OnlyKernels only_kernels;
   enqueue_on_cpu(current_stream(device), [op, launched = map_tensors(arguments, as_launched),
                                           targets = tensors_in(map_tensors(results, on_host))] {
-    Stack own = with_resizable_outputs(op, launched);
+    const Stack given = with_resizable_outputs(op, launched);  // a boxed call with several outputs does not own them
+    Stack own = given;
     op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &own);
     const std::vector<Tensor> computed = tensors_in(own);
     for (std::size_t i = 0; i < targets.size(); ++i) {

@@ -59,6 +59,15 @@ Tensor copy_from(const Tensor& from, const Tensor& to, bool non_blocking) {
   return to;
 }
 
+const Tensor& resize(const Tensor& x, at::IntArrayRef sizes, optional<at::MemoryFormat> format) {
+  if (x.sizes() == sizes && !format) return x;
+  const Tensor resized = at::empty(sizes, x.options(), format);
+  const std::int64_t kept = std::min(x.numel(), resized.numel());
+  if (kept > 0) copy_from(x.as_strided({kept}, {1}), resized.as_strided({kept}, {1}), /*non_blocking=*/true);
+  x.set_data(resized);
+  return x;
+}
+
 Tensor copy_and_resize(const Tensor& from, const Tensor& to) {
   if (from.sizes() != to.sizes()) to.set_data(at::empty(from.sizes(), to.options()));
   return copy_from(from, to, /*non_blocking=*/false);
@@ -130,6 +139,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("empty_strided", empty_strided);
   m.impl("_copy_from", copy_from);
   m.impl("_copy_from_and_resize", copy_and_resize);
+  m.impl("resize_", resize);
   m.impl("view", at::native::view);
   m.impl("as_strided", at::native::as_strided_tensorimpl);
   m.impl("_reshape_alias", at::native::_reshape_alias);
