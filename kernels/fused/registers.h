@@ -64,8 +64,9 @@ class TokenPacks {
 #pragma unroll
     for (int token = 0; token < Op::kTokens; ++token) {
       const bool is_absent = (Op::kOptional >> token & 1U) != 0 && all[token].data == nullptr;
-      if ((kTokens >> token & 1U) != 0 && !is_absent)
+      if ((kTokens >> token & 1U) != 0 && !is_absent) {
         visit(token, all[token].data, (row * all[token].stride) + channel);
+      }
     }
   }
 

@@ -32,8 +32,9 @@ Feed::Feed(const config::Config& config, const Settings& settings, const Compute
   const data::Range batch{0, settings.train.batch_size};
   std::shared_ptr<const data::Source> images = real_images(config, settings);
   data_ = images ? settings.data.root.value_or("").string() : "synthetic";
-  if (!images)
+  if (!images) {
     images = data::synthetic_images(batch.size(), settings.model.image_size, settings.model.classes.value_or(1));
+  }
   const auto deal = [sampler = data::Sampler(images->size(), settings), batch, micro_batches](std::int64_t i) {
     return sampler.deal(i / micro_batches, batch.part(i % micro_batches, micro_batches));
   };

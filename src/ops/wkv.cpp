@@ -59,8 +59,9 @@ Tensors checked_tokens(int version, std::string_view names, Tensors tensors) {
 WkvPass wkv_on_device(int version, const kernels::Sequences& shape, const Tensors& inputs, bool for_backward) {
   const at::Tensor& r = inputs[0];
   if (r.is_cpu()) return wkv_on_cpu(version, shape, inputs);
-  if (wkv_method_in_use(r.device(), version, r.scalar_type()) == kWkvThroughCpu)
+  if (wkv_method_in_use(r.device(), version, r.scalar_type()) == kWkvThroughCpu) {
     return wkv_through_cpu(version, shape, inputs);
+  }
   return wkv_on_gpu(find_kernel({r.device(), version, r.scalar_type()}), shape, inputs, for_backward);
 }
 

@@ -137,8 +137,9 @@ void choose_attention(const LaunchSettings& launch, const std::vector<ModelSetti
   }
   for (const ops::AttentionShape& shape : unsettled) choice.plain_head_sizes.insert(shape.head_size);
   ops::use_attention(choice);
-  if (!unsettled.empty() && problems.empty())
+  if (!unsettled.empty() && problems.empty()) {
     ops::warn_of_unfused_attention(compute.device, unsettled.front().head_size);
+  }
   for (const std::string& problem : problems) {
     if (unsettled.empty() || &problem != &problems.back()) {
       warn_of_passing_over(problem);

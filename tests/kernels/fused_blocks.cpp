@@ -18,8 +18,9 @@ std::set<int> row_widths(const std::set<int>& model_widths) {
   if (std::is_same_v<Op, Tanh>) return {24, 64, 128, 160};
   if (std::is_same_v<Op, Sigmoid>) return {120};
   std::set<int> widths;
-  for (const int width : model_widths)
+  for (const int width : model_widths) {
     widths.insert(std::is_same_v<Op, SquaredRelu> || Op::kIsPointwise ? 4 * width : width);
+  }
   return widths;
 }
 

@@ -43,8 +43,9 @@ class KernelCheck : public StandInWorkspace {
     for (const char* key : {"loss", "grad_norm"}) {
       const std::vector<double> actual = figures(output, "train", key), expected = figures(other, "train", key);
       ASSERT_EQ(actual.size(), expected.size());
-      for (std::size_t i = 0; i < actual.size(); ++i)
+      for (std::size_t i = 0; i < actual.size(); ++i) {
         EXPECT_NEAR(actual[i] / expected[i], 1, tolerance) << output << key;
+      }
     }
   }
 

@@ -45,8 +45,9 @@ std::string attention_fault(const at::Tensor& q, const at::Tensor& v) {
 /// The same values, whose gradient is multiplied by `factor` on its way back.
 at::Tensor with_gradient_times(const at::Tensor& x, const at::Tensor& factor) {
   at::Tensor same = x.alias();
-  if (same.requires_grad())
+  if (same.requires_grad()) {
     same.register_hook([factor](const at::Tensor& grad) { return grad.mul(factor).type_as(grad); });
+  }
   return same;
 }
 

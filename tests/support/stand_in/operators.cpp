@@ -60,12 +60,13 @@ Tensor copy_from(const Tensor& from, const Tensor& to, bool non_blocking) {
 }
 
 const Tensor& resize(const Tensor& x, at::IntArrayRef sizes, optional<at::MemoryFormat> format) {
-  if (x.sizes() == sizes && !format) return x;
-  const Tensor resized = at::empty(sizes, x.options(), format);
-  const std::int64_t kept = std::min(x.numel(), resized.numel());
-  if (kept > 0) copy_from(x.as_strided({kept}, {1}), resized.as_strided({kept}, {1}), /*non_blocking=*/true);
-  x.set_data(resized);
-  return x;
+  if (x.sizes() != sizes || format) {
+    const Tensor resized = at::empty(sizes, x.options(), format);
+    const std::int64_t kept = std::min(x.numel(), resized.numel());
+    if (kept > 0) copy_from(x.as_strided({kept}, {1}), resized.as_strided({kept}, {1}), /*non_blocking=*/true);
+    x.set_data(resized);
+  }
+  return x;  // NOLINT(bugprone-return-const-ref-from-parameter): the operator's signature
 }
 
 Tensor copy_and_resize(const Tensor& from, const Tensor& to) {

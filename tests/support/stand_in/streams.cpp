@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::size_t kAllStreams = std::tuple_size_v<Position>;
 
-std::size_t place_of(c10::Stream stream) { return (stream.device_index() * kStreams) + stream.id(); }
+std::size_t place_of(c10::Stream stream) { return (std::int64_t{stream.device_index()} * kStreams) + stream.id(); }
 
 void extend(Position& position, const Position& other) {
   for (std::size_t i = 0; i < kAllStreams; ++i) position[i] = std::max(position[i], other[i]);
