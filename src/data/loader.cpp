@@ -74,17 +74,19 @@ class Loader::Pending {
   static std::optional<Image> load(Row& row, const Job& job) {
     constexpr std::size_t kMostSubstitutes = 100;
     Random substitutes(Purpose::kSubstitute, row.sample.index);
+    std::string first_fix;
     while (row.damaged.size() < kMostSubstitutes) {
       try {
         return job.transform(job.source->open(row.sample.index), row.sample.seed);
       } catch (const InputError& error) {
+        if (row.damaged.empty()) first_fix = error.fix();
         row.damaged.push_back({.index = row.sample.index, .cause = error.cause()});
       }
       if (job.on_damage == OnDamage::kLeaveOut) return std::nullopt;
       row.sample.index = substitutes.below(job.source->size());
     }
     throw Error(row.damaged.front().cause + " No other image that was tried could be read either.",
-                "Check the data set, and that its disk is still mounted.");
+                first_fix + " Check the data set, and that its disk is still mounted.");
   }
 
   at::Tensor pixels_;

@@ -50,7 +50,8 @@ test_TrainsOnGeneratedImagesOfflineOrAsksForOpenCV() {
   local train=("$keel" train quickstart "data.root=$(generate_stripes)" model.depth=1 train.batch_size=32
     launch.threads=1)
   if ((!KEEL_WITH_OPENCV)); then
-    expect_failure 2 "has no OpenCV" "${train[@]}"
+    expect_failure 1 "has no OpenCV" "${train[@]}"
+    expect grep -q "KEEL_OPENCV=ON" message
     return
   fi
   "${train[@]}" --json >row
