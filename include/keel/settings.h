@@ -61,6 +61,7 @@ struct ModelSettings {
   std::string pool = "class";
   std::string position_resize = "antialias";
   double norm_eps = 1e-6;
+  bool needs_weights = false;
 
   static void fields(auto& self, auto&& field) {
     field("arch", self.arch, "The backbone: vit, vrwkv6, vrwkv7, or vit_rwkv7, a ViT with RWKV7 for attention", {});
@@ -89,6 +90,8 @@ struct ModelSettings {
           {.min = 0, .below = 1});
     field("classes", self.classes, "Outputs of the classifier; unset, as many as the data has", {.min = 1, .max = 1e7});
     field("weights", self.weights, "Run folder, weights file, Hugging Face folder or hf:OWNER/NAME to start from", {});
+    field("needs_weights", self.needs_weights,
+          "Refuse to start without model.weights, as a recipe for fine-tuning does", {.neutral = true});
     field("from_best", self.from_best, "Take the best checkpoint of model.weights, as --best does", {});
     field("from_ema", self.from_ema, "Take the moving average of model.weights, as --ema does", {});
   }
@@ -101,34 +104,60 @@ struct DataSettings {
   std::string interpolation = "bicubic";
   std::array<double, 3> mean{0.485, 0.456, 0.406};
   std::array<double, 3> std{0.229, 0.224, 0.225};
-  bool exif = false;
+  bool exif = true;
   double holdout = 0.1;
   double max_damaged = 0.01;
   std::int64_t synthetic_images = 100000;
   std::optional<std::filesystem::path> labels;
   std::optional<std::filesystem::path> index_folder;
   bool ignore_labels = false;
-  std::string fit = "crop";
+  std::string fit = "auto";
+  std::string alpha = "blend";
+  std::vector<double> levels;
+  std::string layout = "auto";
+  std::optional<std::int64_t> class_level;
+  std::optional<std::string> train_split;
+  std::optional<std::string> val_split;
+  std::optional<std::string> label_column;
+  double max_unlabelled = 0.05;
+  bool score_seen = false;
 
   static void fields(auto& self, auto&& field) {
     field("root", self.root, "Folder or archive of the data set, or `synthetic` for random images", {.neutral = true});
+    field("layout", self.layout, "Whether folders or label files give the classes; auto takes the one that fits",
+          {.one_of = {"auto", "folders", "label_files"}, .neutral = true});
+    field("class_level", self.class_level, "Where class folders are nested: the level that names the class, from 1",
+          {.min = 1, .max = 16, .unset = "auto", .neutral = true});
+    field("train_split", self.train_split, "Name of the folder, archive or label file of the training images",
+          {.unset = "auto", .neutral = true});
+    field("val_split", self.val_split, "Name of the folder, archive or label file of the validation images",
+          {.unset = "auto", .neutral = true});
+    field("label_column", self.label_column, "The column of a label file that holds the class",
+          {.unset = "auto", .neutral = true});
+    field("max_unlabelled", self.max_unlabelled, "Greatest share of a split that may be left out for lack of a label",
+          {.min = 0, .max = 1, .neutral = true});
+    field("score_seen", self.score_seen, "Also score images that the weights were trained on", {.neutral = true});
     field("workers", self.workers,
           "Threads that decode and augment in each rank; auto is its share of the cores, less two with a GPU, up to 16",
           {.min = 0, .max = 512, .unset = "auto", .neutral = true});
     field("crop_ratio", self.crop_ratio,
           "Share of the shorter side that evaluation keeps; auto is 0.875, or 1 for inputs up to 32 pixels",
           {.min = 0.1, .max = 1, .unset = "auto"});
-    field("fit", self.fit, "How evaluation fits an image of another shape: it crops the sides, or stretches the whole",
-          {.one_of = {"crop", "stretch"}});
+    field("fit", self.fit, "How an image of another shape fits the model: cropped or stretched; auto looks at the data",
+          {.one_of = {"auto", "crop", "stretch"}});
     field("interpolation", self.interpolation, "Resize filter; random draws one per image, and evaluates bilinear",
           {.one_of = {"bicubic", "bilinear", "random"}});
     field("mean", self.mean, "Subtracted from red, green and blue, on a scale of 0 to 1", {.min = 0, .max = 1});
     field("std", self.std, "Divides red, green and blue after that", {.above = 0, .max = 1e3});
     field("exif", self.exif, "Turn images as their EXIF orientation says", {});
-    field("holdout", self.holdout, "Share of each class kept for validation when data.root has no splits",
+    field("alpha", self.alpha, "Transparent pixels are blended onto mid-grey, or keep the colour that is stored",
+          {.one_of = {"blend", "ignore"}});
+    field("levels", self.levels,
+          "The values of black and white in images of more than 8 bits; if empty, they are measured on the data", {});
+    field("holdout", self.holdout, "Share of the images kept for validation when data.root has no splits",
           {.min = 0, .below = 1});
     field("max_damaged", self.max_damaged,
-          "Training, probes and packing stop when more than this share of the images cannot be read",
+          "Training, evaluation and packing stop when more than this share of the images cannot be read",
           {.min = 0, .max = 1, .neutral = true});
     field("synthetic_images", self.synthetic_images, "Images in an epoch of `synthetic`", {.min = 1, .max = 1e9});
     field("labels", self.labels, "Label file of validation images without class folders; auto looks beside them",
@@ -158,6 +187,7 @@ struct AugmentSettings {
   double cutmix_chance = 0.5;
   std::string mix_mode = "batch";
   std::int64_t repeats = 1;
+  bool relative_aspect = true;
 
   static void fields(auto& self, auto&& field) {
     field("enabled", self.enabled, "false trains on the evaluation transform", {});
@@ -165,6 +195,8 @@ struct AugmentSettings {
           {.above = 0, .max = 1});
     field("crop_aspect", self.crop_aspect, "Least and greatest width over height of a random crop",
           {.min = 0.01, .max = 100});
+    field("relative_aspect", self.relative_aspect,
+          "crop_aspect multiplies the shape of what evaluation sees; false, that of a square", {});
     field("pad", self.pad, "Inputs up to 32 pixels are shifted by up to this many pixels instead of cropped",
           {.min = 0, .max = 32});
     field("flip", self.flip, "Chance of a horizontal flip", {.min = 0, .max = 1});
@@ -201,10 +233,13 @@ struct OptimizerSettings {
   double eps = 1e-8;
   double momentum = 0.9;
   double layer_decay = 1;
+  std::optional<double> frozen_lr;
 
   static void fields(auto& self, auto&& field) {
     field("name", self.name, "The optimiser; SGD uses Nesterov momentum", {.one_of = {"adamw", "sgd"}});
     field("lr", self.lr, "Peak learning rate, reached when warm-up ends", {.above = 0});
+    field("frozen_lr", self.frozen_lr, "Peak learning rate with train.freeze_backbone; unset, optimizer.lr",
+          {.above = 0});
     field("lr_reference_batch", self.lr_reference_batch,
           "All rates are multiplied by train.batch_size over this; unset, they are used as given", {.min = 1});
     field("layer_decay", self.layer_decay, "Each layer's rate is this share of the next one's; the head has the whole",
