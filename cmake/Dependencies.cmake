@@ -36,6 +36,13 @@ function(keel_settle option found cause fix)
   endif()
 endfunction()
 
+# Older releases and Debian's packages have no CMake files.
+find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+add_library(keel_unicode INTERFACE)
+target_include_directories(keel_unicode SYSTEM INTERFACE ${UTF8PROC_INCLUDE_DIR})
+target_link_libraries(keel_unicode INTERFACE ${UTF8PROC_LIBRARY})
+
 find_package(JPEG REQUIRED)
 find_package(PNG 1.6 REQUIRED)
 file(STRINGS ${JPEG_INCLUDE_DIR}/jpeglib.h can_crop REGEX jpeg_crop_scanline)

@@ -24,11 +24,13 @@ built=()
 build() {
   [[ " ${built[*]} " != *" $1 "* ]] || return 0
   printf '#include "%s"\n' ../src/core/{encoding,error,files,json,log,text}.cpp "${@:2}" >"$1-readers.cpp"
-  "$compiler" "${flags[@]}" "../tests/fuzz/$1.cpp" "$1-readers.cpp" "$packages/../lib/libz.a" -o "fuzz-$1"
+  "$compiler" "${flags[@]}" "../tests/fuzz/$1.cpp" "$1-readers.cpp" "$packages/../lib/libz.a" \
+    "$packages/../lib/libutf8proc.so" "-Wl,-rpath,$packages/../lib" -o "fuzz-$1"
   built+=("$1")
 }
-data=(../src/data/sources/{archives,class_table,index,json_list,label_file,label_lines,labelling}.cpp
-  ../src/data/sources/{name_list,names,survey,tar,zip}.cpp)
+data=(../src/data/sources/{archives,class_folders,class_table,index,json_list,label_file,label_values,labelling}.cpp
+  ../src/data/sources/{matching,name_list,names,records,samples,selection,survey,tar,unicode,zip}.cpp
+  ../src/config/value.cpp)
 
 printf 'id,file,label\r\n0,1.jpg,3\r\n1,"b/c d.jpg",4.0\r\n' >labels/csv
 printf 'ImageId,PredictionString\na/1,n01 1 2 3 4\n# none\nb/2.png\tcat\na/2.jpg dog\n' >labels/kaggle

@@ -3,7 +3,7 @@
 #include "core/json.h"
 #include "core/log.h"
 #include "core/text.h"
-#include "data/folders.h"
+#include "data/image_files.h"
 #include "io/npy.h"
 #include "tools/commands.h"
 #include "tools/output_file.h"

@@ -5,7 +5,7 @@
 
 #include "core/json.h"
 #include "core/text.h"
-#include "data/folders.h"
+#include "data/image_files.h"
 #include "tools/commands.h"
 #include "train/trained_model.h"
 

@@ -35,6 +35,7 @@ requirements:
     - libopencv 4.13.* headless*
     - libjpeg-turbo
     - libpng
+    - libutf8proc
     - libhwy 1.4.*
     - yaml-cpp 0.8.*
     - spdlog 1.17.*

@@ -10,10 +10,10 @@ PACKED_DATA=(golden data/formats data/imagenet-sample)
 copy_libraries() (
   cd -- "$1" || exit
   cp --archive --parents --target-directory "$2" \
-    include/{benchmark,CLI,fmt,gmock,gtest,hwy,nlohmann,spdlog,yaml-cpp,zconf.h,zlib.h} \
+    include/{benchmark,CLI,fmt,gmock,gtest,hwy,nlohmann,spdlog,utf8proc.h,yaml-cpp,zconf.h,zlib.h} \
     include/{jconfig.h,jerror.h,jmorecfg.h,jpeglib.h,libpng16,png.h,pngconf.h,pnglibconf.h} \
     include/cute include/cutlass/{*.h,arch,detail,platform} \
-    lib/lib{benchmark*,fmt,gcc_s,gmock*,gtest*,hwy*,jpeg,png,png16,spdlog,stdc++,yaml-cpp,z}.so* \
+    lib/lib{benchmark*,fmt,gcc_s,gmock*,gtest*,hwy*,jpeg,png,png16,spdlog,stdc++,utf8proc,yaml-cpp,z}.so* \
     lib/cmake/{benchmark,fmt,GTest,hwy,spdlog,yaml-cpp} share/cmake/{CLI11,nlohmann_json}
   rm -r -- "$2"/include/hwy/{contrib,tests} "$2"/include/cute/*/*_gmma*  # 12 MB that Keel does not include
   find "$2/lib" -type f -name '*.so.*' -exec strip --strip-unneeded {} +

@@ -11,8 +11,8 @@
 #include "core/text.h"
 #include "data/data_set.h"
 #include "data/in_order.h"
-#include "data/sources/labelling.h"
 #include "data/sources/names.h"
+#include "data/sources/reading.h"
 #include "data/sources/walk.h"
 #include "data/subsets.h"
 
@@ -119,6 +119,9 @@ CheckReport check_data(const config::Config& config) {
   };
   report.train_images = tally(parts.train, report.train_counts);
   report.validation_images = tally(parts.validation, report.validation_counts);
+  for (const std::string& path : parts.shared) {
+    report.problems.push_back({path, printable(path) + " is a training image too, and is left out of scores."});
+  }
 
   const StopSignals signals;
   ProgressBar bar(report.train_images + report.validation_images);

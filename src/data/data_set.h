@@ -22,7 +22,7 @@ struct TrainingData {
   std::int64_t classes = 0;
   /// Empty for `synthetic`.
   std::vector<std::string> class_names;
-  /// Identifies the training images.
+  /// Identifies the training images, and lists those that the weights have then seen. See DataRecord.
   std::string fingerprint;
   /// Identifies the validation images, if they are a split of their own.
   std::string validation_fingerprint;
@@ -30,9 +30,17 @@ struct TrainingData {
   bool numbered = false;
 };
 
+/// What is known of the weights that the data is opened for. Empty for new or bare ones.
+struct History {
+  std::string trained_on;
+  std::vector<std::string> class_names;
+  /// Whether their run goes on.
+  bool resumes = false;
+};
+
 /// With distill.teacher, images of one class or none are taken without labels, as are any under data.ignore_labels.
 /// The result then has no classes and no validation. Throws InputError.
-TrainingData open_for_training(const config::Config& config);
+TrainingData open_for_training(const config::Config& config, const History& history = {});
 
 /// False too if there are no training images. Throws InputError.
 bool has_training_labels(const config::Config& config);
@@ -41,8 +49,9 @@ bool has_training_labels(const config::Config& config);
 /// InputError, with nothing changed, if the data's classes are not among them.
 void label_for_teacher(TrainingData& data, const std::vector<std::string>& class_names, std::int64_t classes);
 
-/// The validation images, labelled for a model of model.classes outputs. `class_names` and `trained_on` are those of
-/// its weights, and empty for bare ones. Throws InputError.
+/// The validation images that the weights have not seen, or all such images if the data has no splits. They are
+/// labelled for a model of model.classes outputs. `class_names` and `trained_on` are those of its weights, and empty
+/// for bare ones. Throws InputError.
 Split open_for_evaluation(const config::Config& config, const std::vector<std::string>& class_names,
                           const std::string& trained_on, SpareOutputs spare = SpareOutputs::kRefuse);
 
@@ -61,13 +70,12 @@ struct Parts {
   Split train;
   Split validation;
   std::vector<std::filesystem::path> places;
+  /// The validation images that were left out as copies of training images.
+  std::vector<std::string> shared;
 };
 
 /// Throws InputError.
-Parts open_parts(const config::Config& config, const Opening& opening = {});
-
-/// Warns if weights with that `trained_on` have seen images that `holdout` has taken out of these training images.
-void warn_of_seen_images(const Split& train, double holdout, const std::string& trained_on);
+Parts open_parts(const config::Config& config, const Opening& opening = {}, const History& history = {});
 
 inline Exif exif_of(const DataSettings& data) { return data.exif ? Exif::kApply : Exif::kIgnore; }
 

@@ -11,7 +11,7 @@
 
 namespace keel::data {
 
-/// The parts of a data set, not yet read: evaluation need not list a million training files.
+/// The parts of a data set. The fault of one is thrown when it is opened, so that evaluation needs no training images.
 struct Layout {
   struct Part {
     fs::path path;
@@ -26,8 +26,7 @@ struct Layout {
   Part validation;
 };
 
-/// `root` is a folder or an archive. `reading.labels` is of the validation images, or of all where there is no split.
-/// At least one part of the result can be opened. Throws InputError.
+/// `root` is a folder or an archive. At least one part of the result can be opened. Throws InputError.
 Layout recognise(const fs::path& root, Reading reading);
 
 }  // namespace keel::data

@@ -9,6 +9,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "data/sources/names.h"
+#include "data/sources/unicode.h"
 #include "data/subsets.h"
 #include "keel/error.h"
 
@@ -24,6 +25,7 @@ class Relabelled final : public Source {
   [[nodiscard]] std::int64_t label(std::int64_t index) const override { return labels_[whole_->label(index)]; }
   [[nodiscard]] Picture open(std::int64_t index) const override { return whole_->open(index); }
   [[nodiscard]] std::string name(std::int64_t index) const override { return whole_->name(index); }
+  [[nodiscard]] std::uint64_t digest(std::int64_t index) const override { return whole_->digest(index); }
 
  private:
   std::shared_ptr<const Source> whole_;
@@ -75,6 +77,28 @@ std::optional<std::pair<std::size_t, std::size_t>> second_meaning(const std::vec
   return std::nullopt;
 }
 
+/// Finds a class by its name in any Unicode form, or else in any case if only one class fits.
+class ClassFinder {
+ public:
+  explicit ClassFinder(const std::vector<std::string>& names) {
+    for (std::int64_t label = 0; label < std::ssize(names); ++label) {
+      by_form_.emplace(composed(names[label]), label);
+      by_letters_.emplace(folded(names[label]), label);
+    }
+  }
+
+  [[nodiscard]] std::optional<std::int64_t> find(const std::string& name) const {
+    if (const auto found = by_form_.find(composed(name)); found != by_form_.end()) return found->second;
+    const std::string letters = folded(name);
+    const bool fits_one = letters.size() > 1 && by_letters_.count(letters) == 1;
+    return fits_one ? std::optional(by_letters_.find(letters)->second) : std::nullopt;
+  }
+
+ private:
+  std::map<std::string, std::int64_t> by_form_;
+  std::multimap<std::string, std::int64_t> by_letters_;
+};
+
 bool has_number_among(const std::vector<std::string>& class_names) {
   return std::ranges::any_of(class_names, [](const std::string& name) { return class_number(name).has_value(); });
 }
@@ -88,15 +112,19 @@ bool are_only_numbers(const std::vector<std::string>& class_names) {
   return true;
 }
 
+bool are_same_classes(const std::vector<std::string>& first, const std::vector<std::string>& second) {
+  return std::ranges::equal(first, second, {}, composed, composed);
+}
+
 bool goes_by_order(const std::vector<std::string>& of_model, const std::vector<std::string>& of_data) {
   return of_model.empty() || (are_only_numbers(of_model) && !has_number_among(of_data));
 }
 
 bool has_only_classes_of(const Split& split, const std::vector<std::string>& class_names) {
-  const std::set<std::string_view> known(class_names.begin(), class_names.end());
+  const ClassFinder known(class_names);
   const std::vector<std::int64_t> totals = count_by_class(*split.images, split.class_names.size());
   for (std::size_t label = 0; label < totals.size(); ++label) {
-    if (totals[label] > 0 && !known.contains(split.class_names[label])) return false;
+    if (totals[label] > 0 && !known.find(split.class_names[label])) return false;
   }
   return true;
 }
@@ -104,18 +132,17 @@ bool has_only_classes_of(const Split& split, const std::vector<std::string>& cla
 std::shared_ptr<const Source> relabel(const Split& split, const Split& target, const std::filesystem::path& place,
                                       std::string_view owner) {
   const std::vector<std::string>& class_names = target.class_names;
-  std::map<std::string_view, std::int64_t> by_name;
-  for (std::int64_t label = 0; label < std::ssize(class_names); ++label) by_name.emplace(class_names[label], label);
+  const ClassFinder by_name(class_names);
 
   const std::vector<std::int64_t> totals = count_by_class(*split.images, split.class_names.size());
   std::vector<std::int64_t> labels(totals.size());
   std::vector<std::string> unknown;
   for (std::int64_t label = 0; label < std::ssize(totals); ++label) {
     if (totals[label] == 0) continue;
-    if (const auto found = by_name.find(split.class_names[label]); found == by_name.end()) {
-      unknown.push_back(split.class_names[label]);
+    if (const std::optional<std::int64_t> found = by_name.find(split.class_names[label])) {
+      labels[label] = *found;
     } else {
-      labels[label] = found->second;
+      unknown.push_back(split.class_names[label]);
     }
   }
   const bool lacks_names = split.numbered && are_only_numbers(split.class_names);
@@ -148,7 +175,10 @@ std::shared_ptr<const Source> relabel(const Split& split, const Split& target, c
 Split label_for_model(Split split, const std::function<Split()>& all_classes, const std::filesystem::path& place,
                       const std::vector<std::string>& class_names, std::int64_t classes, SpareOutputs spare) {
   const auto labelled = [&](const Split& target, std::string_view owner) {
-    return Split{relabel(split, target, place, owner), target.class_names, split.fingerprint, split.numbered};
+    Split result = split;
+    result.images = relabel(split, target, place, owner);
+    result.class_names = target.class_names;
+    return result;
   };
 
   // Where one side has only numbers, nothing but the count shows that the classes are the same.

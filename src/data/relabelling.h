@@ -15,6 +15,9 @@ inline constexpr std::string_view kNameTheClasses =
 /// Whether each class is named by its own label.
 bool are_only_numbers(const std::vector<std::string>& class_names);
 
+/// In the same order, and in any Unicode form.
+bool are_same_classes(const std::vector<std::string>& first, const std::vector<std::string>& second);
+
 /// Whether nothing but their order can match a model's classes to the data's.
 bool goes_by_order(const std::vector<std::string>& of_model, const std::vector<std::string>& of_data);
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/random.h"
 #include "data/decode.h"
 
 namespace keel::data {
@@ -21,6 +22,11 @@ class Source {
   [[nodiscard]] virtual Picture open(std::int64_t index) const = 0;
   /// Where a user finds the image.
   [[nodiscard]] virtual std::string name(std::int64_t index) const { return "image " + std::to_string(index); }
+  /// The same for copies of an image, and 0 for one that cannot be read. The first call may read from all of them.
+  [[nodiscard]] virtual std::uint64_t digest(std::int64_t index) const {
+    const Image image = load(index);
+    return hash_text(image.size.width, {reinterpret_cast<const char*>(image.pixels.data()), image.pixels.size()});
+  }
 
   /// All its pixels. Throws InputError if the image is damaged.
   [[nodiscard]] Image load(std::int64_t index) const { return open(index).pixels(); }
@@ -39,6 +45,8 @@ struct Split {
   std::vector<std::string> skipped;
   /// All of them. In an archive, each member that is no file and leads to none inside it.
   std::vector<std::string> dead_links;
+  /// For the log: where the images are, and what labels them.
+  std::string origin;
 };
 
 }  // namespace keel::data

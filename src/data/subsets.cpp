@@ -1,7 +1,5 @@
 #include "data/subsets.h"
 
-#include "core/random.h"
-
 namespace keel::data {
 namespace {
 
@@ -15,6 +13,7 @@ class Subset final : public Source {
   [[nodiscard]] std::int64_t label(std::int64_t index) const override { return whole_->label(indices_[index]); }
   [[nodiscard]] Picture open(std::int64_t index) const override { return whole_->open(indices_[index]); }
   [[nodiscard]] std::string name(std::int64_t index) const override { return whole_->name(indices_[index]); }
+  [[nodiscard]] std::uint64_t digest(std::int64_t index) const override { return whole_->digest(indices_[index]); }
 
  private:
   std::shared_ptr<const Source> whole_;
@@ -36,21 +35,14 @@ std::vector<std::int64_t> count_by_class(const Source& images, std::size_t class
   return totals;
 }
 
-std::pair<Split, Split> hold_out(const Split& split, double share) {
-  const Source& images = *split.images;
-  const std::vector<std::int64_t> totals = count_by_class(images, split.class_names.size());
-  const auto kept = std::make_shared<Subset>(split.images);
-  const auto held = std::make_shared<Subset>(split.images);
-  std::vector<std::int64_t> seen(totals.size());
-  for (std::int64_t i = 0; i < images.size(); ++i) {
-    const std::int64_t label = images.label(i);
-    const std::int64_t rank = permute(seen[label]++, totals[label], make_key(Purpose::kHoldout, label));
-    const auto quota = static_cast<std::int64_t>((share * static_cast<double>(totals[label])) + 1e-9);
-    (rank < quota ? held : kept)->add(i);
+Split part_of(const Split& split, const std::vector<bool>& marks, bool marked) {
+  const auto part = std::make_shared<Subset>(split.images);
+  for (std::int64_t i = 0; i < split.images->size(); ++i) {
+    if (marks[i] == marked) part->add(i);
   }
-  std::pair<Split, Split> parts{split, {.images = held, .class_names = split.class_names, .numbered = split.numbered}};
-  parts.first.images = kept;
-  return parts;
+  Split result = split;
+  result.images = part;
+  return result;
 }
 
 }  // namespace keel::data

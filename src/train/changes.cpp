@@ -7,6 +7,8 @@
 #include "config/stored.h"
 #include "core/log.h"
 #include "core/text.h"
+#include "data/data_record.h"
+#include "data/relabelling.h"
 
 namespace keel::train {
 namespace {
@@ -15,7 +17,7 @@ namespace {
 std::vector<std::string> changes_to_model(const Checkpoint& resumed, const Settings& before, const Settings& after,
                                           const std::vector<std::string>& class_names) {
   std::vector<std::string> changed = config::changes_to_result(before, after, config::keys_of_architecture());
-  if (resumed.about.class_names != class_names) {
+  if (!data::are_same_classes(resumed.about.class_names, class_names)) {
     const auto [old_name, new_name] = std::ranges::mismatch(resumed.about.class_names, class_names);
     changed.push_back(fmt::format("class {} was {}, is {}", new_name - class_names.begin(),
                                   old_name == resumed.about.class_names.end() ? "absent" : excerpt(*old_name),
@@ -44,7 +46,9 @@ void check_changes(const Checkpoint& resumed, const io::Description& now, const 
   }
 
   std::vector<std::string> changed = config::changes_to_result(before, after);
-  if (resumed.about.trained_on != now.trained_on) changed.emplace_back("data.root holds other training images");
+  if (!data::DataRecord(resumed.about.trained_on).is_of_same_images(data::DataRecord(now.trained_on))) {
+    changed.emplace_back("data.root holds other training images");
+  }
   if (resumed.about.validated_on != now.validated_on) changed.emplace_back("data.root holds other validation images");
   if (resumed.about.taught_by != now.taught_by) {
     changed.emplace_back(

@@ -10,13 +10,13 @@
 namespace keel::train {
 namespace {
 
-Lesson lesson_of_labels(config::Config& config) {
+Lesson lesson_of_labels(config::Config& config, const data::History& history) {
   if (config.settings().data.ignore_labels) {
     throw config.error({.key = "data.ignore_labels",
                         .cause = "is true, and there is no teacher, so there is nothing to learn from.",
                         .fix = "Leave it out, or use keel distill with distill.teacher=WEIGHTS."});
   }
-  data::TrainingData data = data::open_for_training(config);
+  data::TrainingData data = data::open_for_training(config, history);
   if (const std::int64_t classes = config.settings().model.classes.value_or(data.classes); classes < data.classes) {
     throw config.error({.key = "model.classes",
                         .cause = fmt::format("is {}, but the data has {} classes.", classes, data.classes),
@@ -70,11 +70,11 @@ void check_feature_student(const config::Config& config) {
   }
 }
 
-Lesson lesson_of_teacher(config::Config& config, const Teacher& teacher) {
+Lesson lesson_of_teacher(config::Config& config, const Teacher& teacher, const data::History& history) {
   const Settings& settings = config.settings();
   if (config::matches_features(settings)) check_feature_student(config);
   const std::int64_t classes = config::matches_features(settings) ? 0 : take_classes_of(teacher, config);
-  data::TrainingData data = data::open_for_training(config);
+  data::TrainingData data = data::open_for_training(config, history);
   std::vector<std::string> names;
   bool classifies = false;
   if (classes > 0) {
@@ -100,8 +100,8 @@ Lesson lesson_of_teacher(config::Config& config, const Teacher& teacher) {
 
 }  // namespace
 
-Lesson open_lesson(config::Config& config, const Teacher* teacher) {
-  return teacher != nullptr ? lesson_of_teacher(config, *teacher) : lesson_of_labels(config);
+Lesson open_lesson(config::Config& config, const Teacher* teacher, const data::History& history) {
+  return teacher != nullptr ? lesson_of_teacher(config, *teacher, history) : lesson_of_labels(config, history);
 }
 
 void check_epoch(const config::Config& config, std::int64_t images) {

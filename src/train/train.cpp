@@ -44,6 +44,15 @@ Forecast plan_memory(const config::Config& config, const Compute& compute, const
   return {.work = work, .room = room, .plan = plan_training(config, work, room, earlier)};
 }
 
+/// Rank 0 tells the others.
+data::History history_of(const Start& start, const dist::Group& group) {
+  data::History own;
+  if (start.resumed) own = {start.resumed->about.trained_on, start.resumed->about.class_names, true};
+  if (start.pretrained) own = {start.pretrained->weights().trained_on, start.pretrained->weights().class_names};
+  const nlohmann::json told = group.from_leader({own.trained_on, own.class_names, own.resumes});
+  return {told.at(0).get<std::string>(), told.at(1).get<std::vector<std::string>>(), told.at(2).get<bool>()};
+}
+
 void check_shares(const config::Config& config, const dist::Group& group) {
   const std::int64_t batch = config.settings().train.batch_size;
   if (batch >= group.size()) return;
@@ -109,7 +118,7 @@ Outcome train_model(config::Config config, Changes changes, dist::Group& group, 
   const auto gpu_watch = group.watch_gpu(settings.launch.timeout);
   log_ranks(group);
   const Settings as_given = settings;
-  const Lesson lesson = open_lesson(config, teacher.get());
+  const Lesson lesson = open_lesson(config, teacher.get(), history_of(start, group));
   const data::TrainingData& data = lesson.data;
   agree_on_work(compute, data, group);
   check_epoch(config, data.train->size());

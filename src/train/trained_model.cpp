@@ -6,7 +6,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "data/data_set.h"
-#include "data/folders.h"
+#include "data/image_files.h"
 #include "io/run_files.h"
 #include "models/registry.h"
 #include "train/agreement.h"
@@ -20,8 +20,10 @@
 namespace keel::train {
 namespace {
 
-constexpr std::array kKeysOfRun{"data.root",  "data.labels",      "data.index_folder", "data.holdout",
-                                "train.tf32", "probe.neighbours", "probe.temperature"};
+constexpr std::array kKeysOfRun{"data.root",        "data.labels",       "data.layout",       "data.class_level",
+                                "data.train_split", "data.val_split",    "data.label_column", "data.max_unlabelled",
+                                "data.score_seen",  "data.index_folder", "data.holdout",      "train.tf32",
+                                "probe.neighbours", "probe.temperature"};
 
 Error outputs_not_finite(const std::string& images) {
   return Error(fmt::format("the model's outputs for {} are not finite (NaN or infinity).", images),
@@ -40,8 +42,8 @@ bool inherit_from_run(config::Config& config, const io::RunFiles& run) {
     const config::Config own(run.config().string(), {"output=" + run.folder().string()});
     std::vector<std::string> keys(kKeysOfRun.begin(), kKeysOfRun.end());
     if (config.origin("data.root") != nullptr) {  // these are of the run's images
-      std::erase(keys, "data.labels");
-      std::erase(keys, "data.holdout");
+      std::erase_if(keys,
+                    [](const std::string& key) { return key.starts_with("data.") && key != "data.index_folder"; });
     }
     config.inherit(own.settings(), keys);
     return true;
@@ -140,15 +142,15 @@ data::Split TrainedModel::open_for_nameless_head() const {
 }
 
 Score TrainedModel::probe(Probes probes, Head head) {
-  const data::Parts parts = data::open_parts(config_);
+  const data::Parts parts = data::open_parts(config_, {}, {trained_on_, class_names_, true});
   if (!parts.train.images || !parts.validation.images) {
     throw config_.error(
         {.key = "data.root",
          .cause = fmt::format("has no {} images, and {} needs both splits.",
                               parts.train.images ? "validation" : "training", probes.knn ? "--knn" : "--linear"),
-         .fix = "Give a folder with train/ and val/, or raise data.holdout until it takes an image of each class."});
+         .fix = "Give a folder with train/ and val/, or a data.holdout above 0. Images that the weights were trained "
+                "on are held out only with data.score_seen=true."});
   }
-  data::warn_of_seen_images(parts.train, config_.settings().data.holdout, trained_on_);
   const std::shared_ptr<const data::Source> for_head = images_that_fit_head(parts.validation, head);
   agree_on({images_of(parts.train, "training image"), images_of(parts.validation, "validation image")}, group_);
   relay_warnings(group_);

@@ -1,7 +1,9 @@
 #include "data/data_set.h"
 
+#include "data/seen_images.h"
 #include "support/images.h"
 #include "support/messages.h"
+#include "support/mutation.h"
 
 namespace keel::test {
 namespace {
@@ -12,6 +14,12 @@ std::vector<std::int64_t> labels_of(const data::Source& source) {
   std::vector<std::int64_t> labels(source.size());
   for (std::int64_t i = 0; i < source.size(); ++i) labels[i] = source.label(i);
   return labels;
+}
+
+std::vector<std::string> names_of(const data::Source& source) {
+  std::vector<std::string> names(source.size());
+  for (std::int64_t i = 0; i < source.size(); ++i) names[i] = source.name(i);
+  return names;
 }
 
 class DataSet : public testing::Test {
@@ -66,36 +74,108 @@ TEST_F(DataSet, FollowsLinksAndSurvivesLoopsAndDeadOnes) {
   fs::create_directory_symlink(elsewhere / "x", folder / "train/b");
   fs::create_directory_symlink(folder.path(), folder / "train/a/loop");
   fs::create_symlink(folder / "absent", folder / "train/a/dead.png");
-  EXPECT_THAT(labels_of(*open().train), ElementsAre(0, 0, 1, 1));
+  EXPECT_THAT(labels_of(*data::open_for_training(config("data.holdout=0")).train), ElementsAre(0, 0, 1, 1));
 }
 
-TEST_F(DataSet, HoldsOutAShareOfEachClassAndEvaluatesOnThatAgain) {
-  write_classes(folder, "", {"bus", "train"}, 20);
+TEST_F(DataSet, HoldsOutAboutItsShareAndEvaluatesOnThatAgain) {
+  write_classes(folder, "", {"bus", "train"}, 200);
   const data::TrainingData data = open();
-  EXPECT_EQ(data.train->size(), 36);
-  ASSERT_THAT(labels_of(*data.validation), ElementsAre(0, 0, 1, 1));
+  EXPECT_NEAR(static_cast<double>(data.validation->size()), 40, 18);  // three deviations of a binomial
+  EXPECT_EQ(data.train->size() + data.validation->size(), 400);
   const auto again = data::open_for_evaluation(config("data.holdout=0.5"), data.class_names, data.fingerprint).images;
-  ASSERT_EQ(again->size(), 4);
-  for (std::int64_t held = 0; held < 4; ++held) {
-    const data::Image image = data.validation->load(held);
-    EXPECT_EQ(again->load(held), image);
-    for (std::int64_t i = 0; i < data.train->size(); ++i) EXPECT_NE(data.train->load(i), image);
-  }
-  EXPECT_EQ(data::open_for_evaluation(config(), data.class_names, "other images").images->size(), 40);
-  fs::remove(folder / "bus/0.png");
-  EXPECT_THAT(log_of([&] { data::open_for_evaluation(config(), data.class_names, data.fingerprint); }),
-              says("warning", "accuracy is too high"));
+  EXPECT_EQ(names_of(*again), names_of(*data.validation));
+  EXPECT_EQ(data::open_for_evaluation(config(), data.class_names, "").images->size(), 400);
+  EXPECT_EQ(data::open_for_training(config(), {data.fingerprint, data.class_names, true}).fingerprint,
+            data.fingerprint);
 }
 
-TEST_F(DataSet, WarnsOfEvaluatingOnTrainingImagesAndOfASplitWithAnUnknownName) {
+TEST_F(DataSet, NeverValidatesAClassOnAnImageThatTheWeightsHaveSeen) {
+  write_classes(folder, "", {"a", "b"}, 3);
+  const data::TrainingData first = data::open_for_training(config("data.holdout=0.001"));
+  ASSERT_THAT(labels_of(*first.validation), ElementsAre(0, 1));
+  fs::remove(first.validation->name(0));
+  write_classes(folder, "", {"b"}, 30);
+  const data::TrainingData next = data::open_for_training(config("data.holdout=0.001"), {first.fingerprint});
+  EXPECT_THAT(names_of(*next.validation), ElementsAre(first.validation->name(1)));
+}
+
+TEST_F(DataSet, KeepsTheHoldoutOfWeightsThatKnowOnlyNames) {
+  write_classes(folder, "", {"a", "b"}, 10);
+  folder.write("notes/todo.md", "");
+  // As the release of format 1 recorded and divided these files.
+  const data::History stored{"1bc1c55e3215cc7c-holdout-0.2", {"a", "b", "notes"}, true};
+  const std::vector<std::string> held{"a/0.png", "a/8.png", "b/6.png", "b/8.png"};
+  const auto below_root = [&](const data::Source& images) {
+    std::vector<std::string> names = names_of(images);
+    for (std::string& name : names) name.erase(0, folder.path().string().size() + 1);
+    return names;
+  };
+  const data::TrainingData resumed = data::open_for_training(config("data.holdout=0.2"), stored);
+  EXPECT_EQ(resumed.fingerprint, stored.trained_on);
+  EXPECT_EQ(resumed.class_names, stored.class_names);
+  EXPECT_EQ(below_root(*resumed.validation), held);
+  EXPECT_EQ(below_root(*data::open_for_training(config(), {stored.trained_on, stored.class_names}).validation), held);
+  EXPECT_EQ(below_root(*data::open_for_evaluation(config(), stored.class_names, stored.trained_on).images), held);
+  fs::remove(folder / "a/0.png");
+  EXPECT_THAT(error_of([&] { data::open_for_evaluation(config(), stored.class_names, stored.trained_on); }),
+              says("only by name", "data.score_seen=true"));
+}
+
+TEST_F(DataSet, RefusesToScoreTheTrainingSplitButKeepsACopyUnderAnotherClass) {
   write_classes(folder, "train", {"a", "b"}, 2);
-  write_classes(folder, "eval", {"a", "b"}, 1);
-  EXPECT_THAT(log_of([&] { return open(); }), says("ignoring eval", "named val"));
-  fs::rename(folder / "eval", folder / "val");
+  write_classes(folder, "dev", {"a", "b"}, 20);
+  fs::copy_file(folder / "train/a/0.png", folder / "dev/b/copy.png");
   const data::TrainingData data = open();
+  EXPECT_EQ(data.validation->size(), 41);
   const config::Config part = config("data.root=" + (folder / "train").string());
-  EXPECT_THAT(log_of([&] { data::open_for_evaluation(part, data.class_names, data.fingerprint); }),
-              says("this is training accuracy"));
+  EXPECT_THAT(error_of([&] { data::open_for_evaluation(part, data.class_names, data.fingerprint); }),
+              says("all 4 images", "data.score_seen=true"));
+}
+
+/// Only their digests are read.
+class ManyImages final : public data::Source {
+ public:
+  ManyImages(std::int64_t first, std::int64_t count) : first_(first), count_(count) {}
+
+  [[nodiscard]] std::int64_t size() const override { return count_; }
+  [[nodiscard]] std::int64_t label(std::int64_t index) const override { return (first_ + index) % 2; }
+  [[nodiscard]] data::Picture open(std::int64_t /*index*/) const override { return data::Picture(data::Image()); }
+  [[nodiscard]] std::uint64_t digest(std::int64_t index) const override { return make_key(first_ + index); }
+
+ private:
+  std::int64_t first_;
+  std::int64_t count_;
+};
+
+TEST(SeenImages, OfALargeDataSetAreASampleThatStillTellsTheSides) {
+  const auto many = [](std::int64_t first, std::int64_t count) {
+    return data::Split{.images = std::make_shared<ManyImages>(first, count), .class_names = {"a", "b"}};
+  };
+  const data::Split large = many(0, 300'000);
+  data::SeenImages seen;
+  const std::vector<bool> held = seen.hold_out(large, 0.1);
+  seen.add(large, held, 0.1);
+  seen.shrink();
+  EXPECT_LT(seen.text().size(), 2'500'000U);
+  const data::SeenImages stored = data::SeenImages::from_text(seen.text());
+  EXPECT_FALSE(stored.is_complete());
+  EXPECT_TRUE(stored.hold_out(large, 0.5) == held);
+  std::vector<bool> unseen = stored.among(large);
+  unseen.flip();
+  EXPECT_TRUE(unseen == held);
+  EXPECT_THAT(stored.among(many(300'000, 1000)), testing::Each(false));
+}
+
+TEST(SeenImages, AreReadBackOrRefusedAfterAnyDamage) {
+  const data::Split split{.images = std::make_shared<ManyImages>(0, 6), .class_names = {"a", "b"}};
+  data::SeenImages seen;
+  seen.add(split, seen.hold_out(split, 0.1), 0.1);
+  for (std::uint64_t seed = 0; seed < 1000; ++seed) {
+    error_of([&] {
+      const std::string text = data::SeenImages::from_text(mutated(seen.text(), seed, ":0f-")).text();
+      EXPECT_EQ(data::SeenImages::from_text(text).text(), text) << seed;
+    });
+  }
 }
 
 TEST_F(DataSet, HasAFingerprintThatFollowsItsFilesButNotItsPlace) {
@@ -113,7 +193,7 @@ TEST_F(DataSet, SaysWhatIsWrongWithItsFolder) {
   EXPECT_THAT(refusal(), says("holds no images", "Give each class a folder"));
   write_classes(folder, "val", {"a"}, 1);
   EXPECT_THAT(refusal(), says("no training images"));
-  write_classes(folder, "train", {"a"}, 1);
+  write_classes(folder, "train", {"a", "b"}, 1);
   fs::rename(folder / "val/a/0.png", folder / "val/0.png");
   fs::remove(folder / "val/a");
   EXPECT_THAT(refusal(), says("val has images, but none in a class folder"));

@@ -1,8 +1,10 @@
 #include <spdlog/fmt/fmt.h>
 
+#include <fstream>
 #include <thread>
 
 #include "data/data_set.h"
+#include "data/sources/digests.h"
 #include "data/sources/index_cache.h"
 #include "support/archives.h"
 #include "support/images.h"
@@ -66,7 +68,29 @@ TEST_F(CachedIndex, NoticesFilesThatAreAddedRemovedOrRenamedAtOnce) {
   EXPECT_EQ(open(), "a/deep/3.jpg=0 b/1.jpg=1 ");
   folder.write("store/1.jpg", "");
   EXPECT_EQ(open(), "a/deep/3.jpg=0 b/1.jpg=1 c/1.jpg=2 ");
-  EXPECT_EQ(list_folder(folder / "cache").size(), 1U);
+  EXPECT_EQ(list_folder(folder / "cache").size(), 2U);
+}
+
+TEST_F(CachedIndex, NoticesImagesThatAreWrittenOver) {
+  const config::Config config({}, {"data.root=" + root.string(), "data.index_folder=" + (folder / "cache").string()});
+  const std::string first = data::open_for_training(config).fingerprint;
+  EXPECT_EQ(data::open_for_training(config).fingerprint, first);
+  std::ofstream(root / "b/1.jpg") << "other";
+  EXPECT_NE(data::open_for_training(config).fingerprint, first);
+}
+
+TEST(Digest, DependsOnEveryByteOfAnImageThatIsNotCompressed) {
+  const auto digest = [](const std::string& bytes) {
+    return data::digest_of(std::ssize(bytes),
+                           [&](std::int64_t at, std::int64_t count) { return bytes.substr(at, count); });
+  };
+  const std::string black = "BM" + std::string(40'000, '\0');
+  for (std::size_t at = 2; at < black.size(); at += 997) {
+    EXPECT_NE(digest(std::string(black).replace(at, 1, "x")), digest(black)) << at;
+  }
+  // Stored weights hold these.
+  EXPECT_EQ(digest(black), 0x839e56e6e52b40b5U);
+  EXPECT_EQ(digest("\xff\xd8" + black), 0xb4ec40bcf40b326dU);
 }
 
 TEST_F(CachedIndex, NoticesAChangedArchiveOrLabelFile) {
@@ -84,7 +108,8 @@ TEST_F(CachedIndex, NoticesAChangedArchiveOrLabelFile) {
 
 TEST_F(CachedIndex, IsBuiltAgainAfterAnyDamage) {
   const std::string expected = open();
-  const fs::path file = list_folder(folder / "cache").at(0).path();
+  const auto files = list_folder(folder / "cache");
+  const fs::path file = std::ranges::max(files, {}, [](const auto& entry) { return entry.file_size(); }).path();
   const std::string whole = contents(file);
   for (std::uint64_t seed = 0; seed < 200; ++seed) {
     const std::string damaged = seed % 4 == 0 ? whole.substr(0, seed) : mutated(whole, seed, "\1\xff");

@@ -1,5 +1,6 @@
 #include "data/sources/label_file.h"
 
+#include "data/sources/label_values.h"
 #include "data/sources/labelling.h"
 #include "support/messages.h"
 #include "support/mutation.h"
@@ -8,11 +9,12 @@ namespace keel::test {
 namespace {
 
 /// "PATH=CLASS PATH=CLASS"
-std::string label_rows(const std::string& bytes) {
+std::string label_rows(const std::string& bytes, const std::vector<std::string>& declared = {}) {
+  data::LabelFile file = data::LabelFile::read("val.csv", bytes);
+  data::settle_labels(file, declared);
+  if (file.problem) throw InputError(*file.problem);
   std::string rows;
-  data::LabelFile{"val.csv", bytes}.read([&](const data::LabelRow& row) {
-    rows += (rows.empty() ? "" : " ") + std::string(row.path) + "=" + std::string(row.label);
-  });
+  for (const data::LabelRow& row : file.rows) rows += (rows.empty() ? "" : " ") + row.path + "=" + row.label;
   return rows;
 }
 
@@ -20,7 +22,9 @@ std::string label_rows(const std::string& bytes) {
 std::string labelled_by(const std::string& bytes, const std::vector<std::string>& images) {
   data::Listing listing;
   for (const std::string& image : images) listing.add(image);
-  const data::Index index = data::label_by_file(data::Selection(listing, ""), {"val.csv", bytes}, "val");
+  const data::Selection all(listing);
+  const data::LabelFile file = data::LabelFile::read("val.csv", bytes);
+  const data::Index index = data::label_by_file(all, data::match_rows(file, all, data::ImageFinder(all)));
   std::string rows;
   for (std::int64_t i = 0; i < index.size(); ++i) {
     rows += (rows.empty() ? "" : " ") + index.names[i] + "=" + index.class_names.at(index.labels[i]);
@@ -38,7 +42,7 @@ TEST(LabelFile, ReadsTheSameRowsHoweverItWasSaved) {
            ",path,width,label\n0,a 1.jpg,640,3\n1,b.PNG,,0\n",
            "label\timage\n3\ta 1.jpg\n0\tb.PNG\n",
            "3 a 1.jpg\n0 b.PNG\n",
-           "a 1.jpg\t3\t0\t5\t60\t60\nb.PNG\t0\t1\t1\t9\t9\n",
+           "notes;file;label;\n\"x, y;\nz\";a 1.jpg;3;\nw, v;b.PNG;0;\n",
            R"( [ ["a 1.jpg", 3], ["b.PNG", "0"] ])",
        }) {
     EXPECT_EQ(label_rows(text), "a 1.jpg=3 b.PNG=0") << text;
@@ -76,8 +80,8 @@ TEST(LabelFile, NeverTakesTheNumberOfARowForItsImage) {
 }
 
 TEST(LabelFile, RefusesFieldsThatNoHeaderNames) {
-  for (const std::string line : {"b.jpg,640,3", "b.jpg,tench, Tinca", "1,b.jpg,3", "b.jpg 3 7", "b.jpg,0,1,0,0,0",
-                                 "b.jpg,10,20,30,40,3", "b.jpg 0 0 0 1 0"}) {
+  for (const std::string line : {"b.jpg,640,3", "b.jpg,tench, Tinca", "1,b.jpg,3", "b.jpg,0,1,0,0,0",
+                                 "b.jpg,10,20,30,40,3", "b.jpg,3,0,5,60,60"}) {
     EXPECT_THAT(error_of([&] { label_rows("a.jpg,1\n" + line); }), says("line 2", line, "header"));
   }
   EXPECT_THAT(error_of([] { label_rows("id,file,label\n0,a.jpg,tench, Tinca\n"); }), says("line 2", "3 columns"));
@@ -88,11 +92,48 @@ TEST(LabelFile, NamesTheLineThatItCannotRead) {
   const auto refusal = [](const std::string& text) { return error_of([&] { label_rows(text); }); };
   EXPECT_THAT(refusal("a.jpg,1\n\nb.jpg\n"), says("val.csv, line 3", "'b.jpg'"));
   EXPECT_THAT(refusal("a.jpg,1\nb.jpg,\"cat\n"), says("line 2"));
-  EXPECT_THAT(refusal("490\n361\n"), says("line 1", "an image and its class"));
+  EXPECT_THAT(refusal("a.jpg 1\nb.jpg 0 0 0 1 0\n"), says("line 2", "several labels"));
   EXPECT_THAT(refusal("filename,cat,dog\na.jpg,0,1\n"), says("line 1", "which of the columns"));
   EXPECT_THAT(refusal("path,label\n"), says("lists no images"));
   EXPECT_THAT(refusal(R"([["a.jpg", 1], ["b.jpg"]])"), says("entry 2", "a path and a class"));
   EXPECT_THAT(refusal(R"([["a.jpg", 1], ["b.j)"), says("entry 2", "cut short"));
+}
+
+TEST(LabelFile, MayListImagesAlone) {
+  for (const char* text : {"a/1.jpg\nb c/2.jpg\n", "file\na/1.jpg\nb c/2.jpg\n", ",id\n0,a/1.jpg\n1,b c/2.jpg\n"}) {
+    EXPECT_FALSE(data::LabelFile::read("val.txt", text).has_labels) << text;
+    EXPECT_EQ(label_rows(text), "a/1.jpg= b c/2.jpg=") << text;
+  }
+}
+
+TEST(LabelFile, TellsSlipsFromClassesThatOnlyLookAlike) {
+  const auto table = [](const std::vector<std::pair<std::string, int>>& labels) {
+    std::string text;
+    for (const auto& [label, rows] : labels) {
+      for (int i = 0; i < rows; ++i) text += "x.jpg," + label + "\n";
+    }
+    return text;
+  };
+  for (const auto& [usual, other] :
+       {std::pair{"a", "A"}, {"C", "C++"}, {"15", "1.5"}, {"n01", "n02"}, {"dog", "hot dog"}}) {
+    EXPECT_THAT(label_rows(table({{usual, 9}, {other, 1}})), testing::EndsWith(std::string("=") + other));
+  }
+  for (const auto& [usual, slip] : {std::pair{"café", "CAFÉ"}, {"caf\xc3\xa9", "cafe\xcc\x81"}}) {
+    EXPECT_THAT(label_rows(table({{usual, 9}, {slip, 1}})), testing::EndsWith(std::string("=") + usual));
+  }
+  for (const char* slip : {"great_dane", "great dane.", "great dnae", "great danes"}) {
+    const std::string text = table({{"great dane", 9}, {slip, 1}});
+    EXPECT_THAT(error_of([&] { label_rows(text); }), says("line 10", slip, "9 rows", "classes.txt"));
+    EXPECT_THAT(label_rows(text, {"great dane", slip}), testing::EndsWith(slip));
+  }
+  EXPECT_THAT(error_of([&] { label_rows(table({{"Bb", 5}, {"bb", 4}})); }), says("line 6", "much like"));
+  const std::string tags = table({{"clear wood", 1},
+                                  {"clear wood road", 1},
+                                  {"clear wood water", 1},
+                                  {"clear road water wood", 1},
+                                  {"haze wood", 1},
+                                  {"haze wood water", 1}});
+  EXPECT_THAT(error_of([&] { label_rows(tags); }), says("line 2", "several labels"));
 }
 
 TEST(LabelFile, FindsImagesByTheEndsOfTheirPathsButNeverAnotherImage) {

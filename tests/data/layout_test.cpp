@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/random.h"
+#include "core/text.h"
 #include "data/data_set.h"
 #include "support/archives.h"
 #include "support/images.h"
@@ -36,6 +37,11 @@ class Layouts : public testing::Test {
   }
   void unpack(const Members& members, const fs::path& into) const {
     for (const auto& [name, bytes] : members) folder.write(into / name, bytes);
+  }
+
+  /// The part of the fingerprint that the names give.
+  [[nodiscard]] std::string names(const std::string& root = "set") const {
+    return split(open(root).fingerprint, ' ').front();
   }
 
   /// Labels and bytes, in any order.
@@ -78,7 +84,7 @@ TEST_F(Layouts, OfClassFoldersKeepTheFingerprintThatStoredRunsHave) {
   unpack({{"a b/1.png", ""}, {"a/1.png", ""}, {"a/1/x.png", ""}}, "set");
   folder.write("set.zip", zip_bytes(members_of(folder / "set")));
   for (const char* root : {"set", "set/", "set.zip"}) {
-    EXPECT_EQ(open(root).fingerprint, fmt::format("{:016x}-holdout-0.1", expected));
+    EXPECT_EQ(names(root), fmt::format("{:016x}-holdout-0.1", expected));
   }
 }
 
@@ -95,8 +101,9 @@ TEST_F(Layouts, OfAFlatValidationFolderTakeNamesOrNumbersFromALabelFile) {
   expect_same_images();
   folder.write("set/val.txt", "v1.png 2\nv2.png 3\nv0.png 1\n");
   EXPECT_THAT(refusal(), says("class number 3", "only 3 classes", "from 0"));
-  folder.write("set/val.csv", "");
-  EXPECT_THAT(refusal(), says("several label files", "data.labels"));
+  folder.write("set/val.txt", "v0.png a\nv1.png a\nv2.png c\n");
+  folder.write("set/val.csv", "v0.png,a\nv1.png,c\nv2.png,c\n");
+  EXPECT_THAT(refusal(), says("several label files", "data.val_split"));
 }
 
 TEST_F(Layouts, OfKaggleAreFoundFromAnyLevelAndInsideTheZip) {
@@ -162,12 +169,14 @@ TEST_F(Layouts, OfShardsAreToldApartByTheirNames) {
   folder.write("set/imagenet1k-train-0000.tar", shard({train.begin(), train.begin() + 3}));
   folder.write("set/imagenet1k-train-0001.tar", shard({train.begin() + 3, train.end()}));
   folder.write("set/imagenet1k-validation-00.tar", shard(val));
-  EXPECT_EQ(log_of([&] { return open(); }), "");
+  EXPECT_THAT(log_of([&] { return open(); }), testing::Not(says("warning")));
   expect_same_images();
   folder.write("shards.tar", tar_bytes(members_of(folder / "set")));
   expect_same_images("shards.tar");
   fs::rename(folder / "set/imagenet1k-train-0001.tar", folder / "set/imagenet1k-train-0002.tar");
-  EXPECT_THAT(log_of([&] { return open(); }), says("lacks the shards between", "0000.tar", "0002.tar"));
+  EXPECT_THAT(refusal(), says("1 of 3 shards are missing", "0000.tar", "0002.tar"));
+  folder.write("half/train-00-of-04.tar", shard(train));
+  EXPECT_THAT(refusal("half"), says("3 of 4 shards are missing"));
 }
 
 TEST_F(Layouts, OfManyShardsKeepThemOpenWithinHalfOfTheLimitOnOpenFiles) {
@@ -207,7 +216,7 @@ TEST_F(Layouts, OfJsonListsNameTheFilesBesideThem) {
   }
   expect_same_images();
   const config::Config labelled = config("set", {"data.labels=" + folder.write("mine", "").string()});
-  EXPECT_THAT(log_of([&] { data::open_for_training(labelled); }), says("ignoring data.labels"));
+  EXPECT_THAT(error_of([&] { data::open_for_training(labelled); }), says("data.labels is set", "of its own"));
   unpack(val, "set/train");
   expect_same_images();
   fs::remove_all(folder / "set/all");
@@ -222,21 +231,24 @@ TEST_F(Layouts, OfClassFoldersAreNotTakenForListsByTheNameOfAFile) {
 }
 
 TEST_F(Layouts, OfTwoFlatSplitsShareALabelFileOnlyIfItsRowsNameTheirSplit) {
-  unpack(flat, "set/train");
+  Members others = flat;
+  for (auto& [name, bytes] : others) bytes += "other";
+  unpack(others, "set/train");
   unpack(flat, "set/test");
   const auto with_labels = [&](const std::string& rows) {
     for (const std::string root : {"set/", "zips/"}) folder.write(root + "labels.csv", rows);
     folder.write("set.zip", zip_bytes(members_of(folder / "set")));
-    for (const char* archive : {"zips/train.zip", "zips/test.zip"}) folder.write(archive, zip_bytes(flat));
+    folder.write("zips/train.zip", zip_bytes(others));
+    folder.write("zips/test.zip", zip_bytes(flat));
     return std::array{"set", "set.zip", "zips"};
   };
   for (const char* root : with_labels("train/v0.png,a\ntest/v0.png,b\ntrain/v1.png,b\ntest/v2.png,a\n")) {
     const data::TrainingData data = open(root);
     const auto image = [&](int number) { return contents(folder / fmt::format("set/test/v{}.png", number)); };
-    EXPECT_TRUE(samples(*data.train) == (Samples{{0, image(0)}, {1, image(1)}})) << root;
+    EXPECT_TRUE(samples(*data.train) == (Samples{{0, image(0) + "other"}, {1, image(1) + "other"}})) << root;
     EXPECT_TRUE(samples(*data.validation) == (Samples{{1, image(0)}, {0, image(2)}})) << root;
   }
-  for (const char* root : with_labels("train/v0.png,a\n")) EXPECT_THAT(refusal(root), says("labels no image of"));
+  for (const char* root : with_labels("train/v0.png,a\ntrain/v1.png,b\n")) EXPECT_EQ(open(root).validation, nullptr);
   for (const char* root : with_labels("v0.png,a\nv1.png,b\n")) {
     EXPECT_THAT(refusal(root), says("labels.csv, line 1", "both take this file", "train.csv"));
     EXPECT_THAT(error_of([&] { data::open_for_evaluation(config(root), {"a", "b"}, ""); }), says("both take"));
@@ -275,13 +287,13 @@ TEST_F(Layouts, RefuseNumbersThatCouldCountTheClassFoldersInTwoWays) {
   EXPECT_THAT(evaluate(names), says("numbers 12 classes", "has 13"));
 }
 
-TEST_F(Layouts, TakeAValidationArchiveBeforeATestFolderOrSayThatTheyDoNot) {
+TEST_F(Layouts, TakeAValidationArchiveBeforeATestFolder) {
   folder.write("set/train.zip", zip_bytes(train));
   folder.write("set/val.zip", zip_bytes(val));
   unpack(train, "set/test");
   expect_same_images();
   unpack(train, "set/train");
-  EXPECT_THAT(log_of([&] { EXPECT_EQ(open().validation->size(), 6); }), says("ignoring val.zip", "evaluating on test"));
+  expect_same_images();
   fs::remove_all(folder / "set/test");
   unpack(flat, "set/test");
   expect_same_images();
@@ -315,24 +327,42 @@ TEST_F(Layouts, OfOneArchiveNameTheImagesOutsideItsSplits) {
     members.emplace_back(stray, "");
     folder.write("set.zip", zip_bytes(members));
   };
-  for (const std::string stray : {"preview.png", "docs/figure.png", "top/preview.png", "top/dev/a/0.png"}) {
+  for (const std::string stray : {"preview.png", "docs/figure.png", "top/preview.png", "top/more/a/0.png"}) {
     zip_with(members_of(folder / "plain", "top/"), stray);
     EXPECT_THAT(log_of([&] { expect_same_images("set.zip"); }), says("ignoring " + stray.substr(0, 4)));
   }
   zip_with(members_of(folder / "plain/train", "top/"), "preview.png");
   EXPECT_THAT(log_of([&] { EXPECT_EQ(open("set.zip").fingerprint, open("plain/train").fingerprint); }),
-              says("ignoring preview.png"));
-  fs::rename(folder / "plain/val", folder / "plain/dev");
+              says("skipped", "preview.png"));
+  fs::rename(folder / "plain/val", folder / "plain/later");
   zip_with(members_of(folder / "plain", "top/"), "preview.png");
-  EXPECT_THAT(log_of([&] { EXPECT_EQ(open("set.zip").train->size(), 6); }), says("top/dev", "must be named val"));
+  EXPECT_THAT(refusal("set.zip"), says("top/later", "data.val_split="));
+  EXPECT_EQ(data::open_for_training(config("set.zip", {"data.val_split=later"})).validation->size(), 3);
 }
 
-TEST_F(Layouts, WarnOfSplitsInsideClassFolders) {
-  unpack({{"a/train/0.png", ""}, {"a/test/0.png", ""}, {"b/train/0.png", ""}, {"b/test/0.png", ""}}, "set");
-  folder.write("set.zip", zip_bytes(members_of(folder / "set")));
-  for (const char* root : {"set", "set.zip"}) {
-    EXPECT_THAT(log_of([&] { return open(root); }), says("a/train", "a/test", "not as splits"));
+TEST_F(Layouts, StopAtFoldersThatAreNoClasses) {
+  for (const std::string odd : {"test", "images", "part_2", "unlabeled"}) {
+    unpack(train, odd);
+    unpack(flat, fs::path(odd) / odd);
+    EXPECT_THAT(refusal(odd), says("4 classes (a, b, c", odd + " does not look like a class", "data.layout=folders"));
+    EXPECT_EQ(data::open_for_training(config(odd, {"data.layout=folders"})).classes, 4);
   }
+  for (const char* name : {"bullet_train", "test_tube", "train", "x", "y", "z", "zz"})
+    unpack(flat, fs::path("set") / name);
+  EXPECT_EQ(open().classes, 7);
+}
+
+TEST_F(Layouts, StopWhereManyImagesOrAClassCannotBeReached) {
+  unpack(train, "set");
+  unpack({{"a/1.HEIC", ""}, {"d/2.heic", ""}}, "set");
+  EXPECT_THAT(refusal(), says("2 of the 8 images", "a format that Keel does not read", "1.HEIC"));
+  fs::remove_all(folder / "set/d");
+  EXPECT_EQ(open().classes, 3);
+  fs::create_directory_symlink(folder / "disk", folder / "set/d");
+  EXPECT_THAT(refusal(), says("d is a dead link, where a class would be"));
+  fs::rename(folder / "set/d", folder / "set/a/7.png");
+  fs::create_symlink(folder / "disk/8.png", folder / "set/a/8.png");
+  EXPECT_THAT(refusal(), says("2 of the 8 images", "dead links"));
 }
 
 TEST_F(Layouts, WithNumberedClassesMeetNamedWeightsOnlyWhereThatIsUnambiguous) {
@@ -364,11 +394,11 @@ TEST_F(Layouts, WithoutLabelsOpenForWorkThatNeedsNone) {
   EXPECT_EQ(data::open_parts(config("plain"), {.ignores_labels = true}).train.images->size(), 6);
 }
 
-TEST_F(Layouts, OfClassFoldersWinOverArchivesBesideThem) {
+TEST_F(Layouts, OfClassFoldersTakeOnlyTheArchivesOfOtherSplits) {
   const std::string fingerprint = open("plain/train").fingerprint;
   unpack(train, "set/train");
   folder.write("set/val.zip", zip_bytes(val));
-  EXPECT_THAT(log_of([&] { EXPECT_EQ(open().fingerprint, fingerprint); }), says("ignoring val.zip"));
+  expect_same_images();
   folder.write("set/train/train.zip", zip_bytes(val));
   EXPECT_EQ(open("set/train").fingerprint, fingerprint);
   folder.write("only/train.tar.gz", gzipped(tar_bytes(train)));

@@ -26,9 +26,13 @@ void mend_tar_checksums(std::string& bytes) {
 
 void read_everything(const std::string& path) {
   const data::Listing listing = data::list_archive(path);
-  const data::Selection all(listing, "");
+  data::Selection all(listing);
+  all.sort();
+  std::vector indices{data::label_by_samples(all)};
+  if (const auto folders = data::ClassFolders::find(all, 1, nullptr))
+    indices.push_back(data::label_by_folders(all, *folders));
   const File file = File::open_to_read(path);
-  for (const data::Index& index : {data::label_by_folders(all), data::label_by_samples(all)}) {
+  for (const data::Index& index : indices) {
     for (std::int64_t i = 0; i < index.size(); ++i) {
       const data::Member& member = index.members.at(i);
       if (index.labels[i] >= std::ssize(index.class_names)) std::abort();

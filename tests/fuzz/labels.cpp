@@ -1,19 +1,22 @@
 // A libFuzzer target for the readers of label files. scripts/fuzz.sh runs it.
 #include <cstdlib>
 
+#include "data/sources/label_values.h"
 #include "data/sources/labelling.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* input, std::size_t size) {
   using namespace keel;
-  const data::LabelFile file{"labels", std::string(input, input + size)};
+  data::LabelFile file = data::LabelFile::read("labels", std::string(input, input + size));
+  data::settle_labels(file, {});
+  for (const data::LabelRow& row : file.rows) {
+    if (row.path.empty() || row.number < 1) std::abort();
+  }
   data::Listing listing;
   for (const char* name : {"1.jpg", "a/1.jpg", "a/2.jpg", "b/2.png", "b/c d.jpg"}) listing.add(name);
+  const data::Selection all(listing);
   try {
-    file.read([](const data::LabelRow& row) {
-      if (row.path.empty() || row.label.empty() || row.number < 1) std::abort();
-    });
-    const data::Index index = data::label_by_file(data::Selection(listing, ""), file, "images");
+    const data::Index index = data::label_by_file(all, data::match_rows(file, all, data::ImageFinder(all)));
     for (std::int64_t i = 0; i < index.size(); ++i) {
       if (index.names[i].empty() || index.class_names.at(index.labels[i]).empty()) std::abort();
     }

@@ -185,8 +185,8 @@ TEST_F(DataPack, KeepsNumberedClassesNumbered) {
   EXPECT_THAT(error_of([&] { labels({"0", "1", "10", "2"}); }), says("class 2", "classes.txt"));
   folder.write("out/classes.txt", "z\ny\nx\n");
   EXPECT_EQ(labels({"x", "y", "z"}), 0);
-  EXPECT_THAT(succeed({"data", "check", "data.root=out", "data.labels=data/val/a/labels.csv"}).err,
-              says("ignoring data.labels"));
+  EXPECT_TRUE(fails_with(keel({"data", "check", "data.root=out", "data.labels=data/val/a/labels.csv"}), 2,
+                         {"data.labels is set"}));
 }
 
 TEST_F(DataPack, LeavesThePackOfAnotherAloneWhetherThatIsRunningOrHasJustEnded) {
@@ -230,7 +230,7 @@ using LabelledRun = Workspace;
 
 TEST_F(LabelledRun, IsEvaluatedWithItsLabelFileUnlessTheDataIsAnother) {
   folder.write("mine", "a/0.png b\nb/0.png a\n");
-  train("run", {"train.steps=1", "data.labels=mine"});
+  train("run", {"train.steps=1", "data.labels=mine", "data.max_unlabelled=0.8"});
   EXPECT_EQ(json_lines(succeed({"eval", "run", "--json"}).out).at(0).at("images"), 2);
   EXPECT_EQ(json_lines(succeed({"eval", "run", "--json", "data.root=data"}).out).at(0).at("images"), 9);
 }

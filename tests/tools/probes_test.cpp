@@ -131,16 +131,17 @@ TEST_F(Probes, AnExportedPthGivesTheSameEmbeddingsWithTheOverridesThatExportName
   EXPECT_TRUE(matrix_in("pth.npy", 9).equal(matrix_in("run.npy", 9)));
 }
 
-TEST_F(Probes, WarnWhereTheWeightsHaveSeenTheImagesThatAreHeldOut) {
-  train("all", {"data.root=data/train", "data.holdout=0", "train.steps=1"});
-  const Words knn{"eval", "--knn", "data.root=data/train"};
-  EXPECT_THAT(succeed(knn + Words{"all"}).err, says("warning", "data.holdout=0, so they have seen"));
+TEST_F(Probes, HoldOutOnlyImagesThatTheWeightsHaveNotSeen) {
+  const Words knn{"eval", "--knn", "--json", "data.root=data/train"};
+  EXPECT_TRUE(fails_with(keel(knn + Words{"run"}), 2, {"no validation images", "data.score_seen"}));
   train("most", {"data.root=data/train", "train.steps=1"});
-  EXPECT_THAT(succeed(knn + Words{"most"}).err, Not(says("warning")));
+  EXPECT_EQ(json_lines(succeed(knn + Words{"most", "data.holdout=0.5"}).out).at(0).at("images"),
+            rows("most", "eval").back().at("images"));
 }
 
 TEST_F(Probes, HoldImagesOutOfOneFolderOfClassesOrSayWhatIsMissing) {
-  EXPECT_EQ(scores({"--knn", "data.root=data/train", "data.holdout=0.25"}).at("images"), 9);
+  const nlohmann::json score = scores({"--knn", "data.root=data/train", "data.holdout=0.5", "data.score_seen=true"});
+  EXPECT_NEAR(score.at("images").get<double>(), 21, 10);  // three deviations of a binomial
   EXPECT_TRUE(fails_with(keel({"eval", "run", "--knn", "data.root=data/train", "data.holdout=0"}), 2,
                          {"no validation images", "data.holdout"}));
 }

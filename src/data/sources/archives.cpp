@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <array>
-#include <unordered_map>
 
 #include "core/text.h"
 #include "data/in_order.h"
 #include "data/sources/names.h"
+#include "data/sources/samples.h"
 #include "data/sources/tar.h"
 #include "data/sources/zip.h"
 
@@ -45,6 +45,7 @@ class ArchiveLister {
       : path_(path), file_(File::open_to_read(path)), survey_(survey) {}
 
   Listing list() && {
+    listing_.archives = {.paths = {path_}, .folder_bytes = {0}};
     const std::string start = file_.read_start(kTarBlock);
     const bool is_tar = is_tar_header(start);
     if (!is_tar) refuse_compressed(path_, start);
@@ -61,13 +62,13 @@ class ArchiveLister {
     } else {
       throw InputError(path_ + " is neither a zip nor a tar.", "Give the folder or the archive of the data set.");
     }
-    label_samples();
-    listing_.archives = {path_};
+    label_samples(listing_);
     return std::move(listing_);
   }
 
  private:
-  void add(const std::string& name, const Member& member) {
+  void add(const std::string& name, Member member) {
+    member.archive = 0;
     if (survey_ != nullptr) survey_->count(1);
     if (is_junk(name)) return;
     if (has_image_extension(name)) refuse_unreadable(member, member_path(path_, name));
@@ -84,7 +85,7 @@ class ArchiveLister {
       throw InputError(fmt::format("{} holds {}, which is not the number of a class.", place, excerpt(text)),
                        fmt::format("A .cls member holds one number from 0 to {}.", with_commas(kMaxClassNumber)));
     }
-    labels_[std::string(without_extension(name))] = number.value_or(-1);
+    listing_.add(name, member, number.value_or(-1));
   }
 
   void add_inner_tar(const std::string& name, const Member& tar) {
@@ -102,23 +103,10 @@ class ArchiveLister {
              [&](const std::string& inner, const Member& member) { add(folder + inner, member); });
   }
 
-  /// The other members of a sample, such as its .json, are no surprise and need no warning.
-  void label_samples() {
-    if (labels_.empty()) return;
-    for (Listing::Entry& entry : listing_.entries) {
-      const auto found = labels_.find(std::string(without_extension(listing_.name(entry))));
-      if (found != labels_.end()) entry.label = found->second;
-    }
-    std::erase_if(listing_.entries, [&](const Listing::Entry& entry) {
-      return entry.label >= 0 && !has_image_extension(listing_.name(entry));
-    });
-  }
-
   const std::string& path_;
   File file_;
   Survey* survey_;
   Listing listing_;
-  std::unordered_map<std::string, std::int32_t> labels_;
 };
 
 bool is_archive_of_one_class(const std::string& path, const Listing& listing) {
@@ -130,30 +118,32 @@ bool is_archive_of_one_class(const std::string& path, const Listing& listing) {
 
 Listing list_archive(const std::string& archive) { return ArchiveLister(archive, nullptr).list(); }
 
-Listing list_archives(const std::vector<std::string>& archives, Survey& survey) {
+void add_archives(Listing& listing, const std::string& folder, const std::vector<std::string>& archives,
+                  Survey& survey) {
   constexpr std::int64_t kThreads = 8;  // they wait for the disk, one header at a time
-  if (std::ssize(archives) > kMaxArchives) {
-    throw InputError(fmt::format("{} is one of {} archives, and the limit is {}.", archives.front(),
-                                 with_commas(std::ssize(archives)), with_commas(kMaxArchives)),
+  if (const std::int64_t count = std::ssize(listing.archives.paths) + std::ssize(archives); count > kMaxArchives) {
+    throw InputError(fmt::format("{} is one of {} archives, and the limit is {}.", archives.front(), with_commas(count),
+                                 with_commas(kMaxArchives)),
                      "Join them into fewer.");
   }
   for (const std::string& archive : archives) survey.watch(archive);
-  if (archives.size() == 1) return ArchiveLister(archives.front(), &survey).list();
-  Listing all{.archives = archives};
-  const auto take = [&](std::int64_t number, Listing one) {
-    survey.count(std::ssize(one.entries));
-    const std::string& path = archives[number];
-    const std::string folder =
-        is_archive_of_one_class(path, one) ? std::string(without_extension(base_name(path))) + "/" : "";
-    for (Listing::Entry& entry : one.entries) {
-      entry.member.archive = static_cast<std::uint16_t>(number);
-      all.add(folder + std::string(one.name(entry)), entry.member, entry.label);
-    }
-    return true;
+  const bool is_alone = archives.size() == 1;
+  const auto list = [&](std::int64_t number) {
+    return ArchiveLister(archives[number], is_alone ? &survey : nullptr).list();
   };
-  map_in_order(
-      std::ssize(archives), kThreads, [&](std::int64_t number) { return list_archive(archives[number]); }, take);
-  return all;
+  map_in_order(std::ssize(archives), kThreads, list, [&](std::int64_t number, Listing one) {
+    if (!is_alone) survey.count(std::ssize(one.entries));
+    const std::string& path = archives[number];
+    const bool is_class = !is_alone && is_archive_of_one_class(path, one);
+    const std::string inner = is_class ? fmt::format("{}{}/", folder, without_extension(base_name(path))) : folder;
+    for (Listing::Entry& entry : one.entries) {
+      entry.member.archive = static_cast<std::uint16_t>(listing.archives.paths.size());
+      listing.add(inner + std::string(one.name(entry)), entry.member, entry.label);
+    }
+    listing.archives.paths.push_back(path);
+    listing.archives.folder_bytes.push_back(static_cast<std::uint32_t>(listing.folder.size() + inner.size()));
+    return true;
+  });
 }
 
 std::string read_member(const File& file, const Member& member, const std::string& place, std::int64_t limit) {

@@ -14,11 +14,13 @@ namespace keel::data {
 inline constexpr std::int64_t kMaxArchives = UINT16_MAX;
 
 /// The members, without junk. A tar inside a tar counts as a folder. An image takes its label from the .cls member of
-/// the same name.
+/// its WebDataset sample.
 Listing list_archive(const std::string& archive);
 
-/// The same of several. Then an archive of loose images counts as a folder too, unless it is named like a shard.
-Listing list_archives(const std::vector<std::string>& archives, Survey& survey);
+/// Adds their members to the listing, in its `folder`, which is empty or has a final slash. Among several archives, one
+/// of loose images counts as a folder too, unless it is named like a shard.
+void add_archives(Listing& listing, const std::string& folder, const std::vector<std::string>& archives,
+                  Survey& survey);
 
 /// Refuses a member of more than `limit` bytes. Errors call it `place`.
 std::string read_member(const File& file, const Member& member, const std::string& place, std::int64_t limit);

@@ -35,7 +35,7 @@ void Index::warn_of_skipped(std::string_view why) {
 
 std::string Index::path(std::int64_t image) const {
   const std::string name = names[image];
-  if (!archives.empty()) return member_path(archives[members[image].archive], prefix + name);
+  if (!members.empty()) return archives.place_of(prefix + name, members[image]);
   return name.starts_with('/') ? name : prefix + name;
 }
 

@@ -30,7 +30,8 @@ struct Index {
     field(self.prefix);
     NameList::fields(self.names, field);
     field(self.labels);
-    field(self.archives);
+    field(self.archives.paths);
+    field(self.archives.folder_bytes);
     field(self.members);
     field(self.class_names);
     field(self.numbered);
@@ -39,14 +40,19 @@ struct Index {
     field(self.dead_links);
     field(self.skipped_count);
     field(self.warnings);
+    field(self.place);
+    field(self.labelling);
+    field(self.refusal);
+    field(self.stamp);
+    field(self.digests);
   }
 
-  /// The folder that all names start from, on disk or within the archives, with its final slash.
+  /// The folder that all names start from, with its final slash.
   std::string prefix;
   NameList names;
   std::vector<std::int32_t> labels;
-  /// Both are empty for files on disk.
-  std::vector<std::string> archives;
+  /// Both are empty if all files are on disk.
+  Archives archives;
   std::vector<Member> members;
 
   // As in Split.
@@ -59,6 +65,17 @@ struct Index {
   std::int64_t skipped_count = 0;
   /// Logged whenever the images are opened, so a cached index hides nothing.
   std::vector<std::string> warnings;
+
+  /// The folder, archive or list that the images are in. Empty if the data set has no such split.
+  std::string place;
+  /// What gives the classes, in words that follow "labelled by".
+  std::string labelling;
+  /// If the split cannot be used: the kind of the error, its cause and its fix. The other split may still be.
+  std::vector<std::string> refusal;
+  /// Changes when a file of the images is added, removed or replaced.
+  std::uint64_t stamp = 0;
+  /// Only in the index that keeps them: see digests.h.
+  std::vector<std::uint64_t> digests;
 };
 
 }  // namespace keel::data

@@ -13,7 +13,7 @@
 namespace keel::data {
 namespace {
 
-constexpr std::uint64_t kIndexVersion = 2;
+constexpr std::uint64_t kIndexVersion = 3;
 constexpr std::string_view kIndexMagic = "keel-index";
 
 template <class Item>

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "data/source.h"
+#include "data/sources/digests.h"
 #include "data/sources/index.h"
 
 namespace keel::data {
 
 /// The images of the index, read where they lie. Logs its warnings.
-Split open_index(Index index, Exif exif);
+Split open_index(Index index, Exif exif, DigestCache digests = {});
 
 }  // namespace keel::data

@@ -13,7 +13,7 @@ namespace {
 /// Returns false, which stops the parser, at all that is not part of such a list.
 class JsonPairs final : public nlohmann::json::json_sax_t {
  public:
-  explicit JsonPairs(const RowVisitor& visit) : visit_(visit) {}
+  explicit JsonPairs(const PairVisitor& visit) : visit_(visit) {}
 
   /// The number of the one that is being read.
   [[nodiscard]] std::int64_t entry() const { return entry_; }
@@ -26,7 +26,7 @@ class JsonPairs final : public nlohmann::json::json_sax_t {
   bool end_array() override {
     if (--depth_ == 0) return true;
     if (filled_ != fields_.size()) return false;
-    visit_({.path = fields_[0], .label = fields_[1], .unit = "entry", .number = entry_++});
+    visit_(fields_[0], fields_[1], entry_++);
     return true;
   }
   bool string(std::string& value) override { return fill(value); }
@@ -48,12 +48,13 @@ class JsonPairs final : public nlohmann::json::json_sax_t {
 
  private:
   bool fill(const std::string& value) {
-    if (depth_ != 2 || filled_ == fields_.size()) return false;
+    if (depth_ != 2 || filled_ == fields_.size() || value.empty() || value.find('\0') != std::string::npos)
+      return false;
     fields_.at(filled_++) = value;
     return true;
   }
 
-  const RowVisitor& visit_;
+  const PairVisitor& visit_;
   std::array<std::string, 2> fields_;
   std::size_t filled_ = 0;
   int depth_ = 0;
@@ -63,7 +64,7 @@ class JsonPairs final : public nlohmann::json::json_sax_t {
 
 }  // namespace
 
-void read_json_list(std::istream& stream, const std::string& name, const RowVisitor& visit) {
+void read_json_list(std::istream& stream, const std::string& name, const PairVisitor& visit) {
   JsonPairs pairs(visit);
   if (nlohmann::json::sax_parse(stream, &pairs)) return;
   throw InputError(fmt::format("{}, entry {}: {}.", name, pairs.entry(),

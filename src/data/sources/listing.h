@@ -1,4 +1,4 @@
-// The files of a folder or of some archives, before they have labels.
+// The files of a data set, on disk and in archives, before they have labels.
 #pragma once
 
 #include <cstdint>
@@ -28,13 +28,14 @@ struct Listing {
   }
   /// How messages name it.
   [[nodiscard]] std::string path(const Entry& entry) const {
-    return archives.empty() ? folder + std::string(name(entry))
-                            : member_path(archives[entry.member.archive], name(entry));
+    return archives.place_of(folder + std::string(name(entry)), entry.member);
   }
 
-  /// With a final slash. Empty for archives.
+  /// With a final slash. Empty if the data set is one archive.
   std::string folder;
-  std::vector<std::string> archives;
+  Archives archives;
+  /// Those on disk below it, each with a final slash.
+  std::vector<std::string> folders;
   /// All the names, one after the other.
   std::string text;
   std::vector<Entry> entries;

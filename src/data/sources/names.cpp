@@ -10,32 +10,32 @@
 namespace keel::data {
 namespace {
 
-// In order of preference.
-constexpr std::array<std::string_view, 2> kTrainNames{"train", "training"};
-constexpr std::array<std::string_view, 5> kValidationNames{"val", "valid", "validation", "test", "testing"};
+constexpr std::array<std::string_view, 5> kTrainWords{"train", "training", "trainval", "trainset", "traindata"};
+constexpr std::array<std::string_view, 5> kValidationWords{"val", "valid", "validation", "valset", "valdata"};
+constexpr std::array<std::string_view, 4> kTestWords{"test", "testing", "testset", "testdata"};
+/// These mean too much else to count among other words.
+constexpr std::array<std::string_view, 2> kOtherValidationNames{"dev", "eval"};
 
 bool is_among(std::string_view word, std::span<const std::string_view> words) {
   return std::ranges::find(words, word) != words.end();
 }
 
+/// In lower case. A capital after a small letter begins a word, and all but letters ends one.
 std::vector<std::string> words_in_name(std::string_view name) {
-  std::string letters = lowercase(name);
-  std::ranges::replace_if(letters, [](char c) { return c < 'a' || c > 'z'; }, ' ');
-  return split(letters, ' ');
+  const auto is_small = [](char c) { return c >= 'a' && c <= 'z'; };
+  std::string letters;
+  for (const char c : name) {
+    const bool is_capital = c >= 'A' && c <= 'Z';
+    if (is_capital && !letters.empty() && is_small(letters.back())) letters += ' ';
+    letters += is_capital || is_small(c) || static_cast<unsigned char>(c) >= 0x80 ? c : ' ';
+  }
+  std::vector<std::string> words = split(lowercase(letters), ' ');
+  std::erase(words, "");
+  return words;
 }
 
-/// 0 for a file that is no label file of those images.
-int likelihood_of_labels(std::string_view file, std::string_view stem) {
-  constexpr std::array<std::string_view, 3> kExtensions{".txt", ".csv", ".tsv"};
-  constexpr std::array<std::string_view, 5> kWords{"map", "solution", "label", "labels", "annotations"};
-  if (!is_among(extension_of(file), kExtensions)) return 0;
-  const std::string name = lowercase(without_extension(base_name(file)));
-  const std::vector<std::string> words = words_in_name(name);
-  const bool says_labels = std::ranges::any_of(words, [&](const std::string& word) { return is_among(word, kWords); });
-  const std::string own = lowercase(stem);
-  const bool same_split = role_of(stem) != Role::kNone && role_of(name) == role_of(stem);
-  if (same_split || name == own || (says_labels && name.starts_with(own + "_"))) return says_labels ? 3 : 2;
-  return is_among(name, kWords) ? 1 : 0;
+bool has_word(std::string_view name, std::span<const std::string_view> words) {
+  return std::ranges::any_of(words_in_name(name), [&](const std::string& word) { return is_among(word, words); });
 }
 
 }  // namespace
@@ -70,6 +70,11 @@ bool has_image_extension(std::string_view path) {
   return is_among(extension_of(path), kExtensions);
 }
 
+bool has_other_image_extension(std::string_view path) {
+  constexpr std::array<std::string_view, 6> kExtensions{".heic", ".heif", ".avif", ".gif", ".jxl", ".jp2"};
+  return is_among(extension_of(path), kExtensions);
+}
+
 bool has_archive_extension(std::string_view path) {
   const std::string extension = extension_of(path);
   return extension == ".zip" || extension == ".tar";
@@ -84,7 +89,8 @@ bool has_compressed_tar_extension(std::string_view path) {
 }
 
 bool is_junk(std::string_view path) {
-  constexpr std::array<std::string_view, 5> kJunk{"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"};
+  constexpr std::array<std::string_view, 6> kJunk{"__macosx",  "__pycache__", "@eadir",
+                                                  "thumbs.db", "desktop.ini", "lost+found"};
   while (!path.empty()) {
     const std::string_view name = path.substr(0, path.find('/'));
     if ((name.starts_with('.') && name != "..") || is_among(lowercase(name), kJunk)) return true;
@@ -95,7 +101,7 @@ bool is_junk(std::string_view path) {
 
 bool is_shard_name(std::string_view stem) {
   const std::size_t last = stem.find_last_not_of("0123456789");
-  if (last == std::string_view::npos) return stem.size() >= 4;
+  if (last == std::string_view::npos) return !stem.empty();
   const bool is_set_off = stem[last] == '-' || stem[last] == '_' || stem[last] == '.';
   return last + 1 < stem.size() && (is_set_off || role_of(stem) != Role::kNone);
 }
@@ -111,54 +117,61 @@ std::optional<std::int32_t> class_number(std::string_view text) {
 }
 
 Role role_of(std::string_view name) {
-  Role role = Role::kNone;
-  for (const std::string& word : words_in_name(name)) {
-    if (is_among(word, kTrainNames)) role = Role::kTrain;
-    if (is_among(word, kValidationNames)) role = word.starts_with("val") ? Role::kValidation : Role::kTest;
-  }
-  return role;
+  const bool trains = has_word(name, kTrainWords);
+  const bool tests = has_word(name, kTestWords);
+  if (trains) return tests ? Role::kNone : Role::kTrain;
+  if (has_word(name, kValidationWords)) return Role::kValidation;
+  if (tests) return Role::kTest;
+  return has_word(name, kOtherValidationNames) && names_only_a_split(without_extension(name)) ? Role::kValidation
+                                                                                              : Role::kNone;
+}
+
+bool names_only_a_split(std::string_view name) {
+  const std::vector<std::string> words = words_in_name(name);
+  return std::ranges::any_of(words, is_split_name) && std::ranges::all_of(words, [](const std::string& word) {
+           return is_split_name(word) || is_container_name(word) || word == "set" || word == "list";
+         });
+}
+
+bool names_predictions(std::string_view name) {
+  constexpr std::array<std::string_view, 10> kWords{"sub",   "submission", "submit",      "sample", "pred",
+                                                    "preds", "prediction", "predictions", "result", "results"};
+  return lowercase(name).find("submission") != std::string::npos ||
+         (has_word(name, kWords) && role_of(name) != Role::kTrain && !names_labels(name));
 }
 
 bool is_split_name(std::string_view name) {
   const std::string word = lowercase(name);
-  return is_among(word, kTrainNames) || is_among(word, kValidationNames);
+  return is_among(word, kTrainWords) || is_among(word, kValidationWords) || is_among(word, kTestWords) ||
+         is_among(word, kOtherValidationNames);
 }
 
-Role role_of_folders(std::string_view path) {
-  Role role = Role::kNone;
-  for (std::size_t end = 0; (end = path.find('/')) != std::string_view::npos; path.remove_prefix(end + 1)) {
-    if (is_split_name(path.substr(0, end))) role = role_of(path.substr(0, end));
-  }
-  return role;
+bool names_a_division(std::string_view name) {
+  constexpr std::array<std::string_view, 3> kWords{"split", "splits", "partition"};
+  return has_word(name, kWords) || (has_word(name, kTrainWords) && has_word(name, kTestWords));
 }
 
-std::optional<SplitFolders> find_split_folders(const std::vector<std::string>& folders,
-                                               const std::function<bool(const std::string&)>& holds_classes) {
-  // Beside bus/ and car/, a folder train/ that holds images itself is a class.
-  const auto is_split = [&](const std::string& name) { return is_split_name(name) && holds_classes(name); };
-  if (folders.empty() || (!std::ranges::all_of(folders, is_split_name) && std::ranges::none_of(folders, is_split))) {
-    return std::nullopt;
-  }
-  const auto find = [&](std::span<const std::string_view> names) -> std::string {
-    for (const std::string_view name : names) {
-      const auto found = std::ranges::find(folders, name, lowercase);
-      if (found != folders.end()) return *found;
-    }
-    return {};
-  };
-  return SplitFolders{.train = find(kTrainNames), .validation = find(kValidationNames)};
+bool names_labels(std::string_view name) {
+  constexpr std::array<std::string_view, 5> kWords{"map", "solution", "label", "labels", "annotations"};
+  return has_word(name, kWords);
 }
 
-std::vector<std::string> likely_label_files(const std::vector<std::string>& files, std::string_view stem) {
-  std::vector<std::string> best;
-  int highest = 1;
-  for (const std::string& file : files) {
-    const int likelihood = likelihood_of_labels(file, stem);
-    if (likelihood > highest) best.clear();
-    highest = std::max(highest, likelihood);
-    if (likelihood == highest) best.push_back(file);
-  }
-  return best;
+bool has_label_file_extension(std::string_view path) {
+  constexpr std::array<std::string_view, 5> kExtensions{".txt", ".csv", ".tsv", ".list", ".lst"};
+  return is_among(extension_of(path), kExtensions);
+}
+
+bool is_container_name(std::string_view name) {
+  constexpr std::array<std::string_view, 13> kWords{"images", "imgs",      "img",       "jpg",   "jpegimages",
+                                                    "part",   "batch",     "shard",     "chunk", "data",
+                                                    "files",  "unlabeled", "unlabelled"};
+  const std::vector<std::string> words = words_in_name(name);
+  return !words.empty() && std::ranges::all_of(words, [&](const std::string& word) { return is_among(word, kWords); });
+}
+
+bool is_annotation_name(std::string_view name) {
+  constexpr std::array<std::string_view, 4> kNames{"annotations", "masks", "segmentations", "labels"};
+  return is_among(lowercase(name), kNames);
 }
 
 }  // namespace keel::data

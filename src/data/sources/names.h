@@ -2,11 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace keel::data {
 
@@ -22,12 +20,14 @@ std::string_view without_extension(std::string_view path);
 std::string tidy_path(std::string_view path);
 
 bool has_image_extension(std::string_view path);
+/// Of a format of photographs that Keel does not read, such as HEIC.
+bool has_other_image_extension(std::string_view path);
 /// A zip or a plain tar.
 bool has_archive_extension(std::string_view path);
 bool has_compressed_tar_extension(std::string_view path);
 /// What file managers, archivers and notebooks leave behind, and all that is inside it.
 bool is_junk(std::string_view path);
-/// Such as train-0007 or 00007, but not n01440764.
+/// Such as train-0007 or 7, but not n01440764.
 bool is_shard_name(std::string_view stem);
 
 /// The number that `text` spells in the usual way, so neither 007 nor -1.
@@ -35,24 +35,23 @@ std::optional<std::int32_t> class_number(std::string_view text);
 
 enum class Role : std::uint8_t { kNone, kTrain, kValidation, kTest };
 
-/// By a word of the name, as in ILSVRC2012_img_val.tar.
+/// By a word of the name, as in ILSVRC2012_img_val.tar or TrainImages.txt. With "train" and "val" it is for training.
 Role role_of(std::string_view name);
 /// Whether the whole name is such a word.
 bool is_split_name(std::string_view name);
-/// By the last folder of the path that has the name of a split.
-Role role_of_folders(std::string_view path);
+/// Whether its other words say nothing more, as in test_images, but not in test_tube.
+bool names_only_a_split(std::string_view name);
+/// Such as sample_submission.csv: its classes are made up, or a model's.
+bool names_predictions(std::string_view name);
+/// Whether it says that the file divides the images, as train_test_split.txt does.
+bool names_a_division(std::string_view name);
+/// Whether it has a word such as "labels" or "map".
+bool names_labels(std::string_view name);
+bool has_label_file_extension(std::string_view path);
 
-/// Either may be empty.
-struct SplitFolders {
-  std::string train;
-  std::string validation;
-};
-
-/// Which of the `folders` of a data set are its splits. None if they are its classes.
-std::optional<SplitFolders> find_split_folders(const std::vector<std::string>& folders,
-                                               const std::function<bool(const std::string&)>& holds_classes);
-
-/// Those of the `files` that are most likely to label the images in a folder or an archive of that `stem`.
-std::vector<std::string> likely_label_files(const std::vector<std::string>& files, std::string_view stem);
+/// Such as images or part_2: a folder that holds images, and says nothing of their class.
+bool is_container_name(std::string_view name);
+/// Such as masks: beside a folder named images, its pictures describe those.
+bool is_annotation_name(std::string_view name);
 
 }  // namespace keel::data

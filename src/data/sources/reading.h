@@ -1,64 +1,57 @@
 #pragma once
 
-#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "core/files.h"
 #include "data/source.h"
 #include "data/sources/index_cache.h"
-#include "data/sources/label_file.h"
+#include "keel/error.h"
+#include "keel/settings.h"
 
 namespace keel::data {
 
-/// How to read a part of a data set.
+/// The images are there, but nothing says what their classes are.
+class NoLabels : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// Their classes can be read in several ways.
+class UnclearLabels : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// What Index::refusal holds for the error.
+std::vector<std::string> refusal_of(const InputError& error);
+
+/// How to read a data set.
 struct Reading {
-  /// Opens the index. Throws InputError, as does the next.
-  [[nodiscard]] Split open(Index index) const;
+  /// `split` tells the index from others of the same place. Throws InputError, as do the next two.
+  [[nodiscard]] Split open(Index index, const std::string& split) const;
   /// Classes that are numbers take their names from `class_names_file`.
   [[nodiscard]] Split with_class_names(Split split) const;
+  /// Those of that file. None if there is no such file.
+  [[nodiscard]] std::vector<std::string> declared_classes() const;
+  /// Whether that many of the images may be left out.
+  [[nodiscard]] bool may_leave_out(std::int64_t count, std::int64_t images) const;
+  /// All in it that decides what an index holds.
+  [[nodiscard]] std::vector<std::string> inputs() const;
 
+  DataSettings data;
   Exif exif = Exif::kIgnore;
   IndexCache cache;
   /// Takes every image, with the label 0.
   bool ignores_labels = false;
-  /// The label file that the user gave.
-  std::optional<fs::path> labels;
+  /// For weights that know their images only by name: each top folder and each label is a class, whatever it
+  /// looks like, and nothing but the folders of splits divides the images.
+  bool takes_every_folder = false;
   /// A file that need not exist, with the name of a class on each line; or where `class_names` come from.
   fs::path class_names_file;
   std::vector<std::string> class_names;
   /// Whether classes still count as numbered when they have those names.
   bool stays_numbered = false;
-};
-
-/// likely_label_files() for `files` that are on disk, in `folder`, where `keel eval` may have left its tables.
-std::vector<std::string> label_files_on_disk(std::vector<std::string> files, std::string_view stem,
-                                             const fs::path& folder = {});
-
-/// The label files that may belong to the images in a folder or an archive.
-class LabelSearch {
- public:
-  /// `stem` stands for the name of `place`, and `inside` are the files in it.
-  LabelSearch(const fs::path& place, std::string_view stem, const std::vector<std::string>& inside,
-              const Reading& reading);
-
-  /// Whether the user gave the file, or it is an archive's map. Then it wins over class folders.
-  [[nodiscard]] bool is_binding() const { return is_binding_; }
-  [[nodiscard]] const std::vector<std::string>& files() const { return files_; }
-  /// The only one, which the survey then watches. Throws NoLabels if there is none, and InputError if there are
-  /// several.
-  [[nodiscard]] LabelFile file(Survey& survey) const;
-  /// What an index that was made with it depends on.
-  [[nodiscard]] std::vector<std::string> inputs() const;
-
- private:
-  fs::path place_;
-  std::string stem_;
-  std::vector<std::string> files_;
-  /// The splits beside this one, and of more weight, that take the same file unless they have labels inside.
-  std::vector<std::string> rivals_;
-  bool is_binding_ = false;
 };
 
 }  // namespace keel::data

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/progress.h"
+#include "core/random.h"
 
 namespace keel::data {
 
@@ -15,6 +16,7 @@ struct Stamp {
   /// All zero if there is nothing at the path. Follows links.
   static Stamp of(const std::string& path);
 
+  [[nodiscard]] std::uint64_t key() const { return make_key(modified_ns, changed_ns, bytes, inode); }
   bool operator==(const Stamp&) const = default;
 
   std::int64_t modified_ns = 0;

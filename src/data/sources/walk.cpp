@@ -61,32 +61,31 @@ bool is_dead_link(const fs::path& path) {
   return fs::is_symlink(path, ignored) && !path_exists(path);
 }
 
-Contents::Contents(const fs::path& folder) {
-  const std::vector<std::string> inside{real_folder(folder)};
+std::vector<std::string> other_files_in(const fs::path& folder) {
+  std::vector<std::string> files;
   for (FolderEntry& entry : visible_entries(folder)) {
-    (leads_on(folder, entry, inside) ? folders : files).push_back(std::move(entry.name));
+    if (entry.is_file && !has_image_extension(entry.name)) files.push_back(std::move(entry.name));
   }
+  return files;
 }
-
-bool Contents::has_images() const { return std::ranges::any_of(files, has_image_extension); }
 
 Walk::Walk(const fs::path& top, Survey* survey) : survey_(survey), inside_{real_folder(top)} {}
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by the longest path that the system opens
-bool Walk::enter(const fs::path& folder, const Visitor& visit) {
+void Walk::enter(const fs::path& folder, const Visitor& visit) {
   if (survey_ != nullptr) survey_->watch(folder.string());
   const std::vector<FolderEntry> entries = visible_entries(folder);
   if (survey_ != nullptr) survey_->count(std::ssize(entries));
   const std::string prefix = (folder / "").string();
   inside_.push_back(real_folder(folder));
-  bool goes_on = true;
-  for (auto entry = entries.begin(); goes_on && entry != entries.end(); ++entry) {
-    const std::string path = prefix + entry->name;
-    if (entry->is_link && !entry->is_folder) watch_target(path);
-    goes_on = leads_on(folder, *entry, inside_) ? enter(path, visit) : visit(path, kind_of_entry(path, *entry));
+  for (const FolderEntry& entry : entries) {
+    const std::string path = prefix + entry.name;
+    if (entry.is_link && !entry.is_folder) watch_target(path);
+    const bool is_entered = leads_on(folder, entry, inside_);
+    visit(path, is_entered ? Kind::kFolder : kind_of_entry(path, entry));
+    if (is_entered) enter(path, visit);
   }
   inside_.pop_back();
-  return goes_on;
 }
 
 /// A link dies or comes to life without a trace in its own folder.
@@ -95,15 +94,6 @@ void Walk::watch_target(const fs::path& link) {
   std::error_code ignored;
   const std::string folder = (link.parent_path() / fs::read_symlink(link, ignored)).parent_path().string();
   if (targets_.insert(folder).second) survey_->watch(folder);
-}
-
-bool any_holds_images(const fs::path& top, const std::vector<std::string>& folders) {
-  Walk walk(top, nullptr);
-  return std::ranges::any_of(folders, [&](const std::string& name) {
-    return name != "lost+found" &&  // which only root may read
-           !walk.enter(top / name,
-                       [](const std::string& /*path*/, Walk::Kind kind) { return kind != Walk::Kind::kImage; });
-  });
 }
 
 }  // namespace keel::data

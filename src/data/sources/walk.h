@@ -12,29 +12,17 @@
 
 namespace keel::data {
 
-/// The names in one folder, sorted by their bytes, without junk.
-struct Contents {
-  explicit Contents(const fs::path& folder);
-
-  [[nodiscard]] bool has_images() const;
-
-  /// Without links to it or to any folder above it.
-  std::vector<std::string> folders;
-  /// All the rest, dead links too.
-  std::vector<std::string> files;
-};
-
 class Walk {
  public:
-  enum class Kind : std::uint8_t { kImage, kDeadLink, kOther };
-  /// Gets whole paths, and returns whether to go on.
-  using Visitor = std::function<bool(const std::string& path, Kind kind)>;
+  enum class Kind : std::uint8_t { kImage, kFolder, kDeadLink, kOther };
+  /// Gets whole paths.
+  using Visitor = std::function<void(const std::string& path, Kind kind)>;
 
   /// A link to `top` or to any folder above it is a loop. A survey is told of all that the result depends on.
   Walk(const fs::path& top, Survey* survey);
 
-  /// Visits all but junk and the folders that it enters. False if it was stopped.
-  bool enter(const fs::path& folder, const Visitor& visit);
+  /// Visits all but junk, each folder before what it holds.
+  void enter(const fs::path& folder, const Visitor& visit);
 
  private:
   void watch_target(const fs::path& link);
@@ -46,7 +34,7 @@ class Walk {
 
 bool is_dead_link(const fs::path& path);
 
-/// Whether any of the `folders` in `top` holds an image, at any depth.
-bool any_holds_images(const fs::path& top, const std::vector<std::string>& folders);
+/// The names of the files in one folder, sorted, without junk and images.
+std::vector<std::string> other_files_in(const fs::path& folder);
 
 }  // namespace keel::data

@@ -1,0 +1,33 @@
+// Which folders of a data set are its splits.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/sources/names.h"
+#include "data/sources/selection.h"
+#include "keel/settings.h"
+
+namespace keel::data {
+
+/// The value of data.val_split that takes no folder, and that of data.train_split that takes all of data.root.
+inline constexpr std::string_view kHoldoutSplit = "holdout";
+inline constexpr std::string_view kWholeRoot = ".";
+
+struct SplitFolders {
+  /// Empty if the data set has no folders for splits.
+  std::map<Role, Selection> images;
+  /// The names of those folders.
+  std::map<std::string, Role, std::less<>> roles;
+};
+
+/// `listed` are the splits that have a label file. Throws InputError if the folders can be read in several ways.
+SplitFolders find_split_folders(const Selection& all, const std::set<Role>& listed, const DataSettings& data);
+
+/// Whether the path ends in the name that a user gave, at the start of a folder's or a file's name.
+bool is_named_by(std::string_view path, std::string_view given);
+
+}  // namespace keel::data

@@ -1,0 +1,26 @@
+// Lists a data set once: its folders, and the archives that are a part of it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/files.h"
+#include "data/sources/listing.h"
+#include "data/sources/survey.h"
+#include "keel/settings.h"
+
+namespace keel::data {
+
+struct Tree {
+  /// An archive that is named for a split is listed in a folder train, val or test, and any other where it lies.
+  Listing listing;
+  std::vector<std::string> warnings;
+  /// As in Index.
+  std::uint64_t stamp = 0;
+};
+
+/// `root` is a folder or an archive. Archives that lie beside what they were unpacked to are not opened. Throws
+/// InputError.
+Tree list_tree(const fs::path& root, const DataSettings& data, Survey& survey);
+
+}  // namespace keel::data
