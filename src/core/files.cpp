@@ -8,6 +8,8 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <memory>
+#include <random>
 #include <system_error>
 #include <utility>
 
@@ -35,6 +37,32 @@ void sync_folder(const fs::path& folder) {
   if (descriptor < 0) return;
   ::fsync(descriptor);
   ::close(descriptor);
+}
+
+/// Whether the path still names the file that was opened by it.
+bool still_names(const fs::path& path, int descriptor) {
+  struct stat named {
+  }, opened{};
+  return ::stat(path.c_str(), &named) == 0 && ::fstat(descriptor, &opened) == 0 && named.st_dev == opened.st_dev &&
+         named.st_ino == opened.st_ino;
+}
+
+/// The usual name is that of whoever holds its lock, so what a killed writer left is taken over and does not pile up.
+/// Any other writer gets a name of its own, with the same two endings.
+File claim_temporary(fs::path& temporary, const fs::path& path) {
+  const int claim = open_to_write(temporary, 0, path);
+  const std::unique_ptr<const int, void (*)(const int*)> closer(&claim, [](const int* open) { ::close(*open); });
+  const int refusal = ::flock(claim, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
+  if (refusal == 0 && still_names(temporary, claim)) {
+    File file = File::create(temporary, path);
+    if (::dup3(claim, file.descriptor(), O_CLOEXEC) < 0) fail<Error>("write", path);  // the lock goes with it
+    return file;
+  }
+  if (refusal != 0 && refusal != EWOULDBLOCK) ::unlink(temporary.c_str());  // without locks, it is nobody's
+  std::random_device entropy;
+  temporary = fs::path(path).replace_extension(
+      fmt::format("{:08x}{:08x}{}{}", entropy(), entropy(), path.extension().string(), AtomicFile::kSuffix));
+  return File::create(temporary, path);
 }
 
 }  // namespace
@@ -89,7 +117,7 @@ File File::open_to_read(const fs::path& path) {
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) fail<InputError>("read", path);
   File file(descriptor, path);
-  struct stat status{};
+  struct stat status {};
   if (::fstat(descriptor, &status) != 0) fail<InputError>("read", path);
   if (!S_ISREG(status.st_mode)) {
     throw InputError(
@@ -112,7 +140,7 @@ File::~File() {
 }
 
 std::int64_t File::size() const {
-  struct stat status{};
+  struct stat status {};
   if (::fstat(descriptor_, &status) != 0) fail<InputError>("read", path_);
   return status.st_size;
 }
@@ -168,13 +196,16 @@ std::string read_file(const fs::path& path, std::int64_t limit) {
 }
 
 AtomicFile::AtomicFile(const fs::path& path)
-    : temporary_(path.string() + std::string(kSuffix)), file_(File::create(temporary_, path)) {}
+    : temporary_(path.string() + std::string(kSuffix)), file_(claim_temporary(temporary_, path)) {}
 
-AtomicFile::~AtomicFile() { ::unlink(temporary_.c_str()); }
+AtomicFile::~AtomicFile() {
+  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+}
 
 void AtomicFile::commit() {
   file_.sync();
   rename_file(temporary_, file_.path());
+  temporary_.clear();  // the name may already be another writer's
   sync_folder(file_.path().parent_path());
 }
 

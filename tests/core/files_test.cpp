@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <optional>
+
 #include "support/files.h"
 #include "support/messages.h"
 
@@ -16,6 +18,22 @@ TEST(AtomicFile, LeavesTheOldFileAndNothingElseUntilItIsCommitted) {
   EXPECT_EQ(list_folder(folder.path()).size(), 1U);
   write_file(path, "new");
   EXPECT_EQ(contents(path), "new");
+}
+
+TEST(AtomicFile, TakesOverWhatAKilledWriterLeftButNothingOfALiveOne) {
+  const TempFolder folder;
+  const fs::path path = folder / "file.txt";
+  folder.write("file.txt.partial", "left by a killed writer");
+  std::optional<AtomicFile> first(path);
+  first->write("first");
+  write_file(path, "second");
+  EXPECT_EQ(contents(path), "second");
+  first->commit();
+  EXPECT_EQ(contents(path), "first");
+  AtomicFile third(path);
+  first.reset();
+  third.commit();
+  EXPECT_EQ(list_folder(folder.path()).size(), 1U);
 }
 
 TEST(File, NamesAFullDiskAndItsFix) {
