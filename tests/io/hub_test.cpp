@@ -230,6 +230,12 @@ TEST_F(Hub, TriesABusyServerAgainButNotForEver) {
   expect_no_weights();
 }
 
+TEST_F(Hub, NamesAPauseThatIsTooLongToWaitFor) {
+  at_hub = [](HttpAnswer& answer) { answer = {.status = 429, .headers = {{"Retry-After", "3600"}}}; };
+  EXPECT_THAT(refusal(), says("answers 429", "a pause of 3600 s"));
+  EXPECT_EQ(hub.take_requests().size(), 1);
+}
+
 TEST_F(Hub, GoesOnAfterEachBreakForAsLongAsItGetsFurther) {
   at_store = [](HttpAnswer& answer) { answer.cut_at = 400; };
   EXPECT_THAT(log_of([&] { expect_the_weights(); }), says("lost the connection", "Trying again"));

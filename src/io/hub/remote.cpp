@@ -45,6 +45,22 @@ void discard(const fs::path& path) {
   fs::remove(path, ignored);
 }
 
+/// By Retry-After, or by each used-up quota of a RateLimit such as "api";r=0;t=8. That header comes with any answer,
+/// and rounds its seconds down.
+double seconds_to_wait(const HttpReply& reply) {
+  double seconds = config::parse_number(reply.header("retry-after")).value_or(0);
+  if (reply.status != 429) return seconds;
+  for (const std::string& quota : split(reply.header("ratelimit"), ',')) {
+    std::map<std::string, double> numbers;
+    for (const std::string& parameter : split(quota, ';')) {
+      const std::vector<std::string> sides = split(parameter, '=');
+      if (sides.size() == 2) numbers[std::string(trim(sides[0]))] = config::parse_number(trim(sides[1])).value_or(0);
+    }
+    if (numbers["r"] == 0 && numbers.contains("t")) seconds = std::max(seconds, numbers["t"] + 1);
+  }
+  return seconds;
+}
+
 /// A terminal gets a line that changes, a pipe a line now and then.
 class DownloadProgress {
  public:
@@ -229,15 +245,17 @@ void RemoteModel::refuse(const HttpReply& reply, std::string_view file) const {
   const bool may_pass = reply.status == 408 || reply.status == 429 || reply.status >= 500;
   throw HubFailure(fmt::format("{} answers {}{} for {} of {}.", reply.origin, reply.status, said, file, name_.text),
                    reply.status == 429 ? fmt::format("Wait some minutes, or {}.", log_in) : kTryLater,
-                   may_pass ? HubFailure::Lasts::kMaybeNot : HubFailure::Lasts::kSurely,
-                   config::parse_number(reply.header("retry-after")).value_or(0));
+                   may_pass ? HubFailure::Lasts::kMaybeNot : HubFailure::Lasts::kSurely, seconds_to_wait(reply));
 }
 
 void RemoteModel::wait_or_give_up(const HubFailure& failure, int failures, int attempts) const {
-  constexpr double kLongestPause = 60;
+  constexpr double kLongestPause = 600;  // the hub counts requests in windows of five minutes
   if (!failure.may_pass() || failures >= attempts) throw HubFailure(failure.cause(), failure.fix());
-  const double seconds = std::min(
-      kLongestPause, std::max(failure.wait_seconds(), std::ldexp(settings_.first_pause_seconds, failures - 1)));
+  if (failure.wait_seconds() > kLongestPause) {
+    throw HubFailure(fmt::format("{} It asks for a pause of {:.0f} s.", failure.cause(), failure.wait_seconds()),
+                     "Run the same command again after that.");
+  }
+  const double seconds = std::max(failure.wait_seconds(), std::ldexp(settings_.first_pause_seconds, failures - 1));
   log::info("{} Trying again in {:g} s.", failure.cause(), seconds);
   pause_for(seconds);
 }
