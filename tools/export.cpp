@@ -1,16 +1,13 @@
 #include <spdlog/fmt/fmt.h>
-#include <spdlog/fmt/ranges.h>
 
 #include <algorithm>
 
 #include "config/stored.h"
 #include "core/json.h"
-#include "core/log.h"
 #include "core/text.h"
 #include "io/model_folder.h"
 #include "io/pth/pth.h"
 #include "io/run_files.h"
-#include "models/families/families.h"
 #include "models/registry.h"
 #include "tools/commands.h"
 #include "tools/output_file.h"
@@ -67,13 +64,6 @@ NamedTensors as_configured(const train::Pretrained& pretrained, const config::Co
   return tensors;
 }
 
-void warn_of_lost_settings(const NamedTensors& tensors, const Settings& settings) {
-  if (const std::vector<std::string> lost = models::overrides_for_bare(tensors, settings); !lost.empty()) {
-    log::warn("a .pth holds no settings. To read it as this model, Keel will need {}; a .safetensors keeps them",
-              fmt::join(lost, " "));
-  }
-}
-
 }  // namespace
 
 int export_weights(const Arguments& arguments) {
@@ -93,17 +83,13 @@ int export_weights(const Arguments& arguments) {
   };
   const bool is_changed = std::ranges::any_of(config::keys_of_weights(), is_typed);
   const NamedTensors tensors = is_changed ? as_configured(pretrained, config) : weights.tensors;
-  if (lowercase(out.extension().string()) == ".safetensors") {
-    Settings settings = config.settings();
-    settings.model.classes = pretrained.classes();
-    io::write_archive(out, tensors,
-                      {.settings = config::to_stored(settings, config::keys_of_weights()),
-                       .class_names = weights.class_names,
-                       .trained_on = weights.trained_on});
-  } else {
-    io::write_pth(out, tensors);
-    warn_of_lost_settings(tensors, config.settings());
-  }
+  Settings settings = config.settings();
+  settings.model.classes = pretrained.classes();
+  const auto write = lowercase(out.extension().string()) == ".safetensors" ? io::write_archive : io::write_pth;
+  write(out, tensors,
+        {.settings = config::to_stored(settings, config::keys_of_weights()),
+         .class_names = weights.class_names,
+         .trained_on = weights.trained_on});
 
   std::int64_t parameters = 0;
   for (const auto& item : tensors) parameters += item.second.numel();

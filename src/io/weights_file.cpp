@@ -14,14 +14,21 @@
 namespace keel::io {
 namespace {
 
-/// DistributedDataParallel, torch.compile and MMPretrain each put a prefix on the keys, in any order.
+/// DistributedDataParallel and MMPretrain each put a prefix on the keys, in any order. torch.compile, FSDP and
+/// activation checkpointing may wrap any module, such as each block.
 std::string without_wrappers(std::string_view name) {
-  constexpr std::array<std::string_view, 3> kWrappers{"module.", "_orig_mod.", "backbone."};
-  while (true) {
-    const auto* const wrapper = std::ranges::find_if(kWrappers, [&](auto prefix) { return name.starts_with(prefix); });
-    if (wrapper == kWrappers.end()) return std::string(name);
-    name.remove_prefix(wrapper->size());
+  constexpr std::array<std::string_view, 2> kOutermost{"module", "backbone"};
+  constexpr std::array<std::string_view, 3> kAnywhere{"_orig_mod", "_fsdp_wrapped_module",
+                                                      "_checkpoint_wrapped_module"};
+  std::string plain;
+  for (std::size_t dot = name.find('.'); dot != std::string_view::npos; dot = name.find('.')) {
+    const std::string_view part = name.substr(0, dot);
+    const bool wraps =
+        std::ranges::count(kAnywhere, part) > 0 || (plain.empty() && std::ranges::count(kOutermost, part) > 0);
+    if (!wraps) plain.append(part).append(".");
+    name.remove_prefix(dot + 1);
   }
+  return plain.append(name);
 }
 
 NamedTensors unwrap(const NamedTensors& tensors, const fs::path& file) {
@@ -61,8 +68,16 @@ Weights weights_of_pth(const fs::path& path, bool ema) {
   PthFile file(path);
   const PickledTensors tensors = find_state_dict(file, ema ? Averaged::kYes : Averaged::kNo);
   if (tensors.empty()) refuse_ema(path);
+  if (const std::optional<Description> about = read_pth_description(file)) {
+    return {.file = path,
+            .tensors = read_pth_tensors(file, tensors),
+            .settings = about->settings,
+            .class_names = about->class_names,
+            .trained_on = about->trained_on};
+  }
   Weights weights = bare_weights(path, read_pth_tensors(file, tensors));
   weights.notes.merge(notes_in(file));
+  if (weights.notes.empty() && file.is_by_keel()) weights.notes["keel export"] = "{}";
   return weights;
 }
 

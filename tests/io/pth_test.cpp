@@ -253,8 +253,7 @@ TEST_F(Pth, SpendsLittleOnCyclesAndRepeatsAndDepth) {
   const std::string deep = "N" + std::string(500'000, '\x85');
   for (const std::string& value : {laughs, deep, "]q\x00h\x00"s + "a"}) {
     const fs::path file = file_with(pickled_dict({{"model", state_with(1)}, {"config", pickled_dict({{"a", value}})}}));
-    EXPECT_THAT(log_of([&] { EXPECT_THAT(read_weights(file).notes, testing::IsEmpty()); }),
-                says("ignoring the entry config"));
+    EXPECT_THAT(refusal(file), says("the entry config", "too large or nests too deep"));
   }
   EXPECT_LT(clock.seconds(), 60);  // about one; without the limits, for ever
 }
@@ -326,6 +325,25 @@ TEST_F(Pth, ReadsBackWhatItWrites) {
   }
   io::write_pth(folder / "x.pth", tensors);
   EXPECT_TRUE(same_bits(read_weights(folder / "x.pth").tensors, tensors));
+}
+
+TEST_F(Pth, CarriesADescriptionWholeOrIsRefused) {
+  const NamedTensors tensors{{"backbone.w", counting({2, 3})}};
+  const io::Description about{.settings = R"({"data": {"fit": "stretch"}})",
+                              .class_names = {"10", "caf\xc3\xa9"},
+                              .trained_on = "any\0\xff text"s + std::string(3'000'000, 'x')};
+  io::write_pth(folder / "x.pth", tensors, about);
+  const Weights weights = read_weights(folder / "x.pth");
+  EXPECT_TRUE(same_bits(weights.tensors, tensors));
+  EXPECT_TRUE(std::tie(weights.settings, weights.class_names, weights.trained_on) ==
+              std::tie(about.settings, about.class_names, about.trained_on));
+  std::string bytes = contents(folder / "x.pth");
+  bytes[bytes.find("stretch")] = 'S';
+  EXPECT_THAT(refusal(folder.write("x.pth", bytes)), says("keel/settings fails its checksum"));
+}
+
+TEST_F(Pth, ThatPyTorchWroteIsNotTakenForAnExport) {
+  for (const char* name : {"zip2", "zip5", "stream2"}) EXPECT_FALSE(io::PthFile(made_by_torch(name)).is_by_keel());
 }
 
 }  // namespace

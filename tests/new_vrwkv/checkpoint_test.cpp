@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "config/config.h"
+#include "io/pth/pth.h"
 #include "support/images.h"
 #include "support/messages.h"
 #include "support/tensors.h"
@@ -128,7 +129,7 @@ TEST_F(TheirCheckpoint, EvalDoesNotTakeAPartOfImageNetForTheWhole) {
     write_classes(folder, "part/" + split, {"n02102040", "n03888257"}, 4);
   }
   train("run", {"data.root=part", "model.classes=1000"});
-  succeed({"export", "run", "--out", "bare.pth"});
+  io::write_pth(folder / "bare.pth", read_weights(folder / "run").tensors);
   const auto loss = [&](const Words& command) -> double {
     return json_lines(succeed(command + Words{"data.root=part", "--json"}).out).at(0).at("loss");
   };

@@ -1,10 +1,14 @@
 #include "io/pth/pth.h"
 
 #include <ATen/ops/empty.h>
+#include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
 #include <initializer_list>
 #include <limits>
 
+#include "config/value.h"
+#include "core/json.h"
 #include "io/byte_cursor.h"
 #include "io/pth/opcodes.h"
 #include "io/pth/stored_zip.h"
@@ -95,7 +99,7 @@ NamedTensors read_pth_tensors(PthFile& file, const PickledTensors& tensors) {
   return read;
 }
 
-void write_pth(const fs::path& path, const NamedTensors& tensors) {
+void write_pth(const fs::path& path, const NamedTensors& tensors, const Description& description) {
   StateDictPickler pickler;
   std::int64_t key = 0;
   for (const auto& [name, tensor] : tensors) pickler.add(name, tensor, std::to_string(key++));
@@ -108,7 +112,31 @@ void write_pth(const fs::path& path, const NamedTensors& tensors) {
     zip.add("archive/data/" + std::to_string(key++), bytes_of(tensor.detach().cpu().contiguous()));
   }
   zip.add("archive/version", "3\n");
+  if (!description.settings.empty()) {
+    zip.add("archive/keel/version", std::to_string(kFormatVersion));
+    zip.add("archive/keel/settings", description.settings);
+    zip.add("archive/keel/class_names", to_line(description.class_names));
+    zip.add("archive/keel/trained_on", description.trained_on);
+  }
   zip.commit();
+}
+
+std::optional<Description> read_pth_description(const PthFile& file) {
+  const auto version = file.own_member("version"), settings = file.own_member("settings"),
+             names = file.own_member("class_names"), trained_on = file.own_member("trained_on");
+  if (!version && !settings && !names && !trained_on) return std::nullopt;
+  if (version && config::parse_integer(*version).value_or(0) > kFormatVersion) {
+    throw InputError(fmt::format("{} has format version {}, and this Keel reads up to version {}.",
+                                 file.path().string(), printable(*version), kFormatVersion),
+                     "Use the Keel that wrote it, or a later one.");
+  }
+  const nlohmann::json list = parse_json(names.value_or(""));
+  const auto is_text = [](const nlohmann::json& name) { return name.is_string(); };
+  if (!version || !settings || !trained_on || !list.is_array() || !std::ranges::all_of(list, is_text)) {
+    throw InputError(fmt::format("{} is damaged: a part of its description is missing.", file.path().string()),
+                     "Copy or export it again.");
+  }
+  return Description{.settings = *settings, .class_names = list, .trained_on = *trained_on};
 }
 
 }  // namespace keel::io

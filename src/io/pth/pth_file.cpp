@@ -178,10 +178,26 @@ void PthFile::open_zip() {
   if (pickle.crc != 0 && pickle.crc != extend_crc(0, bytes)) throw Malformed("its pickle fails its checksum");
   pickle_ = std::make_unique<Pickle>(bytes);
 
-  const std::string data = folder + "data/";
+  // Python's pickler and LibTorch's both put the dict into their memo before its first key.
+  is_by_keel_ = folder == "archive/" && bytes.starts_with("\x80\x02}X");
+
+  const std::string data = folder + "data/", own = folder + "keel/";
   for (const auto& [name, member] : members) {
     if (name.starts_with(data)) storages_[name.substr(data.size())] = place(member);
+    if (name.starts_with(own)) own_members_[name.substr(own.size())] = place(member);
   }
+}
+
+std::optional<std::string> PthFile::own_member(const std::string& name) const {
+  const auto found = own_members_.find(name);
+  if (found == own_members_.end()) return std::nullopt;
+  const Storage& member = found->second;
+  if (member.bytes > kMaxPickleBytes) {
+    refuse(fmt::format("its keel/{} passes the limit of {}", name, format_bytes(kMaxPickleBytes)));
+  }
+  std::string bytes = file_.read(member.offset, member.bytes);
+  if (member.crc != extend_crc(0, bytes)) refuse(fmt::format("its keel/{} fails its checksum", name));
+  return bytes;
 }
 
 // Five pickles: a magic number, a version, facts of the machine, the object, and the keys of the storages. These

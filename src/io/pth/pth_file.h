@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -44,6 +45,11 @@ class PthFile {
   /// The object that was saved.
   [[nodiscard]] const PickleValue& root() const { return pickle_->root(); }
 
+  /// The member of that name in the zip's folder keel/, which PyTorch passes over. Checks its CRC.
+  [[nodiscard]] std::optional<std::string> own_member(const std::string& name) const;
+  /// Whether `write_pth` made it.
+  [[nodiscard]] bool is_by_keel() const { return is_by_keel_; }
+
   /// Checks that a pickled tensor lies within its storage, and counts it towards the limit. `name` is for errors.
   [[nodiscard]] Located locate(const PickleValue& value, std::string_view name);
   /// Fills `into` with the tensor's span, and checks its storage's CRC.
@@ -56,7 +62,8 @@ class PthFile {
 
   File file_;
   std::unique_ptr<Pickle> pickle_;
-  std::map<std::string, Storage> storages_;
+  std::map<std::string, Storage> storages_, own_members_;
+  bool is_by_keel_ = false;
   std::int64_t allowance_;
 };
 

@@ -7,7 +7,6 @@
 #include <span>
 #include <vector>
 
-#include "core/log.h"
 #include "io/pth/plain_json.h"
 #include "keel/error.h"
 
@@ -130,10 +129,12 @@ std::map<std::string, std::string> notes_in(const PthFile& file) {
     if (entry == nullptr) continue;
     const std::optional<std::string> json = to_plain_json(*entry);
     if (!json) {
-      log::warn("ignoring the entry {} of {}, which is too large or nests too deep", name, file.path().string());
-    } else if (json->starts_with('{')) {
-      notes[name] = *json;
+      throw InputError(
+          fmt::format("the entry {} of {} is too large or nests too deep, and may say how to use the weights.", name,
+                      file.path().string()),
+          "Save the weights alone in Python: torch.save(model.state_dict(), \"model.pth\").");
     }
+    if (json->starts_with('{')) notes[name] = *json;
   }
   return notes;
 }
