@@ -20,6 +20,12 @@ bool is_wordnet_id(const std::string& name) {
   return name.size() == 9 && name[0] == 'n' && name.find_first_not_of("0123456789", 1) == std::string::npos;
 }
 
+/// A preset knows nothing of these weights.
+bool is_users_own(const config::Config& config, const std::string& key) {
+  const config::Origin* origin = config.origin(key);
+  return origin != nullptr && origin->kind != config::Origin::Kind::kPreset;
+}
+
 /// So that weights that were trained on their class token can be fine-tuned on their mean patch, as MAE's are.
 void move_final_norm(NamedTensors& stored, const NamedTensors& parameters) {
   for (const auto& [from, to] : {std::pair<std::string, std::string>{"norm.", "fc_norm."}, {"fc_norm.", "norm."}}) {
@@ -58,6 +64,38 @@ std::vector<std::string> Pretrained::keys() {
   std::vector<std::string> keys = config::keys_of_weights();
   std::erase(keys, "model.classes");
   return keys;
+}
+
+void Pretrained::require_answers(const config::Config& config, std::string_view where) const {
+  if (!foreign_) return;
+  std::vector<std::string> causes, answers;
+  for (const models::Question& question : foreign_->questions) {
+    if (std::ranges::all_of(question.keys, [&](const std::string& key) { return is_users_own(config, key); })) continue;
+    if (std::ranges::count(causes, question.cause) == 0) causes.push_back(question.cause);
+    answers.push_back(question.answer);
+  }
+  if (causes.empty()) return;
+  throw InputError(fmt::format("{} has the keys of {}, but {}.", weights_.file.string(), foreign_->family,
+                               fmt::join(causes, "; and ")),
+                   fmt::format("{} {}.", where, fmt::join(answers, "; and ")));
+}
+
+void Pretrained::pass_settings_to(config::Config& config) const {
+  const ModelSettings& model = config.settings().model;
+  config.inherit(trained_, keys());
+  require_answers(config, "Add");
+  // Of all that a preset sets, this alone could contradict the weights without a trace in any shape.
+  const bool knows_heads = !foreign_ || std::ranges::count(foreign_->stated, "model.head_size") > 0;
+  const bool is_same_vit = model.arch == "vit" && trained_.model.arch == "vit" && model.width == trained_.model.width;
+  if (knows_heads && is_same_vit && model.head_size != trained_.model.head_size &&
+      !is_users_own(config, "model.head_size")) {
+    throw config.error(
+        {.key = "model.head_size",
+         .cause = fmt::format("is {}, but {} has heads of {}.", model.head_size, weights_.file.string(),
+                              trained_.model.head_size),
+         .fix = fmt::format("Add model.head_size={}, or use the preset finetune.", trained_.model.head_size)});
+  }
+  pass_settings_to(config, "you set them");
 }
 
 void Pretrained::pass_settings_to(config::Config& config, std::string_view remedy) const {

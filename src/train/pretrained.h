@@ -26,9 +26,13 @@ class Pretrained {
   [[nodiscard]] const std::string& precision() const { return trained_.train.precision; }
 
   /// Gives `config` the architecture and preprocessing wherever it leaves them open, but not the number of classes.
-  /// `remedy` says how to correct what had to be assumed.
-  void pass_settings_to(config::Config& config, std::string_view remedy = "you set them") const;
-  /// Those settings.
+  /// Throws InputError if it leaves open what cannot be known of the weights, or its preset contradicts them.
+  void pass_settings_to(config::Config& config) const;
+  /// The same without any check. `remedy` says how to correct what had to be assumed.
+  void pass_settings_to(config::Config& config, std::string_view remedy) const;
+  /// Throws InputError if `config` leaves open what cannot be known. `where` says, before a list, where to add it.
+  void require_answers(const config::Config& config, std::string_view where) const;
+  /// The settings that it passes.
   static std::vector<std::string> keys();
 
   /// Empty if the weights have no head.

@@ -4,10 +4,8 @@
 #include "config/stored.h"
 #include "core/json.h"
 #include "core/text.h"
-#include "data/transform.h"
 #include "models/families/imagenet.h"
 #include "models/registry.h"
-#include "support/images.h"
 #include "support/messages.h"
 #include "support/models.h"
 #include "support/tensors.h"
@@ -93,8 +91,8 @@ TEST(Families, OfHuggingFaceGetTheOriginalNamesAndTheirOwnDefaults) {
   NamedTensors pooled = as_hugging_face(vit, "");
   pooled["pooler.dense.weight"] = chirp({64, 64}, 0);
   const Settings found = expect_family(pooled, tensors_of(vit), "Hugging Face's ViT").settings;
-  EXPECT_THAT(std::tie(found.model.norm_eps, found.model.position_resize, found.data.std[0], found.data.fit),
-              FieldsAre(1e-12, "plain", 0.5, "stretch"));
+  EXPECT_THAT(std::tie(found.model.norm_eps, found.model.position_resize, found.data.fit),
+              FieldsAre(1e-12, "plain", "stretch"));
   expect_family(as_hugging_face(vit, "vit."), tensors_of(vit), "Hugging Face's ViT");
   expect_family(as_hugging_face(deit, "deit."), tensors_of(deit), "Hugging Face's DeiT");
   const ModelSettings model =
@@ -154,7 +152,9 @@ TEST(Families, ThatKeelLacksAreNamed) {
   EXPECT_THAT(refusal("layers.0.att.spatial_decay"), says("RWKV-4"));
   EXPECT_THAT(refusal("wte.weight", {{"config.json", R"({"model_type": "gpt2"})"}}), says("look like", "gpt2"));
   EXPECT_THAT(refusal("wte.weight"), says("their keys are", "wte.weight"));
-  EXPECT_THAT(error_of([] { settings_from({{"config.json", R"({"hidden_act": "quick_gelu"})"}}); }),
+  EXPECT_THAT(error_of([] {
+                settings_from({{"config.json", R"({"hidden_act": "quick_gelu"})"}});
+              }),
               says("quick_gelu"));
   EXPECT_THAT(error_of([] { settings_from({{"config.json", R"({"global_pool": "avg"})"}}); }), says("global_pool"));
 }
@@ -190,8 +190,8 @@ TEST(Notes, OfHuggingFaceGiveHeadsEpsPreprocessingAndNames) {
 }
 
 TEST(Notes, OfTimmAndNewVrwkvGiveThePreprocessing) {
-  const Settings timm =
-      settings_from({{"config.json", R"({"architecture": "vit", "model_args": {"num_heads": 2}, "pretrained_cfg": {
+  const Settings timm = settings_from(
+      {{"config.json", R"({"architecture": "vit_tiny_patch16_224", "model_args": {"num_heads": 2}, "pretrained_cfg": {
       "input_size": [3, 8, 32], "mean": [0.5, 0.5, 0.5], "crop_pct": 0.9, "crop_mode": "squash"}})"}});
   EXPECT_THAT(std::tie(timm.model.head_size, timm.model.image_size.height, timm.data.mean[1], timm.data.crop_ratio,
                        timm.data.fit),
@@ -201,26 +201,82 @@ TEST(Notes, OfTimmAndNewVrwkvGiveThePreprocessing) {
   EXPECT_THAT(std::tie(data.interpolation, data.crop_ratio, data.fit), FieldsAre("bilinear", 1, "stretch"));
 }
 
-TEST(Notes, OfAnyTypeOrValueArePassedOverIfKeelCannotUseThem) {
-  const std::string expected = config::to_stored(settings_from({}));
-  for (const std::string value :
-       {"null", "[]", "{}", "\"x\"", "-3", "1e300", "[[1], {}, -1]", R"({"height": -1, "0": 1})"}) {
-    Json note;
-    for (const char* key :
-         {"num_attention_heads", "layer_norm_eps", "id2label", "image_mean", "image_std", "resample", "crop_size",
-          "input_size", "mean", "crop_pct", "model_args", "DATA", "TEST", "model_type"}) {
-      note[key] = Json::parse(value);
-    }
-    Json timm = note;
-    timm["pretrained_cfg"] = note;
-    for (const std::string& text : {to_line(note), to_line(timm), value, value + "}"}) {
-      const NoteTexts notes{
-          {"config.json", text}, {"preprocessor_config.json", text}, {"config", text}, {"args", text}};
-      log_of([&] { EXPECT_EQ(config::to_stored(settings_from(notes)), expected) << text; });
+/// The keys that Keel asks for.
+std::vector<std::string> asked_of(const NamedTensors& tensors, const NoteTexts& notes = {}) {
+  Weights weights{.tensors = tensors, .notes = notes};
+  std::vector<std::string> keys;
+  for (const models::Question& question : models::recognise(weights).questions) {
+    keys.insert(keys.end(), question.keys.begin(), question.keys.end());
+  }
+  return keys;
+}
+
+TEST(Notes, WithAValueThatKeelCannotUseAreRefusedOrAskedAbout) {
+  const NamedTensors tensors = tensors_of(variant_settings("distilled"));
+  ASSERT_THAT(asked_of(tensors), testing::IsEmpty());
+  for (const std::string value : {"[]", "{}", "\"x\"", "-3", "1e300", "[[1], {}, -1]", R"({"height": -1, "0": 1})"}) {
+    for (const auto& [note, opening] : Rewrites{{"config.json", R"({"num_attention_heads":)"},
+                                                {"config.json", R"({"layer_norm_eps":)"},
+                                                {"config.json", R"({"image_size":)"},
+                                                {"config.json", R"({"model_type":)"},
+                                                {"config.json", R"({"architecture":)"},
+                                                {"config.json", R"({"pretrained_cfg": {}, "global_pool":)"},
+                                                {"preprocessor_config.json", R"({"image_mean":)"},
+                                                {"preprocessor_config.json", R"({"size":)"},
+                                                {"preprocessor_config.json", R"({"size": 16, "crop_size":)"},
+                                                {"preprocessor_config.json", R"({"resample":)"},
+                                                {"preprocessor_config.json", R"({"do_resize":)"},
+                                                {"args", R"({"input_size":)"},
+                                                {"args", R"({"gp": null, "crop_pct":)"}}) {
+      const NoteTexts notes{{note, std::string(opening).append(value).append("}")}};
+      bool is_passed_over = false;
+      error_of([&] { is_passed_over = asked_of(tensors, notes).empty(); });
+      EXPECT_FALSE(is_passed_over) << opening << value;
     }
   }
-  EXPECT_THAT(log_of([] { settings_from({{"preprocessor_config.json", R"({"resample": 1})"}}); }),
-              says("ignoring", "data.interpolation"));
+}
+
+// The defaults are those of transformers' classes.
+TEST(Notes, OfAProcessorHaveTheDefaultsOfItsClass) {
+  const auto data_of = [](const std::string& text) { return settings_from({{"preprocessor_config.json", text}}).data; };
+  const DataSettings vit = data_of(R"({"image_processor_type": "ViTImageProcessorFast", "size": 32, "crop_size": 16})");
+  EXPECT_THAT(std::tie(vit.crop_ratio, vit.fit, vit.interpolation, vit.std[0]),
+              FieldsAre(1, "stretch", "bilinear", 0.5));
+  const DataSettings deit = data_of(R"({"feature_extractor_type": "DeiTFeatureExtractor"})");
+  EXPECT_THAT(std::tie(deit.crop_ratio, deit.fit, deit.interpolation), FieldsAre(0.875, "stretch", "bicubic"));
+  const DataSettings bit = data_of(R"({"image_processor_type": "BitImageProcessor", "size": 256})");
+  EXPECT_THAT(std::tie(bit.crop_ratio, bit.fit, bit.mean[0]), FieldsAre(0.875, "crop", 0.48145466));
+}
+
+TEST(Notes, ThatResizeInAnotherWayAreAskedAbout) {
+  const NamedTensors tensors = tensors_of(variant_settings("distilled"));
+  for (const char* text : {R"({"size": {"shortest_edge": 16}})", R"({"size": 16, "do_resize": false})",
+                           R"({"size": {"shortest_edge": 16, "longest_edge": 20}, "crop_size": 16})",
+                           R"({"size": {"height": 16, "width": 32}, "crop_size": 16})"}) {
+    EXPECT_THAT(asked_of(tensors, {{"preprocessor_config.json", text}}), testing::Contains("data.fit")) << text;
+  }
+  EXPECT_THAT(asked_of(tensors, {{"config.json", R"({"pretrained_cfg": {"crop_mode": "border"}})"}}),
+              testing::ElementsAre("data.fit"));
+  EXPECT_THAT(asked_of(tensors, {{"args", R"({"input_size": 18})"}}), testing::ElementsAre("model.image_size"));
+  EXPECT_THAT(error_of([] {
+                settings_from({{"config.json", R"({"image_size": 32})"}});
+              }),
+              says("4 x 4 patches", "image_size '32'"));
+}
+
+TEST(Notes, OfACheckpointCanSettleTheNormalisation) {
+  const NamedTensors tensors = tensors_of(variant_settings("vit"));
+  EXPECT_THAT(asked_of(tensors), testing::ElementsAre("data.mean", "data.std"));
+  EXPECT_THAT(asked_of(tensors, {{"args", R"({"distillation_type": "none"})"}}), testing::IsEmpty());
+  const NoteTexts of_timm{{"args", R"({"model": "vit_tiny_patch16_224.augreg", "gp": null, "crop_pct": null,
+      "interpolation": "", "model_kwargs": {"num_heads": 4}, "mean": [0.1, 0.2, 0.3], "std": [1, 1, 1]})"}};
+  EXPECT_THAT(asked_of(tensors, of_timm), testing::IsEmpty());
+  EXPECT_EQ(settings_from(of_timm).data.mean[2], 0.3);
+  EXPECT_EQ(settings_from(of_timm).model.head_size, 16);
+}
+
+TEST(Families, AlwaysStateHowImagesFit) {
+  for (const std::string& variant : kVariants) EXPECT_EQ(settings_from({}, variant).data.fit, "crop") << variant;
 }
 
 TEST(Dinov2, IsUsedAt224PixelsThoughItsTableIsOf518) {
@@ -263,23 +319,6 @@ TEST(Families, KeepTheClassRowOfAPlainVitWhoseTableHappensToBeSquareUnlessItsSiz
 
   described.notes["args"] = R"({"input_size": 16})";
   EXPECT_FALSE(models::recognise(described).settings.model.class_position);
-}
-
-TEST(Families, AskForACropRatioOnlyWhereAutoWouldCropOtherwise) {
-  const NamedTensors tensors = tensors_of(small_settings("vrwkv7"));
-  const data::Image image = noise_image({.height = 70, .width = 90}, 1);
-  for (const ImageSize size : {ImageSize{32, 32}, ImageSize{32, 48}, ImageSize{48, 32}}) {
-    Settings settings{.model = small_settings("vrwkv7")};
-    settings.model.image_size = size;
-    const data::Image by_auto = data::Transform::for_evaluation(settings)(image, 0);
-    for (const double ratio : {0.875, 1.0}) {
-      settings.data.crop_ratio = ratio;
-      const bool is_asked = std::ranges::any_of(models::overrides_for_bare(tensors, settings),
-                                                [](const auto& word) { return word.starts_with("data.crop_ratio="); });
-      EXPECT_NE(is_asked, data::Transform::for_evaluation(settings)(image, 0) == by_auto)
-          << size.height << " x " << size.width << " at " << ratio;
-    }
-  }
 }
 
 TEST(Families, LeaveARegisteredBackboneItsOwnKeysAndSize) {

@@ -2,27 +2,21 @@
 
 #include <spdlog/fmt/fmt.h>
 
-#include <map>
-
-#include "config/stored.h"
-#include "core/log.h"
 #include "core/text.h"
 #include "keel/error.h"
+#include "models/families/hugging_face.h"
+#include "models/families/timm.h"
 
 namespace keel::models {
 namespace {
-
-using Note = nlohmann::json;
-/// A value for each of Keel's keys, or null.
-using Statements = std::map<std::string, Note>;
 
 Note parse_note(const Weights& weights, const std::string& name) {
   const auto found = weights.notes.find(name);
   if (found == weights.notes.end()) return {};
   Note note = parse_json(found->second);
   if (note.is_object()) return note;
-  log::warn("ignoring the {} of {}, which is not a JSON object", name, weights.file.string());
-  return {};
+  throw InputError(fmt::format("the {} of {} is not a JSON object.", name, weights.file.string()),
+                   "Copy or download it again.");
 }
 
 /// Null if there is none.
@@ -33,71 +27,27 @@ const Note& entry(const Note& note, std::string_view name) {
 
 Note either(const Note& first, const Note& second) { return first.is_null() ? second : first; }
 
-Note quotient(const Note& above, const Note& below) {
-  if (!above.is_number() || !below.is_number() || below.get<double>() <= 0) return {};
-  return above.get<double>() / below.get<double>();
+bool are_flags_of_timm(const Note& flags) { return flags.contains("gp") && flags.contains("crop_pct"); }
+
+/// The rest of it is about training.
+void read_new_vrwkv_config(Entries config, Findings& findings) {
+  Entries data = config.within("DATA"), test = config.within("TEST");
+  findings.state("model.image_size", data, "IMG_SIZE");
+  findings.state("data.interpolation", data, "INTERPOLATION");
+  if (test.read("CROP") != false) return;
+  findings.state("data.fit", "stretch", test.quote("CROP"));
+  findings.state("data.crop_ratio", 1, test.quote("CROP"));
 }
 
-Note head_size_of(const Note& heads, std::int64_t width) {
-  if (!heads.is_number_integer() || heads.get<std::int64_t>() < 1 || width % heads.get<std::int64_t>() != 0) return {};
-  return width / heads.get<std::int64_t>();
-}
-
-/// One number for all three channels, or three.
-Note per_channel(const Note& value) { return value.is_number() ? Note::array({value, value, value}) : value; }
-
-/// Hugging Face's size as [height, width].
-Note both_sides(const Note& size) {
-  const Note& side = size.is_number() ? size : entry(size, "shortest_edge");
-  const Note height = either(side, entry(size, "height")), width = either(side, entry(size, "width"));
-  return height.is_number() && width.is_number() ? Note::array({height, width}) : Note();
-}
-
-Statements of_processor(const Note& processor, const ModelSettings& model) {
-  const bool normalises = entry(processor, "do_normalize") != false;
-  Statements stated{{"data.mean", per_channel(normalises ? entry(processor, "image_mean") : Note(0))},
-                    {"data.std", per_channel(normalises ? entry(processor, "image_std") : Note(1))}};
-  if (const Note& filter = entry(processor, "resample"); !filter.is_null()) {  // Pillow's numbers
-    stated["data.interpolation"] = filter == 2 ? Note("bilinear") : filter;
-    if (filter == 3) stated["data.interpolation"] = "bicubic";
+/// Those of DeiT's trainer and of the many that descend from it, RoPE-ViT's among them.
+void read_deit_flags(Entries flags, Findings& findings) {
+  if (const Note name = flags.read("model"); name.is_string() && findings.model().arch == "vit") {
+    const std::string text = name.get<std::string>();
+    if (text.find("rope") != std::string::npos) flags.refuse("model", "whose rotary positions Keel does not have");
+    if (text.starts_with("deit_")) findings.is_vouched_for = true;
   }
-  const Note& size = entry(processor, "size");
-  const Note resized = both_sides(size), crop = both_sides(entry(processor, "crop_size"));
-  if (resized.is_null()) return stated;
-  const Note& input = entry(processor, "do_center_crop") == false ? resized : either(crop, resized);
-  stated["model.image_size"] = input;
-  stated["data.crop_ratio"] = quotient(input[0], resized[0]);
-  // A bare number is the shorter side to DINOv2's processor, and both sides to those of ViT and DeiT.
-  const bool keeps_shape = size.is_number() ? model.layer_scale.has_value() : size.contains("shortest_edge");
-  stated["data.fit"] = keeps_shape ? "crop" : "stretch";
-  return stated;
-}
-
-Statements of_timm(const Note& config, const ModelSettings& model) {
-  const Note& data = either(entry(config, "pretrained_cfg"), config);
-  Statements stated{{"model.head_size", head_size_of(entry(entry(config, "model_args"), "num_heads"), model.width)},
-                    {"data.mean", entry(data, "mean")},
-                    {"data.std", entry(data, "std")},
-                    {"data.crop_ratio", entry(data, "crop_pct")},
-                    {"data.interpolation", entry(data, "interpolation")}};
-  if (const Note& size = entry(data, "input_size"); size.is_array() && size.size() == 3) {
-    stated["model.image_size"] = Note::array({size[1], size[2]});
-  }
-  if (entry(data, "crop_mode") == "squash") stated["data.fit"] = "stretch";
-  return stated;
-}
-
-Statements of_hugging_face(const Note& config, const ModelSettings& model) {
-  return {{"model.head_size", head_size_of(entry(config, "num_attention_heads"), model.width)},
-          {"model.norm_eps", entry(config, "layer_norm_eps")}};
-}
-
-Statements of_new_vrwkv(const Note& config) {
-  const Note& data = entry(config, "DATA");
-  Statements stated{{"model.image_size", entry(data, "IMG_SIZE")},
-                    {"data.interpolation", entry(data, "INTERPOLATION")}};
-  if (entry(entry(config, "TEST"), "CROP") == false) stated.insert({{"data.fit", "stretch"}, {"data.crop_ratio", 1}});
-  return stated;
+  findings.state("model.image_size", flags, "input_size");
+  findings.state("data.crop_ratio", flags, "eval_crop_ratio");
 }
 
 }  // namespace
@@ -107,62 +57,56 @@ Notes::Notes(const Weights& weights)
       model_(parse_note(weights, "config.json")),
       processor_(parse_note(weights, "preprocessor_config.json")),
       config_(parse_note(weights, "config")),
-      args_(parse_note(weights, "args")) {}
+      args_(parse_note(weights, "args")),
+      is_plain_export_(weights.notes.contains("keel export")) {}
 
-bool Notes::are_of_timm() const { return model_.contains("architecture") || model_.contains("pretrained_cfg"); }
+bool Notes::are_of_timm() const {
+  return model_.contains("architecture") || model_.contains("pretrained_cfg") || are_flags_of_timm(args_);
+}
 
 bool Notes::are_of_proteus() const { return args_.contains("target_model"); }
 
+bool Notes::imply_imagenet_normalisation() const {
+  if (args_.contains("imagenet_default_mean_and_std")) return entry(args_, "imagenet_default_mean_and_std") == true;
+  return are_of_proteus() || args_.contains("distillation_type") || args_.contains("blr");
+}
+
 std::string Notes::model_name() const {
-  const Note& name = either(entry(model_, "model_type"), entry(model_, "architecture"));
+  const Note& name = either(entry(model_, "architecture"), entry(model_, "model_type"));
   return name.is_string() ? excerpt(name.get<std::string>()) : "";
 }
 
-void Notes::refuse_other_vits(const ModelSettings& model) const {
-  const auto require = [&](const std::string& key, const Note& value, const std::string& expected) {
-    if (value.is_null() || value == expected) return;
-    throw InputError(fmt::format("the config.json of {} has the {} {}, and Keel's ViT with these keys has '{}'.", file_,
-                                 key, excerpt(value.is_string() ? value.get<std::string>() : to_line(value)), expected),
-                     "Use other weights: these would give wrong results.");
+void Notes::read_into(Findings& findings, bool is_built_in) const {
+  const auto of_file = [&](const Note& note, const std::string& name) {
+    return Entries(note, name, file_, fmt::format("take it out of {}, in a copy of the folder", name));
   };
-  if (model.mlp == "gelu") require("hidden_act", entry(model_, "hidden_act"), "gelu");
-  if (model.classes) require("global_pool", entry(model_, "global_pool"), model.pool == "mean" ? "avg" : "token");
-}
-
-std::vector<std::string> Notes::apply_to(Settings& settings) const {
-  const ModelSettings model = settings.model;
-  std::vector<Statements> sources{
-      of_processor(processor_, model),
-      of_new_vrwkv(config_),
-      {{"model.image_size", entry(args_, "input_size")}, {"data.crop_ratio", entry(args_, "eval_crop_ratio")}}};
-  if (model.arch == "vit") sources.push_back(are_of_timm() ? of_timm(model_, model) : of_hugging_face(model_, model));
-  Statements stated;
-  for (Statements& source : sources) {
-    std::erase_if(source, [](const auto& item) { return item.second.is_null(); });
-    stated.merge(source);
+  const auto of_checkpoint = [&](const Note& note, const std::string& name) {
+    return Entries(note, "entry " + name, file_, "save the state dict alone");
+  };
+  if (!processor_.is_null()) {
+    read_processor(of_file(processor_, "preprocessor_config.json"), entry(model_, "model_type"), findings);
   }
-  std::vector<std::string> keys;
-  for (const auto& [key, value] : stated) {
-    const std::vector<std::string> path = split(key, '.');
-    Json tree;
-    tree[path[0]][path[1]] = value;
-    try {
-      settings = config::from_stored(to_line(tree), file_, settings);
-      keys.push_back(key);
-    } catch (const InputError& error) {
-      log::warn("ignoring a setting that came with the weights: {}", error.cause());
-    }
+  if (is_built_in && (model_.contains("architecture") || model_.contains("pretrained_cfg"))) {
+    read_timm_config(of_file(model_, "config.json"), findings);
+  } else if (is_built_in) {
+    read_transformers_config(of_file(model_, "config.json"), findings);
   }
-  return keys;
+  read_new_vrwkv_config(of_checkpoint(config_, "config"), findings);
+  (are_flags_of_timm(args_) ? read_timm_flags : read_deit_flags)(of_checkpoint(args_, "args"), findings);
 }
 
 std::vector<std::string> Notes::class_names(std::int64_t classes) const {
-  const Note& labels = either(entry(model_, "id2label"), entry(model_, "label_names"));
+  const Note of_timm = either(entry(model_, "label_names"), entry(entry(model_, "pretrained_cfg"), "label_names"));
+  const Note labels = either(entry(model_, "id2label"), either(of_timm, entry(model_, "labels")));
   if (!labels.is_structured() || std::ssize(labels) != classes) return {};
   std::vector<std::string> names;
   names.reserve(classes);
   for (std::int64_t index = 0; index < classes; ++index) {
     const Note& name = labels.is_array() ? labels.at(index) : entry(labels, std::to_string(index));
+    if (name.is_number_integer()) {
+      names.push_back(name.dump());
+      continue;
+    }
     if (!name.is_string() || name == fmt::format("LABEL_{}", index)) return {};  // which stands for no name
     names.push_back(printable(name.get<std::string>()));
   }

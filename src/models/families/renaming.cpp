@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "core/text.h"
 #include "models/inference.h"
@@ -45,26 +46,26 @@ void drop_beginning_with(NamedTensors& tensors, std::string_view prefix) {
   std::erase_if(tensors, [&](const auto& item) { return item.first.starts_with(prefix); });
 }
 
-void join_qkv(NamedTensors& tensors) {
-  constexpr std::string_view kQuery = "attention.attention.query";
-  for (const auto& [key, q] : NamedTensors(tensors)) {
-    const std::size_t place = key.find(kQuery);
-    if (place == std::string::npos || q.dim() == 0) continue;
-    const auto sibling = [&, &name = key](const char* part) {
-      return std::string(name).replace(place, kQuery.size(), part);
+/// Stacks the tensors that are named by `parts` into one, wherever all are there with one shape.
+void join_parts(NamedTensors& tensors, std::initializer_list<std::string_view> parts, std::string_view joined) {
+  const std::string_view first = *parts.begin();
+  for (const auto& [key, tensor] : NamedTensors(tensors)) {
+    const std::size_t place = key.find(first);
+    if (place == std::string::npos || tensor.dim() == 0) continue;
+    const auto sibling = [&, &name = key](std::string_view part) {
+      return std::string(name).replace(place, first.size(), part);
     };
-    const auto k = tensors.find(sibling("attention.attention.key")),
-               v = tensors.find(sibling("attention.attention.value"));
-    if (k == tensors.end() || v == tensors.end() || k->second.sizes() != q.sizes() || v->second.sizes() != q.sizes()) {
-      continue;
+    std::vector<at::Tensor> pieces;
+    for (const std::string_view part : parts) {
+      const auto found = tensors.find(sibling(part));
+      if (found != tensors.end() && found->second.sizes() == tensor.sizes()) pieces.push_back(found->second);
     }
-    tensors[sibling("attn.qkv")] = at::cat({q, k->second, v->second});
-    tensors.erase(k);
-    tensors.erase(v);
-    tensors.erase(key);
+    if (pieces.size() != parts.size() || !tensors.emplace(sibling(joined), at::cat(pieces)).second) continue;
+    for (const std::string_view part : parts) tensors.erase(sibling(part));
   }
 }
 
+/// transformers 5 saves under the names of 4, but its modules, and so a plain state dict, have others.
 void rename_hugging_faces(NamedTensors& tensors) {
   drop_beginning_with(tensors, "pooler.");
   rename_beginnings(tensors, {{"embeddings.position_embeddings", "pos_embed"},
@@ -72,18 +73,24 @@ void rename_hugging_faces(NamedTensors& tensors) {
                               {"embeddings.distillation_token", "dist_token"},
                               {"embeddings.", ""},
                               {"encoder.layer.", "blocks."},
+                              {"layers.", "blocks."},
                               {"layernorm.", "norm."},
                               {"classifier.", "head."},
                               {"cls_classifier.", "head."},
                               {"distillation_classifier.", "head_dist."}});
-  join_qkv(tensors);
+  join_parts(tensors, {"attention.attention.query", "attention.attention.key", "attention.attention.value"},
+             "attn.qkv");
+  join_parts(tensors, {"attention.q_proj", "attention.k_proj", "attention.v_proj"}, "attn.qkv");
+  join_parts(tensors, {"mlp.gate_proj", "mlp.up_proj"}, "mlp.w12");
   rename_in_blocks(tensors, {{".layernorm_before.", ".norm1."},
                              {".layernorm_after.", ".norm2."},
                              {".attention.output.dense.", ".attn.proj."},
+                             {".attention.o_proj.", ".attn.proj."},
                              {".intermediate.dense.", ".mlp.fc1."},
                              {".output.dense.", ".mlp.fc2."},
                              {".mlp.weights_in.", ".mlp.w12."},
                              {".mlp.weights_out.", ".mlp.w3."},
+                             {".mlp.down_proj.", ".mlp.w3."},
                              {".layer_scale1.lambda1", ".ls1.gamma"},
                              {".layer_scale2.lambda1", ".ls2.gamma"}});
 }
@@ -137,6 +144,7 @@ Traces rename_to_originals(NamedTensors& tensors) {
   if (!vit.contains("cls_token") || !has_prefix(vit, "blocks.")) return traces;
 
   traces.has_distillation_token = vit.contains("dist_token");
+  traces.has_bare_gammas = vit.contains("blocks.0.gamma_1");
   traces.has_decoder = has_prefix(vit, "decoder");
   if (traces.has_decoder) {
     drop_beginning_with(vit, "decoder");
@@ -145,6 +153,17 @@ Traces rename_to_originals(NamedTensors& tensors) {
   rename_dialects(vit);
   tensors = std::move(vit);
   return traces;
+}
+
+bool remove_common_prefix(NamedTensors& tensors) {
+  for (const char* loss : {"criterion.", "loss.", "loss_fn."}) drop_beginning_with(tensors, loss);
+  if (tensors.empty()) return false;
+  const std::string prefix = tensors.begin()->first.substr(0, tensors.begin()->first.find('.') + 1);
+  if (prefix.empty() || !tensors.rbegin()->first.starts_with(prefix)) return false;  // the keys are sorted
+  NamedTensors inner;
+  for (const auto& [key, tensor] : tensors) inner[key.substr(prefix.size())] = tensor;
+  tensors = std::move(inner);
+  return true;
 }
 
 }  // namespace keel::models
