@@ -184,8 +184,13 @@ void Translation::announce() const {
   if (given_.has(kMemoryShare) && gpus_in_use(config_).empty()) {
     log::info("new-vrwkv: {} is for GPUs; on the CPU, use train.memory_limit", kMemoryShare);
   }
-  if (given_.truth("DATA.ZIP_MODE") == true && is_folder(settings.data.root.value_or("") / "train")) {
-    log::warn("--zip is given, but Keel takes the folder train/ before train.zip; move one of them elsewhere");
+  const fs::path root = settings.data.root.value_or("");
+  const bool has_both = is_folder(root / "train") && path_exists(root / "train.zip");
+  // A run that has begun knows its data, and stops by itself if that changes.
+  const bool has_begun = !io::RunFiles(settings.output.value_or("")).list_checkpoints().empty();
+  if (given_.truth("DATA.ZIP_MODE") == true && has_both && !has_begun && !settings.data.train_split) {
+    throw InputError(fmt::format("--zip is given, but {} has the folder train/ beside train.zip.", root.string()),
+                     "Move the folder elsewhere, or leave out --zip.");
   }
   const std::int64_t batch = given_.count(kBatch).value_or(0), steps = given_.count(kAccumulation).value_or(1);
   if (task_ != Task::kTrain || batch * processes_ * steps != settings.train.batch_size) return;
