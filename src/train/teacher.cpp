@@ -79,13 +79,18 @@ Settings settings_of_teacher(const Pretrained& pretrained, const config::Config&
 
 }  // namespace
 
-Teacher::Teacher(const config::Config& config, const dist::Group& group) : students_data_(config.settings().data) {
+Teacher::Teacher(const config::Config& config, const dist::Group& group, const std::string& taught_by)
+    : students_data_(config.settings().data) {
   nlohmann::json facts;
   if (group.leads()) {
     const Pretrained& read = pretrained_.emplace(read_teacher(config));
     const Settings own = settings_of_teacher(read, config);
     facts = {config::to_stored(own, config::keys_of_weights()), read.weights().class_names,
              fingerprint_of(read.weights().tensors, own)};
+    if (facts.at(2) != taught_by) {
+      read.require_answers(config::Config(),
+                           "Teach with a copy from `keel export WEIGHTS --out FILE.safetensors`, to which you add");
+    }
   }
   facts = group.from_leader(facts);
   own_ = config::from_stored(facts.at(0).get<std::string>(), "the teacher");

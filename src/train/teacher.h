@@ -16,8 +16,8 @@ namespace keel::train {
 class Teacher {
  public:
   /// Rank 0 reads distill.teacher, and tells the others what it is. Requires settings that make a student.
-  /// Throws InputError.
-  Teacher(const config::Config& config, const dist::Group& group);
+  /// A resumed run gives the fingerprint that it has, and keeps what was assumed of that teacher. Throws InputError.
+  Teacher(const config::Config& config, const dist::Group& group, const std::string& taught_by = "");
 
   /// With the size at which it sees the images, and without classes if it has no head.
   [[nodiscard]] const ModelSettings& shape() const { return own_.model; }

@@ -112,7 +112,8 @@ Outcome train_model(config::Config config, Changes changes, dist::Group& group, 
   check_model(config);
   check_shares(config, group);
   const std::string earlier_precision = group.from_leader(resumed ? precision_of(*resumed) : "");
-  const auto teacher = settings.distill.teacher ? std::make_unique<Teacher>(config, group) : nullptr;
+  const std::string taught_by = resumed ? resumed->about.taught_by : "";
+  const auto teacher = settings.distill.teacher ? std::make_unique<Teacher>(config, group, taught_by) : nullptr;
   Compute compute =
       claim_compute(config, group.device(), group.cores(), earlier_precision, teacher ? &teacher->shape() : nullptr);
   const auto gpu_watch = group.watch_gpu(settings.launch.timeout);
