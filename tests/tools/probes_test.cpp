@@ -119,15 +119,12 @@ TEST_F(Probes, FineTuningWithoutWeightsIsWarnedOf) {
               says("warning", "model.weights is not set"));
 }
 
-TEST_F(Probes, AnExportedPthGivesTheSameEmbeddingsWithTheOverridesThatExportNames) {
-  EXPECT_THAT(succeed({"export", "run", "--out", "plain.pth"}).err, Not(says("warning")));
+TEST_F(Probes, AnExportedPthGivesTheSameEmbeddings) {
   train("odd", {"model.arch=vrwkv6", "model.post_norm=true", "model.image_size=12x48", "data.mean=0.5,0.5,0.5",
                 "train.steps=1"});
-  const Words overrides{"model.image_size=12,48", "model.post_norm=true", "data.mean=0.5,0.5,0.5"};
-  EXPECT_THAT(succeed({"export", "odd", "--out", "odd.pth"}).err,
-              says(fmt::format("need {};", fmt::join(overrides, " "))));
+  EXPECT_THAT(succeed({"export", "odd", "--out", "odd.pth"}).err, Not(says("warning")));
   succeed({"embed", "odd", "data/val", "--out", "run.npy"});
-  succeed(Words{"embed", "odd.pth", "data/val", "--out", "pth.npy"} + overrides);
+  succeed({"embed", "odd.pth", "data/val", "--out", "pth.npy"});
   EXPECT_TRUE(matrix_in("pth.npy", 9).equal(matrix_in("run.npy", 9)));
 }
 

@@ -35,6 +35,8 @@ TEST_P(TrainEach, GivesTheSameLossesWithAnyMicroBatch) {
   io::write_safetensors(folder / "start", models::parameters_of(*scrambled_model(small_settings(GetParam()))));
   const Words common{arch,
                      "model.weights=start",
+                     "data.mean=0.485,0.456,0.406",
+                     "data.std=0.229,0.224,0.225",
                      "model.width=64",
                      "model.depth=4",
                      "model.patch_size=4",

@@ -6,7 +6,9 @@
 #include <ATen/ops/zeros.h>
 #include <gmock/gmock.h>
 
+#include "config/stored.h"
 #include "core/host_memory.h"
+#include "io/archive.h"
 #include "models/registry.h"
 #include "support/models.h"
 #include "train/label_objective.h"
@@ -135,9 +137,15 @@ TEST_P(Estimate, HoldsAgainAfterAnUpdateHasRunOutOfMemoryInBackward) {
 
 TEST_P(Estimate, IsNearThePeakOfADistillationAndOfAFrozenBackbone) {
   const TempFolder folder;
-  const ModelSettings large{
-      .arch = "vit", .image_size = {56, 56}, .patch_size = 4, .width = 256, .depth = 2, .head_size = 64};
-  io::write_safetensors(folder / "teacher", models::parameters_of(*create_backbone(large)));
+  const ModelSettings large{.arch = "vit",
+                            .image_size = {56, 56},
+                            .patch_size = 4,
+                            .width = 256,
+                            .depth = 2,
+                            .head_size = 64,
+                            .classes = 1000};
+  io::write_archive(folder / "teacher", models::parameters_of(*create_backbone(large)),
+                    {.settings = config::to_stored({.model = large})});
   const config::Config config(
       {}, {"model.image_size=112", "model.patch_size=8", "distill.teacher=" + (folder / "teacher").string()});
   const dist::Group alone(at::kCPU);
