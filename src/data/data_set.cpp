@@ -55,7 +55,7 @@ Reading reading_for(const config::Config& config, const Opening& opening) {
                  "Check the path. In a config file, data.* starts from that file, and DATA.* from the current folder.");
   }
   Reading reading{.data = data,
-                  .exif = exif_of(data),
+
                   .cache = cache_for(config, *data.root),
                   .ignores_labels = opening.ignores_labels};
   reading.cache.renews = opening.lists_again;

@@ -77,6 +77,4 @@ struct Parts {
 /// Throws InputError.
 Parts open_parts(const config::Config& config, const Opening& opening = {}, const History& history = {});
 
-inline Exif exif_of(const DataSettings& data) { return data.exif ? Exif::kApply : Exif::kIgnore; }
-
 }  // namespace keel::data

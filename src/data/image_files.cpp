@@ -35,10 +35,10 @@ std::vector<std::string> find_images(const std::vector<std::string>& files_and_f
   return files;
 }
 
-std::shared_ptr<const Source> open_files(const std::vector<std::string>& files, Exif exif) {
+std::shared_ptr<const Source> open_files(const std::vector<std::string>& files) {
   Index index;
   for (const std::string& file : files) index.add(file, 0);
-  return open_index(std::move(index), exif).images;
+  return open_index(std::move(index)).images;
 }
 
 }  // namespace keel::data

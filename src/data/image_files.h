@@ -14,6 +14,6 @@ namespace keel::data {
 std::vector<std::string> find_images(const std::vector<std::string>& files_and_folders);
 
 /// These files, all with the label 0.
-std::shared_ptr<const Source> open_files(const std::vector<std::string>& files, Exif exif);
+std::shared_ptr<const Source> open_files(const std::vector<std::string>& files);
 
 }  // namespace keel::data

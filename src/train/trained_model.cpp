@@ -215,7 +215,7 @@ std::int64_t TrainedModel::run(const std::vector<std::string>& files, Output out
     }
   };
   const Settings& settings = config_.settings();
-  Evaluator images(data::open_files(files, data::exif_of(settings.data)), "image", settings, compute_, group_, batch_);
+  Evaluator images(data::open_files(files), "image", settings, compute_, group_, batch_);
   const bool embeds = output == Output::kEmbedding;
   const std::int64_t damaged =
       images.visit(*model_, embeds ? embeddings_pass : logits_pass, embeds ? "embedding" : "", visitor).value_or(0);

@@ -14,9 +14,7 @@ class Preview : public Workspace {
   nlohmann::json draw(const std::string& out, const Words& more = {}) {
     return json_lines(succeed(Words{"data", "preview", "small.yaml", "--json", "--out", out} + more).out).at(0);
   }
-  [[nodiscard]] data::Image picture(const std::string& file) const {
-    return data::open_image(folder / file, data::Exif::kIgnore).pixels();
-  }
+  [[nodiscard]] data::Image picture(const std::string& file) const { return data::open_image(folder / file).pixels(); }
 };
 
 TEST_F(Preview, ShowsTheRunsSamplesWithPartnersSideBySide) {

@@ -14,8 +14,8 @@ namespace {
 
 class IndexedSource final : public Source {
  public:
-  IndexedSource(Index index, Exif exif, DigestCache cache)
-      : index_(std::move(index)), exif_(exif), open_(index_.archives.paths.size()), cache_(std::move(cache)) {}
+  IndexedSource(Index index, DigestCache cache)
+      : index_(std::move(index)), open_(index_.archives.paths.size()), cache_(std::move(cache)) {}
 
   [[nodiscard]] std::int64_t size() const override { return index_.size(); }
   [[nodiscard]] std::int64_t label(std::int64_t index) const override { return index_.labels[index]; }
@@ -23,8 +23,8 @@ class IndexedSource final : public Source {
 
   [[nodiscard]] Picture open(std::int64_t index) const override {
     const std::string path = index_.path(index);
-    if (is_on_disk(index)) return open_image(path, exif_);
-    return {read_member(*archive_of(index), index_.members[index], path, kMaxImageFileBytes), path, exif_};
+    if (is_on_disk(index)) return open_image(path);
+    return {read_member(*archive_of(index), index_.members[index], path, kMaxImageFileBytes), path};
   }
 
   [[nodiscard]] std::uint64_t digest(std::int64_t index) const override {
@@ -62,7 +62,6 @@ class IndexedSource final : public Source {
   }
 
   Index index_;
-  Exif exif_;
   OpenArchives open_;
   DigestCache cache_;
   mutable std::once_flag digested_;
@@ -71,7 +70,7 @@ class IndexedSource final : public Source {
 
 }  // namespace
 
-Split open_index(Index index, Exif exif, DigestCache digests) {
+Split open_index(Index index, DigestCache digests) {
   for (const std::string& warning : index.warnings) log::warn("{}", warning);
   if (!index.dead_links.empty()) {
     log::warn("skipped {}: {}", count_of(std::ssize(index.dead_links), "dead link"), list_some(index.dead_links));
@@ -82,7 +81,7 @@ Split open_index(Index index, Exif exif, DigestCache digests) {
               .skipped = std::move(index.skipped),
               .dead_links = std::move(index.dead_links),
               .origin = index.labelling.empty() ? index.place : index.place + ", labelled by " + index.labelling};
-  split.images = std::make_shared<IndexedSource>(std::move(index), exif, std::move(digests));
+  split.images = std::make_shared<IndexedSource>(std::move(index), std::move(digests));
   return split;
 }
 

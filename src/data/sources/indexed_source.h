@@ -7,6 +7,6 @@
 namespace keel::data {
 
 /// The images of the index, read where they lie. Logs its warnings.
-Split open_index(Index index, Exif exif, DigestCache digests = {});
+Split open_index(Index index, DigestCache digests = {});
 
 }  // namespace keel::data

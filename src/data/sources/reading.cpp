@@ -33,7 +33,7 @@ Split Reading::open(Index index, const std::string& split) const {
   raise_refusal(index.refusal);
   std::vector<std::string> key = inputs();
   key.push_back(split);
-  return with_class_names(open_index(std::move(index), exif, {cache, key}));
+  return with_class_names(open_index(std::move(index), {cache, key}));
 }
 
 std::vector<std::string> Reading::declared_classes() const {

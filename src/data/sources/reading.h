@@ -40,7 +40,6 @@ struct Reading {
   [[nodiscard]] std::vector<std::string> inputs() const;
 
   DataSettings data;
-  Exif exif = Exif::kIgnore;
   IndexCache cache;
   /// Takes every image, with the label 0.
   bool ignores_labels = false;
