@@ -72,10 +72,14 @@ const Origin* Config::origin(const std::string& key) const {
   return found == assignments_.end() ? nullptr : &found->second.origin;
 }
 
+void Config::replace(const Settings& other, const std::vector<std::string>& keys) {
+  settings_ = from_stored(to_stored(other, keys), "the weights", settings_);
+}
+
 void Config::inherit(const Settings& other, const std::vector<std::string>& keys) {
   std::vector<std::string> open = keys;
   std::erase_if(open, [&](const std::string& key) { return origin(key) != nullptr; });
-  settings_ = from_stored(to_stored(other, open), "the weights", settings_);
+  replace(other, open);
 }
 
 InputError Config::error(const SettingProblem& problem) const {
@@ -117,6 +121,12 @@ void Config::check_combinations() const {
     throw error({.key = "augment.cutmix_sides",
                  .cause = "is not two rising shares.",
                  .fix = "Give the least and the greatest, as in augment.cutmix_sides=0.2,0.8, or [] for none."});
+  }
+  if (const std::vector<double>& levels = settings_.data.levels;
+      !levels.empty() && (levels.size() != 2 || levels[0] >= levels[1])) {
+    throw error({.key = "data.levels",
+                 .cause = "is not two rising values.",
+                 .fix = "Give those of black and of white, as in data.levels=0,4095, or [] to have them measured."});
   }
   if (const std::optional<std::string>& policy = settings_.augment.rand_augment) {
     const auto parsed = parse_rand_augment(*policy);

@@ -29,6 +29,9 @@ class Config {
   /// Null for a key that was left to its default, or inherited.
   [[nodiscard]] const Origin* origin(const std::string& key) const;
 
+  /// Takes `keys` from other settings, wherever they were given.
+  void replace(const Settings& other, const std::vector<std::string>& keys);
+
   /// Takes `keys` from other settings, such as those stored with weights, wherever the user left them open.
   void inherit(const Settings& other, const std::vector<std::string>& keys);
 
