@@ -2,10 +2,12 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <functional>
 #include <new>
 #include <vector>
 
 #include "data/codecs.h"
+#include "data/jpeg_scan.h"
 
 // It needs <cstdio> before it.
 #include <jpeglib.h>
@@ -21,24 +23,30 @@ class JpegReader {
  public:
   JpegReader() {
     info_.err = jpeg_std_error(&errors_);
-    info_.client_data = &on_error_;
-    errors_.error_exit = [](j_common_ptr info) { std::longjmp(*static_cast<std::jmp_buf*>(info->client_data), 1); };
-    errors_.output_message = [](j_common_ptr /*info*/) {};
+    info_.client_data = this;
+    errors_.error_exit = [](j_common_ptr info) {
+      std::longjmp(static_cast<JpegReader*>(info->client_data)->on_error_, 1);
+    };
+    errors_.emit_message = [](j_common_ptr info, int level) {
+      if (level < 0) static_cast<JpegReader*>(info->client_data)->note_warning();
+    };
   }
   ~JpegReader() { jpeg_destroy_decompress(&info_); }
   JpegReader(const JpegReader&) = delete;
   JpegReader& operator=(const JpegReader&) = delete;
 
-  std::optional<Image> read(std::string_view bytes, const Box& box) {
+  std::variant<Image, JpegFault> read(std::string_view bytes, const Box& box) {
     // An error jumps here over the calls below, so they hold nothing that has a destructor.
     if (setjmp(on_error_) != 0) {
       if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();  // no fault of the file
-      return std::nullopt;
+      return JpegFault::kUndecodable;
     }
-    if (!start(bytes, box)) return std::nullopt;
+    if (!start(bytes, box)) return JpegFault::kUndecodable;
     const bool whole = box.size == ImageSize{.height = info_.output_height, .width = info_.output_width};
     if (!whole && !smooths_blocks()) skip_to(box);
     read_rows(box);
+    if (jpeg_has_multiple_scans(&info_) == FALSE) finish_scan();  // several are all read before the first row
+    if (is_damaged_ || (is_in_doubt_ && !scan_holds_its_image(scan_, info_))) return JpegFault::kWrongBytes;
     return std::move(image_);
   }
 
@@ -47,6 +55,7 @@ class JpegReader {
   static constexpr int kInks = 4;
 
   bool start(std::string_view bytes, const Box& box) {
+    file_ = bytes;
     jpeg_create_decompress(&info_);
     jpeg_mem_src(&info_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
     jpeg_read_header(&info_, TRUE);
@@ -54,8 +63,51 @@ class JpegReader {
         std::int64_t{info_.image_height} * info_.image_width > kMaxImagePixels || info_.data_precision != 8) {
       return false;
     }
+    // A lossless file has its predictor where others have the first coefficient.
+    const bool is_sequential_huffman = info_.arith_code == FALSE && info_.Ss == 0;
+    if (is_sequential_huffman && jpeg_has_multiple_scans(&info_) == FALSE) scan_ = unread();
     jpeg_start_decompress(&info_);
     return info_.output_components != 2 && info_.output_components <= kInks;
+  }
+
+  [[nodiscard]] std::string_view unread() const {
+    return {reinterpret_cast<const char*>(info_.src->next_input_byte), info_.src->bytes_in_buffer};
+  }
+
+  /// Those about headers, and about bytes between them, do not touch the pixels.
+  void note_warning() {
+    if (info_.input_scan_number == 0) return;
+    const int code = errors_.msg_code;
+    if (code == JWRN_HIT_MARKER || (code == JWRN_EXTRANEOUS_DATA && !passed_over_filler())) {
+      (scan_.empty() ? is_damaged_ : is_in_doubt_) = true;
+    }
+    if (code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC || code == JWRN_JPEG_EOF) is_damaged_ = true;
+#ifdef D_ARITH_CODING_SUPPORTED
+    if (code == JWRN_ARITH_BAD_CODE) is_damaged_ = true;
+#endif
+  }
+
+  /// Whether the bytes that libjpeg has just passed over, on its way to a marker, all have one value.
+  [[nodiscard]] bool passed_over_filler() const {
+    const std::string_view read = file_.substr(0, file_.size() - std::min(unread().size(), file_.size()));
+    const std::string_view passed =
+        read.substr(read.size() - std::min<std::size_t>(errors_.msg_parm.i[0], read.size()));
+    return std::ranges::adjacent_find(passed, std::not_equal_to()) == passed.end();
+  }
+
+  /// Wrong bytes show at the end of a scan, wherever they lie.
+  void finish_scan() {
+    if (info_.output_scanline < info_.output_height) {
+      // Asked to skip all that is left, libjpeg would not read it.
+      jpeg_skip_scanlines(&info_, info_.output_height - 1 - info_.output_scanline);
+      JSAMPROW row = strip_.data();
+      jpeg_read_scanlines(&info_, &row, 1);
+    }
+    if (scan_.empty()) {
+      jpeg_finish_decompress(&info_);
+    } else if (info_.unread_marker == 0 ? !unread().starts_with("\xff\xd9") : info_.unread_marker != JPEG_EOI) {
+      is_in_doubt_ = true;
+    }
   }
 
   /// Where a progressive file lacks some scans, libjpeg guesses them from the blocks around, which a crop would hide.
@@ -110,6 +162,11 @@ class JpegReader {
   jpeg_decompress_struct info_{};
   jpeg_error_mgr errors_{};
   std::jmp_buf on_error_{};
+  std::string_view file_;
+  /// The file from its scan on, if scan_holds_its_image() can judge that.
+  std::string_view scan_;
+  bool is_damaged_ = false;
+  bool is_in_doubt_ = false;
   JDIMENSION first_column_ = 0;
   std::vector<std::uint8_t> strip_;
   Image image_;
@@ -117,6 +174,8 @@ class JpegReader {
 
 }  // namespace
 
-std::optional<Image> decode_jpeg(std::string_view bytes, const Box& box) { return JpegReader().read(bytes, box); }
+std::variant<Image, JpegFault> decode_jpeg(std::string_view bytes, const Box& box) {
+  return JpegReader().read(bytes, box);
+}
 
 }  // namespace keel::data

@@ -1,6 +1,7 @@
 #include <png.h>
 
 #include <algorithm>
+#include <bit>
 #include <csetjmp>
 #include <new>
 
@@ -21,12 +22,35 @@ class PngReader {
   PngReader(const PngReader&) = delete;
   PngReader& operator=(const PngReader&) = delete;
 
-  std::optional<Image> read(ImageSize size) {
+  std::optional<Image> read_image(ImageSize size) {
     if (info_ == nullptr) throw std::bad_alloc();
     // An error jumps here over the calls below, so they hold nothing that has a destructor.
     if (setjmp(png_jmpbuf(png_)) != 0) return std::nullopt;
-    read_rows(size);
+    read_header(size);
+    png_set_strip_16(png_);
+    png_set_strip_alpha(png_);
+    png_set_gray_to_rgb(png_);
+    start_rows();
+    image_ = Image(size);
+    read_rows(image_.pixels.data());
     return std::move(image_);
+  }
+
+  std::optional<Raster> read_raster(ImageSize size) {
+    if (info_ == nullptr) throw std::bad_alloc();
+    if (setjmp(png_jmpbuf(png_)) != 0) return std::nullopt;
+    read_header(size);
+    if (std::endian::native == std::endian::little) png_set_swap(png_);
+    start_rows();
+    raster_.size = size;
+    raster_.channels = png_get_channels(png_, info_);
+    const std::int64_t count = size.height * size.width * raster_.channels;
+    if (png_get_bit_depth(png_, info_) == 16) {
+      read_rows(reinterpret_cast<png_bytep>(raster_.samples.emplace<std::vector<std::uint16_t>>(count).data()));
+    } else {
+      read_rows(raster_.samples.emplace<std::vector<std::uint8_t>>(count).data());
+    }
+    return std::move(raster_);
   }
 
  private:
@@ -37,7 +61,7 @@ class PngReader {
     unread.remove_prefix(count);
   }
 
-  void read_rows(ImageSize size) {
+  void read_header(ImageSize size) {
     png_set_read_fn(png_, &unread_, feed);
     png_set_user_limits(png_, kMaxImagePixels, kMaxImagePixels);
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);  // profiles, text and the like
@@ -46,25 +70,35 @@ class PngReader {
       png_error(png_, "the header is not first");
     }
     png_set_expand(png_);
-    png_set_strip_16(png_);
-    png_set_strip_alpha(png_);
-    png_set_gray_to_rgb(png_);
-    const int passes = png_set_interlace_handling(png_);
+  }
+
+  void start_rows() {
+    passes_ = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
-    image_ = Image(size);
-    for (int pass = 0; pass < passes; ++pass) {
-      for (std::int64_t y = 0; y < size.height; ++y) png_read_row(png_, image_.at(y), nullptr);
+  }
+
+  void read_rows(png_bytep to) {
+    const std::size_t stride = png_get_rowbytes(png_, info_);
+    for (int pass = 0; pass < passes_; ++pass) {
+      for (std::size_t y = 0; y < png_get_image_height(png_, info_); ++y)
+        png_read_row(png_, to + (y * stride), nullptr);
     }
   }
 
   std::string_view unread_;
   png_structp png_;
   png_infop info_;
+  int passes_ = 0;
   Image image_;
+  Raster raster_;
 };
 
 }  // namespace
 
-std::optional<Image> decode_png(std::string_view bytes, ImageSize size) { return PngReader(bytes).read(size); }
+std::optional<Image> decode_png(std::string_view bytes, ImageSize size) { return PngReader(bytes).read_image(size); }
+
+std::optional<Raster> decode_png_raster(std::string_view bytes, ImageSize size) {
+  return PngReader(bytes).read_raster(size);
+}
 
 }  // namespace keel::data

@@ -1,23 +1,29 @@
-// The libraries that decode image files, each kept silent. All give the pixels of Pillow's convert("RGB"), or nothing
-// if the bytes cannot be decoded. They expect an outline within the limits.
+// The libraries that decode image files, each kept silent. They expect an outline within the limits, and give nothing
+// if the bytes cannot be decoded. An Image has the pixels of Pillow's convert("RGB"): no alpha, and the top 8 bits.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string_view>
+#include <variant>
 
 #include "data/decode.h"
 #include "data/outline.h"
+#include "data/raster.h"
 
 namespace keel::data {
 
-/// Decodes little more than the box, and gives exactly what a full decode has there. Whether it fails does not depend
-/// on the box: libjpeg only warns of faults within a scan, and reads all the scans of a file before its first row.
-/// Of a lossless file, the box must be the whole.
-std::optional<Image> decode_jpeg(std::string_view bytes, const Box& box);
+enum class JpegFault : std::uint8_t { kUndecodable, kWrongBytes };
+
+/// Gives exactly what a full decode has in the box, and only steps through the codes of the rest. Whether it fails does
+/// not depend on the box. Of a lossless file, the box must be the whole.
+std::variant<Image, JpegFault> decode_jpeg(std::string_view bytes, const Box& box);
 
 std::optional<Image> decode_png(std::string_view bytes, ImageSize size);
+std::optional<Raster> decode_png_raster(std::string_view bytes, ImageSize size);
 
-/// Only if KEEL_WITH_OPENCV. It applies EXIF data only where the outline has none.
-std::optional<Image> decode_with_opencv(std::string_view bytes, const Outline& outline, Exif exif);
+// Only if KEEL_WITH_OPENCV. They apply no orientation but a TIFF file's own.
+std::optional<Image> decode_with_opencv(std::string_view bytes, const Outline& outline);
+std::optional<Raster> decode_raster_with_opencv(std::string_view bytes, const Outline& outline);
 
 }  // namespace keel::data

@@ -2,7 +2,9 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
 #include <optional>
+#include <variant>
 
 #include "core/files.h"
 #include "core/text.h"
@@ -33,44 +35,130 @@ void check_outline(const Outline& outline, const std::string& name) {
   }
 }
 
-std::optional<Image> decode_whole(std::string_view bytes, const Outline& outline, [[maybe_unused]] Exif exif,
-                                  [[maybe_unused]] const std::string& name) {
-  if (outline.format == ImageFormat::kJpeg) return decode_jpeg(bytes, {.size = outline.size});
-  if (outline.format == ImageFormat::kPng) return decode_png(bytes, outline.size);
-#if KEEL_WITH_OPENCV
-  return decode_with_opencv(bytes, outline, exif);
-#else
+#if !KEEL_WITH_OPENCV
+[[noreturn]] void refuse_without_opencv(const std::string& name) {
   throw InputError(fmt::format("{} is neither JPEG nor PNG, and this build of Keel has no OpenCV.", name),
                    "Build it with scripts/run.sh, scripts/install.sh or -DKEEL_OPENCV=ON, or convert the file.");
+}
 #endif
+
+Image part_of_jpeg(std::string_view bytes, const Box& box, const std::string& name) {
+  std::variant<Image, JpegFault> part = decode_jpeg(bytes, box);
+  if (const JpegFault* fault = std::get_if<JpegFault>(&part)) {
+    refuse_image(name, *fault == JpegFault::kWrongBytes ? "is damaged: its scan holds wrong bytes" : kUndecodable);
+  }
+  return std::get<Image>(std::move(part));
+}
+
+Image decode_whole(std::string_view bytes, const Outline& outline, const std::string& name) {
+  if (outline.format == ImageFormat::kJpeg) return part_of_jpeg(bytes, {.size = outline.size}, name);
+  const bool is_png = outline.format == ImageFormat::kPng;
+#if KEEL_WITH_OPENCV
+  std::optional<Image> image = is_png ? decode_png(bytes, outline.size) : decode_with_opencv(bytes, outline);
+#else
+  if (!is_png) refuse_without_opencv(name);
+  std::optional<Image> image = decode_png(bytes, outline.size);
+#endif
+  if (!image) refuse_image(name, kUndecodable);
+  return *std::move(image);
+}
+
+[[noreturn]] void refuse_tiff_layout(const std::string& name) {
+  throw InputError(
+      fmt::format("{} is a TIFF of separate planes, or of further bands, whose full depth Keel cannot read.", name),
+      "Convert it to PNG, or to a TIFF of plain grey or of interleaved RGB.");
+}
+
+/// Where OpenCV has no more than 8 bits to give.
+Raster widened(const Image& image) {
+  std::vector<std::uint16_t> samples(image.pixels.size());
+  std::ranges::transform(image.pixels, samples.begin(), [](std::uint8_t value) { return value * 257; });
+  return {.size = image.size, .channels = kChannels, .samples = std::move(samples)};
+}
+
+/// Whether levels that were meant for integers would turn floating-point values black, or the reverse white.
+bool is_on_another_scale(const Raster& raster, Depth depth, Levels levels) {
+  const bool is_float = depth == Depth::kFloat;
+  if (is_float ? levels.white < 255 : levels.span() > 1) return false;
+  const Levels values = value_range(raster).value_or(Levels());
+  if (!is_float) return values.white > levels.white + 1;
+  return values.span() > 0 && values.black >= 0 && values.white <= levels.white / 255;
 }
 
 }  // namespace
 
-Picture::Picture(std::string bytes, std::string name, Exif exif) : bytes_(std::move(bytes)), name_(std::move(name)) {
+Picture::Picture(std::string bytes, std::string name, const Viewing& viewing)
+    : bytes_(std::move(bytes)), name_(std::move(name)), outline_(outline_of(bytes_)), viewing_(viewing) {
   if (bytes_.empty()) refuse_image(name_, "is empty");
-  const Outline outline = outline_of(bytes_);
-  check_outline(outline, name_);
-  if (exif == Exif::kApply) orientation_ = Orientation(outline.exif);
-  if (outline.format == ImageFormat::kJpeg && !outline.lossless) {
-    size_ = orientation_.turn(outline.size);
-    return;
-  }
-  std::optional<Image> image = decode_whole(bytes_, outline, exif, name_);
-  if (!image) refuse_image(name_, kUndecodable);
-  image_ = orientation_.turn(*std::move(image));
-  size_ = image_.size;
+  check_outline(outline_, name_);
+  const bool is_plain = outline_.depth == Depth::kByte && !outline_.transparent;
+  if (!is_plain || outline_.format == ImageFormat::kJpeg || outline_.format == ImageFormat::kPng) return;
+  image_ = decode_whole(bytes_, outline_, name_);
+  outline_.size = image_.size;  // of which some headers give only a bound
 }
 
 Image Picture::pixels(const Box& box) const {
-  if (!image_.pixels.empty()) return crop(image_, box);
-  std::optional<Image> part = decode_jpeg(bytes_, orientation_.stored_box(box, size_));
-  if (!part) refuse_image(name_, kUndecodable);
-  return orientation_.turn(*std::move(part));
+  return orientation().turn(stored_pixels(orientation().stored_box(box, size())));
 }
 
-Picture open_image(const fs::path& file, Exif exif) {
-  return {read_file(file, kMaxImageFileBytes), file.string(), exif};
+std::optional<Levels> Picture::values() const {
+  return outline_.depth == Depth::kByte ? std::nullopt : value_range(decode_raster());
+}
+
+Image Picture::stored_pixels(const Box& box) const {
+  if (!image_.pixels.empty()) return crop(image_, box);
+  const bool blends = outline_.transparent && viewing_.blends_alpha;
+  const bool top_bits_do =
+      outline_.depth == Depth::kByte || (outline_.depth == Depth::kSixteenBits && viewing_.levels == kSixteenBits);
+  if (top_bits_do && !blends) return decode_opaque(box);
+  const Raster raster = decode_raster();
+  if (blends && !raster.has_alpha() && outline_.format == ImageFormat::kTiff) {
+    throw InputError(fmt::format("{} is a TIFF whose alpha Keel cannot read, as it does only beside RGB.", name_),
+                     "Convert it to PNG, or if it is opaque, add data.alpha=ignore.");
+  }
+  return tone_map(raster, box, levels_of(raster), blends);
+}
+
+Image Picture::decode_opaque(const Box& box) const {
+  if (outline_.format == ImageFormat::kJpeg && !outline_.lossless) return part_of_jpeg(bytes_, box, name_);
+  Image whole = decode_whole(bytes_, outline_, name_);
+  if (whole.size != outline_.size) refuse_image(name_, kUndecodable);
+  if (box.size == whole.size) return whole;
+  return crop(whole, box);
+}
+
+Raster Picture::decode_raster() const {
+  if (outline_.only_top_bits) {
+    if (outline_.depth != Depth::kSixteenBits) refuse_tiff_layout(name_);
+    return widened(decode_opaque({.size = outline_.size}));
+  }
+  const bool is_png = outline_.format == ImageFormat::kPng;
+#if KEEL_WITH_OPENCV
+  std::optional<Raster> raster =
+      is_png ? decode_png_raster(bytes_, outline_.size) : decode_raster_with_opencv(bytes_, outline_);
+#else
+  if (!is_png) refuse_without_opencv(name_);
+  std::optional<Raster> raster = decode_png_raster(bytes_, outline_.size);
+#endif
+  if (!raster || raster->size != outline_.size) refuse_image(name_, kUndecodable);
+  return *std::move(raster);
+}
+
+Levels Picture::levels_of(const Raster& raster) const {
+  if (outline_.depth == Depth::kByte) return {.black = 0, .white = 255};
+  const Levels levels = viewing_.levels ? *viewing_.levels : levels_for(value_range(raster).value_or(Levels()));
+  if (outline_.only_top_bits && 4 * levels.span() < kSixteenBits.span()) refuse_tiff_layout(name_);
+  if (viewing_.levels && is_on_another_scale(raster, outline_.depth, levels)) {
+    throw InputError(
+        fmt::format("{} holds {} on another scale than data.levels, which is {:g} to {:g}.", name_,
+                    outline_.depth == Depth::kFloat ? "floating-point values" : "integers", levels.black, levels.white),
+        "Give the values of its black and its white, as in data.levels=0,1, or convert the file.");
+  }
+  return levels;
+}
+
+Picture open_image(const fs::path& file, const Viewing& viewing) {
+  return {read_file(file, kMaxImageFileBytes), file.string(), viewing};
 }
 
 }  // namespace keel::data

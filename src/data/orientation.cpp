@@ -3,16 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "data/tiff_field.h"
-
 namespace keel::data {
 
-Orientation::Orientation(std::string_view exif) {
-  const std::int64_t code = tiff_field(exif, TiffTag::kOrientation).value_or(TiffField{}).value;
-  mirrored_ = code == 2 || code == 3 || code == 6 || code == 7;
-  upside_down_ = code == 3 || code == 4 || code == 7 || code == 8;
-  transposed_ = code >= 5 && code <= 8;
-}
+Orientation::Orientation(std::int64_t code)
+    : mirrored_(code == 2 || code == 3 || code == 6 || code == 7),
+      upside_down_(code == 3 || code == 4 || code == 7 || code == 8),
+      transposed_(code >= 5 && code <= 8) {}
 
 Image Orientation::turn(Image stored) const {
   if (!mirrored_ && !upside_down_ && !transposed_) return stored;

@@ -1,7 +1,7 @@
 // How EXIF data says that stored pixels are to be turned and mirrored.
 #pragma once
 
-#include <string_view>
+#include <cstdint>
 
 #include "data/image.h"
 
@@ -9,9 +9,8 @@ namespace keel::data {
 
 class Orientation {
  public:
-  Orientation() = default;
-  /// Upright if the data names no valid orientation.
-  explicit Orientation(std::string_view exif);
+  /// Upright unless the code is one of EXIF's.
+  explicit Orientation(std::int64_t code);
 
   /// The size shown for a stored one, and the other way round.
   [[nodiscard]] ImageSize turn(ImageSize size) const {
@@ -23,9 +22,9 @@ class Orientation {
 
  private:
   /// From shown to stored: first the mirrors, then the transposition.
-  bool mirrored_ = false;
-  bool upside_down_ = false;
-  bool transposed_ = false;
+  bool mirrored_;
+  bool upside_down_;
+  bool transposed_;
 };
 
 }  // namespace keel::data

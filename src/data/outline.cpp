@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/bytes.h"
+#include "data/orientation.h"
 #include "data/tiff_field.h"
 
 namespace keel::data {
@@ -18,6 +19,7 @@ Outline jpeg_outline(std::string_view bytes) {
   constexpr int kStartOfScan = 0xda;
   constexpr int kApplication1 = 0xe1;
   Outline outline{.format = ImageFormat::kJpeg, .cut_short = true};
+  std::string_view exif;
   for (std::size_t at = bytes.find('\xff', 2); at < bytes.size() - 1; at = bytes.find('\xff', at)) {
     const std::int64_t marker = big_endian(bytes, ++at, 1);
     if (marker == kEndOfImage) {
@@ -32,26 +34,33 @@ Outline jpeg_outline(std::string_view bytes) {
       outline.lossless = marker % 4 == 3;
     }
     const std::int64_t length = big_endian(bytes, at + 1, 2);
-    if (marker == kApplication1 && length > 2 && outline.scans == 0 && outline.exif.empty()) {
+    if (marker == kApplication1 && length > 2 && outline.scans == 0 && exif.empty()) {
       const std::string_view segment = bytes.substr(std::min(at + 3, bytes.size()), length - 2);
-      if (segment.starts_with(kExifSignature)) outline.exif = segment.substr(kExifSignature.size());
+      if (segment.starts_with(kExifSignature)) exif = segment.substr(kExifSignature.size());
     }
     if (marker == kStartOfScan) ++outline.scans;
     at += 1 + length;
   }
+  outline.orientation = tiff_value(exif, TiffTag::kOrientation);
   return outline;
 }
 
 /// A chunk is a length, a type, the data and a checksum.
 Outline png_outline(std::string_view bytes) {
   constexpr std::size_t kChunkFrame = 12;
+  constexpr std::int64_t kWithAlpha = 4;
   Outline outline{.format = ImageFormat::kPng,
                   .size = {.height = big_endian(bytes, 20, 4), .width = big_endian(bytes, 16, 4)},
-                  .cut_short = true};
+                  .cut_short = true,
+                  .depth = big_endian(bytes, 24, 1) == 16 ? Depth::kSixteenBits : Depth::kByte,
+                  .transparent = (big_endian(bytes, 25, 1) & kWithAlpha) != 0};
   for (std::size_t at = 8; outline.cut_short && at + kChunkFrame <= bytes.size();
        at += kChunkFrame + big_endian(bytes, at, 4)) {
     const std::string_view type = bytes.substr(at + 4, 4);
-    if (type == "eXIf") outline.exif = bytes.substr(at + 8, big_endian(bytes, at, 4));
+    if (type == "eXIf") {
+      outline.orientation = tiff_value(bytes.substr(at + 8, big_endian(bytes, at, 4)), TiffTag::kOrientation);
+    }
+    if (type == "tRNS") outline.transparent = true;
     outline.cut_short = type != "IEND";
   }
   return outline;
@@ -70,6 +79,7 @@ std::string_view webp_exif(std::string_view bytes) {
 /// The first chunk is a lossy image, a lossless one, or the header of the extended format.
 Outline webp_outline(std::string_view bytes) {
   constexpr std::int64_t kSide = 1 << 14;
+  constexpr std::int64_t kAlphaFlag = 0x10;
   Outline outline{.cut_short = little_endian(bytes, 4, 4) + 8 > std::ssize(bytes)};
   const std::string_view chunk = bytes.substr(12, 4);
   if (chunk == "VP8 ") {
@@ -77,19 +87,45 @@ Outline webp_outline(std::string_view bytes) {
   } else if (chunk == "VP8L") {
     const std::int64_t sides = little_endian(bytes, 21, 4);
     outline.size = {.height = (sides / kSide % kSide) + 1, .width = (sides % kSide) + 1};
+    outline.transparent = (little_endian(bytes, 24, 1) & kAlphaFlag) != 0;
   } else if (chunk == "VP8X") {
     outline.size = {.height = little_endian(bytes, 27, 3) + 1, .width = little_endian(bytes, 24, 3) + 1};
-    outline.exif = webp_exif(bytes);
+    outline.orientation = tiff_value(webp_exif(bytes), TiffTag::kOrientation);
+    outline.transparent = (little_endian(bytes, 20, 1) & kAlphaFlag) != 0;
   }
   return outline;
 }
 
-Outline tiff_outline(std::string_view bytes) {
-  const auto side = [&](TiffTag tag) { return tiff_field(bytes, tag).value_or(TiffField{}).value; };
-  return {.format = ImageFormat::kTiff, .size = {.height = side(TiffTag::kHeight), .width = side(TiffTag::kWidth)}};
+/// Signed samples that would come as their top bits would be taken for unsigned ones.
+Depth tiff_depth(std::string_view bytes, bool is_plain) {
+  constexpr std::int64_t kUnsigned = 1;
+  constexpr std::int64_t kFloatingPoint = 3;
+  const std::int64_t bits = tiff_value(bytes, TiffTag::kBitsPerSample);
+  const std::int64_t format = tiff_value(bytes, TiffTag::kSampleFormat, kUnsigned);
+  if (bits <= 8) return Depth::kByte;
+  if (format == kFloatingPoint) return Depth::kFloat;
+  return bits == 16 && (is_plain || format == kUnsigned) ? Depth::kSixteenBits : Depth::kOtherInteger;
 }
 
-/// The width and the height are the first numbers after the signature, outside comments.
+Outline tiff_outline(std::string_view bytes) {
+  constexpr std::int64_t kRgb = 2;
+  constexpr std::int64_t kSeparatePlanes = 2;
+  const ImageSize stored{.height = tiff_value(bytes, TiffTag::kHeight), .width = tiff_value(bytes, TiffTag::kWidth)};
+  const std::int64_t samples = tiff_value(bytes, TiffTag::kSamplesPerPixel, 1);
+  const bool is_rgb = tiff_value(bytes, TiffTag::kPhotometric) == kRgb;
+  const bool is_interleaved_rgb = is_rgb && tiff_value(bytes, TiffTag::kPlanarConfiguration) != kSeparatePlanes;
+  // OpenCV writes RGBA without saying what the fourth sample is.
+  const std::int64_t extra = tiff_value(bytes, TiffTag::kExtraSamples, is_rgb && samples == 4 ? kStraightAlpha : 0);
+  const bool is_plain = samples == 1 || is_interleaved_rgb;
+  const Depth depth = tiff_depth(bytes, is_plain);
+  return {.format = ImageFormat::kTiff,
+          .size = Orientation(tiff_value(bytes, TiffTag::kOrientation)).turn(stored),
+          .depth = depth,
+          .transparent = extra == kPremultipliedAlpha || extra == kStraightAlpha,
+          .only_top_bits = depth != Depth::kByte && !is_plain};
+}
+
+/// The width, the height and the greatest value are the first numbers after the signature, outside comments.
 Outline pnm_outline(std::string_view bytes) {
   constexpr std::int64_t kMost = std::numeric_limits<std::int32_t>::max();
   std::size_t at = 2;
@@ -101,7 +137,20 @@ Outline pnm_outline(std::string_view bytes) {
     return number;
   };
   const std::int64_t width = next_number();
-  return {.size = {.height = next_number(), .width = width}};
+  const std::int64_t height = next_number();
+  const bool is_bitmap = bytes[1] == '1' || bytes[1] == '4';
+  return {.size = {.height = height, .width = width},
+          .depth = !is_bitmap && next_number() > 255 ? Depth::kSixteenBits : Depth::kByte};
+}
+
+/// Viewers go by its own properties, a number of quarter turns and then a mirror, and not by its EXIF data.
+std::int64_t avif_orientation(std::string_view bytes) {
+  // By the turns: with no mirror, with top and bottom exchanged, and with left and right.
+  constexpr std::array<std::array<int, 3>, 4> kCodes{{{1, 4, 2}, {8, 5, 7}, {3, 2, 4}, {6, 7, 5}}};
+  const std::size_t turns = bytes.find(std::string_view("\0\0\0\x09irot", 8));
+  const std::size_t mirror = bytes.find(std::string_view("\0\0\0\x09imir", 8));
+  return kCodes.at(turns == std::string_view::npos ? 0 : big_endian(bytes, turns + 8, 1) % 4)
+      .at(mirror == std::string_view::npos ? 0 : 1 + (big_endian(bytes, mirror + 8, 1) % 2));
 }
 
 /// The largest of the sizes that its images, tiles and thumbnails declare.
@@ -112,19 +161,34 @@ Outline avif_outline(std::string_view bytes) {
     size = {.height = std::max(size.height, big_endian(bytes, at + 16, 4)),
             .width = std::max(size.width, big_endian(bytes, at + 12, 4))};
   }
-  return {.size = size};
+  return {.size = size,
+          .orientation = avif_orientation(bytes),
+          .transparent = bytes.find("urn:mpeg:mpegB:cicp:systems:auxiliary:alpha") != std::string_view::npos};
+}
+
+/// A block that controls a frame says whether one of its colours is transparent.
+Outline gif_outline(std::string_view bytes) {
+  const std::size_t control = bytes.find("\x21\xf9\x04");
+  return {.size = {.height = little_endian(bytes, 8, 2), .width = little_endian(bytes, 6, 2)},
+          .transparent = control != std::string_view::npos && big_endian(bytes, control + 3, 1) % 2 == 1};
 }
 
 Outline bmp_outline(std::string_view bytes) {
   constexpr std::int64_t kModernHeaderBytes = 36;
+  constexpr std::int64_t kHeaderBytesWithAlpha = 56;
   constexpr std::int64_t kWithMasks = 3;
   if (little_endian(bytes, 14, 4) < kModernHeaderBytes) {
     return {.size = {.height = little_endian(bytes, 20, 2), .width = little_endian(bytes, 18, 2)}};
   }
   const std::int64_t height = static_cast<std::int32_t>(little_endian(bytes, 22, 4));  // negative for top-down rows
-  Outline outline{.size = {.height = std::abs(height), .width = little_endian(bytes, 18, 4)}};
+  const bool has_masks = little_endian(bytes, 30, 4) == kWithMasks;
+  Outline outline{.format = ImageFormat::kBmp,
+                  .size = {.height = std::abs(height), .width = little_endian(bytes, 18, 4)},
+                  .transparent = has_masks && little_endian(bytes, 28, 2) == 32 &&
+                                 little_endian(bytes, 14, 4) >= kHeaderBytesWithAlpha &&
+                                 little_endian(bytes, 66, 4) != 0};
   if (little_endian(bytes, 28, 2) == 16) {
-    const bool wide_green = little_endian(bytes, 30, 4) == kWithMasks && little_endian(bytes, 58, 4) == 0x07e0;
+    const bool wide_green = has_masks && little_endian(bytes, 58, 4) == 0x07e0;
     outline.bits = {5, wide_green ? 6 : 5, 5};
   }
   return outline;
@@ -138,9 +202,7 @@ Outline outline_of(std::string_view bytes) {
   if (bytes.starts_with("BM")) return bmp_outline(bytes);
   if (bytes.starts_with("RIFF") && bytes.size() >= 12 && bytes.substr(8, 4) == "WEBP") return webp_outline(bytes);
   if (bytes.starts_with('\0') && bytes.size() >= 12 && bytes.substr(4, 7) == "ftypavi") return avif_outline(bytes);
-  if (bytes.starts_with("GIF8")) {
-    return {.size = {.height = little_endian(bytes, 8, 2), .width = little_endian(bytes, 6, 2)}};
-  }
+  if (bytes.starts_with("GIF8")) return gif_outline(bytes);
   if (bytes.size() > 2 && bytes[0] == 'P' && bytes[1] >= '1' && bytes[1] <= '6') return pnm_outline(bytes);
   return is_tiff(bytes) ? tiff_outline(bytes) : Outline{};
 }

@@ -39,6 +39,7 @@ bool is_tiff(std::string_view bytes) {
 // An entry is a tag, a type, a count, and the values or, if they take more than a word, their place.
 std::optional<TiffField> tiff_field(std::string_view bytes, TiffTag tag) {
   if (!is_tiff(bytes)) return std::nullopt;
+  const bool is_per_sample = tag == TiffTag::kBitsPerSample || tag == TiffTag::kSampleFormat;
   const std::size_t word = tiff_number(bytes, 2, 2) == kBigTiff ? 8 : 4;
   const std::size_t count_bytes = word == 8 ? 8 : 2;
   const std::size_t entry_bytes = 4 + (2 * word);
@@ -48,8 +49,9 @@ std::optional<TiffField> tiff_field(std::string_view bytes, TiffTag tag) {
   for (std::size_t entry = first; entry + entry_bytes <= end; entry += entry_bytes) {
     if (tiff_number(bytes, entry, 2) != static_cast<std::int64_t>(tag)) continue;
     const std::size_t width = tiff_integer_bytes(tiff_number(bytes, entry + 2, 2));
-    const std::size_t at = width > word ? tiff_number(bytes, entry + 4 + word, word) : entry + 4 + word;
-    if (width == 0 || tiff_number(bytes, entry + 4, word) != 1 || at + width > bytes.size()) break;
+    const std::size_t count = tiff_number(bytes, entry + 4, word);
+    const std::size_t at = count * width > word ? tiff_number(bytes, entry + 4 + word, word) : entry + 4 + word;
+    if (width == 0 || count == 0 || (count > 1 && !is_per_sample) || at + width > bytes.size()) break;
     return TiffField{.value = tiff_number(bytes, at, width), .low_byte = bytes.starts_with("II") ? at : at + width - 1};
   }
   return std::nullopt;

@@ -36,7 +36,8 @@ ImageSize covering(ImageSize size, ImageSize shape) {
 }  // namespace
 
 Transform::Transform(const Settings& settings, bool augment)
-    : size_(settings.model.image_size),
+    : viewing_(viewing_of(settings.data)),
+      size_(settings.model.image_size),
       small_(std::max(size_.height, size_.width) <= kSmallImage),
       crop_ratio_(settings.data.crop_ratio.value_or(small_ ? 1.0 : 0.875)),
       stretches_(settings.data.fit == "stretch"),
@@ -49,7 +50,8 @@ Transform::Transform(const Settings& settings, bool augment)
                          [](double mean) { return static_cast<std::uint8_t>(round_even(255 * mean)); });
 }
 
-Image Transform::operator()(const Picture& picture, std::uint64_t seed) const {
+Image Transform::operator()(Picture picture, std::uint64_t seed) const {
+  picture.view_as(viewing_);
   if (!augment_.enabled) return centre(picture, filter_);
   Image image = crop_and_flip(picture, seed);
   for (const Edit& edit : draw_edits(seed)) image = edited(std::move(image), edit, fill_);
@@ -71,10 +73,17 @@ Image Transform::crop_and_flip(const Picture& picture, std::uint64_t seed) const
     const std::int64_t right = random.below((2 * augment_.pad) + 1) - augment_.pad;
     out = shift(centre(picture, filter), down, right);
   } else {
-    out = resize(picture, random_crop(picture.size(), augment_, random), size_, {.size = size_}, filter);
+    const double aspect = augment_.relative_aspect ? undistorted_aspect(picture.size()) : 1;
+    out = resize(picture, random_crop(picture.size(), augment_, random, aspect), size_, {.size = size_}, filter);
   }
   if (flipped) out = mirrored(out);
   return out;
+}
+
+// That of the part which evaluation sees. A crop of this shape is stretched just as much.
+double Transform::undistorted_aspect(ImageSize image) const {
+  const auto [height, width] = stretches_ ? image : size_;
+  return static_cast<double>(width) / static_cast<double>(height);
 }
 
 Image Transform::centre(const Picture& picture, Filter filter) const {
@@ -89,15 +98,16 @@ Image Transform::centre(const Picture& picture, Filter filter) const {
   return resize(picture, {.size = picture.size()}, cover, window, filter);
 }
 
-Box random_crop(ImageSize image, const AugmentSettings& augment, Random& random) {
+Box random_crop(ImageSize image, const AugmentSettings& augment, Random& random, double aspect) {
   constexpr int kTries = 10;
   const auto height = static_cast<double>(image.height);
   const auto width = static_cast<double>(image.width);
-  const auto [narrowest, widest] = augment.crop_aspect;
+  const double narrowest = aspect * augment.crop_aspect[0];
+  const double widest = aspect * augment.crop_aspect[1];
   for (int attempt = 0; attempt < kTries; ++attempt) {
     const double area = height * width * random.uniform(augment.crop_area[0], augment.crop_area[1]);
-    const double aspect = std::exp(random.uniform(std::log(narrowest), std::log(widest)));
-    const ImageSize size{.height = round_even(std::sqrt(area / aspect)), .width = round_even(std::sqrt(area * aspect))};
+    const double drawn = std::exp(random.uniform(std::log(narrowest), std::log(widest)));
+    const ImageSize size{.height = round_even(std::sqrt(area / drawn)), .width = round_even(std::sqrt(area * drawn))};
     if (size.height < 1 || size.width < 1 || size.height > image.height || size.width > image.width) continue;
     return {.top = random.below(image.height - size.height + 1),
             .left = random.below(image.width - size.width + 1),

@@ -20,16 +20,16 @@ inline constexpr std::int64_t kSmallImage = 32;
 class Transform {
  public:
   /// Resizes until the model's input covers data.crop_ratio of the shorter side, and takes the centre. With
-  /// data.fit=stretch it covers that share of both sides.
+  /// data.fit=stretch it covers that share of both sides. A data.fit that is still auto crops.
   static Transform for_evaluation(const Settings& settings) { return {settings, false}; }
   /// A random resized crop or shift, a flip, and RandAugment or colour jitter.
   static Transform for_training(const Settings& settings) { return {settings, settings.augment.enabled}; }
 
   [[nodiscard]] ImageSize size() const { return size_; }
 
-  /// A pure function of the image and the sample's seed.
+  /// A pure function of the image, which it views as the settings say, and the sample's seed.
   /// Throws InputError if the picture is damaged.
-  Image operator()(const Picture& picture, std::uint64_t seed) const;
+  Image operator()(Picture picture, std::uint64_t seed) const;
   Image operator()(const Image& image, std::uint64_t seed) const { return (*this)(Picture(image), seed); }
 
  private:
@@ -37,8 +37,10 @@ class Transform {
 
   [[nodiscard]] Image centre(const Picture& picture, Filter filter) const;
   [[nodiscard]] Image crop_and_flip(const Picture& picture, std::uint64_t seed) const;
+  [[nodiscard]] double undistorted_aspect(ImageSize image) const;
   [[nodiscard]] std::vector<Edit> draw_edits(std::uint64_t seed) const;
 
+  Viewing viewing_;
   ImageSize size_;
   bool small_;
   double crop_ratio_;
@@ -51,7 +53,7 @@ class Transform {
   Colour fill_{};
 };
 
-/// The box of a random resized crop.
-Box random_crop(ImageSize image, const AugmentSettings& augment, Random& random);
+/// The box of a random resized crop, whose width over its height is `aspect` times one of augment.crop_aspect.
+Box random_crop(ImageSize image, const AugmentSettings& augment, Random& random, double aspect = 1);
 
 }  // namespace keel::data

@@ -1,6 +1,5 @@
 #include "data/decode.h"
 
-#include <map>
 #include <nlohmann/json.hpp>
 
 #include "data/encode.h"
@@ -8,23 +7,13 @@
 #include "support/images.h"
 #include "support/messages.h"
 #include "support/mutation.h"
+#include "support/raw_images.h"
 
 namespace keel::test {
 namespace {
 
-using data::Exif;
-
-/// The pixels lie at byte 8, before a directory of fields that hold one 16-bit number each.
-std::string tiff_file(const std::map<std::uint16_t, std::uint16_t>& fields, const std::string& pixels) {
-  const auto numbers = [](std::initializer_list<std::size_t> values) {
-    std::string bytes;
-    for (const std::size_t value : values) bytes += {static_cast<char>(value), static_cast<char>(value >> 8U)};
-    return bytes;
-  };
-  std::string bytes = "II" + numbers({42, 8 + pixels.size(), 0}) + pixels + numbers({fields.size()});
-  for (const auto& [tag, value] : fields) bytes += numbers({tag, 3, 1, 0, value, 0});
-  return bytes + numbers({0, 0});
-}
+const data::Viewing kAsPillow{.upright = false, .blends_alpha = false, .levels = data::kSixteenBits};
+const data::Viewing kTurned{.upright = true, .blends_alpha = false, .levels = data::kSixteenBits};
 
 void expect_channel_means(const data::Image& image, const nlohmann::json& expected) {
   std::array<double, 3> means{};
@@ -36,8 +25,8 @@ void expect_channel_means(const data::Image& image, const nlohmann::json& expect
 
 class Decode : public testing::Test {
  protected:
-  data::Image read(const std::string& bytes, Exif exif = Exif::kIgnore) {
-    return data::open_image(folder.write("x.JPEG", bytes), exif).pixels();
+  data::Image read(const std::string& bytes, const data::Viewing& viewing = kAsPillow) {
+    return data::open_image(folder.write("x.JPEG", bytes), viewing).pixels();
   }
   std::string refusal(const std::string& bytes) {
     return error_of([&] { read(bytes); });
@@ -73,7 +62,7 @@ TEST_F(Decode, TurnsAnImageOnlyWhenAskedTo) {
       "\xff\xe1\0\x22"s + "Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0"s;
   const std::string jpeg = encoded(image, ".jpg").insert(2, orientation_6);
   EXPECT_EQ(read(jpeg).size, image.size);
-  EXPECT_EQ(read(jpeg, Exif::kApply).size, (ImageSize{.height = 40, .width = 20}));
+  EXPECT_EQ(read(jpeg, kTurned).size, (ImageSize{.height = 40, .width = 20}));
 }
 
 TEST_F(Decode, TurnsAPngAndAWebPToo) {
@@ -85,8 +74,8 @@ TEST_F(Decode, TurnsAPngAndAWebPToo) {
   for (const unsigned byte : {0, 1}) webp[4 + byte] = static_cast<char>((webp.size() - 8) >> (8 * byte));
   for (const std::string& file : {png, webp}) {
     EXPECT_EQ(read(file), image);
-    EXPECT_EQ(read(file, Exif::kApply), data::Orientation(exif).turn(image));
-    EXPECT_EQ(read(file, Exif::kApply).size.width, 20);
+    EXPECT_EQ(read(file, kTurned), data::Orientation(6).turn(image));
+    EXPECT_EQ(read(file, kTurned).size.width, 20);
   }
 }
 
@@ -134,9 +123,8 @@ TEST_F(Decode, KeepsWhiteWhiteInASixteenBitBmpAndLimitsItsSize) {
     }
     return folder.write("x.bmp", bytes);
   };
-  EXPECT_THAT(data::open_image(bmp(2, 1), Exif::kIgnore).pixels().pixels,
-              testing::ElementsAre(255, 255, 255, 131, 0, 0));
-  EXPECT_THAT(error_of([&] { data::open_image(bmp(30000, 20000), Exif::kIgnore); }), says("claims 30000 x 20000"));
+  EXPECT_THAT(data::open_image(bmp(2, 1)).pixels().pixels, testing::ElementsAre(255, 255, 255, 131, 0, 0));
+  EXPECT_THAT(error_of([&] { data::open_image(bmp(30000, 20000)); }), says("claims 30000 x 20000"));
 }
 
 TEST_F(Decode, HoldsThePixelLimitInEveryFormat) {
@@ -183,11 +171,20 @@ TEST_F(Decode, PrintsNothingAndSeesACutInAnyFormat) {
         const std::string bytes = mutated(whole, seed, "\x01\x02\x08\xff");
         const auto [height, width] = data::outline_of(bytes).size;
         if (height > 1000 || width > 1000) continue;
-        error_of([&] { std::ignore = data::Picture(bytes, "x", Exif::kApply).pixels(); });
+        error_of([&] { std::ignore = data::Picture(bytes, "x").pixels(); });
       }
     }
   });
   EXPECT_EQ(printed, "");
+}
+
+TEST_F(Decode, TakesAnAvifsOrientationFromItsTurnAndItsMirror) {
+  using namespace std::string_literals;
+  const std::string avif = "\0\0\0\x0c"s + "ftypavif";
+  const std::string quarter_turn = "\0\0\0\x09irot\x01"s;  // anticlockwise
+  EXPECT_EQ(data::outline_of(avif).orientation, 1);
+  EXPECT_EQ(data::outline_of(avif + quarter_turn).orientation, 8);
+  EXPECT_EQ(data::outline_of(avif + quarter_turn + "\0\0\0\x09imir\x01"s).orientation, 7);
 }
 
 TEST_F(Decode, AgreesWithPillowOnRealFilesOfEveryKindTurnedOrNot) {
@@ -199,10 +196,10 @@ TEST_F(Decode, AgreesWithPillowOnRealFilesOfEveryKindTurnedOrNot) {
       EXPECT_THAT(refusal(contents(list.parent_path() / name)), says("x.JPEG is neither JPEG nor PNG", "no OpenCV"));
       continue;
     }
-    for (const auto& [exif, key] : {std::pair{Exif::kIgnore, "raw"}, {Exif::kApply, "exif_transposed"}}) {
+    for (const auto& [viewing, key] : {std::pair{kAsPillow, "raw"}, {kTurned, "exif_transposed"}}) {
       SCOPED_TRACE(name + ", " + key);
       const nlohmann::json& expected = about.at(about.contains("correct") ? "correct" : key);
-      const data::Image decoded = data::open_image(list.parent_path() / name, exif).pixels();
+      const data::Image decoded = data::open_image(list.parent_path() / name, viewing).pixels();
       const auto [height, width] = decoded.size;
       EXPECT_EQ(decoded.size, (ImageSize{.height = expected.at("height"), .width = expected.at("width")}));
       expect_channel_means(decoded, expected.at("mean_rgb"));

@@ -9,6 +9,7 @@
 #include "support/jpeg_files.h"
 #include "support/messages.h"
 #include "support/mutation.h"
+#include "support/raw_images.h"
 
 namespace keel::test {
 namespace {
@@ -53,10 +54,15 @@ void expect_parts_of_the_whole(const data::Picture& picture, int boxes, Random& 
   }
 }
 
-std::string with_exif_orientation(std::string jpeg, char orientation) {
-  using namespace std::string_literals;
-  return jpeg.insert(2, "\xff\xe1\0\x22"s + "Exif\0\0II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0"s + orientation +
-                            "\0\0\0\0\0\0\0"s);
+/// A picture with the long runs of zeros that a photograph's blocks have.
+data::Image soft_noise(std::uint64_t seed) {
+  const data::Image coarse = noise_image({.height = 24, .width = 32}, seed);
+  const ImageSize size{.height = 96, .width = 128};
+  return data::resize(coarse, {.size = coarse.size}, size, {.size = size}, data::Filter::kBicubic);
+}
+
+std::string fault_at_the_top_left(const std::string& file) {
+  return error_of([&] { std::ignore = data::Picture(file, "x").pixels({.size = {.height = 1, .width = 1}}); });
 }
 
 TEST(Jpeg, GivesThePixelsOfAFullDecodeForAnyBoxOfAnyKindOfFile) {
@@ -66,7 +72,7 @@ TEST(Jpeg, GivesThePixelsOfAFullDecodeForAnyBoxOfAnyKindOfFile) {
     SCOPED_TRACE("kind " + std::to_string(i));
     for (const auto& [height, width] : {std::pair{1, 1}, {5, 3}, {33, 17}, {64, 96}, {101, 67}}) {
       const std::string file = jpeg_file(noise_image({.height = height, .width = width}, i), kinds[i]);
-      expect_parts_of_the_whole({file, "x", data::Exif::kIgnore}, 40, random);
+      expect_parts_of_the_whole({file, "x"}, 40, random);
     }
   }
 }
@@ -79,7 +85,7 @@ TEST(Jpeg, GivesThePixelsOfAFullDecodeForAnyBoxOfARealFile) {
     const bool is_photograph = entry.path().extension() == ".JPEG";
     if (!is_photograph && entry.path().extension() != ".jpg") continue;
     SCOPED_TRACE(entry.path());
-    expect_parts_of_the_whole(data::open_image(entry.path(), data::Exif::kApply), is_photograph ? 2 : 20, random);
+    expect_parts_of_the_whole(data::open_image(entry.path()), is_photograph ? 2 : 20, random);
   }
 }
 
@@ -95,7 +101,7 @@ TEST(Jpeg, IsDamagedForEveryBoxOrForNone) {
       const std::string bytes =
           mutated(jpeg_file(image, kinds[seed % kinds.size()]), seed, "\xff\xff\xff\xd0\xd3\xd9\xc0\xc4\xda");
       std::optional<data::Picture> picture;
-      error_of([&] { picture.emplace(bytes, "x", data::Exif::kIgnore); });
+      error_of([&] { picture.emplace(bytes, "x"); });
       if (!picture || picture->size().height * picture->size().width > 100'000) continue;
       const auto fails = [&](const data::Box& box) {
         return error_of([&] { std::ignore = picture->pixels(box); }).starts_with("x is damaged");
@@ -110,15 +116,54 @@ TEST(Jpeg, IsDamagedForEveryBoxOrForNone) {
     }
   });
   EXPECT_EQ(printed, "");
-  EXPECT_GT(sound, 1000);
+  EXPECT_GT(sound, 300);
   EXPECT_GT(damaged, 200);
+}
+
+TEST(Jpeg, IsDamagedByAStretchThatItsScanHasLostOrHasTwice) {
+  for (const JpegKind& kind : std::vector<JpegKind>{{.across = 2, .down = 2},
+                                                    {.colours = Colours::kGrey},
+                                                    {.restart_interval = 3},
+                                                    {.scans = Scans::kProgressive},
+                                                    {.scans = Scans::kPerChannel}}) {
+    const std::string file = jpeg_file(soft_noise(1), kind);
+    const std::size_t scan = file.rfind("\xff\xda");
+    const std::size_t quarter = (file.size() - scan) / 4;
+    const std::size_t at = scan + (2 * quarter);
+    EXPECT_THAT(fault_at_the_top_left(std::string(file).erase(at, quarter)), says("wrong bytes"));
+    EXPECT_THAT(fault_at_the_top_left(std::string(file).insert(at, file.substr(at, quarter))), says("wrong bytes"));
+  }
+}
+
+TEST(Jpeg, IsNotDamagedByTheSlipsOfEncoders) {
+  const auto expect_harmless = [](const std::string& file, std::size_t at, const std::string& extra) {
+    const std::string odd = std::string(file).insert(at, extra);
+    EXPECT_TRUE(data::Picture(odd, "x").pixels() == data::Picture(file, "x").pixels()) << at;
+  };
+  for (std::uint64_t seed = 0; seed < 10; ++seed) {
+    std::string plain = jpeg_file(soft_noise(seed), {.across = 2, .down = 2});
+    const std::string restarted = jpeg_file(soft_noise(seed), {.across = 2, .restart_interval = 8});
+    const std::string progressive = jpeg_file(soft_noise(seed), {.scans = Scans::kProgressive});
+    const std::string junk = "what was left in the buffer";
+    for (const std::string& file : {plain, restarted, progressive}) {
+      expect_harmless(file, file.size() - 2, std::string(300, '\0'));
+      expect_harmless(file, file.find("\xff\xdb"), junk);
+    }
+    expect_harmless(plain, plain.size() - 2, junk);
+    expect_harmless(restarted, restarted.rfind("\xff\xd2"), junk);
+    expect_harmless(restarted, restarted.size() - 2, "\xff\xd3");
+    const data::Image whole = data::Picture(plain, "x").pixels();
+    plain.at(plain.rfind("\xff\xda") + 12) = 0;  // the last coefficient of the scan, as some phones state it
+    EXPECT_TRUE(data::Picture(plain, "x").pixels() == whole);
+    EXPECT_THAT(fault_at_the_top_left(plain.erase(plain.size() - 3, 1)), says("nothing was thrown"));  // not flushed
+  }
 }
 
 TEST(Jpeg, MultipliesEachInkByBlackAsPillowDoes) {
   data::Image flat({.height = 8, .width = 8});
   for (std::int64_t i = 0; i < 64; ++i) std::ranges::copy(data::Colour{255, 100, 0}, flat.at(0, i));
   for (const Colours colours : {Colours::kCmyk, Colours::kYcck}) {
-    const data::Picture picture(jpeg_file(flat, {.colours = colours, .quality = 100}), "x", data::Exif::kIgnore);
+    const data::Picture picture(jpeg_file(flat, {.colours = colours, .quality = 100}), "x");
     EXPECT_THAT(picture.pixels({.size = {.height = 1, .width = 1}}).pixels,
                 testing::Pointwise(testing::DoubleNear(1), {128.0, 50.0, 0.0}));
   }
@@ -126,7 +171,7 @@ TEST(Jpeg, MultipliesEachInkByBlackAsPillowDoes) {
 
 TEST(Jpeg, CropsInTurnedCoordinatesForEachOrientation) {
   const std::string file = jpeg_file(noise_image({.height = 21, .width = 38}, 1), {.across = 2, .down = 2});
-  const data::Image stored = data::Picture(file, "x", data::Exif::kIgnore).pixels();
+  const data::Image stored = data::Picture(file, "x").pixels();
   // Where the shown pixel in row 0 and column 1 is stored, by the standard's table. 0 and 9 are not in it.
   const std::vector<std::pair<int, int>> places{{0, 1}, {0, 1},  {0, 36},  {20, 36}, {20, 1},
                                                 {1, 0}, {19, 0}, {19, 37}, {1, 37},  {0, 1}};
@@ -134,8 +179,8 @@ TEST(Jpeg, CropsInTurnedCoordinatesForEachOrientation) {
   for (int code = 0; code < std::ssize(places); ++code) {
     SCOPED_TRACE(code);
     const std::string marked = with_exif_orientation(file, static_cast<char>(code));
-    EXPECT_EQ(data::Picture(marked, "x", data::Exif::kIgnore).pixels(), stored);
-    const data::Picture picture(marked, "x", data::Exif::kApply);
+    EXPECT_EQ(data::Picture(marked, "x", {.upright = false}).pixels(), stored);
+    const data::Picture picture(marked, "x");
     EXPECT_EQ(picture.size().width, code >= 5 && code <= 8 ? 21 : 38);
     const data::Image shown = picture.pixels();
     EXPECT_TRUE(std::equal(shown.at(0, 1), shown.at(0, 2), stored.at(places[code].first, places[code].second)));
@@ -148,12 +193,11 @@ TEST(Jpeg, RefusesAFileOfEndlessScansAtOnce) {
   const std::size_t last = file.rfind("\xff\xda");
   const std::string scan = file.substr(last, file.size() - 2 - last);
   for (int i = 0; i < 1000; ++i) file.insert(last, scan);
-  EXPECT_THAT(error_of([&] { data::Picture(file, "x", data::Exif::kIgnore); }), says("1,010 scans", "limit is 100"));
+  EXPECT_THAT(error_of([&] { data::Picture(file, "x"); }), says("1,010 scans", "limit is 100"));
 }
 
 TEST(Jpeg, IsTransformedAsItsDecodedPixelsAre) {
-  const data::Picture picture(jpeg_file(noise_image({.height = 150, .width = 211}, 1), {.across = 2, .down = 2}), "x",
-                              data::Exif::kIgnore);
+  const data::Picture picture(jpeg_file(noise_image({.height = 150, .width = 211}, 1), {.across = 2, .down = 2}), "x");
   const data::Image whole = picture.pixels();
   for (const std::int64_t side : {24, 64}) {
     Settings settings;

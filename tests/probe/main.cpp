@@ -67,9 +67,11 @@ json draw(const json& request, const AugmentSettings& augment, std::uint64_t see
   return describe(random_crop(size_in(request), augment, random));
 }
 
+const Viewing kAsPillow{.upright = false, .blends_alpha = false};
+
 void answer(const json& request) {
   const std::string action = request.at("action");
-  if (action == "decode") return send_image(open_image(request.at("file").get<std::string>(), Exif::kIgnore).pixels());
+  if (action == "decode") return send_image(open_image(request.at("file").get<std::string>(), kAsPillow).pixels());
   if (action == "edit") {
     const Edit edit{.operation = operation_in(request),
                     .argument = request.at("argument"),
@@ -85,8 +87,9 @@ void answer(const json& request) {
   }
   const config::Config config({}, request.at("settings"));
   if (action == "evaluate") {
-    const Picture picture = open_image(request.at("file").get<std::string>(), Exif::kIgnore);
-    return send_image(Transform::for_evaluation(config.settings())(picture, 0));
+    Settings settings = config.settings();
+    settings.data.exif = kAsPillow.upright;
+    return send_image(Transform::for_evaluation(settings)(open_image(request.at("file").get<std::string>()), 0));
   }
   json draws = json::array();
   for (std::uint64_t seed = 0; seed < request.at("count"); ++seed) {
