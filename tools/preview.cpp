@@ -8,6 +8,7 @@
 #include "data/encode.h"
 #include "tools/commands.h"
 #include "tools/output_file.h"
+#include "train/pretrained.h"
 
 namespace keel::tools {
 namespace {
@@ -42,11 +43,13 @@ std::string sheet_key(const data::Sheet& sheet) {
 }  // namespace
 
 int data_preview(const Arguments& arguments) {
-  const config::Config config = arguments.config();
+  config::Config config = arguments.config();
   check_preview_file(arguments.out, arguments.image);
+  const std::optional<train::Pretrained> pretrained = train::adopt_weights(config);
+  const Weights* weights = pretrained ? &pretrained->weights() : nullptr;
   const data::Sheet sheet = arguments.image.empty()
-                                ? data::draw_training_samples(config)
-                                : data::Sheet{.image = data::draw_as_evaluated(arguments.image, config.settings())};
+                                ? data::draw_training_samples(config, weights)
+                                : data::Sheet{.image = data::draw_as_evaluated(arguments.image, config, weights)};
   write_file(arguments.out, data::encode_png(sheet.image));
 
   const auto [height, width] = sheet.image.size;

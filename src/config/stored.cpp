@@ -31,8 +31,15 @@ std::string pointer_to(const std::string& key) {
   return pointer;
 }
 
-Settings with_plain_augmentation() {
-  return {.augment = {.rand_augment = std::nullopt, .color_jitter = 0, .erase = 0, .mixup = 0, .cutmix = 0}};
+/// The values with which Keel behaves as it did before it had each key.
+Settings before_the_keys() {
+  return {.data = {.exif = false, .fit = "crop", .alpha = "ignore", .levels = {0, 65535}},
+          .augment = {.rand_augment = std::nullopt,
+                      .color_jitter = 0,
+                      .erase = 0,
+                      .mixup = 0,
+                      .cutmix = 0,
+                      .relative_aspect = false}};
 }
 
 }  // namespace
@@ -65,14 +72,13 @@ Settings from_stored(std::string_view text, const std::string& file, Settings de
 }
 
 Settings from_stored(std::string_view text, const std::string& file) {
-  return from_stored(text, file, with_plain_augmentation());
+  return from_stored(text, file, before_the_keys());
 }
 
 std::vector<std::string> keys_of_plain_augmentation(const Settings& settings) {
   std::vector<std::string> keys{"augment.rand_augment", "augment.color_jitter", "augment.erase", "augment.mixup",
                                 "augment.cutmix"};
-  std::erase_if(
-      keys, [&](const auto& key) { return !changes_to_result(with_plain_augmentation(), settings, {key}).empty(); });
+  std::erase_if(keys, [&](const auto& key) { return !changes_to_result(before_the_keys(), settings, {key}).empty(); });
   return keys;
 }
 
@@ -86,7 +92,8 @@ std::vector<std::string> keys_of_architecture() {
 
 std::vector<std::string> keys_of_weights() {
   std::vector<std::string> keys = keys_of_architecture();
-  keys.insert(keys.end(), {"data.crop_ratio", "data.fit", "data.interpolation", "data.mean", "data.std", "data.exif"});
+  keys.insert(keys.end(), {"data.crop_ratio", "data.fit", "data.interpolation", "data.mean", "data.std", "data.exif",
+                           "data.alpha", "data.levels"});
   return keys;
 }
 

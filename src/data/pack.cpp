@@ -9,6 +9,7 @@
 #include "core/random.h"
 #include "core/signals.h"
 #include "core/text.h"
+#include "data/conventions.h"
 #include "data/data_set.h"
 #include "data/encode.h"
 #include "data/in_order.h"
@@ -65,11 +66,14 @@ struct PackedImage {
 };
 
 /// Throws InputError if the image is damaged, which only decoding shows.
-PackedImage pack_image(const Source& images, std::int64_t index, const PackOptions& options) {
-  const Picture picture = images.open(index);
+PackedImage pack_image(const Source& images, std::int64_t index, const PackOptions& options, const Viewing& viewing) {
+  Picture picture = images.open(index);
+  picture.view_as(viewing);
   const Image image = picture.pixels();
   const std::int64_t shorter = std::min(image.size.height, image.size.width);
-  if (const std::int64_t side = options.shorter_side.value_or(shorter); side < shorter) {
+  // A deep image stays as it is, so that a run on the pack finds its levels, and its weights suit the originals.
+  const std::int64_t side = picture.depth() == Depth::kByte ? options.shorter_side.value_or(shorter) : shorter;
+  if (side < shorter) {
     const ImageSize size{.height = image.size.height * side / shorter, .width = image.size.width * side / shorter};
     const Image small = resize(image, {.size = image.size}, size, {.size = size}, Filter::kBicubic);
     return {".jpg", encode_jpeg(small, options.quality)};
@@ -85,6 +89,7 @@ class Packer {
   Packer(const PackFolder& folder, const PackOptions& options, const DataSettings& data, std::int64_t images)
       : folder_(folder),
         options_(options),
+        viewing_(viewing_of(data)),
         threads_(data.workers.value_or(usable_cores())),
         max_damaged_(data.max_damaged),
         bar_(images) {}
@@ -98,7 +103,7 @@ class Packer {
       const std::int64_t index = shuffles ? permute(position, images.size(), make_key(Purpose::kPack)) : position;
       const std::string key = fmt::format("{}-{:09}", split, index);
       try {
-        const auto [extension, bytes] = pack_image(images, index, options_);
+        const auto [extension, bytes] = pack_image(images, index, options_, viewing_);
         return {.records =
                     tar_record(key + extension, bytes) + tar_record(key + ".cls", std::to_string(images.label(index)))};
       } catch (const InputError& error) {
@@ -135,6 +140,7 @@ class Packer {
 
   const PackFolder& folder_;
   const PackOptions& options_;
+  Viewing viewing_;
   std::int64_t threads_;
   double max_damaged_;
   ProgressBar bar_;
@@ -149,9 +155,13 @@ PackReport pack_data(const config::Config& config, const PackOptions& options) {
                      "Choose a folder outside them with --out.");
   }
   const auto size = [](const Split& split) { return split.images ? split.images->size() : 0; };
+  config::Config settled = config;
+  if (const Split& first = parts.train.images ? parts.train : parts.validation; options.shorter_side && first.images) {
+    follow_imagenet(*first.images, parts.train.class_names, settled);
+  }
   const StopSignals signals;
   PackFolder folder(options.folder);
-  Packer packer(folder, options, config.settings().data, size(parts.train) + size(parts.validation));
+  Packer packer(folder, options, settled.settings().data, size(parts.train) + size(parts.validation));
   PackReport report{.manifest = {.class_names = parts.train.class_names, .numbered = parts.train.numbered}};
   if (parts.train.images) report.manifest.train = packer.pack(*parts.train.images, "train", true, report);
   if (parts.validation.images && report.signal == 0) {

@@ -12,7 +12,7 @@ namespace keel::data {
 
 struct PackOptions {
   fs::path folder;
-  /// Larger images are shrunk to it, and become JPEGs of that quality.
+  /// Larger images of 8 bits are shrunk to it, and become JPEGs of that quality.
   std::optional<std::int64_t> shorter_side;
   int quality = 90;
   /// A shard ends when it reaches either.

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "core/files.h"
+#include "core/log.h"
+#include "data/conventions.h"
 #include "data/damage_log.h"
 #include "data/data_set.h"
 #include "data/finishing.h"
@@ -40,8 +43,10 @@ Sheet::Tile describe_tile(const LoadedBatch& batch, std::int64_t row, const std:
 
 }  // namespace
 
-Sheet draw_training_samples(const config::Config& config) {
+Sheet draw_training_samples(config::Config config, const Weights* weights) {
   const TrainingData data = open_for_training(config);
+  suit_conventions_to(data, weights, config);
+  log::info("{}", describe_conventions(config.settings().data));
   Settings settings = config.settings();
   settings.train.batch_size = std::min(settings.train.batch_size, data.train->size());
   const auto [height, width] = settings.model.image_size;
@@ -71,8 +76,14 @@ Sheet draw_training_samples(const config::Config& config) {
   return sheet;
 }
 
-Image draw_as_evaluated(const std::filesystem::path& file, const Settings& settings) {
-  return Transform::for_evaluation(settings)(open_image(file, exif_of(settings.data)), /*seed=*/0);
+Image draw_as_evaluated(const std::filesystem::path& file, config::Config config, const Weights* weights) {
+  Picture picture = open_image(file);
+  const DataSettings& data = config.settings().data;
+  const bool has_data = data.root && path_exists(*data.root);
+  if (has_data) suit_conventions_to(open_for_training(config), weights, config);
+  log::info("{}{}", describe_conventions(data),
+            has_data || weights != nullptr ? "" : "; with data.root, these would be suited to the data set");
+  return Transform::for_evaluation(config.settings())(std::move(picture), /*seed=*/0);
 }
 
 }  // namespace keel::data

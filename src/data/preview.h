@@ -9,6 +9,10 @@
 #include "config/config.h"
 #include "data/image.h"
 
+namespace keel {
+struct Weights;
+}
+
 namespace keel::data {
 
 struct Sheet {
@@ -25,10 +29,12 @@ struct Sheet {
   std::vector<Tile> tiles;
 };
 
-/// The first two samples of each of the run's first updates, fully augmented. Throws InputError.
-Sheet draw_training_samples(const config::Config& config);
+// `weights` are those of model.weights, which have filled in the settings, or null. Both throw InputError.
 
-/// The file under the evaluation transform. Throws InputError.
-Image draw_as_evaluated(const std::filesystem::path& file, const Settings& settings);
+/// The first two samples of each of the run's first updates, fully augmented.
+Sheet draw_training_samples(config::Config config, const Weights* weights);
+
+/// The file under the evaluation transform of a run on data.root. Without that, under that of the settings as they are.
+Image draw_as_evaluated(const std::filesystem::path& file, config::Config config, const Weights* weights);
 
 }  // namespace keel::data

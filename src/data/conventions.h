@@ -1,0 +1,42 @@
+// Settles the settings that decide how a model sees images, where they depend on the data. docs/images.md has the
+// rules.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "config/config.h"
+#include "data/data_set.h"
+
+namespace keel {
+struct Weights;
+}
+
+namespace keel::data {
+
+/// All that the functions below may change.
+std::vector<std::string> keys_of_conventions();
+
+/// For a new run. `weights` are those that it starts from, which have filled in the settings, or null. Throws
+/// InputError, as do the next two.
+void suit_conventions_to(const TrainingData& data, const Weights* weights, config::Config& config);
+
+/// Gives data.levels a value if it has none, and some of the images have more than 8 bits.
+void measure_levels(const Source& images, config::Config& config);
+
+/// Stretches the images whole if many are long, and otherwise turns a data.fit of auto into crop.
+void choose_fit(const Source& images, config::Config& config);
+
+/// Turns data.exif off for ImageNet's images, unless it was given. Published results ignore their tags.
+void follow_imagenet(const Source& images, const std::vector<std::string>& class_names, config::Config& config);
+
+/// For a run that goes on: takes whatever is left open from its own settings, without a look at the data.
+void keep_conventions_of(const Settings& run, config::Config& config);
+
+/// Copies the conventions into `given`, except where `auto` there will come to them again.
+void record_conventions(const Settings& settled, Settings& given);
+
+/// One line for the log.
+std::string describe_conventions(const DataSettings& data);
+
+}  // namespace keel::data
