@@ -55,6 +55,7 @@ void translate_data(const Given& given, Assignments& native) {
   }
   translate_switch(given, "TEST.CROP", native, "data.fit", "crop", "stretch");
   translate_switch(given, "TEST.CROP", native, "data.crop_ratio", "auto", "1");
+  translate_switch(given, "TEST.CROP", native, "augment.relative_aspect", "true", "false");
   if (const char* key = "AUG.CUTMIX_MINMAX"; given.has(key)) {
     native["augment.cutmix_sides"] = given.text(key).empty() ? given.derive(key, "[]") : given.copy(key);
   }

@@ -7,6 +7,7 @@
 #include "train/agreement.h"
 #include "train/briefing.h"
 #include "train/changes.h"
+#include "train/conventions.h"
 #include "train/model_setup.h"
 #include "train/pretrained.h"
 #include "train/rank_log.h"
@@ -118,11 +119,12 @@ Outcome train_model(config::Config config, Changes changes, dist::Group& group, 
       claim_compute(config, group.device(), group.cores(), earlier_precision, teacher ? &teacher->shape() : nullptr);
   const auto gpu_watch = group.watch_gpu(settings.launch.timeout);
   log_ranks(group);
-  const Settings as_given = settings;
+  Settings as_given = settings;
   const Lesson lesson = open_lesson(config, teacher.get(), history_of(start, group));
   const data::TrainingData& data = lesson.data;
   agree_on_work(compute, data, group);
   check_epoch(config, data.train->size());
+  settle_conventions(start, data, config, as_given, group);
   const io::Description about = describe_run(settings, compute, data, teacher.get());
   const data::Range share = data::Range{0, settings.train.batch_size}.part(group.rank(), group.size());
   connect_ranks(group, compute);

@@ -10,6 +10,7 @@
 #include "io/run_files.h"
 #include "models/registry.h"
 #include "train/agreement.h"
+#include "train/conventions.h"
 #include "train/examiner.h"
 #include "train/linear_probe.h"
 #include "train/memory_plan.h"
@@ -110,6 +111,7 @@ Score TrainedModel::evaluate(Probes probes, Head head) {
   if (probes.knn || probes.linear) return probe(probes, head);
   const data::Split split = open_for_head();
   agree_on({images_of(split, "validation image")}, group_);
+  settle_conventions(split, {.are_foreign = trained_on_.empty()}, config_, group_);
   relay_warnings(group_);
   return examine({.images = split.images});
 }
@@ -153,6 +155,7 @@ Score TrainedModel::probe(Probes probes, Head head) {
   }
   const std::shared_ptr<const data::Source> for_head = images_that_fit_head(parts.validation, head);
   agree_on({images_of(parts.train, "training image"), images_of(parts.validation, "validation image")}, group_);
+  settle_conventions(parts.train, {.are_foreign = trained_on_.empty(), .probes = true}, config_, group_);
   relay_warnings(group_);
   if (probes.linear && connect_ranks(group_, compute_)) {  // no other evaluation sends anything between GPUs
     room_ = find_room(config_.settings(), compute_, group_.ranks_on_machine());
@@ -214,8 +217,9 @@ std::int64_t TrainedModel::run(const std::vector<std::string>& files, Output out
       on_image(batch.indices[row], rows[row]);
     }
   };
-  const Settings& settings = config_.settings();
-  Evaluator images(data::open_files(files), "image", settings, compute_, group_, batch_);
+  const data::Split given{.images = data::open_files(files)};
+  settle_conventions(given, {}, config_, group_);
+  Evaluator images(given.images, "image", config_.settings(), compute_, group_, batch_);
   const bool embeds = output == Output::kEmbedding;
   const std::int64_t damaged =
       images.visit(*model_, embeds ? embeddings_pass : logits_pass, embeds ? "embedding" : "", visitor).value_or(0);
