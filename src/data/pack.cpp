@@ -15,6 +15,7 @@
 #include "data/in_order.h"
 #include "data/pack_folder.h"
 #include "data/resize.h"
+#include "data/sources/digests.h"
 #include "data/sources/names.h"
 #include "data/sources/tar.h"
 
@@ -76,9 +77,9 @@ PackedImage pack_image(const Source& images, std::int64_t index, const PackOptio
   if (side < shorter) {
     const ImageSize size{.height = image.size.height * side / shorter, .width = image.size.width * side / shorter};
     const Image small = resize(image, {.size = image.size}, size, {.size = size}, Filter::kBicubic);
-    return {".jpg", encode_jpeg(small, options.quality)};
+    return {".jpg", with_digest_of_source(encode_jpeg(small, options.quality), images.digest(index))};
   }
-  if (picture.bytes().empty()) return {".png", encode_png(image)};
+  if (picture.bytes().empty()) return {".png", with_digest_of_source(encode_png(image), images.digest(index))};
   // By the name and not by the bytes: decoders look for themselves, and a pipeline expects one key in all samples.
   const std::string extension = extension_of(images.name(index));
   return {extension.starts_with(".j") || !has_image_extension(extension) ? ".jpg" : extension, picture.bytes()};

@@ -115,7 +115,7 @@ bool Pretrained::has_head_for(const std::vector<std::string>& names, std::option
   if (!names.empty() && std::ranges::all_of(names, is_wordnet_id) && models::could_be_imagenet(own, *count)) {
     return names == models::imagenet_ids();
   }
-  return own.empty() || own == names;
+  return own.empty() || data::are_same_classes(own, names);
 }
 
 void Pretrained::load_into(Backbone& model, Head head) const {

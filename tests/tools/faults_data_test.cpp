@@ -259,10 +259,20 @@ TEST_F(FaultsData, OnlyImagesThatTheWeightsNeverSawAreScored) {
     fs::rename(folder / "set/b" / (std::to_string(i) + ".png"),
                folder / "set/b" / ("x" + std::to_string(7 * i) + ".png"));
   }
-  succeed({"export", weights, "--out", "weights.safetensors"});
-  EXPECT_EQ(scored({"weights.safetensors", "data.root=set"}), held + 1);
+  for (const char* file : {"weights.safetensors", "weights.pth"}) {
+    succeed({"export", weights, "--out", file});
+    EXPECT_EQ(scored({file, "data.root=set"}), held + 1);
+  }
   const std::string more = train_once({"model.weights=" + weights, "data.holdout=0.9"});
   EXPECT_THAT(rows(more, "eval").back().at("images").get<std::int64_t>(), testing::AnyOf(held, held + 1));
+}
+
+TEST_F(FaultsData, AnImageThatAPackHasShrunkIsStillThatImage) {
+  add_class("a", 10);
+  add_class("b", 10);
+  succeed({"data", "pack", "small.yaml", "--out", "pack", "--shorter-side", "4"});
+  const std::string weights = train_once({"data.root=pack"});
+  EXPECT_EQ(scored({weights, "data.root=set"}), rows(weights, "eval").back().at("images"));
 }
 
 TEST_F(FaultsData, AnImageKeepsItsSideAndItsCopiesShareIt) {

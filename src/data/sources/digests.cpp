@@ -1,6 +1,7 @@
 #include "data/sources/digests.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "core/log.h"
 #include "core/progress.h"
@@ -10,6 +11,9 @@
 
 namespace keel::data {
 namespace {
+
+constexpr std::string_view kSourceMark = "keel-source:";
+constexpr std::int64_t kSourceBytes = kSourceMark.size() + 16;
 
 using DigestFunction = std::function<std::uint64_t(std::int64_t)>;
 
@@ -52,12 +56,22 @@ std::uint64_t digest_of(std::int64_t bytes, const std::function<std::string(std:
   if (bytes == 0) return 0;
   const std::string start = read(0, std::min(bytes, kPiece));
   std::uint64_t digest = hash_text(make_key(bytes), start);
+  if (const std::string end = bytes > kSourceBytes ? read(bytes - kSourceBytes, kSourceBytes) : "";
+      end.starts_with(kSourceMark)) {
+    std::from_chars(end.data() + kSourceMark.size(), end.data() + end.size(), digest, 16);
+    return digest;
+  }
   if (bytes <= kPiece) return digest;
   // A change to a compressed image changes its size or all the bytes that follow. In other formats it may be anywhere.
   const bool is_compressed = start.starts_with("\xff\xd8") || start.starts_with("\x89PNG");
   if (!is_compressed || bytes <= 3 * kPiece) return hash_text(digest, read(kPiece, bytes - kPiece));
   for (const std::int64_t offset : {bytes / 2, bytes - kPiece}) digest = hash_text(digest, read(offset, kPiece));
   return digest;
+}
+
+std::string with_digest_of_source(std::string bytes, std::uint64_t digest) {
+  bytes += fmt::format("{}{:016x}", kSourceMark, digest);
+  return bytes;
 }
 
 std::vector<std::uint64_t> DigestCache::get(const Index& index, const DigestFunction& digest) const {

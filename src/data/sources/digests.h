@@ -13,6 +13,9 @@ namespace keel::data {
 /// Of a file of that size, whose bytes `read(offset, count)` gives. Reads little of a JPEG or a PNG.
 std::uint64_t digest_of(std::int64_t bytes, const std::function<std::string(std::int64_t, std::int64_t)>& read);
 
+/// The bytes of a JPEG or a PNG that was made from another image, with an ending that gives it that one's digest.
+std::string with_digest_of_source(std::string bytes, std::uint64_t digest);
+
 struct DigestCache {
   /// Those of all images of the index, which `digest` computes for one. They are kept for as long as the index's stamp
   /// and a sample of the files stay the same.
