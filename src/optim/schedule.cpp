@@ -11,9 +11,14 @@ double rate_scale(const Settings& settings) {
   return static_cast<double>(batch) / static_cast<double>(settings.optimizer.lr_reference_batch.value_or(batch));
 }
 
+double peak_rate(const Settings& settings) {
+  const OptimizerSettings& optimizer = settings.optimizer;
+  return settings.train.freeze_backbone ? optimizer.frozen_lr.value_or(optimizer.lr) : optimizer.lr;
+}
+
 Schedule::Schedule(const Settings& settings, std::int64_t updates_per_epoch, std::int64_t total_updates)
     : shape_(settings.schedule),
-      peak_(settings.optimizer.lr),
+      peak_(peak_rate(settings)),
       scale_(rate_scale(settings)),
       updates_per_epoch_(static_cast<double>(updates_per_epoch)),
       total_updates_(static_cast<double>(total_updates)),
