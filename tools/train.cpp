@@ -4,6 +4,7 @@
 
 #include "core/failure.h"
 #include "core/log.h"
+#include "core/signals.h"
 #include "dist/job.h"
 #include "new_vrwkv/checkpoint.h"
 #include "new_vrwkv/throughput.h"
@@ -54,7 +55,8 @@ int run_training(const Arguments& arguments, const std::string& chosen) {
         train::train_model(config, arguments.allow_changes ? train::Changes::kAllow : train::Changes::kRefuse, group,
                            profiler, new_vrwkv::read_checkpoint);
     if (group.leads()) show_outcome(outcome, arguments.json);
-    return outcome.signal != 0 ? kStopped + outcome.signal : 0;
+    const int signal = outcome.signal != 0 ? outcome.signal : StopSignals::received();  // one may follow the last vote
+    return signal != 0 ? kStopped + signal : 0;
   };
   return dist::run_job({.name = "train",
                         .demand = {.command = arguments.command, .splits_batch = true},

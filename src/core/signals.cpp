@@ -1,7 +1,11 @@
 #include "core/signals.h"
 
+#include <algorithm>
 #include <atomic>
+#include <cstdio>
 #include <map>
+
+#include "core/failure.h"
 
 namespace keel {
 namespace {
@@ -17,7 +21,7 @@ void note(int signal) {
 
 StopSignals::StopSignals() {
   first_signal = 0;
-  struct sigaction action{};
+  struct sigaction action {};
   action.sa_handler = note;
   action.sa_flags = SA_RESTART;
   for (std::size_t i = 0; i < kAll.size(); ++i) {
@@ -34,11 +38,19 @@ StopSignals::~StopSignals() {
 
 int StopSignals::received() { return first_signal; }
 
+void die_if_stopped(int status) {
+  const int signal = status - kStopped;
+  if (std::ranges::count(StopSignals::kAll, signal) == 0) return;
+  std::fflush(nullptr);
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
 std::string signal_name(int signal) {
   const std::map<int, const char*> names{{SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},
                                          {SIGHUP, "SIGHUP"},   {SIGILL, "SIGILL"},   {SIGINT, "SIGINT"},
                                          {SIGKILL, "SIGKILL"}, {SIGQUIT, "SIGQUIT"}, {SIGSEGV, "SIGSEGV"},
-                                         {SIGTERM, "SIGTERM"}, {SIGUSR1, "SIGUSR1"}};
+                                         {SIGTERM, "SIGTERM"}, {SIGUSR1, "SIGUSR1"}, {SIGUSR2, "SIGUSR2"}};
   return names.contains(signal) ? names.at(signal) : "signal " + std::to_string(signal);
 }
 

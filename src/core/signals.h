@@ -9,7 +9,7 @@ namespace keel {
 /// While it lives, these signals only leave a note, so that a run can save before it exits.
 class StopSignals {
  public:
-  static constexpr std::array kAll{SIGINT, SIGTERM, SIGHUP, SIGUSR1};
+  static constexpr std::array kAll{SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2};
 
   StopSignals();
   ~StopSignals();
@@ -22,6 +22,10 @@ class StopSignals {
  private:
   std::array<struct sigaction, kAll.size()> old_{};
 };
+
+/// Ends the process by the signal that an exit status stands for, since a shell leaves a loop only if its command dies
+/// so. Returns for any other status, and in a container's first process, which cannot be ended in this way.
+void die_if_stopped(int status);
 
 /// "SIGKILL", or for a rare one "signal 31"
 std::string signal_name(int signal);

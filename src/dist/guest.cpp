@@ -8,6 +8,7 @@
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/random.h"
+#include "core/signals.h"
 #include "core/text.h"
 #include "dist/backends.h"
 #include "dist/rank.h"
@@ -118,6 +119,7 @@ class Guest {
     log::mute(true);
     let_another_rank_speak();
     let_saving_finish(verdict.failure, [&] { return rank.report(); });
+    die_if_stopped(status);
     exit_now(status);
   }
 

@@ -55,7 +55,7 @@ class Attempt {
       if (look_at_ranks()) break;
       if (const std::optional<Verdict> verdict = watchdog_.poll(); verdict && !done_since_) end_with(verdict->failure);
     }
-    return status_.value_or(StopSignals::received() != 0 ? kStopped + StopSignals::received() : 0);
+    return StopSignals::received() != 0 ? kStopped + StopSignals::received() : status_.value_or(0);
   }
 
  private:

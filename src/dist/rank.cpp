@@ -9,6 +9,7 @@
 #include "core/device.h"
 #include "core/log.h"
 #include "core/machine.h"
+#include "core/signals.h"
 #include "dist/blackbox.h"
 #include "dist/links.h"
 #include "dist/messages.h"
@@ -151,6 +152,7 @@ void Rank::disconnect(int status) {
   } catch (const std::exception& error) {  // the work is done and saved all the same
     log::write(log::Level::kDetail, "the links did not close: " + first_line_of(error));
   }
+  if (assignment_.starter != Starter::kKeel) die_if_stopped(status);
   exit_now(status);
 }
 

@@ -56,7 +56,7 @@ TEST_F(Profile, LetsASignalStopTheRun) {
   await_step(process, "run", 3);
   process.signal(SIGTERM);
   const Exit exit = process.wait();
-  EXPECT_EQ(exit.status, 143);
+  EXPECT_EQ(exit.status, -SIGTERM);
   EXPECT_THAT(exit.out, HasSubstr("waiting for data"));
   EXPECT_THAT(exit.err, HasSubstr("saved and stopped"));
   EXPECT_GE(steps_in_trace("run/trace.json"), 1);

@@ -22,7 +22,7 @@ class Launcher : public RankWorkspace {
     process.signal(signal);
     for (const pid_t pid : to_all ? ranks : std::vector<pid_t>()) kill(pid, signal);
     const Exit exit = process.wait();
-    EXPECT_EQ(exit.status, 128 + signal) << exit;
+    EXPECT_EQ(exit.status, -signal) << exit;
     EXPECT_EQ(occurrences(exit.err, "saved and stopped"), 1) << exit;
     const auto step = std::ssize(rows("run", "train"));
     EXPECT_EQ(run("run").list_checkpoints().at(0), run("run").checkpoint(step));
@@ -40,7 +40,7 @@ TEST_F(Launcher, SavesWhenOnlyOneRankGetsASignal) {
   await_step(process, "run", 3);
   kill(pids_of_ranks(run("run")).at(2), SIGTERM);
   const Exit exit = process.wait();
-  EXPECT_EQ(exit.status, 143);
+  EXPECT_EQ(exit.status, -SIGTERM);
   EXPECT_THAT(exit.err, says("saved and stopped"));
 }
 

@@ -101,8 +101,8 @@ TEST_F(Machines, TurnAwayASecondOneWithTheSameNumberAndStopTogetherAtASignalToEi
   second->signal(SIGINT);
   const Exit exit = first->wait();
   EXPECT_THAT(exit.err, says("saved and stopped"));
-  EXPECT_EQ(exit.status, 130);
-  EXPECT_EQ(second->wait().status, 130);
+  EXPECT_EQ(exit.status, -SIGINT);
+  EXPECT_EQ(second->wait().status, -SIGINT);
 }
 
 TEST_F(Machines, AllEndSoonAfterEitherLauncherIsKilled) {

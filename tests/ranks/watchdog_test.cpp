@@ -175,7 +175,7 @@ TEST_F(Watchdog, DoesNotCountTimeForWhichTheWholeJobIsSuspended) {
   for (const pid_t pid : pids) kill(pid, SIGCONT);
   await_step(process, "run", static_cast<int>(rows("run", "train").size()) + 30);
   process.signal(SIGTERM);
-  EXPECT_EQ(process.wait().status, 143);
+  EXPECT_EQ(process.wait().status, -SIGTERM);
 }
 
 TEST_F(Watchdog, NamesARankThatIsAlwaysTheSlowest) {

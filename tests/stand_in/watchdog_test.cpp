@@ -66,7 +66,7 @@ TEST_F(HungGpu, HasAWatchdogThatLeavesCtrlCAlone) {
   Process process(training("run") + endless, surroundings);
   process.await(run("run").metrics(), "\n");
   process.signal(SIGINT);
-  EXPECT_EQ(process.wait().status, 128 + SIGINT);
+  EXPECT_EQ(process.wait().status, -SIGINT);
   const std::size_t steps = rows("run", "train").size();
   EXPECT_THAT(train("run", endless + Words{"train.stop_after=" + std::to_string(steps + 1)}).err,
               says("resuming after step " + std::to_string(steps)));

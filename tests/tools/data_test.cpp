@@ -108,7 +108,7 @@ TEST_F(DataCheck, StopsAtASignalAndSaysHowFarItGot) {
   await_handler(process);
   process.signal(SIGINT);
   const Exit exit = process.wait();
-  EXPECT_EQ(exit.status, 130);
+  EXPECT_EQ(exit.status, -SIGINT);
   EXPECT_THAT(exit.out, says("no problems in the first"));
 }
 
@@ -218,7 +218,7 @@ TEST_F(DataPack, ThatIsInterruptedIsNeverTakenForAWholeOne) {
     process.signal(signal);
     return process.wait().status;
   };
-  EXPECT_EQ(interrupt(SIGINT), 130);
+  EXPECT_EQ(interrupt(SIGINT), -SIGINT);
   EXPECT_TRUE(fs::is_empty(folder / "out"));
   EXPECT_EQ(interrupt(SIGKILL), -SIGKILL);
   EXPECT_TRUE(fails_with(keel({"data", "check", "data.root=out"}), 2, {"not finished"}));

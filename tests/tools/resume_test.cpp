@@ -45,15 +45,15 @@ TEST_F(Resume, AfterStopAfterReachesTheSameBits) {
 
 TEST_F(Resume, AfterSigtermReachesTheSameBits) {
   const Exit exit = interrupt_and_finish(SIGTERM);
-  EXPECT_EQ(exit.status, 143);
+  EXPECT_EQ(exit.status, -SIGTERM);
   EXPECT_THAT(exit.err, says("saved and stopped after step"));
 }
 
-TEST_F(Resume, AfterSigintReachesTheSameBits) { EXPECT_EQ(interrupt_and_finish(SIGINT).status, 130); }
+TEST_F(Resume, AfterSigintReachesTheSameBits) { EXPECT_EQ(interrupt_and_finish(SIGINT).status, -SIGINT); }
 
 TEST_F(Resume, AfterAHangupReachesTheSameBits) {
   const auto inherited = std::signal(SIGHUP, SIG_DFL);  // the tests may run under nohup
-  EXPECT_EQ(interrupt_and_finish(SIGHUP).status, 129);
+  EXPECT_EQ(interrupt_and_finish(SIGHUP).status, -SIGHUP);
   std::signal(SIGHUP, inherited);
 }
 
