@@ -1,6 +1,7 @@
 #include "dist/assignment.h"
 
 #include <spdlog/fmt/fmt.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -88,6 +89,23 @@ std::optional<Assignment> from_mpirun(const Variables& variables) {
   return own;
 }
 
+/// Hydra gives a job no name. But its process on the machine has made each rank's socket, even behind a script.
+std::string job_of_hydra(const Variables& variables) {
+  const auto descriptor = static_cast<int>(config::parse_integer(variables.text("PMI_FD")).value_or(-1));
+  ucred maker{};
+  socklen_t size = sizeof(maker);
+  return getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &maker, &size) == 0 ? std::to_string(maker.pid) : "";
+}
+
+/// Hydra is the launcher of MPICH, Intel MPI and MVAPICH.
+std::optional<Assignment> from_hydra(const Variables& variables) {
+  if (!variables.has("PMI_RANK") || !variables.has("MPI_LOCALRANKID")) return std::nullopt;
+  Assignment own = variables.place(Starter::kPmi, "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID");
+  own.on_one_machine = own.size == 1 || variables.text("MPI_LOCALNRANKS") == variables.text("PMI_SIZE");
+  if (own.on_one_machine) own.job = job_of_hydra(variables);
+  return own;
+}
+
 std::optional<Assignment> from_srun(const Variables& variables) {
   // The shells of sbatch and srun --pty have a task's variables too, but are alone.
   const bool is_shell =
@@ -99,6 +117,17 @@ std::optional<Assignment> from_srun(const Variables& variables) {
   own.on_one_machine =
       variables.text(variables.has("SLURM_STEP_NUM_NODES") ? "SLURM_STEP_NUM_NODES" : "SLURM_NNODES") == "1";
   own.job = variables.text("SLURM_JOB_ID") + "." + variables.text("SLURM_STEP_ID");
+  return own;
+}
+
+/// Any other launcher with PMI, which need not say how the ranks lie on the machines.
+std::optional<Assignment> from_pmi(const Variables& variables) {
+  if (!variables.has("PMI_RANK") || !variables.has("PMI_SIZE")) return std::nullopt;
+  Assignment own = variables.place(Starter::kPmi, "PMI_RANK", "PMI_SIZE",
+                                   variables.has("PMI_LOCAL_RANK") ? "PMI_LOCAL_RANK" : "PMI_RANK");
+  if (own.size == 1) return std::nullopt;  // as srun sets them for its only task
+  own.on_one_machine = variables.text("PMI_LOCAL_SIZE") == variables.text("PMI_SIZE");
+  own.job = variables.text("PMI_JOBID");
   return own;
 }
 
@@ -133,7 +162,7 @@ std::vector<std::string> to_variables(const Assignment& assignment) {
 std::optional<Assignment> read_assignment(const Environment& environment) {
   const Variables variables(environment);
   if (variables.has(kAssignmentVariable)) return from_keel(environment);
-  for (const auto read : {from_torchrun, from_mpirun, from_srun}) {
+  for (const auto read : {from_torchrun, from_mpirun, from_hydra, from_srun, from_pmi}) {
     if (auto assignment = read(variables)) return assignment;
   }
   return std::nullopt;
@@ -166,7 +195,9 @@ MeetingPlace meeting_place(const Assignment& assignment, const config::Config& c
     const std::string host = assignment.on_one_machine && !is_served ? kLoopback : variables.text("MASTER_ADDR");
     return {Address{host, variables.number("MASTER_PORT", 1, 65535)}, is_served};
   }
-  if (assignment.on_one_machine) return {};
+  const bool may_be_on_one_machine = assignment.starter == Starter::kPmi && !variables.has("MPI_LOCALNRANKS") &&
+                                     !variables.has("PMI_LOCAL_SIZE") && !config.settings().launch.master;
+  if (assignment.on_one_machine || may_be_on_one_machine) return {};
   if (assignment.starter == Starter::kSrun && variables.has("SLURM_STEP_NODELIST")) {
     constexpr int kFirstPort = 20000, kPorts = 10000;  // below those that Linux hands out itself
     const auto port = static_cast<int>(kFirstPort + (hash_text(0, assignment.job) % kPorts));

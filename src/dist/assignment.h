@@ -20,7 +20,8 @@ using Environment = std::map<std::string, std::string>;
 /// Without SLURM_PTY_PORT if this process has no terminal, since it is then only handed down from a shell that has.
 Environment own_environment();
 
-enum class Starter : std::uint8_t { kKeel, kTorchrun, kMpirun, kSrun };
+/// kMpirun is Open MPI's. kPmi is the mpiexec of MPICH, Intel MPI and their like.
+enum class Starter : std::uint8_t { kKeel, kTorchrun, kMpirun, kSrun, kPmi };
 
 struct Assignment {
   Starter starter = Starter::kKeel;

@@ -60,6 +60,8 @@ std::string how_to_start(Starter starter, std::size_t ranks) {
       return fmt::format("Use torchrun --nproc-per-node {}, or leave torchrun out: Keel takes every GPU.", ranks);
     case Starter::kMpirun:
       return fmt::format("Use mpirun --map-by ppr:{}:node, or leave mpirun out: Keel takes every GPU.", ranks);
+    case Starter::kPmi:
+      return fmt::format("Use mpiexec -ppn {}, or leave mpiexec out: Keel takes every GPU.", ranks);
     case Starter::kSrun:
       return fmt::format("Use srun --ntasks-per-node={}, or ask for as many GPUs as tasks.", ranks);
     default:
@@ -166,7 +168,7 @@ c10::Device place_rank(const config::Config& config, const Platform& platform, i
 bool are_separate_jobs(const std::vector<Seat>& seats, Starter starter) {
   std::set<std::string> subjects;
   for (const Seat& seat : seats) subjects.insert(seat.subject);
-  return (starter == Starter::kSrun || starter == Starter::kMpirun) && seats.size() > 1 &&
+  return starter != Starter::kKeel && starter != Starter::kTorchrun && seats.size() > 1 &&
          subjects.size() == seats.size();
 }
 
