@@ -16,11 +16,13 @@
 #include "config/presets.h"
 #include "core/failure.h"
 #include "core/host_memory.h"
+#include "core/signals.h"
 #include "core/text.h"
 #include "dist/job.h"
 #include "ops/kernel_check.h"
 #include "tools/commands.h"
 #include "tools/completion.h"
+#include "tools/used_keys.h"
 #include "tools/version.h"
 
 namespace keel {
@@ -35,7 +37,7 @@ class CommandLine {
     app_.footer(fmt::format(
         "CONFIG is a YAML file or a preset: {}.\n"
         "WEIGHTS is a run folder, a checkpoint, a .safetensors or .pth file, a Hugging Face folder or hf:OWNER/NAME.\n"
-        "Every command takes KEY=VALUE overrides; `keel config --keys` lists the keys.",
+        "A command takes KEY=VALUE for the keys that it uses; `keel config --keys` lists the keys.",
         fmt::join(config::preset_names(), ", ")));
 
     for (CLI::App* command :
@@ -119,6 +121,9 @@ class CommandLine {
       if (chosen->get_subcommands().empty() || !chosen->remaining().empty()) refuse_command(*chosen);
       chosen = chosen->get_subcommands().front();
     }
+    const CLI::App* parent = chosen->get_parent();
+    const std::string name = (parent == &app_ ? "" : parent->get_name() + " ") + chosen->get_name();
+    if (!dist::launchers_arguments()) tools::refuse_unused_keys(name, arguments_);
     return actions_.at(chosen)(arguments_);
   }
 
@@ -239,13 +244,16 @@ int run_command_line(int argc, const char* const* argv) {
   report_faults_in_destructors();
   use_host_allocator();
   std::signal(SIGXFSZ, SIG_IGN);  // a write past the limit then fails with an error, as on a full disk
+  int status = 0;
   try {
     std::vector<std::string> command(argv, argv + argc);
     if (command.empty()) command.emplace_back("keel");
-    return CommandLine().run(dist::launchers_arguments().value_or(command));
+    status = CommandLine().run(dist::launchers_arguments().value_or(command));
   } catch (const std::exception& failure) {
-    return report(explain(failure));
+    status = report(explain(failure));
   }
+  die_if_stopped(status);
+  return status;
 }
 
 }  // namespace keel

@@ -12,7 +12,7 @@ int write_report(const Arguments& arguments) {
     if (word.find('/') < word.find('=')) reports::read_runs({word});  // a mistyped runs/lr=0.1, which this refuses
   }
   const std::vector<std::string> folders = arguments.operands(1, arguments.words.size(), "RUN... --out FILE.html");
-  // No key bears on a report. This refuses a word such as lr=0.1 that names no folder, where it would be lost.
+  // This refuses a word such as lr=0.1 that names no folder, where it would be lost.
   const config::Config overrides({}, arguments.overrides());
   check_output_file("--out", arguments.out, "report.html");
   const std::vector<reports::Run> runs = reports::read_runs(folders);

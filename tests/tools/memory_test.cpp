@@ -100,7 +100,9 @@ TEST_F(MemoryOfRuns, StaysWithinTheLimitWhereMuchLiesOutsideTheTensors) {
   const Words profiled = limited + Words{"--profile"};
   EXPECT_THAT(train("profiled", profiled).err, says("warning: --profile", "the plan leaves", "The run goes on"));
   EXPECT_LE(peak_bytes("profiled"), limit);
-  EXPECT_THAT(succeed(Words{"bench", "step", "small.yaml", "--repeats=1"} + limited).err, says("are not counted"));
+  Words bench = Words{"bench", "step", "small.yaml", "--repeats=1"} + limited;
+  std::erase(bench, "train.steps=2");
+  EXPECT_THAT(succeed(bench).err, says("are not counted"));
 }
 
 TEST_F(MemoryOfRuns, KeepsTheRecordedMicroBatchOnAResumeUnlessAskedForANewOne) {
