@@ -66,6 +66,11 @@ Summary::Summary(const Run& run)
       images_per_s(median_of(run.series("train/images_per_s"))),
       diverged_at(step_of_divergence(run)) {
   if (const auto peak = highest_of(run.series("train/memory"))) peak_bytes = peak->value;
+  for (const Point& count : run.series("eval/images")) {
+    if (!std::isfinite(count.value)) continue;
+    images = std::llround(count.value);
+    if (best && best->step == count.step) best_images = images;
+  }
 }
 
 Json summary_json(const Run& run) {
@@ -78,7 +83,9 @@ Json summary_json(const Run& run) {
   add("top1", summary.top1);
   add("ema_top1", summary.ema_top1);
   add("knn_top1", summary.knn_top1);
+  add("images", summary.images);
   if (summary.best) row.update({{"best", summary.best->value}, {"best_step", summary.best->step}});
+  add("best_images", summary.best_images);
   add("images_per_s", summary.images_per_s);
   if (summary.peak_bytes) row["peak_bytes"] = std::llround(*summary.peak_bytes);
   add("diverged_at", summary.diverged_at);

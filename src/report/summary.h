@@ -15,6 +15,8 @@ struct Summary {
 
   // The latest.
   std::optional<double> loss, top1, ema_top1, knn_top1;
+  /// Those on which the latest evaluation, and the best, were scored.
+  std::optional<std::int64_t> images, best_images;
   /// The first evaluation that reached the highest top-1, or without a head the highest kNN top-1.
   std::optional<Point> best;
   /// The median.

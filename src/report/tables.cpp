@@ -45,8 +45,9 @@ std::vector<std::pair<const char*, std::string>> summary_cells(const Run& run) {
   if (summary.diverged_at) loss += fmt::format("<br><small>from step {}</small>", with_commas(*summary.diverged_at));
   std::string best;
   if (summary.best) {
-    best = fmt::format("{}<br><small>step {}</small>", figure_text(summary.best->value, 2, "%"),
-                       with_commas(summary.best->step));
+    best = fmt::format("{}<br><small>step {}{}</small>", figure_text(summary.best->value, 2, "%"),
+                       with_commas(summary.best->step),
+                       summary.best_images ? ", " + count_of(*summary.best_images, "image") : "");
   }
   return {{"Model", model_text(run)},
           {"Step", with_commas(run.step)},
@@ -55,6 +56,7 @@ std::vector<std::pair<const char*, std::string>> summary_cells(const Run& run) {
           {"Top-1", figure_text(summary.top1, 2, "%")},
           {"EMA top-1", figure_text(summary.ema_top1, 2, "%")},
           {"kNN top-1", figure_text(summary.knn_top1, 2, "%")},
+          {"Images scored", summary.images ? with_commas(*summary.images) : ""},
           {"Best", best},
           {"Images/s", figure_text(summary.images_per_s, 1)},
           {"Peak memory", summary.peak_bytes ? format_bytes(*summary.peak_bytes) : ""}};
