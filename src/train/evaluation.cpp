@@ -93,14 +93,14 @@ at::Tensor Evaluator::in_passes(Backbone& model, Pass pass, const at::Tensor& pi
   return outputs.size() == 1 ? outputs.front() : at::cat(outputs);
 }
 
-void Evaluator::fail_if_too_many() const { fail_if_too_damaged(damage_.count(), size(), settings_.data, group_, ""); }
-
-void Evaluator::fail_if_all(std::int64_t damaged) const {
-  if (damaged < size()) return;
-  group_.fail_together([&] {
-    return Error(fmt::format("none of the {} can be read.", count_of(damaged, kind_)),
-                 "Replace the files that are named above.");
-  });
+void Evaluator::fail_if_too_many() const {
+  if (damage_.count() == size()) {
+    group_.fail_together([&] {
+      return Error(fmt::format("none of the {} can be read.", count_of(size(), kind_)),
+                   "Replace the files that are named above.");
+    });
+  }
+  fail_if_too_damaged(damage_.count(), size(), kind_, settings_.data, group_, "");
 }
 
 std::optional<Score> Evaluator::score(Backbone& model, std::string_view label) {
@@ -109,7 +109,7 @@ std::optional<Score> Evaluator::score(Backbone& model, std::string_view label) {
     tally.add(logits, send(batch.labels, logits.device()));
   });
   if (!damaged) return std::nullopt;
-  fail_if_all(*damaged);
+  fail_if_too_many();
   tally.pool(group_);
   return tally.score(*damaged);
 }

@@ -43,7 +43,7 @@ class Evaluator {
   std::optional<std::int64_t> visit(Backbone& model, Pass pass, std::string_view label, const Visitor& visitor,
                                     std::optional<data::Range> range = {});
 
-  /// By the model's head. Empty if a stop signal came first. Throws Error if no image can be read.
+  /// By the model's head. Empty if a stop signal came first. Throws Error if too many images cannot be read.
   std::optional<Score> score(Backbone& model, std::string_view label);
 
   /// For a batch that is neither erased nor mixed.
@@ -52,10 +52,8 @@ class Evaluator {
   std::int64_t width_of(Backbone& model, Pass pass);
 
   void note(const std::vector<data::Damage>& damaged) { damage_.note(damaged); }
-  /// For images that are learnt from. Throws Error in all ranks if more than data.max_damaged have been found damaged.
+  /// Throws Error in all ranks if all images, or more than data.max_damaged, have been found damaged.
   void fail_if_too_many() const;
-  /// Throws Error in all ranks if that many damaged images leave none.
-  void fail_if_all(std::int64_t damaged) const;
 
  private:
   at::Tensor in_passes(Backbone& model, Pass pass, const at::Tensor& pixels) const;

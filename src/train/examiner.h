@@ -22,7 +22,7 @@ class Examiner {
  public:
   Examiner(Exam exam, const Settings& settings, const Compute& compute, const dist::Group& group, std::int64_t batch);
 
-  /// Empty if a stop signal came first. Throws Error if no image can be read.
+  /// Empty if a stop signal came first. Throws Error if too many images cannot be read.
   std::optional<Score> score(Backbone& model, std::string_view label);
 
  private:

@@ -4,6 +4,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/randn.h>
+#include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/zeros.h>
 #include <ATen/ops/zeros_like.h>
@@ -28,6 +29,8 @@ namespace keel::train {
 namespace {
 
 constexpr std::int64_t kProbedLayers = 4;
+/// Of the validation images.
+constexpr std::int64_t kFolds = 10;
 /// For a batch of 256.
 constexpr std::array kProbeRates{1e-5, 2e-5, 5e-5, 1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 1e-2, 2e-2, 5e-2, 1e-1};
 constexpr std::int64_t kHeadsPerInput = std::ssize(kProbeRates);
@@ -107,7 +110,8 @@ Settings probe_recipe(Settings settings, std::int64_t images) {
                       .rand_augment = std::nullopt,
                       .color_jitter = 0,
                       .erase = 0,
-                      .mix_chance = 0};
+                      .mix_chance = 0,
+                      .relative_aspect = given.relative_aspect};
   settings.optimizer = {.lr = 1, .lr_reference_batch = 256};
   settings.schedule = {.warmup_epochs = 0, .min_lr = 0};
   settings.train = {.epochs = settings.probe.epochs,
@@ -165,6 +169,28 @@ at::Tensor train_heads(std::vector<ProbeHeads>& heads, Backbone& model, Evaluato
   return taint;
 }
 
+/// [B, heads, 2]: whether the head is right, and the probability that it gives the label.
+at::Tensor hits_and_probabilities(const at::Tensor& logits, const at::Tensor& labels) {
+  const auto [best, guess] = logits.max(2);
+  const at::Tensor hits = guess.eq(labels.unsqueeze(1)).logical_and(best.isfinite());
+  const at::Tensor places = labels.view({-1, 1, 1}).expand({-1, kHeadsPerInput, 1});
+  return at::cat({hits.unsqueeze(2).to(at::kFloat), logits.softmax(2).gather(2, places).nan_to_num()}, 2);
+}
+
+/// By the sums of those figures, [heads, 2]. The probabilities decide among heads with equal hits.
+std::int64_t best_head(const at::Tensor& sums) {
+  const at::Tensor probabilities = sums.select(1, 1);
+  return sums.select(1, 0).add(probabilities / (probabilities + 1)).argmax().item<std::int64_t>();
+}
+
+/// The best of many heads would flatter a few images, so each fold is scored by the head that is best on the others.
+double hits_by_cross_validation(const at::Tensor& folds) {
+  const at::Tensor all = folds.sum(0);
+  double hits = 0;
+  for (const at::Tensor& fold : folds.unbind()) hits += fold[best_head(all - fold)][0].item<double>();
+  return hits;
+}
+
 }  // namespace
 
 Score score_by_linear_probe(Backbone& model, const ProbeData& data, const Settings& settings, const Compute& compute,
@@ -188,27 +214,27 @@ Score score_by_linear_probe(Backbone& model, const ProbeData& data, const Settin
   for (const ProbeInput& input : inputs) heads.emplace_back(input.columns, data.classes, generator, compute.device);
   const at::Tensor taint = train_heads(heads, model, training, width, recipe, compute, batch);
 
-  const at::Tensor hits = at::zeros({std::ssize(heads), kHeadsPerInput}, at::dtype(at::kDouble).device(compute.device));
+  const at::Tensor sums = at::zeros({kFolds, std::ssize(heads), kHeadsPerInput, 2}, at::kDouble);
   const auto count_hits = [&](const at::Tensor& features, const data::LoadedBatch& loaded) {
-    const at::Tensor labels = send(loaded.labels, compute.device).unsqueeze(1);
+    const at::Tensor labels = send(loaded.labels, compute.device);
     taint.add_(features.sum() * 0);
-    for (std::int64_t i = 0; i < std::ssize(heads); ++i) {
-      const auto [best, guess] = heads[i].logits(features).max(2);
-      hits[i].add_(guess.eq(labels).logical_and(best.isfinite()).sum(0));
-    }
+    std::vector<at::Tensor> figures;
+    figures.reserve(heads.size());
+    for (const ProbeHeads& some : heads) figures.push_back(hits_and_probabilities(some.logits(features), labels));
+    sums.index_add_(0, at::tensor(loaded.indices).remainder(kFolds), at::stack(figures, 1).cpu().to(at::kDouble));
   };
   const std::int64_t damaged =
       validation.visit(model, probed_features, "linear probe: evaluating", count_hits).value_or(0);
-  validation.fail_if_all(damaged);
-  const at::Tensor all = group.start_gather(hits.add(taint).cpu())().sum(0).flatten();
-  const auto best = all.argmax().item<std::int64_t>();
+  validation.fail_if_too_many();
+  const at::Tensor folds = group.start_gather(sums.add(taint.cpu()))().sum(0).flatten(1, 2);
+  const std::int64_t best = best_head(folds.sum(0));
   const std::int64_t images = validation.size() - damaged;
-  log::info("linear probe: the best of {} heads reads {}, and learnt at a rate of {:g} per 256 images", all.numel(),
+  log::info("linear probe: the best of {} heads reads {}, and learnt at a rate of {:g} per 256 images", folds.size(1),
             inputs[best / kHeadsPerInput].text, kProbeRates.at(best % kHeadsPerInput));
   return {.images = images,
           .damaged = damaged,
           .classifies = false,
-          .linear_top1 = 100 * all[best].item<double>() / static_cast<double>(images)};
+          .linear_top1 = 100 * hits_by_cross_validation(folds) / static_cast<double>(images)};
 }
 
 }  // namespace keel::train

@@ -113,6 +113,7 @@ std::optional<Score> score_by_neighbours(Backbone& model, Evaluator& queries, Ev
   for (std::int64_t lot = 0; lot < lots; ++lot) {
     const auto rows = gather_queries(model, queries, data::Range{0, queries.size()}.part(lot, lots), width, label);
     if (!rows) return std::nullopt;
+    queries.fail_if_too_many();
     if (rows->size(0) == 0) continue;
     Neighbours neighbours(rows->narrow(1, 0, width).to(queries.group().device()), probe.neighbours);
     const auto damaged = voters.visit(model, embeddings_pass, fmt::format("{}: neighbours", label),
@@ -120,7 +121,6 @@ std::optional<Score> score_by_neighbours(Backbone& model, Evaluator& queries, Ev
                                         neighbours.add(embeddings, batch.labels);
                                       });
     if (!damaged) return std::nullopt;
-    voters.fail_if_all(*damaged);
     voters.fail_if_too_many();
     const std::vector<std::int64_t> winners = neighbours.vote(probe.temperature, queries.group());
     for (std::int64_t row = 0; row < rows->size(0); ++row) {
@@ -130,7 +130,6 @@ std::optional<Score> score_by_neighbours(Backbone& model, Evaluator& queries, Ev
     score.images += rows->size(0);
   }
   score.damaged = queries.size() - score.images;
-  queries.fail_if_all(score.damaged);
   score.knn_top1 = 100 * hits / static_cast<double>(score.images);
   return score;
 }

@@ -24,7 +24,7 @@ namespace {
 constexpr std::array kKeysOfRun{"data.root",        "data.labels",       "data.layout",       "data.class_level",
                                 "data.train_split", "data.val_split",    "data.label_column", "data.max_unlabelled",
                                 "data.score_seen",  "data.index_folder", "data.holdout",      "train.tf32",
-                                "probe.neighbours", "probe.temperature"};
+                                "probe.neighbours", "probe.temperature", "data.max_damaged"};
 
 Error outputs_not_finite(const std::string& images) {
   return Error(fmt::format("the model's outputs for {} are not finite (NaN or infinity).", images),
@@ -43,8 +43,9 @@ bool inherit_from_run(config::Config& config, const io::RunFiles& run) {
     const config::Config own(run.config().string(), {"output=" + run.folder().string()});
     std::vector<std::string> keys(kKeysOfRun.begin(), kKeysOfRun.end());
     if (config.origin("data.root") != nullptr) {  // these are of the run's images
-      std::erase_if(keys,
-                    [](const std::string& key) { return key.starts_with("data.") && key != "data.index_folder"; });
+      std::erase_if(keys, [](const std::string& key) {
+        return key.starts_with("data.") && key != "data.index_folder" && key != "data.max_damaged";
+      });
     }
     config.inherit(own.settings(), keys);
     return true;

@@ -155,7 +155,7 @@ void Trainer::take_smaller_plan() {
 
 void Trainer::check_damage(const std::vector<data::Damage>& damaged) {
   damage_.note(damaged);
-  fail_if_too_damaged(damage_.count(), data_.train->size(), settings_.data, group_,
+  fail_if_too_damaged(damage_.count(), data_.train->size(), "training image", settings_.data, group_,
                       " The same command then resumes the run.");
 }
 

@@ -43,12 +43,12 @@ Vote::Result Vote::result() const {
   return result;
 }
 
-void fail_if_too_damaged(std::int64_t damaged, std::int64_t images, const DataSettings& data, const dist::Group& group,
-                         std::string_view then) {
+void fail_if_too_damaged(std::int64_t damaged, std::int64_t images, const std::string& kind, const DataSettings& data,
+                         const dist::Group& group, std::string_view then) {
   if (static_cast<double>(damaged) <= std::ceil(data.max_damaged * static_cast<double>(images))) return;
   group.fail_together([&] {
     return Error(fmt::format("{} of {} cannot be read, which is more than {:g}% (data.max_damaged).",
-                             with_commas(damaged), count_of(images, "training image"), 100 * data.max_damaged),
+                             with_commas(damaged), count_of(images, kind), 100 * data.max_damaged),
                  fmt::format("Repair the files that are named above, or raise data.max_damaged.{}", then));
   });
 }

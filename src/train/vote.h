@@ -3,6 +3,7 @@
 
 #include <exception>
 #include <functional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -34,9 +35,9 @@ class Vote {
   std::function<at::Tensor()> ballots_;
 };
 
-/// Throws Error in all ranks if more of that many training images are damaged than data.max_damaged allows. `then`
-/// follows the fix.
-void fail_if_too_damaged(std::int64_t damaged, std::int64_t images, const DataSettings& data, const dist::Group& group,
-                         std::string_view then);
+/// Throws Error in all ranks if more of that many images are damaged than data.max_damaged allows. `kind` is such as
+/// "training image", and `then` follows the fix.
+void fail_if_too_damaged(std::int64_t damaged, std::int64_t images, const std::string& kind, const DataSettings& data,
+                         const dist::Group& group, std::string_view then);
 
 }  // namespace keel::train
