@@ -25,7 +25,7 @@ void Records::save(IsBest is_best) {
   saved_progress_ = progress_.to_json();
 }
 
-void Records::save_model() { folder_.save_model(learner_.weights()); }
+void Records::save_model() { folder_.save_model(learner_.weights(), progress_.step); }
 
 std::optional<EvalRow> Records::evaluation() const {
   return progress_.evaluated_step == progress_.step ? metrics_.last_evaluation() : std::nullopt;

@@ -1,5 +1,6 @@
 #include "train/run_folder.h"
 
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
@@ -8,6 +9,7 @@
 #include "core/device.h"
 #include "core/host_memory.h"
 #include "core/log.h"
+#include "core/text.h"
 #include "train/tensor_sets.h"
 
 namespace keel::train {
@@ -48,6 +50,56 @@ NamedTensors snapshot_of(const NamedTensors& state) {
   return snapshot;
 }
 
+/// For a run without a checkpoint. Other programs leave a .lock too, and a config.yaml.
+bool has_begun(const io::RunFiles& run) {
+  return path_exists(run.lock()) && path_exists(run.config()) &&
+         File::open_to_read(run.config()).read_start(64).starts_with("output: ");
+}
+
+/// What the folder holds under the names that a run writes to. An empty folder is nothing to lose.
+std::vector<std::string> names_in_the_way(const io::RunFiles& run) {
+  const std::vector<fs::path> written{run.config(),
+                                      run.metrics(),
+                                      run.model(),
+                                      run.log(),
+                                      run.checkpoints(),
+                                      run.rank_log(0).parent_path(),
+                                      run.folder() / "per_class.json",
+                                      run.folder() / "trace.json"};
+  std::vector<std::string> names;
+  for (const fs::directory_entry& entry : list_folder(run.folder())) {
+    const std::string name = entry.path().filename().string();
+    const bool holds_events = name.starts_with("events.out.tfevents.") && name.ends_with(".keel");
+    if (!holds_events && std::ranges::count(written, entry.path()) == 0) continue;
+    if (!is_folder(entry) || !list_folder(entry).empty()) names.push_back(name);
+  }
+  return names;
+}
+
+/// Calls `read` with the run's model.safetensors, unless that is missing or damaged and so nothing to lose.
+void read_model(const io::RunFiles& run, const std::function<void(const io::Archive&)>& read) {
+  try {
+    if (path_exists(run.model())) read(io::Archive(run.model()));
+  } catch (const io::DamagedFile& error) {
+    log::info("{} The run will write it again.", error.cause());
+  }
+}
+
+bool has_weights_of(const io::Archive& model, const io::Archive& checkpoint) {
+  const NamedTensors names = checkpoint.outline(io::kModelPrefix);
+  return std::ranges::all_of(model.outline(), [&](const auto& item) {
+    return names.contains(item.first) &&
+           model.read_one(item.first).equal(checkpoint.read_one(std::string(io::kModelPrefix) + item.first));
+  });
+}
+
+InputError would_go_back(const io::RunFiles& run, const std::string& why) {
+  return {fmt::format("going on would replace {} by older weights: {}.", run.model().string(), why),
+          fmt::format("Use the weights as they are, or train on from them in another output with model.weights={}. To "
+                      "go back all the same, move that file away.",
+                      shell_word(run.model().string()))};
+}
+
 }  // namespace
 
 RunFolder::RunFolder(const fs::path& folder) : files_(folder) {
@@ -55,13 +107,17 @@ RunFolder::RunFolder(const fs::path& folder) : files_(folder) {
     throw InputError(fmt::format("the output {} is a file.", folder.string()), kChooseAnother);
   }
   const bool has_checkpoints = !files_.list_checkpoints().empty() || path_exists(files_.best());
-  const bool is_run = has_checkpoints || path_exists(files_.lock());
-  if (is_run) before_any_work([&] { lock(); });
-  if (has_checkpoints) return;
-  for (const fs::path& file : {files_.model(), files_.config(), files_.metrics()}) {
-    if (!path_exists(file) || (is_run && file != files_.model())) continue;
-    throw InputError(fmt::format("a new run would overwrite {}, and there is no checkpoint to resume.", file.string()),
-                     kChooseAnother);
+  if (has_checkpoints || path_exists(files_.lock())) before_any_work([&] { lock(); });
+  if (has_checkpoints || !is_folder(folder)) return;
+  if (path_exists(files_.model())) {
+    throw InputError(
+        fmt::format("a new run would overwrite {}, and there is no checkpoint to resume.", files_.model().string()),
+        kChooseAnother);
+  }
+  if (const auto names = names_in_the_way(files_); !names.empty() && !has_begun(files_)) {
+    throw InputError(
+        fmt::format("a new run would overwrite {} in {}, which is no run folder.", list_some(names), folder.string()),
+        kChooseAnother);
   }
 }
 
@@ -83,9 +139,27 @@ std::optional<Checkpoint> RunFolder::read_latest() {
               .about = archive.description(),
               .progress = Progress::from_json(archive.description().progress, archive.path().string())};
   });
-  if (latest) about_newest_ = latest->about;
-  if (!latest && path_exists(files_.metrics())) log::warn("the run has no checkpoint yet, so it starts again");
+  if (!latest) {
+    if (path_exists(files_.metrics())) log::warn("the run has no checkpoint yet, so it starts again");
+    return latest;
+  }
+  about_newest_ = latest->about;
+  read_model(files_, [&, &resumed = *latest](const io::Archive& model) {
+    const std::string& stored = model.description().settings;
+    model_step_ = stored.empty() ? 0 : config::from_stored(stored, model.path().string()).train.steps.value_or(0);
+    if (resumed.file != files_.best() || !damaged_.empty()) return;
+    if (model_step_ > 0 ? model_step_ <= resumed.progress.step : has_weights_of(model, io::Archive(resumed.file))) {
+      return;
+    }
+    throw would_go_back(
+        files_, fmt::format("the only checkpoint that is left is the best one, of step {}", resumed.progress.step));
+  });
   return latest;
+}
+
+void RunFolder::check_last_step(std::int64_t step) const {
+  if (step >= model_step_) return;
+  throw would_go_back(files_, fmt::format("it is of step {}, and this run ends at step {}", model_step_, step));
 }
 
 void RunFolder::begin(const Settings& settings, io::Description about) {
@@ -172,10 +246,18 @@ void RunFolder::remove_old_checkpoints() const {
 }
 
 // Without paths and the like, equal weights are equal files.
-void RunFolder::save_model(const NamedTensors& parameters) const {
+void RunFolder::save_model(const NamedTensors& parameters, std::int64_t step) const {
+  if (step < model_step_) {
+    log::info("{} keeps the later weights of step {}", files_.model().string(), model_step_);
+    return;
+  }
   io::Description about = about_newest_;
   about.progress.clear();
-  about.settings = config::to_stored(config::from_stored(about.settings, "the run"), config::keys_of_weights());
+  Settings settings = config::from_stored(about.settings, "the run");
+  settings.train.steps = step;
+  std::vector<std::string> keys = config::keys_of_weights();
+  if (step > 0) keys.emplace_back("train.steps");
+  about.settings = config::to_stored(settings, keys);
   io::write_archive(files_.model(), parameters, about);
 }
 

@@ -28,13 +28,17 @@ enum class OldOnes : bool { kKeep, kRemove };
 class RunFolder {
  public:
   /// Takes the lock of a run that exists, and otherwise changes nothing. Throws InputError if the folder is in use,
-  /// or holds files that a new run would overwrite.
+  /// or holds files of another's under the names that a run writes to.
   explicit RunFolder(const fs::path& folder);
 
   [[nodiscard]] const io::RunFiles& files() const { return files_; }
 
-  /// The newest checkpoint that is whole, if the run has any.
+  /// The newest checkpoint that is whole, if the run has any. Throws InputError if the run has lost the checkpoints
+  /// of its weights, and only the best one is left.
   std::optional<Checkpoint> read_latest();
+
+  /// Throws InputError if model.safetensors is of a later step than the one at which the run would end.
+  void check_last_step(std::int64_t step) const;
 
   /// Call when all input has been checked. Makes the folder, writes config.yaml and starts train.log.
   void begin(const Settings& settings, io::Description about);
@@ -50,8 +54,8 @@ class RunFolder {
   void check_saving();
   void finish_saving();
 
-  /// The weights of the newest checkpoint, under its description.
-  void save_model(const NamedTensors& parameters) const;
+  /// The weights of the newest checkpoint, under its description, unless the file holds those of a later step.
+  void save_model(const NamedTensors& parameters, std::int64_t step) const;
 
  private:
   void lock();
@@ -63,6 +67,8 @@ class RunFolder {
   std::vector<fs::path> damaged_;
   io::Description about_;
   io::Description about_newest_;
+  /// That of model.safetensors when the run began, or 0 if it does not say.
+  std::int64_t model_step_ = 0;
   std::int64_t keep_ = 0;
   bool saves_in_background_ = false;
   std::future<void> saving_;  // last, so that it ends before the lock does

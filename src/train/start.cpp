@@ -21,9 +21,13 @@ void adopt_checkpoint(config::Config& config, const Checkpoint& resumed, const S
   Pretrained({.file = resumed.file, .settings = resumed.about.settings}).pass_settings_to(config);
   if (!settings.train.resume_from) return;
   config.inherit(own, {"model.classes", kDecayEmbeddings});
-  if (settings.train.resume_from == own.train.resume_from) return;
-  log::warn("the run goes on from its own checkpoint; to go on from {}, choose another run folder",
-            settings.train.resume_from->string());
+  const fs::path given = *settings.train.resume_from, first = own.train.resume_from.value_or("");
+  const bool has_moved = given.filename() == first.filename() && !path_exists(first);
+  if (given == first || has_moved || config.is_unchosen("train.resume_from")) return;
+  throw config.error({.key = "train.resume_from",
+                      .cause = fmt::format("is {}, but the run in {} has checkpoints of its own, from another start.",
+                                           given.string(), settings.output.value_or("").string()),
+                      .fix = "Choose another run folder to go on from that file, or leave it out to resume the run."});
 }
 
 /// Runs that began before the other augmentations became the default go on without them, under the same command.
@@ -85,6 +89,11 @@ Start read_start(config::Config& config, const dist::Group& group, const Handove
   return start;
 }
 
+std::optional<Settings> settings_of_resumed(const Start& start, const dist::Group& group) {
+  const std::string stored = group.from_leader(start.resumed ? start.resumed->about.settings : "");
+  return stored.empty() ? std::nullopt : std::optional(config::from_stored(stored, "the run"));
+}
+
 Progress starting_point(const Start& start, const config::Config& config, const io::Description& about,
                         const Timetable& timetable, const dist::Group& group) {
   Progress progress;
@@ -94,6 +103,7 @@ Progress starting_point(const Start& start, const config::Config& config, const 
   } else if (group.leads()) {
     progress = start_of_new_run(start, config, timetable);
   }
+  if (start.folder) start.folder->check_last_step(progress.step + timetable.updates_left(progress));
   return Progress::from_json(group.from_leader(progress.to_json()), "rank 0");
 }
 
@@ -106,7 +116,7 @@ void log_handover(const Handover& handover, const Settings& settings, std::int64
   }
   constexpr const char* kWholeBatch =
       "if it ran on more GPUs, give its whole batch with train.batch_size or --accumulation-steps";
-  const double peak = settings.optimizer.lr * optim::rate_scale(settings);
+  const double peak = optim::peak_rate(settings) * optim::rate_scale(settings);
   const auto [fewer, more] = std::minmax(handover.updates, step);
   if (handover.peak_rate && std::abs(*handover.peak_rate - peak) > 1e-6 * peak) {
     log::warn("the checkpoint's run had a peak rate of {:g}, and this one has {:g}; {}", *handover.peak_rate, peak,

@@ -22,7 +22,10 @@ struct Start {
 /// Also lets what it has read fill in the settings of every rank. All ranks call it. Throws InputError.
 Start read_start(config::Config& config, const dist::Group& group, const HandoverReader& read_handover);
 
-/// All ranks call it. Throws InputError if a new run would start at its end.
+/// Those of the checkpoint from which the run goes on, if it does. All ranks call it.
+std::optional<Settings> settings_of_resumed(const Start& start, const dist::Group& group);
+
+/// All ranks call it. Throws InputError if a new run would start at its end, or any run end before its saved weights.
 Progress starting_point(const Start& start, const config::Config& config, const io::Description& about,
                         const Timetable& timetable, const dist::Group& group);
 

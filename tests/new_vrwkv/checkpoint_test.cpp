@@ -84,7 +84,7 @@ TEST_F(TheirCheckpoint, TheRunKeepsItsWeightDecayWhateverLaterCommandsSayOfTheFi
   EXPECT_TRUE(decays("theirs"));
 
   succeed(command + Words{"output=own", "train.stop_after=1"});
-  succeed(command + Words{"output=own", "train.stop_after=2", "--resume", "adamw.pth"});
+  EXPECT_TRUE(fails_with(keel(command + Words{"output=own", "--resume", "adamw.pth"}), 2, {"checkpoints of its own"}));
   EXPECT_FALSE(decays("own"));
 }
 
