@@ -1,10 +1,14 @@
 # Fine-tunes model.weights, which decide the architecture and the preprocessing:
 #   keel train finetune model.weights=hf:facebook/dinov2-small data.root=FOLDER
+model:
+  needs_weights: true
+  drop_path: 0  # weights that were trained without it need many updates to get used to it
 augment:
   mixup: 0  # mixing pays off only in long runs
   cutmix: 0
 optimizer:
-  lr: 3.0e-4
+  lr: 5.0e-5
+  frozen_lr: 1.0e-3
   lr_reference_batch: null
   layer_decay: 0.75
   clip_norm: 1.0

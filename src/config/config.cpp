@@ -12,6 +12,11 @@
 #include "core/text.h"
 
 namespace keel::config {
+namespace {
+
+Origin::Kind strength_of(const Origin* origin) { return origin != nullptr ? origin->kind : Origin::Kind::kPreset; }
+
+}  // namespace
 
 Config::Config(const std::optional<std::string>& file_or_preset, const std::vector<std::string>& overrides,
                const Assignments& more) {
@@ -27,6 +32,11 @@ Config::Config(const std::optional<std::string>& file_or_preset, const std::vect
            {.value = {.items = {text.substr(equals + 1)}}, .origin = {.place = "command line"}});
   }
   for (const auto& [key, assignment] : assignments_) find_key(key)->set(settings_, assignment.value);
+  if (settings_.train.freeze_backbone &&
+      yields_to("optimizer.frozen_lr", "optimizer.lr")) {  // which can only mean the head
+    assignments_.erase("optimizer.frozen_lr");
+    settings_.optimizer.frozen_lr.reset();
+  }
 
   const auto name = std::filesystem::path(file_or_preset.value_or(std::string(kDefaultPreset))).stem();
   settings_.output = resolve_path(settings_.output.value_or("runs" / name).string(), {});
@@ -70,6 +80,12 @@ void Config::follow_run(const std::string& file) {
 const Origin* Config::origin(const std::string& key) const {
   const auto found = assignments_.find(key);
   return found == assignments_.end() ? nullptr : &found->second.origin;
+}
+
+bool Config::is_unchosen(const std::string& key) const { return strength_of(origin(key)) == Origin::Kind::kPreset; }
+
+bool Config::yields_to(const std::string& key, const std::string& other) const {
+  return strength_of(origin(key)) < strength_of(origin(other));
 }
 
 void Config::replace(const Settings& other, const std::vector<std::string>& keys) {

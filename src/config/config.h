@@ -29,6 +29,12 @@ class Config {
   /// Null for a key that was left to its default, or inherited.
   [[nodiscard]] const Origin* origin(const std::string& key) const;
 
+  /// Whether the user has left the key to its default or to a preset.
+  [[nodiscard]] bool is_unchosen(const std::string& key) const;
+  /// Whether `key` comes from a weaker source than `other`. The command line is stronger than a file, and that than a
+  /// preset or the defaults.
+  [[nodiscard]] bool yields_to(const std::string& key, const std::string& other) const;
+
   /// Takes `keys` from other settings, wherever they were given.
   void replace(const Settings& other, const std::vector<std::string>& keys);
 

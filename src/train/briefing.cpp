@@ -74,17 +74,15 @@ void log_augmentation(const AugmentSettings& augment) {
 void log_rate(const Settings& settings, const Timetable& timetable) {
   const std::int64_t batch = settings.train.batch_size;
   const OptimizerSettings& optimizer = settings.optimizer;
+  const double peak = optim::peak_rate(settings);
   const std::int64_t warmup = timetable.schedule().warmup_updates();
-  log::info("rate: {:.4g} at its peak{}; {}, {} after {} of warm-up", optimizer.lr * optim::rate_scale(settings),
-            optimizer.lr_reference_batch ? fmt::format(" ({:g} scaled by {}/{}, optimizer.lr_reference_batch)",
-                                                       optimizer.lr, batch, *optimizer.lr_reference_batch)
+  log::info("rate: {:.4g} at its peak{}; {}, {} after {} of warm-up", peak * optim::rate_scale(settings),
+            optimizer.lr_reference_batch ? fmt::format(" ({:g} scaled by {}/{}, optimizer.lr_reference_batch)", peak,
+                                                       batch, *optimizer.lr_reference_batch)
                                          : "",
             optimizer.name, settings.schedule.name, count_of(warmup, "update"));
-  if (warmup >= timetable.total_updates()) {
-    log::warn("the run ends before warm-up does, so the rate never peaks; lower schedule.warmup_epochs");
-  }
-  if (settings.schedule.name == "cosine" && settings.schedule.min_lr > optimizer.lr) {
-    log::warn("schedule.min_lr is above optimizer.lr, so the rate will rise; lower schedule.min_lr");
+  if (optimizer.frozen_lr && !settings.train.freeze_backbone) {
+    log::info("the head's rate: {:.4g} at its peak", *optimizer.frozen_lr * optim::rate_scale(settings));
   }
 }
 
@@ -94,9 +92,10 @@ void log_briefing(const Forecast& memory, const Lesson& lesson, const Teacher* t
                   const dist::Group& group) {
   const Settings& settings = memory.work.settings;
   if (settings.train.freeze_backbone) log::info("the backbone is frozen: only the head is trained");
-  if (!settings.model.weights && (settings.train.freeze_backbone || settings.optimizer.layer_decay < 1)) {
-    log::warn("{} is for fine-tuning, but model.weights is not set, so the model starts from random weights",
-              settings.train.freeze_backbone ? "train.freeze_backbone" : "optimizer.layer_decay");
+  if (!settings.model.weights && !settings.train.resume_from && settings.optimizer.layer_decay < 1) {
+    log::warn(
+        "optimizer.layer_decay is for fine-tuning, but model.weights is not set, so the model starts from random "
+        "weights");
   }
   if (teacher != nullptr) log_teacher(settings, teacher->shape(), lesson.exam);
   log_data(settings, memory.work.compute, lesson.data);

@@ -10,10 +10,12 @@
 #include "core/machine.h"
 #include "core/text.h"
 #include "models/registry.h"
-#include "train/dry_run.h"
 #include "train/machine_use.h"
 #include "train/model_setup.h"
 #include "train/neighbours.h"
+#include "train/new_run.h"
+#include "train/pretrained.h"
+#include "train/recipe.h"
 
 namespace keel::train {
 namespace {
@@ -151,7 +153,8 @@ Json Forecast::to_json() const {
 
 Forecast forecast_run(config::Config config, const dist::Demand& demand) {
   const Settings& settings = config.settings();
-  settle_model(config);
+  adopt_weights(config);
+  check_model(config);
   const std::vector<c10::Device> devices = dist::place_ranks(config, dist::platform_for(config), demand);
   const std::int64_t here = std::ssize(devices);
   Compute compute = choose_compute(config, devices.front(), std::max<std::int64_t>(usable_cores() / here, 1));
@@ -162,7 +165,8 @@ Forecast forecast_run(config::Config config, const dist::Demand& demand) {
   const auto teacher = settings.distill.teacher ? std::make_unique<Teacher>(config, dist::Group(c10::kCPU)) : nullptr;
   const std::optional<Lesson> lesson = lesson_if_present(config, teacher.get());
   try {
-    if (lesson) check_epoch(config, lesson->data.train->size());
+    check_new_run(config);
+    if (lesson) fit_recipe(config, lesson->data.train->size(), here * settings.launch.nodes, std::nullopt);
   } catch (const InputError& error) {
     log::warn("training would be refused: {} {}", error.cause(), error.fix());
   }

@@ -9,6 +9,7 @@
 #include "io/archive.h"
 #include "models/layer_decay.h"
 #include "models/registry.h"
+#include "optim/schedule.h"
 #include "profile/scopes.h"
 #include "train/tensor_sets.h"
 
@@ -31,13 +32,15 @@ NamedTensors weights_on(c10::Device device, Backbone& model, const Objective& ob
 
 std::vector<optim::Parameter> trained_parameters(const Backbone& model, const NamedTensors& all,
                                                  const Settings& settings) {
+  const double peak = optim::peak_rate(settings), head_scale = settings.optimizer.frozen_lr.value_or(peak) / peak;
   std::vector<optim::Parameter> parameters;
   for (const auto& [name, value] : all) {
     if (!value.requires_grad()) continue;
+    const double own_scale = name.starts_with(model.head_prefix()) ? head_scale : 1;
     parameters.push_back({.name = name,
                           .value = value,
                           .is_weight_matrix = !name.ends_with("mask_token") && model.is_weight_matrix(name, value),
-                          .rate_scale = models::rate_scale_of(name, settings)});
+                          .rate_scale = own_scale * models::rate_scale_of(name, settings)});
   }
   return parameters;
 }

@@ -104,15 +104,6 @@ Lesson open_lesson(config::Config& config, const Teacher* teacher, const data::H
   return teacher != nullptr ? lesson_of_teacher(config, *teacher, history) : lesson_of_labels(config, history);
 }
 
-void check_epoch(const config::Config& config, std::int64_t images) {
-  const std::int64_t batch = config.settings().train.batch_size;
-  if (batch <= images) return;
-  throw config.error({.key = "train.batch_size",
-                      .cause = fmt::format("is {}, but the data has only {}, so an epoch would be empty.", batch,
-                                           count_of(images, "training image")),
-                      .fix = fmt::format("Use train.batch_size={} or less.", images)});
-}
-
 std::unique_ptr<Objective> make_objective(const Settings& settings, Backbone& model, const Teacher* teacher,
                                           c10::Device device) {
   if (teacher == nullptr) {

@@ -22,9 +22,6 @@ struct Lesson {
 /// Opens data.root, and gives model.classes its value. `teacher` is null in a run without one. Throws InputError.
 Lesson open_lesson(config::Config& config, const Teacher* teacher, const data::History& history = {});
 
-/// Throws InputError if that many training images do not fill one batch.
-void check_epoch(const config::Config& config, std::int64_t images);
-
 /// The teacher has been loaded, and outlives the result.
 std::unique_ptr<Objective> make_objective(const Settings& settings, Backbone& model, const Teacher* teacher,
                                           c10::Device device);

@@ -9,18 +9,17 @@
 #include "train/changes.h"
 #include "train/conventions.h"
 #include "train/model_setup.h"
+#include "train/new_head.h"
+#include "train/new_run.h"
 #include "train/pretrained.h"
 #include "train/rank_log.h"
+#include "train/recipe.h"
 #include "train/shortage.h"
 #include "train/start.h"
 #include "train/trainer.h"
 
 namespace keel::train {
 namespace {
-
-std::string precision_of(const Checkpoint& resumed) {
-  return config::from_stored(resumed.about.settings, resumed.file.string()).train.precision;
-}
 
 /// Rank 0 tells the others. train.micro_batch=auto on the command line asks for a new plan.
 std::optional<MemoryPlan> recorded_plan(const config::Config& config, const std::optional<Checkpoint>& resumed,
@@ -83,12 +82,14 @@ io::Description describe_run(Settings settings, const Compute& compute, const da
           .taught_by = teacher != nullptr ? teacher->fingerprint() : ""};
 }
 
-void start_from(const Pretrained& pretrained, Backbone& model, const Settings& settings,
+/// Whether the head is new.
+bool start_from(const Pretrained& pretrained, Backbone& model, const Settings& settings,
                 const data::TrainingData& data) {
   const bool same_classes = pretrained.has_head_for(data.class_names, settings.model.classes);
   pretrained.load_into(model, same_classes ? Pretrained::Head::kLoad : Pretrained::Head::kKeepNew);
   log::info("weights: {}{}", pretrained.weights().file.string(),
             same_classes || !settings.model.classes ? "" : ", with a new head for the data's classes");
+  return !same_classes;
 }
 
 /// The first that is written. Each rank's own output goes to the run folder on its machine.
@@ -111,8 +112,10 @@ Outcome train_model(config::Config config, Changes changes, dist::Group& group, 
   auto& [folder, resumed, pretrained, handover] = start;
   agree_on_settings(settings, group);
   check_model(config);
-  check_shares(config, group);
-  const std::string earlier_precision = group.from_leader(resumed ? precision_of(*resumed) : "");
+  const std::optional<Settings> earlier = settings_of_resumed(start, group);
+  if (earlier) keep_earlier_recipe(config, *earlier);
+  if (!earlier) check_new_run(config);
+  const std::string earlier_precision = earlier ? earlier->train.precision : "";
   const std::string taught_by = resumed ? resumed->about.taught_by : "";
   const auto teacher = settings.distill.teacher ? std::make_unique<Teacher>(config, group, taught_by) : nullptr;
   Compute compute =
@@ -123,7 +126,11 @@ Outcome train_model(config::Config config, Changes changes, dist::Group& group, 
   const Lesson lesson = open_lesson(config, teacher.get(), history_of(start, group));
   const data::TrainingData& data = lesson.data;
   agree_on_work(compute, data, group);
-  check_epoch(config, data.train->size());
+  fit_recipe(config, data.train->size(), group.size(), earlier);
+  as_given.train.batch_size = settings.train.batch_size;
+  as_given.optimizer = settings.optimizer;
+  as_given.schedule = settings.schedule;
+  check_shares(config, group);
   settle_conventions(start, data, config, as_given, group);
   const io::Description about = describe_run(settings, compute, data, teacher.get());
   const data::Range share = data::Range{0, settings.train.batch_size}.part(group.rank(), group.size());
@@ -136,8 +143,9 @@ Outcome train_model(config::Config config, Changes changes, dist::Group& group, 
   const HeldTo held(memory.room, compute.device);
   if (teacher) teacher->load(group);
   const std::shared_ptr<Backbone> model = build_model(config, memory.plan);
-  if (pretrained) start_from(*pretrained, *model, settings, data);
+  const bool has_new_head = pretrained && start_from(*pretrained, *model, settings, data);
   pretrained.reset();
+  if (has_new_head) start_new_head(*model, data.train, memory, timetable);
   Learner learner(model, make_objective(settings, *model, teacher.get(), compute.device), settings, compute, &group);
   if (resumed) learner.restore(io::Archive(resumed->file));
   if (handover && handover->updates == 0) handover->updates = progress.step;  // SGD counts none

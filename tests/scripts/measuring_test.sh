@@ -36,6 +36,19 @@ test_CompareTakesTurnsAndDividesTheBestByTheBest() {
   expect test "$(grep -c -E 'batch_size=8 .*=bf16 launch.threads=2|--wkv=free --threads=2 .*=bf16 --batch=8' turns)" = 4
 }
 
+test_FewPhotosComparesTheMeanOfThreeSeedsWithKnn() {
+  stand_in keel 'case $* in
+    train*) echo "$*" >trained; for word; do [[ $word != output=* ]] || mkdir "${word#*=}"; done ;;
+    *--knn*) echo "{\"images\":200,\"damaged\":0,\"knn_top1\":50.0}" ;;
+    *) echo "{\"images\":200,\"damaged\":0,\"top1\":$(sed -E "s/.*seed=(.).*=true.*/6\1/; s/.*=false.*/48/" trained),\"top5\":99}" ;;
+    esac'
+  expect_failure 2 train/ scripts/few-photos.sh weights photos
+  mkdir -p photos/train photos/val
+  scripts/few-photos.sh weights photos >out
+  printed "frozen, mean: 61.00%, +11.00 against kNN"
+  printed "not frozen, mean: 48.00%, -2.00 against kNN"
+}
+
 test_CompareLeavesOutBf16WhereTheCpuLacksIt() {
   both_sides
   echo "flags : avx2" >cpuinfo

@@ -1,0 +1,108 @@
+#include "train/new_head.h"
+
+#include <ATen/ops/cat.h>
+#include <ATen/ops/full.h>
+#include <ATen/ops/ones.h>
+#include <ATen/ops/zeros.h>
+#include <ATen/ops/zeros_like.h>
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "core/log.h"
+#include "core/text.h"
+#include "data/subsets.h"
+#include "models/registry.h"
+#include "train/evaluation.h"
+
+namespace keel::train {
+namespace {
+
+struct LinearHead {
+  /// [classes, features] and [classes]
+  at::Tensor weight, bias;
+};
+
+/// Empty unless the head's parameters are one such pair.
+std::optional<LinearHead> linear_head_of(Backbone& model, std::int64_t classes) {
+  LinearHead head;
+  int count = 0;
+  for (const auto& [name, value] : models::parameters_of(model)) {
+    if (!name.starts_with(model.head_prefix())) continue;
+    ++count;
+    if (value.dim() == 2 && value.size(0) == classes) head.weight = value;
+    if (value.dim() == 1 && value.size(0) == classes) head.bias = value;
+  }
+  return count == 2 && head.weight.defined() && head.bias.defined() ? std::optional(head) : std::nullopt;
+}
+
+void shrink_head(Backbone& model, std::int64_t classes) {
+  constexpr double kScale = 0.01;  // not 0, under which no gradient would reach the backbone at first
+  for (const auto& [name, value] : models::parameters_of(model)) {
+    if (name.starts_with(model.head_prefix()) && value.dim() > 1 && value.size(0) == classes) value.mul_(kScale);
+  }
+}
+
+/// By gradient descent with Nesterov momentum. The embeddings are centred and brought to a mean squared length of 1,
+/// which bounds the curvature, so that one rate and one penalty serve for any backbone.
+LinearHead logistic_regression(const at::Tensor& embeddings, const at::Tensor& labels, std::int64_t classes,
+                               double smoothing) {
+  constexpr int kIterations = 200;
+  constexpr double kMomentum = 0.95, kPenalty = 0.01;
+  constexpr double kLeastSpread = 0.01;  // of the mean's length, since bf16 resolves little less
+  const std::int64_t count = embeddings.size(0);
+  const at::Tensor mean = embeddings.mean(0), centred = embeddings - mean;
+  const double spread = std::max(
+      {centred.square().sum(1).mean().sqrt().item<double>(), kLeastSpread * mean.norm().item<double>(), 1e-12});
+  const at::Tensor inputs = at::cat({centred / spread, at::ones({count, 1})}, 1);
+  const double floor = smoothing / static_cast<double>(classes);
+  const at::Tensor targets = at::full({count, classes}, floor).scatter_(1, labels.unsqueeze(1), 1 - smoothing + floor);
+  const at::Tensor solution = at::zeros({classes, inputs.size(1)}), momentum = at::zeros_like(solution);
+  const at::Tensor weight = solution.slice(1, 0, -1);
+  for (int iteration = 0; iteration < kIterations; ++iteration) {
+    const at::Tensor gradient = (inputs.mm(solution.t()).softmax(1) - targets).t().mm(inputs);
+    gradient.slice(1, 0, -1).add_(weight, kPenalty);
+    gradient.div_(count);
+    momentum.mul_(kMomentum).add_(gradient);
+    solution.sub_(gradient.add(momentum, kMomentum));
+  }
+  return {.weight = weight / spread, .bias = solution.select(1, -1) - (weight.mv(mean) / spread)};
+}
+
+}  // namespace
+
+void start_new_head(Backbone& model, const std::shared_ptr<const data::Source>& images, const Forecast& memory,
+                    const Timetable& timetable) {
+  constexpr std::int64_t kMostImages = 2048, kFewestPerClass = 4;
+  const c10::NoGradGuard no_grad;
+  const Settings& settings = memory.work.settings;
+  const Compute& compute = memory.work.compute;
+  if (settings.distill.teacher || settings.data.root == config::kSynthetic) return;
+  const std::int64_t classes = settings.model.classes.value_or(0);
+  model.to(compute.device);
+  shrink_head(model, classes);
+  const std::optional<LinearHead> head = linear_head_of(model, classes);
+  const auto some =
+      data::thin_out(images, std::min(kMostImages, timetable.total_updates() * settings.train.batch_size));
+  const bool are_too_few = some->size() < images->size() && some->size() < kFewestPerClass * classes;
+  if (!head || are_too_few || classes > kMostImages) return;
+
+  const dist::Group alone(compute.device);
+  std::vector<at::Tensor> rows, labels;
+  Evaluator(some, "training image", settings, compute, alone, memory.plan.images_per_pass(memory.work.share))
+      .visit(model, embeddings_pass, "fitting the new head",
+             [&](const at::Tensor& found, const data::LoadedBatch& batch) {
+               rows.push_back(found.cpu());
+               labels.push_back(batch.labels);
+             });
+  if (rows.empty()) return;  // training says what is wrong, as for embeddings that are not finite
+  const at::Tensor embeddings = at::cat(rows);
+  if (embeddings.size(1) != head->weight.size(1) || !embeddings.isfinite().all().item<bool>()) return;
+  const LinearHead fitted = logistic_regression(embeddings, at::cat(labels), classes, settings.train.label_smoothing);
+  head->weight.copy_(fitted.weight);
+  head->bias.copy_(fitted.bias);
+  log::info("the new head starts as a logistic regression on {}", count_of(embeddings.size(0), "training image"));
+}
+
+}  // namespace keel::train

@@ -1,0 +1,106 @@
+#include "train/recipe.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "core/log.h"
+#include "core/text.h"
+#include "optim/schedule.h"
+
+namespace keel::train {
+namespace {
+
+/// A few images are soon learnt by heart, at the cost of what the backbone knew.
+void fit_backbone_rate(config::Config& config, std::int64_t fitted, std::int64_t batch) {
+  const Settings& settings = config.settings();
+  if (!config.is_unchosen("optimizer.lr") || settings.optimizer.lr_reference_batch) return;
+  const double rate = settings.optimizer.lr * static_cast<double>(fitted) / static_cast<double>(batch);
+  if (!settings.train.freeze_backbone) log::info("the backbone's rate follows the batch: optimizer.lr is {:g}", rate);
+  config.replace({.optimizer = {.lr = rate}}, {"optimizer.lr"});
+}
+
+void fit_batch(config::Config& config, std::int64_t images, std::int64_t ranks) {
+  constexpr std::int64_t kFewestUpdates = 4, kSmallestBatch = 8;
+  const std::int64_t batch = config.settings().train.batch_size;
+  const auto most = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(images / kFewestUpdates)));
+  const std::int64_t fitted = std::min(std::max({most, kSmallestBatch, ranks}), images);
+  if (!config.is_unchosen("train.batch_size") || batch * kFewestUpdates <= images || fitted >= batch) return;
+  log::info("the preset's batch of {} is too large for {}: train.batch_size is {}", batch,
+            count_of(images, "training image"), fitted);
+  config.replace({.train = {.batch_size = fitted}}, {"train.batch_size"});
+  if (config.settings().model.needs_weights) fit_backbone_rate(config, fitted, batch);
+}
+
+void check_epoch(const config::Config& config, std::int64_t images) {
+  const std::int64_t batch = config.settings().train.batch_size;
+  if (batch <= images) return;
+  throw config.error({.key = "train.batch_size",
+                      .cause = fmt::format("is {}, but the data has only {}, so an epoch would be empty.", batch,
+                                           count_of(images, "training image")),
+                      .fix = fmt::format("Use train.batch_size={} or less.", images)});
+}
+
+void fit_warmup(config::Config& config, std::int64_t images) {
+  constexpr const char* kKey = "schedule.warmup_epochs";
+  const Settings& settings = config.settings();
+  const std::int64_t per_epoch = images / settings.train.batch_size;
+  const std::int64_t total = settings.train.steps.value_or(settings.train.epochs * per_epoch);
+  const std::int64_t warmup = optim::Schedule(settings, per_epoch, total).warmup_updates();
+  if (config.is_unchosen(kKey) ? 2 * warmup <= total : warmup <= total) return;
+  const bool tries_first_rates = settings.train.steps && !config.is_unchosen("schedule.warmup_lr") &&
+                                 !config.yields_to("schedule.warmup_lr", "train.steps") && !config.is_unchosen(kKey);
+  if (tries_first_rates) return;
+  const double tenth = static_cast<double>(total) / static_cast<double>(10 * per_epoch);
+  if (!config.is_unchosen(kKey) && !config.yields_to(kKey, settings.train.steps ? "train.steps" : "train.epochs")) {
+    throw config.error(
+        {.key = kKey,
+         .cause = fmt::format("is {:g}, or {}, but the run has {}: the run ends before warm-up does.",
+                              settings.schedule.warmup_epochs, count_of(warmup, "update"), with_commas(total)),
+         .fix = fmt::format("Use {}={:.3g}, a tenth of the run. To end a longer run early, use train.stop_after.", kKey,
+                            tenth)});
+  }
+  log::info("a warm-up of {} is too long for a run of {}: {} is {:.3g}, a tenth of the run", count_of(warmup, "update"),
+            with_commas(total), kKey, tenth);
+  config.replace({.schedule = {.warmup_epochs = tenth}}, {kKey});
+}
+
+void fit_final_rate(config::Config& config) {
+  constexpr const char* kKey = "schedule.min_lr";
+  const Settings& settings = config.settings();
+  const double peak = optim::peak_rate(settings), last = settings.schedule.min_lr;
+  if (settings.schedule.name != "cosine" || last <= peak) return;
+  if (!config.is_unchosen(kKey) && !config.yields_to(kKey, "optimizer.lr")) {
+    throw config.error({.key = kKey,
+                        .cause = fmt::format("is {:g}, above the peak of {:g}, so the rate would rise.", last, peak),
+                        .fix = "Lower it, or raise optimizer.lr."});
+  }
+  log::info("a final rate of {:g} is above the peak: {} is {:g}, a hundredth of the peak", last, kKey, peak / 100);
+  config.replace({.schedule = {.min_lr = peak / 100}}, {kKey});
+}
+
+}  // namespace
+
+void keep_earlier_recipe(config::Config& config, const Settings& resumed) {
+  if (!config.settings().model.needs_weights || resumed.model.needs_weights) return;
+  std::vector<std::string> keys{"model.drop_path", "optimizer.lr", "optimizer.frozen_lr"};
+  std::erase_if(keys, [&](const std::string& key) { return !config.is_unchosen(key); });
+  keys.emplace_back("model.needs_weights");  // which marks the later form, also for the next resume
+  config.replace(resumed, keys);
+}
+
+void fit_recipe(config::Config& config, std::int64_t images, std::int64_t ranks,
+                const std::optional<Settings>& resumed) {
+  const Settings& settings = config.settings();
+  const bool is_anothers = settings.train.resume_from.has_value();  // whose schedule goes on as it was
+  const auto is_open = [&](const auto& value_in) {
+    return !is_anothers && (!resumed || value_in(*resumed) != value_in(settings));
+  };
+  if (is_open([](const Settings& any) { return any.train.batch_size; })) fit_batch(config, images, ranks);
+  check_epoch(config, images);
+  if (is_open([](const Settings& any) { return any.schedule.warmup_epochs; })) fit_warmup(config, images);
+  const auto rates_of = [](const Settings& any) { return std::pair(any.schedule.min_lr, optim::peak_rate(any)); };
+  if (is_open(rates_of)) fit_final_rate(config);
+}
+
+}  // namespace keel::train

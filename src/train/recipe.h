@@ -1,0 +1,20 @@
+// Presets are written for large data sets and long runs. This fits what the user has left to them to the run at hand.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "config/config.h"
+
+namespace keel::train {
+
+/// Lets a run that began under an earlier form of the preset finetune go on with that form, under the same command.
+void keep_earlier_recipe(config::Config& config, const Settings& resumed);
+
+/// Fits the batch to that many training images, the warm-up to the run's length, and the final rate to the peak, and
+/// logs each change. A value with which the run has come this far stays. Throws InputError where the user's own values
+/// do not fit.
+void fit_recipe(config::Config& config, std::int64_t images, std::int64_t ranks,
+                const std::optional<Settings>& resumed);
+
+}  // namespace keel::train
