@@ -128,20 +128,20 @@ struct DataSettings {
           {.one_of = {"auto", "folders", "label_files"}, .neutral = true});
     field("class_level", self.class_level, "Where class folders are nested: the level that names the class, from 1",
           {.min = 1, .max = 16, .unset = "auto", .neutral = true});
-    field("train_split", self.train_split, "Name of the folder, archive or label file of the training images",
+    field("train_split", self.train_split, "The folder or label file of the training images, or . for all of data.root",
           {.unset = "auto", .neutral = true});
-    field("val_split", self.val_split, "Name of the folder, archive or label file of the validation images",
+    field("val_split", self.val_split, "The folder or label file of the validation images, or holdout",
           {.unset = "auto", .neutral = true});
-    field("label_column", self.label_column, "The column of a label file that holds the class",
+    field("label_column", self.label_column, "The name or the number of a label file's column of classes",
           {.unset = "auto", .neutral = true});
-    field("max_unlabelled", self.max_unlabelled, "Greatest share of a split that may be left out for lack of a label",
+    field("max_unlabelled", self.max_unlabelled, "Greatest share of a split that may lack its label or its file",
           {.min = 0, .max = 1, .neutral = true});
     field("score_seen", self.score_seen, "Also score images that the weights were trained on", {.neutral = true});
     field("workers", self.workers,
           "Threads that decode and augment in each rank; auto is its share of the cores, less two with a GPU, up to 16",
           {.min = 0, .max = 512, .unset = "auto", .neutral = true});
     field("crop_ratio", self.crop_ratio,
-          "Share of the shorter side that evaluation keeps; auto is 0.875, or 1 for inputs up to 32 pixels",
+          "Share of the shorter side that evaluation keeps; auto is 0.875, or 1 for long images and tiny inputs",
           {.min = 0.1, .max = 1, .unset = "auto"});
     field("fit", self.fit, "How an image of another shape fits the model: cropped or stretched; auto looks at the data",
           {.one_of = {"auto", "crop", "stretch"}});

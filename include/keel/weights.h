@@ -31,11 +31,12 @@ struct Weights {
   /// The architecture and the preprocessing, as a JSON object nested like the settings.
   std::string settings;
   std::vector<std::string> class_names;
-  /// Identifies the images that the weights were trained on.
+  /// Identifies the images that the weights were trained on, as docs/formats.md describes.
   std::string trained_on;
 
   /// What came with bare weights, as JSON text: the files config.json and preprocessor_config.json of their folder, and
-  /// the entries config and args of a .pth checkpoint, each under that name.
+  /// the entries config and args of a .pth checkpoint, each under that name. A .pth that Keel exported without its
+  /// description has the entry "keel export".
   std::map<std::string, std::string> notes;
 };
 
