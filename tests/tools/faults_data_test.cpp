@@ -215,6 +215,18 @@ TEST_F(FaultsData, ACopyOfTheDataSetOrItsTestImagesAreNoClass) {
   EXPECT_TRUE(stops_with({"test_images does not look like a class"}));
 }
 
+TEST_F(FaultsData, MasksAreNotImagesOfTheirClass) {
+  add_images("benign/{1,2,1_mask,1_mask_1,face_mask}.png malignant/{,masks/}{1,2}.png");
+  EXPECT_EQ(held_out_classes(), (Sizes{{"benign", 3}, {"malignant", 2}}));
+}
+
+TEST_F(FaultsData, AListOfSomeOfTheImagesIsNotPassedOver) {
+  add_images("{cat,dog}/{1,2,3,4}.png");
+  add_file("train.txt", lines("{cat,dog}/{1,2}.png"));
+  EXPECT_TRUE(stops_with({"8 images", "names only 4", "data.train_split"}));
+  EXPECT_EQ(held_out_classes({"data.train_split=train.txt"}), (Sizes{{"cat", 2}, {"dog", 2}}));
+}
+
 TEST_F(FaultsData, PredictionsAreNotTheLabelsOfTheTestImages) {
   add_images("train/{cat,dog}/{1,2}.png test/{7,8,9}.png");
   for (const char* name : {"test_predictions.csv", "v2.csv"}) add_file(name, "id,label\n7,cat\n8,dog\n9,dog\n");

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "core/text.h"
+#include "data/sources/annotations.h"
 #include "data/sources/label_choice.h"
 #include "data/sources/label_search.h"
 #include "data/sources/labelling.h"
@@ -16,32 +17,6 @@ namespace keel::data {
 namespace {
 
 using ImageSet = std::unordered_set<ListedFile>;
-
-/// The masks and the like that lie beside a folder named images. Returns how many there were.
-std::int64_t remove_annotations(Selection& all) {
-  std::set<std::string> beside_images;
-  std::string_view last;
-  const auto each_folder = [](std::string_view path, const auto& visit) {
-    for (std::size_t at = 0, end = 0; (end = path.find('/', at)) != std::string_view::npos; at = end + 1) {
-      visit(path.substr(0, at), path.substr(at, end - at));
-    }
-  };
-  const auto folder_of = [&](ListedFile image) { return all.name(image).substr(0, all.name(image).rfind('/') + 1); };
-  for (const ListedFile image : all.images) {
-    if (std::exchange(last, folder_of(image)) == folder_of(image)) continue;
-    each_folder(last, [&](std::string_view above, std::string_view name) {
-      if (lowercase(name) == "images") beside_images.emplace(above);
-    });
-  }
-  if (beside_images.empty()) return 0;
-  return std::erase_if(all.images, [&](ListedFile image) {
-    bool annotates = false;
-    each_folder(all.name(image), [&](std::string_view above, std::string_view name) {
-      annotates = annotates || (is_annotation_name(name) && beside_images.contains(std::string(above)));
-    });
-    return annotates;
-  });
-}
 
 class Recogniser {
  public:
@@ -155,9 +130,9 @@ class Recogniser {
 
   /// The images that the file names, and among the training images where its names fit several.
   [[nodiscard]] Match match_anywhere(const LabelFile& file) const {
-    const Match anywhere = match_rows(file, all_, finder_());
+    Match anywhere = match_rows(file, all_, finder_());
     const Selection* train = folder_of(Role::kTrain);
-    if (anywhere.lost == 0 || train == nullptr) return anywhere;
+    if (anywhere.lost == 0 || train == nullptr || !is_about_images(file, finder_)) return anywhere;
     const Match inside = match_rows(file, *train, ImageFinder(*train));
     return inside.lost < anywhere.lost ? inside : anywhere;
   }
@@ -342,6 +317,14 @@ class Recogniser {
                        "holds a share of all images out.");
     }
     if (!folders_.images.empty() || data_.layout == "folders") return;
+    const std::int64_t images = train.index.size();
+    const std::optional<ImageSet> listed = train.match || data_.train_split ? std::nullopt : listed_for(Role::kTrain);
+    if (listed && !reading_.may_leave_out(images - std::ssize(*listed), images)) {
+      throw InputError(fmt::format("{} has {} in class folders, but its list of training images names only {}.",
+                                   root_.string(), count_of(images, "image"), with_commas(std::ssize(*listed))),
+                       "List the others in val.txt, or name the list with data.train_split=FILE. To use all, add "
+                       "data.layout=folders.");
+    }
     for (const ListedFile other : all_.others) {
       const std::string_view name = base_name(all_.name(other));
       const bool is_binary = extension_of(name) == ".mat" || extension_of(name) == ".json";
@@ -375,7 +358,7 @@ class Recogniser {
       index.warnings.push_back(fmt::format("ignoring {} in {}: in no split", list_some(outside), root_.string()));
     }
     if (annotations_ > 0) {
-      index.warnings.push_back(fmt::format("ignoring {} in {}: masks or the like, beside a folder named images",
+      index.warnings.push_back(fmt::format("ignoring {} in {}: masks of other images, or the like",
                                            count_of(annotations_, "picture"), root_.string()));
     }
     if (!unlabelled_test_) return;
