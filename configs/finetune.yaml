@@ -8,7 +8,7 @@ augment:
   cutmix: 0
 optimizer:
   lr: 5.0e-5
-  frozen_lr: 1.0e-3
+  head_lr: 1.0e-3
   lr_reference_batch: null
   layer_decay: 0.75
   clip_norm: 1.0

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # scripts/index.sh [folders|tar|list|list10]...: the time from a start to the end of a tiny model's first update, and
 # the size of the index, for ImageNet's 1,281,167 entries in 1,000 classes; list10 is ten times as long.
-# Needs 2.5 GB in TMPDIR. docs/data.md has the figures.
+# Needs 8 GB in TMPDIR. docs/data.md has the figures.
 # shellcheck disable=SC2154  # find_keel sets `keel`
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
@@ -14,13 +14,13 @@ cases=("$@")
 for case in "${cases[@]}"; do
   [[ " ${all[*]} " == *" $case "* ]] || fail "'$case' is not a case." "Use some of: ${all[*]}." 2
 done
-has python3 || fail "python3 is not installed." "Install it: it makes the links and the list." 2
+has python3 || fail "python3 is not installed." "Install it: it makes the images and the lists." 2
 find_keel
 work=$(mktemp -d)
 trap 'rm -rf -- "$work"' EXIT
 cd -- "$work"
 
-# Hard links to one small image per class, under names like ImageNet's. The lists are not sorted within a class.
+# Small images that all differ, under names like ImageNet's. The lists are not sorted within a class.
 python3 - <<'PYTHON'
 import os, random
 count, classes = 1_281_167, 1000
@@ -35,10 +35,9 @@ for label in range(classes):
     os.makedirs(f"folders/{name}")
     numbers = random.sample(range(100_000), count // classes + (label < count % classes))
     paths = [f"folders/{name}/{name}_{number}.JPEG" for number in numbers]
-    with open(paths[0], "wb") as image:
-        image.write(b"P6 8 8 255\n" + random.randbytes(192))
-    for path in paths[1:]:
-        os.link(paths[0], path)
+    for path in paths:
+        with open(path, "wb") as image:
+            image.write(b"P6 8 8 255\n" + random.randbytes(192))
     for repeats, file in lists.items():
         file.write(("," if label else "[") + ",".join(f'["{path}", {label}]' for path in paths * repeats))
 for file in lists.values():
@@ -57,7 +56,7 @@ start() {
 }
 
 for case in "${cases[@]}"; do
-  [[ $case != tar ]] || tar --hard-dereference -cf tar folders
+  [[ $case != tar ]] || tar -cf tar folders
   rm -rf index
   for turn in first second third; do
     figures=$(start "$case")

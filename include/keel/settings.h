@@ -233,12 +233,12 @@ struct OptimizerSettings {
   double eps = 1e-8;
   double momentum = 0.9;
   double layer_decay = 1;
-  std::optional<double> frozen_lr;
+  std::optional<double> head_lr;
 
   static void fields(auto& self, auto&& field) {
     field("name", self.name, "The optimiser; SGD uses Nesterov momentum", {.one_of = {"adamw", "sgd"}});
     field("lr", self.lr, "Peak learning rate, reached when warm-up ends", {.above = 0});
-    field("frozen_lr", self.frozen_lr, "Peak learning rate with train.freeze_backbone; unset, optimizer.lr",
+    field("head_lr", self.head_lr, "Peak learning rate of the head, also on a frozen backbone; unset, optimizer.lr",
           {.above = 0});
     field("lr_reference_batch", self.lr_reference_batch,
           "All rates are multiplied by train.batch_size over this; unset, they are used as given", {.min = 1});

@@ -33,9 +33,9 @@ Config::Config(const std::optional<std::string>& file_or_preset, const std::vect
   }
   for (const auto& [key, assignment] : assignments_) find_key(key)->set(settings_, assignment.value);
   if (settings_.train.freeze_backbone &&
-      yields_to("optimizer.frozen_lr", "optimizer.lr")) {  // which can only mean the head
-    assignments_.erase("optimizer.frozen_lr");
-    settings_.optimizer.frozen_lr.reset();
+      yields_to("optimizer.head_lr", "optimizer.lr")) {  // which can only mean the head
+    assignments_.erase("optimizer.head_lr");
+    settings_.optimizer.head_lr.reset();
   }
 
   const auto name = std::filesystem::path(file_or_preset.value_or(std::string(kDefaultPreset))).stem();

@@ -13,7 +13,7 @@ double rate_scale(const Settings& settings) {
 
 double peak_rate(const Settings& settings) {
   const OptimizerSettings& optimizer = settings.optimizer;
-  return settings.train.freeze_backbone ? optimizer.frozen_lr.value_or(optimizer.lr) : optimizer.lr;
+  return settings.train.freeze_backbone ? optimizer.head_lr.value_or(optimizer.lr) : optimizer.lr;
 }
 
 Schedule::Schedule(const Settings& settings, std::int64_t updates_per_epoch, std::int64_t total_updates)

@@ -9,7 +9,7 @@ namespace keel::optim {
 /// The factor on all rates: the batch size over optimizer.lr_reference_batch, or 1.
 double rate_scale(const Settings& settings);
 
-/// Before that factor: optimizer.lr, or for a frozen backbone optimizer.frozen_lr.
+/// Before that factor: optimizer.lr, or for a frozen backbone optimizer.head_lr.
 double peak_rate(const Settings& settings);
 
 /// The learning rate of each update.

@@ -81,8 +81,8 @@ void log_rate(const Settings& settings, const Timetable& timetable) {
                                                        batch, *optimizer.lr_reference_batch)
                                          : "",
             optimizer.name, settings.schedule.name, count_of(warmup, "update"));
-  if (optimizer.frozen_lr && !settings.train.freeze_backbone) {
-    log::info("the head's rate: {:.4g} at its peak", *optimizer.frozen_lr * optim::rate_scale(settings));
+  if (optimizer.head_lr && !settings.train.freeze_backbone) {
+    log::info("the head's rate: {:.4g} at its peak", *optimizer.head_lr * optim::rate_scale(settings));
   }
 }
 

@@ -32,7 +32,7 @@ NamedTensors weights_on(c10::Device device, Backbone& model, const Objective& ob
 
 std::vector<optim::Parameter> trained_parameters(const Backbone& model, const NamedTensors& all,
                                                  const Settings& settings) {
-  const double peak = optim::peak_rate(settings), head_scale = settings.optimizer.frozen_lr.value_or(peak) / peak;
+  const double peak = optim::peak_rate(settings), head_scale = settings.optimizer.head_lr.value_or(peak) / peak;
   std::vector<optim::Parameter> parameters;
   for (const auto& [name, value] : all) {
     if (!value.requires_grad()) continue;

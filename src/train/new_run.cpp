@@ -57,7 +57,7 @@ std::vector<IdleKeys> idle_keys(const config::Config& config) {
           {{"augment.color_jitter"}, settings.augment.rand_augment.has_value(), "unless augment.rand_augment is none"},
           {{"optimizer.betas", "optimizer.eps"}, settings.optimizer.name != "adamw", "unless optimizer.name is adamw"},
           {{"optimizer.momentum"}, settings.optimizer.name != "sgd", "unless optimizer.name is sgd"},
-          {{"optimizer.lr"}, is_frozen && settings.optimizer.frozen_lr, "beside optimizer.frozen_lr"},
+          {{"optimizer.lr"}, is_frozen && settings.optimizer.head_lr, "beside optimizer.head_lr"},
           {{"optimizer.layer_decay", "model.drop_path"}, is_frozen, "under train.freeze_backbone"},
           {{"schedule.min_lr", "schedule.warmup_prefix"}, schedule != "cosine", "unless schedule.name is cosine"},
           {{"schedule.decay_epochs"}, schedule != "step", "unless schedule.name is step"},

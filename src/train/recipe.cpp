@@ -83,7 +83,7 @@ void fit_final_rate(config::Config& config) {
 
 void keep_earlier_recipe(config::Config& config, const Settings& resumed) {
   if (!config.settings().model.needs_weights || resumed.model.needs_weights) return;
-  std::vector<std::string> keys{"model.drop_path", "optimizer.lr", "optimizer.frozen_lr"};
+  std::vector<std::string> keys{"model.drop_path", "optimizer.lr", "optimizer.head_lr"};
   std::erase_if(keys, [&](const std::string& key) { return !config.is_unchosen(key); });
   keys.emplace_back("model.needs_weights");  // which marks the later form, also for the next resume
   config.replace(resumed, keys);
