@@ -16,7 +16,7 @@ std::shared_ptr<const data::Source> real_images(const config::Config& config, co
   if (settings.data.root.value_or("synthetic") == "synthetic") return nullptr;
   std::string problem = "data.root has fewer images than a batch, or more classes than model.classes.";
   try {
-    const data::TrainingData data = data::open_for_training(config);
+    const data::TrainingData data = data::open_without_scoring(config);
     if (data.train->size() >= settings.train.batch_size && data.classes <= settings.model.classes) return data.train;
   } catch (const InputError& error) {
     problem = error.cause();

@@ -20,7 +20,7 @@ std::vector<Json> measure_loader(const config::Config& config, int rounds) {
   Compute compute = train::choose_compute(config, device, cores_beside(device));
   compute.cores = usable_cores();
   if (!compute.device.is_cpu()) open_device(compute.device);
-  const std::shared_ptr<const data::Source> source = data::open_for_training(config).train;
+  const std::shared_ptr<const data::Source> source = data::open_without_scoring(config).train;
   Settings settings = config.settings();
   const std::int64_t batch = settings.train.batch_size = std::min(batch_size(config, compute), source->size());
   const std::int64_t workers = train::loader_workers(settings.data, compute);

@@ -278,13 +278,7 @@ std::optional<Layout> layout_with_classes(const config::Config& config, std::int
   }
 }
 
-TrainingData labelled_data(const config::Config& config, const Layout& layout, const History& history) {
-  check_for_training(config, layout);
-  if (const Split whole = layout.train.open(); classes_with_images(whole) < 2) {
-    throw InputError(fmt::format("all images of {} are of one class, {}, so there is nothing to tell apart.",
-                                 layout.train.path.string(), whole.class_names.at(whole.images->label(0))),
-                     "Give data.root the folder that holds a folder for each class, or add a label file.");
-  }
+TrainingData divided_data(const config::Config& config, const Layout& layout, const History& history) {
   const Division division(config, layout, history);
   const Parts& parts = division.parts;
   return {.train = parts.train.images,
@@ -294,6 +288,16 @@ TrainingData labelled_data(const config::Config& config, const Layout& layout, c
           .fingerprint = division.trained_on,
           .validation_fingerprint = division.validated_on,
           .numbered = parts.train.numbered};
+}
+
+TrainingData labelled_data(const config::Config& config, const Layout& layout, const History& history) {
+  check_for_training(config, layout);
+  if (const Split whole = layout.train.open(); classes_with_images(whole) < 2) {
+    throw InputError(fmt::format("all images of {} are of one class, {}, so there is nothing to tell apart.",
+                                 layout.train.path.string(), whole.class_names.at(whole.images->label(0))),
+                     "Give data.root the folder that holds a folder for each class, or add a label file.");
+  }
+  return divided_data(config, layout, history);
 }
 
 /// The training images at hand say more than a record of their names, or of a sample of them.
@@ -323,6 +327,15 @@ TrainingData open_for_training(const config::Config& config, const History& hist
   } catch (const NoLabels& error) {
     throw InputError(error.cause(), error.fix() + " To distil without evaluating, add data.ignore_labels=true.");
   }
+}
+
+TrainingData open_without_scoring(config::Config config) {
+  config.replace({.data = {.score_seen = true}}, {"data.score_seen"});
+  const Settings& settings = config.settings();
+  if (settings.data.root == config::kSynthetic || settings.distill.teacher) return open_for_training(config);
+  const Layout layout = layout_of(config, {}, {});
+  check_for_training(config, layout);
+  return divided_data(config, layout, {});
 }
 
 bool has_training_labels(const config::Config& config) { return layout_with_classes(config, 1, {}).has_value(); }

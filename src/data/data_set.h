@@ -42,6 +42,9 @@ struct History {
 /// The result then has no classes and no validation. Throws InputError.
 TrainingData open_for_training(const config::Config& config, const History& history = {});
 
+/// The same for a preview or a benchmark, which can do with one class, or with copies for validation images.
+TrainingData open_without_scoring(config::Config config);
+
 /// False too if there are no training images. Throws InputError.
 bool has_training_labels(const config::Config& config);
 

@@ -44,7 +44,7 @@ Sheet::Tile describe_tile(const LoadedBatch& batch, std::int64_t row, const std:
 }  // namespace
 
 Sheet draw_training_samples(config::Config config, const Weights* weights) {
-  const TrainingData data = open_for_training(config);
+  const TrainingData data = open_without_scoring(config);
   suit_conventions_to(data, weights, config);
   log::info("{}", describe_conventions(config.settings().data));
   Settings settings = config.settings();
@@ -80,7 +80,7 @@ Image draw_as_evaluated(const std::filesystem::path& file, config::Config config
   Picture picture = open_image(file);
   const DataSettings& data = config.settings().data;
   const bool has_data = data.root && path_exists(*data.root);
-  if (has_data) suit_conventions_to(open_for_training(config), weights, config);
+  if (has_data) suit_conventions_to(open_without_scoring(config), weights, config);
   log::info("{}{}", describe_conventions(data),
             has_data || weights != nullptr ? "" : "; with data.root, these would be suited to the data set");
   return Transform::for_evaluation(config.settings())(std::move(picture), /*seed=*/0);
