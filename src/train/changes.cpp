@@ -49,7 +49,9 @@ void check_changes(const Checkpoint& resumed, const io::Description& now, const 
   if (!data::DataRecord(resumed.about.trained_on).is_of_same_images(data::DataRecord(now.trained_on))) {
     changed.emplace_back("data.root holds other training images");
   }
-  if (resumed.about.validated_on != now.validated_on) changed.emplace_back("data.root holds other validation images");
+  if (resumed.progress.best_top1 && resumed.about.validated_on != now.validated_on) {
+    changed.emplace_back("data.root holds other validation images");
+  }
   if (resumed.about.taught_by != now.taught_by) {
     changed.emplace_back(
         "distill.teacher holds other weights (of a run that has gone on, give the earlier checkpoint)");
