@@ -16,12 +16,25 @@ keep() {
   "${@:2}" 2>&1 | tee -- "$output"
 }
 
+# keys_of COMMAND: a pattern for the keys that it uses. It would refuse the others.
+keys_of() {
+  local compute='launch\.|train\.(precision|tf32|batch_size)'
+  case $1 in
+    train*) echo . ;;
+    'bench step') echo "$compute|(model|data|augment|optimizer)\.|train\.(micro_batch|memory_limit|recompute|keep_act)" ;;
+    'bench loader') echo "$compute|(data|augment)\.|model\.image_size" ;;
+    *) echo "$compute|model\." ;;
+  esac
+}
+
 # run_keel ARGUMENT...: on the first GPU, unless a later setting says otherwise.
 run_keel() {
-  local word words=() settings=(launch.devices=0)
+  local word words=() settings=(launch.devices=0) keys
   for word; do if [[ $word == *=* ]]; then settings+=("$word"); else words+=("$word"); fi; done
-  printf '\n$ keel %s\n' "${words[*]} ${settings[*]} ${user_settings[*]}"
-  "$keel" "${words[@]}" "${settings[@]}" "${user_settings[@]}"
+  keys=$(keys_of "${words[*]:0:2}")
+  for word in "${user_settings[@]}"; do if [[ $word =~ ^($keys) ]]; then settings+=("$word"); fi; done
+  printf '\n$ keel %s\n' "${words[*]} ${settings[*]}"
+  "$keel" "${words[@]}" "${settings[@]}"
 }
 
 # Building
@@ -110,7 +123,8 @@ train() {
   lay_out_photographs
   rm -rf -- "$run"
   keep "$1" stop_and_resume train vrwkv7_tiny "data.root=$photographs" "output=$run" train.batch_size=128 train.steps=300 \
-    optimizer.lr=1e-3 optimizer.lr_reference_batch=null schedule.warmup_epochs=0.5 train.keep_checkpoints=1 "${@:2}"
+    optimizer.lr=1e-3 optimizer.lr_reference_batch=null schedule.warmup_epochs=0.5 train.keep_checkpoints=1 \
+    data.score_seen=true "${@:2}"
   cat -- "$run/metrics.jsonl"
   judge_training "$output" "$run/metrics.jsonl"
 }
