@@ -41,8 +41,7 @@ void sync_folder(const fs::path& folder) {
 
 /// Whether the path still names the file that was opened by it.
 bool still_names(const fs::path& path, int descriptor) {
-  struct stat named {
-  }, opened{};
+  struct stat named{}, opened{};
   return ::stat(path.c_str(), &named) == 0 && ::fstat(descriptor, &opened) == 0 && named.st_dev == opened.st_dev &&
          named.st_ino == opened.st_ino;
 }
@@ -117,7 +116,7 @@ File File::open_to_read(const fs::path& path) {
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) fail<InputError>("read", path);
   File file(descriptor, path);
-  struct stat status {};
+  struct stat status{};
   if (::fstat(descriptor, &status) != 0) fail<InputError>("read", path);
   if (!S_ISREG(status.st_mode)) {
     throw InputError(
@@ -140,7 +139,7 @@ File::~File() {
 }
 
 std::int64_t File::size() const {
-  struct stat status {};
+  struct stat status{};
   if (::fstat(descriptor_, &status) != 0) fail<InputError>("read", path_);
   return status.st_size;
 }

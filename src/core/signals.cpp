@@ -21,7 +21,7 @@ void note(int signal) {
 
 StopSignals::StopSignals() {
   first_signal = 0;
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = note;
   action.sa_flags = SA_RESTART;
   for (std::size_t i = 0; i < kAll.size(); ++i) {

@@ -35,8 +35,8 @@ class GpuWorkspace : public OnGpu<Workbench> {
     surroundings.program = KEEL_GPU_PROGRAM;
     // One cache for all tests, so that each kernel is checked once per build.
     surroundings.environment = {{"XDG_CACHE_HOME", fs::path(KEEL_GPU_PROGRAM).replace_filename("../test_cache")}};
-    write_split("train", 12);
-    write_split("t10k", 5);
+    write_split("train", 12, 0);
+    write_split("t10k", 5, 1);
     folder.write("small.yaml",
                  "model: {image_size: 8, patch_size: 4, width: 32, depth: 2, drop_path: 0.3}\n"
                  "data: {root: idx}\n"
@@ -56,10 +56,12 @@ class GpuWorkspace : public OnGpu<Workbench> {
   }
 
  private:
-  void write_split(const std::string& part, std::uint32_t images) const {
+  void write_split(const std::string& part, std::uint32_t images, int black) const {
     std::string pixels, labels;
     for (std::uint32_t i = 0; i < images; ++i) labels += static_cast<char>(i % 2);
-    for (std::uint32_t i = 0; i < images * 64; ++i) pixels += static_cast<char>((labels[i / 64] * 150) + (i * i % 97));
+    for (std::uint32_t i = 0; i < images * 64; ++i) {
+      pixels += static_cast<char>(black + (labels[i / 64] * 150) + (i * i % 97));
+    }
     folder.write("idx/" + part + "-images-idx3-ubyte", idx_bytes({images, 8, 8}, pixels));
     folder.write("idx/" + part + "-labels-idx1-ubyte", idx_bytes({images}, labels));
   }

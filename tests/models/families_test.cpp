@@ -152,9 +152,7 @@ TEST(Families, ThatKeelLacksAreNamed) {
   EXPECT_THAT(refusal("layers.0.att.spatial_decay"), says("RWKV-4"));
   EXPECT_THAT(refusal("wte.weight", {{"config.json", R"({"model_type": "gpt2"})"}}), says("look like", "gpt2"));
   EXPECT_THAT(refusal("wte.weight"), says("their keys are", "wte.weight"));
-  EXPECT_THAT(error_of([] {
-                settings_from({{"config.json", R"({"hidden_act": "quick_gelu"})"}});
-              }),
+  EXPECT_THAT(error_of([] { settings_from({{"config.json", R"({"hidden_act": "quick_gelu"})"}}); }),
               says("quick_gelu"));
   EXPECT_THAT(error_of([] { settings_from({{"config.json", R"({"global_pool": "avg"})"}}); }), says("global_pool"));
 }
@@ -258,9 +256,7 @@ TEST(Notes, ThatResizeInAnotherWayAreAskedAbout) {
   EXPECT_THAT(asked_of(tensors, {{"config.json", R"({"pretrained_cfg": {"crop_mode": "border"}})"}}),
               testing::ElementsAre("data.fit"));
   EXPECT_THAT(asked_of(tensors, {{"args", R"({"input_size": 18})"}}), testing::ElementsAre("model.image_size"));
-  EXPECT_THAT(error_of([] {
-                settings_from({{"config.json", R"({"image_size": 32})"}});
-              }),
+  EXPECT_THAT(error_of([] { settings_from({{"config.json", R"({"image_size": 32})"}}); }),
               says("4 x 4 patches", "image_size '32'"));
 }
 

@@ -167,8 +167,7 @@ TEST_F(FaultsRuns, ARateThatIsGivenIsThatOfAFrozenBackbonesHead) {
 
 // AdamW's first update moves each weight by its rate. The classes are those of start/, whose head is therefore kept.
 TEST_F(FaultsRuns, TheHeadHasItsOwnRate) {
-  succeed(fine_tuning("run") +
-          Words{"data.root=data", "train.steps=1", "optimizer.lr=1e-4", "optimizer.head_lr=1e-2"});
+  succeed(fine_tuning("run") + Words{"data.root=data", "train.steps=1", "optimizer.lr=1e-4", "optimizer.head_lr=1e-2"});
   const NamedTensors before = read_tensors(run("start").model()), after = read_tensors(run("run").model());
   for (const auto& [name, rate] : {std::pair{"norm.bias", 1e-4}, {"head.bias", 1e-2}}) {
     EXPECT_NEAR((after.at(name) - before.at(name)).abs().max().item<double>() / rate, 1, 1e-2) << name;
@@ -190,7 +189,7 @@ TEST_F(FaultsRuns, APresetsBatchFitsSixtyImagesOnAnyNumberOfRanksAndInAResume) {
 
 TEST_F(FaultsRuns, ARunKeepsTheRecipeWithWhichItBegan) {
   const Words earlier{"model.needs_weights=false", "model.drop_path=0.1", "optimizer.lr=3e-4",
-                      "optimizer.head_lr=null",  "train.batch_size=64", "schedule.warmup_epochs=1"};
+                      "optimizer.head_lr=null",    "train.batch_size=64", "schedule.warmup_epochs=1"};
   const Words short_run{"train.epochs=1"};
   fine_tuning("");
   write_classes(folder, "few/train", {"ant"}, 110);

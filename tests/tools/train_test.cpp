@@ -101,7 +101,8 @@ TEST_F(Train, EvaluatesAtTheEndOfARunOfStepsButNotOnSyntheticImages) {
 
 TEST_F(Train, ReadsGzippedIdxFiles) {
   for (const std::string part : {"train", "t10k"}) {
-    folder.write("idx/" + part + "-images-idx3-ubyte.gz", gzipped(idx_bytes({4, 1, 2}, "a~~aa~~a")));
+    const char* pixels = part == "train" ? "a~~aa~~a" : "b~~bb~~b";
+    folder.write("idx/" + part + "-images-idx3-ubyte.gz", gzipped(idx_bytes({4, 1, 2}, pixels)));
     folder.write("idx/" + part + "-labels-idx1-ubyte.gz", gzipped(idx_bytes({4}, {"\0\1\0\1", 4})));
   }
   EXPECT_THAT(train("run", {"data.root=idx"}).err, says("4 training images, 4 validation images, 2 classes"));

@@ -115,8 +115,7 @@ void refuse_misspelling(LabelFile& file, const Spellings& spellings) {
 
 /// Sorted.
 std::vector<std::string> words_of_label(std::string label) {
-  std::ranges::replace_if(
-      label, [](char c) { return c == ',' || c == ';'; }, ' ');
+  std::ranges::replace_if(label, [](char c) { return c == ',' || c == ';'; }, ' ');
   std::vector<std::string> words = split(label, ' ');
   std::erase(words, "");
   std::ranges::sort(words);
