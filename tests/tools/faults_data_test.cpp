@@ -102,6 +102,8 @@ TEST_F(FaultsData, ANameIsTheSameInEitherUnicodeForm) {
 TEST_F(FaultsData, ASlipOfCaseIsTheSameClassAndOtherTwinsStop) {
   add_labelled("cat{,,,} Cat dog{,}");
   EXPECT_EQ(held_out_classes(), (Sizes{{"cat", 5}, {"dog", 2}}));
+  add_labelled("cat{,,,} ｃａｔ dog{,}");
+  EXPECT_EQ(held_out_classes(), (Sizes{{"cat", 5}, {"dog", 2}}));
   add_labelled("cat{,,,} cat. dog{,}");
   EXPECT_TRUE(stops_with({"line 6", "'cat.'", "'cat'"}));
 }

@@ -21,6 +21,6 @@ std::string normalised(std::string_view name, unsigned options) {
 
 std::string composed(std::string_view name) { return normalised(name, 0); }
 
-std::string folded(std::string_view name) { return normalised(name, UTF8PROC_CASEFOLD); }
+std::string folded(std::string_view name) { return normalised(name, UTF8PROC_CASEFOLD | UTF8PROC_COMPAT); }
 
 }  // namespace keel::data

@@ -9,7 +9,7 @@ namespace keel::data {
 /// In Unicode's form NFC. Text that is not UTF-8 stays as it is.
 std::string composed(std::string_view name);
 
-/// The same without case.
+/// The same without case, and with plain letters for variants such as full-width ones.
 std::string folded(std::string_view name);
 
 }  // namespace keel::data
