@@ -80,8 +80,9 @@ class PngReader {
   void read_rows(png_bytep to) {
     const std::size_t stride = png_get_rowbytes(png_, info_);
     for (int pass = 0; pass < passes_; ++pass) {
-      for (std::size_t y = 0; y < png_get_image_height(png_, info_); ++y)
+      for (std::size_t y = 0; y < png_get_image_height(png_, info_); ++y) {
         png_read_row(png_, to + (y * stride), nullptr);
+      }
     }
   }
 

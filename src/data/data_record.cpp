@@ -48,8 +48,9 @@ std::optional<double> DataRecord::holdout() const {
 }
 
 SeenImages DataRecord::seen(const Split* train) const {
-  if (identity().size() < text_.size())
+  if (identity().size() < text_.size()) {
     return SeenImages::from_text(std::string_view(text_).substr(identity().size() + 1));
+  }
   SeenImages seen;
   if (has_only_names() && train != nullptr && has_names_of(*train)) seen.add(*train, held_by_place(*train), 0);
   return seen;

@@ -187,7 +187,7 @@ class Division {
       take_splits(whole);
     }
     log_classes(parts.train);
-    trained_on = keeps_record_ ? earlier_.text() : DataRecord::of(whole, holdout, true).with(std::move(seen_)).text();
+    trained_on = keeps_record_ ? earlier_.text() : DataRecord::of(whole, holdout, true).with(seen_).text();
   }
 
   Parts parts;
@@ -381,8 +381,9 @@ Parts open_parts(const config::Config& config, const Opening& opening, const His
   if (layout.train.open && !opening.ignores_labels) return Division(config, layout, history).parts;
   const auto open = [](const Layout::Part& part) { return part.open ? part.open() : Split(); };
   Parts parts{open(layout.train), open(layout.validation), {layout.train.path, layout.validation.path}};
-  if (!layout.train.open)
+  if (!layout.train.open) {
     parts.train = {.class_names = parts.validation.class_names, .numbered = parts.validation.numbered};
+  }
   return parts;
 }
 

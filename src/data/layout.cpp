@@ -99,8 +99,9 @@ std::optional<Layout> layout_of_lists(const fs::path& root, const std::vector<st
   };
   Layout layout{part("map_train.txt"), part("map_val.txt")};
   if (!layout.train.open && (!layout.validation.open || is_folder(root / "train"))) return std::nullopt;
-  if (!layout.validation.open && is_folder(root / "val"))
+  if (!layout.validation.open && is_folder(root / "val")) {
     layout.validation = layout_of_tree(root / "val", reading).train;
+  }
   return layout;
 }
 

@@ -47,8 +47,8 @@ std::vector<std::uint64_t> entries_in(std::string_view digits) {
   if (digits.size() % kDigitsOfEntry != 0) refuse_record();
   std::vector<std::uint64_t> entries(digits.size() / kDigitsOfEntry);
   for (std::uint64_t& entry : entries) {
-    const char* const end = digits.data() + kDigitsOfEntry;
-    if (std::from_chars(digits.data(), end, entry, 16).ptr != end) refuse_record();
+    const std::string_view own = digits.substr(0, kDigitsOfEntry);
+    if (std::from_chars(own.begin(), own.end(), entry, 16).ptr != own.end()) refuse_record();
     digits.remove_prefix(kDigitsOfEntry);
   }
   if (!std::ranges::is_sorted(entries)) refuse_record();

@@ -347,8 +347,9 @@ TEST_F(Layouts, StopAtFoldersThatAreNoClasses) {
     EXPECT_THAT(refusal(odd), says("4 classes (a, b, c", odd + " does not look like a class", "data.layout=folders"));
     EXPECT_EQ(data::open_for_training(config(odd, {"data.layout=folders"})).classes, 4);
   }
-  for (const char* name : {"bullet_train", "test_tube", "train", "x", "y", "z", "zz"})
+  for (const char* name : {"bullet_train", "test_tube", "train", "x", "y", "z", "zz"}) {
     unpack(flat, fs::path("set") / name);
+  }
   EXPECT_EQ(open().classes, 7);
 }
 

@@ -294,8 +294,9 @@ TEST_F(FaultsData, AnImageKeepsItsSideAndItsCopiesShareIt) {
   add_class("b", 60);
   const std::set<std::string> before = held_out();
   add_class("a", 30, 100);
-  for (int i = 0; i < 60; ++i)
+  for (int i = 0; i < 60; ++i) {
     add_file("b/copy" + std::to_string(i) + ".png", image_for("b/" + std::to_string(i) + ".png"));
+  }
   std::set<std::string> after = held_out();
   for (int i = 100; i < 130; ++i) after.erase(image_for("a/" + std::to_string(i) + ".png"));
   EXPECT_TRUE(after == before);

@@ -31,8 +31,10 @@ class FaultsImages : public Workbench {
   template <class Value = int>
   static std::vector<Value> painted(ImageSize size, const Painter& paint) {
     std::vector<Value> samples;
-    for (std::int64_t i = 0; i < size.height * size.width; ++i)
+    samples.reserve(size.height * size.width);
+    for (std::int64_t i = 0; i < size.height * size.width; ++i) {
       samples.push_back(paint(i / size.width, i % size.width));
+    }
     return samples;
   }
 

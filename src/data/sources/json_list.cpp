@@ -48,8 +48,9 @@ class JsonPairs final : public nlohmann::json::json_sax_t {
 
  private:
   bool fill(const std::string& value) {
-    if (depth_ != 2 || filled_ == fields_.size() || value.empty() || value.find('\0') != std::string::npos)
+    if (depth_ != 2 || filled_ == fields_.size() || value.empty() || value.find('\0') != std::string::npos) {
       return false;
+    }
     fields_.at(filled_++) = value;
     return true;
   }

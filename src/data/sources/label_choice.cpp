@@ -37,9 +37,12 @@ class LabelChoice {
     if (split_.images.has_own_labels()) return checked({label_by_samples(named_)});
 
     const Match* best = best_match();
-    if (folders_ && (folders_are_plain() || data_.layout == "folders")) return by_folders();
-    if (best != nullptr) return by_file(unrivalled(*best));
-    if (folders_ && !folders_are_one_container()) return by_folders();
+    if (folders_ && (are_plain(*folders_) || data_.layout == "folders")) return by_folders(*folders_);
+    if (best != nullptr) {
+      refuse_rivals(*best);
+      return by_file(*best);
+    }
+    if (folders_ && !are_one_container(*folders_)) return by_folders(*folders_);
     refuse_without_labels();
   }
 
@@ -107,8 +110,9 @@ class LabelChoice {
   /// A table of the test images that lies elsewhere under any name is most often a model's answers.
   [[nodiscard]] bool may_label(const Match& match) const {
     const LabelFile& file = *match.file;
-    if (split_.role == Role::kTest && plainness(file) == 0 && !file.listed_as.starts_with(split_.images.prefix))
+    if (split_.role == Role::kTest && plainness(file) == 0 && !file.listed_as.starts_with(split_.images.prefix)) {
       return false;
+    }
     return match.is_about_them() && (plainness(file) > 0 || file.problem || !file.guesses_column);
   }
 
@@ -120,7 +124,7 @@ class LabelChoice {
     return best;
   }
 
-  [[nodiscard]] const Match& unrivalled(const Match& best) const {
+  void refuse_rivals(const Match& best) const {
     std::unordered_map<ListedFile, std::string_view> labels;
     for (const auto& [image, row] : best.pairs) labels[image] = row->label;
     for (const Match& other : matches_) {
@@ -132,39 +136,38 @@ class LabelChoice {
           fmt::format("Choose one with {}={}.", split_.role == Role::kTrain ? "data.train_split" : "data.val_split",
                       shell_word(base_name(best.file->path))));
     }
-    return best;
   }
 
-  [[nodiscard]] bool has_known_class() const {
-    return split_.training != nullptr && split_.training->has_folder(folders_->folders.front());
+  [[nodiscard]] bool has_known_class(const ClassFolders& folders) const {
+    return split_.training != nullptr && split_.training->has_folder(folders.folders.front());
   }
-  [[nodiscard]] bool folders_are_plain() const {
-    return !folders_->are_groups && folders_->odd_name.empty() && (folders_->folders.size() > 1 || has_known_class());
+  [[nodiscard]] bool are_plain(const ClassFolders& folders) const {
+    return !folders.are_groups && folders.odd_name.empty() && (folders.folders.size() > 1 || has_known_class(folders));
   }
   /// Test images often lie in one folder, such as test/unknown, only because loaders ask for one.
-  [[nodiscard]] bool folders_are_one_container() const {
-    return folders_->folders.size() == 1 && !folders_->are_groups &&
-           (!folders_->odd_name.empty() || is_split_name(folders_->folders.front()) || split_.role == Role::kTest);
+  [[nodiscard]] bool are_one_container(const ClassFolders& folders) const {
+    return folders.folders.size() == 1 && !folders.are_groups &&
+           (!folders.odd_name.empty() || is_split_name(folders.folders.front()) || split_.role == Role::kTest);
   }
 
-  void refuse_unclear_folders() const {
-    if (!folders_->odd_name.empty()) {
+  void refuse_unclear_folders(const ClassFolders& folders) const {
+    if (!folders.odd_name.empty()) {
       throw UnclearLabels(
-          fmt::format("the folders of {} would give {}, but {} does not look like a class.", place_, folders_->text(),
-                      folders_->odd_name),
+          fmt::format("the folders of {} would give {}, but {} does not look like a class.", place_, folders.text(),
+                      folders.odd_name),
           "If it is one, add data.layout=folders. If not, move it out, or give a label file with data.labels=FILE.");
     }
-    if (!folders_->are_groups) return;
-    ClassFolders inner = *folders_;
+    if (!folders.are_groups) return;
+    ClassFolders inner = folders;
     inner.level = 2;
-    throw UnclearLabels(fmt::format("the folders of {} give {}, and those inside them give {}.", folders_->top.place(),
-                                    folders_->text(), inner.text()),
+    throw UnclearLabels(fmt::format("the folders of {} give {}, and those inside them give {}.", folders.top.place(),
+                                    folders.text(), inner.text()),
                         "Add data.class_level=1 for the first or data.class_level=2 for the second, or give data.root "
                         "one of the outer folders.");
   }
 
-  [[nodiscard]] bool agrees_with_folders(const Match& match) const {
-    const auto class_of = [&](ListedFile image) { return folders_->class_of(image); };
+  [[nodiscard]] bool agrees_with_folders(const Match& match, const ClassFolders& folders) const {
+    const auto class_of = [&](ListedFile image) { return folders.class_of(image); };
     const LabelFile& file = *match.file;
     if (file.text.empty()) return match.agrees_with(class_of);
     const ImageFinder finder(named_);
@@ -175,57 +178,58 @@ class LabelChoice {
   }
 
   /// Not row numbers, captions, or the boxes of one class.
-  [[nodiscard]] bool offers_other_classes(const Match& match) const {
+  [[nodiscard]] bool offers_other_classes(const Match& match, const ClassFolders& folders) const {
     if (!match.is_about_them() || match.file == split_.taken) return false;
-    const auto class_of = [&](const Match::Pair& pair) { return folders_->class_of(pair.image); };
+    const auto class_of = [&](const Match::Pair& pair) { return folders.class_of(pair.image); };
     const bool spans_folders =
         std::ranges::adjacent_find(match.pairs, std::not_equal_to(), class_of) != match.pairs.end();
-    return spans_folders && (match.groups_images() || !match.file->text.empty()) && !agrees_with_folders(match);
+    return spans_folders && (match.groups_images() || !match.file->text.empty()) &&
+           !agrees_with_folders(match, folders);
   }
 
-  [[nodiscard]] bool numbers_folders_otherwise(const Match& match) const {
+  [[nodiscard]] bool numbers_folders_otherwise(const Match& match, const ClassFolders& folders) const {
     if (!match.is_about_them() || match.file->problem || match.file == split_.taken) return false;
-    const std::vector<std::string> classes = folders_->classes();
+    const std::vector<std::string> classes = folders.classes();
     const auto is_moved = [&](const Match::Pair& pair) {
       const std::optional<std::int32_t> number = class_number(pair.row->label);
-      return number && (*number >= std::ssize(classes) || classes[*number] != folders_->class_of(pair.image));
+      return number && (*number >= std::ssize(classes) || classes[*number] != folders.class_of(pair.image));
     };
-    return std::ranges::any_of(match.pairs, is_moved) && agrees_with_folders(match);
+    return std::ranges::any_of(match.pairs, is_moved) && agrees_with_folders(match, folders);
   }
 
-  [[nodiscard]] LabelledSplit by_folders() const {
-    refuse_unclear_folders();
-    for (const ListedFile link : folders_->top.dead_links) {
-      if (folders_->top.name(link).find_first_of("./") != std::string_view::npos) continue;
-      throw InputError(folders_->top.listing->path(*link) + " is a dead link, where a class would be.",
+  [[nodiscard]] LabelledSplit by_folders(const ClassFolders& folders) const {
+    refuse_unclear_folders(folders);
+    for (const ListedFile link : folders.top.dead_links) {
+      if (folders.top.name(link).find_first_of("./") != std::string_view::npos) continue;
+      throw InputError(folders.top.listing->path(*link) + " is a dead link, where a class would be.",
                        "Restore what it leads to, or remove it.");
     }
     for (const Match& match : matches_) {
       if (reading_.takes_every_folder) break;
-      if (split_.needs_numbers && numbers_folders_otherwise(match)) return by_file(match);
-      if (!offers_other_classes(match)) continue;
+      if (split_.needs_numbers && numbers_folders_otherwise(match, folders)) return by_file(match);
+      if (!offers_other_classes(match, folders)) continue;
       const LabelFile& file = *match.file;
       const bool is_in_doubt = !file.text.empty();
       throw UnclearLabels(
-          fmt::format("the folders of {} give {}, but {} {}.", place_, folders_->text(), file.path,
+          fmt::format("the folders of {} give {}, but {} {}.", place_, folders.text(), file.path,
                       is_in_doubt ? "names the same images, with the columns " + list_some(file.columns, 8)
                                   : "gives " + classes_text(match)),
           fmt::format("Add data.layout=folders for the first, or {} for the second.",
                       is_in_doubt ? "data.label_column=NAME" : "data.layout=label_files"));
     }
-    return checked({label_by_folders(split_.images, *folders_, empty_class_folders())});
+    return checked({label_by_folders(split_.images, folders, empty_class_folders(folders))});
   }
 
   /// Those with nothing in them. One of other files, such as annotations, is no class.
-  [[nodiscard]] std::vector<std::string> empty_class_folders() const {
-    const Selection& top = folders_->top;
+  [[nodiscard]] std::vector<std::string> empty_class_folders(const ClassFolders& folders) const {
+    const Selection& top = folders.top;
     std::set<std::string_view> names;
     for (const std::string_view folder : top.listing->folders) {
-      if (!split_.fill_folder || folders_->level > 1 || !folder.starts_with(top.prefix)) continue;
+      if (!split_.fill_folder || folders.level > 1 || !folder.starts_with(top.prefix)) continue;
       const std::string_view name = folder.substr(top.prefix.size());
       if (!name.empty()) names.insert(name.substr(0, name.find('/')));
     }
-    for (const std::string& name : folders_->folders) names.erase(name);
+    for (const std::string& name : folders.folders) names.erase(name);
     for (const ListedFile other : top.others) {
       if (!reading_.takes_every_folder) names.erase(top.name(other).substr(0, top.name(other).find('/')));
     }

@@ -195,8 +195,9 @@ class TableReader {
 
   [[nodiscard]] Role split_in(const LabelFields& fields) const {
     const std::string value = lowercase(cell(fields, split_));
-    if (letters_of_column(cell(file_.columns, split_)) != "isvalid")
+    if (letters_of_column(cell(file_.columns, split_)) != "isvalid") {
       return is_split_name(value) ? role_of(value) : Role::kNone;
+    }
     return value == "true" || value == "1" ? Role::kValidation : Role::kTrain;
   }
 

@@ -27,6 +27,8 @@ class Recogniser {
     throw InputError(root.string() + " holds no images.",
                      fmt::format("Give each class a folder of {} files, as in cat/1.jpg.", kImageFormats));
   }
+  Recogniser(const Recogniser&) = delete;
+  Recogniser& operator=(const Recogniser&) = delete;
 
   std::vector<Index> without_labels() {
     folders_ = find_split_folders(all_, {}, data_);
@@ -83,7 +85,8 @@ class Recogniser {
     return role == Role::kTrain ? data_.train_split : data_.val_split;
   }
   [[nodiscard]] bool is_given(const LabelFile& file, Role role) const {
-    return given_for(role) && is_named_by(file.path, *given_for(role));
+    const std::optional<std::string>& given = given_for(role);
+    return given && is_named_by(file.path, *given);
   }
 
   /// A file that the user chose for a split is its only one. Those of a data.root that is a split label all of it.
@@ -179,7 +182,7 @@ class Recogniser {
 
   /// Lists decide where another split has no folder of its own, or this one has none.
   [[nodiscard]] std::optional<Selection> training_images() const {
-    const std::optional<Selection> whole = whole_training_folder();
+    std::optional<Selection> whole = whole_training_folder();
     ImageSet others;
     for (const Role role : {Role::kValidation, Role::kTest}) {
       if (folder_of(role) != nullptr || (data_.val_split == kHoldoutSplit && !data_.train_split)) continue;
@@ -189,7 +192,7 @@ class Recogniser {
       }
     }
     const bool is_chosen = std::ranges::any_of(files_, [&](const auto& file) { return is_given(file, Role::kTrain); });
-    if (whole && others.empty() && !(is_chosen && folder_of(Role::kTrain) == nullptr)) return whole;
+    if (whole && others.empty() && (!is_chosen || folder_of(Role::kTrain) != nullptr)) return whole;
     if (const std::optional<ImageSet> listed = listed_for(Role::kTrain)) {
       return whole.value_or(all_).only([&](ListedFile image) { return listed->contains(image); });
     }

@@ -61,6 +61,7 @@ void Entries::refuse(const std::string& key, std::string_view why) const {
 void Entries::refuse_unread() const {
   if (unread_.empty()) return;
   std::vector<std::string> keys;
+  keys.reserve(unread_.size());
   for (const std::string& key : unread_) keys.push_back(excerpt(key));
   throw InputError(fmt::format("{} may need what Keel does not have: its {} has {}, which Keel does not read.", file_,
                                name_, list_some(keys, 10)),

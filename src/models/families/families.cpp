@@ -36,8 +36,9 @@ struct Family {
 bool is_dinov2(const ModelSettings& model) { return model.layer_scale && model.registers != 1; }
 
 Family hugging_face_family(const ModelSettings& model, bool is_deit) {
-  if (model.layer_scale)
+  if (model.layer_scale) {
     return {"Hugging Face's DINOv2", model.registers > 0 ? "antialias" : "plain", is_dinov2(model)};
+  }
   return {is_deit ? "Hugging Face's DeiT" : "Hugging Face's ViT", "plain", false};
 }
 

@@ -56,8 +56,11 @@ Note read_architecture(Entries& entries, const std::string& key, Findings& findi
   entries.refuse(key, "which is not among the plain ViTs that Keel has");
 }
 
+/// Unlike an entry that is absent.
+bool is_empty_text(const Note& value) { return value.is_string() && value.get<std::string>().empty(); }
+
 void read_pooling(Entries& entries, const std::string& key, const ModelSettings& model) {
-  const bool gives_all_tokens = !model.classes && entries.read(key) == "";
+  const bool gives_all_tokens = !model.classes && is_empty_text(entries.read(key));
   if (!gives_all_tokens) entries.require(key, model.pool == "mean" || !model.arch.starts_with("vit") ? "avg" : "token");
 }
 
@@ -104,7 +107,7 @@ void read_timm_preprocessing(Entries& data, Findings& findings) {
   findings.state("data.mean", data, "mean");
   findings.state("data.std", data, "std");
   findings.state("data.crop_ratio", data, "crop_pct");
-  if (data.read("interpolation") != "") findings.state("data.interpolation", data, "interpolation");
+  if (!is_empty_text(data.read("interpolation"))) findings.state("data.interpolation", data, "interpolation");
   const Note mode = data.read("crop_mode");
   if (mode == "center" || mode == "squash") {
     findings.state("data.fit", mode == "center" ? "crop" : "stretch", data.quote("crop_mode"));
