@@ -25,7 +25,7 @@ std::map<std::string, KeyNames> keys_by_command(const Arguments& arguments) {
   const KeyNames limits{"launch.devices", "launch.threads", "data.workers"};  // which doing less keeps to as well
   const KeyNames shape = config::keys_of_architecture();
   const KeyNames decoding{"data.exif", "data.alpha", "data.levels"};
-  const KeyNames weights = joined({config::keys_of_weights(), decoding});
+  const KeyNames weights = config::keys_of_weights();
   const KeyNames pixels = joined(
       {decoding, {"model.image_size", "data.crop_ratio", "data.fit", "data.interpolation", "data.mean", "data.std"}});
   const KeyNames compute = joined(
@@ -63,15 +63,10 @@ std::map<std::string, KeyNames> keys_by_command(const Arguments& arguments) {
           {"bench loader", joined({samples, compute, {"distill.teacher"}})}};
 }
 
-bool is_among(const std::string& key, const KeyNames& names) {
-  return std::ranges::any_of(
-      names, [&](const std::string& name) { return name.ends_with('.') ? key.starts_with(name) : key == name; });
-}
-
 std::string advice_on(const std::string& key, const std::string& command) {
   if (command == "eval") {
-    if (is_among(key, keys_by_command({.knn = true}).at(command))) return "Leave it out, or add --knn.";
-    if (is_among(key, keys_by_command({.linear = true}).at(command))) return "Leave it out, or add --linear.";
+    if (config::is_among(key, keys_by_command({.knn = true}).at(command))) return "Leave it out, or add --knn.";
+    if (config::is_among(key, keys_by_command({.linear = true}).at(command))) return "Leave it out, or add --linear.";
   }
   return "Leave it out. `keel config --keys` says what each key is for.";
 }
@@ -83,7 +78,8 @@ void refuse_unused_keys(const std::string& command, const Arguments& arguments) 
   if (!table.contains(command)) return;
   for (const std::string& word : arguments.overrides()) {
     const std::string key = word.substr(0, word.find('='));
-    if (config::find_key(key) == nullptr || is_among(key, table.at(command)) || word == "launch.ranks=1") continue;
+    if (config::find_key(key) == nullptr || config::is_among(key, table.at(command)) || word == "launch.ranks=1")
+      continue;
     throw InputError(fmt::format("command line: {} has no effect on keel {}.", key, command), advice_on(key, command));
   }
 }

@@ -206,6 +206,11 @@ const Key* find_key(std::string_view name) {
   return found == all_keys().end() ? nullptr : &*found;
 }
 
+bool is_among(std::string_view key, const std::vector<std::string>& names) {
+  return std::ranges::any_of(
+      names, [&](const std::string& name) { return name.ends_with('.') ? key.starts_with(name) : key == name; });
+}
+
 bool is_section(std::string_view name) {
   const std::string prefix = std::string(name) + ".";
   return std::ranges::any_of(all_keys(), [&](const Key& key) { return key.name.starts_with(prefix); });

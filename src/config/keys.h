@@ -34,6 +34,9 @@ const Key* find_key(std::string_view name);
 
 bool is_section(std::string_view name);
 
+/// Whether one of the `names` is the key, or its section with a dot, such as "augment.".
+bool is_among(std::string_view key, const std::vector<std::string>& names);
+
 /// What to tell someone who typed a key that does not exist.
 std::string suggest_key(std::string_view name);
 

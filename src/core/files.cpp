@@ -39,13 +39,6 @@ void sync_folder(const fs::path& folder) {
   ::close(descriptor);
 }
 
-/// Whether the path still names the file that was opened by it.
-bool still_names(const fs::path& path, int descriptor) {
-  struct stat named{}, opened{};
-  return ::stat(path.c_str(), &named) == 0 && ::fstat(descriptor, &opened) == 0 && named.st_dev == opened.st_dev &&
-         named.st_ino == opened.st_ino;
-}
-
 /// The usual name is that of whoever holds its lock, so what a killed writer left is taken over and does not pile up.
 /// Any other writer gets a name of its own, with the same two endings.
 File claim_temporary(fs::path& temporary, const fs::path& path) {
@@ -65,6 +58,12 @@ File claim_temporary(fs::path& temporary, const fs::path& path) {
 }
 
 }  // namespace
+
+bool still_names(const fs::path& path, int descriptor) {
+  struct stat named{}, opened{};
+  return ::stat(path.c_str(), &named) == 0 && ::fstat(descriptor, &opened) == 0 && named.st_dev == opened.st_dev &&
+         named.st_ino == opened.st_ino;
+}
 
 std::string fix_for_errno(int code) {
   switch (code) {

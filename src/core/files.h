@@ -57,6 +57,9 @@ class File {
   fs::path path_;
 };
 
+/// Whether the path still names the file that was opened by it.
+bool still_names(const fs::path& path, int descriptor);
+
 /// The whole file. Refuses one of more than `limit` bytes.
 std::string read_file(const fs::path& path, std::int64_t limit);
 

@@ -11,6 +11,7 @@
 #include "core/json.h"
 #include "core/log.h"
 #include "data/measure.h"
+#include "data/sources/names.h"
 #include "keel/weights.h"
 
 namespace keel::data {
@@ -34,22 +35,19 @@ void show_images_whole(config::Config& config) {
   fill_in(config, {.data = {.crop_ratio = 1, .fit = "stretch"}}, {"data.fit", "data.crop_ratio"});
 }
 
-bool is_synset(std::string_view text) {
-  return text.size() == 9 && text[0] == 'n' && text.find_first_not_of("0123456789", 1) == std::string_view::npos;
-}
-
 /// As in n01440764_10026.JPEG and ILSVRC2012_val_00000001.JPEG.
 bool has_imagenet_name(const Source& images, std::int64_t index) {
   const std::string path = images.name(index);
   const std::string name = path.substr(path.find_last_of("/:") + 1);
   if (name.starts_with("ILSVRC20")) return true;
-  return is_synset(name.substr(0, name.find('_'))) && name.ends_with(".JPEG");
+  return is_wordnet_id(name.substr(0, name.find('_'))) && name.ends_with(".JPEG");
 }
 
 bool is_imagenet(const Source& images, const std::vector<std::string>& class_names) {
   constexpr std::int64_t kImageNetImages = 1'281'167;  // all that is left to know it by in numbered shards
   const std::int64_t count = images.size();
-  if (count == kImageNetImages || (!class_names.empty() && std::ranges::all_of(class_names, is_synset))) return true;
+  if (count == kImageNetImages || (!class_names.empty() && std::ranges::all_of(class_names, is_wordnet_id)))
+    return true;
   return count > 0 && std::ranges::all_of(std::array{std::int64_t{0}, count / 2, count - 1},
                                           [&](std::int64_t index) { return has_imagenet_name(images, index); });
 }

@@ -1,7 +1,5 @@
 #include "data/pack_folder.h"
 
-#include <sys/stat.h>
-
 #include "data/sources/names.h"
 #include "keel/error.h"
 
@@ -25,18 +23,11 @@ void require_empty(const fs::path& folder) {
   }
 }
 
-bool is_still_in_place(const File& file) {
-  struct stat opened{};
-  struct stat named{};
-  return ::fstat(file.descriptor(), &opened) == 0 && ::stat(file.path().c_str(), &named) == 0 &&
-         opened.st_ino == named.st_ino;
-}
-
 /// The lock is worth nothing on a mark that its last owner has removed since we opened it.
 void lock_mark(File& mark) {
   const std::string folder = mark.path().parent_path().string();
   try {
-    if (mark.try_lock() && is_still_in_place(mark)) return;
+    if (mark.try_lock() && still_names(mark.path(), mark.descriptor())) return;
   } catch (const Error&) {
     if (mark.size() == 0) return;  // some network disks have no locks
     throw InputError(folder + " holds a pack that was not finished, and its disk has no locks to tell if that goes on.",

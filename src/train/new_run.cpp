@@ -28,7 +28,7 @@ bool is_typed(const config::Config& config, const std::string& key) {
 
 struct IdleKeys {
   /// A section's name with its dot stands for all of its keys.
-  std::vector<std::string_view> keys;
+  std::vector<std::string> keys;
   bool are_idle;
   /// Follows "has no effect".
   std::string_view reason;
@@ -75,11 +75,8 @@ void check_new_run(const config::Config& config) {
   const std::vector<IdleKeys> rules = idle_keys(config);
   for (const config::Key& key : config::all_keys()) {
     if (!is_typed(config, key.name) || turns_off(key.get(config.settings()))) continue;
-    const auto names_it = [&](std::string_view name) {
-      return name.ends_with('.') ? key.name.starts_with(name) : key.name == name;
-    };
     for (const auto& [keys, are_idle, reason] : rules) {
-      if (!are_idle || std::ranges::none_of(keys, names_it)) continue;
+      if (!are_idle || !config::is_among(key.name, keys)) continue;
       throw config.error({.key = key.name,
                           .cause = fmt::format("has no effect {}.", reason),
                           .fix = "Leave it out, or change what keeps it from being used."});

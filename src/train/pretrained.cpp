@@ -9,22 +9,13 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "data/data_set.h"
+#include "data/sources/names.h"
 #include "models/families/imagenet.h"
 #include "models/registry.h"
 #include "train/tensor_sets.h"
 
 namespace keel::train {
 namespace {
-
-bool is_wordnet_id(const std::string& name) {
-  return name.size() == 9 && name[0] == 'n' && name.find_first_not_of("0123456789", 1) == std::string::npos;
-}
-
-/// A preset knows nothing of these weights.
-bool is_users_own(const config::Config& config, const std::string& key) {
-  const config::Origin* origin = config.origin(key);
-  return origin != nullptr && origin->kind != config::Origin::Kind::kPreset;
-}
 
 /// So that weights that were trained on their class token can be fine-tuned on their mean patch, as MAE's are.
 void move_final_norm(NamedTensors& stored, const NamedTensors& parameters) {
@@ -68,9 +59,10 @@ std::vector<std::string> Pretrained::keys() {
 
 void Pretrained::require_answers(const config::Config& config, std::string_view where) const {
   if (!foreign_) return;
+  const auto is_open = [&](const std::string& key) { return config.is_unchosen(key); };  // a preset cannot know them
   std::vector<std::string> causes, answers;
   for (const models::Question& question : foreign_->questions) {
-    if (std::ranges::all_of(question.keys, [&](const std::string& key) { return is_users_own(config, key); })) continue;
+    if (std::ranges::none_of(question.keys, is_open)) continue;
     if (std::ranges::count(causes, question.cause) == 0) causes.push_back(question.cause);
     answers.push_back(question.answer);
   }
@@ -88,7 +80,7 @@ void Pretrained::pass_settings_to(config::Config& config) const {
   const bool knows_heads = !foreign_ || std::ranges::count(foreign_->stated, "model.head_size") > 0;
   const bool is_same_vit = model.arch == "vit" && trained_.model.arch == "vit" && model.width == trained_.model.width;
   if (knows_heads && is_same_vit && model.head_size != trained_.model.head_size &&
-      !is_users_own(config, "model.head_size")) {
+      config.is_unchosen("model.head_size")) {
     throw config.error(
         {.key = "model.head_size",
          .cause = fmt::format("is {}, but {} has heads of {}.", model.head_size, weights_.file.string(),
@@ -112,7 +104,7 @@ void Pretrained::pass_settings_to(config::Config& config, std::string_view remed
 bool Pretrained::has_head_for(const std::vector<std::string>& names, std::optional<std::int64_t> count) const {
   if (!count || classes() != count) return false;
   const std::vector<std::string>& own = weights_.class_names;
-  if (!names.empty() && std::ranges::all_of(names, is_wordnet_id) && models::could_be_imagenet(own, *count)) {
+  if (!names.empty() && std::ranges::all_of(names, data::is_wordnet_id) && models::could_be_imagenet(own, *count)) {
     return names == models::imagenet_ids();
   }
   return own.empty() || data::are_same_classes(own, names);

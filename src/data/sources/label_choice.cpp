@@ -9,6 +9,7 @@
 
 #include "core/text.h"
 #include "data/sources/labelling.h"
+#include "data/sources/split_folders.h"
 
 namespace keel::data {
 namespace {
@@ -133,8 +134,7 @@ class LabelChoice {
       throw UnclearLabels(
           fmt::format("{} has several label files: {} gives {}, and {} gives {}.", place_, best.file->path,
                       classes_text(best), other.file->path, classes_text(other)),
-          fmt::format("Choose one with {}={}.", split_.role == Role::kTrain ? "data.train_split" : "data.val_split",
-                      shell_word(base_name(best.file->path))));
+          fmt::format("Choose one with {}={}.", key_of(split_.role), shell_word(base_name(best.file->path))));
     }
   }
 

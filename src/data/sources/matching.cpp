@@ -97,9 +97,7 @@ Match match_rows(const LabelFile& file, const Selection& images, const ImageFind
           "Give its folder and its extension too.");
     } else if (const LabelRow* first = first_rows.emplace(found.front(), &row).first->second; first == &row) {
       match.pairs.push_back({found.front(), &row});
-    } else if (first->label == row.label) {
-      ++match.repeats;
-    } else {
+    } else if (first->label != row.label) {
       refuse(fmt::format("{} has another class in {} {}", excerpt(row.path), file.unit, first->number),
              "Give each image one class.");
     }

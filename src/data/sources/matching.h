@@ -55,8 +55,7 @@ struct Match {
   const LabelFile* file = nullptr;
   /// In the order of the rows, each image once.
   std::vector<Pair> pairs;
-  /// Rows that name an image again, one of another split, and none or several.
-  std::int64_t repeats = 0;
+  /// Rows that name an image of another split, and rows that name none or several.
   std::int64_t elsewhere = 0;
   std::int64_t lost = 0;
   /// Of the first row that is lost or contradicts another.

@@ -99,6 +99,10 @@ bool is_junk(std::string_view path) {
   return false;
 }
 
+bool is_wordnet_id(std::string_view text) {
+  return text.size() == 9 && text[0] == 'n' && text.find_first_not_of("0123456789", 1) == std::string_view::npos;
+}
+
 bool is_shard_name(std::string_view stem) {
   const std::size_t last = stem.find_last_not_of("0123456789");
   if (last == std::string_view::npos) return !stem.empty();

@@ -27,6 +27,8 @@ bool has_archive_extension(std::string_view path);
 bool has_compressed_tar_extension(std::string_view path);
 /// What file managers, archivers and notebooks leave behind, and all that is inside it.
 bool is_junk(std::string_view path);
+/// Such as n01440764, as ImageNet names its classes.
+bool is_wordnet_id(std::string_view text);
 /// Such as train-0007 or 7, but not n01440764.
 bool is_shard_name(std::string_view stem);
 

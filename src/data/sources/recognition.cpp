@@ -114,10 +114,9 @@ class Recogniser {
       if (!given || given == (role == Role::kTrain ? kWholeRoot : kHoldoutSplit)) continue;
       const bool is_folder = folder_of(role) != nullptr && is_named_by(without_slash(folder_of(role)->prefix), *given);
       if (is_folder || std::ranges::any_of(files_, [&](const auto& file) { return is_given(file, role); })) continue;
-      throw InputError(
-          fmt::format("{} is {}, but {} has no folder of images and no label file of that name.",
-                      role == Role::kTrain ? "data.train_split" : "data.val_split", excerpt(*given), root_.string()),
-          "Give its name, or its path from data.root on.");
+      throw InputError(fmt::format("{} is {}, but {} has no folder of images and no label file of that name.",
+                                   key_of(role), excerpt(*given), root_.string()),
+                       "Give its name, or its path from data.root on.");
     }
   }
 
@@ -155,11 +154,9 @@ class Recogniser {
       ImageSet own;
       for (const Match::Pair& pair : match.pairs) own.insert(pair.image);
       if (first != nullptr && own != images) {
-        throw InputError(
-            fmt::format("{} has several lists for one split: {} and {} name different images.", root_.string(),
-                        first->path, file.path),
-            fmt::format("Choose one with {}={}.", role == Role::kTrain ? "data.train_split" : "data.val_split",
-                        shell_word(base_name(first->path))));
+        throw InputError(fmt::format("{} has several lists for one split: {} and {} name different images.",
+                                     root_.string(), first->path, file.path),
+                         fmt::format("Choose one with {}={}.", key_of(role), shell_word(base_name(first->path))));
       }
       first = &file;
       images = std::move(own);

@@ -65,8 +65,6 @@ PlacedFolder below_wrappers(const Folder& top, const std::set<Role>& listed) {
   return at;
 }
 
-const char* key_of(Role role) { return role == Role::kTrain ? "data.train_split" : "data.val_split"; }
-
 class SplitFinder {
  public:
   SplitFinder(const Selection& all, const std::set<Role>& listed, const DataSettings& data)

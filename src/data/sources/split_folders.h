@@ -17,6 +17,9 @@ namespace keel::data {
 inline constexpr std::string_view kHoldoutSplit = "holdout";
 inline constexpr std::string_view kWholeRoot = ".";
 
+/// The setting that names that split.
+inline const char* key_of(Role role) { return role == Role::kTrain ? "data.train_split" : "data.val_split"; }
+
 struct SplitFolders {
   /// Empty if the data set has no folders for splits.
   std::map<Role, Selection> images;

@@ -110,6 +110,14 @@ Note both_sides(const Note& size) {
   return sides.is_array() && sides.size() == 2 && is_side(sides[0]) && is_side(sides[1]) ? sides : Note();
 }
 
+Note read_table_size(Entries& entries, const std::string& key, Findings& findings) {
+  if (!entries.has(key)) return {};
+  Note size = both_sides(entries.read(key));
+  if (size.is_null()) entries.refuse(key, "which is no size");
+  findings.table = {.size = size, .source = entries.quote(key)};
+  return size;
+}
+
 void state_heads(const Note& heads, const std::string& source, Findings& findings) {
   if (heads.is_null() || findings.model().arch != "vit") return;
   const std::int64_t width = findings.model().width, count = heads.is_number_integer() ? heads.get<std::int64_t>() : 0;

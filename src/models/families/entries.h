@@ -76,6 +76,9 @@ class Findings {
 /// [side, side] for one number, [height, width] as it is, and null for anything else.
 Note both_sides(const Note& size);
 
+/// Sets the table of `findings`, and returns its size. Null if the entry is absent. Throws InputError.
+Note read_table_size(Entries& entries, const std::string& key, Findings& findings);
+
 /// States model.head_size of a ViT.
 void state_heads(const Note& heads, const std::string& source, Findings& findings);
 

@@ -30,14 +30,6 @@ void read_class_of_vit(Entries& config, Findings& findings) {
   if (type == "vit_msn") config.fill_in({{"layer_norm_eps", 1e-6}});
 }
 
-void read_table_size(Entries& config, Findings& findings) {
-  if (!config.has("image_size")) return;
-  const Note size = both_sides(config.read("image_size"));
-  if (size.is_null()) config.refuse("image_size", "which is no size");
-  findings.table = {.size = size, .source = config.quote("image_size")};
-  if (size[0] != size[1]) findings.state("model.image_size", size, config.quote("image_size"));
-}
-
 /// Such as "ViT" of ViTImageProcessorFast or ViTFeatureExtractor. Empty if nothing names a class.
 std::string class_of_processor(Entries& processor, const Note& model_type) {
   const std::string key = processor.has("image_processor_type") ? "image_processor_type" : "feature_extractor_type";
@@ -168,7 +160,9 @@ void read_transformers_config(Entries config, Findings& findings) {
   if (model.mlp == "gelu" && config.read("hidden_act") != "gelu_python") config.require("hidden_act", "gelu");
   state_heads(config.read("num_attention_heads"), config.quote("num_attention_heads"), findings);
   findings.state("model.norm_eps", config, "layer_norm_eps");
-  read_table_size(config, findings);
+  if (const Note size = read_table_size(config, "image_size", findings); size.is_array() && size[0] != size[1]) {
+    findings.state("model.image_size", size, config.quote("image_size"));
+  }
   // The tensors show these, and must fit Keel's model.
   config.pass_over("patch_size num_channels intermediate_size mlp_ratio use_swiglu_ffn num_register_tokens");
   // These are for training, or for what Keel drops: a pooler, a decoder, the feature maps of a backbone.

@@ -64,13 +64,6 @@ void read_pooling(Entries& entries, const std::string& key, const ModelSettings&
   if (!gives_all_tokens) entries.require(key, model.pool == "mean" || !model.arch.starts_with("vit") ? "avg" : "token");
 }
 
-void read_timm_table_size(Entries& entries, Findings& findings) {
-  if (!entries.has("img_size")) return;
-  const Note size = both_sides(entries.read("img_size"));
-  if (size.is_null()) entries.refuse("img_size", "which is no size");
-  findings.table = {.size = size, .source = entries.quote("img_size")};
-}
-
 /// The name of the model under `key`, and the arguments of its constructor.
 void read_timm_model(Entries& entries, const std::string& key, Entries arguments, Findings& findings) {
   const ModelSettings model = findings.model();
@@ -80,7 +73,7 @@ void read_timm_model(Entries& entries, const std::string& key, Entries arguments
   } else {
     state_heads(heads, entries.quote(key), findings);
   }
-  read_timm_table_size(arguments, findings);
+  read_table_size(arguments, "img_size", findings);
   const bool takes_any_size = arguments.read("dynamic_img_size") == true || arguments.read("strict_img_size") == false;
   if (findings.table && !takes_any_size) findings.state("model.image_size", arguments, "img_size");
   read_pooling(arguments, "global_pool", model);
