@@ -78,8 +78,9 @@ void refuse_unused_keys(const std::string& command, const Arguments& arguments) 
   if (!table.contains(command)) return;
   for (const std::string& word : arguments.overrides()) {
     const std::string key = word.substr(0, word.find('='));
-    if (config::find_key(key) == nullptr || config::is_among(key, table.at(command)) || word == "launch.ranks=1")
+    if (config::find_key(key) == nullptr || config::is_among(key, table.at(command)) || word == "launch.ranks=1") {
       continue;
+    }
     throw InputError(fmt::format("command line: {} has no effect on keel {}.", key, command), advice_on(key, command));
   }
 }

@@ -46,8 +46,9 @@ bool has_imagenet_name(const Source& images, std::int64_t index) {
 bool is_imagenet(const Source& images, const std::vector<std::string>& class_names) {
   constexpr std::int64_t kImageNetImages = 1'281'167;  // all that is left to know it by in numbered shards
   const std::int64_t count = images.size();
-  if (count == kImageNetImages || (!class_names.empty() && std::ranges::all_of(class_names, is_wordnet_id)))
+  if (count == kImageNetImages || (!class_names.empty() && std::ranges::all_of(class_names, is_wordnet_id))) {
     return true;
+  }
   return count > 0 && std::ranges::all_of(std::array{std::int64_t{0}, count / 2, count - 1},
                                           [&](std::int64_t index) { return has_imagenet_name(images, index); });
 }
