@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-struct jpeg_decompress_struct;
+struct jpeg_decompress_struct;  // NOLINT(readability-identifier-naming): libjpeg's name
 
 namespace keel::data {
 
