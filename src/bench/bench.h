@@ -22,8 +22,7 @@ inline std::int64_t cores_beside(c10::Device device) { return device.is_cpu() ? 
 
 /// train.batch_size if a file or the command line sets it. A preset's batch is meant for many GPUs.
 inline std::int64_t batch_size(const config::Config& config, const Compute& compute) {
-  const config::Origin* origin = config.origin("train.batch_size");
-  if (origin != nullptr && origin->kind != config::Origin::Kind::kPreset) return config.settings().train.batch_size;
+  if (!config.is_unchosen("train.batch_size")) return config.settings().train.batch_size;
   return compute.device.is_cpu() ? 8 : 256;
 }
 
