@@ -4,16 +4,20 @@
 # single link, NAME -> folder, so `#include "NAME/x.h"` compiles only in targets that depend on the layer.
 # Sources named *.cu or *_cuda.cpp belong to the CUDA build alone.
 function(keel_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "DIR" "USES;PUBLIC;PRIVATE")
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${arg_DIR}/*.cpp ${arg_DIR}/*.cu)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "DIR;USES;PUBLIC;PRIVATE")
+  set(include_dir ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${include_dir})
+  set(sources "")
+  foreach(folder IN LISTS arg_DIR)
+    file(GLOB_RECURSE found CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.cu)
+    list(APPEND sources ${found})
+    cmake_path(GET folder FILENAME link)
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${include_dir}/${link} SYMBOLIC)
+  endforeach()
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   if(NOT KEEL_CUDA)
     list(FILTER sources EXCLUDE REGEX "(\\.cu|_cuda\\.cpp)$")
   endif()
-
-  set(include_dir ${PROJECT_BINARY_DIR}/layers/${name})
-  file(MAKE_DIRECTORY ${include_dir})
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${arg_DIR} ${include_dir}/${name} SYMBOLIC)
 
   list(TRANSFORM arg_USES PREPEND keel_)
   add_library(keel_${name} OBJECT ${sources})

@@ -28,8 +28,9 @@ build() {
     "$packages/../lib/libutf8proc.so" "-Wl,-rpath,$packages/../lib" -o "fuzz-$1"
   built+=("$1")
 }
-data=(../src/data/sources/{archives,class_folders,class_table,index,json_list,label_file,label_values,labelling}.cpp
-  ../src/data/sources/{matching,name_list,names,records,samples,selection,survey,tar,unicode,zip}.cpp
+data=(../src/data/sources/{class_folders,names,selection,unicode}.cpp
+  ../src/data/sources/archives/{archives,samples,tar,zip}.cpp ../src/data/sources/index/{index,name_list,survey}.cpp
+  ../src/data/sources/labels/{class_table,json_list,label_file,label_values,labelling,matching,records}.cpp
   ../src/config/value.cpp)
 
 printf 'id,file,label\r\n0,1.jpg,3\r\n1,"b/c d.jpg",4.0\r\n' >labels/csv

@@ -1,10 +1,10 @@
 #include "core/failure.h"
 #include "core/json.h"
 #include "core/log.h"
-#include "core/signals.h"
+#include "core/system/signals.h"
 #include "core/text.h"
-#include "data/check.h"
-#include "data/pack.h"
+#include "data/commands/check.h"
+#include "data/commands/pack.h"
 #include "tools/commands.h"
 
 namespace keel::tools {

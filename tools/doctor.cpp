@@ -5,7 +5,7 @@
 #include "bench/all_reduce.h"
 #include "core/failure.h"
 #include "core/text.h"
-#include "dist/job.h"
+#include "dist/launch/job.h"
 #include "tools/commands.h"
 
 namespace keel::tools {

@@ -4,10 +4,10 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "data/image_files.h"
+#include "eval/trained_model.h"
 #include "io/npy.h"
 #include "tools/commands.h"
 #include "tools/output_file.h"
-#include "train/trained_model.h"
 
 namespace keel::tools {
 namespace {

@@ -3,11 +3,11 @@
 #include "core/json.h"
 #include "core/log.h"
 #include "core/result_tables.h"
-#include "dist/job.h"
+#include "dist/launch/job.h"
+#include "eval/trained_model.h"
 #include "report/class_tables.h"
 #include "tools/commands.h"
 #include "tools/output_file.h"
-#include "train/trained_model.h"
 
 namespace keel::tools {
 namespace {

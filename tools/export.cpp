@@ -12,7 +12,7 @@
 #include "tools/commands.h"
 #include "tools/output_file.h"
 #include "train/model_setup.h"
-#include "train/pretrained.h"
+#include "weights/pretrained.h"
 
 namespace keel::tools {
 namespace {

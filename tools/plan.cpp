@@ -1,12 +1,12 @@
+#include "memory/estimate.h"
 #include "tools/commands.h"
-#include "train/forecast.h"
 
 namespace keel::tools {
 
 int plan(const Arguments& arguments) {
-  const train::Forecast forecast =
-      train::forecast_run(arguments.config(), {.command = arguments.command, .splits_batch = true});
-  print(arguments.json ? to_line(forecast.to_json()) + "\n" : forecast.table());
+  const train::MemoryEstimate estimate =
+      train::estimate_run(arguments.config(), {.command = arguments.command, .splits_batch = true});
+  print(arguments.json ? to_line(estimate.to_json()) + "\n" : estimate.table());
   return 0;
 }
 

@@ -6,8 +6,8 @@
 #include "core/json.h"
 #include "core/text.h"
 #include "data/image_files.h"
+#include "eval/trained_model.h"
 #include "tools/commands.h"
-#include "train/trained_model.h"
 
 namespace keel::tools {
 namespace {

@@ -1,14 +1,14 @@
-#include "data/preview.h"
+#include "data/commands/preview.h"
 
 #include <spdlog/fmt/fmt.h>
 
 #include "core/files.h"
 #include "core/json.h"
 #include "core/text.h"
-#include "data/encode.h"
+#include "data/codecs/encode.h"
 #include "tools/commands.h"
 #include "tools/output_file.h"
-#include "train/pretrained.h"
+#include "weights/pretrained.h"
 
 namespace keel::tools {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "core/failure.h"
 #include "core/log.h"
-#include "core/signals.h"
-#include "dist/job.h"
+#include "core/system/signals.h"
+#include "dist/launch/job.h"
 #include "new_vrwkv/checkpoint.h"
 #include "new_vrwkv/throughput.h"
 #include "profile/report.h"

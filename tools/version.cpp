@@ -4,7 +4,7 @@
 #include <spdlog/fmt/ranges.h>
 #include <torch/version.h>
 
-#include "core/platform.h"
+#include "core/system/platform.h"
 #include "ops/built_in.h"
 
 namespace keel::tools {

@@ -10,7 +10,7 @@
 #include "config/config.h"
 #include "core/compute.h"
 #include "core/json.h"
-#include "core/machine.h"
+#include "core/system/machine.h"
 #include "core/text.h"
 #include "keel/error.h"
 #include "profile/summary.h"

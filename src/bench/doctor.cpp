@@ -4,9 +4,9 @@
 #include <torch/version.h>
 
 #include "core/device.h"
-#include "core/machine.h"
+#include "core/system/machine.h"
 #include "core/text.h"
-#include "dist/placement.h"
+#include "dist/launch/placement.h"
 #include "ops/accelerator.h"
 #include "train/devices.h"
 #include "train/model_setup.h"
@@ -94,7 +94,7 @@ class Doctor {
   void examine_fused(c10::Device device, const std::vector<c10::ScalarType>& types) const {
     using enum ops::FusedKernels::Part;
     const auto examine_one = [&](const ops::FusedKernels& kernels) {
-      const ops::Verdict verdict =
+      const ops::CheckResult verdict =
           device.is_cpu() ? ops::try_fused_kernels(kernels) : ops::check_kernel(kernels, afresh());
       say_verdict("fused", fmt::format("{}: {}", device.str(), kernels.text()), verdict,
                   {{"device", device.str()},
@@ -109,9 +109,9 @@ class Doctor {
   void examine_attention(c10::Device device, c10::ScalarType type) const {
     const ops::AttentionShape shape =
         train::attention_shape(config_.settings().model).value_or(ops::AttentionShape{.head_size = 64, .tokens = 197});
-    ops::forget_attention_verdicts(device);
+    ops::forget_attention_results(device);
     for (const ops::GpuAttention& kernel : ops::gpu_attention_kernels(device, type)) {
-      const ops::Verdict verdict = ops::check_kernel(kernel, shape, afresh());
+      const ops::CheckResult verdict = ops::check_kernel(kernel, shape, afresh());
       const std::string tried =
           fmt::format("{}, heads of {}, {} tokens: {}", device.str(), shape.head_size, shape.tokens, kernel.text());
       const Json more{
@@ -158,7 +158,7 @@ class Doctor {
                 facts(kernel, head_size));
   }
 
-  void say_verdict(std::string_view subject, std::string_view tried, const ops::Verdict& verdict, Json more) const {
+  void say_verdict(std::string_view subject, std::string_view tried, const ops::CheckResult& verdict, Json more) const {
     std::string result =
         verdict.problem.empty() ? fmt::format("passed, with an error of {:.1e}", verdict.error) : verdict.problem;
     if (verdict.problem.empty()) more["error"] = verdict.error;

@@ -4,7 +4,7 @@
 
 #include "core/log.h"
 #include "data/data_set.h"
-#include "data/synthetic.h"
+#include "data/sources/synthetic.h"
 #include "profile/scopes.h"
 #include "train/machine_use.h"
 

@@ -4,11 +4,11 @@
 #include "bench/bench.h"
 #include "bench/large_copy.h"
 #include "core/device.h"
-#include "dist/placement.h"
+#include "dist/launch/placement.h"
 #include "models/registry.h"
 #include "nn/patches.h"
-#include "ops/fused_workload.h"
-#include "ops/update.h"
+#include "ops/fused/fused_workload.h"
+#include "ops/update/update.h"
 #include "train/model_setup.h"
 
 namespace keel::bench {

@@ -5,11 +5,11 @@
 #include "bench/bench.h"
 #include "bench/timing.h"
 #include "core/device.h"
-#include "core/machine.h"
+#include "core/system/machine.h"
 #include "data/damage_log.h"
 #include "data/data_set.h"
-#include "data/finishing.h"
-#include "dist/placement.h"
+#include "data/transforms/device_transform.h"
+#include "dist/launch/placement.h"
 #include "train/machine_use.h"
 
 namespace keel::bench {
@@ -31,7 +31,7 @@ std::vector<Json> measure_loader(const config::Config& config, int rounds) {
   Settings unaugmented = settings;
   unaugmented.augment.enabled = false;
   const data::Sampler plain_sampler(source->size(), unaugmented);
-  const data::Finisher finish(settings.data, compute.device);
+  const data::DeviceTransform finish(settings.data, compute.device);
   data::DamageLog damage;
   std::int64_t dealt = 0;
   const auto round = [&](const Settings& with, const data::Sampler& from) {

@@ -6,15 +6,15 @@
 #include "core/log.h"
 #include "core/progress.h"
 #include "data/data_set.h"
-#include "data/synthetic.h"
-#include "dist/placement.h"
+#include "data/sources/synthetic.h"
+#include "dist/launch/placement.h"
+#include "memory/plan.h"
 #include "models/registry.h"
 #include "optim/schedule.h"
-#include "train/learner.h"
-#include "train/lesson.h"
-#include "train/memory_plan.h"
+#include "train/engine.h"
 #include "train/model_setup.h"
 #include "train/normaliser.h"
+#include "train/task.h"
 
 namespace keel::bench {
 namespace {
@@ -45,13 +45,13 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
     log::warn("this step learns labels, without the teacher; keel distill --profile times a distillation");
   }
   const std::int64_t batch = settings.train.batch_size = batch_size(config, compute);
-  const train::Room room = train::find_room(settings, compute, /*ranks_on_machine=*/1);
+  const train::MemoryBudget budget = train::find_budget(settings, compute, /*ranks_on_machine=*/1);
   const train::Workload work(settings, compute);
-  const train::MemoryPlan plan = train::plan_training(config, work, room);
+  const train::MemoryPlan plan = train::plan_training(config, work, budget);
   const std::int64_t micro_batch = plan.images_per_pass(batch);
   const auto model = train::build_model(config, plan);
-  train::Learner learner(model, train::make_objective(settings, *model, /*teacher=*/nullptr, compute.device), settings,
-                         compute);
+  train::Engine engine(model, train::make_objective(settings, *model, /*teacher=*/nullptr, compute.device), settings,
+                       compute);
   train::log_model(settings, *model, compute);
 
   const auto noise = data::synthetic_images(batch, settings.model.image_size, settings.model.classes.value_or(1));
@@ -60,9 +60,9 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
   while (!loader.done()) parts.push_back(loader.next());
 
   const train::Normaliser normalise(settings.data, compute.device);
-  const auto update = [&] { return learner.update(settings.optimizer.lr * optim::rate_scale(settings)).loss; };
+  const auto update = [&] { return engine.update(settings.optimizer.lr * optim::rate_scale(settings)).loss; };
   const auto step = [&] {
-    for (const data::LoadedBatch& part : parts) learner.accumulate(normalise(part, batch));
+    for (const data::LoadedBatch& part : parts) engine.accumulate(normalise(part, batch));
     update().item();  // waits for the device
   };
   const Timing timing = best_times({step}, rounds).front();
@@ -79,11 +79,11 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
            {"step_ms", 1e3 * timing.wall_seconds},
            {"images_per_s", static_cast<double>(batch) / timing.wall_seconds},
            {"images_per_cpu_s", static_cast<double>(batch) / timing.cpu_seconds}};
-  if (device.is_cpu()) return with_profile(std::move(row), {work, room, plan}, step, trace);
+  if (device.is_cpu()) return with_profile(std::move(row), {work, budget, plan}, step, trace);
 
   Feed feed(config, settings, compute, std::ssize(parts));
   const auto fed_update = [&] {
-    for (std::size_t i = 0; i < parts.size(); ++i) learner.accumulate(normalise(feed.next(), batch));
+    for (std::size_t i = 0; i < parts.size(); ++i) engine.accumulate(normalise(feed.next(), batch));
     return update();
   };
   const Timing fed = mean_time(fed_update, 2 * rounds);
@@ -93,7 +93,7 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
               {"fed_images_per_s", static_cast<double>(batch) / fed.wall_seconds},
               {"fed_busy_cores", fed.cpu_seconds / fed.wall_seconds},
               {"peak_bytes", peak_memory_bytes(device)}});
-  return with_profile(std::move(row), {work, room, plan}, [&] { fed_update().item(); }, trace);
+  return with_profile(std::move(row), {work, budget, plan}, [&] { fed_update().item(); }, trace);
 }
 
 }  // namespace keel::bench

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "core/log.h"
-#include "core/machine.h"
+#include "core/system/machine.h"
 #include "profile/recording.h"
 #include "profile/scopes.h"
 #include "train/profiler.h"
@@ -20,7 +20,7 @@ void refuse_unwritable(const fs::path& trace) {
   }
 }
 
-StepFigures with_profile(Json row, const train::Forecast& memory, const std::function<void()>& step,
+StepFigures with_profile(Json row, const train::MemoryEstimate& memory, const std::function<void()>& step,
                          const std::optional<fs::path>& trace) {
   const c10::Device device = memory.work.compute.device;
   const std::int64_t resident = peak_resident_bytes();  // before the profiler adds to it

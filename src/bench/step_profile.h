@@ -5,7 +5,7 @@
 
 #include "bench/bench.h"
 #include "core/files.h"
-#include "train/forecast.h"
+#include "memory/estimate.h"
 
 namespace keel::bench {
 
@@ -14,7 +14,7 @@ void refuse_unwritable(const fs::path& trace);
 
 /// Profiles `step`, which is warm, and adds to its `row`. Without a `trace`, a profiler that fails costs only a
 /// warning.
-StepFigures with_profile(Json row, const train::Forecast& memory, const std::function<void()>& step,
+StepFigures with_profile(Json row, const train::MemoryEstimate& memory, const std::function<void()>& step,
                          const std::optional<fs::path>& trace);
 
 }  // namespace keel::bench

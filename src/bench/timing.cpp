@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/machine.h"
 #include "core/progress.h"
+#include "core/system/machine.h"
 
 namespace keel::bench {
 

@@ -10,7 +10,7 @@
 #include <new>
 #include <vector>
 
-#include "core/host_memory.h"
+#include "core/system/host_memory.h"
 
 namespace keel {
 namespace {

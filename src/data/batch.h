@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "data/erasing.h"
 #include "data/sampler.h"
+#include "data/transforms/erasing.h"
 
 namespace keel::data {
 

@@ -4,14 +4,14 @@
 #include <tuple>
 
 #include "core/log.h"
+#include "core/system/user_cache.h"
 #include "core/text.h"
-#include "core/user_cache.h"
 #include "data/data_record.h"
-#include "data/layout.h"
 #include "data/relabelling.h"
+#include "data/sources/layout.h"
 #include "data/sources/split_folders.h"
+#include "data/sources/synthetic.h"
 #include "data/subsets.h"
-#include "data/synthetic.h"
 
 namespace keel::data {
 namespace {

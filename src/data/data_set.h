@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "config/config.h"
-#include "data/decode.h"
+#include "data/codecs/decode.h"
 #include "data/relabelling.h"
 #include "data/source.h"
 

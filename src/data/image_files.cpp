@@ -4,9 +4,9 @@
 
 #include "core/log.h"
 #include "core/text.h"
-#include "data/sources/indexed_source.h"
+#include "data/sources/index/indexed_source.h"
+#include "data/sources/index/walk.h"
 #include "data/sources/names.h"
-#include "data/sources/walk.h"
 
 namespace keel::data {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/files.h"
-#include "data/decode.h"
+#include "data/codecs/decode.h"
 #include "data/source.h"
 
 namespace keel::data {

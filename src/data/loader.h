@@ -13,7 +13,7 @@
 
 #include "data/batch.h"
 #include "data/source.h"
-#include "data/transform.h"
+#include "data/transforms/transform.h"
 
 namespace keel::data {
 

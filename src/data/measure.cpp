@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "core/machine.h"
 #include "core/random.h"
+#include "core/system/machine.h"
+#include "data/codecs/raster.h"
 #include "data/in_order.h"
-#include "data/raster.h"
 #include "keel/error.h"
 
 namespace keel::data {

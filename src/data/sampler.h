@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "data/mixing.h"
+#include "data/transforms/mixing.h"
 #include "keel/settings.h"
 
 namespace keel::data {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/random.h"
-#include "data/decode.h"
+#include "data/codecs/decode.h"
 
 namespace keel::data {
 

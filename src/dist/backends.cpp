@@ -10,7 +10,7 @@
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
 #include "core/text.h"
-#include "dist/waiting.h"
+#include "dist/watchdog/waiting.h"
 #include "keel/error.h"
 
 namespace keel::dist {

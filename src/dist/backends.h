@@ -6,7 +6,7 @@
 #include <functional>
 #include <string>
 
-#include "dist/session.h"
+#include "dist/launch/session.h"
 
 namespace c10d {
 class Backend;

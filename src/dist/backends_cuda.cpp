@@ -2,7 +2,7 @@
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 
 #include "dist/backends.h"
-#include "dist/waiting.h"
+#include "dist/watchdog/waiting.h"
 
 namespace keel::dist {
 

@@ -9,9 +9,9 @@
 
 #include "core/files.h"
 #include "core/log.h"
-#include "core/machine.h"
+#include "core/system/machine.h"
+#include "dist/launch/messages.h"
 #include "dist/links.h"
-#include "dist/messages.h"
 
 namespace keel::dist {
 namespace {
@@ -31,18 +31,19 @@ void wait_for(const Links& links, c10d::Work& work) {
 Group::Group(c10::Device device)
     : Group({}, {{.host = host_name(), .pid = getpid(), .device = device.str()}}, device, nullptr) {}
 
-Group::Group(const Assignment& assignment, std::vector<Seat> seats, c10::Device device, std::shared_ptr<Links> links)
+Group::Group(const Assignment& assignment, std::vector<RankPlacement> placements, c10::Device device,
+             std::shared_ptr<Links> links)
     : rank_(assignment.rank),
       is_restart_(assignment.restarts > 0),
       restart_note_(assignment.note),
-      seats_(std::move(seats)),
+      placements_(std::move(placements)),
       device_(device),
-      cores_(share_of_cores(seats_, rank_, usable_cores())),
+      cores_(share_of_cores(placements_, rank_, usable_cores())),
       links_(std::move(links)),
       activity_(links_ ? links_->activity : std::make_shared<Activity>([](const Report& /*report*/) {})) {}
 
 std::int64_t Group::ranks_on_machine() const {
-  return std::ranges::count(seats_, seats_[rank_].machine, &Seat::machine);
+  return std::ranges::count(placements_, placements_[rank_].machine, &RankPlacement::machine);
 }
 
 std::string Group::transport() const { return links_->device->getBackendName() == "nccl" ? "NCCL" : "Gloo"; }

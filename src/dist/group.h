@@ -13,10 +13,10 @@
 #include <string>
 #include <vector>
 
-#include "core/signals.h"
-#include "dist/activity.h"
-#include "dist/gpu_watch.h"
-#include "dist/placement.h"
+#include "core/system/signals.h"
+#include "dist/launch/placement.h"
+#include "dist/watchdog/activity.h"
+#include "dist/watchdog/gpu_watch.h"
 #include "keel/weights.h"
 
 namespace keel::dist {
@@ -36,13 +36,14 @@ class Group {
  public:
   /// A process on its own, with all the cores.
   explicit Group(c10::Device device);
-  Group(const Assignment& assignment, std::vector<Seat> seats, c10::Device device, std::shared_ptr<Links> links);
+  Group(const Assignment& assignment, std::vector<RankPlacement> placements, c10::Device device,
+        std::shared_ptr<Links> links);
 
   [[nodiscard]] int rank() const { return rank_; }
-  [[nodiscard]] int size() const { return static_cast<int>(seats_.size()); }
+  [[nodiscard]] int size() const { return static_cast<int>(placements_.size()); }
   /// Rank 0 alone prints, and reads and writes the run.
   [[nodiscard]] bool leads() const { return rank_ == 0; }
-  [[nodiscard]] const std::vector<Seat>& seats() const { return seats_; }
+  [[nodiscard]] const std::vector<RankPlacement>& placements() const { return placements_; }
   [[nodiscard]] c10::Device device() const { return device_; }
   /// This rank's share of them.
   [[nodiscard]] std::int64_t cores() const { return cores_; }
@@ -94,7 +95,7 @@ class Group {
   int rank_;
   bool is_restart_;
   std::string restart_note_;
-  std::vector<Seat> seats_;
+  std::vector<RankPlacement> placements_;
   c10::Device device_;
   std::int64_t cores_;
   std::shared_ptr<Links> links_;

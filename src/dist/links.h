@@ -7,8 +7,8 @@
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include "core/failure.h"
-#include "dist/activity.h"
 #include "dist/backends.h"
+#include "dist/watchdog/activity.h"
 
 namespace keel::dist {
 

@@ -8,11 +8,11 @@
 
 #include "core/device.h"
 #include "core/log.h"
-#include "core/machine.h"
-#include "core/signals.h"
-#include "dist/blackbox.h"
+#include "core/system/machine.h"
+#include "core/system/signals.h"
+#include "dist/launch/messages.h"
 #include "dist/links.h"
-#include "dist/messages.h"
+#include "dist/watchdog/crash_record.h"
 #include "ops/accelerator.h"
 
 namespace keel::dist {
@@ -32,10 +32,10 @@ Watchdog::Duty reporting(Watchdog::Duty duty, int rank, std::shared_ptr<Activity
 }
 
 /// The ranks beside the master reach it on loopback, so they take the address that leads to another machine.
-std::string address_for_others(const std::vector<Seat>& seats, int rank) {
-  const std::string& own = seats[rank].address;
-  const auto far = std::ranges::find_if_not(seats, is_loopback, &Seat::address);
-  return is_loopback(own) && far != seats.end() ? own_address_towards(far->address).value_or(own) : own;
+std::string address_for_others(const std::vector<RankPlacement>& placements, int rank) {
+  const std::string& own = placements[rank].address;
+  const auto far = std::ranges::find_if_not(placements, is_loopback, &RankPlacement::address);
+  return is_loopback(own) && far != placements.end() ? own_address_towards(far->address).value_or(own) : own;
 }
 
 }  // namespace
@@ -43,8 +43,8 @@ std::string address_for_others(const std::vector<Seat>& seats, int rank) {
 Rank::Rank(Assignment assignment, Session session, const Watchdog::Duty& duty)
     : assignment_(std::move(assignment)),
       session_(std::move(session)),
-      activity_(std::make_shared<Activity>(
-          [box = std::make_shared<Blackbox>(assignment_.blackbox)](const Report& report) { box->write(report); })),
+      activity_(std::make_shared<Activity>([box = std::make_shared<CrashRecord>(assignment_.crash_record)](
+                                               const Report& report) { box->write(report); })),
       watchdog_(session_, reporting(duty, assignment_.rank, activity_)) {
   this_rank = this;
   // NCCL's failures come as exceptions in a thread of LibTorch's.
@@ -62,9 +62,10 @@ std::optional<int> Rank::run(const Job& job, const std::optional<config::Config>
     const config::Config config =
         given ? *given : config::Config::thaw(decode(store_->get(config_key(assignment_.machine))));
     const c10::Device device = choose_device(config);
-    std::vector<Seat> seats = exchange_seats(job, config, device);
+    std::vector<RankPlacement> placements = exchange_placements(job, config, device);
     std::optional<int> status;
-    if (!are_separate_jobs(seats, assignment_.starter)) status = job.work(config, connect(std::move(seats), device));
+    if (!are_separate_jobs(placements, assignment_.starter))
+      status = job.work(config, connect(std::move(placements), device));
     wait_for_all();
     return status;
   } catch (...) {
@@ -81,14 +82,15 @@ c10::Device Rank::choose_device(const config::Config& config) const {
               "Check it with nvidia-smi and keel doctor.");
 }
 
-std::vector<Seat> Rank::exchange_seats(const Job& job, const config::Config& config, c10::Device device) const {
-  Seat own{.host = host_name(),
-           .pid = getpid(),
-           .device = device.str(),
-           .machine = machine_identity(),
-           .affinity = affinity_identity(),
-           .address = own_address_towards(session_.store.host).value_or(kLoopback),
-           .program = fmt::format("keel {} {}, on LibTorch {}", KEEL_VERSION, job.name, TORCH_VERSION)};
+std::vector<RankPlacement> Rank::exchange_placements(const Job& job, const config::Config& config,
+                                                     c10::Device device) const {
+  RankPlacement own{.host = host_name(),
+                    .pid = getpid(),
+                    .device = device.str(),
+                    .machine = machine_identity(),
+                    .affinity = affinity_identity(),
+                    .address = own_address_towards(session_.store.host).value_or(kLoopback),
+                    .program = fmt::format("keel {} {}, on LibTorch {}", KEEL_VERSION, job.name, TORCH_VERSION)};
   if (job.subject) own.subject = job.subject(config);
   if (!device.is_cpu()) own.gpu_uuid = ops::gpu_of(device).uuid;
   if (assignment_.starter != Starter::kKeel) own.gpus = std::ssize(named_gpus(config, platform_for(config)));
@@ -97,23 +99,23 @@ std::vector<Seat> Rank::exchange_seats(const Job& job, const config::Config& con
   activity_->enter(Phase::kConnecting);
   std::vector<std::string> keys(assignment_.size);
   for (int rank = 0; rank < assignment_.size; ++rank) keys[rank] = fmt::format("seat/{}", rank);
-  std::vector<Seat> seats;
+  std::vector<RankPlacement> placements;
   Links{activity_}.talk([&] {
     store_->set(keys[assignment_.rank], encode(own));
-    for (const Bytes& bytes : store_->multiGet(keys)) seats.push_back(decode(bytes));
+    for (const Bytes& bytes : store_->multiGet(keys)) placements.push_back(decode(bytes));
   });
-  return seats;
+  return placements;
 }
 
-Group& Rank::connect(std::vector<Seat> seats, c10::Device device) {
-  if (assignment_.rank == 0) check_seats(seats, assignment_.starter);  // the others wait for it in Gloo
+Group& Rank::connect(std::vector<RankPlacement> placements, c10::Device device) {
+  if (assignment_.rank == 0) check_placements(placements, assignment_.starter);  // the others wait for it in Gloo
 
   const BackendRequest request{
       .store = store_,
       .rank = assignment_.rank,
       .size = assignment_.size,
       .device = device,
-      .address = assignment_.on_one_machine ? kLoopback : address_for_others(seats, assignment_.rank),
+      .address = assignment_.on_one_machine ? kLoopback : address_for_others(placements, assignment_.rank),
       .on_one_machine = assignment_.on_one_machine};
   const auto links = std::make_shared<Links>(Links{activity_});
   links->talk([&] {
@@ -121,7 +123,7 @@ Group& Rank::connect(std::vector<Seat> seats, c10::Device device) {
     links->device = device.is_cpu() ? links->host : connect_gpus(request);
   });
   activity_->enter(Phase::kStarting);
-  return group_.emplace(assignment_, std::move(seats), device, links);
+  return group_.emplace(assignment_, std::move(placements), device, links);
 }
 
 // In the store, so that no rank closes its links while another still uses them.

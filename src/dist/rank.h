@@ -1,12 +1,12 @@
-// The life of a rank: it compares seats with the others, connects, works, and leaves or posts its failure.
+// The life of a rank: it compares placements with the others, connects, works, and leaves or posts its failure.
 #pragma once
 
 #include <exception>
 #include <functional>
 #include <memory>
 
-#include "dist/job.h"
-#include "dist/watchdog.h"
+#include "dist/launch/job.h"
+#include "dist/watchdog/watchdog.h"
 
 namespace keel::dist {
 
@@ -31,9 +31,9 @@ class Rank {
 
  private:
   [[nodiscard]] c10::Device choose_device(const config::Config& config) const;
-  [[nodiscard]] std::vector<Seat> exchange_seats(const Job& job, const config::Config& config,
-                                                 c10::Device device) const;
-  Group& connect(std::vector<Seat> seats, c10::Device device);
+  [[nodiscard]] std::vector<RankPlacement> exchange_placements(const Job& job, const config::Config& config,
+                                                               c10::Device device) const;
+  Group& connect(std::vector<RankPlacement> placements, c10::Device device);
   void wait_for_all();
   [[noreturn]] void fail(std::exception_ptr failure);
   void post(Failure failure);

@@ -3,7 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include "config/stored.h"
-#include "ops/wkv_choice.h"
+#include "ops/scans/wkv_choice.h"
 
 namespace keel::models {
 

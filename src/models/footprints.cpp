@@ -7,7 +7,7 @@
 #include "models/registry.h"
 #include "models/transformer.h"
 #include "nn/patches.h"
-#include "ops/products.h"
+#include "ops/linear/products.h"
 
 namespace keel::models {
 namespace {

@@ -14,7 +14,7 @@
 #include "io/pth/pth.h"
 #include "keel/error.h"
 #include "new_vrwkv/keys.h"
-#include "train/tensor_sets.h"
+#include "weights/tensor_sets.h"
 
 namespace keel::new_vrwkv {
 namespace {
@@ -97,10 +97,10 @@ std::int64_t steps_in(io::PthFile& file, const PickleValue& state) {
   return static_cast<std::int64_t>(steps);
 }
 
-void read_optimizer(io::PthFile& file, train::Handover& handover) {
+void read_optimizer(io::PthFile& file, train::ImportedCheckpoint& imported) {
   constexpr std::array<std::pair<std::string_view, const char*>, 3> kMoments{
       {{"exp_avg", "exp_avg."}, {"exp_avg_sq", "exp_avg_sq."}, {"momentum_buffer", "momentum."}}};
-  const auto states = states_by_name(file, handover.weights.tensors);
+  const auto states = states_by_name(file, imported.weights.tensors);
   io::PickledTensors moments;
   for (const auto& [name, state] : states) {
     for (const auto& [theirs, prefix] : kMoments) {
@@ -108,35 +108,36 @@ void read_optimizer(io::PthFile& file, train::Handover& handover) {
       if (moment != nullptr && io::is_pickled_tensor(*moment)) moments[prefix + name] = moment;
     }
   }
-  handover.updates = steps_in(file, *states.begin()->second);
-  handover.optimizer = io::read_pth_tensors(file, moments);
-  handover.optimizer["step"] = at::scalar_tensor(handover.updates, at::kFloat);
-  handover.peak_rate = number_in(file.root().find("optimizer")->find("param_groups")->items.front(), "initial_lr");
+  imported.updates = steps_in(file, *states.begin()->second);
+  imported.optimizer = io::read_pth_tensors(file, moments);
+  imported.optimizer["step"] = at::scalar_tensor(imported.updates, at::kFloat);
+  imported.peak_rate = number_in(file.root().find("optimizer")->find("param_groups")->items.front(), "initial_lr");
 }
 
 }  // namespace
 
-train::Handover read_checkpoint(const fs::path& path) {
+train::ImportedCheckpoint read_checkpoint(const fs::path& path) {
   io::PthFile file = open_checkpoint(path);
   const PickleValue& epoch = entry_of(file, file.root(), "epoch");
   if (epoch.kind != Kind::kInteger || epoch.integer < 0 || epoch.integer >= 1'000'000) {
     refuse_to_resume(path, "its epoch is not a count");
   }
-  train::Handover handover{.weights = read_weights(path), .epochs = epoch.integer + 1, .decays_embeddings = true};
-  read_optimizer(file, handover);
-  handover.averages = io::read_pth_tensors(file, io::find_state_dict(file, io::Averaged::kYes));
+  train::ImportedCheckpoint imported{
+      .weights = read_weights(path), .epochs = epoch.integer + 1, .decays_embeddings = true};
+  read_optimizer(file, imported);
+  imported.averages = io::read_pth_tensors(file, io::find_state_dict(file, io::Averaged::kYes));
   const PickleValue* scaler = file.root().find("scaler");
   if (const double scale = number_in(scaler, "scale").value_or(0); scale >= 1) {
-    handover.loss_scale = {
+    imported.loss_scale = {
         {"value", at::scalar_tensor(scale, at::kDouble)},
         {"good_updates", at::scalar_tensor(number_in(scaler, "_growth_tracker").value_or(0), at::kDouble)}};
   }
-  for (const NamedTensors* tensors : {&handover.optimizer, &handover.averages}) {
+  for (const NamedTensors* tensors : {&imported.optimizer, &imported.averages}) {
     if (const auto name = train::first_not_finite(*tensors)) {
       refuse_to_resume(path, excerpt(*name) + " holds a NaN or an infinity");
     }
   }
-  return handover;
+  return imported;
 }
 
 config::Assignments recipe_of_checkpoint(const fs::path& path) {

@@ -5,12 +5,12 @@
 
 #include "config/sources.h"
 #include "core/files.h"
-#include "train/handover.h"
+#include "run/imported_checkpoint.h"
 
 namespace keel::new_vrwkv {
 
 /// Throws InputError.
-train::Handover read_checkpoint(const fs::path& path);
+train::ImportedCheckpoint read_checkpoint(const fs::path& path);
 
 /// The keys of its config that describe the training, and not one start of it. The rates are already scaled. Throws
 /// InputError.

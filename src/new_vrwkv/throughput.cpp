@@ -7,8 +7,8 @@
 
 #include "core/progress.h"
 #include "dist/group.h"
+#include "memory/plan.h"
 #include "train/dry_run.h"
-#include "train/memory_plan.h"
 #include "train/model_setup.h"
 
 namespace keel::new_vrwkv {
@@ -30,7 +30,7 @@ Json measure_throughput(config::Config config, std::int64_t batch) {
   const dist::Group alone(dist::first_device(config));
   const Compute compute = train::claim_compute(config, alone.device(), alone.cores(), "fp32");
   const auto gpu_watch = alone.watch_gpu(settings.launch.timeout);
-  const train::Room room = train::find_room(settings, compute, /*ranks_on_machine=*/1);
+  const train::MemoryBudget room = train::find_budget(settings, compute, /*ranks_on_machine=*/1);
   const std::int64_t at_once = std::min(batch, train::plan_inference(config, compute, room));
   const std::shared_ptr<Backbone> model = train::build_model(config);
   model->to(compute.device);

@@ -9,7 +9,7 @@
 #include "config/presets.h"
 #include "core/log.h"
 #include "core/text.h"
-#include "dist/placement.h"
+#include "dist/launch/placement.h"
 #include "io/run_files.h"
 #include "new_vrwkv/checkpoint.h"
 #include "new_vrwkv/keys.h"

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "nn/scope.h"
-#include "ops/layer_ops.h"
-#include "ops/products.h"
+#include "ops/fused/layer_ops.h"
+#include "ops/linear/products.h"
 
 namespace keel::nn {
 

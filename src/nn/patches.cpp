@@ -11,7 +11,7 @@
 
 #include "keel/error.h"
 #include "nn/init.h"
-#include "ops/products.h"
+#include "ops/linear/products.h"
 
 namespace keel::nn {
 

@@ -5,7 +5,7 @@
 
 #include <span>
 
-#include "core/platform.h"
+#include "core/system/platform.h"
 
 namespace keel::kernels {
 struct UpdateCall;

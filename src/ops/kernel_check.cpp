@@ -9,14 +9,14 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "core/child.h"
 #include "core/device.h"
 #include "core/files.h"
 #include "core/json.h"
 #include "core/log.h"
 #include "core/random.h"
+#include "core/system/child.h"
+#include "core/system/user_cache.h"
 #include "core/text.h"
-#include "core/user_cache.h"
 #include "ops/accelerator.h"
 
 namespace keel::ops {
@@ -36,7 +36,7 @@ struct Request {
   Json facts;
 };
 
-Verdict try_request(const nlohmann::json& facts, c10::Device device, const std::function<void()>& on_start) {
+CheckResult try_request(const nlohmann::json& facts, c10::Device device, const std::function<void()>& on_start) {
   if (facts.contains("attention")) {
     return try_attention({device, facts.at("type"), facts.at("attention")}, {facts.at("head_size"), facts.at("tokens")},
                          on_start);
@@ -46,7 +46,7 @@ Verdict try_request(const nlohmann::json& facts, c10::Device device, const std::
                         on_start);
 }
 
-std::string to_text(const Verdict& verdict) {
+std::string to_text(const CheckResult& verdict) {
   return to_line({{"problem", verdict.problem},
                   {"error", std::min(verdict.error, 1e30)},  // JSON has no infinity
                   {"nanoseconds", verdict.nanoseconds},
@@ -55,11 +55,11 @@ std::string to_text(const Verdict& verdict) {
                   {"is_offered", verdict.is_offered}});
 }
 
-std::optional<Verdict> read_verdict(std::string_view text) {
+std::optional<CheckResult> read_verdict(std::string_view text) {
   const nlohmann::json row = parse_json(text);
   try {
-    return Verdict{row.at("problem"),  row.at("error"),    row.at("nanoseconds"),
-                   row.at("is_final"), row.at("hung_for"), row.at("is_offered")};
+    return CheckResult{row.at("problem"),  row.at("error"),    row.at("nanoseconds"),
+                       row.at("is_final"), row.at("hung_for"), row.at("is_offered")};
   } catch (const nlohmann::json::exception&) {
     return std::nullopt;
   }
@@ -92,7 +92,7 @@ std::optional<fs::path> verdict_file(const Request& request) {
   return *cache / folder / fmt::format("{:016x}.json", hash_text(0, key));
 }
 
-std::optional<Verdict> cached_verdict(const fs::path& file) {
+std::optional<CheckResult> cached_verdict(const fs::path& file) {
   constexpr std::int64_t kMostBytes = 65536;
   try {
     return read_verdict(read_file(file, kMostBytes));
@@ -101,7 +101,7 @@ std::optional<Verdict> cached_verdict(const fs::path& file) {
   }
 }
 
-void cache_verdict(const fs::path& file, const Verdict& verdict) {
+void cache_verdict(const fs::path& file, const CheckResult& verdict) {
   try {
     make_folder(file.parent_path());
     write_file(file, to_text(verdict));
@@ -110,7 +110,7 @@ void cache_verdict(const fs::path& file, const Verdict& verdict) {
   }
 }
 
-Verdict try_in_child(const Request& request, const CheckOptions& options) {
+CheckResult try_in_child(const Request& request, const CheckOptions& options) {
   constexpr double kSecondsToStart = 600;  // LibTorch may come over a slow network, and the driver may compile it
   const Json message = Json::array({request.device.index(), request.facts});
   Child child(Child::Role::kTrial, {fmt::format("{}={}", kRequestVariable, to_line(message))});
@@ -132,17 +132,17 @@ Verdict try_in_child(const Request& request, const CheckOptions& options) {
           .hung_for = options.timeout_seconds};
 }
 
-Verdict verdict_on(const Request& request, const CheckOptions& options) {
+CheckResult verdict_on(const Request& request, const CheckOptions& options) {
   const std::optional<fs::path> file = verdict_file(request);
   if (file && options.trust_cache) {
-    std::optional<Verdict> cached = cached_verdict(*file);
+    std::optional<CheckResult> cached = cached_verdict(*file);
     if (cached && (cached->hung_for == 0 || cached->hung_for >= options.timeout_seconds)) {
       if (!cached->problem.empty()) cached->problem += ", as an earlier check found";
       return *cached;
     }
     log::info("checking {} before first use", request.text);
   }
-  const Verdict verdict = try_in_child(request, options);
+  const CheckResult verdict = try_in_child(request, options);
   if (file && verdict.is_final) cache_verdict(*file, verdict);
   return verdict;
 }
@@ -155,18 +155,18 @@ CheckedKernel check_kernel(const GpuWkv& kernel, std::int64_t head_size, const C
   return {kernel, verdict_on({kernel.device, kernel.text(), facts}, options)};
 }
 
-Verdict check_kernel(const FusedKernels& kernels, const CheckOptions& options) {
+CheckResult check_kernel(const FusedKernels& kernels, const CheckOptions& options) {
   const Json facts{{"part", kernels.part}, {"type", kernels.type}};
   return verdict_on({kernels.device, kernels.text(), facts}, options);
 }
 
-Verdict check_kernel(const GpuAttention& kernel, AttentionShape shape, const CheckOptions& options) {
+CheckResult check_kernel(const GpuAttention& kernel, AttentionShape shape, const CheckOptions& options) {
   const Json facts{
       {"attention", kernel.method}, {"type", kernel.type}, {"head_size", shape.head_size}, {"tokens", shape.tokens}};
   return verdict_on({kernel.device, kernel.text(), facts}, options);
 }
 
-void forget_attention_verdicts(c10::Device device) {
+void forget_attention_results(c10::Device device) {
   std::error_code ignored;
   if (const auto cache = user_cache_folder()) fs::remove_all(*cache / attention_folder(gpu_of(device)), ignored);
 }
@@ -193,7 +193,7 @@ void serve_kernel_check() {
     fmt::print("\n{}", line);  // the driver may have left a line open
     std::fflush(stdout);
   };
-  Verdict verdict;
+  CheckResult verdict;
   bool started = false;
   try {
     const nlohmann::json message = parse_json(text);

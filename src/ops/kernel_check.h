@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "ops/attention_trial.h"
-#include "ops/fused_trial.h"
-#include "ops/wkv_trial.h"
+#include "ops/attention/attention_trial.h"
+#include "ops/fused/fused_trial.h"
+#include "ops/scans/wkv_trial.h"
 
 namespace keel::ops {
 
@@ -20,16 +20,16 @@ struct CheckOptions {
 
 struct CheckedKernel {
   GpuWkv kernel;
-  Verdict verdict;
+  CheckResult verdict;
 };
 
 /// Call before this process uses the GPU: one in exclusive mode admits a single process.
 CheckedKernel check_kernel(const GpuWkv& kernel, std::int64_t head_size, const CheckOptions& options);
-Verdict check_kernel(const FusedKernels& kernels, const CheckOptions& options);
-Verdict check_kernel(const GpuAttention& kernel, AttentionShape shape, const CheckOptions& options);
+CheckResult check_kernel(const FusedKernels& kernels, const CheckOptions& options);
+CheckResult check_kernel(const GpuAttention& kernel, AttentionShape shape, const CheckOptions& options);
 
 /// Those are for any number of shapes, so no series of trials could replace them all.
-void forget_attention_verdicts(c10::Device device);
+void forget_attention_results(c10::Device device);
 
 /// Of two that are about as fast, the earlier. Null if none passed.
 const CheckedKernel* fastest_passed(const std::vector<CheckedKernel>& checked);

@@ -7,7 +7,7 @@
 
 #include "keel/settings.h"
 #include "keel/weights.h"
-#include "ops/update.h"
+#include "ops/update/update.h"
 #include "optim/ema.h"
 
 namespace keel::optim {

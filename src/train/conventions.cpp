@@ -15,7 +15,7 @@ void share_conventions(config::Config& config, const dist::Group& group) {
 }
 
 /// new-vrwkv reads images as Pillow does, which is also how Keel did before it had keys for that.
-Settings conventions_of_handover(const Settings& settings) {
+Settings conventions_of_imported(const Settings& settings) {
   Settings run = config::from_stored("{}", "the checkpoint");
   if (settings.data.fit != "auto") run.data.fit = settings.data.fit;
   return run;
@@ -27,8 +27,8 @@ void settle_conventions(const Start& start, const data::TrainingData& data, conf
                         const dist::Group& group) {
   if (start.resumed) {
     data::keep_conventions_of(config::from_stored(start.resumed->about.settings, start.resumed->file.string()), config);
-  } else if (start.handover) {
-    data::keep_conventions_of(conventions_of_handover(config.settings()), config);
+  } else if (start.imported) {
+    data::keep_conventions_of(conventions_of_imported(config.settings()), config);
   } else if (group.leads()) {
     data::suit_conventions_to(data, start.pretrained ? &start.pretrained->weights() : nullptr, config);
   }

@@ -9,7 +9,7 @@
 #include "core/log.h"
 #include "models/registry.h"
 #include "ops/accelerator.h"
-#include "ops/fused.h"
+#include "ops/fused/fused.h"
 
 namespace keel::train {
 namespace {
@@ -124,7 +124,7 @@ void choose_attention(const LaunchSettings& launch, const std::vector<ModelSetti
     std::vector<ops::AttentionShape> declined;
     std::string problem;
     for (auto shape = unsettled.begin(); shape != unsettled.end() && problem.empty(); ++shape) {
-      const ops::Verdict verdict = ops::check_kernel(kernel, *shape, {launch.kernel_timeout});
+      const ops::CheckResult verdict = ops::check_kernel(kernel, *shape, {launch.kernel_timeout});
       problem = verdict.problem;
       if (!verdict.is_offered) declined.push_back(*shape);
     }

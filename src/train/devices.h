@@ -9,7 +9,7 @@
 
 #include "config/config.h"
 #include "core/compute.h"
-#include "core/platform.h"
+#include "core/system/platform.h"
 #include "ops/kernel_check.h"
 
 namespace keel::train {

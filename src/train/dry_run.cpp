@@ -2,7 +2,7 @@
 
 #include "core/log.h"
 #include "train/model_setup.h"
-#include "train/pretrained.h"
+#include "weights/pretrained.h"
 
 namespace keel::train {
 

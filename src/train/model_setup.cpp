@@ -5,10 +5,10 @@
 #include "models/registry.h"
 #include "nn/patches.h"
 #include "ops/accelerator.h"
-#include "ops/attention_choice.h"
-#include "ops/fused_trial.h"
-#include "ops/products.h"
-#include "ops/wkv_choice.h"
+#include "ops/attention/attention_choice.h"
+#include "ops/fused/fused_trial.h"
+#include "ops/linear/products.h"
+#include "ops/scans/wkv_choice.h"
 
 namespace keel::train {
 namespace {

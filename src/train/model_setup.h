@@ -7,8 +7,8 @@
 #include "config/config.h"
 #include "core/compute.h"
 #include "keel/backbone.h"
+#include "memory/plan.h"
 #include "train/machine_use.h"
-#include "train/memory_plan.h"
 
 namespace keel::train {
 

@@ -13,8 +13,8 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "data/subsets.h"
+#include "eval/inference.h"
 #include "models/registry.h"
-#include "train/evaluation.h"
 
 namespace keel::train {
 namespace {
@@ -72,8 +72,8 @@ LinearHead logistic_regression(const at::Tensor& embeddings, const at::Tensor& l
 
 }  // namespace
 
-void start_new_head(Backbone& model, const std::shared_ptr<const data::Source>& images, const Forecast& memory,
-                    const Timetable& timetable) {
+void start_new_head(Backbone& model, const std::shared_ptr<const data::Source>& images, const MemoryEstimate& memory,
+                    const UpdateSchedule& schedule) {
   constexpr std::int64_t kMostImages = 2048, kFewestPerClass = 4;
   const c10::NoGradGuard no_grad;
   const Settings& settings = memory.work.settings;
@@ -83,14 +83,13 @@ void start_new_head(Backbone& model, const std::shared_ptr<const data::Source>& 
   model.to(compute.device);
   shrink_head(model, classes);
   const std::optional<LinearHead> head = linear_head_of(model, classes);
-  const auto some =
-      data::thin_out(images, std::min(kMostImages, timetable.total_updates() * settings.train.batch_size));
+  const auto some = data::thin_out(images, std::min(kMostImages, schedule.total_updates() * settings.train.batch_size));
   const bool are_too_few = some->size() < images->size() && some->size() < kFewestPerClass * classes;
   if (!head || are_too_few || classes > kMostImages) return;
 
   const dist::Group alone(compute.device);
   std::vector<at::Tensor> rows, labels;
-  Evaluator(some, "training image", settings, compute, alone, memory.plan.images_per_pass(memory.work.share))
+  InferenceRunner(some, "training image", settings, compute, alone, memory.plan.images_per_pass(memory.work.share))
       .visit(model, embeddings_pass, "fitting the new head",
              [&](const at::Tensor& found, const data::LoadedBatch& batch) {
                rows.push_back(found.cpu());

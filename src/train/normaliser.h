@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "data/finishing.h"
+#include "data/transforms/device_transform.h"
 #include "keel/objective.h"
 
 namespace keel::train {
@@ -15,7 +15,7 @@ class Normaliser {
   Batch operator()(const data::LoadedBatch& loaded, std::int64_t update_size) const;
 
  private:
-  data::Finisher finish_;
+  data::DeviceTransform finish_;
 };
 
 }  // namespace keel::train

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "train/metrics_file.h"
+#include "run/metrics_file.h"
 
 namespace keel::train {
 

@@ -27,14 +27,14 @@ fs::path trace_of(const io::RunFiles& run, const dist::Group& group) {
 
 }  // namespace
 
-std::int64_t steps_to_record(const Forecast& memory) {
+std::int64_t steps_to_record(const MemoryEstimate& memory) {
   constexpr double kPerLayerAndPass = 4 * 0x1.0p20;  // LibTorch's events of VRWKV7, which has the most
   constexpr double kMostSteps = 3, kEnough = 0x1.0p30;
   const std::int64_t passes = memory.plan.passes(memory.work.share);
   const double step = kPerLayerAndPass * static_cast<double>(passes * memory.work.settings.model.depth);
   const double spare = memory.spare_on_host();
   if (step > spare) {
-    const bool is_limit = memory.room.is_limit && memory.work.compute.device.is_cpu();
+    const bool is_limit = memory.budget.is_limit && memory.work.compute.device.is_cpu();
     throw InputError(
         fmt::format("the profile of a step in {} needs about {}, and the plan leaves {}.",
                     count_of(passes, "micro-batch", "micro-batches"), format_bytes(step), format_bytes(spare)),
@@ -50,7 +50,7 @@ Profiler::Profiler(const fs::path& run, const dist::Group& group, Show show)
       trace_(trace_of(io::RunFiles(run), group)),
       show_(group.leads() ? std::move(show) : Show()) {}
 
-void Profiler::fit_to(const Forecast& memory) {
+void Profiler::fit_to(const MemoryEstimate& memory) {
   if (pending_) warn_on_error([&] { wanted_ = steps_to_record(memory); });
   pending_ = wanted_ > 0;
 }

@@ -7,15 +7,15 @@
 #include <optional>
 
 #include "dist/group.h"
+#include "memory/estimate.h"
 #include "profile/recording.h"
 #include "profile/summary.h"
-#include "train/forecast.h"
 
 namespace keel::train {
 
 /// How many steps a recording takes: three, or fewer if they are long. Throws InputError if the memory that the plan
 /// leaves does not hold one.
-std::int64_t steps_to_record(const Forecast& memory);
+std::int64_t steps_to_record(const MemoryEstimate& memory);
 
 class Profiler {
  public:
@@ -27,7 +27,7 @@ class Profiler {
   Profiler(const std::filesystem::path& run, const dist::Group& group, Show show);
 
   /// Call it before the first step.
-  void fit_to(const Forecast& memory);
+  void fit_to(const MemoryEstimate& memory);
 
   /// Returns what `update` does: false if it was given up. Where few are `left`, counting this one, the warm-up is cut.
   bool step(std::int64_t left, const std::function<bool()>& update);

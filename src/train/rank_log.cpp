@@ -8,18 +8,19 @@
 namespace keel::train {
 
 std::string rank_text(const dist::Group& group, int rank) {
-  return fmt::format("rank {} on {}", rank, group.seats()[rank].host);
+  return fmt::format("rank {} on {}", rank, group.placements()[rank].host);
 }
 
 void log_ranks(const dist::Group& group) {
   constexpr int kMostShown = 16;
-  const std::vector<dist::Seat>& seats = group.seats();
-  const bool on_one_host = std::ranges::count(seats, seats.front().host, &dist::Seat::host) == group.size();
+  const std::vector<dist::RankPlacement>& placements = group.placements();
+  const bool on_one_host =
+      std::ranges::count(placements, placements.front().host, &dist::RankPlacement::host) == group.size();
   for (int rank = 0; rank < group.size(); ++rank) {
     if (!group.leads() && rank != group.rank()) continue;
     log::write(rank < kMostShown ? log::Level::kInfo : log::Level::kDetail,
-               fmt::format("rank {}: pid {}, device {}{}", rank, seats[rank].pid, seats[rank].device,
-                           on_one_host ? "" : ", on " + seats[rank].host));
+               fmt::format("rank {}: pid {}, device {}{}", rank, placements[rank].pid, placements[rank].device,
+                           on_one_host ? "" : ", on " + placements[rank].host));
   }
 }
 

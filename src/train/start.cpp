@@ -37,19 +37,19 @@ std::vector<std::string> keep_plain_augmentation(config::Config& config, const S
   return keys;
 }
 
-Handover adopt_handover(config::Config& config, Handover handover) {
-  const Pretrained pretrained(handover.weights);
+ImportedCheckpoint adopt_imported(config::Config& config, ImportedCheckpoint imported) {
+  const Pretrained pretrained(imported.weights);
   pretrained.pass_settings_to(config);
   if (const auto classes = pretrained.classes()) config.resolve_classes(*classes);
-  config.inherit({.optimizer = {.decay_embeddings = handover.decays_embeddings}}, {kDecayEmbeddings});
-  return handover;
+  config.inherit({.optimizer = {.decay_embeddings = imported.decays_embeddings}}, {kDecayEmbeddings});
+  return imported;
 }
 
-Progress start_of_new_run(const Start& start, const config::Config& config, const Timetable& timetable) {
+Progress start_of_new_run(const Start& start, const config::Config& config, const UpdateSchedule& schedule) {
   const TrainSettings& train = config.settings().train;
-  const std::int64_t epoch = start.handover ? start.handover->epochs : train.start_epoch;
-  const Progress progress{.step = epoch * timetable.updates_per_epoch(), .epoch = epoch};
-  if (timetable.updates_left(progress) > 0) return progress;
+  const std::int64_t epoch = start.imported ? start.imported->epochs : train.start_epoch;
+  const Progress progress{.step = epoch * schedule.updates_per_epoch(), .epoch = epoch};
+  if (schedule.updates_left(progress) > 0) return progress;
   throw config.error({.key = train.steps ? "train.steps" : "train.epochs",
                       .cause = fmt::format("is {}, but the run would start after {}, at step {}.",
                                            train.steps.value_or(train.epochs), count_of(epoch, "epoch"), progress.step),
@@ -58,7 +58,7 @@ Progress start_of_new_run(const Start& start, const config::Config& config, cons
 
 }  // namespace
 
-Start read_start(config::Config& config, const dist::Group& group, const HandoverReader& read_handover) {
+Start read_start(config::Config& config, const dist::Group& group, const CheckpointImporter& import_checkpoint) {
   const Settings& settings = config.settings();
   if (settings.train.resume_from && settings.model.weights) {
     throw config.error({.key = "train.resume_from",
@@ -75,7 +75,7 @@ Start read_start(config::Config& config, const dist::Group& group, const Handove
       adopt_checkpoint(config, *start.resumed, own);
       inherited = keep_plain_augmentation(config, own);
     } else if (settings.train.resume_from) {
-      start.handover = adopt_handover(config, read_handover(*settings.train.resume_from));
+      start.imported = adopt_imported(config, import_checkpoint(*settings.train.resume_from));
     } else {
       start.pretrained = adopt_weights(config);
     }
@@ -95,35 +95,35 @@ std::optional<Settings> settings_of_resumed(const Start& start, const dist::Grou
 }
 
 Progress starting_point(const Start& start, const config::Config& config, const io::Description& about,
-                        const Timetable& timetable, const dist::Group& group) {
+                        const UpdateSchedule& schedule, const dist::Group& group) {
   Progress progress;
   if (start.resumed) {
     progress = start.resumed->progress;
     if (start.resumed->about.validated_on != about.validated_on) progress.best_top1.reset();  // it was of other images
   } else if (group.leads()) {
-    progress = start_of_new_run(start, config, timetable);
+    progress = start_of_new_run(start, config, schedule);
   }
-  if (start.folder) start.folder->check_last_step(progress.step + timetable.updates_left(progress));
+  if (start.folder) start.folder->check_last_step(progress.step + schedule.updates_left(progress));
   return Progress::from_json(group.from_leader(progress.to_json()), "rank 0");
 }
 
-void log_handover(const Handover& handover, const Settings& settings, std::int64_t step) {
-  log::info("resuming at epoch {} (counted from 0), from {}, with the state of its optimiser after {}", handover.epochs,
-            handover.weights.file.string(), count_of(handover.updates, "update"));
-  if (settings.optimizer.decay_embeddings != handover.decays_embeddings) {
+void log_imported(const ImportedCheckpoint& imported, const Settings& settings, std::int64_t step) {
+  log::info("resuming at epoch {} (counted from 0), from {}, with the state of its optimiser after {}", imported.epochs,
+            imported.weights.file.string(), count_of(imported.updates, "update"));
+  if (settings.optimizer.decay_embeddings != imported.decays_embeddings) {
     log::warn("{} is {}, and in the checkpoint's run it was {}; set that to go on as it did", kDecayEmbeddings,
-              settings.optimizer.decay_embeddings, handover.decays_embeddings);
+              settings.optimizer.decay_embeddings, imported.decays_embeddings);
   }
   constexpr const char* kWholeBatch =
       "if it ran on more GPUs, give its whole batch with train.batch_size or --accumulation-steps";
   const double peak = optim::peak_rate(settings) * optim::rate_scale(settings);
-  const auto [fewer, more] = std::minmax(handover.updates, step);
-  if (handover.peak_rate && std::abs(*handover.peak_rate - peak) > 1e-6 * peak) {
-    log::warn("the checkpoint's run had a peak rate of {:g}, and this one has {:g}; {}", *handover.peak_rate, peak,
+  const auto [fewer, more] = std::minmax(imported.updates, step);
+  if (imported.peak_rate && std::abs(*imported.peak_rate - peak) > 1e-6 * peak) {
+    log::warn("the checkpoint's run had a peak rate of {:g}, and this one has {:g}; {}", *imported.peak_rate, peak,
               kWholeBatch);
   } else if (4 * more > 5 * fewer) {  // fp16 skips a few
     log::warn("the checkpoint's run had another batch or other data: it made {} where this one would make {}; {}",
-              count_of(handover.updates, "update"), step, kWholeBatch);
+              count_of(imported.updates, "update"), step, kWholeBatch);
   }
 }
 

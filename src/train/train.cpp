@@ -3,20 +3,20 @@
 #include "config/stored.h"
 #include "core/device.h"
 #include "core/log.h"
-#include "core/machine.h"
+#include "core/system/machine.h"
+#include "memory/out_of_memory.h"
+#include "run/resume_rules.h"
 #include "train/agreement.h"
-#include "train/briefing.h"
-#include "train/changes.h"
 #include "train/conventions.h"
 #include "train/model_setup.h"
 #include "train/new_head.h"
 #include "train/new_run.h"
-#include "train/pretrained.h"
 #include "train/rank_log.h"
 #include "train/recipe.h"
-#include "train/shortage.h"
 #include "train/start.h"
+#include "train/startup_log.h"
 #include "train/trainer.h"
+#include "weights/pretrained.h"
 
 namespace keel::train {
 namespace {
@@ -32,16 +32,16 @@ std::optional<MemoryPlan> recorded_plan(const config::Config& config, const std:
   return MemoryPlan{.micro_batch = told.at(0), .recomputed_layers = told.at(1)};
 }
 
-Forecast plan_memory(const config::Config& config, const Compute& compute, const Lesson& lesson, const Teacher* teacher,
-                     const std::optional<Checkpoint>& resumed, const dist::Group& group) {
+MemoryEstimate plan_memory(const config::Config& config, const Compute& compute, const Task& task,
+                           const Teacher* teacher, const std::optional<Checkpoint>& resumed, const dist::Group& group) {
   const EarlierPlans earlier{.recorded = recorded_plan(config, resumed, group),
                              .ceiling = plan_in_note(group.restart_note()),
                              .resumes = group.from_leader(resumed.has_value())};
-  Workload work = workload_of(config.settings(), compute, group.size(), &lesson, teacher);
+  Workload work = workload_of(config.settings(), compute, group.size(), &task, teacher);
   work.exchanges_gradients = group.links() != nullptr;
   work.saves_midway = work.saves_midway && group.leads();
-  const Room room = find_room(config.settings(), compute, group.ranks_on_machine());
-  return {.work = work, .room = room, .plan = plan_training(config, work, room, earlier)};
+  const MemoryBudget budget = find_budget(config.settings(), compute, group.ranks_on_machine());
+  return {.work = work, .budget = budget, .plan = plan_training(config, work, budget, earlier)};
 }
 
 /// Rank 0 tells the others.
@@ -106,10 +106,10 @@ void begin_run(RunFolder* folder, const Settings& as_given, const io::Descriptio
 }  // namespace
 
 Outcome train_model(config::Config config, Changes changes, dist::Group& group, Profiler& profiler,
-                    const HandoverReader& read_handover) {
+                    const CheckpointImporter& import_checkpoint) {
   const Settings& settings = config.settings();
-  Start start = read_start(config, group, read_handover);
-  auto& [folder, resumed, pretrained, handover] = start;
+  Start start = read_start(config, group, import_checkpoint);
+  auto& [folder, resumed, pretrained, imported] = start;
   agree_on_settings(settings, group);
   check_model(config);
   const std::optional<Settings> earlier = settings_of_resumed(start, group);
@@ -123,8 +123,8 @@ Outcome train_model(config::Config config, Changes changes, dist::Group& group, 
   const auto gpu_watch = group.watch_gpu(settings.launch.timeout);
   log_ranks(group);
   Settings as_given = settings;
-  const Lesson lesson = open_lesson(config, teacher.get(), history_of(start, group));
-  const data::TrainingData& data = lesson.data;
+  const Task task = open_task(config, teacher.get(), history_of(start, group));
+  const data::TrainingData& data = task.data;
   agree_on_work(compute, data, group);
   fit_recipe(config, data.train->size(), group.size(), earlier);
   as_given.train.batch_size = settings.train.batch_size;
@@ -135,38 +135,38 @@ Outcome train_model(config::Config config, Changes changes, dist::Group& group, 
   const io::Description about = describe_run(settings, compute, data, teacher.get());
   const data::Range share = data::Range{0, settings.train.batch_size}.part(group.rank(), group.size());
   connect_ranks(group, compute);
-  const Forecast memory = plan_memory(config, compute, lesson, teacher.get(), resumed, group);
-  Timetable timetable(settings, data.train->size(), share, memory.plan.micro_batch);
-  if (resumed) check_changes(*resumed, about, timetable, changes);
+  const MemoryEstimate memory = plan_memory(config, compute, task, teacher.get(), resumed, group);
+  UpdateSchedule schedule(settings, data.train->size(), share, memory.plan.micro_batch);
+  if (resumed) check_changes(*resumed, about, schedule, changes);
 
-  const Progress progress = starting_point(start, config, about, timetable, group);
-  const HeldTo held(memory.room, compute.device);
+  const Progress progress = starting_point(start, config, about, schedule, group);
+  const HeldTo held(memory.budget, compute.device);
   if (teacher) teacher->load(group);
   const std::shared_ptr<Backbone> model = build_model(config, memory.plan);
   const bool has_new_head = pretrained && start_from(*pretrained, *model, settings, data);
   pretrained.reset();
-  if (has_new_head) start_new_head(*model, data.train, memory, timetable);
-  Learner learner(model, make_objective(settings, *model, teacher.get(), compute.device), settings, compute, &group);
-  if (resumed) learner.restore(io::Archive(resumed->file));
-  if (handover && handover->updates == 0) handover->updates = progress.step;  // SGD counts none
-  if (handover) learner.restore(*handover);
+  if (has_new_head) start_new_head(*model, data.train, memory, schedule);
+  Engine engine(model, make_objective(settings, *model, teacher.get(), compute.device), settings, compute, &group);
+  if (resumed) engine.restore(io::Archive(resumed->file));
+  if (imported && imported->updates == 0) imported->updates = progress.step;  // SGD counts none
+  if (imported) engine.restore(*imported);
 
   log_model(settings, *model, compute);
-  log_briefing(memory, lesson, teacher.get(), timetable, group);
+  log_startup(memory, task, teacher.get(), schedule, group);
   if (resumed) log::info("resuming after step {}, from {}", progress.step, resumed->file.string());
-  if (handover) log_handover(*handover, settings, progress.step);
-  handover.reset();
+  if (imported) log_imported(*imported, settings, progress.step);
+  imported.reset();
 
   begin_run(folder.get(), as_given, about, group);
   if (folder && !resumed && progress.step > 0) {  // the trainer takes the step that it is given as saved
-    folder->start_saving(learner.state(), progress, IsBest::kNo, OldOnes::kKeep, group);
+    folder->start_saving(engine.state(), progress, IsBest::kNo, OldOnes::kKeep, group);
   }
-  group.broadcast(learner.state());
+  group.broadcast(engine.state());
   profiler.fit_to(memory);
   const Outcome outcome =
-      Trainer(settings, group, lesson, timetable, learner, folder.get(), progress, memory, profiler).run();
+      Trainer(settings, group, task, schedule, engine, folder.get(), progress, memory, profiler).run();
   profiler.finish();
-  log_peak(memory.room, compute.device);
+  log_peak(memory.budget, compute.device);
   return outcome;
 }
 

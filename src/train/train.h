@@ -2,7 +2,7 @@
 
 #include "config/config.h"
 #include "dist/group.h"
-#include "train/handover.h"
+#include "run/imported_checkpoint.h"
 #include "train/outcome.h"
 #include "train/profiler.h"
 
@@ -13,6 +13,6 @@ enum class Changes : bool { kRefuse, kAllow };
 /// Trains on labels or from distill.teacher, or resumes the run in `output`. All is checked before anything is written.
 /// `changes` is what to do if a resumed run's settings or data would alter its result. All ranks call it.
 Outcome train_model(config::Config config, Changes changes, dist::Group& group, Profiler& profiler,
-                    const HandoverReader& read_handover);
+                    const CheckpointImporter& import_checkpoint);
 
 }  // namespace keel::train

@@ -7,41 +7,41 @@
 
 #include "core/device.h"
 #include "core/log.h"
-#include "core/signals.h"
+#include "core/system/signals.h"
 #include "core/text.h"
+#include "memory/out_of_memory.h"
 #include "profile/scopes.h"
 #include "train/machine_use.h"
 #include "train/rank_log.h"
-#include "train/shortage.h"
-#include "train/vote.h"
+#include "train/rank_status.h"
 
 namespace keel::train {
 
 using dist::Phase;
 
-Trainer::Trainer(const Settings& settings, const dist::Group& group, const Lesson& lesson, Timetable& timetable,
-                 Learner& learner, RunFolder* folder, const Progress& progress, const Forecast& memory,
+Trainer::Trainer(const Settings& settings, const dist::Group& group, const Task& task, UpdateSchedule& schedule,
+                 Engine& engine, RunFolder* folder, const Progress& progress, const MemoryEstimate& memory,
                  Profiler& profiler)
     : settings_(settings),
       group_(group),
-      data_(lesson.data),
-      timetable_(timetable),
-      learner_(learner),
+      data_(task.data),
+      schedule_(schedule),
+      engine_(engine),
       progress_(progress),
       work_(memory.work),
       plan_(memory.plan),
-      records_(folder != nullptr ? std::make_unique<Records>(*folder, group, learner, progress_) : nullptr),
-      monitor_(settings.train, group, timetable, learner, progress_, records_.get()),
-      normalise_(settings.data, learner.compute().device),
-      examiner_(lesson.exam, settings, learner.compute(), group, plan_.evaluation_batch),
+      writer_(folder != nullptr ? std::make_unique<RunWriter>(*folder, group, engine, progress_) : nullptr),
+      monitor_(settings.train, group, schedule, engine, progress_, writer_.get()),
+      normalise_(settings.data, engine.compute().device),
+      evaluator_(task.eval_set, settings, engine.compute(), group, plan_.evaluation_batch),
       profiler_(profiler) {
-  if (records_) records_->follow(plan_);
+  if (writer_) writer_->follow(plan_);
 }
 
 Outcome Trainer::run() {
   evaluate_and_save_if_due();  // a stop may have cut an evaluation short
   const bool has_stopped = group_.is_restart() && progress_.step == settings_.train.stop_after;
-  while (!has_stopped && timetable_.updates_left(progress_) > 0 &&
+  while (!has_stopped && schedule_.updates_left(progress_) > 0 &&
          profiler_.step(updates_to_go(), [&] { return train_step(); })) {
     evaluate_and_save_if_due();
     if (progress_.step == settings_.train.stop_after) break;
@@ -52,7 +52,7 @@ Outcome Trainer::run() {
 
 std::int64_t Trainer::updates_to_go() const {
   const std::int64_t until_stop = settings_.train.stop_after.value_or(0) - progress_.step;
-  const std::int64_t left = timetable_.updates_left(progress_);
+  const std::int64_t left = schedule_.updates_left(progress_);
   return until_stop > 0 ? std::min(until_stop, left) : left;
 }
 
@@ -65,27 +65,27 @@ bool Trainer::train_step() {
     std::optional<Batch> last;
     at::Tensor loss;
     const auto last_forward = [&](bool is_retry) {
-      loss = is_retry ? work_again() : learner_.forward(std::exchange(last, {}).value_or(Batch()));
+      loss = is_retry ? work_again() : engine_.forward(std::exchange(last, {}).value_or(Batch()));
     };
-    const Vote vote(group_, [&](auto& damaged) {
+    const RankStatus vote(group_, [&](auto& damaged) {
       until_it_fits([&](bool /*is_retry*/) { last = work_alone(damaged, Signals::kHeed); });
       if (last && !smaller_plan(work_, plan_)) until_it_fits(last_forward);  // so that all can save if it fails
     });
     if (last) until_it_fits(last_forward);
-    monitor_.end_own_work(Moment(learner_.compute().device));
-    const Vote::Result result = vote.result();
+    monitor_.end_own_work(Moment(engine_.compute().device));
+    const RankStatus::Result result = vote.result();
     monitor_.begin_own_work();
     check_damage(result.damaged);
     goes_on = result.signal == 0;
     if (!goes_on) return;
     until_it_fits([&](bool is_retry) {
-      monitor_.end_own_work(learner_.last_backward(is_retry ? work_again() : std::exchange(loss, {})));
+      monitor_.end_own_work(engine_.last_backward(is_retry ? work_again() : std::exchange(loss, {})));
     });
   });
   if (!goes_on) return false;
-  const double rate = timetable_.rate(progress_);
-  const UpdateReport report = learner_.update(rate);
-  timetable_.advance(progress_);
+  const double rate = schedule_.rate(progress_);
+  const UpdateReport report = engine_.update(rate);
+  schedule_.advance(progress_);
   monitor_.record(report, rate);
   return true;
 }
@@ -97,26 +97,26 @@ std::optional<Batch> Trainer::work_alone(std::vector<data::Damage>& damaged, Sig
     const data::LoadedBatch loaded = profile::within(profile::kData, [&] { return next_micro_batch(); });
     damaged.insert(damaged.end(), loaded.damaged.begin(), loaded.damaged.end());
     Batch batch = normalise_(loaded, settings_.train.batch_size);
-    const data::Range places = timetable_.share().part(part, timetable_.micro_batches());
+    const data::Range places = schedule_.share().part(part, schedule_.micro_batches());
     batch.places = at::arange(places.begin, places.end);
-    batch.update_seed = timetable_.update_seed(progress_);
+    batch.update_seed = schedule_.update_seed(progress_);
     monitor_.count_micro_batch(part);
-    if (part + 1 == timetable_.micro_batches()) return batch;
-    learner_.accumulate(batch);
+    if (part + 1 == schedule_.micro_batches()) return batch;
+    engine_.accumulate(batch);
   }
   return std::nullopt;
 }
 
 at::Tensor Trainer::work_again() {
   std::vector<data::Damage> told_in_vote;
-  return learner_.forward(work_alone(told_in_vote, Signals::kIgnore).value_or(Batch()));
+  return engine_.forward(work_alone(told_in_vote, Signals::kIgnore).value_or(Batch()));
 }
 
 data::LoadedBatch Trainer::next_micro_batch() {
-  const std::int64_t workers = loader_workers(settings_.data, learner_.compute());
+  const std::int64_t workers = loader_workers(settings_.data, engine_.compute());
   if (!loader_) {
-    loader_ = std::make_unique<data::Loader>(timetable_.remaining_work(progress_, data_.train, settings_), workers,
-                                             learner_.compute().device);
+    loader_ = std::make_unique<data::Loader>(schedule_.remaining_work(progress_, data_.train, settings_), workers,
+                                             engine_.compute().device);
   }
   const Stopwatch wait;
   data::LoadedBatch batch = loader_->next();
@@ -139,18 +139,18 @@ void Trainer::until_it_fits(const std::function<void(bool)>& work) {
 void Trainer::take_smaller_plan() {
   const std::int64_t step = progress_.step + 1;
   const std::optional<MemoryPlan> smaller = smaller_plan(work_, plan_);
-  const bool is_in_time = learner_.discard();
+  const bool is_in_time = engine_.discard();
   if (!smaller) throw out_of_plans(work_, plan_, step);
   if (!is_in_time) throw restart_with(work_, *smaller, step);
   plan_ = *smaller;
   warn_aloud(group_,
-             fmt::format("{}, and is tried again with {}", shortage_text(work_, step), plan_text(work_, plan_)));
+             fmt::format("{}, and is tried again with {}", out_of_memory_text(work_, step), plan_text(work_, plan_)));
   profiler_.give_up();
   loader_.reset();
-  release_cached_memory(learner_.compute().device);
-  timetable_.set_micro_batch(plan_.micro_batch);
-  apply_plan(plan_, learner_.model());
-  if (records_) records_->follow(plan_);
+  release_cached_memory(engine_.compute().device);
+  schedule_.set_micro_batch(plan_.micro_batch);
+  apply_plan(plan_, engine_.model());
+  if (writer_) writer_->follow(plan_);
 }
 
 void Trainer::check_damage(const std::vector<data::Damage>& damaged) {
@@ -160,9 +160,9 @@ void Trainer::check_damage(const std::vector<data::Damage>& damaged) {
 }
 
 void Trainer::evaluate_and_save_if_due() {
-  if (records_) records_->check();
+  if (writer_) writer_->check();
   const std::optional<std::int64_t>& every = settings_.train.checkpoint_every;
-  const bool at_boundary = timetable_.ends_epoch(progress_) || timetable_.updates_left(progress_) == 0;
+  const bool at_boundary = schedule_.ends_epoch(progress_) || schedule_.updates_left(progress_) == 0;
   const bool due = at_boundary || (every && progress_.step % *every == 0);
   if (progress_.step == 0 || !due) return;
   monitor_.catch_up();
@@ -171,21 +171,21 @@ void Trainer::evaluate_and_save_if_due() {
     saving_on_failure([&] { is_best = evaluate(); });
   }
   group_.enter(Phase::kSaving);
-  if (records_ && !records_->diverged()) records_->save(is_best);
+  if (writer_ && !writer_->diverged()) writer_->save(is_best);
   monitor_.restart_clock();
 }
 
 IsBest Trainer::evaluate() {
   profiler_.interrupt();
-  const auto score = examiner_.score(learner_.model(), "evaluating");
+  const auto score = evaluator_.score(engine_.model(), "evaluating");
   if (!score) return IsBest::kNo;
-  EvalRow row{.step = progress_.step, .epoch = timetable_.last_epoch(progress_), .score = *score};
-  if (optim::Ema* ema = learner_.ema()) {
+  EvalRow row{.step = progress_.step, .epoch = schedule_.last_epoch(progress_), .score = *score};
+  if (optim::Ema* ema = engine_.ema()) {
     const optim::Ema::Applied averaged(*ema);
-    row.ema = examiner_.score(learner_.model(), "evaluating the EMA");
+    row.ema = evaluator_.score(engine_.model(), "evaluating the EMA");
     if (!row.ema) return IsBest::kNo;
   }
-  if (records_) records_->write(row, data_.class_names);
+  if (writer_) writer_->write(row, data_.class_names);
   log::info("epoch {}, step {}: {}{}", row.epoch + 1, row.step, score->text(),
             row.ema ? fmt::format("; EMA {}top-1 {:.2f}%", score->classifies ? "" : "kNN ", row.ema->accuracy()) : "");
   progress_.evaluated_step = progress_.step;
@@ -197,21 +197,21 @@ IsBest Trainer::evaluate() {
 Outcome Trainer::finish() {
   const bool evaluated = progress_.evaluated_step == progress_.step;
   Outcome outcome{.step = progress_.step,
-                  .finished = timetable_.updates_left(progress_) == 0 && (evaluated || !data_.validation)};
-  if (records_) {
+                  .finished = schedule_.updates_left(progress_) == 0 && (evaluated || !data_.validation)};
+  if (writer_) {
     group_.enter(Phase::kSaving);
-    records_->save();
-    records_->finish_saving();
-    outcome.evaluation = records_->evaluation();
-    if (outcome.finished && records_->diverged()) {
-      throw records_->divergence_since(
+    writer_->save();
+    writer_->finish_saving();
+    outcome.evaluation = writer_->evaluation();
+    if (outcome.finished && writer_->diverged()) {
+      throw writer_->divergence_since(
           progress_.step - progress_.skipped_in_a_row,
           fmt::format("the run ends at step {} with a model whose {} is not finite (NaN or infinity).", progress_.step,
                       outcome.evaluation ? "loss" : "gradient"));
     }
-    records_->save_model();
+    writer_->save_model();
   }
-  outcome.signal = Vote(group_, [](auto& /*damaged*/) {}).result().signal;
+  outcome.signal = RankStatus(group_, [](auto& /*damaged*/) {}).result().signal;
   return outcome;
 }
 
@@ -231,12 +231,12 @@ void Trainer::saving_on_failure(const std::function<void()>& work) {
 }
 
 void Trainer::save_what_stands() {
-  if (!records_) return;
+  if (!writer_) return;
   try {
     monitor_.catch_up();
     group_.enter(Phase::kSaving);
-    if (progress_.step > 0) records_->save();
-    records_->finish_saving();
+    if (progress_.step > 0) writer_->save();
+    writer_->finish_saving();
   } catch (const std::exception& error) {  // the first failure is the one to report
     log::warn("step {} could not be saved: {}", progress_.step, first_line_of(error));
   }

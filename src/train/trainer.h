@@ -6,22 +6,23 @@
 #include <optional>
 
 #include "data/damage_log.h"
-#include "train/forecast.h"
-#include "train/lesson.h"
-#include "train/monitor.h"
+#include "memory/estimate.h"
+#include "run/monitor.h"
+#include "run/run_writer.h"
 #include "train/normaliser.h"
 #include "train/outcome.h"
 #include "train/profiler.h"
-#include "train/records.h"
+#include "train/task.h"
 
 namespace keel::train {
 
 class Trainer {
  public:
-  /// The learner stands at `progress`, and it and the timetable follow the memory plan. Only rank 0 has a folder, which
+  /// The engine stands at `progress`, and it and the schedule follow the memory plan. Only rank 0 has a folder, which
   /// has begun.
-  Trainer(const Settings& settings, const dist::Group& group, const Lesson& lesson, Timetable& timetable,
-          Learner& learner, RunFolder* folder, const Progress& progress, const Forecast& memory, Profiler& profiler);
+  Trainer(const Settings& settings, const dist::Group& group, const Task& task, UpdateSchedule& schedule,
+          Engine& engine, RunFolder* folder, const Progress& progress, const MemoryEstimate& memory,
+          Profiler& profiler);
 
   /// Trains to the end, to train.stop_after or to a stop signal, and saves.
   Outcome run();
@@ -45,22 +46,22 @@ class Trainer {
   void evaluate_and_save_if_due();
   IsBest evaluate();
   Outcome finish();
-  /// For work that leaves the learner's state whole when it throws, so that the updates before it need not be lost.
+  /// For work that leaves the engine's state whole when it throws, so that the updates before it need not be lost.
   void saving_on_failure(const std::function<void()>& work);
   void save_what_stands();
 
   const Settings& settings_;
   const dist::Group& group_;
   const data::TrainingData& data_;
-  Timetable& timetable_;
-  Learner& learner_;
+  UpdateSchedule& schedule_;
+  Engine& engine_;
   Progress progress_;
   const Workload& work_;
   MemoryPlan plan_;
-  std::unique_ptr<Records> records_;  // null in the other ranks
+  std::unique_ptr<RunWriter> writer_;  // null in the other ranks
   Monitor monitor_;
   Normaliser normalise_;
-  Examiner examiner_;
+  Evaluator evaluator_;
   Profiler& profiler_;
   data::DamageLog damage_;
   std::unique_ptr<data::Loader> loader_;  // made at its first use under each plan

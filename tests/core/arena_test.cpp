@@ -1,4 +1,4 @@
-#include "core/arena.h"
+#include "core/system/arena.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "core/host_memory.h"
+#include "core/system/host_memory.h"
 
 #include <ATen/ops/empty.h>
 #include <gtest/gtest.h>

@@ -1,4 +1,4 @@
-#include "core/platform.h"
+#include "core/system/platform.h"
 
 #include <gtest/gtest.h>
 

@@ -1,6 +1,6 @@
-#include "data/sources/archives.h"
+#include "data/sources/archives/archives.h"
 
-#include "data/sources/tar.h"
+#include "data/sources/archives/tar.h"
 #include "support/archives.h"
 #include "support/images.h"
 #include "support/messages.h"

@@ -1,9 +1,9 @@
-#include "data/decode.h"
+#include "data/codecs/decode.h"
 
 #include <nlohmann/json.hpp>
 
-#include "data/encode.h"
-#include "data/outline.h"
+#include "data/codecs/encode.h"
+#include "data/codecs/image_header.h"
 #include "support/images.h"
 #include "support/messages.h"
 #include "support/mutation.h"
@@ -104,7 +104,7 @@ TEST_F(Decode, OutlinesAnyBytesAndFindsTheSizeThatTheDecoderFinds) {
       const std::string whole = encoded(noise_image({.height = 8, .width = 9}, 1), seed % 2 == 0 ? ".jpg" : ".png");
       const std::string bytes = mutated(whole, seed, "\xff\xd9\xc0\xda");
       error_of([&] {
-        EXPECT_EQ(data::outline_of(bytes).size, read(bytes).size) << "seed " << seed;
+        EXPECT_EQ(data::read_image_header(bytes).size, read(bytes).size) << "seed " << seed;
         ++decoded;
       });
     }
@@ -169,7 +169,7 @@ TEST_F(Decode, PrintsNothingAndSeesACutInAnyFormat) {
       EXPECT_THAT(refusal(whole.substr(0, whole.size() * 6 / 10)), says("x.JPEG is")) << format;
       for (std::uint64_t seed = 0; seed < 500; ++seed) {
         const std::string bytes = mutated(whole, seed, "\x01\x02\x08\xff");
-        const auto [height, width] = data::outline_of(bytes).size;
+        const auto [height, width] = data::read_image_header(bytes).size;
         if (height > 1000 || width > 1000) continue;
         error_of([&] { std::ignore = data::Picture(bytes, "x").pixels(); });
       }
@@ -182,9 +182,9 @@ TEST_F(Decode, TakesAnAvifsOrientationFromItsTurnAndItsMirror) {
   using namespace std::string_literals;
   const std::string avif = "\0\0\0\x0c"s + "ftypavif";
   const std::string quarter_turn = "\0\0\0\x09irot\x01"s;  // anticlockwise
-  EXPECT_EQ(data::outline_of(avif).orientation, 1);
-  EXPECT_EQ(data::outline_of(avif + quarter_turn).orientation, 8);
-  EXPECT_EQ(data::outline_of(avif + quarter_turn + "\0\0\0\x09imir\x01"s).orientation, 7);
+  EXPECT_EQ(data::read_image_header(avif).orientation, 1);
+  EXPECT_EQ(data::read_image_header(avif + quarter_turn).orientation, 8);
+  EXPECT_EQ(data::read_image_header(avif + quarter_turn + "\0\0\0\x09imir\x01"s).orientation, 7);
 }
 
 TEST_F(Decode, AgreesWithPillowOnRealFilesOfEveryKindTurnedOrNot) {

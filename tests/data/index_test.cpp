@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "data/data_set.h"
-#include "data/sources/digests.h"
-#include "data/sources/index_cache.h"
+#include "data/sources/index/digests.h"
+#include "data/sources/index/index_cache.h"
 #include "support/archives.h"
 #include "support/images.h"
 #include "support/messages.h"

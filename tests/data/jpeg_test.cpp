@@ -2,9 +2,9 @@
 #include <optional>
 
 #include "core/random.h"
-#include "data/decode.h"
-#include "data/outline.h"
-#include "data/transform.h"
+#include "data/codecs/decode.h"
+#include "data/codecs/image_header.h"
+#include "data/transforms/transform.h"
 #include "support/images.h"
 #include "support/jpeg_files.h"
 #include "support/messages.h"

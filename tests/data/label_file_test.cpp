@@ -1,7 +1,7 @@
-#include "data/sources/label_file.h"
+#include "data/sources/labels/label_file.h"
 
-#include "data/sources/label_values.h"
-#include "data/sources/labelling.h"
+#include "data/sources/labels/label_values.h"
+#include "data/sources/labels/labelling.h"
 #include "support/messages.h"
 #include "support/mutation.h"
 

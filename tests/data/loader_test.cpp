@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "data/finishing.h"
-#include "data/synthetic.h"
+#include "data/sources/synthetic.h"
+#include "data/transforms/device_transform.h"
 #include "support/images.h"
 #include "support/messages.h"
 #include "support/tensors.h"
@@ -40,7 +40,7 @@ TEST(Loader, GivesTheSameBatchesWithAnyNumberOfWorkers) {
     data::Loader loader(
         data::Loader::Job::for_training(std::make_shared<Numbered>(std::set<std::int64_t>{3}), kFortyPixels, 30, deal),
         workers);
-    const data::Finisher finish(kFortyPixels.data, c10::kCPU);
+    const data::DeviceTransform finish(kFortyPixels.data, c10::kCPU);
     NamedTensors all;
     while (!loader.done()) {
       const data::LoadedBatch batch = loader.next();

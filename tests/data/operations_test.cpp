@@ -1,4 +1,4 @@
-#include "data/operations.h"
+#include "data/transforms/operations.h"
 
 #include <gmock/gmock.h>
 
@@ -7,7 +7,7 @@
 #include <functional>
 #include <numbers>
 
-#include "data/simd/pixelwise.h"
+#include "data/transforms/simd/pixelwise.h"
 #include "kernels/cpu/targets.h"
 #include "support/images.h"
 

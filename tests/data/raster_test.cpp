@@ -1,10 +1,10 @@
 // Images with transparency, or with more than 8 bits.
-#include "data/raster.h"
+#include "data/codecs/raster.h"
 
 #include <limits>
 #include <numeric>
 
-#include "data/decode.h"
+#include "data/codecs/decode.h"
 #include "support/images.h"
 #include "support/messages.h"
 #include "support/raw_images.h"

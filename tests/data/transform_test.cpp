@@ -1,4 +1,4 @@
-#include "data/transform.h"
+#include "data/transforms/transform.h"
 
 #include <ATen/ops/_upsample_bicubic2d_aa.h>
 #include <ATen/ops/_upsample_bilinear2d_aa.h>

@@ -1,4 +1,4 @@
-#include "dist/assignment.h"
+#include "dist/launch/assignment.h"
 
 #include <spdlog/fmt/fmt.h>
 

@@ -1,4 +1,4 @@
-#include "dist/placement.h"
+#include "dist/launch/placement.h"
 
 #include "support/messages.h"
 #include "support/program.h"
@@ -73,31 +73,32 @@ TEST(Placement, RefusesWhatCannotWorkWithWhatWould) {
 }
 
 /// What the ranks of another launcher find on a machine, if each sees the GPUs of those UUIDs.
-std::vector<dist::Seat> seats_of(const std::vector<Words>& visible, const std::string& host = "gpu03") {
-  std::vector<dist::Seat> seats;
+std::vector<dist::RankPlacement> seats_of(const std::vector<Words>& visible, const std::string& host = "gpu03") {
+  std::vector<dist::RankPlacement> placements;
   for (const Words& uuids : visible) {
     const Platform platform = machine_with(std::vector(uuids.size(), 90));
-    const c10::Device device = dist::place_rank(config::Config(), platform, static_cast<int>(seats.size()));
-    seats.push_back({.host = host,
-                     .device = device.str(),
-                     .gpu_uuid = device.is_cpu() ? "" : uuids.at(static_cast<std::uint8_t>(device.index())),
-                     .gpus = std::ssize(uuids),
-                     .machine = host});
+    const c10::Device device = dist::place_rank(config::Config(), platform, static_cast<int>(placements.size()));
+    placements.push_back({.host = host,
+                          .device = device.str(),
+                          .gpu_uuid = device.is_cpu() ? "" : uuids.at(static_cast<std::uint8_t>(device.index())),
+                          .gpus = std::ssize(uuids),
+                          .machine = host});
   }
-  return seats;
+  return placements;
 }
 
-std::string check_of(const std::vector<dist::Seat>& seats, dist::Starter starter = dist::Starter::kSrun) {
+std::string check_of(const std::vector<dist::RankPlacement>& placements, dist::Starter starter = dist::Starter::kSrun) {
   std::string error;
-  const std::string log = log_of([&] { error = error_of([&] { dist::check_seats(seats, starter); }); });
+  const std::string log = log_of([&] { error = error_of([&] { dist::check_placements(placements, starter); }); });
   return error.starts_with("(nothing") ? log : error;
 }
 
 TEST(Placement, FollowsAnotherLaunchersBindingOfGpus) {
-  const auto devices = [](const std::vector<dist::Seat>& seats) {
+  const auto devices = [](const std::vector<dist::RankPlacement>& placements) {
     Words found;
-    for (const dist::Seat& seat : seats) found.push_back(seat.device + " " + seat.gpu_uuid);
-    EXPECT_THAT(check_of(seats), IsEmpty());
+    for (const dist::RankPlacement& placement : placements)
+      found.push_back(placement.device + " " + placement.gpu_uuid);
+    EXPECT_THAT(check_of(placements), IsEmpty());
     return found;
   };
   EXPECT_THAT(devices(seats_of({{"a", "b"}, {"a", "b"}})), ElementsAre("cuda:0 a", "cuda:1 b"));
@@ -116,21 +117,21 @@ TEST(Placement, FindsRanksThatShareAGpuByItsUuid) {
 }
 
 TEST(Placement, RefusesMachinesThatDifferInProgramOrKindOfDevice) {
-  std::vector seats{seats_of({{"a"}}).front(), seats_of({{"a"}}, "gpu04").front()};
-  EXPECT_THAT(check_of(seats), IsEmpty());
-  seats[1] = seats_of({{}}, "gpu04").front();
-  EXPECT_THAT(check_of(seats), says("rank 1 on gpu04 would compute on cpu", "keel doctor"));
-  seats[1].program = "keel 9 eval";
-  EXPECT_THAT(check_of(seats), says("rank 1 on gpu04 runs keel 9 eval"));
+  std::vector placements{seats_of({{"a"}}).front(), seats_of({{"a"}}, "gpu04").front()};
+  EXPECT_THAT(check_of(placements), IsEmpty());
+  placements[1] = seats_of({{}}, "gpu04").front();
+  EXPECT_THAT(check_of(placements), says("rank 1 on gpu04 would compute on cpu", "keel doctor"));
+  placements[1].program = "keel 9 eval";
+  EXPECT_THAT(check_of(placements), says("rank 1 on gpu04 runs keel 9 eval"));
 }
 
 TEST(Placement, SharesCoresAmongTheRanksThatMayUseThem) {
-  const dist::Seat free{.machine = "a", .affinity = "all"}, bound{.machine = "a", .affinity = "some"};
-  const std::vector<dist::Seat> seats{free, free, free, bound, {.machine = "b", .affinity = "all"}};
-  EXPECT_EQ(dist::share_of_cores(seats, 0, 16), 5);
-  EXPECT_EQ(dist::share_of_cores(seats, 1, 2), 1);
-  EXPECT_EQ(dist::share_of_cores(seats, 3, 4), 4);
-  EXPECT_EQ(dist::share_of_cores(seats, 4, 16), 16);
+  const dist::RankPlacement free{.machine = "a", .affinity = "all"}, bound{.machine = "a", .affinity = "some"};
+  const std::vector<dist::RankPlacement> placements{free, free, free, bound, {.machine = "b", .affinity = "all"}};
+  EXPECT_EQ(dist::share_of_cores(placements, 0, 16), 5);
+  EXPECT_EQ(dist::share_of_cores(placements, 1, 2), 1);
+  EXPECT_EQ(dist::share_of_cores(placements, 3, 4), 4);
+  EXPECT_EQ(dist::share_of_cores(placements, 4, 16), 16);
 }
 
 }  // namespace

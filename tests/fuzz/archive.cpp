@@ -5,9 +5,9 @@
 
 #include <cstdlib>
 
-#include "data/sources/archives.h"
-#include "data/sources/labelling.h"
-#include "data/sources/tar.h"
+#include "data/sources/archives/archives.h"
+#include "data/sources/archives/tar.h"
+#include "data/sources/labels/labelling.h"
 
 namespace {
 

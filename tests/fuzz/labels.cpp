@@ -1,8 +1,8 @@
 // A libFuzzer target for the readers of label files. scripts/fuzz.sh runs it.
 #include <cstdlib>
 
-#include "data/sources/label_values.h"
-#include "data/sources/labelling.h"
+#include "data/sources/labels/label_values.h"
+#include "data/sources/labels/labelling.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* input, std::size_t size) {

@@ -1,16 +1,16 @@
-// The models and the learner on a GPU.
+// The models and the engine on a GPU.
 #include <ATen/Context.h>
 #include <ATen/ops/tensor.h>
 
 #include "gpu/fixtures.h"
 #include "models/registry.h"
-#include "ops/products.h"
+#include "ops/linear/products.h"
 #include "support/messages.h"
 #include "support/models.h"
 #include "support/tensors.h"
 #include "support/wkv_cases.h"
+#include "train/engine.h"
 #include "train/label_objective.h"
-#include "train/learner.h"
 #include "train/machine_use.h"
 
 namespace keel::test {
@@ -25,12 +25,12 @@ class GpuModels : public OnGpu<> {
         .images = chirp({2, 3, 16, 16}, 0).to(device()), .labels = at::tensor({4L, 0L}).to(device()), .update_size = 2};
   }
 
-  static train::Learner learner(const std::shared_ptr<Backbone>& model, c10::ScalarType precision) {
+  static train::Engine engine(const std::shared_ptr<Backbone>& model, c10::ScalarType precision) {
     return {model, std::make_unique<train::LabelObjective>(0), {}, {.device = device(), .precision = precision}};
   }
 
-  static NamedTensors snapshot(const train::Learner& learner) {
-    NamedTensors state = learner.state();
+  static NamedTensors snapshot(const train::Engine& engine) {
+    NamedTensors state = engine.state();
     for (auto& [name, tensor] : state) tensor = tensor.detach().cpu();
     return state;
   }
@@ -49,7 +49,7 @@ TEST_F(GpuModels, StayNearFp32InHalfPrecision) {
     std::vector<train::UpdateReport> reports;
     for (const c10::ScalarType precision : precisions()) {
       SCOPED_TRACE(arch + " in " + std::string(precision_name(precision)));
-      train::Learner trained = learner(scrambled_model(small_settings(arch)), precision);
+      train::Engine trained = engine(scrambled_model(small_settings(arch)), precision);
       if (precision == at::kHalf) trained.state().at("loss_scale.value").fill_(256);
       trained.accumulate(batch());
       const train::UpdateReport& report = reports.emplace_back(trained.update(0));
@@ -88,7 +88,7 @@ TEST_F(GpuModels, Vrwkv7TakesKeysWhoseSquaresVanishOrOverflowInFp16) {
 }
 
 TEST_F(GpuModels, SkipTheUpdateAndHalveTheScaleWhenFp16Overflows) {
-  train::Learner trained = learner(scrambled_model(small_settings("vrwkv7")), at::kHalf);
+  train::Engine trained = engine(scrambled_model(small_settings("vrwkv7")), at::kHalf);
   const at::Tensor scale = trained.state().at("loss_scale.value").fill_(0x1p24);
   NamedTensors expected = snapshot(trained);
   trained.accumulate(batch());

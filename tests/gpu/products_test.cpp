@@ -1,5 +1,5 @@
 // The matrix products on a GPU: the precision of their sums over tokens, and what they ask of cuBLAS.
-#include "ops/products.h"
+#include "ops/linear/products.h"
 
 #include <ATen/Context.h>
 #include <ATen/ops/ones.h>

@@ -1,9 +1,9 @@
 // The program on a GPU.
 #include "core/compute.h"
-#include "core/machine.h"
+#include "core/system/machine.h"
 #include "gpu/fixtures.h"
 #include "io/archive.h"
-#include "ops/fused.h"
+#include "ops/fused/fused.h"
 #include "support/messages.h"
 #include "support/tensors.h"
 

@@ -7,7 +7,7 @@
 #include "core/compute.h"
 #include "core/device.h"
 #include "gpu/fixtures.h"
-#include "ops/wkv_choice.h"
+#include "ops/scans/wkv_choice.h"
 #include "support/messages.h"
 #include "support/tensors.h"
 #include "support/wkv_cases.h"

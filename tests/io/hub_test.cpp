@@ -6,7 +6,7 @@
 
 #include "core/failure.h"
 #include "core/progress.h"
-#include "core/signals.h"
+#include "core/system/signals.h"
 #include "io/hub/digest.h"
 #include "io/hub/http.h"
 #include "io/model_folder.h"

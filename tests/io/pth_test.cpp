@@ -10,7 +10,7 @@
 #include "support/models.h"
 #include "support/mutation.h"
 #include "support/tensors.h"
-#include "train/pretrained.h"
+#include "weights/pretrained.h"
 
 namespace keel::test {
 namespace {

@@ -6,7 +6,7 @@
 #include "models/registry.h"
 #include "support/models.h"
 #include "support/tensors.h"
-#include "train/pretrained.h"
+#include "weights/pretrained.h"
 
 namespace keel::test {
 namespace {

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "kernels/cpu/targets.h"
-#include "ops/layer_ops.h"
+#include "ops/fused/layer_ops.h"
 #include "support/fused_cases.h"
 #include "support/messages.h"
 #include "support/tensors.h"

@@ -1,11 +1,11 @@
-#include "ops/products.h"
+#include "ops/linear/products.h"
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include "core/compute.h"
-#include "ops/weight_casts.h"
+#include "ops/linear/weight_casts.h"
 #include "support/tensors.h"
 
 namespace keel::test {

@@ -1,4 +1,4 @@
-#include "ops/quad_shift.h"
+#include "ops/fused/quad_shift.h"
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/tensor.h>

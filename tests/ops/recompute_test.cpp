@@ -2,7 +2,7 @@
 
 #include "core/compute.h"
 #include "keel/error.h"
-#include "ops/products.h"
+#include "ops/linear/products.h"
 #include "support/messages.h"
 #include "support/tensors.h"
 

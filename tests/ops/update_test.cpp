@@ -1,4 +1,4 @@
-#include "ops/update.h"
+#include "ops/update/update.h"
 
 #include <ATen/Parallel.h>
 #include <ATen/record_function.h>

@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "config/config.h"
-#include "data/edits.h"
-#include "data/erasing.h"
-#include "data/mixing.h"
-#include "data/transform.h"
+#include "data/transforms/erasing.h"
+#include "data/transforms/mixing.h"
+#include "data/transforms/photometric.h"
+#include "data/transforms/transform.h"
 
 namespace keel::data {
 namespace {

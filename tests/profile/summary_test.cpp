@@ -6,7 +6,7 @@
 
 #include "core/compute.h"
 #include "keel/error.h"
-#include "ops/products.h"
+#include "ops/linear/products.h"
 #include "profile/recording.h"
 #include "profile/report.h"
 #include "profile/scopes.h"

@@ -2,7 +2,7 @@
 #include <csignal>
 #include <fstream>
 
-#include "core/machine.h"
+#include "core/system/machine.h"
 #include "core/text.h"
 #include "support/messages.h"
 #include "support/ranks.h"

@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "dist/network.h"
+#include "dist/launch/network.h"
 #include "support/images.h"
 #include "support/messages.h"
 #include "support/ranks.h"

@@ -7,7 +7,7 @@
 #include <sstream>
 #include <thread>
 
-#include "dist/waiting.h"
+#include "dist/watchdog/waiting.h"
 #include "support/messages.h"
 #include "support/ranks.h"
 

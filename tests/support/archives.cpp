@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "data/sources/tar.h"
+#include "data/sources/archives/tar.h"
 #include "support/files.h"
 
 namespace keel::test {

@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "ops/fused_example.h"
+#include "ops/fused/fused_example.h"
 
 namespace keel::test {
 

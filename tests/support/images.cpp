@@ -8,7 +8,7 @@
 #endif
 
 #include "core/random.h"
-#include "data/encode.h"
+#include "data/codecs/encode.h"
 
 namespace keel::test {
 

@@ -11,9 +11,9 @@
 
 #include "models/registry.h"
 #include "support/tensors.h"
+#include "train/engine.h"
 #include "train/label_objective.h"
-#include "train/learner.h"
-#include "train/pretrained.h"
+#include "weights/pretrained.h"
 
 namespace keel::test {
 
@@ -98,15 +98,15 @@ void expect_the_trajectory(const std::string& arch, c10::Device device) {
   const auto [model, example] = GoldenModel(arch);
   const NamedTensors expected = read_tensors(file);
   const bool is_vit = arch == "vit";
-  train::Learner learner(model, std::make_unique<train::LabelObjective>(0),
-                         {.optimizer = {.decay_embeddings = !is_vit}}, {.device = device});
+  train::Engine engine(model, std::make_unique<train::LabelObjective>(0), {.optimizer = {.decay_embeddings = !is_vit}},
+                       {.device = device});
 
   const at::Tensor images = example.at("input").to(device);
   std::vector<float> losses;
   std::vector<float> norms;
   for (int step = 0; step < 10; ++step) {
-    learner.accumulate({.images = images, .labels = example.at("labels").to(device), .update_size = images.size(0)});
-    const train::UpdateReport report = learner.update(is_vit ? 1e-3 : 1e-4);
+    engine.accumulate({.images = images, .labels = example.at("labels").to(device), .update_size = images.size(0)});
+    const train::UpdateReport report = engine.update(is_vit ? 1e-3 : 1e-4);
     losses.push_back(report.loss.item<float>());
     norms.push_back(report.update.grad_norm.item<float>());
   }

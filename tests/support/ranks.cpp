@@ -7,8 +7,8 @@
 
 #include "core/progress.h"
 #include "core/text.h"
-#include "dist/network.h"
-#include "dist/waiting.h"
+#include "dist/launch/network.h"
+#include "dist/watchdog/waiting.h"
 
 namespace keel::test {
 namespace {

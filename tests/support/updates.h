@@ -1,7 +1,7 @@
 // The fused update against its twin.
 #pragma once
 
-#include "ops/update_example.h"
+#include "ops/update/update_example.h"
 #include "support/tensors.h"
 
 namespace keel::test {

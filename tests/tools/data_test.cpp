@@ -4,9 +4,9 @@
 #include <map>
 #include <thread>
 
+#include "data/commands/pack.h"
 #include "data/data_set.h"
-#include "data/pack.h"
-#include "data/sources/tar.h"
+#include "data/sources/archives/tar.h"
 #include "support/archives.h"
 #include "support/images.h"
 #include "support/messages.h"

@@ -1,5 +1,5 @@
 #include "data/data_set.h"
-#include "data/synthetic.h"
+#include "data/sources/synthetic.h"
 #include "io/archive.h"
 #include "support/images.h"
 #include "support/messages.h"

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "data/decode.h"
+#include "data/codecs/decode.h"
 #include "support/images.h"
 #include "support/messages.h"
 #include "support/raw_images.h"

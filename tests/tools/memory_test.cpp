@@ -1,12 +1,12 @@
 // keel plan, and runs under train.memory_limit.
 #include <ATen/ops/empty.h>
 
-#include "core/host_memory.h"
+#include "core/system/host_memory.h"
+#include "memory/budget.h"
 #include "support/messages.h"
 #include "support/models.h"
 #include "support/tensors.h"
 #include "support/workspace.h"
-#include "train/room.h"
 
 namespace keel::test {
 namespace {

@@ -1,7 +1,7 @@
 // `keel data preview` and `keel bench loader`.
 #include <set>
 
-#include "data/transform.h"
+#include "data/transforms/transform.h"
 #include "support/images.h"
 #include "support/messages.h"
 #include "support/workspace.h"

@@ -7,7 +7,7 @@
 
 #include "core/encoding.h"
 #include "core/text.h"
-#include "data/sources/indexed_source.h"
+#include "data/sources/index/indexed_source.h"
 
 namespace keel::data {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "core/files.h"
 #include "data/source.h"
-#include "data/sources/index_cache.h"
+#include "data/sources/index/index_cache.h"
 #include "keel/error.h"
 #include "keel/settings.h"
 

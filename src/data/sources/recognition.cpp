@@ -7,9 +7,9 @@
 
 #include "core/text.h"
 #include "data/sources/annotations.h"
-#include "data/sources/label_choice.h"
-#include "data/sources/label_search.h"
-#include "data/sources/labelling.h"
+#include "data/sources/labels/label_choice.h"
+#include "data/sources/labels/label_search.h"
+#include "data/sources/labels/labelling.h"
 #include "data/sources/split_folders.h"
 #include "data/sources/tree.h"
 

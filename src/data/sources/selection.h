@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "data/sources/listing.h"
+#include "data/sources/index/listing.h"
 
 namespace keel::data {
 

@@ -4,11 +4,11 @@
 #include <map>
 #include <set>
 
-#include "data/sources/archive_sets.h"
-#include "data/sources/archives.h"
+#include "data/sources/archives/archive_sets.h"
+#include "data/sources/archives/archives.h"
+#include "data/sources/index/walk.h"
 #include "data/sources/selection.h"
 #include "data/sources/split_folders.h"
-#include "data/sources/walk.h"
 
 namespace keel::data {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "core/files.h"
-#include "data/sources/listing.h"
-#include "data/sources/survey.h"
+#include "data/sources/index/listing.h"
+#include "data/sources/index/survey.h"
 #include "keel/settings.h"
 
 namespace keel::data {

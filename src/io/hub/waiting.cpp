@@ -5,7 +5,7 @@
 
 #include "core/failure.h"
 #include "core/progress.h"
-#include "core/signals.h"
+#include "core/system/signals.h"
 
 namespace keel::io {
 

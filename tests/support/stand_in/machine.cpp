@@ -12,7 +12,7 @@
 
 #include "core/json.h"
 #include "ops/accelerator.h"
-#include "ops/fused.h"
+#include "ops/fused/fused.h"
 #include "support/emulator/emulator.h"
 #include "support/stand_in/streams.h"
 

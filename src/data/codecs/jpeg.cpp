@@ -1,0 +1,181 @@
+#include <algorithm>
+#include <array>
+#include <csetjmp>
+#include <cstdio>
+#include <functional>
+#include <new>
+#include <vector>
+
+#include "data/codecs/codecs.h"
+#include "data/codecs/jpeg_scan.h"
+
+// It needs <cstdio> before it.
+#include <jpeglib.h>
+
+// Its numbers depend on the version that jpeglib.h declares.
+#include <jerror.h>
+
+namespace keel::data {
+namespace {
+
+/// libjpeg's defaults, the accurate integer transform and smooth upsampling of chroma, are also Pillow's.
+class JpegReader {
+ public:
+  JpegReader() {
+    info_.err = jpeg_std_error(&errors_);
+    info_.client_data = this;
+    errors_.error_exit = [](j_common_ptr info) {
+      std::longjmp(static_cast<JpegReader*>(info->client_data)->on_error_, 1);
+    };
+    errors_.emit_message = [](j_common_ptr info, int level) {
+      if (level < 0) static_cast<JpegReader*>(info->client_data)->note_warning();
+    };
+  }
+  ~JpegReader() { jpeg_destroy_decompress(&info_); }
+  JpegReader(const JpegReader&) = delete;
+  JpegReader& operator=(const JpegReader&) = delete;
+
+  std::variant<Image, JpegFault> read(std::string_view bytes, const Box& box) {
+    // An error jumps here over the calls below, so they hold nothing that has a destructor.
+    if (setjmp(on_error_) != 0) {
+      if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();  // no fault of the file
+      return JpegFault::kUndecodable;
+    }
+    if (!start(bytes, box)) return JpegFault::kUndecodable;
+    const bool whole = box.size == ImageSize{.height = info_.output_height, .width = info_.output_width};
+    if (!whole && !smooths_blocks()) skip_to(box);
+    read_rows(box);
+    if (jpeg_has_multiple_scans(&info_) == FALSE) finish_scan();  // several are all read before the first row
+    if (is_damaged_ || (is_in_doubt_ && !scan_holds_its_image(scan_, info_))) return JpegFault::kWrongBytes;
+    return std::move(image_);
+  }
+
+ private:
+  static constexpr int kStripRows = 16;
+  static constexpr int kInks = 4;
+
+  bool start(std::string_view bytes, const Box& box) {
+    file_ = bytes;
+    jpeg_create_decompress(&info_);
+    jpeg_mem_src(&info_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+    jpeg_read_header(&info_, TRUE);
+    if (box.top + box.size.height > info_.image_height || box.left + box.size.width > info_.image_width ||
+        std::int64_t{info_.image_height} * info_.image_width > kMaxImagePixels || info_.data_precision != 8) {
+      return false;
+    }
+    // A lossless file has its predictor where others have the first coefficient.
+    const bool is_sequential_huffman = info_.arith_code == FALSE && info_.Ss == 0;
+    if (is_sequential_huffman && jpeg_has_multiple_scans(&info_) == FALSE) scan_ = unread();
+    jpeg_start_decompress(&info_);
+    return info_.output_components != 2 && info_.output_components <= kInks;
+  }
+
+  [[nodiscard]] std::string_view unread() const {
+    return {reinterpret_cast<const char*>(info_.src->next_input_byte), info_.src->bytes_in_buffer};
+  }
+
+  /// Those about headers, and about bytes between them, do not touch the pixels.
+  void note_warning() {
+    if (info_.input_scan_number == 0) return;
+    const int code = errors_.msg_code;
+    if (code == JWRN_HIT_MARKER || (code == JWRN_EXTRANEOUS_DATA && !passed_over_filler())) {
+      (scan_.empty() ? is_damaged_ : is_in_doubt_) = true;
+    }
+    if (code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC || code == JWRN_JPEG_EOF) is_damaged_ = true;
+#ifdef D_ARITH_CODING_SUPPORTED
+    if (code == JWRN_ARITH_BAD_CODE) is_damaged_ = true;
+#endif
+  }
+
+  /// Whether the bytes that libjpeg has just passed over, on its way to a marker, all have one value.
+  [[nodiscard]] bool passed_over_filler() const {
+    const std::string_view read = file_.substr(0, file_.size() - std::min(unread().size(), file_.size()));
+    const std::string_view passed =
+        read.substr(read.size() - std::min<std::size_t>(errors_.msg_parm.i[0], read.size()));
+    return std::ranges::adjacent_find(passed, std::not_equal_to()) == passed.end();
+  }
+
+  /// Wrong bytes show at the end of a scan, wherever they lie.
+  void finish_scan() {
+    if (info_.output_scanline < info_.output_height) {
+      // Asked to skip all that is left, libjpeg would not read it.
+      jpeg_skip_scanlines(&info_, info_.output_height - 1 - info_.output_scanline);
+      JSAMPROW row = strip_.data();
+      jpeg_read_scanlines(&info_, &row, 1);
+    }
+    if (scan_.empty()) {
+      jpeg_finish_decompress(&info_);
+    } else if (info_.unread_marker == 0 ? !unread().starts_with("\xff\xd9") : info_.unread_marker != JPEG_EOI) {
+      is_in_doubt_ = true;
+    }
+  }
+
+  /// Where a progressive file lacks some scans, libjpeg guesses them from the blocks around, which a crop would hide.
+  [[nodiscard]] bool smooths_blocks() const {
+    if (info_.coef_bits == nullptr) return false;
+    return std::any_of(info_.coef_bits, info_.coef_bits + info_.num_components, [](const auto& missing_bits) {
+      return std::ranges::any_of(missing_bits, [](int bits) { return bits != 0; });
+    });
+  }
+
+  void skip_to(const Box& box) {
+    // Upsampling takes the crop's edge for the image's, and changes its method below three samples of chroma.
+    const std::int64_t margin = info_.max_h_samp_factor > 1 ? std::int64_t{2} * info_.max_h_samp_factor : 0;
+    first_column_ = std::max<std::int64_t>(box.left - margin, 0);
+    JDIMENSION width = std::min<std::int64_t>(box.left + box.size.width + margin, info_.output_width) - first_column_;
+    jpeg_crop_scanline(&info_, &first_column_, &width);
+    jpeg_skip_scanlines(&info_, box.top);
+  }
+
+  void read_rows(const Box& box) {
+    constexpr std::int64_t kAlignment = 64;
+    const std::int64_t step = info_.output_components;
+    const std::int64_t stride = ((info_.output_width * step) + kAlignment - 1) / kAlignment * kAlignment;
+    strip_.resize(kStripRows * stride);
+    std::array<JSAMPROW, kStripRows> rows{};
+    for (int i = 0; i < kStripRows; ++i) rows.at(i) = strip_.data() + (i * stride);
+    image_ = Image(box.size);
+
+    const std::int64_t end = box.top + box.size.height;
+    for (std::int64_t y = info_.output_scanline; y < end;) {
+      const JDIMENSION count = jpeg_read_scanlines(&info_, rows.data(), std::min<std::int64_t>(kStripRows, end - y));
+      for (JDIMENSION i = 0; i < count; ++i, ++y) {
+        if (y >= box.top) to_rgb(rows.at(i) + ((box.left - first_column_) * step), image_.at(y - box.top));
+      }
+    }
+  }
+
+  void to_rgb(const std::uint8_t* from, std::uint8_t* to) const {
+    const std::int64_t width = image_.size.width;
+    if (info_.output_components == kChannels) {
+      std::copy_n(from, width * kChannels, to);
+    } else if (info_.output_components == 1) {
+      for (std::int64_t x = 0; x < width; ++x, to += kChannels) to[0] = to[1] = to[2] = from[x];
+    } else {
+      // Inks are stored inverted, as Adobe's programs write them, so a colour is its ink times black's.
+      for (std::int64_t x = 0; x < width; ++x, from += kInks) {
+        for (int c = 0; c < kChannels; ++c) *to++ = static_cast<std::uint8_t>(((from[c] * from[3]) + 127) / 255);
+      }
+    }
+  }
+
+  jpeg_decompress_struct info_{};
+  jpeg_error_mgr errors_{};
+  std::jmp_buf on_error_{};
+  std::string_view file_;
+  /// The file from its scan on, if scan_holds_its_image() can judge that.
+  std::string_view scan_;
+  bool is_damaged_ = false;
+  bool is_in_doubt_ = false;
+  JDIMENSION first_column_ = 0;
+  std::vector<std::uint8_t> strip_;
+  Image image_;
+};
+
+}  // namespace
+
+std::variant<Image, JpegFault> decode_jpeg(std::string_view bytes, const Box& box) {
+  return JpegReader().read(bytes, box);
+}
+
+}  // namespace keel::data

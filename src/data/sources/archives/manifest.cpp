@@ -1,0 +1,86 @@
+#include "data/sources/archives/manifest.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include "core/json.h"
+#include "core/text.h"
+#include "data/sources/archives/member.h"
+
+namespace keel::data {
+namespace {
+
+std::vector<Manifest::Shard> shards_from_json(const nlohmann::json& list) {
+  std::vector<Manifest::Shard> shards;
+  shards.reserve(list.size());
+  for (const nlohmann::json& shard : list) {
+    shards.push_back({shard.at("file").get<std::string>(), shard.at("images").get<std::int64_t>(),
+                      shard.at("bytes").get<std::int64_t>()});
+  }
+  return shards;
+}
+
+Json shards_to_json(const std::vector<Manifest::Shard>& shards) {
+  Json list = Json::array();
+  for (const auto& [file, images, bytes] : shards) {
+    list.push_back({{"file", file}, {"images", images}, {"bytes", bytes}});
+  }
+  return list;
+}
+
+}  // namespace
+
+std::optional<Manifest> Manifest::find(const fs::path& folder) {
+  constexpr std::int64_t kMostBytes = 64 << 20;
+  if (path_exists(folder / kUnfinished)) {
+    throw InputError(folder.string() + " holds a pack that was not finished.",
+                     "Wait for keel data pack to end, or run it again.");
+  }
+  const fs::path file = folder / kFile;
+  if (!path_exists(file)) return std::nullopt;
+  const nlohmann::json json = parse_json(read_file(file, kMostBytes));
+  const auto damaged = [&] {
+    return InputError(file.string() + " is damaged.", "Copy it again, or pack the data again.");
+  };
+  try {
+    if (const auto version = json.at("version").get<std::int64_t>(); version > kVersion) {
+      throw InputError(
+          fmt::format("{} has format version {}, and this Keel reads up to {}.", file.string(), version, kVersion),
+          "Use a newer Keel.");
+    }
+    Manifest manifest{.class_names = json.at("classes").get<std::vector<std::string>>(),
+                      .numbered = json.at("numbered").get<bool>(),
+                      .train = shards_from_json(json.at("train")),
+                      .validation = shards_from_json(json.at("validation"))};
+    if (manifest.train.empty() && manifest.validation.empty()) throw damaged();
+    return manifest;
+  } catch (const nlohmann::json::exception&) {
+    throw damaged();
+  }
+}
+
+void Manifest::write(const fs::path& folder) const {
+  const Json json{{"version", kVersion},
+                  {"classes", class_names},
+                  {"numbered", numbered},
+                  {"train", shards_to_json(train)},
+                  {"validation", shards_to_json(validation)}};
+  write_file(folder / kFile, to_line(json) + "\n");
+}
+
+std::vector<std::string> whole_shards(const fs::path& folder, const std::vector<Manifest::Shard>& shards) {
+  std::vector<std::string> paths;
+  paths.reserve(shards.size());
+  for (const Manifest::Shard& shard : shards) {
+    const std::string& path = paths.emplace_back((folder / shard.file).string());
+    std::error_code error;
+    const auto bytes = static_cast<std::int64_t>(fs::file_size(path, error));
+    if (error) refuse_archive(path, fmt::format("is missing, but {} lists it", Manifest::kFile));
+    if (bytes != shard.bytes) {
+      refuse_archive(path, fmt::format("has {} bytes, but {} says {}", with_commas(bytes), Manifest::kFile,
+                                       with_commas(shard.bytes)));
+    }
+  }
+  return paths;
+}
+
+}  // namespace keel::data

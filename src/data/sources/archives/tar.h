@@ -1,0 +1,26 @@
+// Tar archives: ustar, with GNU's long names and large sizes, and pax.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "core/files.h"
+#include "data/sources/archives/member.h"
+
+namespace keel::data {
+
+inline constexpr std::int64_t kTarBlock = 512;
+
+/// Whether the bytes begin with a header whose checksum is right.
+bool is_tar_header(std::string_view bytes);
+
+/// Visits all members but folders of the tar in bytes [begin, end) of the file. Links come last, as the members that
+/// they lead to. Throws InputError, which calls the tar `place`.
+void list_tar(const File& file, std::int64_t begin, std::int64_t end, const std::string& place,
+              const MemberVisitor& visit);
+
+/// A header, the bytes and their padding. The name has at most 100 bytes. Two blocks of zeros end an archive.
+std::string tar_record(std::string_view name, std::string_view bytes);
+
+}  // namespace keel::data

@@ -1,0 +1,187 @@
+#include "data/sources/labels/label_values.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
+#include "config/value.h"
+#include "core/text.h"
+#include "data/sources/unicode.h"
+
+namespace keel::data {
+namespace {
+
+constexpr std::string_view kDeclareIt = "If it is a class, list all classes in a classes.txt in the data set's folder.";
+
+struct Spelling {
+  std::int64_t rows = 0;
+  std::int64_t first = 0;
+  bool is_declared = false;
+  /// Empty for a missing value.
+  std::string meaning;
+};
+
+using Spellings = std::map<std::string, Spelling>;
+
+bool marks_missing_value(const std::string& label) {
+  constexpr std::array<std::string_view, 13> kMarks{"NaN",  "nan",  "NA",   "N/A", "n/a",  "#N/A", "<NA>",
+                                                    "null", "NULL", "None", "-1",  "-1.0", "?"};
+  return std::ranges::find(kMarks, label) != kMarks.end();
+}
+
+bool is_rare_beside(const Spelling& rare, const Spelling& usual) {
+  return rare.rows == 1 || 4 * rare.rows <= usual.rows;
+}
+
+/// The commonest first.
+std::vector<Spellings::value_type*> by_frequency(Spellings& spellings) {
+  std::vector<Spellings::value_type*> sorted;
+  for (auto& row : spellings) {
+    if (!row.second.meaning.empty()) sorted.push_back(&row);
+  }
+  std::stable_sort(sorted.begin(), sorted.end(), [](auto* a, auto* b) {
+    return std::pair{a->second.is_declared, a->second.rows} > std::pair{b->second.is_declared, b->second.rows};
+  });
+  return sorted;
+}
+
+/// Empty unless enough letters are left for it to be a word, which C++ and 1.5 are not.
+std::string word_without_marks(const std::string& label) {
+  std::string word = folded(label);
+  std::erase_if(word, [](char c) { return std::string_view(" ._-,;:'!?").find(c) != std::string_view::npos; });
+  return word.size() < 3 || word.find_first_of("0123456789") != std::string::npos ? "" : word;
+}
+
+void refuse_twin(LabelFile& file, const Spellings::value_type& twin, const Spellings::value_type& usual) {
+  file.refuse(twin.second.first,
+              fmt::format("the label {} is much like {}, which has {}", excerpt(twin.first), excerpt(usual.first),
+                          count_of(usual.second.rows, "row")),
+              fmt::format("Spell them alike. {}", kDeclareIt));
+}
+
+void join_twins(LabelFile& file, Spellings& spellings) {
+  std::map<std::string, const Spellings::value_type*> by_form;
+  std::map<std::string, const Spellings::value_type*> by_letters;
+  std::map<std::string, const Spellings::value_type*> by_word;
+  for (Spellings::value_type* row : by_frequency(spellings)) {
+    auto& [label, own] = *row;
+    const auto* same = by_form.emplace(composed(label), row).first->second;
+    const auto* in_case = by_letters.emplace(folded(label), row).first->second;
+    const std::string word = word_without_marks(label);
+    const auto* in_marks = word.empty() ? row : by_word.emplace(word, row).first->second;
+    // The letters A and a are two classes.
+    const bool is_letter = std::ranges::count_if(composed(label), [](unsigned char c) { return c >> 6U != 2; }) == 1;
+    if (same != row) {
+      own.meaning = same->second.meaning;
+    } else if (own.is_declared || is_letter) {
+      continue;
+    } else if (in_case != row && is_rare_beside(own, in_case->second)) {
+      own.meaning = in_case->second.meaning;
+    } else if (in_case != row || in_marks != row) {
+      refuse_twin(file, *row, in_case != row ? *in_case : *in_marks);
+    }
+  }
+}
+
+/// With one character added, left out or changed, or two neighbours exchanged.
+bool is_one_slip_from(std::string_view a, std::string_view b) {
+  const std::size_t start = std::ranges::mismatch(a, b).in1 - a.begin();
+  a.remove_prefix(start);
+  b.remove_prefix(start);
+  while (!a.empty() && !b.empty() && a.back() == b.back()) {
+    a.remove_suffix(1);
+    b.remove_suffix(1);
+  }
+  return std::max(a.size(), b.size()) == 1 || (a.size() == 2 && b.size() == 2 && a[0] == b[1] && a[1] == b[0]);
+}
+
+void refuse_misspelling(LabelFile& file, const Spellings& spellings) {
+  constexpr std::int64_t kManyRows = 8;
+  std::vector<const Spellings::value_type*> common;
+  for (const auto& row : spellings) {
+    if (row.second.rows >= kManyRows && row.second.meaning == row.first) common.push_back(&row);
+  }
+  for (const auto& row : spellings) {
+    const auto& [label, own] = row;
+    if (own.rows > 1 || own.is_declared || own.meaning != label || word_without_marks(label).empty()) continue;
+    for (const auto* usual : common) {
+      if (is_one_slip_from(row.first, usual->first)) refuse_twin(file, row, *usual);
+    }
+  }
+}
+
+/// Sorted.
+std::vector<std::string> words_of_label(std::string label) {
+  std::ranges::replace_if(label, [](char c) { return c == ',' || c == ';'; }, ' ');
+  std::vector<std::string> words = split(label, ' ');
+  std::erase(words, "");
+  std::ranges::sort(words);
+  return words;
+}
+
+/// Names such as "great white shark" have spaces too, so only the other cells show whether words are labels.
+void refuse_several_labels(LabelFile& file, const Spellings& spellings) {
+  std::set<std::vector<std::string>> all;
+  for (const auto& [label, own] : spellings) all.insert(words_of_label(label));
+  const auto is_class = [&](const std::string& word) { return all.contains({word}); };
+  const auto is_number = [](const std::string& word) { return config::parse_number(word).has_value(); };
+  const auto extends_another = [&](const std::vector<std::string>& words) {
+    for (std::size_t i = 0; i < words.size() && words.size() > 1; ++i) {
+      std::vector<std::string> fewer = words;
+      fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(i));
+      if (all.contains(fewer)) return true;
+    }
+    return false;
+  };
+  const std::int64_t extending = std::ranges::count_if(all, extends_another);
+  const bool are_sets = extending >= 4 && 2 * extending > std::ssize(all);
+  for (const LabelRow& row : file.rows) {
+    const Spelling& own = spellings.at(row.label);
+    if (own.first != row.number || own.is_declared) continue;
+    const std::vector<std::string> words = words_of_label(row.label);
+    const bool is_list =
+        words.size() > 1 && (row.label.starts_with('[') || (are_sets && extends_another(words)) ||
+                             std::ranges::all_of(words, is_number) || std::ranges::all_of(words, is_class));
+    if (!is_list && row.label.find('|') == std::string::npos) continue;
+    file.refuse(
+        row.number, fmt::format("{} is several labels, and Keel trains on one for each image", excerpt(row.label)),
+        fmt::format("Keep one, or name a column with data.label_column, by its header or its number. {}", kDeclareIt));
+    return;
+  }
+}
+
+void refuse_measurements(LabelFile& file, const Spellings& spellings) {
+  constexpr std::int64_t kManyValues = 20;
+  const auto is_fraction = [](const auto& row) {
+    return !row.second.is_declared && config::parse_number(row.first) && !config::parse_integer(row.first);
+  };
+  if (std::ranges::count_if(spellings, is_fraction) < kManyValues) return;
+  const auto& [label, own] = *std::ranges::find_if(spellings, is_fraction);
+  file.refuse(own.first, fmt::format("{} is one of many fractions, which look like measurements", excerpt(label)),
+              fmt::format("Name a column of classes with data.label_column. {}", kDeclareIt));
+}
+
+}  // namespace
+
+void settle_labels(LabelFile& file, const std::vector<std::string>& declared) {
+  std::set<std::string> classes;
+  for (const std::string& name : declared) classes.insert(composed(name));
+  Spellings spellings;
+  for (const LabelRow& row : file.rows) {
+    Spelling& own = spellings[row.label];
+    if (own.rows++ > 0) continue;
+    own.first = row.number;
+    own.is_declared = classes.contains(composed(row.label));
+    if (own.is_declared || !marks_missing_value(row.label)) own.meaning = row.label;
+  }
+  refuse_several_labels(file, spellings);
+  refuse_measurements(file, spellings);
+  join_twins(file, spellings);
+  if (!file.problem) refuse_misspelling(file, spellings);
+  for (LabelRow& row : file.rows) row.label = spellings.at(row.label).meaning;
+}
+
+}  // namespace keel::data

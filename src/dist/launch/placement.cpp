@@ -1,0 +1,203 @@
+#include "dist/launch/placement.h"
+
+#include <spdlog/fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "config/value.h"
+#include "core/log.h"
+#include "core/text.h"
+#include "ops/accelerator.h"
+
+namespace keel::dist {
+namespace {
+
+[[noreturn]] void refuse_devices(const config::Config& config, const std::string& but, const std::string& fix) {
+  throw config.error({.key = "launch.devices",
+                      .cause = fmt::format("is {}, but {}", excerpt(config.settings().launch.devices), but),
+                      .fix = fix});
+}
+
+std::string or_cpu(const Error& problem) { return problem.fix() + ", or use launch.devices=cpu."; }
+
+std::string devices_setting(const std::vector<Gpu>& gpus) {
+  std::set<int> indices;
+  for (const Gpu& gpu : gpus) indices.insert(gpu.device.index());
+  return fmt::format("launch.devices={}", fmt::join(indices, ","));
+}
+
+/// The command with KEY=VALUE in place of any other value for that key.
+std::string command_with(std::vector<std::string> words, const std::string& setting) {
+  const std::string key = setting.substr(0, setting.find('=') + 1);
+  std::erase_if(words, [&](const std::string& word) { return word.starts_with(key); });
+  words.push_back(setting);
+  for (std::string& word : words) word = shell_word(word);
+  return fmt::to_string(fmt::join(words, " "));
+}
+
+std::vector<Gpu> usable_under_auto(const Platform& platform) {
+  std::vector<Gpu> usable = platform.gpus;
+  std::erase_if(usable, [&](const Gpu& gpu) { return platform.why_unusable(gpu).has_value(); });
+  if (!usable.empty()) {
+    for (const Gpu& gpu : platform.gpus) {
+      if (const auto why = platform.why_unusable(gpu)) {
+        log::warn("one GPU is left out: {} {}.", why->cause(), why->fix());
+      }
+    }
+  } else if (!gpus_are_hidden() && (platform.runtime > 0 || platform.has_driver())) {
+    const auto unusable = platform.gpus.empty() ? std::nullopt : platform.why_unusable(platform.gpus.front());
+    const Error problem = unusable ? *unusable : platform.why_no_gpu();
+    log::warn("computing on the CPU, because {} {}", problem.cause(), or_cpu(problem));
+  }
+  return usable;
+}
+
+std::string how_to_start(Starter starter, std::size_t ranks) {
+  switch (starter) {
+    case Starter::kTorchrun:
+      return fmt::format("Use torchrun --nproc-per-node {}, or leave torchrun out: Keel takes every GPU.", ranks);
+    case Starter::kMpirun:
+      return fmt::format("Use mpirun --map-by ppr:{}:node, or leave mpirun out: Keel takes every GPU.", ranks);
+    case Starter::kPmi:
+      return fmt::format("Use mpiexec -ppn {}, or leave mpiexec out: Keel takes every GPU.", ranks);
+    case Starter::kSrun:
+      return fmt::format("Use srun --ntasks-per-node={}, or ask for as many GPUs as tasks.", ranks);
+    default:
+      return "Start one command on each machine, or give each command GPUs of its own with launch.devices.";
+  }
+}
+
+void check_gpus_of_machine(const std::vector<const RankPlacement*>& placements, Starter starter) {
+  std::set<std::string> gpus;
+  for (const RankPlacement* placement : placements) gpus.insert(placement->gpu_uuid);
+  const RankPlacement& first = *placements.front();
+  if (gpus.size() < placements.size()) {
+    throw InputError(fmt::format("{} ranks would share {} on {}, and each needs its own.", placements.size(),
+                                 count_of(std::ssize(gpus), "GPU"), first.host),
+                     how_to_start(starter, gpus.size()));
+  }
+  if (first.gpus > std::ssize(placements)) {
+    log::warn("{} has {} for {}. {}", first.host, count_of(std::ssize(placements), "rank"), count_of(first.gpus, "GPU"),
+              how_to_start(starter, first.gpus));
+  }
+}
+
+}  // namespace
+
+const Platform& platform_for(const config::Config& config) {
+  static const Platform kNone;
+  return config.settings().launch.devices == "cpu" ? kNone : ops::accelerator().platform;
+}
+
+std::vector<Gpu> named_gpus(const config::Config& config, const Platform& platform) {
+  const std::string& devices = config.settings().launch.devices;
+  if (devices == "cpu") return {};
+  if (devices == "auto") return platform.gpus;
+  std::vector<Gpu> named;
+  for (const std::string& item : split(devices, ',')) {
+    std::string name = lowercase(trim(item));
+    if (name == "cuda") name = "0";  // as PyTorch and Keel's own log name them
+    if (name.starts_with("cuda:")) name.erase(0, name.find(':') + 1);
+    const std::int64_t index = config::parse_integer(name).value_or(-1);
+    if (index < 0) {
+      refuse_devices(config, "must be auto, cpu or a GPU's index, or a list of indices.",
+                     "For two GPUs use launch.devices=0,1, and for two ranks on the CPU launch.devices=cpu "
+                     "launch.ranks=2. UUIDs go in CUDA_VISIBLE_DEVICES.");
+    }
+    if (platform.gpus.empty()) refuse_devices(config, platform.why_no_gpu().cause(), or_cpu(platform.why_no_gpu()));
+    if (index >= std::ssize(platform.gpus)) {
+      refuse_devices(config, fmt::format("the last visible GPU is {}.", platform.gpus.back().text()),
+                     fmt::format("Use {}. The indices count from 0, among the GPUs of CUDA_VISIBLE_DEVICES.",
+                                 devices_setting(platform.gpus)));
+    }
+    named.push_back(platform.gpus[index]);
+  }
+  for (const Gpu& gpu : named) {
+    if (std::ranges::count(named, gpu.device, &Gpu::device) == 1) continue;
+    refuse_devices(config, fmt::format("two ranks cannot share {}.", gpu.text()),
+                   fmt::format("Use {}. The batch and the rate stay the same.", devices_setting(named)));
+  }
+  return named;
+}
+
+std::vector<Gpu> usable_gpus(const config::Config& config, const Platform& platform) {
+  if (config.settings().launch.devices == "auto") return usable_under_auto(platform);
+  std::vector<Gpu> gpus = named_gpus(config, platform);
+  for (const Gpu& gpu : gpus) {
+    if (const auto problem = platform.why_unusable(gpu)) refuse_devices(config, problem->cause(), or_cpu(*problem));
+  }
+  return gpus;
+}
+
+c10::Device first_device(const config::Config& config) { return place_rank(config, platform_for(config), 0); }
+
+std::vector<c10::Device> place_ranks(const config::Config& config, const Platform& platform, const Demand& demand) {
+  const Settings& settings = config.settings();
+  const std::vector<Gpu> gpus = usable_gpus(config, platform);
+  std::int64_t ranks = settings.launch.ranks.value_or(gpus.empty() ? demand.ranks_on_cpu : std::ssize(gpus));
+  if (!gpus.empty() && ranks > std::ssize(gpus)) {
+    throw config.error({.key = "launch.ranks",
+                        .cause = fmt::format("is {}, but there {} only {} ({}), and each rank needs its own.", ranks,
+                                             gpus.size() == 1 ? "is" : "are", count_of(std::ssize(gpus), "GPU"),
+                                             devices_setting(gpus)),
+                        .fix = "This has the same batch and rate: " +
+                               command_with(demand.command, fmt::format("launch.ranks={}", gpus.size()))});
+  }
+  if (const std::int64_t batch = settings.train.batch_size; demand.splits_batch && ranks > batch) {
+    if (settings.launch.ranks || settings.launch.devices != "auto") {
+      throw config.error(
+          {.key = "train.batch_size",
+           .cause = fmt::format("is {} over all ranks, which leaves some of the {} without an image.", batch, ranks),
+           .fix = "Raise it, or run: " + command_with(demand.command, fmt::format("launch.ranks={}", batch))});
+    }
+    log::warn("train.batch_size is {}, so only {} of the {} GPUs will be used", batch, batch, ranks);
+    ranks = batch;
+  }
+  std::vector<c10::Device> devices(ranks, c10::kCPU);
+  for (std::int64_t rank = 0; rank < ranks && !gpus.empty(); ++rank) devices[rank] = gpus[rank].device;
+  return devices;
+}
+
+c10::Device place_rank(const config::Config& config, const Platform& platform, int local_rank) {
+  const std::vector<Gpu> gpus = usable_gpus(config, platform);
+  return gpus.empty() ? c10::kCPU : gpus[local_rank % gpus.size()].device;
+}
+
+bool are_separate_jobs(const std::vector<RankPlacement>& placements, Starter starter) {
+  std::set<std::string> subjects;
+  for (const RankPlacement& placement : placements) subjects.insert(placement.subject);
+  return starter != Starter::kKeel && starter != Starter::kTorchrun && placements.size() > 1 &&
+         subjects.size() == placements.size();
+}
+
+void check_placements(const std::vector<RankPlacement>& placements, Starter starter) {
+  const RankPlacement& first = placements.front();
+  std::map<std::string, std::vector<const RankPlacement*>> machines;
+  for (std::size_t rank = 0; rank < placements.size(); ++rank) {
+    const RankPlacement& placement = placements[rank];
+    if (placement.program != first.program) {
+      throw InputError(fmt::format("rank {} on {} runs {}, but rank 0 on {} runs {}.", rank, placement.host,
+                                   placement.program, first.host, first.program),
+                       "Run the same command, with the same release, on every machine.");
+    }
+    if (placement.gpu_uuid.empty() != first.gpu_uuid.empty()) {
+      throw InputError(fmt::format("rank {} on {} would compute on {}, but rank 0 on {} on {}.", rank, placement.host,
+                                   placement.device, first.host, first.device),
+                       "Run keel doctor on the machine without a GPU, or use launch.devices=cpu on all.");
+    }
+    if (!placement.gpu_uuid.empty()) machines[placement.machine].push_back(&placement);
+  }
+  for (const auto& [machine, own] : machines) check_gpus_of_machine(own, starter);
+}
+
+std::int64_t share_of_cores(const std::vector<RankPlacement>& placements, int rank, std::int64_t cores) {
+  const RankPlacement& own = placements[rank];
+  const auto shares = [&](const RankPlacement& placement) {
+    return placement.machine == own.machine && placement.affinity == own.affinity;
+  };
+  return std::max<std::int64_t>(cores / std::ranges::count_if(placements, shares), 1);
+}
+
+}  // namespace keel::dist

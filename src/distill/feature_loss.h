@@ -1,0 +1,55 @@
+// The three losses of Proteus, with the heads that bring a student's tokens to the teacher's width.
+// docs/distillation.md has the formulas.
+#pragma once
+
+#include <memory>
+
+#include "distill/masks.h"
+#include "keel/backbone.h"
+#include "keel/objective.h"
+#include "nn/layers.h"
+
+namespace keel::train {
+
+class FeatureLoss {
+ public:
+  /// Each is a micro-batch's share of a mean squared error over the whole update.
+  struct Terms {
+    at::Tensor token;
+    at::Tensor feature;
+    /// 0 without masking.
+    at::Tensor patch;
+  };
+
+  enum class Masking : bool { kOff, kOn };
+
+  /// Draws from LibTorch's default generator. A student that has a `mask_token` lends it, and then trains it.
+  FeatureLoss(Backbone& student, std::int64_t width, std::int64_t teacher_width, Masking masking, c10::Device device);
+
+  /// Without masking, those that only masking uses require no gradient.
+  [[nodiscard]] NamedTensors parameters() const;
+
+  /// The images and their masked copies share one pass of the student.
+  [[nodiscard]] Terms operator()(Backbone& student, const Batch& batch, const Backbone::Tokens& taught,
+                                 const Masks& masks) const;
+
+ private:
+  struct Head {
+    Head(const nn::Scope& scope, std::int64_t inputs, std::int64_t outputs);
+    /// The sum of the squared errors.
+    [[nodiscard]] at::Tensor error(const at::Tensor& tokens, const at::Tensor& targets) const;
+
+    ops::Norm norm;
+    nn::Linear linear;
+  };
+
+  [[nodiscard]] Backbone::Input with_masked_copies(const Batch& batch, const Masks& masks, std::int64_t patches) const;
+  [[nodiscard]] at::Tensor patch_term(const at::Tensor& patches, const at::Tensor& targets, const Masks& masks) const;
+
+  std::unique_ptr<torch::nn::Module> module_ = std::make_unique<torch::nn::Module>();
+  Head token_head_, feature_head_, patch_head_;
+  at::Tensor mask_token_;
+  Masking masking_;
+};
+
+}  // namespace keel::train

@@ -1,0 +1,46 @@
+// Weighted k-nearest-neighbour classification of embeddings, as DINOv2 evaluates them.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "eval/inference.h"
+
+namespace keel::train {
+
+/// The nearest so far of each query, by cosine, among embeddings that stream past.
+class Neighbours {
+ public:
+  /// queries: [Q, C] on the device.
+  Neighbours(const at::Tensor& queries, std::int64_t count);
+
+  /// embeddings: [B, C] on the device. labels: [B] on the host.
+  void add(const at::Tensor& embeddings, const at::Tensor& labels);
+
+  /// The label that wins for each query, over all that the ranks have added, or -1 if a cosine is not finite. Of two
+  /// with equal weight, the lower wins.
+  [[nodiscard]] std::vector<std::int64_t> vote(double temperature, const dist::Group& group);
+
+ private:
+  void search_pending();
+
+  at::Tensor queries_;
+  /// [Q, count]. The labels are fp32, which holds them exactly, so that both travel as one tensor.
+  at::Tensor cosines_, labels_;
+  std::vector<at::Tensor> pending_, pending_labels_;
+  std::int64_t pending_rows_ = 0;
+};
+
+/// The memory for queries and their neighbours. Each further lot of them takes another pass over the voters.
+std::int64_t bytes_for_queries(const TrainSettings& train);
+
+/// `knn_top1` is NaN if an embedding is not finite. Empty if a stop signal came first. All ranks call it.
+std::optional<Score> score_by_neighbours(Backbone& model, InferenceRunner& queries, InferenceRunner& voters,
+                                         const ProbeSettings& probe, std::string_view label,
+                                         std::int64_t most_query_bytes);
+
+/// The most that this holds, beside the passes of the model.
+double bytes_for_neighbours(std::int64_t queries, const Settings& settings);
+
+}  // namespace keel::train

@@ -1,0 +1,160 @@
+#include "memory/usage.h"
+
+#include <algorithm>
+
+#include "data/loader.h"
+#include "distill/masks.h"
+#include "models/registry.h"
+#include "train/machine_use.h"
+
+namespace keel::train {
+namespace {
+
+constexpr double kFp32Bytes = sizeof(float);
+
+double values_in_image(const ModelSettings& model) {
+  return static_cast<double>(3 * model.image_size.height * model.image_size.width);
+}
+
+double classes_of(const ModelSettings& model) {
+  return static_cast<double>(model.classes.value_or(models::kDefaultClasses));
+}
+
+/// The normalised image, and the logits with what a loss makes of them.
+double input_and_output(const ModelSettings& model) {
+  return kFp32Bytes * (values_in_image(model) + (4 * classes_of(model)));
+}
+
+double largest_parameter(const Workload& work) {
+  const ModelSettings& model = work.settings.model;
+  const auto width = static_cast<double>(model.width);
+  return kFp32Bytes *
+         std::min(work.model.parameters, width * std::max({4 * width, classes_of(model), work.model.tokens}));
+}
+
+/// The batches that a Loader fills ahead, the one in use, and the images in its workers' hands.
+double loader_bytes(const Workload& work, std::int64_t batch) {
+  const std::int64_t workers = loader_workers(work.settings.data, work.compute);
+  const std::int64_t images = (batch * (data::Loader::batches_ahead(batch, workers) + 1)) + (2 * workers);
+  return static_cast<double>(images) * values_in_image(work.settings.model);
+}
+
+double moments_of(const OptimizerSettings& optimizer) {
+  if (optimizer.name == "adamw") return 2;
+  return optimizer.momentum > 0 ? 1 : 0;
+}
+
+Footprint footprint_of(ModelSettings model, bool has_head, const Compute& compute) {
+  if (!has_head) model.classes = 0;
+  Footprint footprint = models::footprint(model, compute.device, compute.precision);
+  // A classifier's last layer may compute its class token alone, but a student's gives all tokens.
+  if (!has_head) footprint.layers = std::max(footprint.layers, static_cast<double>(model.depth));
+  if (compute.is_fused) return footprint;
+  // A cautious guess: the composed operators keep each of their steps, in fp32.
+  footprint.kept_by_layer *= 1.5;
+  footprint.added_by_keeping *= 5;
+  footprint.in_backward *= 5;
+  footprint.in_inference *= 3;
+  return footprint;
+}
+
+double inference_per_image(const Footprint& footprint, const ModelSettings& model) {
+  return (footprint.tokens * footprint.in_inference) + input_and_output(model);
+}
+
+/// In bytes. All are 0 without a teacher.
+struct Teaching {
+  double teacher = 0;
+  /// The parameters of the three heads.
+  double heads = 0;
+  /// For each image: the teacher's pass, which comes first, and then the losses.
+  double pass = 0;
+  double losses = 0;
+};
+
+Teaching teaching_of(const Workload& work) {
+  if (!work.teacher) return {};
+  const Footprint teacher = footprint_of(*work.teacher, /*has_head=*/true, work.compute);
+  Teaching teaching{.teacher = (kFp32Bytes * teacher.parameters) + teacher.casts,
+                    .pass = inference_per_image(teacher, *work.teacher) + input_and_output(work.settings.model)};
+  if (!config::matches_features(work.settings)) return teaching;
+  const auto own = static_cast<double>(work.settings.model.width), taught = static_cast<double>(work.teacher->width);
+  teaching.heads = kFp32Bytes * 3 * (own + 1) * (taught + 2);
+  teaching.losses = kFp32Bytes * teacher.tokens * 4 * (own + taught);
+  return teaching;
+}
+
+/// Of one micro-batch.
+double activations_of(const Workload& work, const Teaching& teaching, std::int64_t images, const MemoryPlan& plan) {
+  const std::int64_t batch = work.settings.train.batch_size;
+  const std::int64_t copies = ((images * Masker(work.settings).masked_images()) + batch - 1) / batch;
+  const auto count = static_cast<double>(images);
+  const double student = static_cast<double>(images + copies) * activations_per_image(work, plan);
+  return std::max(student + (count * teaching.losses), count * teaching.pass);
+}
+
+}  // namespace
+
+Workload::Workload(const Settings& all, const Compute& where, std::int64_t ranks)
+    : settings(all),
+      compute(where),
+      model(footprint_of(all.model, !config::matches_features(all), where)),
+      share((all.train.batch_size + ranks - 1) / ranks),
+      exchanges_gradients(ranks > 1) {}
+
+double activations_per_image(const Workload& work, const MemoryPlan& plan) {
+  const Footprint& model = work.model;
+  if (work.settings.train.freeze_backbone) return inference_per_image(model, work.settings.model);
+  // Backward holds all of the layer that it has just computed again.
+  const double whole = std::max(model.layers - static_cast<double>(plan.recomputed_layers), 1.0);
+  const double keeping = std::clamp(static_cast<double>(plan.keeping_layers), 1.0, whole);
+  const double kept = (whole * model.kept_by_layer) + ((model.layers - whole) * model.kept_by_recomputed_layer) +
+                      ((keeping - 1) * model.added_by_keeping);
+  return (model.tokens * (kept + model.kept_outside_layers + model.in_backward)) +
+         input_and_output(work.settings.model);
+}
+
+MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
+  const Settings& settings = work.settings;
+  const bool on_cpu = work.compute.device.is_cpu();
+  const double parameters = kFp32Bytes * work.model.parameters;
+  MemoryUse use{.weights = parameters + work.model.casts};
+  if (work.evaluates) {
+    use.evaluation = (static_cast<double>(plan.evaluation_batch) * inference_per_image(work.model, settings.model)) +
+                     (on_cpu ? loader_bytes(work, plan.evaluation_batch) : 0) + work.neighbours;
+  }
+  if (!work.trains) {
+    use.peak =
+        std::max(use.weights + use.evaluation, on_cpu ? 2 * parameters : 0);  // at first, beside those of the file
+    return use;
+  }
+
+  const std::int64_t images = plan.images_per_pass(work.share);
+  const Teaching teaching = teaching_of(work);
+  const double head = kFp32Bytes * 2 * static_cast<double>(settings.model.width + 1) * classes_of(settings.model);
+  const double trained = teaching.heads + (settings.train.freeze_backbone ? std::min(head, parameters) : parameters);
+  const double buckets = work.exchanges_gradients ? trained * (settings.launch.compression ? 1.5 : 1) : 0;
+  use.weights += teaching.heads;
+  use.teacher = teaching.teacher;
+  use.gradients = trained + buckets;
+  use.optimizer = trained * moments_of(settings.optimizer);
+  use.ema = settings.train.ema_decay ? parameters + teaching.heads : 0;
+  use.activations = activations_of(work, teaching, images, plan);
+  const std::int64_t partners =
+      data::mixes(settings.augment) ? std::clamp<std::int64_t>(settings.train.batch_size - images, 0, 2) : 0;
+  use.loader = loader_bytes(work, images + partners) * (1 + (kFp32Bytes * data::erased_share(settings.augment)));
+  const double snapshot = plan.saves_in_background ? parameters + use.optimizer + use.ema : 0;
+  const double one_tensor = 2 * largest_parameter(work);
+  use.saving = snapshot + one_tensor;
+
+  // In an update's only pass, the gradients grow as backward lets go of the layers.
+  const double at_last_layer = activations_of(work, teaching, images, {.recomputed_layers = settings.model.depth});
+  const double step =
+      plan.passes(work.share) > 1 ? trained + use.activations : std::max(use.activations, trained + at_last_layer);
+  use.peak = use.weights + use.teacher + buckets + use.optimizer + use.ema + std::max(step, use.evaluation) +
+             one_tensor + (on_cpu ? use.loader + snapshot : 0);
+  if (on_cpu) use.peak = std::max(use.peak, 2 * use.teacher);  // at first, beside the tensors of its file
+  return use;
+}
+
+}  // namespace keel::train

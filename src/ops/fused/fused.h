@@ -1,0 +1,63 @@
+// The fused operators by number, for the code that treats them all alike. Models call them through
+// ops/fused/layer_ops.h.
+#pragma once
+
+#include <c10/core/Device.h>
+
+#include <cstdint>
+#include <string_view>
+
+#include "keel/grid.h"
+#include "ops/tensors.h"
+
+namespace keel::ops {
+
+/// kernels/fused/operands.h lists the operands of each.
+enum class Fused : std::uint8_t {
+  kNorm,
+  kAddNorm,
+  kMixNorm,
+  kResidual,
+  kShiftBlend,
+  kBlends,
+  kShiftMixes,
+  kWkv7Operands,
+  kWkv7Output,
+  kWkv6Output,
+  kSquaredRelu,
+  kTanh,
+  kSigmoid,
+  kGelu,
+};
+
+std::vector<Fused> all_fused();
+std::string_view name_of(Fused op);
+
+struct FusedOperands {
+  /// [B, T, C] each, and undefined where an optional one is absent. The last may be a stack [K, B, T, C] of the rest.
+  Tensors tokens;
+  /// C values each, in any shape, or undefined. An operator's two scalars come as one tensor.
+  Tensors parameters;
+  /// [B]: drop path's factor for each image, if there is one.
+  at::Tensor scales;
+  double eps = 0;
+  std::int64_t head_size = 0;
+  Grid grid;
+  ScanOrder order = ScanOrder::kRows;
+};
+
+/// By a kernel where there is one, and otherwise composed. Differentiable in the tokens and the parameters. The
+/// residual stream comes out in fp32, and all else in the type of the matrix products.
+Tensors run_fused(Fused op, const FusedOperands& operands);
+
+/// The same from LibTorch's own operators: the specification of each kernel. It computes in fp32, or in fp64 if that
+/// is what it is given.
+Tensors run_composed(Fused op, const FusedOperands& operands);
+
+/// False makes later calls on that GPU, in any thread, take the composed operators.
+void use_fused_kernels(c10::Device device, bool is_wanted);
+
+/// Whether kernels run on the device at all.
+bool has_fused_kernels(c10::Device device);
+
+}  // namespace keel::ops

@@ -1,0 +1,180 @@
+#include "ops/linear/products.h"
+
+#include <ATen/ops/cat.h>
+#include <ATen/ops/empty_strided.h>
+#include <ATen/record_function.h>
+#include <c10/util/strides.h>
+
+#include <algorithm>
+#include <functional>
+#include <span>
+
+#include "ops/autocast.h"
+#include "ops/gradient.h"
+#include "ops/linear/token_sums.h"
+#include "ops/linear/weight_casts.h"
+#include "ops/recompute.h"
+
+namespace keel::ops {
+namespace {
+
+/// What the gradient of a weight must be like, for autograd to keep it without a copy.
+struct Form {
+  explicit Form(const at::Tensor& weight)
+      : sizes(weight.sizes()),
+        strides(weight.strides()),
+        type(weight.scalar_type()),
+        is_wanted(weight.requires_grad()) {
+    if (!weight.is_non_overlapping_and_dense()) strides = c10::contiguous_strides(sizes);
+  }
+
+  /// The rows of `grad` may come in blocks.
+  [[nodiscard]] at::Tensor fit(const at::Tensor& grad) const {
+    if (grad.scalar_type() == type && grad.strides() == at::IntArrayRef(strides)) return grad;
+    at::Tensor result = at::empty_strided(sizes, strides, grad.options().dtype(type));
+    result.view(grad.sizes()).copy_(grad);
+    return result;
+  }
+
+  at::DimVector sizes, strides;
+  c10::ScalarType type;
+  bool is_wanted;
+};
+
+/// The forms of the weights that were joined along their first dimension.
+class Forms {
+ public:
+  /// Only a single weight may be padded.
+  Forms(const Tensors& weights, RowPadding padding) : forms_(weights.begin(), weights.end()), padding_(padding) {}
+
+  [[nodiscard]] bool are_wanted() const { return std::ranges::any_of(forms_, &Form::is_wanted); }
+  [[nodiscard]] bool is_one_transposed() const { return forms_.size() == 1 && forms_.front().strides.back() != 1; }
+  [[nodiscard]] std::size_t size() const { return forms_.size(); }
+
+  void split(const at::Tensor& joined, std::span<at::Tensor> grads) const {
+    if (padding_.zeros > 0) {
+      grads.front() = forms_.front().fit(padding_.remove_from(joined));
+      return;
+    }
+    std::int64_t start = 0;
+    for (std::size_t i = 0; i < forms_.size(); start += forms_[i++].sizes.front()) {
+      grads[i] = forms_[i].fit(joined.narrow(0, start, forms_[i].sizes.front()));
+    }
+  }
+
+ private:
+  std::vector<Form> forms_;
+  RowPadding padding_;
+};
+
+/// `rows` with the leading sizes of `like`.
+at::Tensor shaped_like(const at::Tensor& rows, const at::Tensor& like) {
+  at::DimVector sizes(like.sizes());
+  sizes.back() = rows.size(-1);
+  return rows.reshape(sizes);
+}
+
+at::Tensor as_rows(const at::Tensor& x) { return x.dim() == 1 ? x.unsqueeze(0) : x.flatten(0, -2); }
+
+/// Of x, the bias and the weights.
+Tensors composed_linear(RowPadding padding, const Tensors& in) {
+  const at::Tensor y = in[0].mm(padding.add_to(at::cat(at::TensorList(in).slice(2))).type_as(in[0]).t());
+  return {in[1].defined() ? y.add(in[1].type_as(y)) : y};
+}
+
+/// Of x and the matrices.
+Tensors composed_stack(RowPadding padding, const Tensors& in) {
+  const at::Tensor& x = in[0];
+  return {x.bmm(padding.add_to(at::cat(at::TensorList(in).slice(1))).type_as(x).view({x.size(0), x.size(2), -1}))};
+}
+
+at::Tensor linear_of_joined(const at::Tensor& input, const Tensors& weights, const at::Tensor& bias,
+                            RowPadding padding = {}) {
+  const at::Tensor x = as_rows(input.to(product_type(input)));
+  const auto backward = [forms = Forms(weights, padding), wants_x = x.requires_grad(),
+                         bias_type = bias.defined() ? std::optional(bias.scalar_type()) : std::nullopt](
+                            const Tensors& saved, const Tensors& grad_y) {
+    const at::Tensor &rows = saved[0], &weight = saved[1], &grad = grad_y.front();
+    Tensors grads(2 + forms.size());
+    if (bias_type) grads[1] = sum_over_rows(grad).to(*bias_type);
+    if (forms.are_wanted()) {
+      const at::Tensor joined =
+          forms.is_one_transposed() ? product_over_rows(rows, grad).t() : product_over_rows(grad, rows);
+      forms.split(joined, std::span(grads).subspan(2));
+    }
+    if (wants_x) grads[0] = matrix_product(grad, weight);
+    return grads;
+  };
+  const Tensors y = with_gradient(concatenate({x, bias}, weights), [&]() -> Pass {
+    const at::Tensor weight = cast_weights(weights, x.scalar_type(), padding);
+    const auto compute = [&] {
+      return Tensors{matrix_product(x, weight.t(), bias.defined() ? cast_weights({bias}, x.scalar_type()) : bias)};
+    };
+    return {.outputs = costly(compute),
+            .saved = {x, weight},
+            .backward = backward,
+            .composed = std::bind_front(composed_linear, padding)};
+  });
+  return shaped_like(y.front(), input);
+}
+
+}  // namespace
+
+at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias) {
+  return linear_of_joined(x, {weight}, bias);
+}
+
+Tensors joined_linear(const at::Tensor& x, const Tensors& weights) {
+  at::DimVector sizes;
+  for (const at::Tensor& weight : weights) sizes.push_back(weight.size(0));
+  const at::Tensor joined = linear_of_joined(x, weights, {});
+  return weights.size() == 1 ? Tensors{joined} : joined.split_with_sizes(sizes, -1);
+}
+
+at::Tensor linear_in_blocks(const at::Tensor& x, const at::Tensor& weight, std::int64_t blocks) {
+  constexpr std::size_t kBytesForCublas = 16;
+  const auto multiple = static_cast<std::int64_t>(x.is_cpu() ? 1 : kBytesForCublas / c10::elementSize(product_type(x)));
+  const std::int64_t rank = weight.size(0) / blocks;
+  return linear_of_joined(x, {weight}, {}, {.blocks = blocks, .zeros = (multiple - (rank % multiple)) % multiple});
+}
+
+at::Tensor stacked_matmul(const at::Tensor& x, const Tensors& matrices) {
+  const at::Tensor flat = x.to(product_type(x)).flatten(1, -2);
+  const RowPadding padding{.blocks = x.size(0), .zeros = x.size(-1) - matrices.front().size(-2)};
+  TORCH_CHECK(padding.zeros == 0 || (padding.zeros > 0 && matrices.size() == 1), "the ranks of a stack do not fit");
+  const auto backward = [forms = Forms(matrices, padding), is_flat = matrices.front().dim() == 2](
+                            const Tensors& saved, const Tensors& grad_y) {
+    const at::Tensor &rows = saved[0], &stack = saved[1], &grad = grad_y.front();
+    Tensors grads(1 + forms.size());
+    if (forms.are_wanted()) {
+      const at::Tensor joined = product_over_rows(rows, grad);
+      forms.split(is_flat ? joined.flatten(0, 1) : joined, std::span(grads).subspan(1));
+    }
+    grads[0] = matrix_product(grad, stack.mT());
+    return grads;
+  };
+  const Tensors y = with_gradient(concatenate({flat}, matrices), [&]() -> Pass {
+    const at::Tensor stack = cast_weights(matrices, flat.scalar_type(), padding).view({flat.size(0), flat.size(2), -1});
+    return {.outputs = {matrix_product(flat, stack)},
+            .saved = {flat, stack},
+            .backward = backward,
+            .composed = std::bind_front(composed_stack, padding)};
+  });
+  return shaped_like(y.front(), x);
+}
+
+at::Tensor paired_matmul(const at::Tensor& a, const at::Tensor& b) {
+  const auto backward = [](const Tensors& saved, const Tensors& grad_y) {
+    RECORD_USER_SCOPE("attention");  // a profile cannot trace this pass back to the forward one
+    const at::Tensor &left = saved[0], &right = saved[1], &grad = grad_y.front();
+    return Tensors{matrix_product(grad, right.mT()),  // the other is laid out as `right` is
+                   right.stride(2) == 1 ? matrix_product(left.mT(), grad) : matrix_product(grad.mT(), left).mT()};
+  };
+  const auto composed = [](const Tensors& in) { return Tensors{in[0].bmm(in[1])}; };
+  const Tensors y = with_gradient({a, b}, [&]() -> Pass {
+    return {.outputs = {matrix_product(a, b)}, .saved = {a, b}, .backward = backward, .composed = composed};
+  });
+  return y.front();
+}
+
+}  // namespace keel::ops

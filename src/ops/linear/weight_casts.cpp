@@ -1,0 +1,81 @@
+#include "ops/linear/weight_casts.h"
+
+#include <ATen/ops/cat.h>
+#include <ATen/ops/constant_pad_nd.h>
+#include <c10/core/InferenceMode.h>
+
+#include <map>
+#include <mutex>
+
+namespace keel::ops {
+namespace {
+
+/// The sources are held, so that no other tensor takes their addresses.
+struct Cast {
+  Tensors sources;
+  std::int64_t changes = 0;
+  at::Tensor result;
+};
+
+std::mutex casts_mutex;
+int cast_keepers = 0;
+std::map<std::vector<std::int64_t>, Cast> casts;
+
+/// A weight may be a view that is made anew for each call, so it is known by its memory.
+std::vector<std::int64_t> cast_key(const Tensors& weights, c10::ScalarType type, RowPadding padding) {
+  std::vector key{static_cast<std::int64_t>(type), padding.blocks, padding.zeros};
+  for (const at::Tensor& weight : weights) {
+    key.push_back(reinterpret_cast<std::intptr_t>(weight.const_data_ptr()));
+    key.insert(key.end(), weight.sizes().begin(), weight.sizes().end());
+    key.insert(key.end(), weight.strides().begin(), weight.strides().end());
+  }
+  return key;
+}
+
+/// Grows whenever one of them is changed in place.
+std::int64_t count_changes(const Tensors& weights) {
+  std::int64_t changes = 0;
+  for (const at::Tensor& weight : weights) changes += weight.is_inference() ? 0 : weight._version();
+  return changes;
+}
+
+at::Tensor make_cast(const Tensors& weights, c10::ScalarType type, RowPadding padding) {
+  return padding.add_to((weights.size() == 1 ? weights.front() : at::cat(weights)).to(type));
+}
+
+}  // namespace
+
+at::Tensor RowPadding::add_to(const at::Tensor& x) const {
+  if (zeros == 0) return x;
+  return at::constant_pad_nd(x.reshape({blocks, -1, x.size(-1)}), {0, 0, 0, zeros}).flatten(0, 1);
+}
+
+at::Tensor RowPadding::remove_from(const at::Tensor& padded) const {
+  return padded.view({blocks, -1, padded.size(-1)}).slice(1, 0, -zeros);
+}
+
+WeightCasts::WeightCasts() {
+  const std::scoped_lock lock(casts_mutex);
+  ++cast_keepers;
+}
+
+WeightCasts::~WeightCasts() {
+  const std::scoped_lock lock(casts_mutex);
+  --cast_keepers;
+  casts.clear();
+}
+
+at::Tensor cast_weights(const Tensors& weights, c10::ScalarType type, RowPadding padding) {
+  Tensors sources;
+  for (const at::Tensor& weight : weights) sources.push_back(weight.detach());
+  if (sources.size() == 1 && sources.front().scalar_type() == type && padding.zeros == 0) return sources.front();
+  const std::scoped_lock lock(casts_mutex);
+  // What is made in inference mode cannot be saved for a later backward pass.
+  if (cast_keepers == 0 || c10::InferenceMode::is_enabled()) return make_cast(sources, type, padding);
+  Cast& cast = casts[cast_key(sources, type, padding)];
+  const std::int64_t changes = count_changes(weights);
+  if (!cast.result.defined() || cast.changes != changes) cast = {sources, changes, make_cast(sources, type, padding)};
+  return cast.result;
+}
+
+}  // namespace keel::ops

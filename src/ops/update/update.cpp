@@ -1,0 +1,142 @@
+#include "ops/update/update.h"
+
+#include <ATen/Parallel.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+#include <ATen/record_function.h>
+#include <c10/core/DeviceGuard.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <mutex>
+#include <unordered_set>
+
+#include "core/device.h"
+#include "kernels/update/update.h"
+#include "ops/accelerator.h"
+#include "ops/gpu_launch.h"
+
+namespace keel::ops {
+namespace {
+
+std::mutex update_choice_mutex;
+std::unordered_set<c10::Device> devices_without_update_kernel;
+
+bool suits_update_kernel(const UpdatedTensor& tensor, c10::Device device) {
+  const at::Tensor& value = tensor.value;
+  const auto suits = [&](const at::Tensor* x) {
+    if (!x->defined()) return true;
+    if (x->device() != device || x->scalar_type() != at::kFloat || x->sizes() != value.sizes()) return false;
+    return value.is_contiguous() ? x->is_contiguous() : x->strides() == value.strides();
+  };
+  return value.numel() > 0 && value.is_non_overlapping_and_dense() &&
+         std::ranges::all_of(std::array{&value, &tensor.gradient, &tensor.first, &tensor.second, &tensor.average},
+                             suits);
+}
+
+float* floats_at(const at::Tensor& x, std::int64_t offset = 0) {
+  return x.defined() ? static_cast<float*>(x.data_ptr()) + offset : nullptr;
+}
+
+std::vector<kernels::UpdatePiece> cut_into_pieces(const std::vector<UpdatedTensor>& tensors, double weight_decay) {
+  constexpr std::int64_t kSize = kernels::kUpdatePieceSize;
+  std::vector<kernels::UpdatePiece> pieces;
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    const UpdatedTensor& tensor = tensors[index];
+    const std::int64_t count = tensor.value.numel();
+    for (std::int64_t offset = 0; offset < count; offset += kSize) {
+      pieces.push_back({.value = floats_at(tensor.value, offset),
+                        .gradient = floats_at(tensor.gradient, offset),
+                        .first = floats_at(tensor.first, offset),
+                        .second = floats_at(tensor.second, offset),
+                        .average = floats_at(tensor.average, offset),
+                        .count = static_cast<std::int32_t>(std::min(kSize, count - offset)),
+                        .tensor = static_cast<std::int32_t>(index),
+                        .pieces = offset == 0 ? static_cast<std::int32_t>((count + kSize - 1) / kSize) : 0,
+                        .weight_decay = tensor.is_decayed ? static_cast<float>(weight_decay) : 0,
+                        .rate_scale = static_cast<float>(tensor.rate_scale)});
+    }
+  }
+  return pieces;
+}
+
+kernels::UpdateConstants constants_of(const UpdateRule& rule, bool is_adamw) {
+  const auto decay = [](double kept) {
+    return kernels::MomentDecay{static_cast<float>(kept), static_cast<float>(1 - kept),
+                                static_cast<float>(std::log(kept))};
+  };
+  return {.rate = static_cast<float>(rule.rate),
+          .first = decay(is_adamw ? rule.betas[0] : rule.momentum),
+          .second = decay(rule.betas[1]),
+          .eps = static_cast<float>(rule.eps),
+          .clip_norm = static_cast<float>(rule.clip_norm.value_or(std::numeric_limits<double>::infinity())),
+          .least_average_weight = static_cast<float>(1 - rule.average_decay)};
+}
+
+void update_on_cpu(const kernels::UpdateCall& call) {
+  const auto on_all_threads = [&](const auto& pass) {
+    at::parallel_for(0, call.count, 1, [&](std::int64_t begin, std::int64_t end) { pass(call, {begin, end}); });
+  };
+  on_all_threads(kernels::cpu::update_measure);
+  kernels::cpu::update_decide(call);
+  on_all_threads(kernels::cpu::update_apply);
+}
+
+/// Gradients move from step to step, so each call sends its pieces. LibTorch reuses their memory only for later work on
+/// the same stream.
+void update_on_gpu(kernels::UpdateCall call, std::vector<kernels::UpdatePiece>& pieces, c10::Device device) {
+  const c10::DeviceGuard guard(device);
+  const auto bytes = static_cast<std::int64_t>(pieces.size() * sizeof(kernels::UpdatePiece));
+  const at::Tensor sent = send(at::from_blob(pieces.data(), {bytes}, at::kByte), device);
+  call.pieces = static_cast<const kernels::UpdatePiece*>(sent.const_data_ptr());
+  const auto on_stream = [&](void* stream) { accelerator().update(call, stream); };
+  launch_on(device, on_stream, [] { return "the fused update"; });
+}
+
+}  // namespace
+
+UpdateFindings run_update(const UpdateOperands& operands, const UpdateRule& rule) {
+  const c10::Device device = operands.steps.device();
+  const auto suits = [&](const UpdatedTensor& tensor) { return suits_update_kernel(tensor, device); };
+  if (!update_kernel_in_use(device) || !std::ranges::all_of(operands.tensors, suits)) {
+    return run_composed_update(operands, rule);
+  }
+  std::vector<kernels::UpdatePiece> pieces = cut_into_pieces(operands.tensors, rule.weight_decay);
+  const at::Tensor squares = at::empty({std::ssize(pieces)}, operands.steps.options());
+  const at::Tensor step = at::empty({sizeof(kernels::UpdateStep) / sizeof(float)}, operands.steps.options());
+  const kernels::UpdateCall call{.pieces = pieces.data(),
+                                 .count = static_cast<int>(pieces.size()),
+                                 .constants = constants_of(rule, operands.tensors.front().second.defined()),
+                                 .loss_scale = floats_at(operands.loss_scale),
+                                 .steps = floats_at(operands.steps),
+                                 .average_steps = floats_at(operands.average_steps),
+                                 .squares = floats_at(squares),
+                                 .step = static_cast<kernels::UpdateStep*>(step.data_ptr())};
+  {
+    RECORD_FUNCTION("keel::update", std::vector<c10::IValue>());
+    device.is_cpu() ? update_on_cpu(call) : update_on_gpu(call, pieces, device);
+  }
+  // As any operator that writes in place does, for autograd's checks and for whatever keeps a copy of a weight.
+  for (const UpdatedTensor& tensor : operands.tensors) tensor.value.unsafeGetTensorImpl()->bump_version();
+
+  const auto field = [&](std::size_t offset) { return step[static_cast<std::int64_t>(offset / sizeof(float))]; };
+  return {.grad_norm = field(offsetof(kernels::UpdateStep, grad_norm)),
+          .skipped = field(offsetof(kernels::UpdateStep, skipped)),
+          .worst = field(offsetof(kernels::UpdateStep, worst))};
+}
+
+void use_update_kernel(c10::Device device, bool wanted) {
+  const std::scoped_lock lock(update_choice_mutex);
+  devices_without_update_kernel.erase(device);
+  if (!wanted) devices_without_update_kernel.insert(device);
+}
+
+bool update_kernel_in_use(c10::Device device) {
+  const std::scoped_lock lock(update_choice_mutex);
+  if (devices_without_update_kernel.contains(device)) return false;
+  return device.is_cpu() || std::ranges::count(accelerator().platform.gpus, device, &Gpu::device) > 0;
+}
+
+}  // namespace keel::ops

@@ -1,0 +1,98 @@
+#include "ops/update/update_example.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/full.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <limits>
+#include <numeric>
+
+namespace keel::ops {
+namespace {
+
+struct UpdateCase {
+  const char* name;
+  int moments;
+  /// Clipping, the loss scale and the average.
+  bool has_options;
+  bool overflows = false;
+};
+
+UpdateExample example_of(const UpdateCase& kind, c10::Device device, const std::vector<std::int64_t>& sizes) {
+  constexpr float kScale = 128;
+  const at::Generator generator = at::detail::createCPUGenerator(1);
+  const auto normal = [&](std::int64_t size, double deviation) {
+    return at::empty({size}).normal_(0, deviation, generator);
+  };
+  const auto scalar = [&](float value) { return at::full({}, value).to(device); };
+
+  // The rate is so large, and the moments so small, that every term shows in the results.
+  UpdateExample example{.name = kind.name,
+                        .operands = {.steps = scalar(3)},
+                        .rule = {.rate = 0.3,
+                                 .weight_decay = 0.2,
+                                 .betas = {0.9, 0.99},
+                                 .eps = 1e-3,
+                                 .momentum = kind.moments == 1 ? 0.8 : 0,
+                                 .average_decay = 0.9}};
+  at::Tensor bucket = normal(std::reduce(sizes.begin(), sizes.end()), kind.has_options ? kScale : 1);
+  if (kind.has_options) {
+    example.rule.clip_norm = 0.5 * bucket.norm().item<double>() / kScale;
+    example.operands.loss_scale = scalar(kScale);
+    example.operands.average_steps = scalar(20);
+  }
+  if (kind.overflows) bucket[-1].fill_(std::numeric_limits<float>::infinity());
+  bucket = bucket.to(device);
+
+  std::int64_t start = 0;
+  for (const std::int64_t size : sizes) {
+    UpdatedTensor tensor{.value = normal(size, 1).to(device),
+                         .gradient = bucket.narrow(0, start, size),
+                         .is_decayed = example.operands.tensors.size() % 2 == 0,
+                         .rate_scale = example.operands.tensors.size() % 3 == 1 ? 0.5 : 1};
+    if (kind.moments > 0) tensor.first = normal(size, 0.1).to(device);
+    if (kind.moments > 1) tensor.second = normal(size, 0.1).square().to(device);
+    if (kind.has_options) tensor.average = normal(size, 1).to(device);
+    example.operands.tensors.push_back(std::move(tensor));
+    start += size;
+  }
+  return example;
+}
+
+}  // namespace
+
+std::vector<UpdateExample> UpdateExample::all(c10::Device device, const std::vector<std::int64_t>& sizes) {
+  constexpr std::array<UpdateCase, 5> kCases{{{"AdamW", 2, true},
+                                              {"plain AdamW", 2, false},
+                                              {"SGD", 1, true},
+                                              {"plain SGD", 0, false},
+                                              {"an overflow", 2, true, /*overflows=*/true}}};
+  std::vector<UpdateExample> examples;
+  examples.reserve(kCases.size());
+  for (const UpdateCase& kind : kCases) examples.push_back(example_of(kind, device, sizes));
+  return examples;
+}
+
+NamedTensors UpdateExample::results_of(UpdateFindings (*run)(const UpdateOperands&, const UpdateRule&)) const {
+  const UpdateFindings found = run(operands, rule);
+  NamedTensors results;
+  const auto add = [&](const std::string& key, const at::Tensor& x) {
+    if (x.defined()) results[key] = x.cpu();
+  };
+  add("the norm", found.grad_norm.cpu().nan_to_num(-1, -1));
+  add("the skip", found.skipped);
+  add("the worst tensor", found.worst);
+  add("the count", operands.steps);
+  add("the average's count", operands.average_steps);
+  for (std::size_t i = 0; i < operands.tensors.size(); ++i) {
+    const UpdatedTensor& tensor = operands.tensors[i];
+    add(fmt::format("weight {}", i), tensor.value);
+    add(fmt::format("first moment {}", i), tensor.first);
+    add(fmt::format("second moment {}", i), tensor.second);
+    add(fmt::format("average {}", i), tensor.average);
+  }
+  return results;
+}
+
+}  // namespace keel::ops

@@ -1,0 +1,71 @@
+// Watches the updates: their rows in metrics.jsonl, the progress bar, gradients that are not finite, slow ranks and
+// a slow loader.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/progress.h"
+#include "run/data_wait.h"
+#include "run/run_writer.h"
+#include "run/stragglers.h"
+#include "train/update_schedule.h"
+
+namespace keel::train {
+
+/// Figures stay on the device until a row is due, so the steps in between do not wait for it.
+class Monitor {
+ public:
+  /// Keeps `progress.skipped_in_a_row` up to date. Only rank 0 has records.
+  Monitor(const TrainSettings& settings, const dist::Group& group, const UpdateSchedule& schedule, const Engine& engine,
+          Progress& progress, RunWriter* records);
+
+  void count_micro_batch(std::int64_t part);
+  /// Call for each micro-batch. Warns once, and then tells in the progress bar, while the loader is too slow.
+  void note_wait_for_data(double seconds, std::int64_t workers);
+
+  // Twice in each update: before the wait for the vote, and after it.
+  void begin_own_work();
+  void end_own_work(Moment moment) { ends_.push_back(std::move(moment)); }
+
+  /// Call when `progress` has advanced past the update.
+  void record(const UpdateReport& report, double rate);
+
+  /// Reads what has been recorded, which like `record` takes all ranks. Fails if too many updates in a row were
+  /// skipped.
+  void catch_up();
+
+  /// Leaves the time since `catch_up` out of the next row's speed.
+  void restart_clock() { clock_ = {}; }
+
+ private:
+  [[nodiscard]] bool row_is_due() const;
+  /// [updates, figures], with the loss of the whole batch.
+  at::Tensor read_figures();
+  void note_pace(const at::Tensor& seconds);
+  void write_row();
+  void note_skipped(std::int64_t step, const std::string& tensor);
+
+  TrainSettings settings_;
+  const dist::Group& group_;
+  const UpdateSchedule& schedule_;
+  const Engine& engine_;
+  Progress& progress_;
+  RunWriter* writer_;
+  Stragglers stragglers_;
+  DataWait data_wait_;
+  /// Empty before the first batch, for which nothing could be loaded ahead.
+  std::optional<Stopwatch> since_batch_;
+  bool has_told_of_wait_ = false;
+  ProgressBar bar_;
+  /// The images of this update that the bar has counted. One that is tried again counts once.
+  std::int64_t counted_ = 0;
+  Stopwatch clock_;
+  std::vector<at::Tensor> unread_;
+  /// Of this rank's own work in the unread updates.
+  std::vector<Moment> beginnings_, ends_;
+  TrainRow latest_;
+};
+
+}  // namespace keel::train

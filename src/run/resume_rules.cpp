@@ -1,0 +1,75 @@
+#include "run/resume_rules.h"
+
+#include <spdlog/fmt/ranges.h>
+
+#include <algorithm>
+
+#include "config/stored.h"
+#include "core/log.h"
+#include "core/text.h"
+#include "data/data_record.h"
+#include "data/relabelling.h"
+
+namespace keel::train {
+namespace {
+
+/// Some of these would fit the old tensors, and silently give them another meaning.
+std::vector<std::string> changes_to_model(const Checkpoint& resumed, const Settings& before, const Settings& after,
+                                          const std::vector<std::string>& class_names) {
+  std::vector<std::string> changed = config::changes_to_result(before, after, config::keys_of_architecture());
+  if (!data::are_same_classes(resumed.about.class_names, class_names)) {
+    const auto [old_name, new_name] = std::ranges::mismatch(resumed.about.class_names, class_names);
+    changed.push_back(fmt::format("class {} was {}, is {}", new_name - class_names.begin(),
+                                  old_name == resumed.about.class_names.end() ? "absent" : excerpt(*old_name),
+                                  new_name == class_names.end() ? "absent" : excerpt(*new_name)));
+  }
+  return changed;
+}
+
+}  // namespace
+
+void check_changes(const Checkpoint& resumed, const io::Description& now, const UpdateSchedule& schedule,
+                   Changes changes) {
+  const Settings before = config::from_stored(resumed.about.settings, resumed.file.string());
+  const Settings after = config::from_stored(now.settings, "the run");
+  const std::string folder = after.output.value_or("").string();
+  const std::string stands = fmt::format("the run in {} stands at step {}", folder, resumed.progress.step);
+
+  if (auto fixed = changes_to_model(resumed, before, after, now.class_names); !fixed.empty()) {
+    if (before.distill.teacher.has_value() != after.distill.teacher.has_value()) {
+      fixed = {before.distill.teacher ? "it is a distillation, and distill.teacher is not set"
+                                      : "it learns labels, and distill.teacher is set"};
+    }
+    throw InputError(
+        fmt::format("{}, and its model and classes cannot change: {}.", stands, fmt::join(fixed, "; ")),
+        fmt::format("Start a new run with output=FOLDER. To start it from these weights, add model.weights={}",
+                    shell_word(folder)));
+  }
+
+  std::vector<std::string> changed = config::changes_to_result(before, after);
+  if (!data::DataRecord(resumed.about.trained_on).is_of_same_images(data::DataRecord(now.trained_on))) {
+    changed.emplace_back("data.root holds other training images");
+  }
+  if (resumed.progress.best_top1 && resumed.about.validated_on != now.validated_on) {
+    changed.emplace_back("data.root holds other validation images");
+  }
+  if (resumed.about.taught_by != now.taught_by) {
+    changed.emplace_back(
+        "distill.teacher holds other weights (of a run that has gone on, give the earlier checkpoint)");
+  }
+  if (changed.empty()) return;
+  if (schedule.updates_left(resumed.progress) == 0) {
+    throw InputError(fmt::format("{}, and has no update left for these changes: {}.", stands, fmt::join(changed, "; ")),
+                     "Start a new run with output=FOLDER, or make this one longer and add --allow-changes.");
+  }
+  if (changes == Changes::kRefuse) {
+    throw InputError(fmt::format("{}, and going on would alter its result: {}.", stands, fmt::join(changed, "; ")),
+                     "Add --allow-changes to go on all the same, or start a new run with output=FOLDER.");
+  }
+  for (const std::string& change : changed) log::warn("changed since step {}: {}", resumed.progress.step, change);
+  if (after.model.weights && after.model.weights != before.model.weights) {
+    log::warn("a resumed run keeps its own weights; to start from model.weights, choose another output");
+  }
+}
+
+}  // namespace keel::train

@@ -1,0 +1,264 @@
+#include "run/run_folder.h"
+
+#include <algorithm>
+#include <system_error>
+#include <utility>
+
+#include "config/dump.h"
+#include "config/stored.h"
+#include "core/device.h"
+#include "core/log.h"
+#include "core/system/host_memory.h"
+#include "core/text.h"
+#include "weights/tensor_sets.h"
+
+namespace keel::train {
+namespace {
+
+constexpr const char* kChooseAnother = "Choose another folder with output=FOLDER.";
+
+/// Before the first step, a folder that cannot be written is bad input.
+void before_any_work(const std::function<void()>& write) {
+  try {
+    write();
+  } catch (const InputError&) {
+    throw;
+  } catch (const Error& error) {
+    throw InputError(error.cause(), error.fix() + " The key output sets the run folder.");
+  }
+}
+
+void refuse_not_finite(const NamedTensors& tensors) {
+  if (const auto name = first_not_finite(tensors)) {
+    throw Error(fmt::format("{} is no longer finite, so it is not saved. The last checkpoint is intact.", *name),
+                "Lower optimizer.lr or optimizer.clip_norm, and resume with --allow-changes.");
+  }
+}
+
+/// Empty if the memory runs out.
+NamedTensors snapshot_of(const NamedTensors& state) {
+  NamedTensors snapshot;
+  try {
+    for (const auto& [name, tensor] : state) {
+      snapshot[name] = tensor.detach().to(at::kCPU, tensor.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
+    }
+  } catch (const std::exception& error) {
+    if (!is_out_of_memory(error)) throw;
+    log::warn("there is no memory for a copy of the state, so training waits while this checkpoint is written");
+    return {};
+  }
+  return snapshot;
+}
+
+/// For a run without a checkpoint. Other programs leave a .lock too, and a config.yaml.
+bool has_begun(const io::RunFiles& run) {
+  return path_exists(run.lock()) && path_exists(run.config()) &&
+         File::open_to_read(run.config()).read_start(64).starts_with("output: ");
+}
+
+/// What the folder holds under the names that a run writes to. An empty folder is nothing to lose.
+std::vector<std::string> names_in_the_way(const io::RunFiles& run) {
+  const std::vector<fs::path> written{run.config(),
+                                      run.metrics(),
+                                      run.model(),
+                                      run.log(),
+                                      run.checkpoints(),
+                                      run.rank_log(0).parent_path(),
+                                      run.folder() / "per_class.json",
+                                      run.folder() / "trace.json"};
+  std::vector<std::string> names;
+  for (const fs::directory_entry& entry : list_folder(run.folder())) {
+    const std::string name = entry.path().filename().string();
+    const bool holds_events = name.starts_with("events.out.tfevents.") && name.ends_with(".keel");
+    if (!holds_events && std::ranges::count(written, entry.path()) == 0) continue;
+    if (!is_folder(entry) || !list_folder(entry).empty()) names.push_back(name);
+  }
+  return names;
+}
+
+/// Calls `read` with the run's model.safetensors, unless that is missing or damaged and so nothing to lose.
+void read_model(const io::RunFiles& run, const std::function<void(const io::Archive&)>& read) {
+  try {
+    if (path_exists(run.model())) read(io::Archive(run.model()));
+  } catch (const io::DamagedFile& error) {
+    log::info("{} The run will write it again.", error.cause());
+  }
+}
+
+bool has_weights_of(const io::Archive& model, const io::Archive& checkpoint) {
+  const NamedTensors names = checkpoint.outline(io::kModelPrefix);
+  return std::ranges::all_of(model.outline(), [&](const auto& item) {
+    return names.contains(item.first) &&
+           model.read_one(item.first).equal(checkpoint.read_one(std::string(io::kModelPrefix) + item.first));
+  });
+}
+
+InputError would_go_back(const io::RunFiles& run, const std::string& why) {
+  return {fmt::format("going on would replace {} by older weights: {}.", run.model().string(), why),
+          fmt::format("Use the weights as they are, or train on from them in another output with model.weights={}. To "
+                      "go back all the same, move that file away.",
+                      shell_word(run.model().string()))};
+}
+
+}  // namespace
+
+RunFolder::RunFolder(const fs::path& folder) : files_(folder) {
+  if (path_exists(folder) && !is_folder(folder)) {
+    throw InputError(fmt::format("the output {} is a file.", folder.string()), kChooseAnother);
+  }
+  const bool has_checkpoints = !files_.list_checkpoints().empty() || path_exists(files_.best());
+  if (has_checkpoints || path_exists(files_.lock())) before_any_work([&] { lock(); });
+  if (has_checkpoints || !is_folder(folder)) return;
+  if (path_exists(files_.model())) {
+    throw InputError(
+        fmt::format("a new run would overwrite {}, and there is no checkpoint to resume.", files_.model().string()),
+        kChooseAnother);
+  }
+  if (const auto names = names_in_the_way(files_); !names.empty() && !has_begun(files_)) {
+    throw InputError(
+        fmt::format("a new run would overwrite {} in {}, which is no run folder.", list_some(names), folder.string()),
+        kChooseAnother);
+  }
+}
+
+void RunFolder::lock() {
+  File& file = lock_.emplace(File::open_to_append(files_.lock()));
+  if (!file.try_lock()) {
+    throw InputError(fmt::format("the run folder {} is in use by another process.", files_.folder().string()),
+                     fmt::format("Wait for it or stop it; train.log has its pid. {}", kChooseAnother));
+  }
+}
+
+std::optional<Checkpoint> RunFolder::read_latest() {
+  std::vector<fs::path> candidates = files_.list_checkpoints();
+  if (path_exists(files_.best())) candidates.push_back(files_.best());
+  std::optional<Checkpoint> latest;
+  damaged_ = io::read_first_whole(candidates, [&](const io::Archive& archive) {
+    archive.verify();
+    latest = {.file = archive.path(),
+              .about = archive.description(),
+              .progress = Progress::from_json(archive.description().progress, archive.path().string())};
+  });
+  if (!latest) {
+    if (path_exists(files_.metrics())) log::warn("the run has no checkpoint yet, so it starts again");
+    return latest;
+  }
+  about_newest_ = latest->about;
+  read_model(files_, [&, &resumed = *latest](const io::Archive& model) {
+    const std::string& stored = model.description().settings;
+    model_step_ = stored.empty() ? 0 : config::from_stored(stored, model.path().string()).train.steps.value_or(0);
+    if (resumed.file != files_.best() || !damaged_.empty()) return;
+    if (model_step_ > 0 ? model_step_ <= resumed.progress.step : has_weights_of(model, io::Archive(resumed.file))) {
+      return;
+    }
+    throw would_go_back(
+        files_, fmt::format("the only checkpoint that is left is the best one, of step {}", resumed.progress.step));
+  });
+  return latest;
+}
+
+void RunFolder::check_last_step(std::int64_t step) const {
+  if (step >= model_step_) return;
+  throw would_go_back(files_, fmt::format("it is of step {}, and this run ends at step {}", model_step_, step));
+}
+
+void RunFolder::begin(const Settings& settings, io::Description about) {
+  about_ = std::move(about);
+  keep_ = settings.train.keep_checkpoints;
+  before_any_work([&] {
+    make_folder(files_.checkpoints());
+    if (!lock_) {
+      lock();
+      if (!files_.list_checkpoints().empty()) {
+        throw InputError(fmt::format("another process has just trained in {}.", files_.folder().string()),
+                         "Run the command again to resume its run.");
+      }
+    }
+    write_file(files_.config(), config::to_yaml(settings, /*left_out=*/"launch.node_rank"));
+    File::open_to_append(files_.log());
+    const AtomicFile can_be_written(files_.best());
+  });
+  log::copy_to(files_.log());
+
+  std::error_code ignored;
+  for (const fs::path& file : damaged_) fs::rename(file, file.string() + ".damaged", ignored);
+  for (const auto& entry : list_folder(files_.checkpoints())) {  // what a killed run was writing
+    if (entry.path().string().ends_with(fmt::format(".safetensors{}", AtomicFile::kSuffix))) fs::remove(entry, ignored);
+  }
+}
+
+void RunFolder::follow(const MemoryPlan& plan) {
+  finish_saving();
+  saves_in_background_ = plan.saves_in_background;
+  Settings settings = config::from_stored(about_.settings, "the run");
+  settings.train.micro_batch = plan.micro_batch;
+  settings.train.recompute = plan.recomputed_layers;
+  about_.settings = config::to_stored(settings);
+}
+
+void RunFolder::start_saving(const NamedTensors& state, const Progress& progress, IsBest is_best, OldOnes old_ones,
+                             const dist::Group& group) {
+  finish_saving();
+  NamedTensors snapshot = saves_in_background_ ? snapshot_of(state) : NamedTensors();
+  const bool waits = snapshot.empty();
+  about_newest_ = about_;
+  // The future keeps what is captured until it is read, so the task lets go of the tensors and the mark itself.
+  auto task = [this, progress, is_best, old_ones, tensors = waits ? NamedTensors(state) : std::move(snapshot),
+               mark = group.mark_writing()]() mutable {
+    const std::shared_ptr<void> until_written = std::move(mark);
+    write_checkpoint(std::exchange(tensors, {}), progress, is_best);
+    if (old_ones == OldOnes::kRemove) remove_old_checkpoints();
+  };
+  if (waits) {
+    task();
+  } else {
+    saving_ = std::async(std::launch::async, std::move(task));
+  }
+}
+
+void RunFolder::check_saving() {
+  if (saving_.valid() && saving_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) saving_.get();
+}
+
+void RunFolder::finish_saving() {
+  if (saving_.valid()) saving_.get();
+}
+
+// In this order, no crash leaves a checkpoint without the rows before it, or without the best one that it speaks of.
+void RunFolder::write_checkpoint(const NamedTensors& state, const Progress& progress, IsBest is_best) const {
+  const BeyondHostLimit exempt;
+  refuse_not_finite(state);
+  File::open_to_append(files_.metrics()).sync();
+  io::Description about = about_;
+  about.progress = progress.to_json();
+  std::vector files{files_.checkpoint(progress.step)};
+  if (is_best == IsBest::kYes) files.insert(files.begin(), files_.best());
+  for (const fs::path& file : files) {
+    io::write_archive(file, state, about);
+    log::write(log::Level::kDetail, fmt::format("step {}: saved {}", progress.step, file.string()));
+  }
+}
+
+void RunFolder::remove_old_checkpoints() const {
+  const std::vector<fs::path> all = files_.list_checkpoints();
+  std::error_code ignored;
+  for (std::int64_t i = keep_; i < std::ssize(all); ++i) fs::remove(all[i], ignored);
+}
+
+// Without paths and the like, equal weights are equal files.
+void RunFolder::save_model(const NamedTensors& parameters, std::int64_t step) const {
+  if (step < model_step_) {
+    log::info("{} keeps the later weights of step {}", files_.model().string(), model_step_);
+    return;
+  }
+  io::Description about = about_newest_;
+  about.progress.clear();
+  Settings settings = config::from_stored(about.settings, "the run");
+  settings.train.steps = step;
+  std::vector<std::string> keys = config::keys_of_weights();
+  if (step > 0) keys.emplace_back("train.steps");
+  about.settings = config::to_stored(settings, keys);
+  io::write_archive(files_.model(), parameters, about);
+}
+
+}  // namespace keel::train

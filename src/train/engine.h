@@ -1,0 +1,90 @@
+// A model with all that changes it: the objective, the optimiser, the moving average and fp16's loss scale.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "core/compute.h"
+#include "dist/reducer.h"
+#include "io/archive.h"
+#include "keel/backbone.h"
+#include "keel/objective.h"
+#include "ops/linear/weight_casts.h"
+#include "optim/ema.h"
+#include "optim/loss_scale.h"
+#include "optim/optimizer.h"
+#include "run/imported_checkpoint.h"
+
+namespace keel::train {
+
+/// What an update found, as fp32 scalars on the device.
+struct UpdateReport {
+  /// This rank's share.
+  at::Tensor loss;
+  optim::Update update;
+  /// The one that the update used, or 1.
+  at::Tensor loss_scale;
+};
+
+class Engine {
+ public:
+  /// Moves the model to the device. Without a group it learns alone.
+  Engine(std::shared_ptr<Backbone> model, std::unique_ptr<Objective> objective, const Settings& settings,
+         const Compute& compute, const dist::Group* group = nullptr);
+
+  /// Forward and backward for one micro-batch. Like the calls below, it never waits for the device.
+  void accumulate(const Batch& batch);
+
+  /// The same in two halves, for an update's last micro-batch. The second also sums the gradients over the ranks, and
+  /// returns when this one had done its own work.
+  at::Tensor forward(const Batch& batch);
+  Moment last_backward(const at::Tensor& loss);
+
+  /// Drops what has been accumulated since the last update, so that this rank can make it again. False if that is too
+  /// late, because some of it has gone to the other ranks.
+  [[nodiscard]] bool discard();
+
+  /// Steps by the gradients accumulated since the last update.
+  UpdateReport update(double rate);
+
+  [[nodiscard]] const Compute& compute() const { return compute_; }
+  [[nodiscard]] Backbone& model() const { return *model_; }
+  /// Its parameters, without a head that the objective does not use.
+  [[nodiscard]] const NamedTensors& weights() const { return weights_; }
+  /// Whether fp16 is computed in or sent.
+  [[nodiscard]] bool scales_loss() const { return loss_scale_.has_value(); }
+  /// Null if there is none.
+  [[nodiscard]] optim::Ema* ema() { return ema_ ? &*ema_ : nullptr; }
+  [[nodiscard]] const std::vector<optim::Parameter>& parameters() const { return optimizer_.parameters(); }
+
+  /// The tensors of a checkpoint.
+  [[nodiscard]] NamedTensors state() const;
+
+  /// Throws InputError, if the weights do not fit. An optimiser or a moving average that the
+  /// checkpoint lacks starts afresh, with a warning.
+  void restore(const io::Archive& checkpoint);
+  void restore(const ImportedCheckpoint& imported);
+
+ private:
+  /// With the objective's.
+  [[nodiscard]] NamedTensors all_parameters() const;
+  /// The update averages the objective's parameters too, but nothing reads those.
+  [[nodiscard]] NamedTensors averaged_weights() const;
+  void enter(dist::Phase phase) const;
+
+  const dist::Group* group_;
+  std::shared_ptr<Backbone> model_;
+  std::unique_ptr<Objective> objective_;
+  Compute compute_;
+  NamedTensors weights_;
+  optim::Optimizer optimizer_;
+  std::optional<optim::Ema> ema_;
+  std::optional<optim::LossScale> loss_scale_;
+  std::unique_ptr<dist::Reducer> reducer_;
+  at::Tensor loss_;
+  /// From an update's first pass until its weights change.
+  std::optional<ops::WeightCasts> casts_;
+};
+
+}  // namespace keel::train

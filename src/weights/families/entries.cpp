@@ -1,0 +1,131 @@
+#include "weights/families/entries.h"
+
+#include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "config/keys.h"
+#include "config/stored.h"
+#include "core/text.h"
+#include "keel/error.h"
+
+namespace keel::models {
+namespace {
+
+std::string shown(const Note& value) { return excerpt(value.is_string() ? value.get<std::string>() : to_line(value)); }
+
+}  // namespace
+
+Entries::Entries(const Note& object, std::string name, std::string file, std::string way_out)
+    : name_(std::move(name)), file_(std::move(file)), way_out_(std::move(way_out)) {
+  for (const auto& [key, value] : object.items()) {
+    if (value.is_null()) continue;
+    object_[key] = value;
+    unread_.insert(key);
+  }
+}
+
+Note Entries::read(const std::string& key) {
+  unread_.erase(key);
+  return object_.value(key, Note());
+}
+
+Entries Entries::within(const std::string& key) {
+  const Note nested = read(key);
+  if (!nested.is_null() && !nested.is_object()) refuse(key, "which is not an object");
+  return {nested, fmt::format("{} in {}", key, name_), file_, way_out_};
+}
+
+void Entries::fill_in(const Note& defaults) {
+  for (const auto& [key, value] : defaults.items()) object_.emplace(key, value);
+}
+
+void Entries::pass_over(std::string_view keys) {
+  for (const std::string& key : split(keys, ' ')) unread_.erase(key);
+}
+
+void Entries::require(const std::string& key, const Note& expected) {
+  const Note value = read(key);
+  if (!value.is_null() && value != expected) refuse(key, "and Keel's model for these tensors has " + shown(expected));
+}
+
+void Entries::refuse(const std::string& key, std::string_view why) const {
+  throw InputError(
+      fmt::format("Keel would get other results from {} than its own code: {}, {}.", file_, quote(key), why),
+      fmt::format("Use other weights. If that entry is not true of them, {}.", way_out_));
+}
+
+void Entries::refuse_unread() const {
+  if (unread_.empty()) return;
+  std::vector<std::string> keys;
+  keys.reserve(unread_.size());
+  for (const std::string& key : unread_) keys.push_back(excerpt(key));
+  throw InputError(fmt::format("{} may need what Keel does not have: its {} has {}, which Keel does not read.", file_,
+                               name_, list_some(keys, 10)),
+                   fmt::format("Use other weights. If you know that this changes no result, {}.", way_out_));
+}
+
+std::string Entries::quote(std::string_view keys) const {
+  std::vector<std::string> parts;
+  for (const std::string& key : split(keys, ' ')) {
+    if (has(key)) parts.push_back(fmt::format("{} {}", key, shown(object_.at(key))));
+  }
+  return fmt::format("its {} has {}", name_, fmt::join(parts, " and "));
+}
+
+bool Findings::covers(const std::string& key) const {
+  const auto asks_for_it = [&](const Question& question) { return std::ranges::count(question.keys, key) > 0; };
+  return std::ranges::count(found_.stated, key) > 0 || std::ranges::any_of(found_.questions, asks_for_it);
+}
+
+void Findings::state(const std::string& key, const Note& value, const std::string& source) {
+  if (value.is_null() || covers(key)) return;
+  const std::vector<std::string> path = split(key, '.');
+  Json tree;
+  tree[path[0]][path[1]] = value;
+  try {
+    found_.settings = config::from_stored(to_line(tree), source, found_.settings);
+    found_.stated.push_back(key);
+  } catch (const InputError&) {
+    ask(key, source);
+  }
+}
+
+void Findings::state(const std::string& key, Entries& entries, const std::string& entry) {
+  state(key, entries.read(entry), entries.quote(entry));
+}
+
+void Findings::ask(const std::string& key, const std::string& source) {
+  found_.questions.push_back({.keys = {key},
+                              .cause = source + ", which Keel cannot follow",
+                              .answer = fmt::format("{}=VALUE ({})", key, config::find_key(key)->expected)});
+}
+
+Note both_sides(const Note& size) {
+  const Note sides = size.is_number() ? Note::array({size, size}) : size;
+  const auto is_side = [](const Note& side) { return side.is_number_integer() && side > 0 && side < 1'000'000; };
+  return sides.is_array() && sides.size() == 2 && is_side(sides[0]) && is_side(sides[1]) ? sides : Note();
+}
+
+Note read_table_size(Entries& entries, const std::string& key, Findings& findings) {
+  if (!entries.has(key)) return {};
+  Note size = both_sides(entries.read(key));
+  if (size.is_null()) entries.refuse(key, "which is no size");
+  findings.table = {.size = size, .source = entries.quote(key)};
+  return size;
+}
+
+void state_heads(const Note& heads, const std::string& source, Findings& findings) {
+  if (heads.is_null() || findings.model().arch != "vit") return;
+  const std::int64_t width = findings.model().width, count = heads.is_number_integer() ? heads.get<std::int64_t>() : 0;
+  if (count < 1 || width % count != 0) {
+    findings.ask("model.head_size", source);
+  } else {
+    findings.state("model.head_size", width / count, source);
+  }
+}
+
+}  // namespace keel::models

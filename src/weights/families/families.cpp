@@ -1,0 +1,266 @@
+#include "weights/families/families.h"
+
+#include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "config/stored.h"
+#include "core/text.h"
+#include "keel/error.h"
+#include "models/inference.h"
+#include "models/registry.h"
+#include "models/transformer.h"
+#include "nn/patches.h"
+#include "weights/families/imagenet.h"
+#include "weights/families/notes.h"
+#include "weights/families/renaming.h"
+
+namespace keel::models {
+namespace {
+
+bool is_built_in(const std::string& arch) {
+  return arch == "vit" || arch == "vit_rwkv7" || arch == "vrwkv6" || arch == "vrwkv7";
+}
+
+struct Family {
+  std::string name;
+  /// How its own code resizes the position table of a ViT.
+  std::string position_resize = "antialias";
+  /// Whether its own code and all its published weights have ImageNet's mean and std.
+  bool normalises_as_imagenet = true;
+};
+
+/// For weights with its keys. TIPS has those too, with one register and no normalisation.
+bool is_dinov2(const ModelSettings& model) { return model.layer_scale && model.registers != 1; }
+
+Family hugging_face_family(const ModelSettings& model, bool is_deit) {
+  if (model.layer_scale) {
+    return {"Hugging Face's DINOv2", model.registers > 0 ? "antialias" : "plain", is_dinov2(model)};
+  }
+  return {is_deit ? "Hugging Face's DeiT" : "Hugging Face's ViT", "plain", false};
+}
+
+Family vit_family(const Traces& traces, const ModelSettings& model, const Notes& notes) {
+  if (traces.is_hugging_face) return hugging_face_family(model, traces.has_distillation_token);
+  if (traces.is_proteus || notes.are_of_proteus()) return {"Proteus's ViT student", "offset"};
+  if (model.mask_token) return {"DINOv2", model.registers > 0 ? "antialias" : "offset", is_dinov2(model)};
+  if (traces.has_decoder) return {"MAE, without its decoder", "plain"};
+  if (model.pool == "mean" && !notes.are_of_timm()) return {"MAE, fine-tuned", "plain", false};
+  if (model.pool == "distilled") return {"distilled DeiT"};
+  if (model.layer_scale && !model.class_position && model.registers == 0) return {"DeiT-III"};
+  return {"timm's ViT or DeiT", "antialias", false};
+}
+
+Family family_of(const Traces& traces, const ModelSettings& model, const Notes& notes) {
+  if (model.arch == "vit") return vit_family(traces, model, notes);
+  if (model.arch == "vit_rwkv7") return {"Proteus's RWKV7 student, from new-vrwkv"};
+  if (model.arch == "vrwkv7") return {"new-vrwkv's VRWKV7"};
+  if (model.arch == "vrwkv6") return {model.key_norm ? "new-vrwkv's VRWKV6" : "OpenGVLab's VRWKV6"};
+  return {"a backbone that this program has registered"};
+}
+
+InputError unknown_family(const Weights& weights, const Notes& notes) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kMarks{
+      {{".att.spatial_decay", "the first VRWKV, on RWKV-4"},
+       {"relative_position_bias_table", "Swin or BEiT"},
+       {"layer1.0.conv1.weight", "a ResNet"},
+       {"embedder.embedder.convolution.weight", "a ResNet"},
+       {"conv_dw.weight", "a ConvNeXt or a MobileNet"},
+       {"dwconv.weight", "a ConvNeXt"},
+       {"encoder_layer_0.self_attention.in_proj_weight", "torchvision's ViT"},
+       {"vision_model.embeddings.patch_embedding.weight", "CLIP or SigLIP"}}};
+  std::string looks = notes.model_name();
+  std::vector<std::string> keys;
+  for (const auto& [key, tensor] : weights.tensors) {
+    keys.push_back(excerpt(key));
+    for (const auto& [ending, name] : kMarks) {
+      if (key.ends_with(ending)) looks = name;
+    }
+  }
+  const std::string hint = looks.empty() ? "their keys are " + list_some(keys) : "they look like " + looks;
+  return {fmt::format("the {} in {} are not those of any known backbone{}.", count_of(std::ssize(keys), "tensor"),
+                      weights.file.string(), keys.empty() ? "" : ": " + hint),
+          "Give weights of new-vrwkv, Proteus, OpenGVLab's VRWKV6, DINOv2, MAE, or a ViT or DeiT of timm or Hugging "
+          "Face, under their original key names."};
+}
+
+/// What a ViT's family usually has, where that differs from Keel's defaults.
+void assume_for_vit(const Family& family, const Traces& traces, Recognised& found) {
+  ModelSettings& model = found.settings.model;
+  DataSettings& data = found.settings.data;
+  model.position_resize = family.position_resize;
+  if (model.mask_token && model.patch_size == 14 && model.image_size == ImageSize{518, 518}) {
+    model.image_size = {224, 224};
+    found.assumptions.emplace_back("model.image_size=224");
+  }
+  if (!traces.is_hugging_face || model.layer_scale) return;
+  model.norm_eps = 1e-12;
+  found.assumptions.emplace_back("model.norm_eps=1e-12");
+  data.fit = "stretch";
+  if (traces.has_distillation_token) return;
+  data.crop_ratio = 1;
+  data.interpolation = "bilinear";
+}
+
+/// In whole patches: timm and transformers leave out the rest.
+ImageSize size_of_table(const Findings::Table& table, std::int64_t patch) {
+  return {.height = table.size[0].get<std::int64_t>() / patch * patch,
+          .width = table.size[1].get<std::int64_t>() / patch * patch};
+}
+
+/// A stated size whose patches fill the position table leaves no row for the class token.
+void settle_class_position(const NamedTensors& tensors, const Findings& findings, Recognised& found) {
+  ModelSettings& model = found.settings.model;
+  if (!findings.table && std::ranges::count(found.stated, "model.image_size") == 0) return;
+  const ImageSize size = findings.table ? size_of_table(*findings.table, model.patch_size) : model.image_size;
+  if (nn::grid_of(size, model.patch_size).tokens() == size_of(tensors, "pos_embed", 1)) {
+    model.class_position = false;
+    std::erase_if(found.assumptions, [](const std::string& text) { return text.starts_with("model.class_position"); });
+  }
+}
+
+/// Keel reads the grid off the number of rows, and must arrive at the one that the notes give.
+void check_table(const Weights& weights, const Findings& findings) {
+  if (!findings.table) return;
+  const ModelSettings& model = findings.model();
+  const Grid stated = nn::grid_of(size_of_table(*findings.table, model.patch_size), model.patch_size);
+  const Grid read = nn::grid_of(size_of_positions(weights.tensors, model), model.patch_size);
+  if (stated == read) return;
+  throw InputError(fmt::format("Keel reads the position table of {} as one of {} x {} patches, but {}.",
+                               weights.file.string(), read.rows, read.columns, findings.table->source),
+                   "Use other weights. If that entry is not true of them, correct it in a copy.");
+}
+
+/// The number of positions does not show the shape of a grid that is not square. With a class token, it may also be
+/// a square grid without a row for that token, as FlexiViT's is.
+void ask_about_grid(const NamedTensors& tensors, const Findings& findings, Recognised& found) {
+  const ModelSettings& model = found.settings.model;
+  const ImageSize table = size_of_positions(tensors, model);
+  const bool is_stated = findings.covers("model.image_size") && table == model.image_size;
+  if (table.height == table.width || findings.table || is_stated) return;
+  Question question{.keys = {"model.image_size"},
+                    .cause = "nothing says for which grid of patches its positions are",
+                    .answer = fmt::format("model.image_size=HEIGHT,WIDTH as it was trained, such as {},{}",
+                                          table.height, table.width)};
+  if (tensors.contains("cls_token") && is_square(size_of(tensors, "pos_embed", 1))) {
+    question.keys.emplace_back("model.class_position");
+    question.answer += ", with model.class_position=true, or false if the table has no row for the class token";
+  }
+  found.questions.push_back(question);
+}
+
+/// What a ViT's tensors cannot show, where neither its notes nor its family settle it.
+void ask_about_vit(const Family& family, const Traces& traces, const Notes& notes, const Findings& findings,
+                   Recognised& found) {
+  const ModelSettings& model = found.settings.model;
+  if (traces.has_bare_gammas && !model.class_position && !findings.is_vouched_for) {
+    found.questions.push_back(
+        {.keys = {"model.arch"},
+         .cause = "RoPE-ViT, whose rotary positions Keel does not have, has the same keys and shapes",
+         .answer = "model.arch=vit if you know that they are DeiT-III's"});
+  }
+  if (model.width % 64 != 0 && !findings.covers("model.head_size")) {
+    found.questions.push_back({.keys = {"model.head_size"},
+                               .cause = "nothing says how many heads it has",
+                               .answer = fmt::format("model.head_size=N, for {} over its heads", model.width)});
+  }
+  if (model.image_size.height % model.patch_size != 0 || model.image_size.width % model.patch_size != 0) {
+    found.questions.push_back(
+        {.keys = {"model.image_size"},
+         .cause = fmt::format("its input of {} x {} pixels ends in parts of patches, which its own code leaves out",
+                              model.image_size.height, model.image_size.width),
+         .answer = fmt::format("model.image_size=N, a multiple of {}", model.patch_size)});
+  }
+  if (family.normalises_as_imagenet || notes.imply_imagenet_normalisation()) return;
+  std::vector<std::string> keys{"data.mean", "data.std"};
+  std::erase_if(keys, [&](const std::string& key) { return findings.covers(key); });
+  if (keys.empty()) return;
+  found.questions.push_back({.keys = keys,
+                             .cause = "nothing says with which mean and std it was trained",
+                             .answer =
+                                 "data.mean=0.5 data.std=0.5 for Google's ViTs and most of timm's vit_*, or "
+                                 "data.mean=0.485,0.456,0.406 data.std=0.229,0.224,0.225 for DeiT, DINO and MAE"});
+}
+
+void list_assumptions(const Notes& notes, Recognised& found) {
+  const auto asks_for_mean = [](const Question& question) { return question.keys.front() == "data.mean"; };
+  for (const std::string& key : found.stated) {
+    std::erase_if(found.assumptions, [&](const std::string& text) { return text.find(key) != std::string::npos; });
+  }
+  if (std::ranges::any_of(found.questions, asks_for_mean)) {
+    if (std::ranges::count(found.stated, "data.crop_ratio") > 0) return;
+    found.assumptions.emplace_back("the family's usual resize (data.fit, data.crop_ratio, data.interpolation)");
+  } else if (std::ranges::count(found.stated, "data.mean") == 0) {
+    found.assumptions.emplace_back(notes.are_of_plain_export()
+                                       ? "ImageNet's preprocessing, as the Keel that exported it did (data.*)"
+                                       : "ImageNet's preprocessing (data.*)");
+  }
+}
+
+/// Gives the tensors Keel's names. Throws InputError.
+std::pair<Architecture::Inferred, Traces> identify(Weights& weights, const Notes& notes) {
+  constexpr int kMostWrappers = 8;
+  NamedTensors unwrapped = weights.tensors;
+  for (int wrappers = 0; wrappers <= kMostWrappers; ++wrappers) {
+    NamedTensors tensors = unwrapped;
+    Traces traces;
+    auto inferred = infer(tensors);
+    if (!inferred || is_built_in(inferred->model.arch)) {  // any other backbone knows its keys as they are
+      tensors = unwrapped;
+      traces = rename_to_originals(tensors);
+      inferred = infer(tensors);
+    }
+    if (inferred) {
+      weights.tensors = std::move(tensors);
+      return {*inferred, traces};
+    }
+    if (!remove_common_prefix(unwrapped)) break;
+  }
+  throw unknown_family(weights, notes);
+}
+
+}  // namespace
+
+Recognised recognise(Weights& weights) {
+  const Notes notes(weights);
+  const auto [inferred, traces] = identify(weights, notes);
+
+  // Through text, so that inferred sizes are held to the same bounds as typed ones.
+  const Settings settings = config::from_stored(config::to_stored({.model = inferred.model}), weights.file.string());
+  const Family family = family_of(traces, settings.model, notes);
+  Recognised found{.family = family.name, .settings = settings, .assumptions = inferred.assumptions};
+  if (notes.are_of_plain_export()) found.settings.data = config::from_stored(R"({"data": {"exif": false}})", "").data;
+  found.settings.data.fit = "crop";
+  const bool is_vit = settings.model.arch == "vit";
+  if (is_vit) assume_for_vit(family, traces, found);
+  Findings findings(found);
+  notes.read_into(findings, is_built_in(settings.model.arch));
+  if (is_vit) {
+    settle_class_position(weights.tensors, findings, found);
+    check_table(weights, findings);
+  }
+  if (is_built_in(settings.model.arch) && !notes.are_of_plain_export()) {
+    ask_about_grid(weights.tensors, findings, found);
+    if (is_vit) ask_about_vit(family, traces, notes, findings, found);
+  }
+  list_assumptions(notes, found);
+  const std::int64_t classes = settings.model.classes.value_or(0);
+  if (weights.class_names.empty()) weights.class_names = notes.class_names(classes);
+  if (weights.class_names.empty() && could_be_imagenet({}, classes)) {
+    found.assumptions.emplace_back("ImageNet's classes where the data has WordNet ids");
+  }
+  return found;
+}
+
+ImageSize size_of_positions(const NamedTensors& tensors, const ModelSettings& model) {
+  // Other programs' backbones may lay their tables out in any way.
+  if (!is_built_in(model.arch)) return model.image_size;
+  const std::int64_t class_rows = tensors.contains("cls_token") && model.class_position ? class_tokens(model) : 0;
+  const std::int64_t patches = size_of(tensors, "pos_embed", 1) - class_rows;
+  const bool fits = patches < 1 || patches == nn::grid_of(model.image_size, model.patch_size).tokens();
+  return fits ? model.image_size : squarest_size(patches, model.patch_size);
+}
+
+}  // namespace keel::models

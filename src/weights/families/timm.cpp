@@ -1,0 +1,148 @@
+#include "weights/families/timm.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "core/text.h"
+#include "weights/families/hugging_face.h"
+
+namespace keel::models {
+namespace {
+
+/// The architectures of timm that have the equations of Keel's ViT, by their number of heads. Others have the same keys
+/// and shapes, so a name that is not here is refused. scripts/compare-architectures.sh holds the list to timm.
+constexpr std::array<std::pair<int, std::string_view>, 7> kTimmVits{{
+    {3, "vit_tiny_patch16_224 vit_tiny_patch16_384 deit_tiny_patch16_224 deit_tiny_distilled_patch16_224"},
+    {6,
+     "vit_small_patch8_224 vit_small_patch16_224 vit_small_patch16_384 vit_small_patch32_224 vit_small_patch32_384 "
+     "vit_small_patch16_36x1_224 vit_small_patch14_dinov2 vit_small_patch14_reg4_dinov2 flexivit_small "
+     "deit_small_patch16_224 deit_small_distilled_patch16_224 deit3_small_patch16_224 deit3_small_patch16_384"},
+    {8, "deit3_medium_patch16_224"},
+    {12,
+     "vit_base_patch8_224 vit_base_patch16_224 vit_base_patch16_384 vit_base_patch32_224 vit_base_patch32_384 "
+     "vit_base_patch14_dinov2 vit_base_patch14_reg4_dinov2 vit_base_patch14_reg1_tipsv2 flexivit_base "
+     "deit_base_patch16_224 deit_base_patch16_384 deit_base_distilled_patch16_224 deit_base_distilled_patch16_384 "
+     "deit3_base_patch16_224 deit3_base_patch16_384"},
+    {14, "vit_base_patch16_plus_240 vit_base_patch32_plus_256"},
+    {16,
+     "vit_large_patch14_224 vit_large_patch16_224 vit_large_patch16_384 vit_large_patch32_224 vit_large_patch32_384 "
+     "vit_large_patch14_dinov2 vit_large_patch14_reg4_dinov2 vit_large_patch14_reg1_tipsv2 vit_huge_patch14_224 "
+     "flexivit_large eva_large_patch14_196 eva_large_patch14_336 deit3_large_patch16_224 deit3_large_patch16_384 "
+     "deit3_huge_patch14_224"},
+    {24, "vit_giant_patch14_dinov2 vit_giant_patch14_reg4_dinov2 vit_giant_patch14_reg1_tipsv2"},
+}};
+
+/// Without the hub's owner, the tag of the weights, or the endings that stood for tags before timm 0.8.
+std::string plain_architecture(std::string name) {
+  name.erase(0, name.rfind('/') + 1);
+  name.resize(std::min(name.find('.'), name.size()));
+  for (const std::string_view ending : {"_in21k", "_in21ft1k", "_dino", "_sam"}) {
+    if (name.ends_with(ending)) name.resize(name.size() - ending.size());
+  }
+  return name;
+}
+
+/// Returns its number of heads, or null if the entry is absent.
+Note read_architecture(Entries& entries, const std::string& key, Findings& findings) {
+  const Note name = entries.read(key);
+  if (name.is_null() || findings.model().arch != "vit") return {};
+  const std::string plain = name.is_string() ? plain_architecture(name.get<std::string>()) : "";
+  for (const auto& [heads, names] : kTimmVits) {
+    if (std::ranges::count(split(names, ' '), plain) == 0) continue;
+    findings.is_vouched_for = true;
+    return heads;
+  }
+  entries.refuse(key, "which is not among the plain ViTs that Keel has");
+}
+
+/// Unlike an entry that is absent.
+bool is_empty_text(const Note& value) { return value.is_string() && value.get<std::string>().empty(); }
+
+void read_pooling(Entries& entries, const std::string& key, const ModelSettings& model) {
+  const bool gives_all_tokens = !model.classes && is_empty_text(entries.read(key));
+  if (!gives_all_tokens) entries.require(key, model.pool == "mean" || !model.arch.starts_with("vit") ? "avg" : "token");
+}
+
+/// The name of the model under `key`, and the arguments of its constructor.
+void read_timm_model(Entries& entries, const std::string& key, Entries arguments, Findings& findings) {
+  const ModelSettings model = findings.model();
+  const Note heads = read_architecture(entries, key, findings);
+  if (arguments.has("num_heads")) {
+    state_heads(arguments.read("num_heads"), arguments.quote("num_heads"), findings);
+  } else {
+    state_heads(heads, entries.quote(key), findings);
+  }
+  read_table_size(arguments, "img_size", findings);
+  const bool takes_any_size = arguments.read("dynamic_img_size") == true || arguments.read("strict_img_size") == false;
+  if (findings.table && !takes_any_size) findings.state("model.image_size", arguments, "img_size");
+  read_pooling(arguments, "global_pool", model);
+  arguments.require("embed_dim", model.width);
+  arguments.require("depth", model.depth);
+  arguments.require("pool_include_prefix", false);
+  arguments.require("norm_layer", "layernorm");
+  arguments.require("act_layer", model.mlp == "gelu" ? "gelu" : "silu");
+  // The tensors show these, and must fit Keel's model.
+  arguments.pass_over(
+      "patch_size in_chans num_classes mlp_ratio qkv_bias proj_bias qk_norm scale_attn_norm scale_mlp_norm init_values "
+      "class_token no_embed_class reg_tokens pos_embed pre_norm final_norm fc_norm");
+  // These are for training, or for sizes that are not whole patches.
+  arguments.pass_over(
+      "drop_rate pos_drop_rate patch_drop_rate proj_drop_rate attn_drop_rate drop_path_rate weight_init fix_init "
+      "strict_img_size dynamic_img_pad");
+  arguments.refuse_unread();
+}
+
+void read_timm_preprocessing(Entries& data, Findings& findings) {
+  Note size = data.read("input_size");
+  if (size.is_array() && size.size() == 3) size.erase(0);
+  findings.state("model.image_size", size, data.quote("input_size"));
+  findings.state("data.mean", data, "mean");
+  findings.state("data.std", data, "std");
+  findings.state("data.crop_ratio", data, "crop_pct");
+  if (!is_empty_text(data.read("interpolation"))) findings.state("data.interpolation", data, "interpolation");
+  const Note mode = data.read("crop_mode");
+  if (mode == "center" || mode == "squash") {
+    findings.state("data.fit", mode == "center" ? "crop" : "stretch", data.quote("crop_mode"));
+  } else if (!mode.is_null()) {
+    findings.ask("data.fit", data.quote("crop_mode"));
+  }
+}
+
+void read_pretrained_cfg(Entries& data, Findings& findings) {
+  read_timm_preprocessing(data, findings);
+  data.require("label_offset", 0);
+  // timm uses the test_ entries only when it is asked to.
+  data.pass_over(
+      "architecture tag url file hf_hub_id hf_hub_filename source custom_load fixed_input_size min_input_size "
+      "test_input_size test_crop_pct test_pool_size pool_size first_conv classifier num_classes labels label_names "
+      "label_descriptions license description origin_url paper_name paper_ids notes");
+  data.refuse_unread();
+}
+
+}  // namespace
+
+void read_timm_config(Entries config, Findings& findings) {
+  read_timm_model(config, "architecture", config.within("model_args"), findings);
+  read_pooling(config, "global_pool", findings.model());
+  read_common_entries(config, findings.model());
+  config.pass_over("num_classes num_features label_names label_descriptions do_pooling");
+  if (!config.has("pretrained_cfg")) {  // as early releases wrote it
+    read_pretrained_cfg(config, findings);
+    return;
+  }
+  Entries data = config.within("pretrained_cfg");
+  read_pretrained_cfg(data, findings);
+  config.refuse_unread();
+}
+
+void read_timm_flags(Entries flags, Findings& findings) {
+  if (findings.model().arch == "vit") {
+    read_timm_model(flags, "model", flags.within("model_kwargs"), findings);
+    read_pooling(flags, "gp", findings.model());
+  }
+  if (!flags.has("input_size")) findings.state("model.image_size", flags, "img_size");
+  read_timm_preprocessing(flags, findings);
+}
+
+}  // namespace keel::models

@@ -1,0 +1,176 @@
+#include "weights/pretrained.h"
+
+#include <spdlog/fmt/ranges.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "config/stored.h"
+#include "core/log.h"
+#include "core/text.h"
+#include "data/data_set.h"
+#include "data/sources/names.h"
+#include "models/registry.h"
+#include "weights/families/imagenet.h"
+#include "weights/tensor_sets.h"
+
+namespace keel::train {
+namespace {
+
+/// So that weights that were trained on their class token can be fine-tuned on their mean patch, as MAE's are.
+void move_final_norm(NamedTensors& stored, const NamedTensors& parameters) {
+  for (const auto& [from, to] : {std::pair<std::string, std::string>{"norm.", "fc_norm."}, {"fc_norm.", "norm."}}) {
+    if (!parameters.contains(to + "weight") || stored.contains(to + "weight") || !stored.contains(from + "weight")) {
+      continue;
+    }
+    for (const char* part : {"weight", "bias"}) {
+      if (auto node = stored.extract(from + part)) stored[to + part] = node.mapped();
+    }
+    log::info("the weights' {}* start the model's {}* (model.pool)", from, to);
+  }
+}
+
+void match_mask_token(NamedTensors& stored, NamedTensors& parameters) {
+  if (!parameters.contains("mask_token")) {
+    stored.erase("mask_token");
+  } else if (!stored.contains("mask_token")) {
+    parameters.erase("mask_token");
+    log::info("the weights have no mask_token, which starts afresh");
+  }
+}
+
+}  // namespace
+
+Pretrained::Pretrained(Weights weights) : weights_(std::move(weights)) {
+  const std::string file = weights_.file.string();
+  trained_ = weights_.settings.empty() ? foreign_.emplace(models::recognise(weights_)).settings
+                                       : config::from_stored(weights_.settings, file);
+  if (const auto name = first_not_finite(weights_.tensors)) {
+    throw InputError(fmt::format("the tensor {} in {} holds a NaN or an infinity.", excerpt(*name), file),
+                     "Use weights from before that run diverged.");
+  }
+}
+
+std::vector<std::string> Pretrained::keys() {
+  std::vector<std::string> keys = config::keys_of_weights();
+  std::erase(keys, "model.classes");
+  return keys;
+}
+
+void Pretrained::require_answers(const config::Config& config, std::string_view where) const {
+  if (!foreign_) return;
+  const auto is_open = [&](const std::string& key) { return config.is_unchosen(key); };  // a preset cannot know them
+  std::vector<std::string> causes, answers;
+  for (const models::Question& question : foreign_->questions) {
+    if (std::ranges::none_of(question.keys, is_open)) continue;
+    if (std::ranges::count(causes, question.cause) == 0) causes.push_back(question.cause);
+    answers.push_back(question.answer);
+  }
+  if (causes.empty()) return;
+  throw InputError(fmt::format("{} has the keys of {}, but {}.", weights_.file.string(), foreign_->family,
+                               fmt::join(causes, "; and ")),
+                   fmt::format("{} {}.", where, fmt::join(answers, "; and ")));
+}
+
+void Pretrained::pass_settings_to(config::Config& config) const {
+  const ModelSettings& model = config.settings().model;
+  config.inherit(trained_, keys());
+  require_answers(config, "Add");
+  // Of all that a preset sets, this alone could contradict the weights without a trace in any shape.
+  const bool knows_heads = !foreign_ || std::ranges::count(foreign_->stated, "model.head_size") > 0;
+  const bool is_same_vit = model.arch == "vit" && trained_.model.arch == "vit" && model.width == trained_.model.width;
+  if (knows_heads && is_same_vit && model.head_size != trained_.model.head_size &&
+      config.is_unchosen("model.head_size")) {
+    throw config.error(
+        {.key = "model.head_size",
+         .cause = fmt::format("is {}, but {} has heads of {}.", model.head_size, weights_.file.string(),
+                              trained_.model.head_size),
+         .fix = fmt::format("Add model.head_size={}, or use the preset finetune.", trained_.model.head_size)});
+  }
+  pass_settings_to(config, "you set them");
+}
+
+void Pretrained::pass_settings_to(config::Config& config, std::string_view remedy) const {
+  config.inherit(trained_, keys());
+  if (!foreign_) return;
+  const auto sentence = [](std::string_view opening, const std::vector<std::string>& items) {
+    return items.empty() ? "" : fmt::format(". {}: {}", opening, fmt::join(items, ", "));
+  };
+  log::info("{} is {}: its keys are those of {}{}{}", weights_.file.string(), foreign_->family, trained_.model.arch,
+            sentence("The files or entries that came with it have set", foreign_->stated),
+            sentence(fmt::format("Assuming, unless {}", remedy), foreign_->assumptions));
+}
+
+bool Pretrained::has_head_for(const std::vector<std::string>& names, std::optional<std::int64_t> count) const {
+  if (!count || classes() != count) return false;
+  const std::vector<std::string>& own = weights_.class_names;
+  if (!names.empty() && std::ranges::all_of(names, data::is_wordnet_id) && models::could_be_imagenet(own, *count)) {
+    return names == models::imagenet_ids();
+  }
+  return own.empty() || data::are_same_classes(own, names);
+}
+
+void Pretrained::load_into(Backbone& model, Head head) const {
+  NamedTensors parameters = models::parameters_of(model);
+  NamedTensors stored = weights_.tensors;
+  if (head == Head::kKeepNew) {
+    const auto is_head = [&](const auto& item) { return item.first.starts_with(model.head_prefix()); };
+    std::erase_if(parameters, is_head);
+    std::erase_if(stored, is_head);
+    move_final_norm(stored, parameters);
+  }
+  match_mask_token(stored, parameters);
+  const ImageSize size = models::size_of_positions(stored, trained_.model);
+  const bool is_guessed = foreign_ && std::ranges::count(foreign_->stated, "model.image_size") == 0;
+  std::vector<std::string> resized;
+  for (auto& [name, tensor] : stored) {
+    const auto own = parameters.find(name);
+    // A grid that was only guessed must not reshuffle a table that fits as it is.
+    if (own == parameters.end() || (is_guessed && own->second.sizes() == tensor.sizes())) continue;
+    const at::Tensor original = tensor.to(at::kFloat);
+    tensor = model.adapt(name, original, size);
+    if (!tensor.is_same(original)) resized.push_back(name);
+  }
+  if (const auto difference = copy_tensors(stored, parameters)) {
+    throw InputError(
+        fmt::format("{} does not fit the model: {}.", weights_.file.string(), *difference),
+        fmt::format(
+            "It looks like a {} of width {}, depth {} and patch size {}. Match that, or leave model.* unset "
+            "in the config too, as the preset finetune does; if that fails, it is a variant that Keel does not have.",
+            trained_.model.arch, trained_.model.width, trained_.model.depth, trained_.model.patch_size));
+  }
+  if (!resized.empty()) {
+    log::info("resized {} from the weights' {} x {} pixels to the size of their input{}", list_some(resized),
+              size.height, size.width,
+              trained_.model.arch == "vit"
+                  ? fmt::format("; their own way is model.position_resize={}", trained_.model.position_resize)
+                  : "");
+  }
+}
+
+std::optional<Pretrained> adopt_weights(config::Config& config) {
+  const ModelSettings model = config.settings().model;
+  if (!model.weights) return std::nullopt;
+  Pretrained pretrained(read_weights(*model.weights, {.best = model.from_best, .ema = model.from_ema}));
+  pretrained.pass_settings_to(config);
+  return pretrained;
+}
+
+data::Split open_for_weights(const config::Config& config, const std::vector<std::string>& class_names,
+                             const std::string& trained_on) {
+  const auto open = [&](const std::vector<std::string>& names) {
+    return data::open_for_evaluation(config, names, trained_on);
+  };
+  if (!models::could_be_imagenet(class_names, config.settings().model.classes.value_or(0))) return open(class_names);
+  try {
+    return open(models::imagenet_ids());
+  } catch (const InputError& by_id) {
+    try {
+      return open(class_names);
+    } catch (const InputError&) {
+      throw by_id;  // which names the classes that are not ImageNet's
+    }
+  }
+}
+
+}  // namespace keel::train
