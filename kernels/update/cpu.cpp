@@ -19,7 +19,7 @@ namespace {
 
 /// A pack's place in a piece. A tensor that is absent, and the values past the end, read as zeros.
 template <bool kWhole>
-struct Spot {
+struct Position {
   [[nodiscard]] HWY_INLINE Pack read(const float* from) const {
     if (from == nullptr) return 0.0F;
     if (kWhole) return load_pack(from + at);
@@ -39,18 +39,18 @@ struct Spot {
 };
 
 template <class Action>
-HWY_INLINE void for_each_spot(const UpdatePiece& piece, const Action& action) {
+HWY_INLINE void for_each_position(const UpdatePiece& piece, const Action& action) {
   int at = 0;
-  for (; at + Pack::kSize <= piece.count; at += Pack::kSize) action(Spot<true>{at, piece.count});
-  if (at < piece.count) action(Spot<false>{at, piece.count});
+  for (; at + Pack::kSize <= piece.count; at += Pack::kSize) action(Position<true>{at, piece.count});
+  if (at < piece.count) action(Position<false>{at, piece.count});
 }
 
 void measure(const UpdateCall& call, Range range) {
   for (std::int64_t index = range.begin; index < range.end; ++index) {
     const UpdatePiece piece = call.pieces[index];
     Pack sum = 0.0F;
-    for_each_spot(piece, [&](auto spot) HWY_ATTR {
-      const Pack g = spot.read(piece.gradient);
+    for_each_position(piece, [&](auto position) HWY_ATTR {
+      const Pack g = position.read(piece.gradient);
       sum += g * g;
     });
     call.squares[index] = sum_of(sum);
@@ -58,11 +58,11 @@ void measure(const UpdateCall& call, Range range) {
 }
 
 void decide(const UpdateCall& call) {
-  Tally all = empty_tally();
+  GradientNorms all = no_norms();
   for (int index = 0; index < call.count; index += call.pieces[index].pieces) {
     double sum = 0;
     for (const float squares : std::span(call.squares + index, call.pieces[index].pieces)) sum += squares;
-    all = joined(all, tally_of(call.pieces[index].tensor, sum));
+    all = joined(all, norm_of(call.pieces[index].tensor, sum));
   }
   *call.step = decided(call.constants, all, call.loss_scale != nullptr ? *call.loss_scale : 1, *call.steps,
                        call.average_steps != nullptr ? *call.average_steps : 0);
@@ -77,14 +77,14 @@ void apply(const UpdateCall& call, Range range) {
   if (step.skipped != 0) return;
   for (std::int64_t index = range.begin; index < range.end; ++index) {
     const UpdatePiece piece = call.pieces[index];
-    for_each_spot(piece, [&](auto spot) HWY_ATTR {
-      Pack w = spot.read(piece.value), m = spot.read(piece.first), v = spot.read(piece.second);
-      const Pack average = spot.read(piece.average);
-      descend(constants, step, piece, w, spot.read(piece.gradient), m, v);
-      spot.write(piece.value, w);
-      spot.write(piece.first, m);
-      spot.write(piece.second, v);
-      spot.write(piece.average, averaged(step, average, w));
+    for_each_position(piece, [&](auto position) HWY_ATTR {
+      Pack w = position.read(piece.value), m = position.read(piece.first), v = position.read(piece.second);
+      const Pack average = position.read(piece.average);
+      optimizer_step(constants, step, piece, w, position.read(piece.gradient), m, v);
+      position.write(piece.value, w);
+      position.write(piece.first, m);
+      position.write(piece.second, v);
+      position.write(piece.average, averaged(step, average, w));
     });
   }
 }

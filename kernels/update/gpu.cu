@@ -17,7 +17,7 @@ constexpr int kWarps = kThreads / kWarpSize;
 constexpr int kStride = kThreads * Pack::kSize;
 
 /// A pack's place in a piece. A tensor that is absent, and the values past the end, read as zeros.
-struct Spot {
+struct Position {
   [[nodiscard]] KEEL_INLINE bool is_one_access(const float* tensor) const {
     return at + Pack::kSize <= count && reinterpret_cast<std::uintptr_t>(tensor) % sizeof(Pack) == 0;
   }
@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(kThreads) update_measure(UpdateCall call) {
   for (int at = thread_index() * Pack::kSize; at < piece.count; at += kInFlight * kStride) {
     Pack g[kInFlight];
 #pragma unroll
-    for (int n = 0; n < kInFlight; ++n) g[n] = Spot{at + (n * kStride), piece.count}.read(piece.gradient);
+    for (int n = 0; n < kInFlight; ++n) g[n] = Position{at + (n * kStride), piece.count}.read(piece.gradient);
 #pragma unroll
     for (const Pack& each : g) sums += each * each;
   }
@@ -71,14 +71,14 @@ __global__ void __launch_bounds__(kThreads) update_measure(UpdateCall call) {
 
 /// One block.
 __global__ void __launch_bounds__(kThreads) update_decide(UpdateCall call) {
-  Tally all = empty_tally();
+  GradientNorms all = no_norms();
   for (int index = thread_index(); index < call.count; index += kThreads) {
     const UpdatePiece piece = load(call.pieces + index);
     double sum = 0;
     for (int i = 0; i < piece.pieces; ++i) sum += load(call.squares + index + i);
-    if (piece.pieces > 0) all = joined(all, tally_of(piece.tensor, sum));
+    if (piece.pieces > 0) all = joined(all, norm_of(piece.tensor, sum));
   }
-  Tally* of_thread = shared_memory<Tally[kThreads]>();
+  GradientNorms* of_thread = shared_memory<GradientNorms[kThreads]>();
   store(of_thread + thread_index(), all);
   sync_block();
   if (thread_index() > 0) return;
@@ -96,15 +96,16 @@ __global__ void __launch_bounds__(kThreads) update_apply(UpdateCall call) {
   const UpdateStep step = load(call.step);
   if (step.skipped != 0) return;
   const UpdatePiece piece = load(call.pieces + block_index().x);
-  for (Spot spot{thread_index() * Pack::kSize, piece.count}; spot.at < spot.count; spot.at += kStride) {
-    const Pack g = spot.read(piece.gradient);
-    Pack w = spot.read(piece.value), m = spot.read(piece.first), v = spot.read(piece.second);
-    const Pack average = spot.read(piece.average);
-    descend(call.constants, step, piece, w, g, m, v);
-    spot.write(piece.value, w);
-    spot.write(piece.first, m);
-    spot.write(piece.second, v);
-    spot.write(piece.average, averaged(step, average, w));
+  for (Position position{thread_index() * Pack::kSize, piece.count}; position.at < position.count;
+       position.at += kStride) {
+    const Pack g = position.read(piece.gradient);
+    Pack w = position.read(piece.value), m = position.read(piece.first), v = position.read(piece.second);
+    const Pack average = position.read(piece.average);
+    optimizer_step(call.constants, step, piece, w, g, m, v);
+    position.write(piece.value, w);
+    position.write(piece.first, m);
+    position.write(piece.second, v);
+    position.write(piece.average, averaged(step, average, w));
   }
 }
 
@@ -112,7 +113,7 @@ __global__ void __launch_bounds__(kThreads) update_apply(UpdateCall call) {
 
 void update(const UpdateCall& call, void* stream) {
   launch<float[kWarps]>(update_measure, dim3(call.count), kThreads, stream, call);
-  launch<Tally[kThreads]>(update_decide, dim3(1), kThreads, stream, call);
+  launch<GradientNorms[kThreads]>(update_decide, dim3(1), kThreads, stream, call);
   launch<float>(update_apply, dim3(call.count), kThreads, stream, call);
 }
 

@@ -40,7 +40,10 @@ struct MomentDecay {
   float log_kept = 0;
 };
 
+enum class UpdateAlgorithm : std::uint8_t { kAdamW, kSgd };
+
 struct UpdateConstants {
+  UpdateAlgorithm algorithm = UpdateAlgorithm::kAdamW;
   float rate = 0;
   /// For SGD, `first.kept` is the momentum.
   MomentDecay first, second;

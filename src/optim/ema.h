@@ -1,3 +1,4 @@
+// The exponential moving average (EMA) of the weights.
 #pragma once
 
 #include <ATen/core/Tensor.h>

@@ -1,3 +1,4 @@
+// Dynamic loss scaling for fp16, as torch.amp.GradScaler does it.
 #pragma once
 
 #include <ATen/core/Tensor.h>

@@ -4,23 +4,46 @@
 #include <ATen/ops/zeros_like.h>
 
 namespace keel::optim {
+namespace {
 
-Optimizer::Optimizer(std::vector<Parameter> parameters, OptimizerSettings settings)
+std::map<std::string, Algorithm>& registry() {
+  static std::map<std::string, Algorithm> algorithms;
+  return algorithms;
+}
+
+}  // namespace
+
+bool register_algorithm(const Algorithm& algorithm) { return registry().emplace(algorithm.name, algorithm).second; }
+
+const std::map<std::string, Algorithm>& algorithms() { return registry(); }
+
+Optimizer::Optimizer(std::vector<Parameter> parameters, const OptimizerSettings& settings)
     : parameters_(std::move(parameters)),
-      settings_(std::move(settings)),
+      rule_{.weight_decay = settings.weight_decay,
+            .clip_norm = settings.clip_norm,
+            .betas = settings.betas,
+            .eps = settings.eps,
+            .momentum = settings.momentum},
       steps_(at::zeros({}, parameters_.front().value.options().dtype(at::kFloat))) {
+  const Algorithm& algorithm = algorithms().at(settings.name);
+  if (const auto* fused = std::get_if<ops::FusedOptimizer>(&algorithm.step)) {
+    rule_.optimizer = *fused;
+  } else {
+    rule_.optimizer = std::bind_front(std::get<StepFunction>(algorithm.step), settings);
+  }
   state_["step"] = steps_;
-  for (const auto& [name, value, is_weight_matrix, rate_scale] : parameters_) {
-    ops::UpdatedTensor tensor{.value = value,
-                              .is_decayed = is_weight_matrix || (settings_.decay_embeddings && value.dim() > 1),
-                              .rate_scale = rate_scale};
-    if (settings_.name == "adamw") {
-      tensor.first = state_["exp_avg." + name] = at::zeros_like(value);
-      tensor.second = state_["exp_avg_sq." + name] = at::zeros_like(value);
-    } else if (settings_.momentum > 0) {
-      tensor.first = state_["momentum." + name] = at::zeros_like(value);
-    }
-    tensors_.push_back(std::move(tensor));
+  const std::vector<std::string> state_names = algorithm.state_names(settings);
+  for (const Parameter& parameter : parameters_) {
+    const auto new_state = [&](std::size_t i) {
+      if (i >= state_names.size()) return at::Tensor();
+      return state_[state_names[i] + "." + parameter.name] = at::zeros_like(parameter.value);
+    };
+    tensors_.push_back(
+        {.value = parameter.value,
+         .first = new_state(0),
+         .second = new_state(1),
+         .is_decayed = parameter.is_weight_matrix || (settings.decay_embeddings && parameter.value.dim() > 1),
+         .rate_scale = parameter.rate_scale});
   }
 }
 
@@ -33,13 +56,9 @@ Update Optimizer::update(double rate, const at::Tensor& loss_scale, const Ema* e
     if (ema != nullptr) tensor.average = ema->averages().at(parameters_[i].name);
   }
   clear_gradients();
-  return ops::run_update(operands, {.rate = rate,
-                                    .weight_decay = settings_.weight_decay,
-                                    .clip_norm = settings_.clip_norm,
-                                    .betas = settings_.betas,
-                                    .eps = settings_.eps,
-                                    .momentum = settings_.momentum,
-                                    .average_decay = ema != nullptr ? ema->decay() : 0});
+  rule_.rate = rate;
+  rule_.average_decay = ema != nullptr ? ema->decay() : 0;
+  return ops::run_update(operands, rule_);
 }
 
 void Optimizer::clear_gradients() {

@@ -1,3 +1,4 @@
+// The optimiser of a run: it owns the state of each parameter, and applies the algorithm that optimizer.name names.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -8,6 +9,7 @@
 #include "keel/settings.h"
 #include "keel/weights.h"
 #include "ops/update/update.h"
+#include "optim/algorithm.h"
 #include "optim/ema.h"
 
 namespace keel::optim {
@@ -15,18 +17,18 @@ namespace keel::optim {
 struct Parameter {
   std::string name;
   at::Tensor value;
-  /// Otherwise it is decayed only under optimizer.decay_embeddings, and then only if it has several dimensions.
+  /// Any other parameter is decayed only under optimizer.decay_embeddings, and then only if it has several dimensions.
   bool is_weight_matrix = false;
-  /// Its share of the rate, which weight decay follows too.
+  /// Its share of the learning rate, which weight decay follows too.
   double rate_scale = 1;
 };
 
 using Update = ops::UpdateFindings;
 
-/// AdamW or Nesterov SGD, with clipping. It never waits for the device.
+/// It never waits for the device.
 class Optimizer {
  public:
-  Optimizer(std::vector<Parameter> parameters, OptimizerSettings settings);
+  Optimizer(std::vector<Parameter> parameters, const OptimizerSettings& settings);
 
   /// Clips the gradients, steps, and clears them. They are `loss_scale` times too large, if that is defined.
   /// The same pass moves `ema`, if there is one, which must have these parameters' names.
@@ -41,7 +43,7 @@ class Optimizer {
 
  private:
   std::vector<Parameter> parameters_;
-  OptimizerSettings settings_;
+  ops::UpdateRule rule_;
   /// Without gradients and averages, which each update adds.
   std::vector<ops::UpdatedTensor> tensors_;
   at::Tensor steps_;

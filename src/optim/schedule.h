@@ -1,3 +1,4 @@
+// The learning rate schedule: warm-up, then cosine, linear or stepwise decay.
 #pragma once
 
 #include <cstdint>

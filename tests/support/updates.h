@@ -1,4 +1,4 @@
-// The fused update against its twin.
+// The fused update against its reference implementation.
 #pragma once
 
 #include "ops/update/update_example.h"
@@ -11,10 +11,10 @@ inline const std::vector<std::int64_t> kUpdateSizes{3, 64, 1, 16384, 35, 33283, 
 
 inline void expect_updates_like_the_twins(c10::Device device, const std::vector<std::int64_t>& sizes) {
   constexpr double kTolerance = 1e-5;  // fp32 sums in another order, and a weight that its move nearly cancels
-  const auto examples = ops::UpdateExample::all(device, sizes), twins = ops::UpdateExample::all(at::kCPU, sizes);
+  const auto examples = ops::UpdateExample::all(device, sizes), references = ops::UpdateExample::all(at::kCPU, sizes);
   for (std::size_t i = 0; i < examples.size(); ++i) {
     const NamedTensors actual = examples[i].results_of(ops::run_update);
-    for (const auto& [name, expected] : twins[i].results_of(ops::run_composed_update)) {
+    for (const auto& [name, expected] : references[i].results_of(ops::run_composed_update)) {
       EXPECT_TRUE(is_near(actual.at(name), expected, kTolerance)) << examples[i].name << ", " << name;
     }
   }

@@ -62,12 +62,14 @@ std::vector<kernels::UpdatePiece> cut_into_pieces(const std::vector<UpdatedTenso
   return pieces;
 }
 
-kernels::UpdateConstants constants_of(const UpdateRule& rule, bool is_adamw) {
+kernels::UpdateConstants constants_of(const UpdateRule& rule) {
+  const bool is_adamw = std::get<FusedOptimizer>(rule.optimizer) == FusedOptimizer::kAdamW;
   const auto decay = [](double kept) {
     return kernels::MomentDecay{static_cast<float>(kept), static_cast<float>(1 - kept),
                                 static_cast<float>(std::log(kept))};
   };
-  return {.rate = static_cast<float>(rule.rate),
+  return {.algorithm = is_adamw ? kernels::UpdateAlgorithm::kAdamW : kernels::UpdateAlgorithm::kSgd,
+          .rate = static_cast<float>(rule.rate),
           .first = decay(is_adamw ? rule.betas[0] : rule.momentum),
           .second = decay(rule.betas[1]),
           .eps = static_cast<float>(rule.eps),
@@ -100,7 +102,8 @@ void update_on_gpu(kernels::UpdateCall call, std::vector<kernels::UpdatePiece>& 
 UpdateFindings run_update(const UpdateOperands& operands, const UpdateRule& rule) {
   const c10::Device device = operands.steps.device();
   const auto suits = [&](const UpdatedTensor& tensor) { return suits_update_kernel(tensor, device); };
-  if (!update_kernel_in_use(device) || !std::ranges::all_of(operands.tensors, suits)) {
+  if (!std::holds_alternative<FusedOptimizer>(rule.optimizer) || !update_kernel_in_use(device) ||
+      !std::ranges::all_of(operands.tensors, suits)) {
     return run_composed_update(operands, rule);
   }
   std::vector<kernels::UpdatePiece> pieces = cut_into_pieces(operands.tensors, rule.weight_decay);
@@ -108,7 +111,7 @@ UpdateFindings run_update(const UpdateOperands& operands, const UpdateRule& rule
   const at::Tensor step = at::empty({sizeof(kernels::UpdateStep) / sizeof(float)}, operands.steps.options());
   const kernels::UpdateCall call{.pieces = pieces.data(),
                                  .count = static_cast<int>(pieces.size()),
-                                 .constants = constants_of(rule, operands.tensors.front().second.defined()),
+                                 .constants = constants_of(rule),
                                  .loss_scale = floats_at(operands.loss_scale),
                                  .steps = floats_at(operands.steps),
                                  .average_steps = floats_at(operands.average_steps),

@@ -1,10 +1,12 @@
-// The update of a model's weights: unscaling, clipping, AdamW or Nesterov SGD, and the moving average.
+// The update of a model's weights: unscaling, clipping, the optimiser's step and the moving average.
 #pragma once
 
 #include <ATen/core/Tensor.h>
 
 #include <array>
+#include <functional>
 #include <optional>
+#include <variant>
 #include <vector>
 
 namespace keel::ops {
@@ -13,7 +15,7 @@ namespace keel::ops {
 struct UpdatedTensor {
   at::Tensor value;
   at::Tensor gradient;
-  /// AdamW has both moments. SGD has its momentum in the first, or neither. The same holds for all parameters.
+  /// The optimiser's state, such as AdamW's two moments. What an optimiser does not need is undefined.
   at::Tensor first, second;
   /// Undefined where there is no moving average.
   at::Tensor average;
@@ -30,7 +32,22 @@ struct UpdateOperands {
   at::Tensor loss_scale;
 };
 
+/// The optimisers that the fused kernel has.
+enum class FusedOptimizer : std::uint8_t { kAdamW, kSgd };
+
+/// What any other optimiser gets for one parameter. It changes `value`, `first` and `second` in place.
+struct ParameterStep {
+  at::Tensor value, first, second;
+  /// Already unscaled and clipped.
+  at::Tensor gradient;
+  /// The number of this step, from 1, as a scalar on the device.
+  at::Tensor step;
+  /// The learning rate and the weight decay of this parameter.
+  double rate = 0, weight_decay = 0;
+};
+
 struct UpdateRule {
+  std::variant<FusedOptimizer, std::function<void(const ParameterStep&)>> optimizer = FusedOptimizer::kAdamW;
   double rate = 0;
   double weight_decay = 0;
   std::optional<double> clip_norm;
@@ -52,13 +69,14 @@ struct UpdateFindings {
 };
 
 /// Changes the weights, moments, averages and counts in place, and may overwrite the gradients. It never waits for the
-/// device. The kernel takes dense fp32 tensors that are laid out as their parameters; any other call goes to the twin.
+/// device. The fused kernel takes dense fp32 tensors that are laid out as their parameters. Any other call goes to
+/// `run_composed_update`.
 UpdateFindings run_update(const UpdateOperands& operands, const UpdateRule& rule);
 
-/// The twin: the same, composed of LibTorch's operators.
+/// The reference implementation: the same update, composed of LibTorch's operators.
 UpdateFindings run_composed_update(const UpdateOperands& operands, const UpdateRule& rule);
 
-/// False sends later calls on that device to the twin, in any thread.
+/// False sends later calls on that device to the reference implementation, in any thread.
 void use_update_kernel(c10::Device device, bool wanted);
 bool update_kernel_in_use(c10::Device device);
 

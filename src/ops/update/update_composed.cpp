@@ -1,4 +1,4 @@
-// The twin of the fused update, which is its specification.
+// The update composed of LibTorch's operators. It is the fused kernel's reference, and runs the other optimisers.
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/_foreach_add.h>
 #include <ATen/ops/_foreach_mul.h>
@@ -19,7 +19,7 @@
 namespace keel::ops {
 namespace {
 
-/// That member of each, where it is defined.
+/// That member of each tensor, where it is defined.
 std::vector<at::Tensor> column_of(const std::vector<UpdatedTensor>& tensors, at::Tensor UpdatedTensor::* member) {
   std::vector<at::Tensor> column;
   for (const UpdatedTensor& tensor : tensors) {
@@ -41,19 +41,43 @@ std::map<std::pair<bool, double>, std::vector<UpdatedTensor>> groups_of(const st
 }
 
 /// LibTorch's kernels divide the gradients as they read them, and do nothing where `skipped` is 1.
-void descend_composed(const std::vector<UpdatedTensor>& group, const at::Tensor& steps, const UpdateRule& rule,
-                      const std::optional<at::Tensor>& divisor, const at::Tensor& skipped) {
+void step_with_libtorch(const std::vector<UpdatedTensor>& group, const at::Tensor& steps, const UpdateRule& rule,
+                        const std::optional<at::Tensor>& divisor, const at::Tensor& skipped) {
   const auto values = column_of(group, &UpdatedTensor::value), gradients = column_of(group, &UpdatedTensor::gradient);
   const auto first = column_of(group, &UpdatedTensor::first), second = column_of(group, &UpdatedTensor::second);
   const double decay = group.front().is_decayed ? rule.weight_decay : 0;
   const double rate = rule.rate * group.front().rate_scale;
-  if (!second.empty()) {
+  if (std::get<FusedOptimizer>(rule.optimizer) == FusedOptimizer::kAdamW) {
     at::_fused_adamw_(values, gradients, first, second, {}, std::vector(group.size(), steps), rate, rule.betas[0],
                       rule.betas[1], decay, rule.eps, /*amsgrad=*/false, /*maximize=*/false, divisor, skipped);
   } else {
     // Momentum that starts at zero gives the usual first step, with no need to know which step is the first.
     at::_fused_sgd_(values, gradients, first, decay, rule.momentum, rate, /*dampening=*/0,
                     /*nesterov=*/rule.momentum > 0, /*maximize=*/false, /*is_first_step=*/false, divisor, skipped);
+  }
+}
+
+/// The host does not know whether the update is skipped. So each step is taken on copies, which the device then keeps
+/// or drops.
+void step_each_parameter(const UpdateOperands& operands, const UpdateRule& rule,
+                         const std::optional<at::Tensor>& divisor, const at::Tensor& skipped) {
+  const at::Tensor is_skipped = skipped.to(at::kBool);
+  const auto copy = [](const at::Tensor& x) { return x.defined() ? x.clone() : x; };
+  const auto keep = [&](const at::Tensor& old, const at::Tensor& changed) {
+    if (old.defined()) old.copy_(old.where(is_skipped, changed));
+  };
+  for (const UpdatedTensor& tensor : operands.tensors) {
+    const ParameterStep step{.value = copy(tensor.value),
+                             .first = copy(tensor.first),
+                             .second = copy(tensor.second),
+                             .gradient = divisor ? tensor.gradient / *divisor : tensor.gradient,
+                             .step = operands.steps,
+                             .rate = rule.rate * tensor.rate_scale,
+                             .weight_decay = tensor.is_decayed ? rule.weight_decay : 0};
+    std::get<1>(rule.optimizer)(step);
+    keep(tensor.value, step.value);
+    keep(tensor.first, step.first);
+    keep(tensor.second, step.second);
   }
 }
 
@@ -79,8 +103,12 @@ UpdateFindings run_composed_update(const UpdateOperands& operands, const UpdateR
   if (rule.clip_norm) divisor = ((norm + 1e-6) / *rule.clip_norm).clamp_min(1);
   if (loss_scale.defined()) divisor = divisor ? *divisor * loss_scale : loss_scale;
   operands.steps.add_(applied);
-  for (const auto& [shared, group] : groups_of(operands.tensors)) {
-    descend_composed(group, operands.steps, rule, divisor, skipped);
+  if (std::holds_alternative<FusedOptimizer>(rule.optimizer)) {
+    for (const auto& [shared, group] : groups_of(operands.tensors)) {
+      step_with_libtorch(group, operands.steps, rule, divisor, skipped);
+    }
+  } else {
+    step_each_parameter(operands, rule, divisor, skipped);
   }
   if (operands.average_steps.defined()) average_composed(operands, rule.average_decay, applied);
 

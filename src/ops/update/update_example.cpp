@@ -30,7 +30,8 @@ UpdateExample example_of(const UpdateCase& kind, c10::Device device, const std::
   // The rate is so large, and the moments so small, that every term shows in the results.
   UpdateExample example{.name = kind.name,
                         .operands = {.steps = scalar(3)},
-                        .rule = {.rate = 0.3,
+                        .rule = {.optimizer = kind.moments == 2 ? FusedOptimizer::kAdamW : FusedOptimizer::kSgd,
+                                 .rate = 0.3,
                                  .weight_decay = 0.2,
                                  .betas = {0.9, 0.99},
                                  .eps = 1e-3,

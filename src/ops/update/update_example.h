@@ -1,4 +1,4 @@
-// Operands for trials and tests of the update.
+// Operands for the first-use check and the tests of the update.
 #pragma once
 
 #include <cstdint>
