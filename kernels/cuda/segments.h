@@ -1,6 +1,10 @@
 // A few long sequences would leave most of a card idle. But a stretch of tokens takes any state S to S P + C, so each
 // sequence can be cut into segments: all find their own P and C at once, a short pass carries the state across them,
 // and then all do the real work at once, each from its true state.
+//
+// Cutting doubles or triples the work, so it is done only where it gives at least six segments. Splitting the value
+// rows would not help, since the warps of a block already run side by side. The number of segments follows from the
+// batch size and the card, and so do the last bits of a sequence's results.
 #pragma once
 
 #include "kernels/cuda/chunks.h"

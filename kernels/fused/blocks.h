@@ -1,5 +1,10 @@
-// How the fused operators' rows are dealt to a GPU's threads. The kernels, their callers and the check of the machine
-// code all take it from here.
+// How the fused operators' rows are divided among a GPU's threads. The kernels, their callers and the check of the
+// machine code all take the layout from here.
+//
+// These operators do little arithmetic for each byte, so the memory bus should set their speed. To fill a bus of 3 TB/s
+// with a latency of 600 ns, each of an H100's 132 multiprocessors must keep 14 KB of loads in flight, which
+// scripts/machine-code.sh checks. A thread therefore loads all of a row's operands before it stores any result: the
+// compiler cannot move a load past a store that may overlap it.
 #pragma once
 
 #include <algorithm>

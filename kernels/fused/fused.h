@@ -5,7 +5,13 @@
 // Requires  a width that is a multiple of 16, or for a pointwise operator of 8 from 16 on. Heads of 32 or 64.
 //           On a GPU, rows and parameters that begin at a multiple of 16 bytes, fewer than 2^31 rows, and blocks that
 //           are possible (blocks.h).
-// Numerics  fp32 between loads and stores. No atomics: the same call gives the same bits.
+// Numerics  fp32 between loads and stores. No atomics: the same call gives the same bits. A parameter's gradient is
+//           summed over fixed groups of rows and then over the groups, so on the CPU the thread count changes no bit.
+//
+// The maths is written once, in the -inl.h files of this folder, over a `Pack` of floats. On the CPU (cpu.cpp) a Pack
+// is 16 floats and one thread has a whole row. On a GPU (gpu.cu) a Pack is 16 bytes of a tensor, with a thread each.
+// A new operator lists its operands in operands.h, has a `forward` and a `backward` in an -inl.h file, and gets its
+// registers in blocks.h. Its reference implementation and its example belong in src/ops/fused.
 #pragma once
 
 #include <cstdint>

@@ -26,7 +26,8 @@ void wkv6_backward(const Sequences& shape, Range range, const Wkv6Inputs& in, co
 }  // namespace reference
 
 /// Vectorised. Takes kFloat32 or kBFloat16, and N = 32 or 64.
-/// Numerics  fp32 state and sums. A sequence's bits do not depend on the range that it is in.
+/// Numerics  fp32 state and sums. A sequence's bits do not depend on the range that it is in. The tests bound
+///           the largest error, over the reference's largest value, by 1e-5 in fp32 and 4e-3 in bf16.
 /// Cost      per token, 10 N^2 operations forward and 30 N^2 backward; backward uses about 52 N + N^2 / 2 bytes of
 ///           scratch per token of one sequence, and 8 N^2 more for each token that has a w above zero.
 namespace cpu {

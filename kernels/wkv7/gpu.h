@@ -1,4 +1,7 @@
 // WKV7 on a GPU. wkv7.h has the formulas, and kernels/gpu.h the calling convention.
+//
+// Costs are per token and head, in bf16 at 196 tokens, for N = 32 (and 64). Bytes are all that a pass reads and writes
+// in global memory, by the emulator's count; the operands alone are 40 N. No cost has been timed on a card.
 #pragma once
 
 #include "kernels/cuda/basics.h"
@@ -10,12 +13,15 @@ namespace keel::kernels::KEEL_GPU {
 /// Saves     z, in fp32.
 /// Requires  w <= -0.5 for the gradient of w, which comes from differences. Nothing is divided by a decay.
 /// Numerics  fp32 state and sums.
+/// Cost      576 (1,152) bytes forward and 2,853 (6,290) backward; 9 N^2 and 27 N^2 operations in fp32.
 WkvKernel wkv7_recurrent();
 
 /// 16 tokens at a time, on tensor cores. Takes bf16, and N = 32 or 64.
 /// Saves     the state before each chunk, in 16 bits for each entry (saved_tile.h).
 /// Requires  w <= -0.5: keys are divided by the decay within their chunk, and this keeps that above 6e-5.
 /// Numerics  bf16 products, of a high and a low part where their terms cancel; fp32 state, sums and decays.
+/// Cost      584 (1,439) bytes forward and 968 (2,207) backward; 36,900 (104,300) and 83,700 (267,300) operations on
+///           tensor cores, so memory is the limit.
 WkvKernel wkv7_chunked();
 
 template <class T>

@@ -26,7 +26,8 @@ void wkv7_backward(const Sequences& shape, Range range, const Wkv7Inputs& in, co
 /// Vectorised. Takes kFloat32 or kBFloat16, and N = 32 or 64.
 /// Saves     `all_z`, from forward to backward: fp32 [B * H, T, N] in the scan's order, 64-byte aligned. It spares
 ///           backward one pass of four.
-/// Numerics  fp32 state and sums. A sequence's bits do not depend on the range that it is in.
+/// Numerics  fp32 state and sums. A sequence's bits do not depend on the range that it is in. The tests bound
+///           the largest error, over the reference's largest value, by 1e-5 in fp32 and 4e-3 in bf16.
 /// Cost      per token, 9 N^2 operations forward and 27 N^2 backward; backward uses about 48 N + N^2 / 4 bytes of
 ///           scratch per token of one sequence.
 namespace cpu {
