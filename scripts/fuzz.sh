@@ -28,7 +28,7 @@ build() {
     "$packages/../lib/libutf8proc.so" "-Wl,-rpath,$packages/../lib" -o "fuzz-$1"
   built+=("$1")
 }
-data=(../src/data/sources/{class_folders,names,selection,unicode}.cpp
+data=(../src/data/sources/{class_folders,names,selection}.cpp
   ../src/data/sources/archives/{archives,samples,tar,zip}.cpp ../src/data/sources/index/{index,name_list,survey}.cpp
   ../src/data/sources/labels/{class_table,json_list,label_file,label_values,labelling,matching,records}.cpp
   ../src/config/value.cpp)

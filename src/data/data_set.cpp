@@ -9,7 +9,6 @@
 #include "data/data_record.h"
 #include "data/relabelling.h"
 #include "data/sources/layout.h"
-#include "data/sources/split_folders.h"
 #include "data/sources/synthetic.h"
 #include "data/subsets.h"
 
@@ -37,7 +36,7 @@ IndexCache cache_for(const config::Config& config, const fs::path& root) {
   return {.folder = *cache / "index", .fewest_entries = kLargeDataSet};
 }
 
-Reading reading_for(const config::Config& config, const Opening& opening) {
+LayoutOptions layout_options(const config::Config& config, const Opening& opening) {
   const DataSettings& data = config.settings().data;
   const auto refuse = [&](const std::string& key, const std::string& cause, const std::string& fix) {
     return config.error({.key = key, .cause = cause, .fix = fix});
@@ -54,23 +53,20 @@ Reading reading_for(const config::Config& config, const Opening& opening) {
     throw refuse(key, fmt::format("is {}, which does not exist.", path->string()),
                  "Check the path. In a config file, data.* starts from that file, and DATA.* from the current folder.");
   }
-  Reading reading{.data = data,
-
-                  .cache = cache_for(config, *data.root),
-                  .ignores_labels = opening.ignores_labels};
-  reading.cache.renews = opening.lists_again;
-  return reading;
+  LayoutOptions options{.data = data, .cache = cache_for(config, *data.root), .ignores_labels = opening.ignores_labels};
+  options.cache.renews = opening.lists_again;
+  return options;
 }
 
 /// Weights that know their images only by name must find them as they did, which shows in the hash of those names.
-std::optional<Layout> stored_layout(const fs::path& root, Reading reading, const History& history) {
+std::optional<Layout> stored_layout(const fs::path& root, LayoutOptions options, const History& history) {
   const DataRecord record(history.trained_on);
-  reading.takes_every_folder = true;
+  options.takes_every_folder = true;
   for (const bool has_splits : {true, false}) {
-    if (record.holdout() && (history.resumes || !has_splits)) reading.data.val_split = kHoldoutSplit;
-    if (!has_splits) reading.data.train_split = kWholeRoot;
+    if (record.holdout() && (history.resumes || !has_splits)) options.data.val_split = kHoldoutSplit;
+    if (!has_splits) options.data.train_split = kWholeRoot;
     try {
-      Layout layout = recognise(root, reading);
+      Layout layout = find_layout(root, options);
       if (layout.train.open && record.has_names_of(layout.train.open())) return layout;
     } catch (const InputError& error) {
       log::write(log::Level::kDetail, "not the data of the weights: " + error.cause());
@@ -80,11 +76,11 @@ std::optional<Layout> stored_layout(const fs::path& root, Reading reading, const
 }
 
 Layout layout_of(const config::Config& config, const Opening& opening, const History& history) {
-  const Reading reading = reading_for(config, opening);
+  const LayoutOptions options = layout_options(config, opening);
   const fs::path root = config.settings().data.root.value_or("");
   const bool has_only_names = DataRecord(history.trained_on).has_only_names();
-  const std::optional<Layout> stored = has_only_names ? stored_layout(root, reading, history) : std::nullopt;
-  return stored ? *stored : recognise(root, reading);
+  const std::optional<Layout> stored = has_only_names ? stored_layout(root, options, history) : std::nullopt;
+  return stored ? *stored : find_layout(root, options);
 }
 
 /// The next scan would take it for a class.

@@ -5,7 +5,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "data/sources/index/indexed_source.h"
-#include "data/sources/index/walk.h"
+#include "data/sources/list_files.h"
 #include "data/sources/names.h"
 
 namespace keel::data {
@@ -19,10 +19,10 @@ std::vector<std::string> find_images(const std::vector<std::string>& files_and_f
     }
     const std::size_t before = files.size();
     Index passed_over;
-    Walk(path, nullptr).enter(path, [&](const std::string& file, Walk::Kind kind) {
-      if (kind == Walk::Kind::kImage) {
+    walk_folder(path, [&](const std::string& file, EntryKind kind) {
+      if (kind == EntryKind::kImage) {
         files.push_back(file);
-      } else if (kind != Walk::Kind::kFolder) {
+      } else if (kind != EntryKind::kFolder) {
         passed_over.skip(file);
       }
     });

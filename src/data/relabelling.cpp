@@ -9,7 +9,6 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "data/sources/names.h"
-#include "data/sources/unicode.h"
 #include "data/subsets.h"
 #include "keel/error.h"
 

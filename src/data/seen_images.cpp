@@ -11,7 +11,7 @@
 #include "config/value.h"
 #include "core/random.h"
 #include "core/text.h"
-#include "data/sources/unicode.h"
+#include "data/sources/names.h"
 #include "keel/error.h"
 
 namespace keel::data {

@@ -11,9 +11,9 @@
 #include "core/text.h"
 #include "data/data_set.h"
 #include "data/in_order.h"
-#include "data/sources/index/walk.h"
+#include "data/sources/list_files.h"
 #include "data/sources/names.h"
-#include "data/sources/reading.h"
+#include "data/sources/options.h"
 #include "data/subsets.h"
 
 namespace keel::data {

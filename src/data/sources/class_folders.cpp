@@ -7,7 +7,6 @@
 
 #include "core/text.h"
 #include "data/sources/names.h"
-#include "data/sources/unicode.h"
 
 namespace keel::data {
 namespace {

@@ -7,8 +7,8 @@
 #include "data/sources/archives/archives.h"
 #include "data/sources/archives/manifest.h"
 #include "data/sources/idx.h"
-#include "data/sources/index/walk.h"
 #include "data/sources/labels/labelling.h"
+#include "data/sources/list_files.h"
 #include "data/sources/recognition.h"
 #include "data/sources/split_folders.h"
 
@@ -23,7 +23,7 @@ Layout::Part part_at(const fs::path& path, const std::function<Split()>& open) {
   return {.path = path, .open = once, .classes = once};
 }
 
-Layout layout_of_tree(const fs::path& root, const Reading& reading) {
+Layout layout_of_tree(const fs::path& root, const LayoutOptions& reading) {
   const auto indices = std::make_shared<std::vector<Index>>(index_data_set(root, reading));
   const auto part = [&](std::size_t split, const char* name) -> Layout::Part {
     if (indices->at(split).place.empty()) return {};
@@ -36,7 +36,7 @@ Layout layout_of_tree(const fs::path& root, const Reading& reading) {
 }
 
 std::optional<Layout> layout_of_pack(const fs::path& root, const std::optional<Manifest>& manifest,
-                                     const Reading& reading) {
+                                     const LayoutOptions& reading) {
   if (!manifest) return std::nullopt;
   const auto part = [&](const std::vector<Manifest::Shard>& shards) -> Layout::Part {
     if (shards.empty()) return {};
@@ -79,7 +79,7 @@ std::optional<Layout> layout_of_idx_files(const fs::path& root, const std::vecto
 
 /// ImageNet-22k as Swin's and new-vrwkv's trainers list it. Its folders are too large to be listed too.
 std::optional<Layout> layout_of_lists(const fs::path& root, const std::vector<std::string>& files,
-                                      const Reading& reading) {
+                                      const LayoutOptions& reading) {
   constexpr std::int64_t kStart = 8192;
   const auto part = [&](std::string_view ending) -> Layout::Part {
     std::vector<std::string> lists = files;
@@ -124,7 +124,7 @@ Layout as_stated(Layout layout, const fs::path& root, const DataSettings& data) 
 
 }  // namespace
 
-Layout recognise(const fs::path& root, Reading reading) {
+Layout find_layout(const fs::path& root, LayoutOptions reading) {
   const fs::path place = root.has_filename() ? root : root.parent_path();
   const fs::path folder = is_folder(place) ? place : place.parent_path();
   const std::optional<Manifest> manifest = Manifest::find(folder);

@@ -7,7 +7,7 @@
 
 #include "core/files.h"
 #include "data/source.h"
-#include "data/sources/reading.h"
+#include "data/sources/options.h"
 
 namespace keel::data {
 
@@ -27,6 +27,6 @@ struct Layout {
 };
 
 /// `root` is a folder or an archive. At least one part of the result can be opened. Throws InputError.
-Layout recognise(const fs::path& root, Reading reading);
+Layout find_layout(const fs::path& root, LayoutOptions reading);
 
 }  // namespace keel::data

@@ -1,8 +1,12 @@
 #include "data/sources/names.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstdlib>
+#include <memory>
 #include <span>
 
 #include "core/text.h"
@@ -177,5 +181,22 @@ bool is_annotation_name(std::string_view name) {
   constexpr std::array<std::string_view, 4> kNames{"annotations", "masks", "segmentations", "labels"};
   return is_among(lowercase(name), kNames);
 }
+
+namespace {
+
+std::string normalised(std::string_view name, unsigned options) {
+  utf8proc_uint8_t* result = nullptr;
+  const utf8proc_ssize_t bytes =
+      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(name.data()), std::ssize(name), &result,
+                   static_cast<utf8proc_option_t>(options | UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(result, std::free);
+  return bytes < 0 ? std::string(name) : std::string(result, result + bytes);
+}
+
+}  // namespace
+
+std::string composed(std::string_view name) { return normalised(name, 0); }
+
+std::string folded(std::string_view name) { return normalised(name, UTF8PROC_CASEFOLD | UTF8PROC_COMPAT); }
 
 }  // namespace keel::data

@@ -56,4 +56,10 @@ bool is_container_name(std::string_view name);
 /// Such as masks: beside a folder named images, its pictures describe those.
 bool is_annotation_name(std::string_view name);
 
+/// In Unicode's form NFC. Text that is not UTF-8 stays as it is.
+std::string composed(std::string_view name);
+
+/// The same without case, and with plain letters for variants such as full-width ones.
+std::string folded(std::string_view name);
+
 }  // namespace keel::data

@@ -10,8 +10,8 @@
 #include "data/sources/labels/label_choice.h"
 #include "data/sources/labels/label_search.h"
 #include "data/sources/labels/labelling.h"
+#include "data/sources/list_files.h"
 #include "data/sources/split_folders.h"
-#include "data/sources/tree.h"
 
 namespace keel::data {
 namespace {
@@ -20,7 +20,7 @@ using ImageSet = std::unordered_set<ListedFile>;
 
 class Recogniser {
  public:
-  Recogniser(const fs::path& root, const Listing& listing, const Reading& reading)
+  Recogniser(const fs::path& root, const Listing& listing, const LayoutOptions& reading)
       : root_(root), reading_(reading), data_(reading.data), all_(listing) {
     if (data_.layout != "folders" && !reading.takes_every_folder) annotations_ = remove_annotations(all_);
     if (!all_.images.empty()) return;
@@ -368,7 +368,7 @@ class Recogniser {
   }
 
   const fs::path& root_;
-  const Reading& reading_;
+  const LayoutOptions& reading_;
   const DataSettings& data_;
   Selection all_;
   std::int64_t annotations_ = 0;
@@ -386,7 +386,7 @@ class Recogniser {
 
 }  // namespace
 
-std::vector<Index> index_data_set(const fs::path& root, const Reading& reading) {
+std::vector<Index> index_data_set(const fs::path& root, const LayoutOptions& reading) {
   const std::vector<std::string> beside =
       reading.ignores_labels ? std::vector<std::string>() : label_files_beside(root);
   std::vector<std::string> inputs = reading.inputs();

@@ -8,14 +8,10 @@
 #include <vector>
 
 #include "data/sources/names.h"
+#include "data/sources/options.h"
 #include "data/sources/selection.h"
-#include "keel/settings.h"
 
 namespace keel::data {
-
-/// The value of data.val_split that takes no folder, and that of data.train_split that takes all of data.root.
-inline constexpr std::string_view kHoldoutSplit = "holdout";
-inline constexpr std::string_view kWholeRoot = ".";
 
 /// The setting that names that split.
 inline const char* key_of(Role role) { return role == Role::kTrain ? "data.train_split" : "data.val_split"; }

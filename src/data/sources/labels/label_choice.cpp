@@ -25,7 +25,7 @@ std::string classes_text(const Match& match) {
 
 class LabelChoice {
  public:
-  LabelChoice(SplitImages split, const Reading& reading)
+  LabelChoice(SplitImages split, const LayoutOptions& reading)
       : split_(std::move(split)), reading_(reading), data_(reading.data), place_(split_.images.place()) {}
 
   LabelledSplit choose() && {
@@ -275,7 +275,7 @@ class LabelChoice {
   }
 
   SplitImages split_;
-  const Reading& reading_;
+  const LayoutOptions& reading_;
   const DataSettings& data_;
   std::string place_;
   std::optional<ClassFolders> folders_;
@@ -285,7 +285,7 @@ class LabelChoice {
 
 }  // namespace
 
-LabelledSplit label_split(SplitImages split, const Reading& reading) {
+LabelledSplit label_split(SplitImages split, const LayoutOptions& reading) {
   return LabelChoice(std::move(split), reading).choose();
 }
 

@@ -7,7 +7,7 @@
 #include "data/sources/class_folders.h"
 #include "data/sources/index/index.h"
 #include "data/sources/labels/matching.h"
-#include "data/sources/reading.h"
+#include "data/sources/options.h"
 
 namespace keel::data {
 
@@ -35,7 +35,7 @@ struct LabelledSplit {
 
 /// Takes the one reading that accounts for the images and for the label files about them. Throws NoLabels if there is
 /// none, UnclearLabels if there are several, and InputError if it has a fault.
-LabelledSplit label_split(SplitImages split, const Reading& reading);
+LabelledSplit label_split(SplitImages split, const LayoutOptions& reading);
 
 /// The images from the folder on where their names begin: in an archive, the one below any that only wrap them.
 Selection as_named(const Selection& images);

@@ -53,7 +53,7 @@ std::vector<ListedFile> text_files_in(const Selection& all) {
 
 class LabelFileReader {
  public:
-  LabelFileReader(const std::function<const ImageFinder&()>& finder, const Reading& reading, Survey& survey)
+  LabelFileReader(const std::function<const ImageFinder&()>& finder, const LayoutOptions& reading, Survey& survey)
       : finder_(finder), reading_(reading), survey_(survey) {}
 
   void read_given(const std::string& path) {
@@ -133,7 +133,7 @@ class LabelFileReader {
   }
 
   const std::function<const ImageFinder&()>& finder_;
-  const Reading& reading_;
+  const LayoutOptions& reading_;
   Survey& survey_;
   std::vector<LabelFile> files_;
 };
@@ -170,7 +170,7 @@ bool is_about_images(const LabelFile& file, const std::function<const ImageFinde
 }
 
 std::vector<LabelFile> read_label_files(const Selection& all, const std::vector<std::string>& beside,
-                                        const std::function<const ImageFinder&()>& finder, const Reading& reading,
+                                        const std::function<const ImageFinder&()>& finder, const LayoutOptions& reading,
                                         Survey& survey) {
   LabelFileReader reader(finder, reading, survey);
   if (reading.data.labels) reader.read_given(reading.data.labels->string());

@@ -9,7 +9,7 @@
 
 #include "config/value.h"
 #include "core/text.h"
-#include "data/sources/unicode.h"
+#include "data/sources/names.h"
 
 namespace keel::data {
 namespace {

@@ -12,7 +12,7 @@
 #include "core/text.h"
 #include "data/sources/labels/class_table.h"
 #include "data/sources/labels/json_list.h"
-#include "data/sources/unicode.h"
+#include "data/sources/names.h"
 
 namespace keel::data {
 namespace {

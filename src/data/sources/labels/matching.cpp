@@ -7,7 +7,7 @@
 #include <unordered_set>
 
 #include "core/text.h"
-#include "data/sources/unicode.h"
+#include "data/sources/names.h"
 
 namespace keel::data {
 namespace {

@@ -11,6 +11,10 @@
 
 namespace keel::data {
 
+/// The value of data.val_split that takes no folder, and that of data.train_split that takes all of data.root.
+inline constexpr std::string_view kHoldoutSplit = "holdout";
+inline constexpr std::string_view kWholeRoot = ".";
+
 /// The images are there, but nothing says what their classes are.
 class NoLabels : public InputError {
  public:
@@ -27,7 +31,7 @@ class UnclearLabels : public InputError {
 std::vector<std::string> refusal_of(const InputError& error);
 
 /// How to read a data set.
-struct Reading {
+struct LayoutOptions {
   /// `split` tells the index from others of the same place. Throws InputError, as do the next two.
   [[nodiscard]] Split open(Index index, const std::string& split) const;
   /// Classes that are numbers take their names from `class_names_file`.

@@ -1,4 +1,6 @@
-#include "data/sources/tree.h"
+#include "data/sources/list_files.h"
+
+#include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 #include <map>
@@ -6,11 +8,113 @@
 
 #include "data/sources/archives/archive_sets.h"
 #include "data/sources/archives/archives.h"
-#include "data/sources/index/walk.h"
 #include "data/sources/selection.h"
 #include "data/sources/split_folders.h"
 
 namespace keel::data {
+namespace {
+
+struct FolderEntry {
+  std::string name;
+  bool is_link;
+  bool is_folder;
+  bool is_file;
+};
+
+/// Much smaller and faster than list_folder's entries, which counts with a million files in one folder.
+std::vector<FolderEntry> visible_entries(const fs::path& folder) {
+  std::vector<FolderEntry> entries;
+  std::error_code error;
+  std::error_code ignored;
+  for (fs::directory_iterator it(folder, error); !error && it != fs::directory_iterator(); it.increment(error)) {
+    const std::string_view name = base_name(it->path().native());
+    if (is_junk(name)) continue;
+    const bool is_file = it->is_regular_file(ignored);
+    entries.push_back({std::string(name), it->is_symlink(ignored), !is_file && it->is_directory(ignored), is_file});
+  }
+  if (error) {
+    throw InputError(fmt::format("cannot read the folder {}: {}.", folder.string(), error.message()),
+                     fix_for_errno(error.value()));
+  }
+  std::ranges::sort(entries, {}, &FolderEntry::name);
+  return entries;
+}
+
+/// With a final slash.
+std::string real_folder(const fs::path& folder) {
+  std::error_code ignored;
+  return (fs::canonical(folder, ignored) / "").string();
+}
+
+bool leads_on(const fs::path& folder, const FolderEntry& entry, const std::vector<std::string>& inside) {
+  if (!entry.is_folder || !entry.is_link) return entry.is_folder;
+  const std::string target = real_folder(folder / entry.name);
+  return std::ranges::none_of(inside, [&](const std::string& above) { return above.starts_with(target); });
+}
+
+EntryKind kind_of_entry(const std::string& path, const FolderEntry& entry) {
+  if (entry.is_file) return has_image_extension(entry.name) ? EntryKind::kImage : EntryKind::kOther;
+  return is_dead_link(path) ? EntryKind::kDeadLink : EntryKind::kOther;
+}
+
+}  // namespace
+
+bool is_dead_link(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_symlink(path, ignored) && !path_exists(path);
+}
+
+std::vector<std::string> other_files_in(const fs::path& folder) {
+  std::vector<std::string> files;
+  for (FolderEntry& entry : visible_entries(folder)) {
+    if (entry.is_file && !has_image_extension(entry.name)) files.push_back(std::move(entry.name));
+  }
+  return files;
+}
+
+class Walk {
+ public:
+  using Visitor = EntryVisitor;
+  Walk(const fs::path& top, Survey* survey);
+  void enter(const fs::path& folder, const Visitor& visit);
+
+ private:
+  void watch_target(const fs::path& link);
+
+  Survey* survey_;
+  std::vector<std::string> inside_;
+  std::set<std::string> targets_;
+};
+
+Walk::Walk(const fs::path& top, Survey* survey) : survey_(survey), inside_{real_folder(top)} {}
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by the longest path that the system opens
+void Walk::enter(const fs::path& folder, const Visitor& visit) {
+  if (survey_ != nullptr) survey_->watch(folder.string());
+  const std::vector<FolderEntry> entries = visible_entries(folder);
+  if (survey_ != nullptr) survey_->count(std::ssize(entries));
+  const std::string prefix = (folder / "").string();
+  inside_.push_back(real_folder(folder));
+  for (const FolderEntry& entry : entries) {
+    const std::string path = prefix + entry.name;
+    if (entry.is_link && !entry.is_folder) watch_target(path);
+    const bool is_entered = leads_on(folder, entry, inside_);
+    visit(path, is_entered ? EntryKind::kFolder : kind_of_entry(path, entry));
+    if (is_entered) enter(path, visit);
+  }
+  inside_.pop_back();
+}
+
+/// A link dies or comes to life without a trace in its own folder.
+void Walk::watch_target(const fs::path& link) {
+  if (survey_ == nullptr) return;
+  std::error_code ignored;
+  const std::string folder = (link.parent_path() / fs::read_symlink(link, ignored)).parent_path().string();
+  if (targets_.insert(folder).second) survey_->watch(folder);
+}
+
+void walk_folder(const fs::path& top, const EntryVisitor& visit) { Walk(top, nullptr).enter(top, visit); }
+
 namespace {
 
 /// The names or the paths of archives, by their folder in the listing.
@@ -93,19 +197,19 @@ ArchivesByFolder list_disk(const fs::path& root, Tree& tree, Survey& survey) {
   listing.folder = (root / "").string();
   ArchivesByFolder archives;
   std::string last;
-  Walk(root, &survey).enter(root, [&](const std::string& path, Walk::Kind kind) {
+  Walk(root, &survey).enter(root, [&](const std::string& path, EntryKind kind) {
     const std::string_view name = std::string_view(path).substr(listing.folder.size());
     const std::string_view folder = std::string_view(path).substr(0, path.rfind('/') + 1);
-    if (kind == Walk::Kind::kFolder) {
+    if (kind == EntryKind::kFolder) {
       listing.folders.push_back(std::string(name) + "/");
       return;
     }
-    listing.add(name, {.storage = kind == Walk::Kind::kDeadLink ? Member::Storage::kNoFile : Member::Storage::kTar});
-    if (kind == Walk::Kind::kImage && folder != last) {
+    listing.add(name, {.storage = kind == EntryKind::kDeadLink ? Member::Storage::kNoFile : Member::Storage::kTar});
+    if (kind == EntryKind::kImage && folder != last) {
       last = folder;
       tree.stamp = make_key(tree.stamp, Stamp::of(last).key());
     }
-    if (kind == Walk::Kind::kOther && (has_archive_extension(name) || has_compressed_tar_extension(name))) {
+    if (kind == EntryKind::kOther && (has_archive_extension(name) || has_compressed_tar_extension(name))) {
       archives[std::string(folder.substr(listing.folder.size()))].emplace_back(base_name(name));
     }
   });

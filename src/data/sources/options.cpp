@@ -1,4 +1,4 @@
-#include "data/sources/reading.h"
+#include "data/sources/options.h"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -29,14 +29,14 @@ std::vector<std::string> refusal_of(const InputError& error) {
   return {dynamic_cast<const UnclearLabels*>(&error) != nullptr ? kUnclearKind : "", error.cause(), error.fix()};
 }
 
-Split Reading::open(Index index, const std::string& split) const {
+Split LayoutOptions::open(Index index, const std::string& split) const {
   raise_refusal(index.refusal);
   std::vector<std::string> key = inputs();
   key.push_back(split);
   return with_class_names(open_index(std::move(index), {cache, key}));
 }
 
-std::vector<std::string> Reading::declared_classes() const {
+std::vector<std::string> LayoutOptions::declared_classes() const {
   constexpr std::int64_t kMostBytes = 64 << 20;
   if (!class_names.empty() || !path_exists(class_names_file)) return class_names;
   std::vector<std::string> names;
@@ -46,7 +46,7 @@ std::vector<std::string> Reading::declared_classes() const {
   return names;
 }
 
-Split Reading::with_class_names(Split split) const {
+Split LayoutOptions::with_class_names(Split split) const {
   if (!split.numbered || !path_exists(class_names_file)) return split;
   std::vector<std::string> names = declared_classes();
   std::set<std::string_view> seen;
@@ -66,12 +66,12 @@ Split Reading::with_class_names(Split split) const {
   return split;
 }
 
-bool Reading::may_leave_out(std::int64_t count, std::int64_t images) const {
+bool LayoutOptions::may_leave_out(std::int64_t count, std::int64_t images) const {
   return takes_every_folder ||
          static_cast<double>(count) <= std::ceil(data.max_unlabelled * static_cast<double>(images));
 }
 
-std::vector<std::string> Reading::inputs() const {
+std::vector<std::string> LayoutOptions::inputs() const {
   return {fmt::format("{} {} {} {} {}", ignores_labels, takes_every_folder, data.layout, data.class_level.value_or(0),
                       data.max_unlabelled),
           data.train_split.value_or(""), data.val_split.value_or(""), data.label_column.value_or(""),
