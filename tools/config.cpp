@@ -1,7 +1,7 @@
 #include "config/dump.h"
 #include "config/stored.h"
+#include "runtime/model_setup.h"
 #include "tools/commands.h"
-#include "train/dry_run.h"
 
 namespace keel::tools {
 
@@ -11,7 +11,7 @@ int show_config(const Arguments& arguments) {
     print(arguments.json ? config::describe_keys_as_json() : config::describe_keys());
     return 0;
   }
-  train::settle_model(config);
+  train::resolve_model(config);
   print(arguments.json ? config::to_stored(config.settings()) + "\n" : config::to_yaml(config.settings()));
   return 0;
 }

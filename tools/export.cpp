@@ -9,9 +9,9 @@
 #include "io/pth/pth.h"
 #include "io/run_files.h"
 #include "models/registry.h"
+#include "runtime/model_setup.h"
 #include "tools/commands.h"
 #include "tools/output_file.h"
-#include "train/model_setup.h"
 #include "weights/pretrained.h"
 
 namespace keel::tools {

@@ -1,4 +1,4 @@
-#include "memory/estimate.h"
+#include "train/plan.h"
 #include "tools/commands.h"
 
 namespace keel::tools {

@@ -8,8 +8,8 @@
 #include "core/text.h"
 #include "dist/launch/placement.h"
 #include "ops/accelerator.h"
-#include "train/devices.h"
-#include "train/model_setup.h"
+#include "runtime/devices.h"
+#include "runtime/model_setup.h"
 
 namespace keel::bench {
 namespace {

@@ -6,7 +6,7 @@
 #include "data/data_set.h"
 #include "data/sources/synthetic.h"
 #include "profile/scopes.h"
-#include "train/machine_use.h"
+#include "runtime/machine_use.h"
 
 namespace keel::bench {
 namespace {
@@ -28,7 +28,7 @@ std::shared_ptr<const data::Source> real_images(const config::Config& config, co
 }  // namespace
 
 Feed::Feed(const config::Config& config, const Settings& settings, const Compute& compute, std::int64_t micro_batches)
-    : workers_(train::loader_workers(settings.data, compute)) {
+    : workers_(data::loader_workers(settings.data, compute)) {
   const data::Range batch{0, settings.train.batch_size};
   std::shared_ptr<const data::Source> images = real_images(config, settings);
   data_ = images ? settings.data.root.value_or("").string() : "synthetic";

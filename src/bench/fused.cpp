@@ -9,7 +9,7 @@
 #include "nn/patches.h"
 #include "ops/fused/fused_workload.h"
 #include "ops/update/update.h"
-#include "train/model_setup.h"
+#include "runtime/model_setup.h"
 
 namespace keel::bench {
 namespace {

@@ -10,7 +10,7 @@
 #include "data/data_set.h"
 #include "data/transforms/device_transform.h"
 #include "dist/launch/placement.h"
-#include "train/machine_use.h"
+#include "runtime/machine_use.h"
 
 namespace keel::bench {
 
@@ -23,7 +23,7 @@ std::vector<Json> measure_loader(const config::Config& config, int rounds) {
   const std::shared_ptr<const data::Source> source = data::open_without_scoring(config).train;
   Settings settings = config.settings();
   const std::int64_t batch = settings.train.batch_size = std::min(batch_size(config, compute), source->size());
-  const std::int64_t workers = train::loader_workers(settings.data, compute);
+  const std::int64_t workers = data::loader_workers(settings.data, compute);
   const std::int64_t batches = ((kImagesPerWorker * std::max<std::int64_t>(workers, 1)) + batch - 1) / batch;
 
   // Each round goes on where the last one ended, so that a large data set is read from its disk and not from memory.

@@ -11,10 +11,10 @@
 #include "memory/plan.h"
 #include "models/registry.h"
 #include "optim/schedule.h"
+#include "runtime/model_setup.h"
 #include "train/engine.h"
-#include "train/model_setup.h"
 #include "train/normaliser.h"
-#include "train/task.h"
+#include "train/tasks/task.h"
 
 namespace keel::bench {
 namespace {

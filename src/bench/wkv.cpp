@@ -18,8 +18,8 @@
 #include "ops/accelerator.h"
 #include "ops/linear/matrix_product.h"
 #include "ops/scans/wkv_example.h"
-#include "train/devices.h"
-#include "train/machine_use.h"
+#include "runtime/devices.h"
+#include "runtime/machine_use.h"
 
 namespace keel::bench {
 namespace {

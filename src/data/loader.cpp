@@ -176,4 +176,11 @@ void Loader::work(std::unique_lock<std::mutex>& lock) {
   if (++batch.finished == batch.size()) batch_finished_.notify_one();
 }
 
+std::int64_t loader_workers(const DataSettings& data, const Compute& compute) {
+  constexpr std::int64_t kMostByDefault = 16;
+  constexpr std::int64_t kLaunchingThreads = 2;  // this one, and that of the backward pass
+  const std::int64_t spare = compute.cores - (compute.device.is_cpu() ? 0 : kLaunchingThreads);
+  return data.workers.value_or(std::clamp<std::int64_t>(spare, 1, kMostByDefault));
+}
+
 }  // namespace keel::data

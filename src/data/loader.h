@@ -11,6 +11,7 @@
 #include <thread>
 #include <vector>
 
+#include "core/compute.h"
 #include "data/batch.h"
 #include "data/source.h"
 #include "data/transforms/transform.h"
@@ -76,5 +77,8 @@ class Loader {
   std::deque<std::unique_ptr<Pending>> queue_;
   std::vector<std::jthread> threads_;  // last, so that they end before the rest goes
 };
+
+/// The number of worker threads that data.workers comes to in this process.
+std::int64_t loader_workers(const DataSettings& data, const Compute& compute);
 
 }  // namespace keel::data

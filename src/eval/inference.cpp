@@ -12,9 +12,9 @@
 #include "core/text.h"
 #include "keel/error.h"
 #include "ops/linear/weight_casts.h"
-#include "train/machine_use.h"
-#include "train/rank_log.h"
-#include "train/rank_status.h"
+#include "runtime/machine_use.h"
+#include "runtime/rank_log.h"
+#include "runtime/rank_status.h"
 
 namespace keel::train {
 
@@ -36,7 +36,7 @@ std::optional<std::int64_t> InferenceRunner::visit(Backbone& model, Pass pass, s
   const data::Range all = range.value_or(data::Range{0, size()});
   const data::Range share = all.part(group_.rank(), group_.size());
   data::Loader loader(data::Loader::Job::in_order(images_, settings_, batch_, share),
-                      loader_workers(settings_.data, compute_), compute_.device);
+                      data::loader_workers(settings_.data, compute_), compute_.device);
   ProgressBar bar(share.size() * group_.size());
   const std::int64_t votes = 1 + (all.size() / group_.size() / kImagesPerVote);
   std::int64_t visited = 0, all_damaged = 0;

@@ -21,8 +21,8 @@
 #include "keel/error.h"
 #include "models/registry.h"
 #include "ops/linear/weight_casts.h"
-#include "train/machine_use.h"
-#include "train/rank_status.h"
+#include "runtime/machine_use.h"
+#include "runtime/rank_status.h"
 #include "train/update_schedule.h"
 
 namespace keel::train {
@@ -140,8 +140,8 @@ at::Tensor train_heads(std::vector<ProbeHeads>& heads, Backbone& model, Inferenc
   const data::Range share = data::Range{0, size}.part(group.rank(), group.size());
   const UpdateSchedule schedule(recipe, images.size(), share, batch);
   Progress progress;
-  data::Loader loader(schedule.remaining_work(progress, images.source(), recipe), loader_workers(recipe.data, compute),
-                      compute.device);
+  data::Loader loader(schedule.remaining_work(progress, images.source(), recipe),
+                      data::loader_workers(recipe.data, compute), compute.device);
   ProgressBar bar(schedule.total_updates() * size);
   at::Tensor taint = at::zeros({}, compute.device);
   for (; schedule.updates_left(progress) > 0; schedule.advance(progress)) {

@@ -12,10 +12,10 @@
 #include "io/run_files.h"
 #include "memory/plan.h"
 #include "models/registry.h"
-#include "train/agreement.h"
+#include "runtime/agreement.h"
+#include "runtime/model_setup.h"
+#include "runtime/rank_log.h"
 #include "train/conventions.h"
-#include "train/model_setup.h"
-#include "train/rank_log.h"
 #include "weights/pretrained.h"
 
 namespace keel::train {

@@ -5,7 +5,6 @@
 #include "data/loader.h"
 #include "distill/masks.h"
 #include "models/registry.h"
-#include "train/machine_use.h"
 
 namespace keel::train {
 namespace {
@@ -34,7 +33,7 @@ double largest_parameter(const Workload& work) {
 
 /// The batches that a Loader fills ahead, the one in use, and the images in its workers' hands.
 double loader_bytes(const Workload& work, std::int64_t batch) {
-  const std::int64_t workers = loader_workers(work.settings.data, work.compute);
+  const std::int64_t workers = data::loader_workers(work.settings.data, work.compute);
   const std::int64_t images = (batch * (data::Loader::batches_ahead(batch, workers) + 1)) + (2 * workers);
   return static_cast<double>(images) * values_in_image(work.settings.model);
 }

@@ -8,8 +8,7 @@
 #include "core/progress.h"
 #include "dist/group.h"
 #include "memory/plan.h"
-#include "train/dry_run.h"
-#include "train/model_setup.h"
+#include "runtime/model_setup.h"
 
 namespace keel::new_vrwkv {
 namespace {
@@ -25,7 +24,7 @@ int repeat(const auto& pass, int most, double most_seconds) {
 }  // namespace
 
 Json measure_throughput(config::Config config, std::int64_t batch) {
-  train::settle_model(config);
+  train::resolve_model(config);
   const Settings& settings = config.settings();
   const dist::Group alone(dist::first_device(config));
   const Compute compute = train::claim_compute(config, alone.device(), alone.cores(), "fp32");

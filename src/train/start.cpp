@@ -6,7 +6,7 @@
 #include "config/stored.h"
 #include "core/log.h"
 #include "core/text.h"
-#include "train/agreement.h"
+#include "runtime/agreement.h"
 
 namespace keel::train {
 namespace {

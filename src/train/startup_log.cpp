@@ -3,7 +3,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "distill/masks.h"
-#include "train/machine_use.h"
+#include "runtime/machine_use.h"
 
 namespace keel::train {
 namespace {
@@ -52,7 +52,7 @@ void log_data(const Settings& settings, const Compute& compute, const data::Trai
   log::info("data: {}, {}, {}{}", count_of(data.train->size(), "training image"),
             count_of(data.validation ? data.validation->size() : 0, "validation image"),
             data.classes > 0 ? count_of(data.classes, "class", "classes") + ", " : "",
-            count_of(loader_workers(settings.data, compute), "worker"));
+            count_of(data::loader_workers(settings.data, compute), "worker"));
 }
 
 void log_augmentation(const AugmentSettings& augment) {

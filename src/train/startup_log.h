@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memory/estimate.h"
+#include "train/tasks/task.h"
 #include "train/update_schedule.h"
 
 namespace keel::train {

@@ -11,9 +11,9 @@
 #include "core/text.h"
 #include "memory/out_of_memory.h"
 #include "profile/scopes.h"
-#include "train/machine_use.h"
-#include "train/rank_log.h"
-#include "train/rank_status.h"
+#include "runtime/machine_use.h"
+#include "runtime/rank_log.h"
+#include "runtime/rank_status.h"
 
 namespace keel::train {
 
@@ -113,7 +113,7 @@ at::Tensor Trainer::work_again() {
 }
 
 data::LoadedBatch Trainer::next_micro_batch() {
-  const std::int64_t workers = loader_workers(settings_.data, engine_.compute());
+  const std::int64_t workers = data::loader_workers(settings_.data, engine_.compute());
   if (!loader_) {
     loader_ = std::make_unique<data::Loader>(schedule_.remaining_work(progress_, data_.train, settings_), workers,
                                              engine_.compute().device);

@@ -7,12 +7,12 @@
 
 #include "data/damage_log.h"
 #include "memory/estimate.h"
-#include "run/monitor.h"
 #include "run/run_writer.h"
+#include "train/monitor.h"
 #include "train/normaliser.h"
 #include "train/outcome.h"
 #include "train/profiler.h"
-#include "train/task.h"
+#include "train/tasks/task.h"
 
 namespace keel::train {
 

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "distill/objectives.h"
 #include "models/registry.h"
 #include "support/models.h"
 #include "support/tensors.h"
+#include "train/tasks/distillation.h"
 #include "weights/tensor_sets.h"
 
 namespace keel::test {

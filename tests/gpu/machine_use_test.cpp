@@ -1,5 +1,6 @@
 // How a command on a GPU uses the host's cores.
-#include "train/machine_use.h"
+#include "runtime/machine_use.h"
+#include "data/loader.h"
 
 #include <ATen/Parallel.h>
 #include <c10/util/ScopeExit.h>
@@ -16,7 +17,7 @@ class GpuHost : public OnGpu<> {
     const auto restore = c10::make_scope_exit([before = at::get_num_threads()] { at::set_num_threads(before); });
     const config::Config config("vit_tiny", settings);
     const Compute compute = train::choose_compute(config, device, cores);
-    return {at::get_num_threads(), train::loader_workers(config.settings().data, compute)};
+    return {at::get_num_threads(), data::loader_workers(config.settings().data, compute)};
   }
 };
 

@@ -5,13 +5,13 @@
 #include "gpu/fixtures.h"
 #include "models/registry.h"
 #include "ops/linear/products.h"
+#include "runtime/machine_use.h"
 #include "support/messages.h"
 #include "support/models.h"
 #include "support/tensors.h"
 #include "support/wkv_cases.h"
 #include "train/engine.h"
-#include "train/label_objective.h"
-#include "train/machine_use.h"
+#include "train/tasks/classification.h"
 
 namespace keel::test {
 namespace {

@@ -8,10 +8,10 @@
 
 #include "gpu/fixtures.h"
 #include "models/registry.h"
+#include "runtime/machine_use.h"
 #include "support/messages.h"
 #include "support/models.h"
 #include "support/tensors.h"
-#include "train/machine_use.h"
 
 namespace keel::test {
 namespace {

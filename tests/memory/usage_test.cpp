@@ -13,8 +13,8 @@
 #include "models/registry.h"
 #include "support/models.h"
 #include "train/engine.h"
-#include "train/label_objective.h"
-#include "train/task.h"
+#include "train/tasks/classification.h"
+#include "train/tasks/task.h"
 
 namespace keel::test {
 namespace {

@@ -12,7 +12,7 @@
 #include "models/registry.h"
 #include "support/tensors.h"
 #include "train/engine.h"
-#include "train/label_objective.h"
+#include "train/tasks/classification.h"
 #include "weights/pretrained.h"
 
 namespace keel::test {

@@ -2,7 +2,7 @@
 
 #include "support/models.h"
 #include "support/tensors.h"
-#include "train/label_objective.h"
+#include "train/tasks/classification.h"
 
 namespace keel::test {
 namespace {

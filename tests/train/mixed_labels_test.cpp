@@ -4,8 +4,8 @@
 
 #include "support/models.h"
 #include "support/tensors.h"
-#include "train/label_objective.h"
 #include "train/normaliser.h"
+#include "train/tasks/classification.h"
 
 namespace keel::test {
 namespace {

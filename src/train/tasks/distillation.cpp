@@ -1,6 +1,6 @@
-#include "distill/objectives.h"
+#include "train/tasks/distillation.h"
 
-#include "train/label_objective.h"
+#include "train/tasks/classification.h"
 
 namespace keel::train {
 

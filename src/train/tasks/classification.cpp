@@ -1,4 +1,4 @@
-#include "train/label_objective.h"
+#include "train/tasks/classification.h"
 
 #include "keel/backbone.h"
 

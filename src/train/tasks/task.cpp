@@ -1,10 +1,10 @@
-#include "train/task.h"
+#include "train/tasks/task.h"
 
 #include "core/log.h"
 #include "core/text.h"
 #include "data/subsets.h"
-#include "distill/objectives.h"
-#include "train/label_objective.h"
+#include "train/tasks/classification.h"
+#include "train/tasks/distillation.h"
 #include "weights/families/imagenet.h"
 
 namespace keel::train {

@@ -1,12 +1,10 @@
-#include "train/machine_use.h"
+#include "runtime/machine_use.h"
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 
-#include <algorithm>
-
 #include "core/device.h"
-#include "train/devices.h"
+#include "runtime/devices.h"
 
 namespace keel::train {
 
@@ -37,13 +35,6 @@ Compute claim_compute(const config::Config& config, c10::Device device, std::int
   at::globalContext().setAllowBF16ReductionCuBLAS(false);
   at::globalContext().setAllowFP16ReductionCuBLAS(false);
   return compute;
-}
-
-std::int64_t loader_workers(const DataSettings& data, const Compute& compute) {
-  constexpr std::int64_t kMostByDefault = 16;
-  constexpr std::int64_t kLaunchingThreads = 2;  // this one, and that of the backward pass
-  const std::int64_t spare = compute.cores - (compute.device.is_cpu() ? 0 : kLaunchingThreads);
-  return data.workers.value_or(std::clamp<std::int64_t>(spare, 1, kMostByDefault));
 }
 
 }  // namespace keel::train

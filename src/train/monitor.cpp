@@ -1,4 +1,4 @@
-#include "run/monitor.h"
+#include "train/monitor.h"
 
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
@@ -9,7 +9,7 @@
 #include "core/log.h"
 #include "core/system/machine.h"
 #include "core/text.h"
-#include "train/rank_log.h"
+#include "runtime/rank_log.h"
 
 namespace keel::train {
 namespace {

@@ -1,4 +1,4 @@
-#include "train/rank_status.h"
+#include "runtime/rank_status.h"
 
 #include <ATen/ops/tensor.h>
 #include <spdlog/fmt/fmt.h>

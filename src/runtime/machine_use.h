@@ -18,6 +18,4 @@ Compute choose_compute(const config::Config& config, c10::Device device, std::in
 Compute claim_compute(const config::Config& config, c10::Device device, std::int64_t cores,
                       std::string_view earlier_precision = {}, const ModelSettings* teacher = nullptr);
 
-std::int64_t loader_workers(const DataSettings& data, const Compute& compute);
-
 }  // namespace keel::train

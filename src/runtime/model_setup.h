@@ -8,12 +8,16 @@
 #include "core/compute.h"
 #include "keel/backbone.h"
 #include "memory/plan.h"
-#include "train/machine_use.h"
+#include "runtime/machine_use.h"
 
 namespace keel::train {
 
 /// Throws InputError, pointing to where the setting was given, if the settings make no model.
 void check_model(const config::Config& config);
+
+/// For commands that describe a run without starting it. Lets model.weights fill in the open settings, or warns that
+/// they cannot be read, since a run outlives the weights that it started from. Then calls `check_model`.
+void resolve_model(config::Config& config);
 
 /// On the CPU, with initial values.
 std::shared_ptr<Backbone> build_model(const config::Config& config, const MemoryPlan& plan = {});

@@ -1,4 +1,4 @@
-#include "train/model_setup.h"
+#include "runtime/model_setup.h"
 
 #include "core/log.h"
 #include "core/text.h"
@@ -9,6 +9,7 @@
 #include "ops/fused/fused_trial.h"
 #include "ops/linear/products.h"
 #include "ops/scans/wkv_choice.h"
+#include "weights/pretrained.h"
 
 namespace keel::train {
 namespace {
@@ -28,6 +29,15 @@ void log_gpu(const Settings& settings, const Compute& compute) {
 
 void check_model(const config::Config& config) {
   if (const auto problem = models::check(config.settings().model)) throw config.error(*problem);
+}
+
+void resolve_model(config::Config& config) {
+  try {
+    adopt_weights(config);
+  } catch (const InputError& error) {
+    log::warn("{} So this is without the settings of model.weights.", error.cause());
+  }
+  check_model(config);
 }
 
 std::shared_ptr<Backbone> build_model(const config::Config& config, const MemoryPlan& plan) {

@@ -1,4 +1,4 @@
-#include "train/rank_log.h"
+#include "runtime/rank_log.h"
 
 #include <algorithm>
 #include <set>

@@ -1,4 +1,4 @@
-#include "train/devices.h"
+#include "runtime/devices.h"
 
 #include <ATen/Parallel.h>
 #include <spdlog/fmt/ranges.h>

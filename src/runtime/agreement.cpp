@@ -1,4 +1,4 @@
-#include "train/agreement.h"
+#include "runtime/agreement.h"
 
 #include <spdlog/fmt/ranges.h>
 
@@ -10,7 +10,7 @@
 #include "core/json.h"
 #include "core/random.h"
 #include "core/text.h"
-#include "train/rank_log.h"
+#include "runtime/rank_log.h"
 
 namespace keel::train {
 namespace {
