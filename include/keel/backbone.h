@@ -116,13 +116,11 @@ struct Architecture {
   std::function<std::optional<SettingProblem>(const ModelSettings&)> check;
   /// Optional. Recognises bare weights of this architecture, and may then rename their tensors to its own names.
   std::function<std::optional<Inferred>(NamedTensors&)> infer;
-  /// 6 or 7 if the model calls that WKV operator with heads of `head_size`, so that its GPU kernels are checked.
-  int wkv_version = 0;
+  /// The operators of keel/operator.h that the model calls, with heads of `head_size`, so that their GPU kernels are
+  /// checked: "wkv6", "wkv7", its own, or "attention" for LibTorch's scaled_dot_product_attention.
+  std::vector<std::string> operators;
   /// Optional. For that device, with products in that type. `classes` is set. Without it Keel makes a cautious guess.
   std::function<Footprint(const ModelSettings&, c10::Device, c10::ScalarType)> footprint;
-  /// Whether the model calls LibTorch's scaled_dot_product_attention, with heads of `head_size` and over the
-  /// footprint's `tokens`, so that those GPU kernels are checked.
-  bool has_attention = false;
 };
 
 /// Call before the command line runs; it returns true so that it can initialise a global. Throws if the name is taken.

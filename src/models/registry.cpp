@@ -60,9 +60,9 @@ std::optional<SettingProblem> check(const ModelSettings& settings) {
                                            fmt::join(architecture_names(), ", "))};
 }
 
-int wkv_version(const ModelSettings& settings) { return architectures().at(settings.arch).wkv_version; }
-
-bool has_attention(const ModelSettings& settings) { return architectures().at(settings.arch).has_attention; }
+const std::vector<std::string>& operators_of(const ModelSettings& settings) {
+  return architectures().at(settings.arch).operators;
+}
 
 Footprint footprint(const ModelSettings& settings, c10::Device device, c10::ScalarType precision) {
   ModelSettings complete = settings;

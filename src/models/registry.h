@@ -16,11 +16,8 @@ std::vector<std::string> architecture_names();
 /// The first reason why these settings make no model, if there is one.
 std::optional<SettingProblem> check(const ModelSettings& settings);
 
-/// The WKV operator that the model calls: 6, 7, or 0 for none.
-int wkv_version(const ModelSettings& settings);
-
-/// Whether it calls LibTorch's attention.
-bool has_attention(const ModelSettings& settings);
+/// The names of the operators that the model calls.
+const std::vector<std::string>& operators_of(const ModelSettings& settings);
 
 /// The architecture's own, or else a guess.
 Footprint footprint(const ModelSettings& settings, c10::Device device, c10::ScalarType precision);

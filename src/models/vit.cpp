@@ -54,8 +54,8 @@ const bool kRegistered = register_backbone({
     .create = create,
     .check = check,
     .infer = infer,
+    .operators = {"attention"},
     .footprint = vit_footprint,
-    .has_attention = true,
 });
 
 }  // namespace

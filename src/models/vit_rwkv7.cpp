@@ -53,7 +53,7 @@ const bool kRegistered = register_backbone({
     .create = create,
     .check = check,
     .infer = infer,
-    .wkv_version = 7,
+    .operators = {"wkv7"},
     .footprint = footprint,
 });
 

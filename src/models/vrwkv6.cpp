@@ -154,7 +154,7 @@ const bool kRegistered = register_backbone({
     .create = [](const ModelSettings& model) { return std::make_shared<Model>(model); },
     .check = Vrwkv::check,
     .infer = infer,
-    .wkv_version = 6,
+    .operators = {"wkv6"},
     .footprint = vrwkv6_footprint,
 });
 

@@ -73,7 +73,7 @@ const bool kRegistered = register_backbone({
     .create = [](const ModelSettings& model) { return std::make_shared<Model>(model); },
     .check = check,
     .infer = [](NamedTensors& tensors) { return Vrwkv::infer(tensors, "attn", "mlp"); },
-    .wkv_version = 7,
+    .operators = {"wkv7"},
     .footprint = vrwkv7_footprint,
 });
 

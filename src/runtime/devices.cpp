@@ -75,7 +75,7 @@ class WkvChecks {
 };
 
 void choose_wkv(const config::Config& config, std::vector<ModelSettings> users, int version, Compute& compute) {
-  std::erase_if(users, [&](const ModelSettings& model) { return models::wkv_version(model) != version; });
+  std::erase_if(users, [&](const ModelSettings& model) { return wkv_version(model) != version; });
   if (users.empty()) return;
   std::set<std::int64_t> head_sizes;
   for (const ModelSettings& model : users) head_sizes.insert(model.head_size);
@@ -179,8 +179,15 @@ std::vector<ops::CheckedKernel> check_kernels(const config::Config& config, cons
   return WkvChecks(config, compute, wkv_version, head_sizes).report(config.settings().launch);
 }
 
+int wkv_version(const ModelSettings& model) {
+  for (const int version : {6, 7}) {
+    if (std::ranges::count(models::operators_of(model), fmt::format("wkv{}", version)) > 0) return version;
+  }
+  return 0;
+}
+
 std::optional<ops::AttentionShape> attention_shape(const ModelSettings& model) {
-  if (!models::has_attention(model)) return std::nullopt;
+  if (std::ranges::count(models::operators_of(model), "attention") == 0) return std::nullopt;
   return ops::AttentionShape{.head_size = model.head_size, .tokens = std::llround(tokens_of(model))};
 }
 

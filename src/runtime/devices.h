@@ -25,6 +25,8 @@ c10::ScalarType choose_precision(const config::Config& config, c10::Device devic
 std::vector<ops::CheckedKernel> check_kernels(const config::Config& config, const Compute& compute, int wkv_version,
                                               const std::set<std::int64_t>& head_sizes);
 
+int wkv_version(const ModelSettings& model);
+
 /// None for a model without attention.
 std::optional<ops::AttentionShape> attention_shape(const ModelSettings& model);
 

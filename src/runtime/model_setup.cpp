@@ -9,6 +9,7 @@
 #include "ops/fused/fused_trial.h"
 #include "ops/linear/products.h"
 #include "ops/scans/wkv_choice.h"
+#include "runtime/devices.h"
 #include "weights/pretrained.h"
 
 namespace keel::train {
@@ -16,7 +17,7 @@ namespace {
 
 void log_gpu(const Settings& settings, const Compute& compute) {
   const Gpu& gpu = ops::gpu_of(compute.device);
-  const int version = models::wkv_version(settings.model);
+  const int version = wkv_version(settings.model);
   const std::string attention = ops::attention_in_use();
   log::info("compute: {}, {} free, {}, TF32 {}{}, {}{}", gpu.text(),
             format_bytes(static_cast<double>(compute.free_bytes)), precision_name(compute.precision),
