@@ -5,13 +5,13 @@
 #include "config/stored.h"
 #include "core/json.h"
 #include "core/text.h"
-#include "io/model_folder.h"
 #include "io/pth/pth.h"
 #include "io/run_files.h"
 #include "models/registry.h"
 #include "runtime/model_setup.h"
 #include "tools/commands.h"
 #include "tools/output_file.h"
+#include "weights/model_folder.h"
 #include "weights/pretrained.h"
 
 namespace keel::tools {
@@ -40,7 +40,7 @@ void check_export_file(const fs::path& out) {
 void spare_source(const fs::path& out, const fs::path& source) {
   std::vector<fs::path> files{source};
   if (source.extension() == ".json") {
-    for (const auto& shard : io::read_shard_index(source)) files.push_back(source.parent_path() / shard.first);
+    for (const auto& shard : weights::read_shard_index(source)) files.push_back(source.parent_path() / shard.first);
   }
   const fs::path temporary = out.string() + std::string(AtomicFile::kSuffix);
   for (const fs::path& file : files) {
@@ -52,11 +52,11 @@ void spare_source(const fs::path& out, const fs::path& source) {
 }
 
 /// Settings that were typed must fit the weights, and may resize their position embeddings.
-NamedTensors as_configured(const train::Pretrained& pretrained, const config::Config& config) {
+NamedTensors as_configured(const weights::Pretrained& pretrained, const config::Config& config) {
   train::check_model(config);
   const std::shared_ptr<Backbone> model = train::build_model(config);
   pretrained.load_into(*model,
-                       pretrained.classes() ? train::Pretrained::Head::kLoad : train::Pretrained::Head::kKeepNew);
+                       pretrained.classes() ? weights::Pretrained::Head::kLoad : weights::Pretrained::Head::kKeepNew);
   NamedTensors tensors = models::parameters_of(*model);
   if (!pretrained.classes()) {
     std::erase_if(tensors, [&](const auto& item) { return item.first.starts_with(model->head_prefix()); });
@@ -71,11 +71,11 @@ int export_weights(const Arguments& arguments) {
   const fs::path out = arguments.out;
   config::Config config({}, arguments.overrides());
   check_export_file(out);
-  const train::Pretrained pretrained(read_weights(source, {.best = arguments.best, .ema = arguments.ema}));
+  const weights::Pretrained pretrained(read_weights(source, {.best = arguments.best, .ema = arguments.ema}));
   const Weights& weights = pretrained.weights();
   spare_source(out, weights.file);
   check_writable(out);
-  pretrained.pass_settings_to(config);
+  pretrained.fill_settings(config);
   if (const auto classes = pretrained.classes()) config.resolve_classes(*classes);
 
   const auto is_typed = [&](const std::string& key) {

@@ -45,7 +45,7 @@ std::string sheet_key(const data::Sheet& sheet) {
 int data_preview(const Arguments& arguments) {
   config::Config config = arguments.config();
   check_preview_file(arguments.out, arguments.image);
-  const std::optional<train::Pretrained> pretrained = train::adopt_weights(config);
+  const std::optional<weights::Pretrained> pretrained = weights::read_initial_weights(config);
   const Weights* weights = pretrained ? &pretrained->weights() : nullptr;
   const data::Sheet sheet = arguments.image.empty()
                                 ? data::draw_training_samples(config, weights)

@@ -54,11 +54,9 @@ Weights read_teacher(const config::Config& config) {
   }
 }
 
-Settings settings_of_teacher(const Pretrained& pretrained, const config::Config& config) {
-  config::Config open;
-  pretrained.pass_settings_to(open, "`keel export` writes other values into a copy of the teacher");
-  Settings own = open.settings();
-  own.model.classes = pretrained.classes();
+Settings settings_of_teacher(const weights::Pretrained& pretrained, const config::Config& config) {
+  pretrained.log_assumptions("`keel export` writes other values into a copy of the teacher");
+  Settings own = pretrained.settings();
   const Settings& student = config.settings();
   if (student.distill.method == "features") {
     const Grid grid = nn::grid_of(student.model.image_size, student.model.patch_size);
@@ -83,13 +81,13 @@ Teacher::Teacher(const config::Config& config, const dist::Group& group, const s
     : students_data_(config.settings().data) {
   nlohmann::json facts;
   if (group.leads()) {
-    const Pretrained& read = pretrained_.emplace(read_teacher(config));
+    const weights::Pretrained& read = pretrained_.emplace(read_teacher(config));
     const Settings own = settings_of_teacher(read, config);
     facts = {config::to_stored(own, config::keys_of_weights()), read.weights().class_names,
              fingerprint_of(read.weights().tensors, own)};
     if (facts.at(2) != taught_by) {
-      read.require_answers(config::Config(),
-                           "Teach with a copy from `keel export WEIGHTS --out FILE.safetensors`, to which you add");
+      read.require_known_settings(
+          config::Config(), "Teach with a copy from `keel export WEIGHTS --out FILE.safetensors`, to which you add");
     }
   }
   facts = group.from_leader(facts);
@@ -101,7 +99,7 @@ Teacher::Teacher(const config::Config& config, const dist::Group& group, const s
 void Teacher::load(const dist::Group& group) {
   model_ = create_backbone(own_.model);
   try {
-    using enum Pretrained::Head;
+    using enum weights::Pretrained::Head;
     if (pretrained_) pretrained_->load_into(*model_, own_.model.classes ? kLoad : kKeepNew);
   } catch (const InputError& error) {  // whose fix speaks of model.*, which here are the student's
     throw InputError(error.cause(), "Choose another distill.teacher: this is a variant that Keel does not have.");

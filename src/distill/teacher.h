@@ -39,7 +39,7 @@ class Teacher {
   Settings own_;
   std::vector<std::string> class_names_;
   std::string fingerprint_;
-  std::optional<Pretrained> pretrained_;  // in rank 0, until it is loaded
+  std::optional<weights::Pretrained> pretrained_;  // in rank 0, until it is loaded
   std::shared_ptr<Backbone> model_;
   at::Tensor scale_, shift_;  // [3, 1, 1], or undefined if both normalise alike
 };

@@ -56,8 +56,9 @@ bool inherit_from_run(config::Config& config, const io::RunFiles& run) {
 }
 
 /// Lets them fill in the settings that are open.
-Pretrained read_trained(const fs::path& source, WeightsChoice choice, TrainedModel::Head head, config::Config& config) {
-  Pretrained pretrained(read_weights(source, choice));
+weights::Pretrained read_trained(const fs::path& source, WeightsChoice choice, TrainedModel::Head head,
+                                 config::Config& config) {
+  weights::Pretrained pretrained(read_weights(source, choice));
   const fs::path& file = pretrained.weights().file;
   const std::optional<std::int64_t> classes = pretrained.classes();
   if (!classes && head == TrainedModel::Head::kRequired) {
@@ -66,7 +67,7 @@ Pretrained read_trained(const fs::path& source, WeightsChoice choice, TrainedMod
                      "model.weights=FILE data.root=FOLDER");
   }
   log::info("weights: {}{}", file.string(), choice.ema ? ", the moving average" : "");
-  pretrained.pass_settings_to(config);
+  pretrained.fill_settings(config);
   if (classes) config.resolve_classes(*classes);
   return pretrained;
 }
@@ -76,7 +77,7 @@ Pretrained read_trained(const fs::path& source, WeightsChoice choice, TrainedMod
 TrainedModel::TrainedModel(const fs::path& source, WeightsChoice choice, Head head, config::Config overrides,
                            const dist::Group& group)
     : group_(group), config_(std::move(overrides)) {
-  std::optional<Pretrained> pretrained;
+  std::optional<weights::Pretrained> pretrained;
   nlohmann::json facts;
   if (group.leads()) {
     const Weights& weights = pretrained.emplace(read_trained(source, choice, head, config_)).weights();
@@ -102,7 +103,8 @@ TrainedModel::TrainedModel(const fs::path& source, WeightsChoice choice, Head he
   batch_ = plan_inference(config_, compute_, budget_);
   held_.emplace(budget_, compute_.device);
   model_ = build_model(config_);
-  if (pretrained) pretrained->load_into(*model_, has_head_ ? Pretrained::Head::kLoad : Pretrained::Head::kKeepNew);
+  using enum weights::Pretrained::Head;
+  if (pretrained) pretrained->load_into(*model_, has_head_ ? kLoad : kKeepNew);
   group.broadcast(models::parameters_of(*model_));
   model_->to(compute_.device);
   log_model(config_.settings(), *model_, compute_);
@@ -119,7 +121,7 @@ Score TrainedModel::evaluate(Probes probes, Head head) {
 
 data::Split TrainedModel::open_for_head() {
   data::Split split =
-      class_names_.empty() ? open_for_nameless_head() : open_for_weights(config_, class_names_, trained_on_);
+      class_names_.empty() ? open_for_nameless_head() : weights::open_for_weights(config_, class_names_, trained_on_);
   names_in_data_ = split.class_names;
   return split;
 }
@@ -136,7 +138,7 @@ data::Split TrainedModel::open_for_nameless_head() const {
     return split;
   }
   try {
-    return open_for_weights(config_, {}, trained_on_);
+    return weights::open_for_weights(config_, {}, trained_on_);
   } catch (const InputError& error) {
     open_in_order();  // which throws where the advice would not help
     throw InputError(error.cause(),

@@ -133,7 +133,7 @@ train::ImportedCheckpoint read_checkpoint(const fs::path& path) {
         {"good_updates", at::scalar_tensor(number_in(scaler, "_growth_tracker").value_or(0), at::kDouble)}};
   }
   for (const NamedTensors* tensors : {&imported.optimizer, &imported.averages}) {
-    if (const auto name = train::first_not_finite(*tensors)) {
+    if (const auto name = weights::first_not_finite(*tensors)) {
       refuse_to_resume(path, excerpt(*name) + " holds a NaN or an infinity");
     }
   }

@@ -29,7 +29,7 @@ void before_any_work(const std::function<void()>& write) {
 }
 
 void refuse_not_finite(const NamedTensors& tensors) {
-  if (const auto name = first_not_finite(tensors)) {
+  if (const auto name = weights::first_not_finite(tensors)) {
     throw Error(fmt::format("{} is no longer finite, so it is not saved. The last checkpoint is intact.", *name),
                 "Lower optimizer.lr or optimizer.clip_norm, and resume with --allow-changes.");
   }

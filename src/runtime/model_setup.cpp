@@ -34,7 +34,7 @@ void check_model(const config::Config& config) {
 
 void resolve_model(config::Config& config) {
   try {
-    adopt_weights(config);
+    weights::read_initial_weights(config);
   } catch (const InputError& error) {
     log::warn("{} So this is without the settings of model.weights.", error.cause());
   }

@@ -76,7 +76,7 @@ Engine::Engine(std::shared_ptr<Backbone> model, std::unique_ptr<Objective> objec
 
 NamedTensors Engine::all_parameters() const {
   NamedTensors all = weights_;
-  add_with_prefix(all, io::kObjectivePrefix, objective_->parameters());
+  weights::add_with_prefix(all, io::kObjectivePrefix, objective_->parameters());
   return all;
 }
 
@@ -141,12 +141,12 @@ UpdateReport Engine::update(double rate) {
 
 NamedTensors Engine::state() const {
   NamedTensors state;
-  add_with_prefix(state, io::kModelPrefix, weights_);
-  add_with_prefix(state, io::kObjectivePrefix, objective_->parameters());
-  add_with_prefix(state, io::kOptimizerPrefix, optimizer_.state());
-  if (loss_scale_) add_with_prefix(state, io::kLossScalePrefix, loss_scale_->state());
+  weights::add_with_prefix(state, io::kModelPrefix, weights_);
+  weights::add_with_prefix(state, io::kObjectivePrefix, objective_->parameters());
+  weights::add_with_prefix(state, io::kOptimizerPrefix, optimizer_.state());
+  if (loss_scale_) weights::add_with_prefix(state, io::kLossScalePrefix, loss_scale_->state());
   if (ema_) {
-    add_with_prefix(state, io::kEmaPrefix, averaged_weights());
+    weights::add_with_prefix(state, io::kEmaPrefix, averaged_weights());
     state[kEmaUpdates] = ema_->updates();
   }
   return state;
@@ -154,21 +154,22 @@ NamedTensors Engine::state() const {
 
 void Engine::restore(const io::Archive& checkpoint) {
   casts_.reset();
-  if (const auto difference = copy_tensors(checkpoint, io::kModelPrefix, weights_)) {
+  if (const auto difference = weights::copy_tensors(checkpoint, io::kModelPrefix, weights_)) {
     throw InputError(fmt::format("{} does not fit the model: {}.", checkpoint.path().string(), *difference),
                      "A run cannot change its model's shape. Choose a new output, and set model.weights to this run.");
   }
-  if (copy_tensors(checkpoint, io::kObjectivePrefix, objective_->parameters())) {
+  if (weights::copy_tensors(checkpoint, io::kObjectivePrefix, objective_->parameters())) {
     log::warn("the checkpoint's heads do not fit this teacher, so they start afresh");
   }
-  if (copy_tensors(checkpoint, io::kOptimizerPrefix, optimizer_.state())) {
+  if (weights::copy_tensors(checkpoint, io::kOptimizerPrefix, optimizer_.state())) {
     log::warn("the checkpoint has no state for this optimiser, which starts afresh");
   }
-  if (loss_scale_ && copy_tensors(checkpoint, io::kLossScalePrefix, loss_scale_->state())) {
+  if (loss_scale_ && weights::copy_tensors(checkpoint, io::kLossScalePrefix, loss_scale_->state())) {
     log::info("the checkpoint has no loss scale, which starts afresh");
   }
   if (!ema_) return;
-  if (checkpoint.outline().contains(kEmaUpdates) && !copy_tensors(checkpoint, io::kEmaPrefix, averaged_weights())) {
+  if (checkpoint.outline().contains(kEmaUpdates) &&
+      !weights::copy_tensors(checkpoint, io::kEmaPrefix, averaged_weights())) {
     ema_->updates().copy_(checkpoint.read_one(kEmaUpdates));
   } else {
     log::warn("the checkpoint has no moving average, which starts from its weights");
@@ -179,20 +180,20 @@ void Engine::restore(const io::Archive& checkpoint) {
 void Engine::restore(const ImportedCheckpoint& imported) {
   casts_.reset();
   const std::string file = imported.weights.file.string();
-  if (const auto difference = copy_tensors(imported.weights.tensors, weights_)) {
+  if (const auto difference = weights::copy_tensors(imported.weights.tensors, weights_)) {
     throw InputError(fmt::format("{} does not fit the model: {}.", file, *difference),
                      "Give the config that it was trained with, or none. To start from its weights alone, use "
                      "model.weights.");
   }
-  if (const auto difference = copy_tensors(imported.optimizer, optimizer_.state())) {
+  if (const auto difference = weights::copy_tensors(imported.optimizer, optimizer_.state())) {
     throw InputError(fmt::format("the optimiser's state in {} does not fit this run: {}.", file, *difference),
                      "Use the optimiser that it was trained with. To start from its weights alone, use model.weights.");
   }
-  if (loss_scale_ && copy_tensors(imported.loss_scale, loss_scale_->state())) {
+  if (loss_scale_ && weights::copy_tensors(imported.loss_scale, loss_scale_->state())) {
     log::info("{} has no loss scale, which starts afresh", file);
   }
   if (!ema_) return;
-  if (copy_tensors(imported.averages, averaged_weights())) {
+  if (weights::copy_tensors(imported.averages, averaged_weights())) {
     log::warn("{} has no moving average, which starts from its weights", file);
     ema_->reset();
   } else {

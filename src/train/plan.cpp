@@ -49,7 +49,7 @@ Workload workload_of(const Settings& settings, const Compute& compute, std::int6
 
 MemoryEstimate estimate_run(config::Config config, const dist::Demand& demand) {
   const Settings& settings = config.settings();
-  adopt_weights(config);
+  weights::read_initial_weights(config);
   check_model(config);
   const std::vector<c10::Device> devices = dist::place_ranks(config, dist::platform_for(config), demand);
   const std::int64_t here = std::ssize(devices);

@@ -18,7 +18,7 @@ void adopt_checkpoint(config::Config& config, const Checkpoint& resumed, const S
   const Settings& settings = config.settings();
   if (!settings.model.weights) config.inherit(own, {"train.resume_from"});
   if (!settings.model.weights && !settings.train.resume_from) return;
-  Pretrained({.file = resumed.file, .settings = resumed.about.settings}).pass_settings_to(config);
+  weights::fill_settings(config, own, resumed.file);
   if (!settings.train.resume_from) return;
   config.inherit(own, {"model.classes", kDecayEmbeddings});
   const fs::path given = *settings.train.resume_from, first = own.train.resume_from.value_or("");
@@ -38,8 +38,8 @@ std::vector<std::string> keep_plain_augmentation(config::Config& config, const S
 }
 
 ImportedCheckpoint adopt_imported(config::Config& config, ImportedCheckpoint imported) {
-  const Pretrained pretrained(imported.weights);
-  pretrained.pass_settings_to(config);
+  const weights::Pretrained pretrained(imported.weights);
+  pretrained.fill_settings(config);
   if (const auto classes = pretrained.classes()) config.resolve_classes(*classes);
   config.inherit({.optimizer = {.decay_embeddings = imported.decays_embeddings}}, {kDecayEmbeddings});
   return imported;
@@ -77,10 +77,10 @@ Start read_start(config::Config& config, const dist::Group& group, const Checkpo
     } else if (settings.train.resume_from) {
       start.imported = adopt_imported(config, import_checkpoint(*settings.train.resume_from));
     } else {
-      start.pretrained = adopt_weights(config);
+      start.pretrained = weights::read_initial_weights(config);
     }
   }
-  if (settings.model.weights) std::ranges::copy(Pretrained::keys(), std::back_inserter(inherited));
+  if (settings.model.weights) std::ranges::copy(weights::inherited_keys(), std::back_inserter(inherited));
   if (settings.train.resume_from) {
     std::ranges::copy(config::keys_of_weights(), std::back_inserter(inherited));
     inherited.insert(inherited.end(), {"train.resume_from", kDecayEmbeddings});

@@ -15,7 +15,7 @@ namespace keel::train {
 struct Start {
   std::unique_ptr<RunFolder> folder;
   std::optional<Checkpoint> resumed;
-  std::optional<Pretrained> pretrained;
+  std::optional<weights::Pretrained> pretrained;
   std::optional<ImportedCheckpoint> imported;
 };
 

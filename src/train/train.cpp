@@ -84,10 +84,10 @@ io::Description describe_run(Settings settings, const Compute& compute, const da
 }
 
 /// Whether the head is new.
-bool start_from(const Pretrained& pretrained, Backbone& model, const Settings& settings,
+bool start_from(const weights::Pretrained& pretrained, Backbone& model, const Settings& settings,
                 const data::TrainingData& data) {
   const bool same_classes = pretrained.has_head_for(data.class_names, settings.model.classes);
-  pretrained.load_into(model, same_classes ? Pretrained::Head::kLoad : Pretrained::Head::kKeepNew);
+  pretrained.load_into(model, same_classes ? weights::Pretrained::Head::kLoad : weights::Pretrained::Head::kKeepNew);
   log::info("weights: {}{}", pretrained.weights().file.string(),
             same_classes || !settings.model.classes ? "" : ", with a new head for the data's classes");
   return !same_classes;

@@ -14,7 +14,7 @@
 #include "weights/families/imagenet.h"
 #include "weights/tensor_sets.h"
 
-namespace keel::train {
+namespace keel::weights {
 namespace {
 
 /// So that weights that were trained on their class token can be fine-tuned on their mean patch, as MAE's are.
@@ -43,7 +43,7 @@ void match_mask_token(NamedTensors& stored, NamedTensors& parameters) {
 
 Pretrained::Pretrained(Weights weights) : weights_(std::move(weights)) {
   const std::string file = weights_.file.string();
-  trained_ = weights_.settings.empty() ? foreign_.emplace(models::recognise(weights_)).settings
+  trained_ = weights_.settings.empty() ? foreign_.emplace(recognise(weights_)).settings
                                        : config::from_stored(weights_.settings, file);
   if (const auto name = first_not_finite(weights_.tensors)) {
     throw InputError(fmt::format("the tensor {} in {} holds a NaN or an infinity.", excerpt(*name), file),
@@ -51,17 +51,17 @@ Pretrained::Pretrained(Weights weights) : weights_(std::move(weights)) {
   }
 }
 
-std::vector<std::string> Pretrained::keys() {
+std::vector<std::string> inherited_keys() {
   std::vector<std::string> keys = config::keys_of_weights();
   std::erase(keys, "model.classes");
   return keys;
 }
 
-void Pretrained::require_answers(const config::Config& config, std::string_view where) const {
+void Pretrained::require_known_settings(const config::Config& config, std::string_view where) const {
   if (!foreign_) return;
   const auto is_open = [&](const std::string& key) { return config.is_unchosen(key); };  // a preset cannot know them
   std::vector<std::string> causes, answers;
-  for (const models::Question& question : foreign_->questions) {
+  for (const Question& question : foreign_->questions) {
     if (std::ranges::none_of(question.keys, is_open)) continue;
     if (std::ranges::count(causes, question.cause) == 0) causes.push_back(question.cause);
     answers.push_back(question.answer);
@@ -72,26 +72,38 @@ void Pretrained::require_answers(const config::Config& config, std::string_view 
                    fmt::format("{} {}.", where, fmt::join(answers, "; and ")));
 }
 
-void Pretrained::pass_settings_to(config::Config& config) const {
-  const ModelSettings& model = config.settings().model;
-  config.inherit(trained_, keys());
-  require_answers(config, "Add");
+void fill_settings(config::Config& config, const Settings& trained, const fs::path& file) {
+  config.inherit(trained, inherited_keys());
   // Of all that a preset sets, this alone could contradict the weights without a trace in any shape.
-  const bool knows_heads = !foreign_ || std::ranges::count(foreign_->stated, "model.head_size") > 0;
-  const bool is_same_vit = model.arch == "vit" && trained_.model.arch == "vit" && model.width == trained_.model.width;
-  if (knows_heads && is_same_vit && model.head_size != trained_.model.head_size &&
-      config.is_unchosen("model.head_size")) {
-    throw config.error(
-        {.key = "model.head_size",
-         .cause = fmt::format("is {}, but {} has heads of {}.", model.head_size, weights_.file.string(),
-                              trained_.model.head_size),
-         .fix = fmt::format("Add model.head_size={}, or use the preset finetune.", trained_.model.head_size)});
-  }
-  pass_settings_to(config, "you set them");
+  const ModelSettings &model = config.settings().model, &own = trained.model;
+  const bool is_same_vit = model.arch == "vit" && own.arch == "vit" && model.width == own.width;
+  if (!is_same_vit || model.head_size == own.head_size || !config.is_unchosen("model.head_size")) return;
+  throw config.error(
+      {.key = "model.head_size",
+       .cause = fmt::format("is {}, but {} has heads of {}.", model.head_size, file.string(), own.head_size),
+       .fix = fmt::format("Add model.head_size={}, or use the preset finetune.", own.head_size)});
 }
 
-void Pretrained::pass_settings_to(config::Config& config, std::string_view remedy) const {
-  config.inherit(trained_, keys());
+void Pretrained::fill_settings(config::Config& config) const {
+  config.inherit(trained_, inherited_keys());
+  require_known_settings(config, "Add");
+  // A head size that was only guessed is no reason to refuse a preset's.
+  if (!is_guessed("model.head_size")) weights::fill_settings(config, trained_, weights_.file);
+  log_assumptions("you set them");
+}
+
+Settings Pretrained::settings() const {
+  config::Config config;
+  config.inherit(trained_, inherited_keys());
+  if (trained_.model.classes) config.resolve_classes(*trained_.model.classes);
+  return config.settings();
+}
+
+bool Pretrained::is_guessed(const std::string& key) const {
+  return foreign_ && std::ranges::count(foreign_->stated, key) == 0;
+}
+
+void Pretrained::log_assumptions(std::string_view remedy) const {
   if (!foreign_) return;
   const auto sentence = [](std::string_view opening, const std::vector<std::string>& items) {
     return items.empty() ? "" : fmt::format(". {}: {}", opening, fmt::join(items, ", "));
@@ -104,8 +116,8 @@ void Pretrained::pass_settings_to(config::Config& config, std::string_view remed
 bool Pretrained::has_head_for(const std::vector<std::string>& names, std::optional<std::int64_t> count) const {
   if (!count || classes() != count) return false;
   const std::vector<std::string>& own = weights_.class_names;
-  if (!names.empty() && std::ranges::all_of(names, data::is_wordnet_id) && models::could_be_imagenet(own, *count)) {
-    return names == models::imagenet_ids();
+  if (!names.empty() && std::ranges::all_of(names, data::is_wordnet_id) && could_be_imagenet(own, *count)) {
+    return names == imagenet_ids();
   }
   return own.empty() || data::are_same_classes(own, names);
 }
@@ -120,13 +132,13 @@ void Pretrained::load_into(Backbone& model, Head head) const {
     move_final_norm(stored, parameters);
   }
   match_mask_token(stored, parameters);
-  const ImageSize size = models::size_of_positions(stored, trained_.model);
-  const bool is_guessed = foreign_ && std::ranges::count(foreign_->stated, "model.image_size") == 0;
+  const ImageSize size = size_of_positions(stored, trained_.model);
+  const bool is_grid_guessed = is_guessed("model.image_size");
   std::vector<std::string> resized;
   for (auto& [name, tensor] : stored) {
     const auto own = parameters.find(name);
     // A grid that was only guessed must not reshuffle a table that fits as it is.
-    if (own == parameters.end() || (is_guessed && own->second.sizes() == tensor.sizes())) continue;
+    if (own == parameters.end() || (is_grid_guessed && own->second.sizes() == tensor.sizes())) continue;
     const at::Tensor original = tensor.to(at::kFloat);
     tensor = model.adapt(name, original, size);
     if (!tensor.is_same(original)) resized.push_back(name);
@@ -148,11 +160,11 @@ void Pretrained::load_into(Backbone& model, Head head) const {
   }
 }
 
-std::optional<Pretrained> adopt_weights(config::Config& config) {
+std::optional<Pretrained> read_initial_weights(config::Config& config) {
   const ModelSettings model = config.settings().model;
   if (!model.weights) return std::nullopt;
   Pretrained pretrained(read_weights(*model.weights, {.best = model.from_best, .ema = model.from_ema}));
-  pretrained.pass_settings_to(config);
+  pretrained.fill_settings(config);
   return pretrained;
 }
 
@@ -161,9 +173,9 @@ data::Split open_for_weights(const config::Config& config, const std::vector<std
   const auto open = [&](const std::vector<std::string>& names) {
     return data::open_for_evaluation(config, names, trained_on);
   };
-  if (!models::could_be_imagenet(class_names, config.settings().model.classes.value_or(0))) return open(class_names);
+  if (!could_be_imagenet(class_names, config.settings().model.classes.value_or(0))) return open(class_names);
   try {
-    return open(models::imagenet_ids());
+    return open(imagenet_ids());
   } catch (const InputError& by_id) {
     try {
       return open(class_names);
@@ -173,4 +185,4 @@ data::Split open_for_weights(const config::Config& config, const std::vector<std
   }
 }
 
-}  // namespace keel::train
+}  // namespace keel::weights

@@ -1,4 +1,10 @@
-// From a weights file to a model.
+// From any weights to a model. This is the way into src/weights:
+//
+//   const Pretrained pretrained(read_weights(source));  // the tensors, and the settings that they were trained with
+//   pretrained.fill_settings(config);                   // once, before the settings are frozen
+//   pretrained.load_into(*model, head);                 // after the model has been built from those settings
+//
+// read.cpp finds and reads the file, hub/ downloads it, and families/ works out the settings of weights that have none.
 #pragma once
 
 #include <cstdint>
@@ -7,38 +13,38 @@
 #include <vector>
 
 #include "config/config.h"
+#include "core/files.h"
 #include "data/source.h"
 #include "keel/backbone.h"
 #include "weights/families/families.h"
 
-namespace keel::train {
+namespace keel::weights {
 
 class Pretrained {
  public:
-  /// Finds the settings that the weights were trained with: stored ones, or for bare weights inferred ones.
-  /// Throws InputError.
+  /// Takes the settings that are stored with the weights, or infers them for bare weights. Throws InputError.
   explicit Pretrained(Weights weights);
 
-  /// With Keel's names for the tensors, and with the class names of the notes.
+  /// The tensors have Keel's names, and the class names include any that came beside the file.
   [[nodiscard]] const Weights& weights() const { return weights_; }
-
-  /// That in which a checkpoint was trained. Weights alone say "auto".
+  /// The weights' architecture, classes and preprocessing. Every other setting has its default.
+  [[nodiscard]] Settings settings() const;
+  /// The number of outputs, or nothing if the weights have no head.
+  [[nodiscard]] std::optional<std::int64_t> classes() const { return trained_.model.classes; }
+  /// The precision in which a checkpoint was trained. It is "auto" for weights that are no checkpoint.
   [[nodiscard]] const std::string& precision() const { return trained_.train.precision; }
 
-  /// Gives `config` the architecture and preprocessing wherever it leaves them open, but not the number of classes.
-  /// Throws InputError if it leaves open what cannot be known of the weights, or its preset contradicts them.
-  void pass_settings_to(config::Config& config) const;
-  /// The same without any check. `remedy` says how to correct what had to be assumed.
-  void pass_settings_to(config::Config& config, std::string_view remedy) const;
-  /// Throws InputError if `config` leaves open what cannot be known. `where` says, before a list, where to add it.
-  void require_answers(const config::Config& config, std::string_view where) const;
-  /// The settings that it passes.
-  static std::vector<std::string> keys();
+  /// Sets each of `inherited_keys()` that `config` leaves open, and logs what was assumed. Throws InputError if the
+  /// config leaves open a setting that cannot be inferred, or if its preset contradicts the weights.
+  void fill_settings(config::Config& config) const;
 
-  /// Empty if the weights have no head.
-  [[nodiscard]] std::optional<std::int64_t> classes() const { return trained_.model.classes; }
+  // Two parts of `fill_settings`, for a teacher, whose settings are not the config's.
+  /// `where` begins the error's fix, and is followed by the settings to add.
+  void require_known_settings(const config::Config& config, std::string_view where) const;
+  /// `remedy` says how to correct an assumption.
+  void log_assumptions(std::string_view remedy) const;
 
-  /// Whether the head is one of `count` outputs for the classes of these names, as far as either side names them.
+  /// Whether the head has `count` outputs for the classes of these names, as far as either side names them.
   [[nodiscard]] bool has_head_for(const std::vector<std::string>& names, std::optional<std::int64_t> count) const;
 
   enum class Head : bool { kLoad, kKeepNew };
@@ -48,17 +54,26 @@ class Pretrained {
   void load_into(Backbone& model, Head head) const;
 
  private:
+  /// Whether neither Keel's own metadata nor another program's config has given the setting.
+  [[nodiscard]] bool is_guessed(const std::string& key) const;
+
   Weights weights_;
   Settings trained_;
-  /// For weights without settings.
-  std::optional<models::Recognised> foreign_;
+  /// Set for bare weights only.
+  std::optional<Recognised> foreign_;
 };
 
-/// Reads model.weights, if it is set, and lets it fill in the settings that are open. Throws InputError.
-std::optional<Pretrained> adopt_weights(config::Config& config);
+/// The settings that weights decide: the architecture and the preprocessing, but not the number of classes.
+std::vector<std::string> inherited_keys();
 
-/// As data::open_for_evaluation, but a model of ImageNet's classes also meets data that names them by WordNet id.
+/// As Pretrained::fill_settings, from the settings that Keel stored in `file`. A resumed run needs no more than these.
+void fill_settings(config::Config& config, const Settings& trained, const fs::path& file);
+
+/// Reads model.weights, if it is set, and lets it fill in the settings that are open. Throws InputError.
+std::optional<Pretrained> read_initial_weights(config::Config& config);
+
+/// As data::open_for_evaluation, but a model of ImageNet's classes also matches data that names them by WordNet id.
 data::Split open_for_weights(const config::Config& config, const std::vector<std::string>& class_names,
                              const std::string& trained_on);
 
-}  // namespace keel::train
+}  // namespace keel::weights

@@ -8,7 +8,7 @@
 
 #include "core/text.h"
 
-namespace keel::train {
+namespace keel::weights {
 namespace {
 
 std::optional<std::string> mismatch_of(const NamedTensors& from, const NamedTensors& to) {
@@ -60,4 +60,4 @@ std::optional<std::string> first_not_finite(const NamedTensors& tensors) {
   return std::nullopt;
 }
 
-}  // namespace keel::train
+}  // namespace keel::weights

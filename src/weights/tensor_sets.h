@@ -8,7 +8,7 @@
 #include "io/archive.h"
 #include "keel/weights.h"
 
-namespace keel::train {
+namespace keel::weights {
 
 /// Copies each tensor of `from` into its namesake. If names or shapes differ it copies none, and says how they differ.
 [[nodiscard]] std::optional<std::string> copy_tensors(const NamedTensors& from, const NamedTensors& to);
@@ -22,4 +22,4 @@ void add_with_prefix(NamedTensors& to, std::string_view prefix, const NamedTenso
 /// The name of the first tensor with a NaN or an infinity. Waits for the device.
 std::optional<std::string> first_not_finite(const NamedTensors& tensors);
 
-}  // namespace keel::train
+}  // namespace keel::weights

@@ -49,7 +49,7 @@ TEST(FeatureLoss, MatchesTheOriginalInAnySplitOfTheBatch) {
         create_backbone({.arch = "vit_rwkv7", .image_size = {20, 20}, .patch_size = 4, .width = 64, .depth = 2});
     const FeatureLoss loss(*student, 64, 32, FeatureLoss::Masking::kOn, at::kCPU);
     NamedTensors parameters = loss.parameters();
-    train::add_with_prefix(parameters, "student.backbone.", models::parameters_of(*student));
+    weights::add_with_prefix(parameters, "student.backbone.", models::parameters_of(*student));
     std::erase_if(parameters, [](const auto& item) { return item.first.starts_with("student.backbone.head."); });
     for (const auto& [name, parameter] : parameters) parameter.detach().copy_(weights.at(name));
 

@@ -304,13 +304,13 @@ TEST_F(Pth, GivesBothModelsOfACheckpointOfNewVrwkv) {
   KEEL_SKIP_WITHOUT(golden);
   const NamedTensors expected = read_tensors(golden / "case.safetensors");
   for (const bool ema : {false, true}) {
-    const train::Pretrained pretrained(read_weights(golden / "ckpt_epoch_3.pth", {.ema = ema}));
+    const weights::Pretrained pretrained(read_weights(golden / "ckpt_epoch_3.pth", {.ema = ema}));
     EXPECT_THAT(pretrained.weights().notes.at("config"), says(R"("MODEL":{)"));
     config::Config config({}, {"model.drop_path=0"});
-    pretrained.pass_settings_to(config);
+    pretrained.fill_settings(config);
     config.resolve_classes(pretrained.classes().value_or(0));
     const auto model = create_backbone(config.settings().model);
-    pretrained.load_into(*model, train::Pretrained::Head::kLoad);
+    pretrained.load_into(*model, weights::Pretrained::Head::kLoad);
     EXPECT_TRUE(is_near(model->forward({.images = expected.at("input")}), expected.at(ema ? "logits_ema" : "logits"),
                         kGoldenOutputs));
   }

@@ -19,11 +19,11 @@ INSTANTIATE_TEST_SUITE_P(Model, Original, testing::Values("vit", "vrwkv6", "vrwk
 
 /// The tensors under `prefix` in a golden folder, in a model that has a head besides.
 std::shared_ptr<Backbone> golden_backbone(const fs::path& file, const std::string& prefix, std::int64_t head_size) {
-  const train::Pretrained weights({.tensors = under_prefix(read_tensors(file), prefix)});
+  const weights::Pretrained weights({.tensors = under_prefix(read_tensors(file), prefix)});
   config::Config config({}, {"model.head_size=" + std::to_string(head_size), "data.mean=0", "data.std=1"});
-  weights.pass_settings_to(config);
+  weights.fill_settings(config);
   auto model = create_backbone(config.settings().model);
-  weights.load_into(*model, train::Pretrained::Head::kKeepNew);
+  weights.load_into(*model, weights::Pretrained::Head::kKeepNew);
   return model;
 }
 

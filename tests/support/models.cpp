@@ -62,12 +62,12 @@ std::shared_ptr<Backbone> scrambled_model(const ModelSettings& settings) {
 
 // The weights are bare, so this also tests what is inferred from them.
 GoldenModel::GoldenModel(const std::string& name) : expected(read_tensors(folder(name) / "case.safetensors")) {
-  const train::Pretrained weights(read_weights(folder(name) / "weights.safetensors"));
+  const weights::Pretrained weights(read_weights(folder(name) / "weights.safetensors"));
   config::Config config({}, {name == "vit" ? "model.head_size=16" : "model.drop_path=0", "data.mean=0", "data.std=1"});
-  weights.pass_settings_to(config);
+  weights.fill_settings(config);
   config.resolve_classes(weights.classes().value_or(0));
   model = create_backbone(config.settings().model);
-  weights.load_into(*model, train::Pretrained::Head::kLoad);
+  weights.load_into(*model, weights::Pretrained::Head::kLoad);
 }
 
 void expect_the_original(const std::string& folder, c10::Device device) {

@@ -5,8 +5,6 @@
 #include <list>
 
 #include "core/progress.h"
-#include "io/hub/digest.h"
-#include "io/hub/http.h"
 #include "io/pth/pth.h"
 #include "io/safetensors.h"
 #include "models/registry.h"
@@ -16,6 +14,8 @@
 #include "support/models.h"
 #include "support/tensors.h"
 #include "support/workspace.h"
+#include "weights/hub/digest.h"
+#include "weights/hub/http.h"
 
 namespace keel::test {
 namespace {
@@ -228,9 +228,10 @@ TEST_F(FaultsForeign, KeysUnderWrappersAndInTransformers5sNamingAreRead) {
 }
 
 TEST_F(FaultsForeign, AHubThatLimitsItsRateIsLeftAloneForAsLongAsItSays) {
-  if (!io::can_download()) skip_test("this build has no libcurl");
+  if (!weights::can_download()) skip_test("this build has no libcurl");
   io::write_safetensors(folder / "made", models::parameters_of(*scrambled_model(small_settings("vrwkv7"))));
-  const std::string bytes = contents(folder / "made"), hash = io::hash_of(folder / "made", io::HashKind::kSha256);
+  const std::string bytes = contents(folder / "made"),
+                    hash = weights::hash_of(folder / "made", weights::HashKind::kSha256);
   std::optional<Stopwatch> window;
   int refused = 0;
   MockServer hub([&](const HttpRequest& request) -> HttpAnswer {

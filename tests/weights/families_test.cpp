@@ -71,10 +71,10 @@ NamedTensors as_hugging_face(const ModelSettings& model, const std::string& pref
   return tensors;
 }
 
-models::Recognised expect_family(const NamedTensors& foreign, const NamedTensors& own, const std::string& family,
-                                 const NoteTexts& notes = {}) {
+weights::Recognised expect_family(const NamedTensors& foreign, const NamedTensors& own, const std::string& family,
+                                  const NoteTexts& notes = {}) {
   Weights weights{.tensors = foreign, .notes = notes};
-  models::Recognised found = models::recognise(weights);
+  weights::Recognised found = weights::recognise(weights);
   EXPECT_THAT(found.family, says(family));
   EXPECT_TRUE(same_bits(weights.tensors, own)) << family;
   return found;
@@ -82,7 +82,7 @@ models::Recognised expect_family(const NamedTensors& foreign, const NamedTensors
 
 Settings settings_from(const NoteTexts& notes, const std::string& variant = "vit") {
   Weights weights{.tensors = tensors_of(variant_settings(variant)), .notes = notes};
-  return models::recognise(weights).settings;
+  return weights::recognise(weights).settings;
 }
 
 TEST(Families, OfHuggingFaceGetTheOriginalNamesAndTheirOwnDefaults) {
@@ -125,8 +125,8 @@ TEST(Families, LoseTheirDecodersAndTeachers) {
   EXPECT_FALSE(expect_family(mae, encoder, "MAE").settings.model.classes);
 
   NamedTensors proteus{{"token_head.0.weight", chirp({64}, 0)}};
-  train::add_with_prefix(proteus, "student.backbone.", encoder);
-  train::add_with_prefix(proteus, "teacher.backbone.", tensors_of(variant_settings("dinov2")));
+  weights::add_with_prefix(proteus, "student.backbone.", encoder);
+  weights::add_with_prefix(proteus, "teacher.backbone.", tensors_of(variant_settings("dinov2")));
   EXPECT_EQ(expect_family(proteus, encoder, "Proteus").settings.model.position_resize, "offset");
   expect_family(encoder, encoder, "Proteus", {{"args", R"({"target_model": "vit_base"})"}});
 }
@@ -135,18 +135,18 @@ TEST(Families, TakeADistillationTokenThatNoHeadReadsAsARegister) {
   const auto deit = scrambled_model(variant_settings("distilled"));
   NamedTensors tensors = models::parameters_of(*deit);
   std::erase_if(tensors, [](const auto& item) { return item.first.starts_with("head_dist."); });
-  const train::Pretrained weights({.tensors = tensors});
+  const weights::Pretrained weights({.tensors = tensors});
   ModelSettings settings = small_settings("vit");
   settings.registers = 1;
   const auto model = create_backbone(settings);
-  weights.load_into(*model, train::Pretrained::Head::kLoad);
+  weights.load_into(*model, weights::Pretrained::Head::kLoad);
   const Backbone::Input input{.images = random_tensor({2, 3, 16, 16}, 1)};
   EXPECT_TRUE(is_near(model->embed(input), deit->embed(input).slice(1, 0, 64), 1e-5));
 }
 
 TEST(Families, ThatKeelLacksAreNamed) {
   const auto refusal = [](const std::string& key, const NoteTexts& notes = {}) {
-    return error_of([&] { train::Pretrained({.tensors = {{key, chirp({2}, 0)}}, .notes = notes}); });
+    return error_of([&] { weights::Pretrained({.tensors = {{key, chirp({2}, 0)}}, .notes = notes}); });
   };
   EXPECT_THAT(refusal("layer1.0.conv1.weight"), says("a ResNet", "Give weights of", "DINOv2"));
   EXPECT_THAT(refusal("layers.0.att.spatial_decay"), says("RWKV-4"));
@@ -158,7 +158,7 @@ TEST(Families, ThatKeelLacksAreNamed) {
 }
 
 TEST(Notes, OfHuggingFaceGiveHeadsEpsPreprocessingAndNames) {
-  const train::Pretrained weights(
+  const weights::Pretrained weights(
       {.tensors = as_hugging_face(small_settings("vit"), "vit."),
        .notes = {
            {"config.json",
@@ -166,7 +166,7 @@ TEST(Notes, OfHuggingFaceGiveHeadsEpsPreprocessingAndNames) {
            {"preprocessor_config.json",
             R"({"size": {"shortest_edge": 40}, "crop_size": {"height": 32, "width": 32}, "resample": 3, "image_mean": [0.1, 0.2, 0.3], "image_std": 0.25})"}}});
   config::Config config({}, {"data.mean=0,0,1"});
-  const std::string said = log_of([&] { weights.pass_settings_to(config); });
+  const std::string said = log_of([&] { weights.fill_settings(config); });
   EXPECT_THAT(said, testing::AllOf(says("Hugging Face's ViT", "model.head_size"), testing::Not(says("Assuming"))));
   const ModelSettings& model = config.settings().model;
   const DataSettings& data = config.settings().data;
@@ -176,14 +176,14 @@ TEST(Notes, OfHuggingFaceGiveHeadsEpsPreprocessingAndNames) {
   EXPECT_THAT(weights.weights().class_names, testing::ElementsAre("a", "b", "c", "d", "e"));
 
   // As keel export stores them: with a table of 16 pixels, and settings for 32.
-  const train::Pretrained exported(
+  const weights::Pretrained exported(
       {.tensors = weights.weights().tensors, .settings = config::to_stored(config.settings())});
   config::Config again;
-  exported.pass_settings_to(again);
+  exported.fill_settings(again);
   again.resolve_classes(5);
   EXPECT_EQ(again.settings().model.image_size.width, 32);
   EXPECT_THAT(
-      log_of([&] { exported.load_into(*create_backbone(again.settings().model), train::Pretrained::Head::kLoad); }),
+      log_of([&] { exported.load_into(*create_backbone(again.settings().model), weights::Pretrained::Head::kLoad); }),
       says("resized pos_embed", "16 x 16", "plain"));
 }
 
@@ -203,7 +203,7 @@ TEST(Notes, OfTimmAndNewVrwkvGiveThePreprocessing) {
 std::vector<std::string> asked_of(const NamedTensors& tensors, const NoteTexts& notes = {}) {
   Weights weights{.tensors = tensors, .notes = notes};
   std::vector<std::string> keys;
-  for (const models::Question& question : models::recognise(weights).questions) {
+  for (const weights::Question& question : weights::recognise(weights).questions) {
     keys.insert(keys.end(), question.keys.begin(), question.keys.end());
   }
   return keys;
@@ -285,18 +285,18 @@ TEST(Dinov2, IsUsedAt224PixelsThoughItsTableIsOf518) {
                                          .layer_scale = 1,
                                          .mask_token = true,
                                          .position_resize = "offset"});
-  const train::Pretrained weights({.tensors = models::parameters_of(*original)});
+  const weights::Pretrained weights({.tensors = models::parameters_of(*original)});
   config::Config config;
-  EXPECT_THAT(log_of([&] { weights.pass_settings_to(config); }), says("DINOv2", "model.image_size=224"));
+  EXPECT_THAT(log_of([&] { weights.fill_settings(config); }), says("DINOv2", "model.image_size=224"));
   const auto loaded = create_backbone(config.settings().model);
-  weights.load_into(*loaded, train::Pretrained::Head::kLoad);
+  weights.load_into(*loaded, weights::Pretrained::Head::kLoad);
   EXPECT_EQ(models::parameters_of(*loaded).at("pos_embed").size(1), 257);
   const Backbone::Input input{.images = random_tensor({1, 3, 224, 224}, 1)};
   EXPECT_TRUE(is_near(loaded->embed(input), original->embed(input), 1e-6));
 }
 
 TEST(ImageNet, HasTheIdsOfIlsvrcInOrder) {
-  const std::vector<std::string>& ids = models::imagenet_ids();
+  const std::vector<std::string>& ids = weights::imagenet_ids();
   EXPECT_THAT(std::tie(ids.front(), ids[340], ids.back()), FieldsAre("n01440764", "n02391049", "n15075141"));
   const fs::path list = reference_file("data/imagenet-sample/synsets.txt");
   KEEL_SKIP_WITHOUT(list);
@@ -308,13 +308,13 @@ TEST(Families, KeepTheClassRowOfAPlainVitWhoseTableHappensToBeSquareUnlessItsSiz
   oblong.image_size = {12, 20};  // 15 patches and the class token
   Weights bare{.tensors = tensors_of(oblong)};
   Weights described = bare;
-  const models::Recognised assumed = models::recognise(bare);
+  const weights::Recognised assumed = weights::recognise(bare);
   EXPECT_TRUE(assumed.settings.model.class_position);
   EXPECT_EQ(assumed.settings.model.image_size, oblong.image_size);
   EXPECT_THAT(assumed.assumptions, testing::Contains("model.class_position=true"));
 
   described.notes["args"] = R"({"input_size": 16})";
-  EXPECT_FALSE(models::recognise(described).settings.model.class_position);
+  EXPECT_FALSE(weights::recognise(described).settings.model.class_position);
 }
 
 TEST(Families, LeaveARegisteredBackboneItsOwnKeysAndSize) {
@@ -326,10 +326,10 @@ TEST(Families, LeaveARegisteredBackboneItsOwnKeysAndSize) {
   Weights weights{
       .tensors = rewritten(tensors_of(small_settings("vit")), {{"qkv", "mixer"}, {"norm.bias", "decoder.of_my_own"}})};
   const NamedTensors before = weights.tensors;
-  const ModelSettings found = models::recognise(weights).settings.model;
+  const ModelSettings found = weights::recognise(weights).settings.model;
   EXPECT_EQ(found.arch, "vit_with_decoder");
   EXPECT_TRUE(same_bits(weights.tensors, before));
-  EXPECT_EQ(models::size_of_positions(weights.tensors, found), found.image_size);
+  EXPECT_EQ(weights::size_of_positions(weights.tensors, found), found.image_size);
 }
 
 }  // namespace

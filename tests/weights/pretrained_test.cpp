@@ -12,7 +12,7 @@
 namespace keel::test {
 namespace {
 
-using train::Pretrained;
+using weights::Pretrained;
 using Head = Pretrained::Head;
 
 NamedTensors bare_weights(const std::string& arch) {
@@ -80,7 +80,7 @@ TEST(Pretrained, HasAHeadForImageNetsFoldersOnlyIfItsClassesAreImageNets) {
   const auto named = [](const std::vector<std::string>& names) {
     return Pretrained({.settings = config::to_stored({.model = {.classes = 1000}}), .class_names = names});
   };
-  const std::vector<std::string>& ids = models::imagenet_ids();
+  const std::vector<std::string>& ids = weights::imagenet_ids();
   std::vector<std::string> other_ids = ids;
   other_ids.back() = "n15075142";
   for (const auto& names : {english_names(), ids, {}}) {
@@ -97,7 +97,7 @@ TEST(Pretrained, OfImageNetMeetsSomeOfItsFoldersByIdOrByName) {
   const auto label_of = [&](const std::string& name, const std::vector<std::string>& names) {
     folder.write(fs::path(name) / "val" / name / "0.pgm", "P5 1 1 255 x");
     const config::Config config({}, {"data.root=" + (folder / name).string(), "model.classes=1000"});
-    return train::open_for_weights(config, names, "").images->label(0);
+    return weights::open_for_weights(config, names, "").images->label(0);
   };
   EXPECT_EQ(label_of("n02391049", {}), 340);
   EXPECT_EQ(label_of("n02391049", english_names()), 340);

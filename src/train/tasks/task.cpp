@@ -39,8 +39,8 @@ std::int64_t take_classes_of(const Teacher& teacher, config::Config& config) {
 
 /// In the way that the data names its classes.
 const std::vector<std::string>& names_to_match(const Teacher& teacher, const data::TrainingData& data) {
-  const std::vector<std::string>& ids = models::imagenet_ids();
-  const bool by_id = models::could_be_imagenet(teacher.class_names(), teacher.shape().classes.value_or(0)) &&
+  const std::vector<std::string>& ids = weights::imagenet_ids();
+  const bool by_id = weights::could_be_imagenet(teacher.class_names(), teacher.shape().classes.value_or(0)) &&
                      std::ranges::find_first_of(data.class_names, ids) != data.class_names.end();
   return by_id ? ids : teacher.class_names();
 }

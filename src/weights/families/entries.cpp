@@ -12,7 +12,7 @@
 #include "core/text.h"
 #include "keel/error.h"
 
-namespace keel::models {
+namespace keel::weights {
 namespace {
 
 std::string shown(const Note& value) { return excerpt(value.is_string() ? value.get<std::string>() : to_line(value)); }
@@ -128,4 +128,4 @@ void state_heads(const Note& heads, const std::string& source, Findings& finding
   }
 }
 
-}  // namespace keel::models
+}  // namespace keel::weights

@@ -9,7 +9,7 @@
 #include "core/json.h"
 #include "weights/families/recognised.h"
 
-namespace keel::models {
+namespace keel::weights {
 
 using Note = nlohmann::json;
 
@@ -82,4 +82,4 @@ Note read_table_size(Entries& entries, const std::string& key, Findings& finding
 /// States model.head_size of a ViT.
 void state_heads(const Note& heads, const std::string& source, Findings& findings);
 
-}  // namespace keel::models
+}  // namespace keel::weights

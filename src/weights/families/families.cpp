@@ -17,7 +17,7 @@
 #include "weights/families/notes.h"
 #include "weights/families/renaming.h"
 
-namespace keel::models {
+namespace keel::weights {
 namespace {
 
 bool is_built_in(const std::string& arch) {
@@ -115,7 +115,7 @@ void settle_class_position(const NamedTensors& tensors, const Findings& findings
   ModelSettings& model = found.settings.model;
   if (!findings.table && std::ranges::count(found.stated, "model.image_size") == 0) return;
   const ImageSize size = findings.table ? size_of_table(*findings.table, model.patch_size) : model.image_size;
-  if (nn::grid_of(size, model.patch_size).tokens() == size_of(tensors, "pos_embed", 1)) {
+  if (nn::grid_of(size, model.patch_size).tokens() == models::size_of(tensors, "pos_embed", 1)) {
     model.class_position = false;
     std::erase_if(found.assumptions, [](const std::string& text) { return text.starts_with("model.class_position"); });
   }
@@ -144,7 +144,7 @@ void ask_about_grid(const NamedTensors& tensors, const Findings& findings, Recog
                     .cause = "nothing says for which grid of patches its positions are",
                     .answer = fmt::format("model.image_size=HEIGHT,WIDTH as it was trained, such as {},{}",
                                           table.height, table.width)};
-  if (tensors.contains("cls_token") && is_square(size_of(tensors, "pos_embed", 1))) {
+  if (tensors.contains("cls_token") && models::is_square(models::size_of(tensors, "pos_embed", 1))) {
     question.keys.emplace_back("model.class_position");
     question.answer += ", with model.class_position=true, or false if the table has no row for the class token";
   }
@@ -206,11 +206,11 @@ std::pair<Architecture::Inferred, Traces> identify(Weights& weights, const Notes
   for (int wrappers = 0; wrappers <= kMostWrappers; ++wrappers) {
     NamedTensors tensors = unwrapped;
     Traces traces;
-    auto inferred = infer(tensors);
+    auto inferred = models::infer(tensors);
     if (!inferred || is_built_in(inferred->model.arch)) {  // any other backbone knows its keys as they are
       tensors = unwrapped;
       traces = rename_to_originals(tensors);
-      inferred = infer(tensors);
+      inferred = models::infer(tensors);
     }
     if (inferred) {
       weights.tensors = std::move(tensors);
@@ -257,10 +257,11 @@ Recognised recognise(Weights& weights) {
 ImageSize size_of_positions(const NamedTensors& tensors, const ModelSettings& model) {
   // Other programs' backbones may lay their tables out in any way.
   if (!is_built_in(model.arch)) return model.image_size;
-  const std::int64_t class_rows = tensors.contains("cls_token") && model.class_position ? class_tokens(model) : 0;
-  const std::int64_t patches = size_of(tensors, "pos_embed", 1) - class_rows;
+  const std::int64_t class_rows =
+      tensors.contains("cls_token") && model.class_position ? models::class_tokens(model) : 0;
+  const std::int64_t patches = models::size_of(tensors, "pos_embed", 1) - class_rows;
   const bool fits = patches < 1 || patches == nn::grid_of(model.image_size, model.patch_size).tokens();
-  return fits ? model.image_size : squarest_size(patches, model.patch_size);
+  return fits ? model.image_size : models::squarest_size(patches, model.patch_size);
 }
 
-}  // namespace keel::models
+}  // namespace keel::weights

@@ -4,7 +4,7 @@
 #include "keel/weights.h"
 #include "weights/families/recognised.h"
 
-namespace keel::models {
+namespace keel::weights {
 
 /// Gives the tensors Keel's names, drops those that are no part of the model, and fills in the class names.
 /// Throws InputError for a model that Keel does not have, or whose notes have an entry that it does not know.
@@ -13,4 +13,4 @@ Recognised recognise(Weights& weights);
 /// The image size whose grid the position table has. DINOv2 is used at another.
 ImageSize size_of_positions(const NamedTensors& tensors, const ModelSettings& model);
 
-}  // namespace keel::models
+}  // namespace keel::weights

@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-namespace keel::models {
+namespace keel::weights {
 namespace {
 
 constexpr std::array kModelTypes{"vit", "vit_mae", "vit_msn", "deit", "dinov2", "dinov2_with_registers"};
@@ -191,4 +191,4 @@ void read_processor(Entries processor, const Note& model_type, Findings& finding
   processor.refuse_unread();
 }
 
-}  // namespace keel::models
+}  // namespace keel::weights

@@ -3,7 +3,7 @@
 
 #include "weights/families/entries.h"
 
-namespace keel::models {
+namespace keel::weights {
 
 // All throw InputError for an entry that Keel can neither follow nor ask the user to replace.
 
@@ -15,4 +15,4 @@ void read_common_entries(Entries& config, const ModelSettings& model);
 /// `model_type` is that of config.json, or null. It decides the class of a processor that names none.
 void read_processor(Entries processor, const Note& model_type, Findings& findings);
 
-}  // namespace keel::models
+}  // namespace keel::weights

@@ -8,7 +8,7 @@
 
 #include "core/text.h"
 
-namespace keel::models {
+namespace keel::weights {
 namespace {
 
 /// An id is the letter n and such a number in eight digits.
@@ -128,4 +128,4 @@ bool could_be_imagenet(const std::vector<std::string>& class_names, std::int64_t
   return class_names.size() == kSynsets.size() && begins(0, "tench") && begins(340, "zebra") && begins(999, "toilet");
 }
 
-}  // namespace keel::models
+}  // namespace keel::weights

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace keel::models {
+namespace keel::weights {
 
 /// In the order of a classifier's outputs.
 const std::vector<std::string>& imagenet_ids();
@@ -13,4 +13,4 @@ const std::vector<std::string>& imagenet_ids();
 /// Whether a model has 1,000 classes, and either no names for them or ImageNet's English ones.
 bool could_be_imagenet(const std::vector<std::string>& class_names, std::int64_t classes);
 
-}  // namespace keel::models
+}  // namespace keel::weights

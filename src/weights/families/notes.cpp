@@ -7,7 +7,7 @@
 #include "weights/families/hugging_face.h"
 #include "weights/families/timm.h"
 
-namespace keel::models {
+namespace keel::weights {
 namespace {
 
 Note parse_note(const Weights& weights, const std::string& name) {
@@ -113,4 +113,4 @@ std::vector<std::string> Notes::class_names(std::int64_t classes) const {
   return names;
 }
 
-}  // namespace keel::models
+}  // namespace keel::weights

@@ -7,7 +7,7 @@
 #include "keel/weights.h"
 #include "weights/families/entries.h"
 
-namespace keel::models {
+namespace keel::weights {
 
 class Notes {
  public:
@@ -37,4 +37,4 @@ class Notes {
   bool is_plain_export_;
 };
 
-}  // namespace keel::models
+}  // namespace keel::weights

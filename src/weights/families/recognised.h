@@ -6,7 +6,7 @@
 
 #include "keel/settings.h"
 
-namespace keel::models {
+namespace keel::weights {
 
 /// Settings that Keel will not guess: the weights cannot be used until the user has given them all.
 struct Question {
@@ -29,4 +29,4 @@ struct Recognised {
   std::vector<Question> questions;
 };
 
-}  // namespace keel::models
+}  // namespace keel::weights

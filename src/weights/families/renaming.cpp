@@ -11,7 +11,7 @@
 #include "core/text.h"
 #include "models/inference.h"
 
-namespace keel::models {
+namespace keel::weights {
 namespace {
 
 using Renamings = std::initializer_list<std::pair<std::string_view, std::string_view>>;
@@ -105,8 +105,10 @@ std::string without_block_group(const std::string& key) {
 
 /// For registers that have rows in the position table, after the class token's: each takes its row into itself.
 void fold_positions_into_registers(NamedTensors& tensors) {
-  const std::int64_t count = size_of(tensors, "register_tokens", 1), rows = size_of(tensors, "pos_embed", 1);
-  if (count == 0 || is_square(rows) || is_square(rows - 1) || !is_square(rows - 1 - count)) return;
+  const std::int64_t count = models::size_of(tensors, "register_tokens", 1),
+                     rows = models::size_of(tensors, "pos_embed", 1);
+  if (count == 0 || models::is_square(rows) || models::is_square(rows - 1) || !models::is_square(rows - 1 - count))
+    return;
   at::Tensor &table = tensors.at("pos_embed"), &registers = tensors.at("register_tokens");
   if (table.narrow(1, 1, count).sizes() != registers.sizes()) return;
   registers = registers.to(at::kFloat).add(table.narrow(1, 1, count));
@@ -118,7 +120,8 @@ void rename_dialects(NamedTensors& tensors) {
   rename_each(tensors, without_block_group);
   rename_beginnings(tensors, {{"reg_token", "register_tokens"}, {"linear_head.", "head."}});
   rename_in_blocks(tensors, {{".gamma_1", ".ls1.gamma"}, {".gamma_2", ".ls2.gamma"}});
-  if (size_of(tensors, "blocks.0.mlp.fc1.weight", 0) == 2 * size_of(tensors, "blocks.0.mlp.fc2.weight", 1)) {
+  if (models::size_of(tensors, "blocks.0.mlp.fc1.weight", 0) ==
+      2 * models::size_of(tensors, "blocks.0.mlp.fc2.weight", 1)) {
     rename_in_blocks(tensors, {{".mlp.fc1.", ".mlp.w12."}, {".mlp.fc2.", ".mlp.w3."}});
   }
   // A second token that no head reads is a register.
@@ -126,13 +129,13 @@ void rename_dialects(NamedTensors& tensors) {
     rename_beginnings(tensors, {{"dist_token", "register_tokens"}});
   }
   fold_positions_into_registers(tensors);
-  if (size_of(tensors, "mask_token", 2) > 0) tensors["mask_token"] = tensors["mask_token"].flatten(1);
+  if (models::size_of(tensors, "mask_token", 2) > 0) tensors["mask_token"] = tensors["mask_token"].flatten(1);
 }
 
 }  // namespace
 
 Traces rename_to_originals(NamedTensors& tensors) {
-  Traces traces{.is_proteus = has_prefix(tensors, "student.backbone.")};
+  Traces traces{.is_proteus = models::has_prefix(tensors, "student.backbone.")};
   if (traces.is_proteus) {
     std::erase_if(tensors, [](const auto& item) { return !item.first.starts_with("student.backbone."); });
     rename_beginnings(tensors, {{"student.backbone.", ""}});
@@ -141,11 +144,11 @@ Traces rename_to_originals(NamedTensors& tensors) {
   rename_beginnings(vit, {{"vit.", ""}, {"deit.", ""}, {"dinov2.", ""}, {"dinov2_with_registers.", ""}});
   traces.is_hugging_face = vit.contains("embeddings.cls_token");
   if (traces.is_hugging_face) rename_hugging_faces(vit);
-  if (!vit.contains("cls_token") || !has_prefix(vit, "blocks.")) return traces;
+  if (!vit.contains("cls_token") || !models::has_prefix(vit, "blocks.")) return traces;
 
   traces.has_distillation_token = vit.contains("dist_token");
   traces.has_bare_gammas = vit.contains("blocks.0.gamma_1");
-  traces.has_decoder = has_prefix(vit, "decoder");
+  traces.has_decoder = models::has_prefix(vit, "decoder");
   if (traces.has_decoder) {
     drop_beginning_with(vit, "decoder");
     vit.erase("mask_token");
@@ -166,4 +169,4 @@ bool remove_common_prefix(NamedTensors& tensors) {
   return true;
 }
 
-}  // namespace keel::models
+}  // namespace keel::weights

@@ -3,7 +3,7 @@
 
 #include "keel/weights.h"
 
-namespace keel::models {
+namespace keel::weights {
 
 /// What the keys showed of their origin before they were renamed.
 struct Traces {
@@ -22,4 +22,4 @@ Traces rename_to_originals(NamedTensors& tensors);
 /// stand beside that part. False if they share none: a tensor outside the model may be a part of its result.
 bool remove_common_prefix(NamedTensors& tensors);
 
-}  // namespace keel::models
+}  // namespace keel::weights

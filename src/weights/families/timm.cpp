@@ -7,7 +7,7 @@
 #include "core/text.h"
 #include "weights/families/hugging_face.h"
 
-namespace keel::models {
+namespace keel::weights {
 namespace {
 
 /// The architectures of timm that have the equations of Keel's ViT, by their number of heads. Others have the same keys
@@ -145,4 +145,4 @@ void read_timm_flags(Entries flags, Findings& findings) {
   read_timm_preprocessing(flags, findings);
 }
 
-}  // namespace keel::models
+}  // namespace keel::weights

@@ -3,7 +3,7 @@
 
 #include "weights/families/entries.h"
 
-namespace keel::models {
+namespace keel::weights {
 
 // Both throw InputError for an entry that Keel can neither follow nor ask the user to replace.
 
@@ -13,4 +13,4 @@ void read_timm_config(Entries config, Findings& findings);
 /// The flags that timm's train.py puts into a checkpoint.
 void read_timm_flags(Entries flags, Findings& findings);
 
-}  // namespace keel::models
+}  // namespace keel::weights

@@ -1,17 +1,20 @@
-#include "io/weights_file.h"
-
+// keel::read_weights: the tensors in a run folder, a model folder, a file of any format, or a model on the hub.
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
+#include "config/hub_name.h"
 #include "core/text.h"
 #include "io/file_format.h"
-#include "io/model_folder.h"
 #include "io/pth/pth.h"
+#include "io/run_files.h"
+#include "keel/weights.h"
+#include "weights/hub/hub.h"
+#include "weights/model_folder.h"
 
-namespace keel::io {
+namespace keel::weights {
 namespace {
 
 /// DistributedDataParallel and MMPretrain each put a prefix on the keys, in any order. torch.compile, FSDP and
@@ -51,32 +54,32 @@ Weights bare_weights(const fs::path& file, const NamedTensors& tensors) {
   return {.file = file, .tensors = unwrap(tensors, file), .notes = notes_beside(file)};
 }
 
-bool is_pth(FileFormat format) { return format == FileFormat::kPthZip || format == FileFormat::kPthStream; }
+bool is_pth(io::FileFormat format) { return format == io::FileFormat::kPthZip || format == io::FileFormat::kPthStream; }
 
 /// Whatever is left to the safetensors reader gets its account of what is wrong.
-FileFormat checked_format(const fs::path& path) {
+io::FileFormat checked_format(const fs::path& path) {
   const File file = File::open_to_read(path);
-  const FileFormat format = format_of(file);
-  if (format != FileFormat::kOther || path.extension() == ".safetensors") return format;
-  if (const auto mistake = mistaken_for_weights(file)) throw InputError(mistake->cause, mistake->fix);
+  const io::FileFormat format = io::format_of(file);
+  if (format != io::FileFormat::kOther || path.extension() == ".safetensors") return format;
+  if (const auto mistake = io::mistaken_for_weights(file)) throw InputError(mistake->cause, mistake->fix);
   throw InputError(fmt::format("{} ({}) is neither a safetensors file nor one that torch.save wrote.", path.string(),
                                count_of(file.size(), "byte")),
                    "Check that it is the file you meant, and copy or download it again.");
 }
 
 Weights weights_of_pth(const fs::path& path, bool ema) {
-  PthFile file(path);
-  const PickledTensors tensors = find_state_dict(file, ema ? Averaged::kYes : Averaged::kNo);
+  io::PthFile file(path);
+  const io::PickledTensors tensors = io::find_state_dict(file, ema ? io::Averaged::kYes : io::Averaged::kNo);
   if (tensors.empty()) refuse_ema(path);
-  if (const std::optional<Description> about = read_pth_description(file)) {
+  if (const std::optional<io::Description> about = io::read_pth_description(file)) {
     return {.file = path,
-            .tensors = read_pth_tensors(file, tensors),
+            .tensors = io::read_pth_tensors(file, tensors),
             .settings = about->settings,
             .class_names = about->class_names,
             .trained_on = about->trained_on};
   }
-  Weights weights = bare_weights(path, read_pth_tensors(file, tensors));
-  weights.notes.merge(notes_in(file));
+  Weights weights = bare_weights(path, io::read_pth_tensors(file, tensors));
+  weights.notes.merge(io::notes_in(file));
   if (weights.notes.empty() && file.is_by_keel()) weights.notes["keel export"] = "{}";
   return weights;
 }
@@ -84,12 +87,12 @@ Weights weights_of_pth(const fs::path& path, bool ema) {
 /// Those of the tensors that it has.
 NamedTensors read_shard(const fs::path& path, const std::set<std::string>& names) {
   if (is_pth(checked_format(path))) {
-    PthFile file(path);
-    PickledTensors tensors = find_state_dict(file, Averaged::kNo);
+    io::PthFile file(path);
+    io::PickledTensors tensors = io::find_state_dict(file, io::Averaged::kNo);
     std::erase_if(tensors, [&](const auto& item) { return !names.contains(item.first); });
-    return read_pth_tensors(file, tensors);
+    return io::read_pth_tensors(file, tensors);
   }
-  const SafetensorsFile file(path);
+  const io::SafetensorsFile file(path);
   NamedTensors tensors;
   for (const std::string& name : file.names()) {
     if (names.contains(name)) tensors[name] = file.read(name);
@@ -120,21 +123,12 @@ Weights weights_of_shards(const fs::path& index, bool ema) {
   return bare_weights(index, tensors);
 }
 
-}  // namespace
-
-Weights read_weights_file(const fs::path& path, bool ema) {
-  const FileFormat format = checked_format(path);
-  if (is_pth(format)) return weights_of_pth(path, ema);
-  const bool is_index = format == FileFormat::kJson && path.extension() != ".safetensors";
-  return is_index ? weights_of_shards(path, ema) : weights_of(Archive(path), ema);
-}
-
-Weights weights_of(const Archive& archive, bool ema) {
-  const Description& about = archive.description();
+Weights weights_of(const io::Archive& archive, bool ema) {
+  const io::Description& about = archive.description();
   if (ema && !about.is_checkpoint()) refuse_ema(archive.path());
   Weights weights{.file = archive.path()};
   if (about.is_checkpoint()) {
-    weights.tensors = archive.read(ema ? kEmaPrefix : kModelPrefix);
+    weights.tensors = archive.read(ema ? io::kEmaPrefix : io::kModelPrefix);
     if (ema && weights.tensors.empty()) refuse_ema(archive.path());
   } else if (about.settings.empty()) {
     weights = bare_weights(archive.path(), archive.read());
@@ -147,4 +141,54 @@ Weights weights_of(const Archive& archive, bool ema) {
   return weights;
 }
 
-}  // namespace keel::io
+Weights read_weights_file(const fs::path& path, bool ema) {
+  const io::FileFormat format = checked_format(path);
+  if (is_pth(format)) return weights_of_pth(path, ema);
+  const bool is_index = format == io::FileFormat::kJson && path.extension() != ".safetensors";
+  return is_index ? weights_of_shards(path, ema) : weights_of(io::Archive(path), ema);
+}
+
+Weights weights_in_folder(const fs::path& folder, bool ema) {
+  const io::RunFiles run(folder);
+  std::vector<fs::path> files = run.list_checkpoints();
+  if (files.empty()) {
+    if (const auto file = find_model_file(folder)) return read_weights_file(*file, ema);
+    throw InputError(folder.string() + " holds neither a checkpoint nor model.safetensors or pytorch_model.bin.",
+                     "Give a run folder that has saved at least once, a Hugging Face model folder, or a weights file.");
+  }
+  // model.safetensors is written at a stop, so in a run that is going on, or was killed, a checkpoint is newer.
+  if (path_exists(run.model())) files.push_back(run.model());
+  Weights weights;
+  io::read_first_whole(files, [&](const io::Archive& archive) { weights = weights_of(archive, ema); });
+  return weights;
+}
+
+}  // namespace
+}  // namespace keel::weights
+
+namespace keel {
+
+Weights read_weights(const fs::path& source, WeightsChoice choice) {
+  using namespace weights;
+  if (config::is_hub_name(source.native())) {
+    const HubName name(source.native());
+    if (choice.best || choice.ema) {
+      throw InputError(name.text + " is one set of weights, with no best checkpoint and no moving average.",
+                       "Leave out --best and --ema.");
+    }
+    return weights_in_folder(fetch_model(name, hub_settings_from_environment()), false);
+  }
+  if (std::error_code error; fs::symlink_status(source, error).type() == fs::file_type::not_found) {
+    throw InputError(fmt::format("cannot read {}: {}.", source.string(), error.message()),
+                     "Check the path. For a model on the Hugging Face hub, write hf:OWNER/NAME.");
+  }
+  if (choice.best) {
+    const fs::path best = io::RunFiles(source).best();
+    if (path_exists(best)) return read_weights_file(best, choice.ema);
+    throw InputError(source.string() + " is not a run folder with a best checkpoint.",
+                     "Leave out --best. A run has one only after it has evaluated on validation images.");
+  }
+  return is_folder(source) ? weights_in_folder(source, choice.ema) : read_weights_file(source, choice.ema);
+}
+
+}  // namespace keel

@@ -1,4 +1,4 @@
-#include "io/hub/remote.h"
+#include "weights/hub/remote.h"
 
 #include <algorithm>
 #include <cctype>
@@ -10,10 +10,10 @@
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/text.h"
-#include "io/hub/digest.h"
-#include "io/hub/waiting.h"
+#include "weights/hub/digest.h"
+#include "weights/hub/waiting.h"
 
-namespace keel::io {
+namespace keel::weights {
 namespace {
 
 constexpr const char* kTryLater = "Run the same command again. If it recurs, check HF_ENDPOINT and any proxy.";
@@ -260,4 +260,4 @@ void RemoteModel::wait_or_give_up(const HubFailure& failure, int failures, int a
   pause_for(seconds);
 }
 
-}  // namespace keel::io
+}  // namespace keel::weights

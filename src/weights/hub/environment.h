@@ -5,7 +5,7 @@
 
 #include "core/files.h"
 
-namespace keel::io {
+namespace keel::weights {
 
 struct HubSettings {
   /// With no slash at its end.
@@ -29,4 +29,4 @@ struct HubSettings {
 /// Throws InputError.
 HubSettings hub_settings_from_environment();
 
-}  // namespace keel::io
+}  // namespace keel::weights

@@ -1,4 +1,4 @@
-#include "io/model_folder.h"
+#include "weights/model_folder.h"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -6,7 +6,7 @@
 #include "core/text.h"
 #include "keel/error.h"
 
-namespace keel::io {
+namespace keel::weights {
 namespace {
 
 constexpr std::int64_t kMaxJsonBytes = std::int64_t{16} * 1024 * 1024;
@@ -72,4 +72,4 @@ std::map<std::string, std::string> notes_beside(const fs::path& weights) {
   return notes;
 }
 
-}  // namespace keel::io
+}  // namespace keel::weights

@@ -1,4 +1,4 @@
-#include "io/model_folder.h"
+#include "weights/model_folder.h"
 
 #include "io/pth/pth.h"
 #include "io/safetensors.h"

@@ -1,15 +1,15 @@
-#include "io/hub/cache.h"
+#include "weights/hub/cache.h"
 
 #include <algorithm>
 #include <system_error>
 
 #include "core/log.h"
 #include "core/text.h"
-#include "io/hub/waiting.h"
-#include "io/model_folder.h"
 #include "keel/error.h"
+#include "weights/hub/waiting.h"
+#include "weights/model_folder.h"
 
-namespace keel::io {
+namespace keel::weights {
 namespace {
 
 std::string folder_name(std::string repository) {
@@ -94,4 +94,4 @@ void HubCache::note_revision(const std::string& commit) const {
   });
 }
 
-}  // namespace keel::io
+}  // namespace keel::weights

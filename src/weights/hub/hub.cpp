@@ -1,4 +1,4 @@
-#include "io/hub/hub.h"
+#include "weights/hub/hub.h"
 
 #include <spdlog/fmt/ranges.h>
 
@@ -8,11 +8,11 @@
 #include "core/failure.h"
 #include "core/log.h"
 #include "core/text.h"
-#include "io/hub/cache.h"
-#include "io/hub/remote.h"
-#include "io/model_folder.h"
+#include "weights/hub/cache.h"
+#include "weights/hub/remote.h"
+#include "weights/model_folder.h"
 
-namespace keel::io {
+namespace keel::weights {
 namespace {
 
 bool has_size(const fs::path& path, std::int64_t bytes) {
@@ -137,4 +137,4 @@ fs::path fetch_model(const HubName& name, const HubSettings& settings) {
   }
 }
 
-}  // namespace keel::io
+}  // namespace keel::weights

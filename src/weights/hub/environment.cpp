@@ -1,4 +1,4 @@
-#include "io/hub/environment.h"
+#include "weights/hub/environment.h"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -11,7 +11,7 @@
 #include "core/text.h"
 #include "keel/error.h"
 
-namespace keel::io {
+namespace keel::weights {
 namespace {
 
 /// The first of the variables that is set and not empty.
@@ -90,4 +90,4 @@ HubSettings hub_settings_from_environment() {
   return settings;
 }
 
-}  // namespace keel::io
+}  // namespace keel::weights

@@ -1,4 +1,4 @@
-#include "io/hub/waiting.h"
+#include "weights/hub/waiting.h"
 
 #include <chrono>
 #include <thread>
@@ -7,7 +7,7 @@
 #include "core/progress.h"
 #include "core/system/signals.h"
 
-namespace keel::io {
+namespace keel::weights {
 
 void stop_if_signalled() {
   const int signal = StopSignals::received();
@@ -24,4 +24,4 @@ void pause_for(double seconds) {
   }
 }
 
-}  // namespace keel::io
+}  // namespace keel::weights

@@ -7,10 +7,10 @@
 #include <string>
 #include <string_view>
 
-#include "io/hub/http.h"
-#include "io/hub/name.h"
+#include "weights/hub/http.h"
+#include "weights/hub/name.h"
 
-namespace keel::io {
+namespace keel::weights {
 
 inline constexpr int kHubAttempts = 4;
 
@@ -50,4 +50,4 @@ class RemoteModel {
   HttpClient client_;
 };
 
-}  // namespace keel::io
+}  // namespace keel::weights

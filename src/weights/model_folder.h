@@ -10,7 +10,7 @@
 
 #include "core/files.h"
 
-namespace keel::io {
+namespace keel::weights {
 
 /// In order of preference.
 inline constexpr std::array<std::string_view, 4> kModelFiles{"model.safetensors", "model.safetensors.index.json",
@@ -28,4 +28,4 @@ Shards read_shard_index(const fs::path& index);
 /// config.json that names an architecture. Throws InputError.
 std::map<std::string, std::string> notes_beside(const fs::path& weights);
 
-}  // namespace keel::io
+}  // namespace keel::weights

@@ -8,10 +8,10 @@
 #include <string>
 #include <string_view>
 
-#include "io/hub/environment.h"
 #include "keel/error.h"
+#include "weights/hub/environment.h"
 
-namespace keel::io {
+namespace keel::weights {
 
 /// False in a build with KEEL_CURL off.
 bool can_download();
@@ -71,4 +71,4 @@ class HttpClient {
   std::unique_ptr<Connections> connections_;
 };
 
-}  // namespace keel::io
+}  // namespace keel::weights

@@ -1,4 +1,4 @@
-#include "io/hub/http.h"
+#include "weights/hub/http.h"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -8,13 +8,13 @@
 
 #include "core/progress.h"
 #include "core/text.h"
-#include "io/hub/waiting.h"
+#include "weights/hub/waiting.h"
 
 #if KEEL_WITH_CURL
 #include <curl/curl.h>
 #endif
 
-namespace keel::io {
+namespace keel::weights {
 
 bool can_download() { return KEEL_WITH_CURL != 0; }
 
@@ -229,4 +229,4 @@ HttpClient::HttpClient(HubSettings settings)
 
 HttpClient::~HttpClient() = default;
 
-}  // namespace keel::io
+}  // namespace keel::weights

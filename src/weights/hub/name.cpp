@@ -1,4 +1,4 @@
-#include "io/hub/name.h"
+#include "weights/hub/name.h"
 
 #include <algorithm>
 #include <cctype>
@@ -7,7 +7,7 @@
 #include "core/text.h"
 #include "keel/error.h"
 
-namespace keel::io {
+namespace keel::weights {
 namespace {
 
 bool is_hub_word(const std::string& word) {
@@ -35,4 +35,4 @@ bool is_hex(std::string_view text, std::size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-}  // namespace keel::io
+}  // namespace keel::weights

@@ -1,4 +1,4 @@
-#include "io/hub/hub.h"
+#include "weights/hub/hub.h"
 
 #include <csignal>
 #include <cstdlib>
@@ -7,9 +7,6 @@
 #include "core/failure.h"
 #include "core/progress.h"
 #include "core/system/signals.h"
-#include "io/hub/digest.h"
-#include "io/hub/http.h"
-#include "io/model_folder.h"
 #include "io/safetensors.h"
 #include "models/registry.h"
 #include "support/messages.h"
@@ -17,6 +14,9 @@
 #include "support/models.h"
 #include "support/tensors.h"
 #include "support/workspace.h"
+#include "weights/hub/digest.h"
+#include "weights/hub/http.h"
+#include "weights/model_folder.h"
 
 namespace keel::test {
 namespace {
@@ -34,7 +34,7 @@ const std::map<std::string, std::string> kNoHubVariables{
 class Hub : public Workbench {
  protected:
   Hub() {
-    if (!io::can_download()) skip_test("this build has no libcurl");
+    if (!weights::can_download()) skip_test("this build has no libcurl");
     ::setenv("no_proxy", "127.0.0.1", 1);
     surroundings.environment.insert(kNoHubVariables.begin(), kNoHubVariables.end());
     surroundings.environment.insert({{"HF_ENDPOINT", hub.url() + "/"}, {"HF_HOME", folder / "home"}});
@@ -43,8 +43,8 @@ class Hub : public Workbench {
   }
 
   void publish(const std::string& name, const std::string& bytes) {
-    const auto kind = name.ends_with(".json") ? io::HashKind::kGitBlob : io::HashKind::kSha256;
-    files[name] = {bytes, io::hash_of(folder.write("published", bytes), kind)};
+    const auto kind = name.ends_with(".json") ? weights::HashKind::kGitBlob : weights::HashKind::kSha256;
+    files[name] = {bytes, weights::hash_of(folder.write("published", bytes), kind)};
   }
 
   NamedTensors publish_model() {
@@ -80,7 +80,7 @@ class Hub : public Workbench {
   }
 
   fs::path fetch(const std::string& name = "hf:a/b") {
-    return io::fetch_model(io::HubName(name), settings);
+    return weights::fetch_model(weights::HubName(name), settings);
   }  // NOLINT(modernize-use-nodiscard)
   std::string refusal(const std::string& name = "hf:a/b") {
     return error_of([&] { fetch(name); });
@@ -119,14 +119,14 @@ class Hub : public Workbench {
     at_hub(answer);
     return answer;
   }};
-  io::HubSettings settings{.endpoint = hub.url(), .cache = folder / "home/hub", .first_pause_seconds = 0.001};
+  weights::HubSettings settings{.endpoint = hub.url(), .cache = folder / "home/hub", .first_pause_seconds = 0.001};
 };
 
 TEST_F(Hub, ComputesTheHashesOfSha256sumAndGit) {
   const fs::path file = folder.write("x", "abc");
-  EXPECT_EQ(io::hash_of(file, io::HashKind::kSha256),
+  EXPECT_EQ(weights::hash_of(file, weights::HashKind::kSha256),
             "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
-  EXPECT_EQ(io::hash_of(file, io::HashKind::kGitBlob), "f2ba8f84ab5c1bce84a7b441cb1959cfc7093b7f");
+  EXPECT_EQ(weights::hash_of(file, weights::HashKind::kGitBlob), "f2ba8f84ab5c1bce84a7b441cb1959cfc7093b7f");
 }
 
 TEST_F(Hub, LaysOutTheCacheAsPythonDoesAndDownloadsOnce) {
@@ -206,7 +206,7 @@ TEST_F(Hub, NamesWhatIsMissingOrClosedAndDoesNotAskAgain) {
       answer = {.status = status, .headers = {{"X-Error-Code", code}, {"X-Error-Message", "no\x1b[2J"}}};
     };
     std::string text = refusal("hf:a/b@v1");
-    EXPECT_EQ(hub.take_requests().size(), code.empty() && status == 404 ? io::kModelFiles.size() : 1);
+    EXPECT_EQ(hub.take_requests().size(), code.empty() && status == 404 ? weights::kModelFiles.size() : 1);
     return text;
   };
   EXPECT_THAT(refusal_after(401, ""), says("hf:a/b@v1 does not exist, or is not open", "set HF_TOKEN", "no\\x1b[2J"));
@@ -357,10 +357,10 @@ TEST_F(Hub, HeedsTheVariablesForProxyTokenAndCache) {
 }
 
 TEST(HubName, IsRefusedUnlessEachPartIsSafeInAPath) {
-  EXPECT_EQ(io::HubName("hf:timm/vit_tiny.in1k-2@v1.0").repository, "timm/vit_tiny.in1k-2");
+  EXPECT_EQ(weights::HubName("hf:timm/vit_tiny.in1k-2@v1.0").repository, "timm/vit_tiny.in1k-2");
   for (const char* text :
        {"hf:", "hf:a", "hf:a/b/c", "hf:../b", "hf:a--b/c", "hf:a/b@", "hf:a/b@../x", "hf:a/b?c", "hf://a/b"}) {
-    EXPECT_THAT(error_of([&] { return io::HubName(text); }), says("hf:OWNER/NAME")) << text;
+    EXPECT_THAT(error_of([&] { return weights::HubName(text); }), says("hf:OWNER/NAME")) << text;
   }
 }
 

@@ -1,4 +1,4 @@
-#include "io/hub/digest.h"
+#include "weights/hub/digest.h"
 
 #include <spdlog/fmt/fmt.h>
 #include <spdlog/fmt/ranges.h>
@@ -14,7 +14,7 @@
 #include <openssl/evp.h>
 #endif
 
-namespace keel::io {
+namespace keel::weights {
 
 std::string hash_of(const fs::path& path, [[maybe_unused]] HashKind kind) {
 #if KEEL_WITH_CURL
@@ -44,4 +44,4 @@ std::string hash_of(const fs::path& path, [[maybe_unused]] HashKind kind) {
               "Build Keel with -DKEEL_CURL=ON, against an OpenSSL that allows SHA-1 and SHA-256.");
 }
 
-}  // namespace keel::io
+}  // namespace keel::weights

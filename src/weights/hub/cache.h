@@ -11,9 +11,9 @@
 #include <string_view>
 
 #include "core/files.h"
-#include "io/hub/name.h"
+#include "weights/hub/name.h"
 
-namespace keel::io {
+namespace keel::weights {
 
 /// Commits, hashes and file names must have been checked: they become paths.
 class HubCache {
@@ -45,4 +45,4 @@ class HubCache {
   std::string revision_;
 };
 
-}  // namespace keel::io
+}  // namespace keel::weights

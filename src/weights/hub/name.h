@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-namespace keel::io {
+namespace keel::weights {
 
 /// hf:OWNER/NAME[@REVISION]. Each part is safe in a path and in a URL.
 struct HubName {
@@ -20,4 +20,4 @@ struct HubName {
 bool is_hex(std::string_view text, std::size_t digits);
 inline bool is_commit(std::string_view text) { return is_hex(text, 40); }
 
-}  // namespace keel::io
+}  // namespace keel::weights
