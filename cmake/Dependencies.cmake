@@ -19,6 +19,7 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(hwy 1.2 CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(ICU 63 REQUIRED COMPONENTS uc)
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 

@@ -23,9 +23,9 @@ flags=(-std=c++20 -O1 -gline-tables-only '-fsanitize=fuzzer,address,undefined' -
 built=()
 build() {
   [[ " ${built[*]} " != *" $1 "* ]] || return 0
-  printf '#include "%s"\n' ../src/core/{encoding,error,files,json,log,text}.cpp "${@:2}" >"$1-readers.cpp"
+  printf '#include "%s"\n' ../src/core/{error,files,json,log,text}.cpp "${@:2}" >"$1-readers.cpp"
   "$compiler" "${flags[@]}" "../tests/fuzz/$1.cpp" "$1-readers.cpp" "$packages/../lib/libz.a" \
-    "$packages/../lib/libutf8proc.so" "-Wl,-rpath,$packages/../lib" -o "fuzz-$1"
+    "$packages"/../lib/lib{icuuc,utf8proc}.so "-Wl,-rpath,$packages/../lib" -o "fuzz-$1"
   built+=("$1")
 }
 data=(../src/data/sources/{class_folders,names,selection}.cpp

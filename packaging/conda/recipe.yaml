@@ -36,6 +36,7 @@ requirements:
     - libjpeg-turbo
     - libpng
     - libutf8proc
+    - icu
     - libhwy 1.4.*
     - yaml-cpp 0.8.*
     - spdlog 1.17.*

@@ -12,10 +12,15 @@ copy_libraries() (
   cp --archive --parents --target-directory "$2" \
     include/{benchmark,CLI,fmt,gmock,gtest,hwy,nlohmann,spdlog,utf8proc.h,yaml-cpp,zconf.h,zlib.h} \
     include/{jconfig.h,jerror.h,jmorecfg.h,jpeglib.h,libpng16,png.h,pngconf.h,pnglibconf.h} \
+    include/unicode/{localpointer,platform,ptypes,ucnv*,uconfig,uenum,umachine,urename,utf*,utypes,uver*}.h \
     include/cute include/cutlass/{*.h,arch,detail,platform} \
-    lib/lib{benchmark*,fmt,gcc_s,gmock*,gtest*,hwy*,jpeg,png,png16,spdlog,stdc++,utf8proc,yaml-cpp,z}.so* \
+    lib/lib{benchmark*,fmt,gcc_s,gmock*,gtest*,hwy*,icuuc,jpeg,png,png16,spdlog,stdc++,utf8proc,yaml-cpp,z}.so* \
     lib/cmake/{benchmark,fmt,GTest,hwy,spdlog,yaml-cpp} share/cmake/{CLI11,nlohmann_json}
   rm -r -- "$2"/include/hwy/{contrib,tests} "$2"/include/cute/*/*_gmma*  # 12 MB that Keel does not include
+  # ICU's 32 MB of tables would not fit, and reading UTF-8 and UTF-16 needs none of them. An empty library stands in.
+  local icu
+  icu=$(awk '$2 == "U_ICU_VERSION_MAJOR_NUM" { print $3 }' include/unicode/uvernum.h)
+  "${CXX:-c++}" -shared -x c - -o "$2/lib/libicudata.so.$icu" <<<"const char icudt${icu}_dat[64];" || exit
   find "$2/lib" -type f -name '*.so.*' -exec strip --strip-unneeded {} +
 )
 

@@ -13,7 +13,6 @@
 #include <set>
 #include <sstream>
 
-#include "core/encoding.h"
 #include "core/text.h"
 #include "keel/error.h"
 
@@ -222,6 +221,7 @@ void refuse_tab_indents(std::string_view text, const std::string& name) {
 
 std::vector<Entry> read_yaml(std::string_view bytes, const std::string& name) {
   const std::string text = without_paste_marks(decode_text(bytes));
+  if (const auto error = encoding_error(text, name)) throw InputError(*error);
   refuse_tab_indents(text, name);
   std::istringstream stream(text);
   TreeBuilder builder(name);

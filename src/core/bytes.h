@@ -1,3 +1,4 @@
+// Reads the integers of binary file formats.
 #pragma once
 
 #include <cstdint>

@@ -5,18 +5,10 @@
 namespace keel {
 
 std::string_view precision_name(c10::ScalarType type) {
-  switch (type) {
-    case c10::kDouble:
-      return "fp64";
-    case c10::kFloat:
-      return "fp32";
-    case c10::kBFloat16:
-      return "bf16";
-    case c10::kHalf:
-      return "fp16";
-    default:
-      return c10::toString(type);
-  }
+  if (type == c10::kDouble) return "fp64";
+  if (type == c10::kFloat) return "fp32";
+  if (type == c10::kBFloat16) return "bf16";
+  return type == c10::kHalf ? "fp16" : c10::toString(type);
 }
 
 Autocast::Autocast(const Compute& compute)

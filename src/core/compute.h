@@ -14,9 +14,9 @@ struct Compute {
   /// The type of matrix products. Parameters, the residual stream and losses stay in fp32.
   c10::ScalarType precision = c10::kFloat;
   std::int64_t threads = 1;
-  /// This process's share of the machine's.
+  /// This process's share of the machine's cores.
   std::int64_t cores = 1;
-  /// On a GPU: what it had free when the process began to use it.
+  /// The memory that the GPU had free when the process began to use it.
   std::int64_t free_bytes = 0;
   /// False where the fused operators have failed their check.
   bool is_fused = true;

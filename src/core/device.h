@@ -14,7 +14,8 @@
 
 namespace keel {
 
-/// Makes it this thread's device. Call it before any other use of a GPU, which would make a context on the first.
+/// Sets the current device of this thread. Call it before any other use of a GPU, which would make a context on the
+/// first.
 void open_device(c10::Device device);
 
 c10::Stream current_stream(c10::Device device);
@@ -29,7 +30,7 @@ std::int64_t peak_memory_bytes(c10::Device device);
 /// warm up. They are queued without a pause, which hides the time of launching.
 double seconds_on_device(c10::Device device, const std::function<void()>& work, int repeats);
 
-/// When the work that has been queued so far is done: on the CPU now, and on a GPU by its own clock.
+/// The time at which the work queued so far is done: now on the CPU, and a timing event on a GPU.
 class Moment {
  public:
   explicit Moment(c10::Device device);
@@ -57,7 +58,7 @@ class CopyStream {
   std::optional<c10::Stream> stream_;  // none on the CPU
 };
 
-/// Of the host or of a device.
+/// Whether the host or a device has run out of memory.
 bool is_out_of_memory(const std::exception& error);
 
 /// What `error` says, on one line and without a stack trace.

@@ -1,4 +1,4 @@
-// What a user is told of any exception.
+// Turns any exception into a cause, a fix and an exit status.
 #pragma once
 
 #include <exception>
@@ -20,8 +20,7 @@ struct Failure {
   int status = kFailed;
   /// Whether the same command may well succeed when it is run again.
   bool is_transient = false;
-  /// If it is not empty, the work can go on in another way: Keel's launcher starts the ranks again, and hands them
-  /// this.
+  /// If it is not empty, Keel's launcher restarts the ranks and passes them this, such as a smaller memory plan.
   std::string note_for_restart;
 };
 
@@ -29,17 +28,12 @@ struct Failure {
 class RelayedError : public Error {
  public:
   explicit RelayedError(const Failure& failure)
-      : Error(failure.cause, failure.fix),
-        status_(failure.status),
-        is_transient_(failure.is_transient),
-        note_(std::make_shared<const std::string>(failure.note_for_restart)) {}
+      : Error(failure.cause, failure.fix), failure_(std::make_shared<const Failure>(failure)) {}
 
-  [[nodiscard]] Failure failure() const { return {cause(), fix(), status_, is_transient_, *note_}; }
+  [[nodiscard]] const Failure& failure() const { return *failure_; }
 
  private:
-  int status_;
-  bool is_transient_;
-  std::shared_ptr<const std::string> note_;  // so that a copy cannot throw
+  std::shared_ptr<const Failure> failure_;  // shared, so that copying the exception cannot throw
 };
 
 Failure explain(const std::exception& error);

@@ -39,8 +39,8 @@ void sync_folder(const fs::path& folder) {
   ::close(descriptor);
 }
 
-/// The usual name is that of whoever holds its lock, so what a killed writer left is taken over and does not pile up.
-/// Any other writer gets a name of its own, with the same two endings.
+/// Opens PATH.partial if this writer gets its lock, so that what a killed writer left is reused and does not pile up.
+/// A concurrent writer gets a random name with the same two extensions.
 File claim_temporary(fs::path& temporary, const fs::path& path) {
   const int claim = open_to_write(temporary, 0, path);
   const std::unique_ptr<const int, void (*)(const int*)> closer(&claim, [](const int* open) { ::close(*open); });
@@ -66,26 +66,12 @@ bool still_names(const fs::path& path, int descriptor) {
 }
 
 std::string fix_for_errno(int code) {
-  switch (code) {
-    case ENOSPC:
-    case EDQUOT:
-      return "Free some space on that disk, then run the same command again.";
-    case EFBIG:
-      return "Raise the limit on file size (ulimit -f), then run the same command again.";
-    case EACCES:
-    case EPERM:
-    case EROFS:
-      return "Check its permissions, or choose another path.";
-    case ENOENT:
-    case ENOTDIR:
-    case EISDIR:
-    case EEXIST:
-    case ELOOP:
-    case ENAMETOOLONG:
-      return "Check the path.";
-    default:
-      return "Check the disk, then run the same command again.";
-  }
+  const auto is_among = [code](auto... codes) { return ((code == codes) || ...); };
+  if (is_among(ENOSPC, EDQUOT)) return "Free some space on that disk, then run the same command again.";
+  if (is_among(EFBIG)) return "Raise the limit on file size (ulimit -f), then run the same command again.";
+  if (is_among(EACCES, EPERM, EROFS)) return "Check its permissions, or choose another path.";
+  if (is_among(ENOENT, ENOTDIR, EISDIR, EEXIST, ELOOP, ENAMETOOLONG)) return "Check the path.";
+  return "Check the disk, then run the same command again.";
 }
 
 void fail_to_write(const fs::path& path, int code) { fail<Error>("write", path, code); }

@@ -3,6 +3,7 @@
 namespace keel {
 namespace {
 
+/// nlohmann's parser has no such limit, and the callback that could set one makes it quadratic in an object's size.
 bool nests_too_deep(std::string_view text) {
   int depth = 0;
   bool in_string = false;

@@ -1,3 +1,4 @@
+// Reads and writes JSON.
 #pragma once
 
 #include <nlohmann/json.hpp>

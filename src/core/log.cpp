@@ -1,19 +1,15 @@
 #include "core/log.h"
 
 #include <fcntl.h>
-#include <spdlog/logger.h>
-#include <spdlog/pattern_formatter.h>
-#include <spdlog/sinks/base_sink.h>
+#include <spdlog/fmt/chrono.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <fstream>
-#include <memory>
 #include <mutex>
-#include <string>
 
 #include "core/files.h"
 #include "core/text.h"
@@ -22,86 +18,32 @@ namespace keel::log {
 namespace {
 
 std::atomic<bool> is_muted;
-/// Null until other output is diverted.
+/// The original standard output and standard error. Null until `divert_other_output`.
 std::atomic<std::FILE*> kept_output, kept_error;
 
 std::FILE* console_stream() { return kept_error != nullptr ? kept_error.load() : stderr; }
 
-/// Standard error, with a status line that stays at the bottom.
-class ConsoleSink final : public spdlog::sinks::base_sink<std::mutex> {
- public:
-  void set_status(std::string_view text) {
-    const std::scoped_lock lock(mutex_);
-    print_above("", text);
-  }
-
-  std::vector<std::string> warnings() {
-    const std::scoped_lock lock(mutex_);
-    return warnings_;
-  }
-
- private:
-  void sink_it_(const spdlog::details::log_msg& message) override {
-    constexpr std::size_t kMostWarnings = 100;
-    const char* label = "";
-    if (message.level == spdlog::level::warn) {
-      label = "warning: ";
-      if (warnings_.size() < kMostWarnings) warnings_.emplace_back(message.payload.data(), message.payload.size());
-    }
-    if (message.level == spdlog::level::err) label = "error: ";
-    print_above(fmt::format("{}{}\n", label, message.payload), std::string(status_));
-  }
-  void flush_() override {}
-
-  void print_above(std::string_view lines, std::string_view status) {
-    if (is_muted) return;
-    const std::string text = fmt::format("{}{}{}", status_.empty() ? "" : "\r\x1b[K", lines, status);
-    std::fputs(text.c_str(), console_stream());
-    std::fflush(console_stream());
-    status_ = status;
-  }
-
-  std::string status_;
-  std::vector<std::string> warnings_;
-};
-
-/// Holds lines back until the file is known: a run logs while it checks its input, before its folder exists.
-class FileSink final : public spdlog::sinks::base_sink<std::mutex> {
- public:
-  FileSink() : base_sink(std::make_unique<spdlog::pattern_formatter>("%Y-%m-%d %H:%M:%S %L %v")) {}
-
-  void open(const std::filesystem::path& path) {
-    const std::scoped_lock lock(mutex_);
-    file_ = std::ofstream(path, std::ios::app);
-    flush_();
-  }
-
- private:
-  void sink_it_(const spdlog::details::log_msg& message) override {
-    constexpr std::size_t kMostHeldBack = 1U << 20U;
-    if (pending_.size() < kMostHeldBack) formatter_->format(message, pending_);
-    flush_();
-  }
-  void flush_() override {
-    if (!file_.is_open()) return;
-    file_.clear();
-    file_.write(pending_.data(), static_cast<std::streamsize>(pending_.size())).flush();
-    pending_.clear();
-  }
-
-  std::ofstream file_;
-  spdlog::memory_buf_t pending_;
-};
-
 struct Log {
-  Log() {
-    logger.set_level(spdlog::level::debug);
-    console->set_level(spdlog::level::info);
+  /// Prints `lines` to standard error, above a status line that stays at the bottom.
+  void print(std::string_view lines, std::string new_status) {
+    if (is_muted) return;
+    std::fputs(fmt::format("{}{}{}", status.empty() ? "" : "\r\x1b[K", lines, new_status).c_str(), console_stream());
+    std::fflush(console_stream());
+    status = std::move(new_status);
   }
 
-  std::shared_ptr<ConsoleSink> console = std::make_shared<ConsoleSink>();
-  std::shared_ptr<FileSink> file = std::make_shared<FileSink>();
-  spdlog::logger logger{"keel", {console, file}};
+  void write_pending() {
+    if (!file.is_open()) return;
+    file.clear();  // the disk may have space again
+    file << std::exchange(pending, {}) << std::flush;
+  }
+
+  std::mutex mutex;
+  std::string status;
+  std::vector<std::string> warnings;
+  std::ofstream file;
+  /// Lines wait here until the file is known, since a run logs while it checks its input, before its folder exists.
+  std::string pending;
 };
 
 Log& the_log() {
@@ -109,24 +51,40 @@ Log& the_log() {
   return log;
 }
 
+/// `level` is the letter that the log file shows: D, I, W or E.
+void write_line(char level, const std::string& line) {
+  constexpr std::size_t kMostWarnings = 100, kMostPendingBytes = 1U << 20U;
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  Log& log = the_log();
+  const std::scoped_lock lock(log.mutex);
+  if (level == 'W' && log.warnings.size() < kMostWarnings) log.warnings.push_back(line);
+  if (level != 'D') log.print((level == 'W' ? "warning: " : level == 'E' ? "error: " : "") + line + "\n", log.status);
+  if (log.pending.size() < kMostPendingBytes) log.pending += fmt::format("{:%F %T} {} {}\n", local, level, line);
+  log.write_pending();
+}
+
 }  // namespace
 
-void write(Level level, std::string_view message) {
-  auto spdlog_level = spdlog::level::info;
-  if (level == Level::kDetail) spdlog_level = spdlog::level::debug;
-  if (level == Level::kWarning) spdlog_level = spdlog::level::warn;
-  the_log().logger.log(spdlog_level, "{}", printable(message));
-}
+void write(Level level, std::string_view message) { write_line(static_cast<char>(level), printable(message)); }
 
 void error(std::string_view cause, std::string_view fix) {
-  the_log().logger.error("{}\n       {}", printable(cause), printable(fix));
+  write_line('E', fmt::format("{}\n       {}", printable(cause), printable(fix)));
 }
 
-void copy_to(const std::filesystem::path& file) { the_log().file->open(file); }
+void copy_to(const std::filesystem::path& file) {
+  const std::scoped_lock lock(the_log().mutex);
+  the_log().file = std::ofstream(file, std::ios::app);
+  the_log().write_pending();
+}
 
 void mute(bool muted) { is_muted = muted; }
 
-std::vector<std::string> warnings() { return the_log().console->warnings(); }
+std::vector<std::string> warnings() {
+  const std::scoped_lock lock(the_log().mutex);
+  return the_log().warnings;
+}
 
 void divert_other_output(const std::filesystem::path& file) {
   const File target = File::open_to_append(file);
@@ -146,6 +104,9 @@ int terminal_width() {
   return ioctl(console, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-void set_status(std::string_view text) { the_log().console->set_status(printable(text)); }
+void set_status(std::string_view text) {
+  const std::scoped_lock lock(the_log().mutex);
+  the_log().print("", printable(text));
+}
 
 }  // namespace keel::log

@@ -14,9 +14,9 @@
 namespace keel::log {
 
 /// kDetail goes to the log file only.
-enum class Level : std::uint8_t { kDetail, kInfo, kWarning };
+enum class Level : std::uint8_t { kDetail = 'D', kInfo = 'I', kWarning = 'W' };
 
-/// Writes one line. Whatever the message holds stays text.
+/// Writes one line. Control characters in the message are escaped.
 void write(Level level, std::string_view message);
 
 template <class... Args>
@@ -37,14 +37,14 @@ void copy_to(const std::filesystem::path& file);
 /// While muted, lines go to the file alone.
 void mute(bool muted);
 
-/// Those so far, up to a hundred.
+/// The first hundred warnings.
 std::vector<std::string> warnings();
 
 /// From now on, what libraries write to standard output and standard error is appended to `file`. The log and
 /// `results` still go where they went. Call it once at most. Throws Error.
 void divert_other_output(const std::filesystem::path& file);
 
-/// Standard output.
+/// The original standard output, where a command prints its results.
 std::FILE* results();
 
 /// The width of the terminal on standard error, or 0 if it is a pipe or a file, or muted.

@@ -1,3 +1,4 @@
+// A stopwatch and a progress bar.
 #pragma once
 
 #include <chrono>

@@ -1,31 +1,27 @@
 #include "core/text.h"
 
 #include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
+#include <unicode/ucnv.h>
+#include <unicode/ucnv_cb.h>
+#include <unicode/utf8.h>
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cctype>
 #include <cmath>
 #include <numeric>
+#include <span>
 
 namespace keel {
 namespace {
 
-/// The length of the printable UTF-8 character at the start of `text`, or 0.
-std::size_t character_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-  const auto length = static_cast<std::size_t>(std::countl_one(lead));
-  if (length < 2 || length > 4 || length > text.size()) return 0;
-  std::uint32_t code = lead & (0x7fU >> length);
-  for (const unsigned char byte : text.substr(1, length - 1)) {
-    if ((byte & 0xc0U) != 0x80) return 0;
-    code = (code << 6U) | (byte & 0x3fU);
-  }
-  constexpr std::array<std::uint32_t, 5> kSmallest{0, 0, 0xa0, 0x800, 0x10000};  // below 0xa0 are controls
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  return code >= kSmallest.at(length) && code <= 0x10ffff && !surrogate ? length : 0;
+static_assert(U_CHARSET_IS_UTF8, "decode_text relies on ICU taking a file without a byte-order mark for UTF-8");
+
+/// An ICU callback. Its default would write U+FFFD, which a sound file may hold too.
+void write_nul(const void* /*context*/, UConverterToUnicodeArgs* output, const char* /*bytes*/, std::int32_t /*count*/,
+               UConverterCallbackReason reason, UErrorCode* status) {
+  if (reason <= UCNV_IRREGULAR) ucnv_cbToUWriteUChars(output, u"", 1, 0, &(*status = U_ZERO_ERROR));
 }
 
 /// Insertions, deletions and substitutions; swapping two neighbours counts as one.
@@ -48,12 +44,46 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
+std::string decode_text(std::string_view bytes) {
+  if (bytes.empty()) return {};
+  const auto size = static_cast<std::int32_t>(bytes.size());
+  std::int32_t mark = 0;
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::LocalUConverterPointer converter(
+      ucnv_open(ucnv_detectUnicodeSignature(bytes.data(), size, &mark, &status), &status));
+  ucnv_setToUCallBack(converter.getAlias(), write_nul, nullptr, nullptr, nullptr, &status);
+  std::string text(std::min<std::size_t>(bytes.size() * 3 / 2, INT32_MAX), '\0');  // UTF-16 grows by half at most
+  const auto capacity = static_cast<std::int32_t>(text.size());
+  const std::int32_t length = ucnv_toAlgorithmic(UCNV_UTF8, converter.getAlias(), text.data(), capacity,
+                                                 bytes.data() + mark, size - mark, &status);
+  if (U_FAILURE(status)) return {'\0'};
+  text.resize(length);
+
+  std::size_t kept = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] != '\r' || text[at + 1] != '\n') text[kept++] = text[at] == '\r' ? '\n' : text[at];
+  }
+  text.resize(kept);
+  return text;
+}
+
+std::optional<InputError> encoding_error(std::string_view text, std::string_view file) {
+  const std::size_t bad = text.find('\0');
+  if (bad == std::string_view::npos) return std::nullopt;
+  return InputError(fmt::format("{}:{}: this line is neither UTF-8, nor UTF-16 with a byte-order mark.", file,
+                                1 + std::ranges::count(text.substr(0, bad), '\n')),
+                    "Save the file as UTF-8 (in Excel, as CSV UTF-8), or convert it: iconv -f WINDOWS-1252 -t UTF-8.");
+}
+
 std::string printable(std::string_view text) {
   std::string out;
-  while (!text.empty()) {
-    const std::size_t length = character_length(text);
-    out += length > 0 ? std::string(text.substr(0, length)) : fmt::format("\\x{:02x}", text[0] & 0xff);
-    text.remove_prefix(std::max<std::size_t>(length, 1));
+  for (std::size_t start = 0, end = 0; start < text.size(); start = end) {
+    UChar32 code = 0;  // negative for bytes that are not UTF-8
+    U8_NEXT(text.data(), end, text.size(), code);
+    const bool is_printable = code >= 0xa0 || (code >= 0x20 && code < 0x7f);
+    for (const char c : text.substr(start, end - start)) {
+      out += is_printable ? std::string(1, c) : fmt::format("\\x{:02x}", c & 0xff);
+    }
   }
   return out;
 }
@@ -115,8 +145,7 @@ std::string did_you_mean(std::string_view word, const std::vector<std::string>& 
 }
 
 std::string list_some(const std::vector<std::string>& items, std::size_t most) {
-  std::string out;
-  for (std::size_t i = 0; i < std::min(items.size(), most); ++i) out += (i > 0 ? ", " : "") + items[i];
+  std::string out = fmt::to_string(fmt::join(std::span(items).first(std::min(items.size(), most)), ", "));
   return items.size() > most ? fmt::format("{} and {} more", out, items.size() - most) : out;
 }
 

@@ -1,4 +1,4 @@
-// Text for people to read, and text that people typed.
+// Text: decoding a text file, matching what a user typed, and formatting figures for messages.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,15 @@
 #include <string_view>
 #include <vector>
 
+#include "keel/error.h"
+
 namespace keel {
+
+/// A text file of under 2 GiB as UTF-8 with "\n" for each line ending. ICU reads the encoding from the byte-order mark,
+/// and takes a file without one for UTF-8. Bytes that it cannot decode become NUL, so check with `encoding_error`.
+std::string decode_text(std::string_view bytes);
+/// Names the first line of decoded text that holds a NUL, if there is one.
+std::optional<InputError> encoding_error(std::string_view text, std::string_view file);
 
 /// Valid UTF-8 on one line that cannot steer a terminal: control characters and stray bytes become \xNN.
 std::string printable(std::string_view text);

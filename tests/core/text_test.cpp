@@ -5,10 +5,45 @@
 #include "core/json.h"
 #include "core/progress.h"
 #include "keel/error.h"
+#include "support/messages.h"
 #include "support/mutation.h"
 
 namespace keel::test {
 namespace {
+
+std::string as_utf16(std::u16string_view text, bool big_endian) {
+  std::string bytes;
+  for (const char16_t unit : text) {
+    bytes += static_cast<char>(big_endian ? unit >> 8U : unit);
+    bytes += static_cast<char>(big_endian ? unit : unit >> 8U);
+  }
+  return bytes;
+}
+
+TEST(Encoding, ReadsUtf8AndUtf16WithAnyLineEnding) {
+  // One of the two bytes of U+010D is a carriage return, and U+FFFD is a character like any other.
+  const std::u16string wide = u"\ufeffa: \u010d\ufffd\U0001f600\r\nb\rc\n\r";
+  const std::string narrow = "a: \u010d\ufffd\U0001f600\r\nb\rc\n\r";
+  for (const std::string& bytes : {narrow, "\ufeff" + narrow, as_utf16(wide, false), as_utf16(wide, true)}) {
+    EXPECT_EQ(decode_text(bytes), "a: \u010d\ufffd\U0001f600\nb\nc\n\n");
+    EXPECT_FALSE(encoding_error(decode_text(bytes), "x.csv"));
+  }
+  for (const std::string_view bytes : {std::string_view(), std::string_view("\xff\xfe"), std::string_view("\ufeff")}) {
+    EXPECT_EQ(decode_text(bytes), "");
+  }
+}
+
+TEST(Encoding, NamesTheFirstLineThatItCannotRead) {
+  const std::vector<std::pair<std::string, std::string>> table{
+      {"a\r\ncaf\xe9,1\r\n", "x.csv:2:"},                   // Windows-1252
+      {"a\nb\ncaf\xe9", "x.csv:3:"},                        // the same, at the very end
+      {as_utf16(u"a,1\n", false), "x.csv:1:"},              // no byte-order mark
+      {as_utf16(u"\ufeffa\nb", false) + "c", "x.csv:2:"}};  // cut short
+  for (const auto& [bytes, place] : table) {
+    const InputError error = encoding_error(decode_text(bytes), "x.csv").value_or(InputError("none", ""));
+    EXPECT_THAT(error.what(), says(place, "Save the file as UTF-8"));
+  }
+}
 
 TEST(Text, KeepsAccentsAndEscapesWhatCouldSteerATerminal) {
   EXPECT_EQ(printable("café 猫"), "café 猫");

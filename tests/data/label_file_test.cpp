@@ -54,6 +54,10 @@ TEST(LabelFile, ReadsTheSameRowsHoweverItWasSaved) {
             "a=1");
 }
 
+TEST(LabelFile, RefusesAnEncodingThatItCouldOnlyMisread) {
+  EXPECT_THAT(error_of([] { label_rows("a.jpg,tea\r\nb.jpg,caf\xe9\r\n"); }), says(":2:", "CSV UTF-8"));
+}
+
 TEST(LabelFile, KeepsSeparatorsInsideNamesAndDropsKagglesBoxes) {
   EXPECT_EQ(label_rows("a,b.jpg great white shark\n"), "a,b.jpg=great white shark");
   EXPECT_EQ(label_rows("a;b.jpg,\"tench, \"\"Tinca\"\"\"\n"), "a;b.jpg=tench, \"Tinca\"");

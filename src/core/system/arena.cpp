@@ -40,14 +40,14 @@ Arena::Arena(char* mapping, std::int64_t pages)
 
 Arena::~Arena() { munmap(mapping_, (pages_ + 1) * kPageBytes); }
 
-void* Arena::take(std::int64_t bytes) {
+void* Arena::allocate(std::int64_t bytes) {
   if (bytes > pages_ * kPageBytes) return nullptr;
   const std::int64_t length = length_of_block(bytes);
   const auto best = gaps_by_length_.lower_bound({length, 0});
   if (best == gaps_by_length_.end()) return nullptr;
-  const auto [room, offset] = *best;
+  const auto [gap_length, offset] = *best;
   remove_gap(gaps_.find(offset));
-  if (room > length) add_gap(offset + length, room - length);
+  if (gap_length > length) add_gap(offset + length, gap_length - length);
 
   const std::int64_t end = units_for(offset + length, kPageBytes);
   if (end > std::ssize(is_held_)) is_held_.resize(end);
@@ -59,7 +59,7 @@ void* Arena::take(std::int64_t bytes) {
   return base_ + offset + kHeaderBytes;
 }
 
-std::int64_t Arena::give_back(void* block) {
+std::int64_t Arena::deallocate(void* block) {
   std::int64_t begin = static_cast<char*>(block) - kHeaderBytes - base_;
   std::int64_t bytes = 0;
   std::memcpy(&bytes, base_ + begin, sizeof bytes);

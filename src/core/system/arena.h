@@ -1,4 +1,4 @@
-// One range of address space, dealt out by best fit. Freed blocks join their neighbours and keep their pages.
+// A best-fit allocator over one range of address space. Freed blocks join their neighbours and keep their pages.
 #pragma once
 
 #include <cstdint>
@@ -27,13 +27,13 @@ class Arena {
   Arena& operator=(const Arena&) = delete;
 
   /// Null if no gap is large enough.
-  [[nodiscard]] void* take(std::int64_t bytes);
+  [[nodiscard]] void* allocate(std::int64_t bytes);
   /// Returns the bytes that were asked for.
-  std::int64_t give_back(void* block);
+  std::int64_t deallocate(void* block);
   /// Safe in any thread.
   [[nodiscard]] bool owns(const void* block) const;
 
-  /// Of the pages that have been in use, and that the system has not got back.
+  /// The size of the pages that have been used and not yet returned to the system.
   [[nodiscard]] std::int64_t held_bytes() const { return held_pages_ * kPageBytes; }
   /// Returns unused pages to the system, from the highest down, until it holds `bytes` at most or has none left.
   void shrink_to(std::int64_t bytes);

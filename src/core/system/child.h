@@ -1,3 +1,4 @@
+// Starts this program again as a child process.
 #pragma once
 
 #include <sys/types.h>
@@ -13,8 +14,8 @@ namespace keel {
 /// this thread.
 class Child {
  public:
-  /// A trial's output is captured, and it leaves no core dump. A partner writes where this process does.
-  enum class Role : bool { kTrial, kPartner };
+  /// A check's output is captured, and it leaves no core dump. A rank writes where this process does.
+  enum class Role : bool { kTrial, kRank };
 
   /// `assignments` are NAME=VALUE. Throws Error if no process can be made.
   Child(Role role, std::vector<std::string> assignments);
@@ -30,7 +31,7 @@ class Child {
   void send(int signal) const;
 
   [[nodiscard]] pid_t pid() const { return pid_; }
-  /// A trial's standard output and standard error.
+  /// A check's standard output and standard error.
   [[nodiscard]] const std::string& output() const { return output_; }
   [[nodiscard]] bool has_ended() const { return status_.has_value(); }
   /// The signal that ended it, or 0.

@@ -20,8 +20,8 @@ namespace {
 
 thread_local int exemptions_from_limit = 0;
 
-/// Without one, malloc serves all sizes. Its addresses would use up `ulimit -v` or `-d`, or the machine's memory
-/// under strict overcommit; and AddressSanitizer sees the bounds of malloc's blocks only.
+/// Without an arena, malloc serves all sizes. The reserved addresses would use up `ulimit -v` or `-d`, or the machine's
+/// memory under strict overcommit; and AddressSanitizer sees the bounds of malloc's blocks only.
 std::unique_ptr<Arena> arena_if_harmless() {
   constexpr std::int64_t kAddressesPerByte = 4;  // gaps need addresses too
   for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
@@ -34,12 +34,6 @@ std::unique_ptr<Arena> arena_if_harmless() {
   return Arena::reserve(kAddressesPerByte * usable_memory_bytes());
 }
 
-/// Makes malloc keep what is freed, as the arena does.
-void keep_freed_memory() {
-  mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
-  mallopt(M_MMAP_MAX, 0);
-}
-
 class HostAllocator final : public c10::Allocator {
  public:
   /// Never destroyed, since tensors may outlive `main`.
@@ -50,7 +44,7 @@ class HostAllocator final : public c10::Allocator {
 
   c10::DataPtr allocate(std::size_t bytes) override {
     constexpr std::size_t kBeyondAnyMachine = std::size_t{1} << 60U;
-    void* block = bytes > 0 ? take(static_cast<std::int64_t>(std::min(bytes, kBeyondAnyMachine))) : nullptr;
+    void* block = bytes > 0 ? allocate_block(static_cast<std::int64_t>(std::min(bytes, kBeyondAnyMachine))) : nullptr;
     if (block != nullptr) c10::profiledCPUMemoryReporter().New(block, bytes);
     return {block, block, release, c10::kCPU};
   }
@@ -81,18 +75,18 @@ class HostAllocator final : public c10::Allocator {
   static void release(void* block) {
     if (block == nullptr) return;
     c10::profiledCPUMemoryReporter().Delete(block);
-    instance().give_back(block);
+    instance().deallocate(block);
   }
 
   [[nodiscard]] std::int64_t live() const { return in_heap_ + in_arena_; }
 
-  void* take(std::int64_t bytes) {
+  void* allocate_block(std::int64_t bytes) {
     const std::scoped_lock lock(mutex_);
     const bool is_large = bytes >= kLarge;
     if (is_large && exemptions_from_limit == 0 && live() + bytes > limit_) refuse(bytes, "the limit allows no more");
     void* block = nullptr;
     if (is_large && arena_) {
-      block = arena_->take(bytes);
+      block = arena_->allocate(bytes);
       if (block != nullptr) in_arena_ += bytes;
       keep_to_limit();
     } else if (posix_memalign(&block, Arena::kAlignment, bytes) == 0) {
@@ -103,10 +97,10 @@ class HostAllocator final : public c10::Allocator {
     return block;
   }
 
-  void give_back(void* block) {
+  void deallocate(void* block) {
     const std::scoped_lock lock(mutex_);
     if (arena_ && arena_->owns(block)) {
-      in_arena_ -= arena_->give_back(block);
+      in_arena_ -= arena_->deallocate(block);
       return;
     }
     in_heap_ -= static_cast<std::int64_t>(malloc_usable_size(block));
@@ -136,7 +130,9 @@ class HostAllocator final : public c10::Allocator {
 
 void use_host_allocator() {
   c10::SetCPUAllocator(&HostAllocator::instance(), /*priority=*/1);
-  keep_freed_memory();  // for the small blocks, and the libraries' own
+  // Like the arena, malloc keeps what is freed: the small blocks, and the libraries' own.
+  mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
+  mallopt(M_MMAP_MAX, 0);
 }
 
 HostMemory host_memory() { return HostAllocator::instance().counts(); }

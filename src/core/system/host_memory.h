@@ -7,10 +7,11 @@
 
 namespace keel {
 
-/// Makes it LibTorch's, for good. Tensors from before stay valid, and are not counted.
+/// Installs the allocator in LibTorch, for good. Only the command line calls this, so a program that loads the library
+/// keeps its own allocator. Earlier tensors stay valid, and are not counted.
 void use_host_allocator();
 
-/// Of the tensors on the CPU.
+/// The memory of the tensors on the CPU.
 struct HostMemory {
   std::int64_t live_bytes = 0;
   /// The most since the start, or since `reset_host_peak`.
@@ -23,7 +24,7 @@ HostMemory host_memory();
 void reset_host_peak();
 
 /// A tensor that would take the live bytes past the limit throws c10::OutOfMemoryError, and gaps go back to the system
-/// where they would pass it. Small tensors, such as a vote's, are never refused.
+/// where they would pass it. Small tensors, such as a rank's status, are never refused.
 void limit_host_memory(std::optional<std::int64_t> bytes);
 
 /// While it lives, no tensor of this thread is refused: saving a run matters more than the limit.

@@ -2,15 +2,29 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <limits>
 #include <string>
 
 namespace keel {
 
+/// The limits that a container or a batch system puts on this process.
+struct CgroupLimits {
+  std::int64_t cores = std::numeric_limits<std::int64_t>::max();
+  std::int64_t memory_bytes = std::numeric_limits<std::int64_t>::max();
+  /// Cached files count as free memory, since the kernel drops them.
+  std::int64_t free_bytes = std::numeric_limits<std::int64_t>::max();
+};
+
+/// The tightest limits of the process's control groups, version 1 or 2, and of the groups above them.
+CgroupLimits read_cgroup_limits(const std::filesystem::path& memberships = "/proc/self/cgroup",
+                                const std::filesystem::path& mounts = "/sys/fs/cgroup");
+
 std::int64_t usable_cores();
 std::int64_t usable_memory_bytes();
-/// What processes can take now, without swapping.
+/// The memory that processes can take now, without swapping.
 std::int64_t available_memory_bytes();
-/// What this one may still map under `ulimit -v` and `-d`.
+/// The bytes that this process may still map under `ulimit -v` and `-d`.
 std::int64_t addresses_left();
 /// This process's memory, by the operating system's count.
 std::int64_t resident_bytes();

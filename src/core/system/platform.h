@@ -13,7 +13,7 @@
 
 namespace keel {
 
-/// And with TF32.
+/// The first architecture with bf16, and with TF32.
 inline constexpr int kFirstWithBf16 = 80;
 
 struct Gpu {
@@ -52,7 +52,7 @@ struct Platform {
   std::string driver_release;
   /// In the driver's words, why it could not list the GPUs.
   std::string failure;
-  /// LibTorch's are known only where there is a GPU.
+  /// LibTorch's architectures are known only where there is a GPU.
   Architectures keel, libtorch;
   /// In the order of their indices.
   std::vector<Gpu> gpus;
@@ -60,7 +60,7 @@ struct Platform {
   [[nodiscard]] bool has_driver() const { return driver > 0 || !driver_release.empty(); }
   /// "580.65.06, for CUDA up to 13.0"
   [[nodiscard]] std::string driver_text() const;
-  // The first is for when `gpus` is empty. Their fixes have no full stop, so that a caller can add to them.
+  // `why_no_gpu` requires that `gpus` is empty. The fixes have no full stop, so that a caller can add to them.
   [[nodiscard]] Error why_no_gpu() const;
   [[nodiscard]] std::optional<Error> why_unusable(const Gpu& gpu) const;
   /// The architecture of Keel's code on that card, or 0.

@@ -1,3 +1,4 @@
+// The signals that ask a run to save and stop.
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// Finds the user's cache folder.
 #pragma once
 
 #include <cstdlib>

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <set>
 
-#include "core/encoding.h"
 #include "core/text.h"
 #include "data/sources/index/indexed_source.h"
 
@@ -40,7 +39,9 @@ std::vector<std::string> LayoutOptions::declared_classes() const {
   constexpr std::int64_t kMostBytes = 64 << 20;
   if (!class_names.empty() || !path_exists(class_names_file)) return class_names;
   std::vector<std::string> names;
-  for (const std::string& line : split(decode_text(read_file(class_names_file, kMostBytes)), '\n')) {
+  const std::string text = decode_text(read_file(class_names_file, kMostBytes));
+  if (const auto error = encoding_error(text, class_names_file.string())) throw InputError(*error);
+  for (const std::string& line : split(text, '\n')) {
     if (!trim(line).empty()) names.push_back(printable(trim(line)));
   }
   return names;

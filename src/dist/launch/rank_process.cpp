@@ -11,7 +11,7 @@
 namespace keel::dist {
 
 RankProcess::RankProcess(const Assignment& assignment)
-    : rank_(assignment.rank), child_(Child::Role::kPartner, variables(assignment)) {}
+    : rank_(assignment.rank), child_(Child::Role::kRank, variables(assignment)) {}
 
 std::vector<std::string> RankProcess::variables(Assignment assignment) const {
   assignment.crash_record = crash_record_.id();

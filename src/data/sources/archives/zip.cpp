@@ -9,7 +9,6 @@
 
 #include "core/bytes.h"
 #include "core/crc.h"
-#include "core/encoding.h"
 #include "core/text.h"
 #include "data/sources/names.h"
 

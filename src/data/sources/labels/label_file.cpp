@@ -8,7 +8,6 @@
 #include <span>
 #include <sstream>
 
-#include "core/encoding.h"
 #include "core/text.h"
 #include "data/sources/labels/json_list.h"
 #include "data/sources/labels/records.h"
@@ -298,8 +297,10 @@ LabelFile LabelFile::read(const std::string& path, std::string_view bytes, const
   LabelFile file{.path = path};
   if (starts_as_json_list(bytes)) {
     read_json_rows(file, bytes);
-  } else if (std::string text = decode_text(bytes); !TableReader(file, text, column).read()) {
-    file.text = std::move(text);
+  } else {
+    std::string text = decode_text(bytes);
+    file.problem = encoding_error(text, path);
+    if (!TableReader(file, text, column).read()) file.text = std::move(text);
   }
   if (file.rows.empty() && !file.problem) {
     file.problem = InputError(path + " lists no images.", "Give it a line for each image: its name and its class.");

@@ -1,4 +1,4 @@
-#include "core/system/control_groups.h"
+#include "core/system/machine.h"
 
 #include "support/files.h"
 
@@ -12,7 +12,7 @@ TEST(ControlGroups, OfVersion2GiveTheTightestLimitOnThePath) {
   folder.write("job/step/memory.max", "max\n");
   folder.write("job/step/cpu.max", "250000 100000\n");
   folder.write("other/memory.max", "1\n");
-  const GroupLimits limits = read_group_limits(folder.write("list", "0::/job/step\n"), folder.path());
+  const CgroupLimits limits = read_cgroup_limits(folder.write("list", "0::/job/step\n"), folder.path());
   EXPECT_EQ(limits.cores, 3);
   EXPECT_EQ(limits.memory_bytes, 4096);
 }
@@ -25,9 +25,9 @@ TEST(ControlGroups, OfVersion1AreFoundUnderTheirControllers) {
   folder.write("cpu/job/cpu.cfs_quota_us", "200000\n");
   folder.write("cpu/job/cpu.cfs_period_us", "100000\n");
   const fs::path list = folder.write("list", "4:memory:/docker/1\n3:cpu,cpuacct:/job\n");
-  EXPECT_EQ(read_group_limits(list, folder.path()).cores, 2);
-  EXPECT_EQ(read_group_limits(list, folder.path()).memory_bytes, 8192);
-  EXPECT_EQ(read_group_limits(folder / "absent", folder.path()).cores, GroupLimits().cores);
+  EXPECT_EQ(read_cgroup_limits(list, folder.path()).cores, 2);
+  EXPECT_EQ(read_cgroup_limits(list, folder.path()).memory_bytes, 8192);
+  EXPECT_EQ(read_cgroup_limits(folder / "absent", folder.path()).cores, CgroupLimits().cores);
 }
 
 TEST(ControlGroups, LeaveFreeWhatIsNotInUseButForCachedFiles) {
@@ -39,8 +39,8 @@ TEST(ControlGroups, LeaveFreeWhatIsNotInUseButForCachedFiles) {
   folder.write("memory/memory.limit_in_bytes", "8192\n");
   folder.write("memory/memory.usage_in_bytes", "8000\n");
   folder.write("memory/memory.stat", "inactive_file 7\ntotal_inactive_file 100\ntotal_active_file 8\n");
-  EXPECT_EQ(read_group_limits(folder.write("two", "0::/job\n"), folder.path()).free_bytes, 2600);
-  EXPECT_EQ(read_group_limits(folder.write("one", "4:memory:/\n"), folder.path()).free_bytes, 300);
+  EXPECT_EQ(read_cgroup_limits(folder.write("two", "0::/job\n"), folder.path()).free_bytes, 2600);
+  EXPECT_EQ(read_cgroup_limits(folder.write("one", "4:memory:/\n"), folder.path()).free_bytes, 300);
 }
 
 }  // namespace
