@@ -9,9 +9,8 @@
 #include <filesystem>
 #include <map>
 #include <regex>
-#include <type_traits>
 
-#include "config/fields.h"
+#include "config/keys.h"
 #include "config/presets.h"
 #include "core/text.h"
 #include "models/registry.h"
@@ -71,24 +70,13 @@ void add_command_topics(Topics& topics, const CLI::App& program) {
   }
 }
 
-template <class T>
-void add_key_topic(Topics& topics, const std::string& key, const char* help, const Rule& rule) {
-  topics["keys"].push_back(with_help(key + "=", help));
-  std::vector<std::string> values(rule.one_of.begin(), rule.one_of.end());
-  if (std::is_same_v<T, bool>) values = {"true", "false"};
-  if (std::is_same_v<T, std::optional<std::filesystem::path>>) {
-    topics["paths"].push_back(key);
-  } else if (std::is_assignable_v<T&, std::nullopt_t>) {
-    values.emplace_back(rule.unset);
-  }
-  if (!values.empty()) topics["values/" + key] = values;
-}
-
 void add_key_topics(Topics& topics) {
-  const Settings settings;
-  config::for_each_field(settings, [&]<class T>(const std::string& key, const T&, const char* help, const Rule& rule) {
-    add_key_topic<T>(topics, key, help, rule);
-  });
+  for (const config::Key& key : config::all_keys()) {
+    if (&key != config::find_key(key.name)) continue;  // an option that an earlier architecture has too
+    topics["keys"].push_back(with_help(key.name + "=", key.help));
+    if (key.is_path) topics["paths"].push_back(key.name);
+    if (!key.choices.empty()) topics["values/" + key.name] = key.choices;
+  }
   // What no rule lists.
   topics["values/model.arch"] = models::architecture_names();
   topics["values/data.root"] = {std::string(config::kSynthetic)};

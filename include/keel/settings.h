@@ -5,9 +5,11 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 namespace keel {
@@ -39,6 +41,18 @@ struct ByteSize {
   bool operator==(const ByteSize&) const = default;
 };
 
+using OptionValue =
+    std::variant<bool, std::int64_t, double, std::string, std::vector<std::int64_t>, std::vector<double>>;
+
+/// A setting that belongs to one architecture. Users know it as the key `model.NAME`.
+struct Option {
+  std::string name;
+  /// Its type is the option's type.
+  OptionValue default_value;
+  std::string help;
+  Rule rule;
+};
+
 struct ModelSettings {
   std::string arch = "vrwkv7";
   ImageSize image_size{.height = 224, .width = 224};
@@ -62,6 +76,15 @@ struct ModelSettings {
   std::string position_resize = "antialias";
   double norm_eps = 1e-6;
   bool needs_weights = false;
+  /// The options that are set, by name, as text: {"depths", "2,2,9,2"}.
+  std::map<std::string, std::string> options;
+
+  /// The value of an option of `arch`, or its default. `T` is the declared type. Throws Error if there is none.
+  template <class T>
+  [[nodiscard]] T option(const std::string& name) const {
+    return std::get<T>(option_value(name));
+  }
+  [[nodiscard]] OptionValue option_value(const std::string& name) const;
 
   static void fields(auto& self, auto&& field) {
     field("arch", self.arch, "The backbone: vit, vrwkv6, vrwkv7, or vit_rwkv7, a ViT with RWKV7 for attention", {});

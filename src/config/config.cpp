@@ -31,7 +31,7 @@ Config::Config(const std::optional<std::string>& file_or_preset, const std::vect
     assign(assignments_, text.substr(0, equals),
            {.value = {.items = {text.substr(equals + 1)}}, .origin = {.place = "command line"}});
   }
-  for (const auto& [key, assignment] : assignments_) find_key(key)->set(settings_, assignment.value);
+  for (const auto& [key, assignment] : assignments_) set_key(settings_, key, assignment.value);
   if (settings_.train.freeze_backbone &&
       yields_to("optimizer.head_lr", "optimizer.lr")) {  // which can only mean the head
     assignments_.erase("optimizer.head_lr");
@@ -58,7 +58,7 @@ Config Config::thaw(const nlohmann::json& frozen) {
   for (const auto& [key, fields] : frozen.at("assignments").items()) {
     const RawValue value{.items = fields.at(0), .is_list = fields.at(1), .folder = fields.at(2).get<std::string>()};
     config.assignments_[key] = {.value = value, .origin = {.kind = fields.at(3), .place = fields.at(4)}};
-    find_key(key)->set(config.settings_, value);
+    set_key(config.settings_, key, value);
   }
   config.settings_.output = frozen.at("output").get<std::string>();
   return config;

@@ -48,7 +48,7 @@ std::string to_yaml(const Settings& settings, std::string_view left_out) {
   std::string text;
   std::string open_section;
   for (const Key& key : all_keys()) {
-    if (key.name == left_out) continue;
+    if (key.name == left_out || !key.applies_to(settings)) continue;
     const std::size_t dot = key.name.find('.');
     const std::string section = dot == std::string::npos ? "" : key.name.substr(0, dot);
     if (section != open_section) text += section + ":\n";
@@ -62,7 +62,8 @@ std::string to_yaml(const Settings& settings, std::string_view left_out) {
 std::string describe_keys() {
   std::string text = "base\n    A file or a preset to start from, or a list of them; later wins. In files only.\n";
   for (const Key& key : all_keys()) {
-    text += fmt::format("{} = {}\n    {}.\n    Takes {}.\n", key.name, yaml_value(key.get({})), key.help, key.expected);
+    text += fmt::format("{} = {}\n    {}.\n    Takes {}.\n", key.name, yaml_value(key.default_value()), key.help,
+                        key.expected);
   }
   return text;
 }
@@ -70,7 +71,9 @@ std::string describe_keys() {
 std::string describe_keys_as_json() {
   std::string text;
   for (const Key& key : all_keys()) {
-    text += to_line({{"key", key.name}, {"default", key.get({})}, {"help", key.help}, {"takes", key.expected}}) + "\n";
+    text +=
+        to_line({{"key", key.name}, {"default", key.default_value()}, {"help", key.help}, {"takes", key.expected}}) +
+        "\n";
   }
   return text;
 }

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "config/fields.h"
 #include "config/hub_name.h"
 #include "core/json.h"
 #include "core/text.h"
+#include "keel/error.h"
 
 namespace keel::config {
 namespace {
@@ -29,181 +29,258 @@ std::string bounds_text(const Rule& rule) {
   return fmt::format("{}", fmt::join(parts, " and"));
 }
 
-template <class Number>
-std::optional<Number> bounded(std::optional<Number> number, const Rule& rule) {
-  return number && in_bounds(static_cast<double>(*number), rule) ? number : std::nullopt;
+template <class T>
+constexpr bool kIsOptional = requires(T value) { value.has_value(); };
+template <class T>
+constexpr bool kIsNumber = std::is_same_v<T, std::int64_t> || std::is_same_v<T, double>;
+
+// Each type of setting has a `read`, which is false for a value that breaks the rule, a `describe` and a `write`.
+
+bool read(const RawValue& raw, const Rule& /*rule*/, bool& value) {
+  const auto parsed = parse_bool(raw.text());
+  value = parsed.value_or(false);
+  return parsed.has_value();
 }
 
-/// How one type of setting is read, described and written.
-template <class T>
-struct Codec;
-
-template <class T>
-struct PlainJson {
-  static Json write(const T& value, const Rule& /*rule*/) { return value; }
-};
-
-template <>
-struct Codec<bool> : PlainJson<bool> {
-  static std::optional<bool> read(const RawValue& raw, const Rule& /*rule*/) { return parse_bool(raw.text()); }
-  static std::string describe(const Rule& /*rule*/) { return "true or false"; }
-};
-
-template <>
-struct Codec<std::int64_t> : PlainJson<std::int64_t> {
-  static auto read(const RawValue& raw, const Rule& rule) { return bounded(parse_integer(raw.text()), rule); }
-  static std::string describe(const Rule& rule) { return "a whole number" + bounds_text(rule); }
-};
-
-template <>
-struct Codec<double> : PlainJson<double> {
-  static auto read(const RawValue& raw, const Rule& rule) { return bounded(parse_number(raw.text()), rule); }
-  static std::string describe(const Rule& rule) { return "a number" + bounds_text(rule); }
-};
-
-/// Names, in any case. A list of them is joined by commas.
-template <>
-struct Codec<std::string> : PlainJson<std::string> {
-  static std::optional<std::string> read(const RawValue& raw, const Rule& rule) {
-    std::string name = lowercase(fmt::format("{}", fmt::join(list_items(raw), ",")));
-    const bool allowed = rule.one_of.empty() || std::ranges::find(rule.one_of, name) != rule.one_of.end();
-    return allowed && !name.empty() ? std::optional(name) : std::nullopt;
+template <class Number>
+  requires kIsNumber<Number>
+bool read(const RawValue& raw, const Rule& rule, Number& value) {
+  std::optional<Number> parsed;
+  if constexpr (std::is_same_v<Number, double>) {
+    parsed = parse_number(raw.text());
+  } else {
+    parsed = parse_integer(raw.text());
   }
-  static std::string describe(const Rule& rule) {
+  value = parsed.value_or(0);
+  return parsed && in_bounds(static_cast<double>(value), rule);
+}
+
+/// Names may be in any case. A list of them is joined by commas.
+bool read(const RawValue& raw, const Rule& rule, std::string& name) {
+  name = lowercase(fmt::format("{}", fmt::join(list_items(raw), ",")));
+  return !name.empty() && (rule.one_of.empty() || std::ranges::count(rule.one_of, name) > 0);
+}
+
+bool read(const RawValue& raw, const Rule& /*rule*/, fs::path& path) {
+  if (raw.is_list || raw.text().find('\0') != std::string::npos) return false;
+  const bool is_name = raw.text() == kSynthetic || is_hub_name(raw.text(), raw.folder);
+  path = is_name ? fs::path(raw.text()) : resolve_path(raw.text(), raw.folder);
+  return true;
+}
+
+bool read(const RawValue& raw, const Rule& rule, ImageSize& size) {
+  auto items = list_items(raw);
+  if (items.size() == 1) items = split(lowercase(items.front()), 'x');
+  return !items.empty() && items.size() <= 2 && read({{items.front()}}, rule, size.height) &&
+         read({{items.back()}}, rule, size.width);
+}
+
+bool read(const RawValue& raw, const Rule& /*rule*/, ByteSize& size) {
+  size.bytes = parse_bytes(raw.text()).value_or(0);
+  return size.bytes > 0;
+}
+
+template <class Number>
+bool read(const RawValue& raw, const Rule& rule, std::vector<Number>& list) {
+  return std::ranges::all_of(list_items(raw),
+                             [&](const std::string& item) { return read({{item}}, rule, list.emplace_back()); });
+}
+
+template <std::size_t N>
+bool read(const RawValue& raw, const Rule& rule, std::array<double, N>& values) {
+  std::vector<double> list;
+  if (!read(raw, rule, list)) return false;
+  if (N == 3 && list.size() == 1) list.resize(N, double{list.front()});  // one number for all three colours
+  if (list.size() == N) std::ranges::copy(list, values.begin());
+  return list.size() == N;
+}
+
+template <class T>
+bool read(const RawValue& raw, const Rule& rule, std::optional<T>& value) {
+  const std::string word = lowercase(trim(raw.text()));
+  // Python's None, YAML's nulls and nothing at all; but to a path, a ~ in quotes is the home folder.
+  const bool tilde = word == "~" && !std::is_same_v<T, fs::path>;
+  if (word.empty() || word == "null" || word == "none" || word == rule.unset || tilde) return true;
+  return read(raw, rule, value.emplace());
+}
+
+/// Leaves `field` as it is if the value is refused.
+template <class T>
+bool read_into(const RawValue& raw, const Rule& rule, T& field) {
+  T value{};
+  if (!read(raw, rule, value)) return false;
+  field = std::move(value);
+  return true;
+}
+
+template <class T>
+std::string describe(const Rule& rule) {
+  const std::string bounds = bounds_text(rule);
+  if (std::is_same_v<T, bool>) return "true or false";
+  if (std::is_same_v<T, std::int64_t>) return "a whole number" + bounds;
+  if (std::is_same_v<T, double>) return "a number" + bounds;
+  if (std::is_same_v<T, fs::path>) return "a path";
+  if (std::is_same_v<T, ImageSize>) return "one or two whole numbers" + bounds;
+  if (std::is_same_v<T, ByteSize>) return "a size such as 4GiB, 512MiB or 1.5GB";
+  if (std::is_same_v<T, std::vector<std::int64_t>>) return "a list of whole numbers" + bounds;
+  if (std::is_same_v<T, std::vector<double>>) return "a list of numbers" + bounds;
+  if constexpr (requires { std::tuple_size<T>::value; }) {
+    return fmt::format("a list of {} numbers{}", std::tuple_size_v<T>, bounds);
+  } else if constexpr (kIsOptional<T>) {
+    return fmt::format("{}, or {}", describe<typename T::value_type>(rule), rule.unset);
+  } else {
     return rule.one_of.empty() ? "a name" : fmt::format("one of {}", fmt::join(rule.one_of, ", "));
   }
-};
+}
 
-template <>
-struct Codec<std::filesystem::path> {
-  static std::optional<std::filesystem::path> read(const RawValue& raw, const Rule& /*rule*/) {
-    if (raw.is_list || raw.text().find('\0') != std::string::npos) return std::nullopt;
-    const bool is_name = raw.text() == kSynthetic || is_hub_name(raw.text(), raw.folder);
-    return is_name ? std::filesystem::path(raw.text()) : resolve_path(raw.text(), raw.folder);
-  }
-  static std::string describe(const Rule& /*rule*/) { return "a path"; }
-  static Json write(const std::filesystem::path& path, const Rule& /*rule*/) { return path.string(); }
-};
+Json write(const auto& value) { return value; }
+Json write(const fs::path& path) { return path.string(); }
+Json write(ByteSize size) { return exact_bytes(size.bytes); }
+Json write(ImageSize size) { return size.height == size.width ? Json(size.height) : Json{size.height, size.width}; }
+Json write(const OptionValue& value) {
+  return std::visit([](const auto& held) { return Json(held); }, value);
+}
 
-template <>
-struct Codec<ImageSize> {
-  static std::optional<ImageSize> read(const RawValue& raw, const Rule& rule) {
-    auto items = list_items(raw);
-    if (items.size() == 1) items = split(lowercase(items.front()), 'x');
-    if (items.empty() || items.size() > 2) return std::nullopt;
-    const auto height = bounded(parse_integer(items.front()), rule);
-    const auto width = bounded(parse_integer(items.back()), rule);
-    return height && width ? std::optional(ImageSize{.height = *height, .width = *width}) : std::nullopt;
-  }
-  static std::string describe(const Rule& rule) { return "one or two whole numbers" + bounds_text(rule); }
-  static Json write(ImageSize size, const Rule& /*rule*/) {
-    return size.height == size.width ? Json(size.height) : Json::array({size.height, size.width});
-  }
-};
-
-template <>
-struct Codec<ByteSize> {
-  static std::optional<ByteSize> read(const RawValue& raw, const Rule& /*rule*/) {
-    const auto bytes = parse_bytes(raw.text());
-    return bytes ? std::optional(ByteSize{*bytes}) : std::nullopt;
-  }
-  static std::string describe(const Rule& /*rule*/) { return "a size such as 4GiB, 512MiB or 1.5GB"; }
-  static Json write(ByteSize size, const Rule& /*rule*/) { return exact_bytes(size.bytes); }
-};
-
-template <>
-struct Codec<std::vector<double>> : PlainJson<std::vector<double>> {
-  static std::optional<std::vector<double>> read(const RawValue& raw, const Rule& rule) {
-    std::vector<double> numbers;
-    for (const std::string& item : list_items(raw)) {
-      const auto number = bounded(parse_number(item), rule);
-      if (!number) return std::nullopt;
-      numbers.push_back(*number);
-    }
-    return numbers;
-  }
-  static std::string describe(const Rule& rule) { return "a list of numbers" + bounds_text(rule); }
-};
-
-/// Three numbers are one per colour, so a single one may stand for all.
-template <std::size_t N>
-struct Codec<std::array<double, N>> : PlainJson<std::array<double, N>> {
-  static std::optional<std::array<double, N>> read(const RawValue& raw, const Rule& rule) {
-    auto numbers = Codec<std::vector<double>>::read(raw, rule).value_or(std::vector<double>());
-    if (N == 3 && numbers.size() == 1) numbers.resize(N, double{numbers.front()});
-    if (numbers.size() != N) return std::nullopt;
-    std::array<double, N> result{};
-    std::ranges::copy(numbers, result.begin());
-    return result;
-  }
-  static std::string describe(const Rule& rule) { return fmt::format("a list of {} numbers{}", N, bounds_text(rule)); }
-};
+/// Calls visit(dotted name, value, help, rule) for each setting of keel/settings.h.
+void for_each_field(auto& settings, const auto& visit) {
+  const auto visit_section = [&](const std::string& prefix, auto& section) {
+    section.fields(section, [&](const char* name, auto& value, const char* help, const Rule& rule) {
+      visit(prefix + name, value, help, rule);
+    });
+  };
+  visit_section("", settings);
+  Settings::sections(settings,
+                     [&](const char* name, auto& section) { visit_section(std::string(name) + ".", section); });
+}
 
 template <class T>
-struct Codec<std::optional<T>> {
-  static std::optional<std::optional<T>> read(const RawValue& raw, const Rule& rule) {
-    using Result = std::optional<std::optional<T>>;
-    const std::string word = lowercase(trim(raw.text()));
-    // Python's None, YAML's nulls and nothing at all; but to a path, a ~ in quotes is the home folder.
-    const bool tilde = word == "~" && !std::is_same_v<T, std::filesystem::path>;
-    if (word.empty() || word == "null" || word == "none" || word == rule.unset || tilde) return Result(std::in_place);
-    const auto value = Codec<T>::read(raw, rule);
-    return value ? Result(std::in_place, value) : Result();
-  }
-  static std::string describe(const Rule& rule) {
-    return fmt::format("{}, or {}", Codec<T>::describe(rule), rule.unset);
-  }
-  static Json write(const std::optional<T>& value, const Rule& rule) {
-    if (value) return Codec<T>::write(*value, rule);
-    return rule.unset == "null" ? Json() : Json(rule.unset);
-  }
-};
+Key make_key_for(const std::string& name, const T& /*value*/, const std::string& help, const Rule& rule) {
+  Key key{.name = name,
+          .help = help,
+          .expected = describe<T>(rule),
+          .neutral = rule.neutral,
+          .choices = {rule.one_of.begin(), rule.one_of.end()},
+          .is_path = std::is_same_v<T, std::optional<fs::path>>};
+  if (std::is_same_v<T, bool>) key.choices = {"true", "false"};
+  if (kIsOptional<T> && !key.is_path) key.choices.emplace_back(rule.unset);
+  return key;
+}
 
-std::vector<Key> collect_keys() {
-  std::vector<Key> keys;
-  const Settings defaults;
-  for_each_field(defaults, [&]<class T>(const std::string& name, const T&, const char* help, const Rule& rule) {
-    keys.push_back({.name = name, .help = help, .expected = Codec<T>::describe(rule), .neutral = rule.neutral});
-  });
+std::vector<Key>& key_table() {
+  static std::vector<Key> keys = [] {
+    std::vector<Key> declared;
+    const Settings defaults;
+    for_each_field(defaults, [&](const auto&... field) { declared.push_back(make_key_for(field...)); });
+    return declared;
+  }();
   return keys;
 }
+
+/// Empty if the text breaks the option's rule.
+std::optional<OptionValue> read_option(const Option& option, const std::string& text) {
+  OptionValue value = option.default_value;
+  const bool is_valid = std::visit([&](auto& held) { return read_into({{text}}, option.rule, held); }, value);
+  return is_valid ? std::optional(value) : std::nullopt;
+}
+
+/// Null unless model.arch declares an option of that name.
+const Option* own_option(const ModelSettings& model, const std::string& name) {
+  const Key* key = find_key("model." + name, model.arch);
+  return key != nullptr && key->option && key->arch == model.arch ? &*key->option : nullptr;
+}
+
+std::string as_typed(const Json& value) { return value.is_string() ? value.get<std::string>() : to_line(value); }
 
 std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
 
 }  // namespace
 
 bool Key::set(Settings& settings, const RawValue& raw) const {
+  if (option) {
+    if (!read_option(*option, raw.text())) return false;
+    settings.model.options[option->name] = raw.text();
+    return true;
+  }
   bool accepted = false;
-  for_each_field(settings, [&]<class T>(const std::string& key, T& field, const char*, const Rule& rule) {
-    if (key != name) return;
-    const auto value = Codec<T>::read(raw, rule);
-    if (value) field = *value;
-    accepted = value.has_value();
+  for_each_field(settings, [&](const std::string& key, auto& field, const char*, const Rule& rule) {
+    if (key == name) accepted = read_into(raw, rule, field);
   });
   return accepted;
 }
 
 Json Key::get(const Settings& settings) const {
   Json value;
+  if (const Option* own = option ? own_option(settings.model, option->name) : nullptr) {
+    const auto given = settings.model.options.find(own->name);
+    if (given == settings.model.options.end()) return write(own->default_value);
+    return write(read_option(*own, given->second).value_or(given->second));  // check_options reports a bad one
+  }
   for_each_field(settings, [&]<class T>(const std::string& key, const T& field, const char*, const Rule& rule) {
-    if (key == name) value = Codec<T>::write(field, rule);
+    if (key != name) return;
+    if constexpr (kIsOptional<T>) {
+      if (field || rule.unset != "null") value = field ? write(*field) : Json(rule.unset);
+    } else {
+      value = write(field);
+    }
   });
   return value;
 }
 
-std::string Key::text(const Settings& settings) const {
-  const Json value = get(settings);
-  return value.is_string() ? value.get<std::string>() : to_line(value);
+Json Key::default_value() const { return option ? write(option->default_value) : get({}); }
+
+std::string Key::text(const Settings& settings) const { return as_typed(get(settings)); }
+
+const std::vector<Key>& all_keys() { return key_table(); }
+
+const Key* find_key(std::string_view name, std::string_view arch) {
+  const Key* found = nullptr;
+  for (const Key& key : all_keys()) {
+    if (key.name == name && (found == nullptr || key.arch == arch)) found = &key;
+  }
+  return found;
 }
 
-const std::vector<Key>& all_keys() {
-  static const std::vector<Key> keys = collect_keys();
-  return keys;
+bool set_key(Settings& settings, std::string_view name, const RawValue& raw) {
+  return std::ranges::any_of(all_keys(), [&](const Key& key) { return key.name == name && key.set(settings, raw); });
 }
 
-const Key* find_key(std::string_view name) {
-  const auto found = std::ranges::find(all_keys(), name, &Key::name);
-  return found == all_keys().end() ? nullptr : &*found;
+void declare_option(const std::string& arch, const Option& option) {
+  const auto describe_as_key = [&](const auto& value) {
+    return make_key_for("model." + option.name, value, arch + ": " + option.help, option.rule);
+  };
+  Key key = std::visit(describe_as_key, option.default_value);
+  key.arch = arch;
+  key.option = option;
+  const Key* other = find_key(key.name, arch);
+  const bool is_taken = other != nullptr && (!other->option || other->arch == arch);
+  if (is_taken || option.name.empty() ||
+      option.name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos) {
+    throw Error(fmt::format("the backbone {} cannot declare the key {}.", arch, excerpt(key.name)),
+                "Choose a name of lower-case letters, digits and underscores that no other key of it has.");
+  }
+  if (read_option(option, as_typed(key.default_value())) != option.default_value) {
+    throw Error(fmt::format("the default of {} in the backbone {} breaks its own rule.", key.name, arch),
+                fmt::format("Give {}, with any letters in lower case.", key.expected));
+  }
+  const auto after_model = [](const Key& next) { return next.name.starts_with("data."); };
+  key_table().insert(std::ranges::find_if(key_table(), after_model), std::move(key));
+}
+
+std::optional<SettingProblem> check_options(const ModelSettings& model) {
+  for (const auto& [name, text] : model.options) {
+    const Option* own = own_option(model, name);
+    const Key* key = find_key("model." + name, model.arch);
+    if (own == nullptr) {
+      const bool has_owner = key != nullptr && key->option;
+      return SettingProblem{"model." + name, fmt::format("is set, but {} has no such option.", model.arch),
+                            has_owner ? fmt::format("Remove it, or use model.arch={}.", key->arch) : "Remove it."};
+    }
+    if (!read_option(*own, text)) {
+      return SettingProblem{key->name, fmt::format("cannot be {} in {}.", excerpt(text), model.arch),
+                            fmt::format("Give {}.", key->expected)};
+    }
+  }
+  return std::nullopt;
 }
 
 bool is_among(std::string_view key, const std::vector<std::string>& names) {
@@ -242,3 +319,12 @@ std::string suggest_key(std::string_view name) {
 }
 
 }  // namespace keel::config
+
+keel::OptionValue keel::ModelSettings::option_value(const std::string& name) const {
+  const Option* own = config::own_option(*this, name);
+  const auto given = options.find(name);
+  if (own != nullptr && given == options.end()) return own->default_value;
+  if (auto value = own != nullptr ? config::read_option(*own, given->second) : std::nullopt) return *std::move(value);
+  throw Error(fmt::format("the backbone {} has no valid option {}.", arch, excerpt(name)),
+              "Declare it in Architecture::options, and give it a value that its rule allows.");
+}

@@ -121,8 +121,7 @@ void assign(Assignments& assignments, const std::string& key, const Assignment& 
   if (declared == nullptr) {
     throw InputError(fmt::format("{}: there is no key {}.", place, excerpt(key)), suggest_key(key));
   }
-  Settings scratch;
-  if (!declared->set(scratch, assignment.value)) {
+  if (Settings scratch; !set_key(scratch, key, assignment.value)) {
     throw InputError(fmt::format("{}: {} cannot be {}.", place, key, excerpt(assignment.value.text())),
                      fmt::format("Give {}.", declared->expected));
   }

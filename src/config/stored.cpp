@@ -19,12 +19,6 @@ RawValue to_raw(const nlohmann::json& value) {
   return list;
 }
 
-std::vector<std::string> key_names() {
-  std::vector<std::string> names;
-  for (const Key& key : all_keys()) names.push_back(key.name);
-  return names;
-}
-
 std::string pointer_to(const std::string& key) {
   std::string pointer = "/" + key;
   std::ranges::replace(pointer, '.', '/');
@@ -44,11 +38,20 @@ Settings before_the_keys() {
 
 }  // namespace
 
-std::string to_stored(const Settings& settings) { return to_stored(settings, key_names()); }
+std::vector<std::string> key_names() {
+  std::vector<std::string> names;
+  for (const Key& key : all_keys()) {
+    if (std::ranges::count(names, key.name) == 0) names.push_back(key.name);
+  }
+  return names;
+}
 
 std::string to_stored(const Settings& settings, const std::vector<std::string>& keys) {
   Json tree = Json::object();
-  for (const std::string& key : keys) tree[Json::json_pointer(pointer_to(key))] = find_key(key)->get(settings);
+  for (const std::string& name : keys) {
+    const Key& key = *find_key(name, settings.model.arch);
+    if (key.applies_to(settings)) tree[Json::json_pointer(pointer_to(name))] = key.get(settings);
+  }
   return to_line(tree);
 }
 
@@ -63,7 +66,7 @@ Settings from_stored(std::string_view text, const std::string& file, Settings de
   if (!tree.is_object()) throw InputError(fmt::format("the settings in {} are not a JSON object.", file), fix);
   for (const Key& key : all_keys()) {
     const std::optional<RawValue> value = stored_value(tree, key.name);
-    if (value && !key.set(defaults, *value)) {
+    if (value && key.applies_to(defaults) && !key.set(defaults, *value)) {
       throw InputError(fmt::format("{} in {} is {}, not {}.", key.name, file, excerpt(value->text()), key.expected),
                        fix);
     }
@@ -83,11 +86,14 @@ std::vector<std::string> keys_of_plain_augmentation(const Settings& settings) {
 }
 
 std::vector<std::string> keys_of_architecture() {
-  return {"model.arch",           "model.image_size", "model.patch_size", "model.width",
-          "model.depth",          "model.head_size",  "model.key_norm",   "model.post_norm",
-          "model.layer_scale",    "model.classes",    "model.registers",  "model.mask_token",
-          "model.class_position", "model.mlp",        "model.pool",       "model.position_resize",
-          "model.norm_eps"};
+  std::vector<std::string> keys{"model.arch",           "model.image_size", "model.patch_size", "model.width",
+                                "model.depth",          "model.head_size",  "model.key_norm",   "model.post_norm",
+                                "model.layer_scale",    "model.classes",    "model.registers",  "model.mask_token",
+                                "model.class_position", "model.mlp",        "model.pool",       "model.position_resize",
+                                "model.norm_eps"};
+  std::ranges::copy_if(key_names(), std::back_inserter(keys),
+                       [](const auto& name) { return find_key(name)->option.has_value(); });
+  return keys;
 }
 
 std::vector<std::string> keys_of_weights() {
@@ -97,15 +103,16 @@ std::vector<std::string> keys_of_weights() {
   return keys;
 }
 
-std::vector<std::string> changes_to_result(const Settings& before, const Settings& after) {
-  return changes_to_result(before, after, key_names());
+bool has_default(const Settings& settings, const std::string& name) {
+  const Key& key = *find_key(name, settings.model.arch);
+  return !key.applies_to(settings) || key.get(settings) == key.default_value();
 }
 
 std::vector<std::string> changes_to_result(const Settings& before, const Settings& after,
                                            const std::vector<std::string>& keys) {
   std::vector<std::string> changes;
   for (const std::string& name : keys) {
-    const Key& key = *find_key(name);
+    const Key& key = *find_key(name, after.model.arch);
     const std::string old_value = to_line(key.get(before));
     const std::string new_value = to_line(key.get(after));
     if (key.neutral || old_value == new_value) continue;

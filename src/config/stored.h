@@ -12,8 +12,11 @@
 
 namespace keel::config {
 
-std::string to_stored(const Settings& settings);
-std::string to_stored(const Settings& settings, const std::vector<std::string>& keys);
+/// The name of every key, once.
+std::vector<std::string> key_names();
+
+/// Leaves out the options of other architectures.
+std::string to_stored(const Settings& settings, const std::vector<std::string>& keys = key_names());
 
 /// Keys that the text lacks keep their value in `defaults`. `file` is for errors. Throws InputError.
 Settings from_stored(std::string_view text, const std::string& file, Settings defaults);
@@ -30,9 +33,10 @@ std::vector<std::string> keys_of_plain_augmentation(const Settings& settings);
 std::vector<std::string> keys_of_weights();
 std::vector<std::string> keys_of_architecture();
 
+bool has_default(const Settings& settings, const std::string& name);
+
 /// One line, "train.epochs was 10, is 20", for each difference that alters a run's result.
-std::vector<std::string> changes_to_result(const Settings& before, const Settings& after);
 std::vector<std::string> changes_to_result(const Settings& before, const Settings& after,
-                                           const std::vector<std::string>& keys);
+                                           const std::vector<std::string>& keys = key_names());
 
 }  // namespace keel::config
