@@ -1,8 +1,10 @@
+// What a backbone is, and how a program adds its own. docs/extending.md has examples.
 #pragma once
 
 #include <torch/nn/module.h>
 
 #include <functional>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -44,8 +46,8 @@ class Backbone : public torch::nn::Module {
 
   at::Tensor forward(const Input& input) { return classify(embed(input)); }
 
-  /// Of the last `layers` layers, or of all if there are fewer, earliest first. Each parameter outside the head takes
-  /// part. A backbone that returns none cannot take part in distilling features.
+  /// The outputs of the last `layers` layers, or of all if there are fewer, earliest first. Each parameter outside the
+  /// head takes part. A backbone that returns none cannot take part in distilling features.
   virtual std::vector<Tokens> tokens(const Input& /*input*/, std::int64_t /*layers*/) { return {}; }
 
   /// How the names of the head's parameters begin. Fine-tuning on other classes replaces these.
@@ -82,14 +84,16 @@ struct Footprint {
   double parameters = 0;
   /// Bytes of the copies of weights that an update holds, such as their casts.
   double casts = 0;
-  /// Of one image.
+  /// The tokens of one image, in the first stage.
   double tokens = 0;
-  /// Those that keep `kept_by_layer` at the same time.
+  /// The number of layers that hold `kept_by_layer` at the same time, usually all of them.
   double layers = 0;
 
-  // Bytes for each token of a micro-batch.
+  // The rest are bytes for each token of a micro-batch. A layer is one of the first stage: Keel scales those of later
+  // stages by their tokens and their width.
 
-  /// From forward to backward. The two are equal in a model that ignores `Backbone::recompute_layers`.
+  /// What is kept from forward to backward. The first two are equal in a model that ignores
+  /// `Backbone::recompute_layers`.
   double kept_by_layer = 0;
   double kept_by_recomputed_layer = 0;
   double kept_outside_layers = 0;
@@ -100,6 +104,19 @@ struct Footprint {
   /// What `Backbone::keep_activations` adds to `kept_by_layer`, or 0. `in_backward` includes this once.
   double added_by_keeping = 0;
 };
+
+/// Consecutive layers that work on one grid of tokens.
+struct Stage {
+  std::int64_t layers = 0;
+  /// The channels of a token.
+  std::int64_t width = 0;
+  /// The pixels from one token to the next.
+  std::int64_t stride = 0;
+};
+
+/// What `Architecture::layer_of` returns for a parameter before the first layer, and for one after the last.
+inline constexpr std::int64_t kStemLayer = -1;
+inline constexpr std::int64_t kHeadLayer = std::numeric_limits<std::int64_t>::max();
 
 /// What `model.arch` can name.
 struct Architecture {
@@ -119,15 +136,24 @@ struct Architecture {
   /// The operators of keel/operator.h that the model calls, with heads of `head_size`, so that their GPU kernels are
   /// checked: "wkv6", "wkv7", its own, or "attention" for LibTorch's scaled_dot_product_attention.
   std::vector<std::string> operators;
-  /// Optional. For that device, with products in that type. `classes` is set. Without it Keel makes a cautious guess.
+  /// Optional. The model's memory on that device, with products in that type. `classes` is set. Without it Keel assumes
+  /// a ViT's parameters and 128 vectors per token and layer, and recomputes no layer unless it is told to.
   std::function<Footprint(const ModelSettings&, c10::Device, c10::ScalarType)> footprint;
+  /// The architecture's own `model.*` keys, which it reads with `ModelSettings::option`.
+  std::vector<Option> options;
+  /// Optional, and then `layer_of` is needed too. By default there is one stage of `depth`, `width` and `patch_size`.
+  std::function<std::vector<Stage>(const ModelSettings&)> stages;
+  /// The layer that a parameter belongs to, counted from 0 through all stages, for layer-wise learning rate decay.
+  /// Return kHeadLayer for an unknown name. The default reads timm's names, such as `pos_embed` and `blocks.3.`.
+  std::function<std::int64_t(const ModelSettings&, const std::string& parameter)> layer_of;
 };
 
-/// Call before the command line runs; it returns true so that it can initialise a global. Throws if the name is taken.
+/// Call before the command line runs; it returns true so that it can initialise a global. Throws keel::Error if the
+/// name is taken or the description is not valid.
 bool register_backbone(Architecture architecture);
 
 /// Builds `settings.arch` with initial values that follow from `seed`. Unset `classes` means 1000.
-/// Throws keel::InputError for settings that it cannot honour.
+/// LibTorch's default generator is left as it was. Throws keel::InputError for settings that it cannot honour.
 std::shared_ptr<Backbone> create_backbone(const ModelSettings& settings, std::int64_t seed = 0);
 
 }  // namespace keel

@@ -4,6 +4,7 @@
 
 #include "config/config.h"
 #include "core/random.h"
+#include "models/stages.h"
 #include "nn/patches.h"
 
 namespace keel::train {
@@ -19,7 +20,7 @@ std::int64_t whole_part(std::int64_t count, double share) {
 Masker::Masker(const Settings& settings)
     : ratio_(settings.distill.mask_ratio),
       update_size_(settings.train.batch_size),
-      patches_(nn::grid_of(settings.model.image_size, settings.model.patch_size).tokens()) {
+      patches_(nn::grid_of(settings.model.image_size, models::Stages(settings.model).stride()).tokens()) {
   if (config::matches_features(settings) && settings.distill.patch_weight > 0 && whole_part(patches_, ratio_[1]) > 0) {
     masked_ = whole_part(update_size_, settings.distill.mask_share);
   }

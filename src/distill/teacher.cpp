@@ -13,6 +13,7 @@
 #include "core/random.h"
 #include "core/text.h"
 #include "models/registry.h"
+#include "models/stages.h"
 #include "nn/patches.h"
 
 namespace keel::train {
@@ -24,7 +25,7 @@ std::string fingerprint_of(const NamedTensors& tensors, const Settings& own) {
   keys.insert(keys.end(), {"data.mean", "data.std"});
   std::uint64_t key = 0;
   for (const std::string& name : keys) {
-    if (!config::changes_to_result({}, own, {name}).empty()) key = hash_text(key, config::to_stored(own, {name}));
+    if (!config::has_default(own, name)) key = hash_text(key, config::to_stored(own, {name}));
   }
   for (const auto& [name, tensor] : tensors) {
     const at::Tensor values = tensor.to(at::kFloat).contiguous();
@@ -57,20 +58,25 @@ Weights read_teacher(const config::Config& config) {
 Settings settings_of_teacher(const weights::Pretrained& pretrained, const config::Config& config) {
   pretrained.log_assumptions("`keel export` writes other values into a copy of the teacher");
   Settings own = pretrained.settings();
-  const Settings& student = config.settings();
-  if (student.distill.method == "features") {
-    const Grid grid = nn::grid_of(student.model.image_size, student.model.patch_size);
-    own.model.image_size = {.height = grid.rows * own.model.patch_size, .width = grid.columns * own.model.patch_size};
+  const auto check = [&] {
+    if (const auto problem = models::check(own.model)) {
+      throw config.error({.key = "distill.teacher",
+                          .cause = fmt::format("cannot be built: its {} {}", problem->key, problem->cause),
+                          .fix = "Choose another teacher, or raise the student's model.patch_size."});
+    }
+  };
+  check();
+  const ModelSettings& student = config.settings().model;
+  if (config::matches_features(config.settings())) {  // both get the same grid of tokens
+    const Grid grid = nn::grid_of(student.image_size, models::Stages(student).stride());
+    const std::int64_t stride = models::Stages(own.model).stride();
+    own.model.image_size = {.height = grid.rows * stride, .width = grid.columns * stride};
+    check();
   } else if (!own.model.classes) {
     throw config.error(
         {.key = "distill.method",
          .cause = fmt::format("is logits, but {} has no classifier head.", pretrained.weights().file.string()),
          .fix = "Use distill.method=features, or a teacher that classifies."});
-  }
-  if (const auto problem = models::check(own.model)) {
-    throw config.error({.key = "distill.teacher",
-                        .cause = fmt::format("cannot be built: its {} {}", problem->key, problem->cause),
-                        .fix = "Choose another teacher, or raise the student's model.patch_size."});
   }
   return own;
 }
@@ -79,6 +85,14 @@ Settings settings_of_teacher(const weights::Pretrained& pretrained, const config
 
 Teacher::Teacher(const config::Config& config, const dist::Group& group, const std::string& taught_by)
     : students_data_(config.settings().data) {
+  const ModelSettings& student = config.settings().model;
+  if (config::matches_features(config.settings()) && models::Stages(student).all.size() > 1) {
+    throw config.error({.key = "distill.method",
+                        .cause = fmt::format("is features, which needs a student with one grid of tokens, and {} has "
+                                             "several stages.",
+                                             student.arch),
+                        .fix = "Use distill.method=logits."});
+  }
   nlohmann::json facts;
   if (group.leads()) {
     const weights::Pretrained& read = pretrained_.emplace(read_teacher(config));

@@ -12,6 +12,7 @@
 #include <map>
 
 #include "core/device.h"
+#include "models/stages.h"
 
 namespace keel::train {
 namespace {
@@ -140,7 +141,7 @@ std::int64_t bytes_for_queries(const TrainSettings& train) {
 }
 
 double bytes_for_neighbours(std::int64_t queries, const Settings& settings) {
-  const std::int64_t width = settings.model.width;
+  const std::int64_t width = models::Stages(settings.model).width();
   const std::int64_t held =
       std::min(queries * bytes_per_query(width, settings.probe), bytes_for_queries(settings.train));
   const std::int64_t searched = std::min(queries, kSearchBlock) * (kSearchBlock + settings.probe.neighbours);

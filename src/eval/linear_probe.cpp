@@ -20,6 +20,7 @@
 #include "core/text.h"
 #include "keel/error.h"
 #include "models/registry.h"
+#include "models/stages.h"
 #include "ops/linear/weight_casts.h"
 #include "runtime/machine_use.h"
 #include "runtime/rank_status.h"
@@ -51,7 +52,9 @@ struct ProbeInput {
 };
 
 std::vector<ProbeInput> probe_inputs(std::int64_t features, const ModelSettings& model) {
-  const std::int64_t width = model.width, layers = std::min(kProbedLayers, model.depth), summaries = layers * width;
+  const models::Stages stages(model);
+  const std::int64_t width = stages.width(), layers = std::min(kProbedLayers, stages.depth()),
+                     summaries = layers * width;
   if (features != summaries + width) return {{{0, features}, "the embedding"}};
   std::vector<ProbeInput> inputs{{{summaries - width, summaries}, "the last layer"},
                                  {{summaries - width, features}, "the last layer and its mean patch"}};

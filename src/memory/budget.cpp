@@ -11,6 +11,7 @@
 #include "core/system/host_memory.h"
 #include "core/system/machine.h"
 #include "core/text.h"
+#include "models/stages.h"
 #include "ops/accelerator.h"
 #include "ops/linear/matrix_product.h"
 
@@ -30,7 +31,7 @@ double program_bytes(const ModelSettings& model, const Compute& compute) {
   constexpr double kPerLayer = 0.4 * kMebibyte;    // autograd's graph, and what a tensor is besides its values
   const bool has_bf16_kernels = compute.precision == at::kBFloat16 && !ops::emulates_bf16(compute.device);
   return std::max(kUsualAtStart, static_cast<double>(resident_bytes() - host_memory().held_bytes)) + kGrowth +
-         (has_bf16_kernels ? kBf16Kernels : 0) + (kPerLayer * static_cast<double>(model.depth));
+         (has_bf16_kernels ? kBf16Kernels : 0) + (kPerLayer * static_cast<double>(models::Stages(model).depth()));
 }
 
 }  // namespace

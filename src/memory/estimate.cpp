@@ -6,7 +6,6 @@
 
 #include "core/text.h"
 #include "data/loader.h"
-#include "models/registry.h"
 
 namespace keel::train {
 namespace {
@@ -81,7 +80,7 @@ std::string MemoryEstimate::table() const {
   std::string text = fmt::format("model: {}, {}, {} per image\n", settings.model.arch,
                                  count_of(std::llround(work.model.parameters), "parameter"),
                                  count_of(std::llround(work.model.tokens), "token"));
-  if (!models::knows_footprint(settings.model)) {
+  if (work.is_guess) {
     text += "This backbone does not state its memory, so all of this is a guess.\n";
   }
   text += fmt::format("each rank: {} of {} per update, on {} in {}\nplan: {}\n\n", with_commas(work.share),

@@ -15,7 +15,7 @@ Error out_of_plans(const Workload& work, const MemoryPlan& plan, std::int64_t st
   const TrainSettings& train = work.settings.train;
   std::string fix = train.memory_limit ? "Raise train.memory_limit" : "Free some memory";
   if (!work.compute.device.is_cpu()) fix += " (nvidia-smi shows what else holds it)";
-  if (train.recompute && *train.recompute < work.settings.model.depth) fix += " or use train.recompute=auto";
+  if (train.recompute && *train.recompute < work.stages.depth()) fix += " or use train.recompute=auto";
   return {fmt::format("{}, even with {}.", out_of_memory_text(work, step), plan_text(work, plan)),
           fix + ", and the same command resumes the run. Failing that, lower model.image_size or model.width."};
 }

@@ -8,7 +8,6 @@
 
 #include "core/log.h"
 #include "core/text.h"
-#include "models/registry.h"
 
 namespace keel::train {
 namespace {
@@ -61,7 +60,7 @@ class Planner {
 
   /// With as few layers recomputed as will do. It may still not fit.
   [[nodiscard]] MemoryPlan at(std::int64_t micro_batch) const {
-    const std::int64_t depth = work_.settings.model.depth;
+    const std::int64_t depth = work_.stages.depth();
     if (!may_recompute(work_)) return {micro_batch, given_layers()};
     return {micro_batch,
             depth - largest_that(0, depth, [&](std::int64_t kept) { return fits({micro_batch, depth - kept}); })};
@@ -85,7 +84,7 @@ class Planner {
   [[nodiscard]] std::int64_t keeping_layers(MemoryPlan plan) const {
     const TrainSettings& train = work_.settings.train;
     if (work_.model.added_by_keeping == 0 || train.freeze_backbone) return 0;
-    const std::int64_t left = work_.settings.model.depth - plan.recomputed_layers;
+    const std::int64_t left = work_.stages.depth() - plan.recomputed_layers;
     const std::int64_t most = train.keep_activations.value_or(work_.compute.device.is_cpu() ? 0 : left);
     return largest_that(0, std::min(most, left), [&](std::int64_t layers) {
       plan.keeping_layers = layers;
@@ -103,15 +102,14 @@ class Planner {
   /// A guess of the activations is no reason to refuse: such a run finds out by trying.
   void refuse_unless_fits(const MemoryPlan& plan, Fixed fixed) const {
     if (fits(plan)) return;
-    if (!models::knows_footprint(work_.settings.model)) {
+    if (work_.is_guess) {
       const MemoryUse use = estimate_memory(work_, plan);
       if (budget_.program + use.weights + use.teacher + use.gradients + use.optimizer + use.ema <= budget_.bytes)
         return;
     }
     const TrainSettings& train = work_.settings.train;
-    const ModelSettings& model = work_.settings.model;
-    const MemoryPlan least{1, model.depth};
-    if (train.recompute && fits({plan.micro_batch, model.depth})) {
+    const MemoryPlan least{1, work_.stages.depth()};
+    if (train.recompute && fits({plan.micro_batch, least.recomputed_layers})) {
       throw config_.error({.key = "train.recompute",
                            .cause = fmt::format("is {}, which {}", *train.recompute, shortage(plan)),
                            .fix = "Raise it, or use train.recompute=auto. The results stay the same."});
@@ -121,11 +119,10 @@ class Planner {
                            .cause = fmt::format("is {}, which {}", plan.micro_batch, shortage(plan)),
                            .fix = "Lower it, or use train.micro_batch=auto. The batch and the rate stay the same."});
     }
-    throw InputError(
-        fmt::format("even for one image at a time, a model of width {} and depth {}, with {:.0f} tokens, {}",
-                    model.width, model.depth, work_.model.tokens, shortage(least)),
-        fmt::format("{}{}.", budget_.is_limit ? "Raise train.memory_limit" : "Free some memory",
-                    what_to_lower(least, fixed)));
+    throw InputError(fmt::format("even for one image at a time, a model of {}, with {:.0f} tokens, {}",
+                                 work_.stages.text(), work_.model.tokens, shortage(least)),
+                     fmt::format("{}{}.", budget_.is_limit ? "Raise train.memory_limit" : "Free some memory",
+                                 what_to_lower(least, fixed)));
   }
 
  private:
@@ -135,7 +132,7 @@ class Planner {
   }
 
   [[nodiscard]] std::int64_t given_layers() const {
-    return std::min(work_.settings.train.recompute.value_or(0), work_.settings.model.depth);
+    return std::min(work_.settings.train.recompute.value_or(0), work_.stages.depth());
   }
 
   [[nodiscard]] std::string shortage(const MemoryPlan& plan) const {
@@ -152,7 +149,8 @@ class Planner {
     if (use.teacher > use.peak / 4) return ", or choose a smaller distill.teacher";
     const bool is_by_images = std::max(use.activations, use.evaluation) + use.loader > use.peak / 2;
     if (fixed != Fixed::kNothing) return is_by_images && fixed == Fixed::kModel ? ", or lower model.image_size" : "";
-    const double head = static_cast<double>(model.width) * static_cast<double>(model.classes.value_or(0));
+    if (work_.stages.all.size() > 1) return ", or lower model.image_size, or choose a smaller model";
+    const double head = static_cast<double>(work_.stages.width()) * static_cast<double>(model.classes.value_or(0));
     if (head > work_.model.parameters / 2) return ", or lower model.classes or model.width";
     if (is_by_images) return ", or lower model.image_size or model.width, or raise model.patch_size";
     return fmt::format(", or lower model.width or model.depth{}",
@@ -208,7 +206,7 @@ std::int64_t plan_inference(const config::Config& config, const Compute& compute
 
 std::optional<MemoryPlan> smaller_plan(const Workload& work, const MemoryPlan& plan) {
   const std::int64_t images = plan.images_per_pass(work.share);
-  const std::int64_t kept_layers = may_recompute(work) ? work.settings.model.depth - plan.recomputed_layers : 0;
+  const std::int64_t kept_layers = may_recompute(work) ? work.stages.depth() - plan.recomputed_layers : 0;
   MemoryPlan smaller = plan;
   smaller.keeping_layers = plan.keeping_layers / 2;
   smaller.saves_in_background = plan.saves_in_background && !work.compute.device.is_cpu();
@@ -231,7 +229,7 @@ void apply_plan(const MemoryPlan& plan, Backbone& model) {
 std::string plan_text(const Workload& work, const MemoryPlan& plan) {
   return fmt::format(
       "micro-batches of up to {}, {} of {} recomputed{}", plan.images_per_pass(work.share), plan.recomputed_layers,
-      count_of(work.settings.model.depth, "layer"),
+      count_of(work.stages.depth(), "layer"),
       work.model.added_by_keeping > 0 ? fmt::format(", {} keeping all activations", plan.keeping_layers) : "");
 }
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "config/config.h"
 #include "data/loader.h"
-#include "distill/masks.h"
 #include "models/registry.h"
+#include "nn/patches.h"
+#include "optim/algorithm.h"
 
 namespace keel::train {
 namespace {
@@ -26,7 +28,7 @@ double input_and_output(const ModelSettings& model) {
 
 double largest_parameter(const Workload& work) {
   const ModelSettings& model = work.settings.model;
-  const auto width = static_cast<double>(model.width);
+  const auto width = static_cast<double>(work.stages.width());
   return kFp32Bytes *
          std::min(work.model.parameters, width * std::max({4 * width, classes_of(model), work.model.tokens}));
 }
@@ -38,16 +40,25 @@ double loader_bytes(const Workload& work, std::int64_t batch) {
   return static_cast<double>(images) * values_in_image(work.settings.model);
 }
 
-double moments_of(const OptimizerSettings& optimizer) {
-  if (optimizer.name == "adamw") return 2;
-  return optimizer.momentum > 0 ? 1 : 0;
+/// How much the first `count` layers keep, in layers of the first stage.
+double size_of_layers(const Workload& work, std::int64_t count) {
+  const auto values = [&](const Stage& stage) {
+    return static_cast<double>(nn::grid_of(work.settings.model.image_size, stage.stride).tokens() * stage.width);
+  };
+  double size = 0;
+  for (const Stage& stage : work.stages.all) {
+    size += static_cast<double>(std::clamp<std::int64_t>(count, 0, stage.layers)) *
+            (values(stage) / values(work.stages.all[0]));
+    count -= stage.layers;
+  }
+  return size;
 }
 
 Footprint footprint_of(ModelSettings model, bool has_head, const Compute& compute) {
   if (!has_head) model.classes = 0;
   Footprint footprint = models::footprint(model, compute.device, compute.precision);
   // A classifier's last layer may compute its class token alone, but a student's gives all tokens.
-  if (!has_head) footprint.layers = std::max(footprint.layers, static_cast<double>(model.depth));
+  if (!has_head) footprint.layers = std::max(footprint.layers, static_cast<double>(models::Stages(model).depth()));
   if (compute.is_fused) return footprint;
   // A cautious guess: the composed operators keep each of their steps, in fp32.
   footprint.kept_by_layer *= 1.5;
@@ -77,7 +88,8 @@ Teaching teaching_of(const Workload& work) {
   Teaching teaching{.teacher = (kFp32Bytes * teacher.parameters) + teacher.casts,
                     .pass = inference_per_image(teacher, *work.teacher) + input_and_output(work.settings.model)};
   if (!config::matches_features(work.settings)) return teaching;
-  const auto own = static_cast<double>(work.settings.model.width), taught = static_cast<double>(work.teacher->width);
+  const auto own = static_cast<double>(work.stages.width());
+  const auto taught = static_cast<double>(models::Stages(*work.teacher).width());
   teaching.heads = kFp32Bytes * 3 * (own + 1) * (taught + 2);
   teaching.losses = kFp32Bytes * teacher.tokens * 4 * (own + taught);
   return teaching;
@@ -86,7 +98,7 @@ Teaching teaching_of(const Workload& work) {
 /// Of one micro-batch.
 double activations_of(const Workload& work, const Teaching& teaching, std::int64_t images, const MemoryPlan& plan) {
   const std::int64_t batch = work.settings.train.batch_size;
-  const std::int64_t copies = ((images * Masker(work.settings).masked_images()) + batch - 1) / batch;
+  const std::int64_t copies = ((images * work.masked_images) + batch - 1) / batch;
   const auto count = static_cast<double>(images);
   const double student = static_cast<double>(images + copies) * activations_per_image(work, plan);
   return std::max(student + (count * teaching.losses), count * teaching.pass);
@@ -97,17 +109,21 @@ double activations_of(const Workload& work, const Teaching& teaching, std::int64
 Workload::Workload(const Settings& all, const Compute& where, std::int64_t ranks)
     : settings(all),
       compute(where),
+      stages(all.model),
       model(footprint_of(all.model, !config::matches_features(all), where)),
+      is_guess(!models::architecture_of(all.model).footprint),
       share((all.train.batch_size + ranks - 1) / ranks),
       exchanges_gradients(ranks > 1) {}
 
 double activations_per_image(const Workload& work, const MemoryPlan& plan) {
   const Footprint& model = work.model;
   if (work.settings.train.freeze_backbone) return inference_per_image(model, work.settings.model);
+  const std::int64_t depth = work.stages.depth();
+  const double all = size_of_layers(work, depth), layers = all + model.layers - static_cast<double>(depth);
   // Backward holds all of the layer that it has just computed again.
-  const double whole = std::max(model.layers - static_cast<double>(plan.recomputed_layers), 1.0);
-  const double keeping = std::clamp(static_cast<double>(plan.keeping_layers), 1.0, whole);
-  const double kept = (whole * model.kept_by_layer) + ((model.layers - whole) * model.kept_by_recomputed_layer) +
+  const double whole = std::max(layers - size_of_layers(work, plan.recomputed_layers), 1.0);
+  const double keeping = std::clamp(all - size_of_layers(work, depth - plan.keeping_layers), 1.0, whole);
+  const double kept = (whole * model.kept_by_layer) + ((layers - whole) * model.kept_by_recomputed_layer) +
                       ((keeping - 1) * model.added_by_keeping);
   return (model.tokens * (kept + model.kept_outside_layers + model.in_backward)) +
          input_and_output(work.settings.model);
@@ -130,13 +146,14 @@ MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
 
   const std::int64_t images = plan.images_per_pass(work.share);
   const Teaching teaching = teaching_of(work);
-  const double head = kFp32Bytes * 2 * static_cast<double>(settings.model.width + 1) * classes_of(settings.model);
+  const double head = kFp32Bytes * 2 * static_cast<double>(work.stages.width() + 1) * classes_of(settings.model);
   const double trained = teaching.heads + (settings.train.freeze_backbone ? std::min(head, parameters) : parameters);
   const double buckets = work.exchanges_gradients ? trained * (settings.launch.compression ? 1.5 : 1) : 0;
   use.weights += teaching.heads;
   use.teacher = teaching.teacher;
   use.gradients = trained + buckets;
-  use.optimizer = trained * moments_of(settings.optimizer);
+  use.optimizer = trained * static_cast<double>(
+                                optim::algorithms().at(settings.optimizer.name).state_names(settings.optimizer).size());
   use.ema = settings.train.ema_decay ? parameters + teaching.heads : 0;
   use.activations = activations_of(work, teaching, images, plan);
   const std::int64_t partners =
@@ -147,7 +164,7 @@ MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
   use.saving = snapshot + one_tensor;
 
   // In an update's only pass, the gradients grow as backward lets go of the layers.
-  const double at_last_layer = activations_of(work, teaching, images, {.recomputed_layers = settings.model.depth});
+  const double at_last_layer = activations_of(work, teaching, images, {.recomputed_layers = work.stages.depth()});
   const double step =
       plan.passes(work.share) > 1 ? trained + use.activations : std::max(use.activations, trained + at_last_layer);
   use.peak = use.weights + use.teacher + buckets + use.optimizer + use.ema + std::max(step, use.evaluation) +

@@ -5,8 +5,7 @@
 #include <optional>
 
 #include "core/compute.h"
-#include "keel/backbone.h"
-#include "keel/settings.h"
+#include "models/stages.h"
 
 namespace keel::train {
 
@@ -36,7 +35,10 @@ struct Workload {
 
   Settings settings;
   Compute compute;
+  models::Stages stages;
   Footprint model;
+  /// Whether the architecture states no footprint.
+  bool is_guess;
   /// Images in each update.
   std::int64_t share;
   bool exchanges_gradients;
@@ -44,8 +46,10 @@ struct Workload {
   bool evaluates = false;
   /// Whether it writes a checkpoint and then trains on.
   bool saves_midway = false;
-  /// At the size at which it sees the images.
+  /// The teacher of a distillation, with the size at which it sees the images.
   std::optional<ModelSettings> teacher;
+  /// The images of each update that the student sees a second time, masked.
+  std::int64_t masked_images = 0;
   /// What kNN holds in an evaluation, in bytes.
   double neighbours = 0;
 };

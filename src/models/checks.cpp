@@ -28,7 +28,7 @@ std::optional<SettingProblem> check_wkv_heads(const ModelSettings& model) {
 std::optional<SettingProblem> check_left_alone(const ModelSettings& model, const std::vector<std::string>& keys,
                                                std::string_view owner) {
   for (const std::string& key : keys) {
-    if (config::changes_to_result({}, {.model = model}, {key}).empty()) continue;
+    if (config::has_default({.model = model}, key)) continue;
     return SettingProblem{.key = key,
                           .cause = fmt::format("is set, but {} has no such option.", model.arch),
                           .fix = fmt::format("Remove it, or use model.arch={}.", owner)};

@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "models/registry.h"
+#include "models/stages.h"
 #include "models/transformer.h"
 #include "nn/patches.h"
 #include "ops/linear/products.h"
@@ -155,19 +157,26 @@ Footprint vit_rwkv7_footprint(const ModelSettings& model, c10::Device device, c1
           .added_by_keeping = added_by_time_mix(d) + ((model.mlp == "swiglu" ? 6.3 : 5) * d.narrow)};
 }
 
-Footprint guessed_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {
-  const Dimensions d(model, device, precision);
-  const Footprint vit = vit_footprint(model, device, precision);
-  const double layer = 128 * d.narrow;
-  return {.parameters = vit.parameters,
-          .casts = vit.casts,
-          .tokens = d.patches,
-          .layers = d.depth,
-          .kept_by_layer = layer,
-          .kept_by_recomputed_layer = layer,
-          .kept_outside_layers = d.patch_bytes(),
-          .in_backward = layer,
-          .in_inference = d.patch_bytes() + layer};
+Footprint guessed_footprint(ModelSettings model, c10::Device device, c10::ScalarType precision) {
+  Footprint guess;
+  for (const Stages stages(model); const Stage& stage : stages.all | std::views::reverse) {  // the first stage wins
+    model.depth = stage.layers;
+    model.width = stage.width;
+    model.patch_size = stage.stride;
+    const Dimensions d(model, device, precision);
+    const Footprint vit = vit_footprint(model, device, precision);
+    const double layer = 128 * d.narrow;
+    guess = {.parameters = guess.parameters + vit.parameters,
+             .casts = guess.casts + vit.casts,
+             .tokens = d.patches,
+             .layers = guess.layers + d.depth,
+             .kept_by_layer = layer,
+             .kept_by_recomputed_layer = layer,
+             .kept_outside_layers = d.patch_bytes(),
+             .in_backward = layer,
+             .in_inference = d.patch_bytes() + layer};
+  }
+  return guess;
 }
 
 }  // namespace keel::models

@@ -1,4 +1,4 @@
-// The memory that each built-in backbone needs. tests/train/memory_use_test.cpp holds these to the allocator's count.
+// The memory that each built-in backbone needs. tests/memory/usage_test.cpp checks these against the allocator.
 #pragma once
 
 #include "keel/backbone.h"
@@ -10,7 +10,7 @@ Footprint vrwkv6_footprint(const ModelSettings& model, c10::Device device, c10::
 Footprint vrwkv7_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision);
 Footprint vit_rwkv7_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision);
 
-/// For a backbone that gives none: a ViT's parameters, and the activations of an RWKV without fused operators.
-Footprint guessed_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision);
+/// For a backbone that states none: a ViT's parameters for each stage, and the activations of an unfused RWKV.
+Footprint guessed_footprint(ModelSettings model, c10::Device device, c10::ScalarType precision);
 
 }  // namespace keel::models

@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 
+#include "config/keys.h"
 #include "core/random.h"
 #include "core/text.h"
 #include "keel/error.h"
@@ -25,22 +26,21 @@ std::map<std::string, Architecture>& architectures() {
 bool register_backbone(Architecture architecture) {
   architecture.name = lowercase(architecture.name);
   const std::string name = architecture.name;
-  if (!architectures().emplace(name, std::move(architecture)).second) {
+  if (architectures().contains(name)) {
     throw Error(fmt::format("a backbone named {} is already registered.", excerpt(name)), "Choose another name.");
   }
+  if (architecture.stages && !architecture.layer_of) {
+    throw Error(fmt::format("the backbone {} has stages, but does not say which layer a parameter belongs to.", name),
+                "Set Architecture::layer_of too.");
+  }
+  for (const Option& option : architecture.options) config::declare_option(name, option);
+  architectures().emplace(name, std::move(architecture));
   return true;
 }
 
 std::shared_ptr<Backbone> create_backbone(const ModelSettings& settings, std::int64_t seed) {
-  if (const auto problem = models::check(settings)) throw InputError(problem->key + " " + problem->cause, problem->fix);
-  ModelSettings complete = settings;
-  complete.classes = settings.classes.value_or(models::kDefaultClasses);
-  at::Generator generator = at::detail::getDefaultCPUGenerator();
-  {
-    const std::scoped_lock lock(generator.mutex());
-    generator.set_current_seed(make_key(seed));  // the generator reads only 32 bits, so all 64 are mixed into them
-  }
-  return architectures().at(settings.arch).create(complete);
+  const models::ScopedSeed seeded(seed);
+  return models::build(settings);
 }
 
 namespace models {
@@ -52,26 +52,45 @@ std::vector<std::string> architecture_names() {
 }
 
 std::optional<SettingProblem> check(const ModelSettings& settings) {
-  const auto found = architectures().find(settings.arch);
-  if (found != architectures().end()) return found->second.check ? found->second.check(settings) : std::nullopt;
-  return SettingProblem{.key = "model.arch",
-                        .cause = fmt::format("is {}, which is no known backbone.", excerpt(settings.arch)),
-                        .fix = fmt::format("{}Use one of {}.", did_you_mean(settings.arch, architecture_names()),
-                                           fmt::join(architecture_names(), ", "))};
+  if (!architectures().contains(settings.arch)) {
+    return SettingProblem{.key = "model.arch",
+                          .cause = fmt::format("is {}, which is no known backbone.", excerpt(settings.arch)),
+                          .fix = fmt::format("{}Use one of {}.", did_you_mean(settings.arch, architecture_names()),
+                                             fmt::join(architecture_names(), ", "))};
+  }
+  if (auto problem = config::check_options(settings)) return problem;
+  const auto& own_check = architecture_of(settings).check;
+  return own_check ? own_check(settings) : std::nullopt;
 }
 
-const std::vector<std::string>& operators_of(const ModelSettings& settings) {
-  return architectures().at(settings.arch).operators;
+const Architecture& architecture_of(const ModelSettings& settings) { return architectures().at(settings.arch); }
+
+ScopedSeed::ScopedSeed(std::int64_t seed) : generator_(at::detail::getDefaultCPUGenerator()) {
+  const std::scoped_lock lock(generator_.mutex());
+  before_ = generator_.clone();
+  generator_.set_current_seed(make_key(seed));  // the generator reads only 32 bits, so all 64 are mixed into them
 }
 
-Footprint footprint(const ModelSettings& settings, c10::Device device, c10::ScalarType precision) {
-  ModelSettings complete = settings;
-  complete.classes = settings.classes.value_or(kDefaultClasses);
-  if (!knows_footprint(settings)) return guessed_footprint(complete, device, precision);
-  return architectures().at(settings.arch).footprint(complete, device, precision);
+// The state is copied as an engine and not as a tensor, whose allocation could throw under a memory limit.
+ScopedSeed::~ScopedSeed() {
+  const std::scoped_lock lock(generator_.mutex());
+  auto &now = *generator_.get<at::CPUGeneratorImpl>(), &before = *before_.get<at::CPUGeneratorImpl>();
+  now.set_engine(before.engine());
+  now.set_next_float_normal_sample(before.next_float_normal_sample());
+  now.set_next_double_normal_sample(before.next_double_normal_sample());
 }
 
-bool knows_footprint(const ModelSettings& settings) { return architectures().at(settings.arch).footprint != nullptr; }
+std::shared_ptr<Backbone> build(ModelSettings settings) {
+  if (const auto problem = check(settings)) throw InputError(problem->key + " " + problem->cause, problem->fix);
+  settings.classes = settings.classes.value_or(kDefaultClasses);
+  return architecture_of(settings).create(settings);
+}
+
+Footprint footprint(ModelSettings settings, c10::Device device, c10::ScalarType precision) {
+  settings.classes = settings.classes.value_or(kDefaultClasses);
+  const auto& own = architecture_of(settings).footprint;
+  return own ? own(settings, device, precision) : guessed_footprint(settings, device, precision);
+}
 
 std::optional<Architecture::Inferred> infer(NamedTensors& tensors) {
   for (const auto& [name, architecture] : architectures()) {
@@ -83,7 +102,7 @@ std::optional<Architecture::Inferred> infer(NamedTensors& tensors) {
   return std::nullopt;
 }
 
-NamedTensors parameters_of(const Backbone& model) {
+NamedTensors parameters_of(const torch::nn::Module& model) {
   NamedTensors parameters;
   for (const auto& item : model.named_parameters()) parameters.emplace(item.key(), item.value());
   return parameters;

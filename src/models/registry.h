@@ -1,5 +1,7 @@
-// Architectures by name.
+// The architectures by name, and what Keel asks of them.
 #pragma once
+
+#include <ATen/core/Generator.h>
 
 #include <optional>
 #include <string>
@@ -16,17 +18,37 @@ std::vector<std::string> architecture_names();
 /// The first reason why these settings make no model, if there is one.
 std::optional<SettingProblem> check(const ModelSettings& settings);
 
-/// The names of the operators that the model calls.
-const std::vector<std::string>& operators_of(const ModelSettings& settings);
+/// Requires a known model.arch.
+const Architecture& architecture_of(const ModelSettings& settings);
 
-/// The architecture's own, or else a guess.
-Footprint footprint(const ModelSettings& settings, c10::Device device, c10::ScalarType precision);
-bool knows_footprint(const ModelSettings& settings);
+/// The names of the operators that the model calls.
+inline const std::vector<std::string>& operators_of(const ModelSettings& settings) {
+  return architecture_of(settings).operators;
+}
+
+/// Seeds LibTorch's default CPU generator while it lives, and then puts the generator's state back.
+class ScopedSeed {
+ public:
+  explicit ScopedSeed(std::int64_t seed);
+  ~ScopedSeed();
+  ScopedSeed(const ScopedSeed&) = delete;
+  ScopedSeed& operator=(const ScopedSeed&) = delete;
+
+ private:
+  at::Generator generator_, before_;
+};
+
+/// Like `create_backbone`, but it draws from the default generator as it stands. A training run holds one ScopedSeed,
+/// so that the initial values of its objective follow those of its model.
+std::shared_ptr<Backbone> build(ModelSettings settings);
+
+/// The architecture's own footprint, or else a guess.
+Footprint footprint(ModelSettings settings, c10::Device device, c10::ScalarType precision);
 
 /// Asks each architecture whether the bare weights are its own. The one that answers may rename the tensors.
 std::optional<Architecture::Inferred> infer(NamedTensors& tensors);
 
-NamedTensors parameters_of(const Backbone& model);
+NamedTensors parameters_of(const torch::nn::Module& model);
 std::int64_t count_parameters(const Backbone& model);
 
 }  // namespace keel::models

@@ -3,8 +3,8 @@
 #include <spdlog/fmt/fmt.h>
 
 #include "models/inference.h"
-#include "models/keeping.h"
 #include "models/registry.h"
+#include "models/stages.h"
 #include "nn/init.h"
 
 namespace keel::models {

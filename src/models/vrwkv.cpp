@@ -2,8 +2,8 @@
 
 #include "models/checks.h"
 #include "models/inference.h"
-#include "models/keeping.h"
 #include "models/registry.h"
+#include "models/stages.h"
 #include "nn/init.h"
 
 namespace keel::models {

@@ -3,6 +3,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "models/registry.h"
+#include "models/stages.h"
 #include "nn/patches.h"
 #include "ops/accelerator.h"
 #include "ops/attention/attention_choice.h"
@@ -53,9 +54,10 @@ void log_model(const Settings& settings, const Backbone& model, const Compute& c
   for (const auto& [name, value] : models::parameters_of(model)) {
     if (shape.classes || !name.starts_with(model.head_prefix())) parameters += value.numel();
   }
-  log::info("model: {}, width {}, depth {}, {} x {} pixels in {}, {}", shape.arch, shape.width, shape.depth,
-            shape.image_size.height, shape.image_size.width,
-            count_of(nn::grid_of(shape.image_size, shape.patch_size).tokens(), "patch", "patches"),
+  const models::Stages stages(shape);
+  log::info("model: {}, {}, {} x {} pixels in {}, {}", shape.arch, stages.text(), shape.image_size.height,
+            shape.image_size.width,
+            count_of(nn::grid_of(shape.image_size, stages.all.front().stride).tokens(), "patch", "patches"),
             count_of(parameters, "parameter"));
   if (!compute.device.is_cpu()) {
     log_gpu(settings, compute);

@@ -7,8 +7,8 @@
 
 #include "core/log.h"
 #include "io/archive.h"
-#include "models/layer_decay.h"
 #include "models/registry.h"
+#include "models/stages.h"
 #include "optim/schedule.h"
 #include "profile/scopes.h"
 #include "weights/tensor_sets.h"

@@ -5,6 +5,7 @@
 #include "core/log.h"
 #include "core/system/machine.h"
 #include "core/text.h"
+#include "distill/masks.h"
 #include "eval/knn.h"
 #include "models/registry.h"
 #include "runtime/model_setup.h"
@@ -36,6 +37,7 @@ Workload workload_of(const Settings& settings, const Compute& compute, std::int6
   work.evaluates = task == nullptr || task->eval_set.images != nullptr;
   work.saves_midway = true;
   if (teacher != nullptr) work.teacher = teacher->shape();
+  work.masked_images = Masker(settings).masked_images();
   if (task == nullptr) return work;
   if (work.evaluates && task->eval_set.neighbours) {
     work.neighbours = bytes_for_neighbours(task->eval_set.images->size(), settings);

@@ -31,7 +31,7 @@ std::int64_t steps_to_record(const MemoryEstimate& memory) {
   constexpr double kPerLayerAndPass = 4 * 0x1.0p20;  // LibTorch's events of VRWKV7, which has the most
   constexpr double kMostSteps = 3, kEnough = 0x1.0p30;
   const std::int64_t passes = memory.plan.passes(memory.work.share);
-  const double step = kPerLayerAndPass * static_cast<double>(passes * memory.work.settings.model.depth);
+  const double step = kPerLayerAndPass * static_cast<double>(passes * memory.work.stages.depth());
   const double spare = memory.spare_on_host();
   if (step > spare) {
     const bool is_limit = memory.budget.is_limit && memory.work.compute.device.is_cpu();

@@ -3,6 +3,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "distill/masks.h"
+#include "models/stages.h"
 #include "runtime/machine_use.h"
 
 namespace keel::train {
@@ -22,8 +23,9 @@ std::string method_text(const Settings& settings) {
 }
 
 void log_teacher(const Settings& settings, const ModelSettings& teacher, const EvalSet& eval_set) {
-  log::info("teacher: {}, width {}, depth {}, patch size {}; it sees {} x {} pixels", teacher.arch, teacher.width,
-            teacher.depth, teacher.patch_size, teacher.image_size.height, teacher.image_size.width);
+  const models::Stages stages(teacher);
+  log::info("teacher: {}, {}, patch size {}; it sees {} x {} pixels", teacher.arch, stages.text(),
+            stages.all.front().stride, teacher.image_size.height, teacher.image_size.width);
   log::info("distilling: {}{}", method_text(settings),
             eval_set.images ? fmt::format("; after each epoch, kNN among {}, unless data.ignore_labels=true",
                                           count_of(eval_set.neighbours->size(), "image"))

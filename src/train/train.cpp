@@ -5,6 +5,7 @@
 #include "core/log.h"
 #include "core/system/machine.h"
 #include "memory/out_of_memory.h"
+#include "models/registry.h"
 #include "run/resume_rules.h"
 #include "runtime/agreement.h"
 #include "runtime/model_setup.h"
@@ -143,7 +144,9 @@ Outcome train_model(config::Config config, Changes changes, dist::Group& group, 
   const Progress progress = starting_point(start, config, about, schedule, group);
   const HeldTo held(memory.budget, compute.device);
   if (teacher) teacher->load(group);
-  const std::shared_ptr<Backbone> model = build_model(config, memory.plan);
+  const models::ScopedSeed seeded(settings.train.seed);  // for the initial values of the model, then of the objective
+  const std::shared_ptr<Backbone> model = models::build(settings.model);
+  apply_plan(memory.plan, *model);
   const bool has_new_head = pretrained && start_from(*pretrained, *model, settings, data);
   pretrained.reset();
   if (has_new_head) start_new_head(*model, data.train, memory, schedule);

@@ -8,6 +8,7 @@
 
 #include "config/stored.h"
 #include "core/system/host_memory.h"
+#include "distill/masks.h"
 #include "io/archive.h"
 #include "memory/plan.h"
 #include "models/registry.h"
@@ -156,6 +157,7 @@ TEST_P(Estimate, IsNearThePeakOfADistillationAndOfAFrozenBackbone) {
     if (teacher) {
       teacher->load(alone);
       work.teacher = teacher->shape();
+      work.masked_images = train::Masker(settings).masked_images();
     }
     const auto model = create_backbone(settings.model);
     train::Engine engine(model, train::make_objective(settings, *model, teacher.get(), at::kCPU), settings, {});

@@ -1,10 +1,12 @@
 // What holds for every backbone.
+#include <ATen/Context.h>
 #include <ATen/ops/arange.h>
+#include <ATen/ops/randn.h>
 #include <ATen/ops/zeros.h>
 
 #include "core/compute.h"
-#include "models/layer_decay.h"
 #include "models/registry.h"
+#include "models/stages.h"
 #include "support/messages.h"
 #include "support/models.h"
 #include "support/tensors.h"
@@ -212,6 +214,16 @@ TEST(Registry, RefusesSettingsThatMakeNoModel) {
   EXPECT_THAT(refusal({.arch = "vrwkv6", .registers = 4}), says("model.registers", "model.arch=vit"));
   EXPECT_THAT(refusal({.norm_eps = 1e-12}), says("model.norm_eps", "model.arch=vit"));
   EXPECT_THAT(refusal({.arch = "vit_rwkv7", .position_resize = "plain"}), says("model.position_resize"));
+}
+
+TEST(Registry, LeavesTheDefaultGeneratorAsItWas) {
+  const auto draws = [](bool builds) {
+    at::manual_seed(7);
+    at::randn({1}, at::kDouble);  // which leaves the second value of a pair in the generator
+    if (builds) create_backbone(small_settings("vit"), 3);
+    return at::randn({5}, at::kDouble);
+  };
+  EXPECT_TRUE(draws(true).equal(draws(false)));
 }
 
 TEST(Registry, BuildsABackboneThatAProgramRegisters) {

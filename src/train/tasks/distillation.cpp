@@ -1,5 +1,6 @@
 #include "train/tasks/distillation.h"
 
+#include "models/stages.h"
 #include "train/tasks/classification.h"
 
 namespace keel::train {
@@ -9,7 +10,7 @@ FeatureObjective::FeatureObjective(const Settings& settings, Backbone& student, 
     : settings_(settings.distill),
       teacher_(teacher),
       masker_(settings),
-      loss_(student, settings.model.width, teacher.shape().width,
+      loss_(student, models::Stages(settings.model).width(), models::Stages(teacher.shape()).width(),
             masker_.masked_images() > 0 ? FeatureLoss::Masking::kOn : FeatureLoss::Masking::kOff, device) {}
 
 at::Tensor FeatureObjective::loss(Backbone& model, const Batch& batch) {
