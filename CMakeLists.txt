@@ -32,7 +32,7 @@ include(cmake/EmbedPresets.cmake)
 
 # A layer can include the headers of the layers it USES, and of no others. docs/architecture.md has the picture.
 keel_layer(kernels DIR kernels PRIVATE hwy::hwy keel_cuda)
-keel_layer(core DIR src/core PUBLIC keel_torch spdlog::spdlog nlohmann_json::nlohmann_json PRIVATE ICU::uc)
+keel_layer(core DIR src/core PUBLIC keel_torch spdlog::spdlog nlohmann_json::nlohmann_json PRIVATE ICU::uc ZLIB::ZLIB)
 keel_layer(config DIR src/config USES core PRIVATE yaml-cpp::yaml-cpp)
 keel_layer(profile DIR src/profile USES core)
 keel_layer(ops DIR src/ops USES core PRIVATE keel_kernels)

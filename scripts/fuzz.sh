@@ -23,13 +23,13 @@ flags=(-std=c++20 -O1 -gline-tables-only '-fsanitize=fuzzer,address,undefined' -
 built=()
 build() {
   [[ " ${built[*]} " != *" $1 "* ]] || return 0
-  printf '#include "%s"\n' ../src/core/{error,files,json,log,text}.cpp "${@:2}" >"$1-readers.cpp"
+  printf '#include "%s"\n' ../src/core/{error,files,json,log,text,zip}.cpp "${@:2}" >"$1-readers.cpp"
   "$compiler" "${flags[@]}" "../tests/fuzz/$1.cpp" "$1-readers.cpp" "$packages/../lib/libz.a" \
     "$packages"/../lib/lib{icuuc,utf8proc}.so "-Wl,-rpath,$packages/../lib" -o "fuzz-$1"
   built+=("$1")
 }
 data=(../src/data/sources/{class_folders,names,selection}.cpp
-  ../src/data/sources/archives/{archives,samples,tar,zip}.cpp ../src/data/sources/index/{index,name_list,survey}.cpp
+  ../src/data/sources/archives/{archives,samples,tar}.cpp ../src/data/sources/index/{index,name_list,survey}.cpp
   ../src/data/sources/labels/{class_table,json_list,label_file,label_values,labelling,matching,records}.cpp
   ../src/config/value.cpp)
 
@@ -51,7 +51,7 @@ for reader in "${readers[@]}"; do
   [[ $reader == tar || $reader == zip ]] && target=archive || target=$reader
   case $target in
     labels | archive) build "$target" "${data[@]}" ;;
-    pth) build pth ../src/io/file_format.cpp ../src/io/pth/{pickle,plain_json,pth_file,state_dict,stored_zip}.cpp ;;
+    pth) build pth ../src/io/file_format.cpp ../src/io/pth/{pickle,plain_json,pth_file,state_dict}.cpp ;;
     safetensors) build safetensors ../src/io/safetensors_header.cpp ;;
     *) fail "$reader is not a reader." "Use labels, tar, zip, pth or safetensors." 2 ;;
   esac

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace keel {
@@ -20,6 +21,13 @@ constexpr std::int64_t little_endian(std::string_view bytes, std::size_t at, std
   std::int64_t number = 0;
   for (std::size_t i = count; i-- > 0;) number = (number * 256) + big_endian(bytes, at + i, 1);
   return number;
+}
+
+/// The lowest `count` bytes of the number, least significant first.
+inline std::string to_little_endian(std::uint64_t number, std::size_t count) {
+  std::string bytes;
+  for (; bytes.size() < count; number >>= 8U) bytes += static_cast<char>(number & 0xffU);
+  return bytes;
 }
 
 }  // namespace keel

@@ -6,9 +6,9 @@
 
 #include "core/json.h"
 #include "core/log.h"
+#include "core/zip.h"
 #include "io/file_format.h"
 #include "io/pth/state_dict.h"
-#include "io/pth/stored_zip.h"
 #include "keel/error.h"
 
 namespace {
@@ -27,7 +27,7 @@ void store(const fs::path& path, std::string_view bytes) {
   const File file = File::open_to_read(path);
   const bool is_named = io::mistaken_for_weights(file).has_value();
   if (io::format_of(file) != io::FileFormat::kOther || !is_named) return;
-  io::ZipWriter zip(path);
+  ZipWriter zip(path);
   zip.add("a/data.pkl", bytes);
   for (const char key : std::string_view("0123456789")) zip.add(fmt::format("a/data/{}", key), std::string(192, key));
   zip.commit();

@@ -3,8 +3,8 @@
 #include <random>
 
 #include "core/progress.h"
+#include "core/zip.h"
 #include "io/byte_cursor.h"
-#include "io/pth/stored_zip.h"
 #include "support/files.h"
 #include "support/messages.h"
 #include "support/models.h"
@@ -80,7 +80,7 @@ class Pth : public testing::Test {
   /// Its storage "0" holds 0, 1 ... 23.
   fs::path file_with(const std::string& pickle, const std::map<std::string, std::string>& more = {}) {
     const at::Tensor values = counting({24});
-    io::ZipWriter zip(folder / "x.pth");
+    ZipWriter zip(folder / "x.pth");
     zip.add("any name/data.pkl", "\x80\x02" + pickle + ".");
     zip.add("any name/data/0", {static_cast<const char*>(values.const_data_ptr()), values.nbytes()});
     for (const auto& [name, bytes] : more) zip.add("any name/" + name, bytes);
@@ -198,7 +198,7 @@ TEST_F(Pth, NamesOtherThingsThatPyTorchSaves) {
   EXPECT_THAT(refusal(made_by_torch("sparse")), says("'w'", "sparse", "dense"));
   EXPECT_THAT(refusal_of({.storage = "ComplexFloatStorage"}), says("'ComplexFloatStorage'", "does not read"));
   EXPECT_THAT(refusal(file_with(state_with(1), {{"byteorder", "big"}})), says("big-endian"));
-  io::ZipWriter zip(folder / "download.zip");
+  ZipWriter zip(folder / "download.zip");
   zip.add("model.pth", contents(made_by_torch("zip2")));
   zip.commit();
   EXPECT_THAT(refusal(folder / "download.zip"), says("not one that torch.save wrote", "unzip"));

@@ -9,9 +9,9 @@
 
 #include "config/value.h"
 #include "core/json.h"
+#include "core/zip.h"
 #include "io/byte_cursor.h"
 #include "io/pth/opcodes.h"
-#include "io/pth/stored_zip.h"
 #include "io/safetensors.h"
 #include "io/scalar_types.h"
 

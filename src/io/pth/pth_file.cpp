@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "core/crc.h"
+#include "core/zip.h"
 #include "io/byte_cursor.h"
 #include "io/file_format.h"
-#include "io/pth/stored_zip.h"
 #include "keel/error.h"
 
 namespace keel::io {
@@ -124,8 +124,25 @@ PthFile::Located describe_tensor(const PickleValue& value) {
   return {tensor, (*id)[2]->text};
 }
 
+/// Members that shared bytes would let a small file claim any amount of work, so together they must fit in the file.
+std::map<std::string, ZipEntry> members_of(const File& file) {
+  constexpr std::int64_t kMaxDirectoryBytes = 64 << 20, kBytesPerEntry = 46;
+  std::map<std::string, ZipEntry> members;
+  std::int64_t unclaimed = file.size(), directory_bytes = 0;
+  list_zip(file, [&](std::string_view name, const ZipEntry& entry) {
+    unclaimed -= entry.stored_bytes;
+    directory_bytes += kBytesPerEntry + std::ssize(name);
+    if (unclaimed < 0) throw Malformed("its zip directory does not match its contents");
+    if (directory_bytes > kMaxDirectoryBytes) {
+      throw Malformed("its zip directory passes the limit of " + format_bytes(kMaxDirectoryBytes));
+    }
+    members[std::string(name)] = entry;
+  });
+  return members;
+}
+
 /// The top folder, with its slash. PyTorch names it after the file.
-std::string folder_of_pickle(const fs::path& path, const std::map<std::string, ZipMember>& members) {
+std::string folder_of_pickle(const fs::path& path, const std::map<std::string, ZipEntry>& members) {
   for (const auto& item : members) {
     const std::string folder = item.first.substr(0, item.first.find('/') + 1);
     if (item.first != folder + "data.pkl") continue;
@@ -158,11 +175,13 @@ PthFile::PthFile(const fs::path& path)
 }
 
 void PthFile::open_zip() {
-  const std::map<std::string, ZipMember> members = read_zip_directory(file_);
+  const std::map<std::string, ZipEntry> members = members_of(file_);
   const std::string folder = folder_of_pickle(path(), members);
-  const auto place = [&](const ZipMember& member) {
-    if (member.is_compressed) throw InputError(path().string() + " was compressed after it was saved.", kSaveAgain);
-    return Storage{.offset = locate_member(file_, member), .bytes = member.bytes, .crc = member.crc};
+  const auto place = [&](const ZipEntry& member) {
+    if (member.kind != ZipEntry::Kind::kStored) {
+      throw InputError(path().string() + " was compressed after it was saved.", kSaveAgain);
+    }
+    return Storage{locate_zip_member(file_, member, path().string()), member.stored_bytes, member.crc};
   };
   if (const auto order = members.find(folder + "byteorder"); order != members.end()) {
     const Storage text = place(order->second);

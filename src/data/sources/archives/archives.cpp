@@ -6,10 +6,10 @@
 #include <array>
 
 #include "core/text.h"
+#include "core/zip.h"
 #include "data/in_order.h"
 #include "data/sources/archives/samples.h"
 #include "data/sources/archives/tar.h"
-#include "data/sources/archives/zip.h"
 #include "data/sources/names.h"
 
 namespace keel::data {
@@ -38,6 +38,16 @@ void refuse_unreadable(const Member& member, const std::string& place) {
                    "Unpack the archive, and use the folder or zip it again with zip -0 -r.");
 }
 
+Member member_of(const ZipEntry& entry) {
+  using enum Member::Storage;
+  constexpr std::array kByKind{kZipStored, kZipDeflated, kZipOtherMethod, kZipEncrypted, kNoFile};
+  return {.offset = entry.offset,
+          .stored_bytes = capped_size(entry.stored_bytes),
+          .bytes = capped_size(entry.bytes),
+          .crc = entry.crc,
+          .storage = kByKind.at(static_cast<std::size_t>(entry.kind))};
+}
+
 /// Lists one archive.
 class ArchiveLister {
  public:
@@ -50,7 +60,10 @@ class ArchiveLister {
     const bool is_tar = is_tar_header(start);
     if (!is_tar) refuse_compressed(path_, start);
     if (!is_tar && (start.starts_with("PK") || extension_of(path_) == ".zip")) {
-      list_zip(file_, [&](const std::string& name, const Member& member) { add(name, member); });
+      list_zip(file_, [&](std::string_view raw_name, const ZipEntry& entry) {
+        const std::string name = tidy_path(raw_name);
+        if (!name.empty() && !name.ends_with('/')) add(name, member_of(entry));
+      });
     } else if (is_tar || extension_of(path_) == ".tar") {
       list_tar(file_, 0, file_.size(), path_, [&](const std::string& name, const Member& member) {
         if (extension_of(name) == ".tar" && member.storage == Member::Storage::kTar && !is_junk(name)) {
@@ -154,8 +167,10 @@ std::string read_member(const File& file, const Member& member, const std::strin
                      "Remove it from the archive.");
   }
   try {
-    if (member.storage != Member::Storage::kTar) return read_zip_member(file, member, place);
-    return file.read(member.offset, member.bytes);
+    if (member.storage == Member::Storage::kTar) return file.read(member.offset, member.bytes);
+    using enum ZipEntry::Kind;
+    const ZipEntry::Kind kind = member.storage == Member::Storage::kZipDeflated ? kDeflated : kStored;
+    return read_zip_member(file, {member.offset, member.stored_bytes, member.bytes, member.crc, kind}, place);
   } catch (const InputError& error) {
     if (error.cause().starts_with(printable(place))) throw;
     throw InputError(fmt::format("{} cannot be read: {}", place, error.cause()), error.fix());
