@@ -179,6 +179,13 @@ std::string read_file(const fs::path& path, std::int64_t limit) {
   return file.read(0, size);
 }
 
+void refuse_later_version(const fs::path& path, std::int64_t version, std::int64_t newest) {
+  if (version <= newest) return;
+  throw InputError(
+      fmt::format("{} has format version {}, and this Keel reads up to version {}.", path.string(), version, newest),
+      "Use the Keel that wrote it, or a later one.");
+}
+
 AtomicFile::AtomicFile(const fs::path& path)
     : temporary_(path.string() + std::string(kSuffix)), file_(claim_temporary(temporary_, path)) {}
 

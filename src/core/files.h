@@ -63,6 +63,9 @@ bool still_names(const fs::path& path, int descriptor);
 /// The whole file. Refuses one of more than `limit` bytes.
 std::string read_file(const fs::path& path, std::int64_t limit);
 
+/// Throws InputError if the file states a format version above `newest`, the latest that this Keel reads.
+void refuse_later_version(const fs::path& path, std::int64_t version, std::int64_t newest);
+
 /// Writes beside `path` and renames on `commit`, so that a crash or a full disk leaves the old file whole.
 class AtomicFile {
  public:

@@ -63,14 +63,6 @@ void write_archive(const fs::path& path, const NamedTensors& tensors, const Desc
   write_safetensors(path, tensors, metadata);
 }
 
-void refuse_later_version(const fs::path& path, std::int64_t version) {
-  if (version > kFormatVersion) {
-    throw InputError(fmt::format("{} has format version {}, and this Keel reads up to version {}.", path.string(),
-                                 version, kFormatVersion),
-                     "Use the Keel that wrote it, or a later one.");
-  }
-}
-
 Archive::Archive(const fs::path& path) : file_(path) {
   const Metadata& metadata = file_.metadata();
   if (std::ranges::none_of(metadata, [](const auto& item) { return item.first.starts_with("keel."); })) return;
@@ -78,7 +70,7 @@ Archive::Archive(const fs::path& path) : file_(path) {
 
   // The version comes first: a later format may compute its checksums in another way.
   const std::int64_t version = config::parse_integer(text(kVersion)).value_or(0);
-  refuse_later_version(path, version);
+  refuse_later_version(path, version, kFormatVersion);
   if (version < 1 || text(kMetadataChecksum) != checksum(metadata)) {
     refuse_damaged(path, "its metadata fails its checksum");
   }

@@ -39,9 +39,6 @@ struct Description {
 
 void write_archive(const fs::path& path, const NamedTensors& tensors, const Description& description);
 
-/// Throws InputError if the file is of a later format than this Keel reads.
-void refuse_later_version(const fs::path& path, std::int64_t version);
-
 /// Opens any safetensors file, and checks whatever Keel's metadata lets it check. Throws DamagedFile for wrong bytes,
 /// and InputError for a file of a later format version.
 class Archive {

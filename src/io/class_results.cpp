@@ -83,11 +83,7 @@ std::optional<ClassResults> read_class_results(const fs::path& run_folder) {
     if (!whole.at("version").is_number_unsigned() || !whole.at("step").is_number_unsigned()) {
       throw damaged_class_results(file);
     }
-    if (const auto version = whole.at("version").get<std::int64_t>(); version > kClassResultsVersion) {
-      throw InputError(fmt::format("{} has format version {}, and this Keel reads up to {}.", file.string(), version,
-                                   kClassResultsVersion),
-                       "Use a later Keel.");
-    }
+    refuse_later_version(file, whole.at("version"), kClassResultsVersion);
     ClassResults results{.step = whole.at("step")};
     for (const nlohmann::json& row : whole.at("classes")) results.classes.push_back(class_result_of(row, file));
     return results;

@@ -53,7 +53,7 @@ TEST(ClassResults, ReadBackAsWrittenAndAreRefusedOrSoundWhenDamaged) {
   }
   EXPECT_GT(refused, 100);
   folder.write("per_class.json", R"({"version":2,"step":1})");
-  EXPECT_THAT(error_of(read), says("format version 2", "later Keel"));
+  EXPECT_THAT(error_of(read), says("format version 2", "a later one"));
 }
 
 using EvalByClass = Workspace;

@@ -149,7 +149,7 @@ TEST_F(DataPack, ShufflesTheOriginalBytesAndKeepsHeldOutImagesApart) {
   fs::remove(folder / "out/train-000001.tar");
   EXPECT_THAT(refusal(), says("train-000001.tar is missing"));
   folder.write("out/keel-shards.json", R"({"version": 2})");
-  EXPECT_THAT(refusal(), says("format version 2", "newer Keel"));
+  EXPECT_THAT(refusal(), says("format version 2", "a later one"));
 }
 
 TEST_F(DataPack, ShrinksLargerImagesAndLeavesOutDamagedOnes) {

@@ -125,7 +125,7 @@ std::optional<Description> read_pth_description(const PthFile& file) {
   const auto version = file.own_member("version"), settings = file.own_member("settings"),
              names = file.own_member("class_names"), trained_on = file.own_member("trained_on");
   if (!version && !settings && !names && !trained_on) return std::nullopt;
-  if (version) refuse_later_version(file.path(), config::parse_integer(*version).value_or(0));
+  if (version) refuse_later_version(file.path(), config::parse_integer(*version).value_or(0), kFormatVersion);
   const nlohmann::json list = parse_json(names.value_or(""));
   const auto is_text = [](const nlohmann::json& name) { return name.is_string(); };
   if (!version || !settings || !trained_on || !list.is_array() || !std::ranges::all_of(list, is_text)) {

@@ -42,11 +42,7 @@ std::optional<Manifest> Manifest::find(const fs::path& folder) {
     return InputError(file.string() + " is damaged.", "Copy it again, or pack the data again.");
   };
   try {
-    if (const auto version = json.at("version").get<std::int64_t>(); version > kVersion) {
-      throw InputError(
-          fmt::format("{} has format version {}, and this Keel reads up to {}.", file.string(), version, kVersion),
-          "Use a newer Keel.");
-    }
+    refuse_later_version(file, json.at("version"), kVersion);
     Manifest manifest{.class_names = json.at("classes").get<std::vector<std::string>>(),
                       .numbered = json.at("numbered").get<bool>(),
                       .train = shards_from_json(json.at("train")),
