@@ -22,6 +22,7 @@ copy_libraries() (
   icu=$(awk '$2 == "U_ICU_VERSION_MAJOR_NUM" { print $3 }' include/unicode/uvernum.h)
   "${CXX:-c++}" -shared -x c - -o "$2/lib/libicudata.so.$icu" <<<"const char icudt${icu}_dat[64];" || exit
   find "$2/lib" -type f -name '*.so.*' -exec strip --strip-unneeded {} +
+  truncate --size=0 -- "$2"/lib/libhwy_contrib.so  # 7 MB that Keel does not link, but Highway's CMake files look for
 )
 
 # travelling_bytes PACK: as a tar file with the project, which counts a header for each file too.
