@@ -55,11 +55,10 @@ int embed(const Arguments& arguments) {
   train::TrainedModel model(operands.front(), {.best = arguments.best, .ema = arguments.ema},
                             train::TrainedModel::Head::kOptional, overrides, alone);
   std::optional<EmbeddingsFile> out;
-  const std::int64_t damaged =
-      model.run(files, train::TrainedModel::Output::kEmbedding, [&](std::int64_t index, const at::Tensor& row) {
-        if (!out) out.emplace(arguments, files, row.numel());
-        out->add(index, row);
-      });
+  const std::int64_t damaged = model.run(files, train::embeddings_pass, [&](std::int64_t index, const at::Tensor& row) {
+    if (!out) out.emplace(arguments, files, row.numel());
+    out->add(index, row);
+  });
   if (out) out->skip_to(std::ssize(files));
   log::info("wrote {} to {}{}", count_of(std::ssize(files), "row"), arguments.out,
             damaged > 0 ? ", with NaN for the damaged images" : "");

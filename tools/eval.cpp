@@ -59,9 +59,10 @@ int eval(const Arguments& arguments) {
     if (group.leads()) check_class_tables(arguments);
     train::TrainedModel model(weights(), {.best = arguments.best, .ema = arguments.ema},
                               arguments.knn || arguments.linear ? kOptional : kRequired, config, group);
-    if (arguments.by_order) model.match_classes_by_order();
-    const train::Score score =
-        model.evaluate({.knn = arguments.knn, .linear = arguments.linear}, by_class ? kRequired : kOptional);
+    const train::Score score = model.evaluate({.knn = arguments.knn,
+                                               .linear = arguments.linear,
+                                               .needs_confusion = by_class,
+                                               .by_order = arguments.by_order});
     if (!group.leads()) return 0;
     print((arguments.json ? to_line(score.to_json()) : score.text()) + "\n");
     if (by_class) write_class_tables(arguments, score, model.class_names());

@@ -12,15 +12,16 @@
 namespace keel::tools {
 namespace {
 
-Json prediction(const train::TrainedModel& model, const std::string& image, const at::Tensor& logits,
+Json prediction(const std::vector<std::string>& classes, const std::string& image, const at::Tensor& logits,
                 const Arguments& arguments) {
   const at::Tensor probabilities = logits.softmax(0, at::kDouble);
   const at::Tensor ranked = logits.argsort(/*stable=*/true, 0, /*descending=*/true);
   Json row{{"image", image}, {"top", Json::array()}};
   for (std::int64_t rank = 0; rank < std::min(arguments.top, logits.size(0)); ++rank) {
     const auto index = ranked[rank].item<std::int64_t>();
-    row["top"].push_back(
-        {{"index", index}, {"label", model.class_name(index)}, {"probability", probabilities[index].item<double>()}});
+    row["top"].push_back({{"index", index},
+                          {"label", io::name_of_class(classes, index)},
+                          {"probability", probabilities[index].item<double>()}});
   }
   if (arguments.logits) {
     row["logits"] = std::vector(logits.data_ptr<float>(), logits.data_ptr<float>() + logits.numel());
@@ -49,11 +50,11 @@ int predict(const Arguments& arguments) {
   const std::vector<std::string> files = data::find_images({operands.begin() + 1, operands.end()});
   train::TrainedModel model(operands.front(), {.best = arguments.best, .ema = arguments.ema},
                             train::TrainedModel::Head::kRequired, overrides, alone);
-  const std::int64_t damaged =
-      model.run(files, train::TrainedModel::Output::kLogits, [&](std::int64_t index, const at::Tensor& logits) {
-        const Json row = prediction(model, files[index], logits, arguments);
-        print(arguments.json ? to_line(row) + "\n" : as_text(row));
-      });
+  const std::vector<std::string> classes = model.class_names();
+  const std::int64_t damaged = model.run(files, train::logits_pass, [&](std::int64_t index, const at::Tensor& logits) {
+    const Json row = prediction(classes, files[index], logits, arguments);
+    print(arguments.json ? to_line(row) + "\n" : as_text(row));
+  });
   if (damaged > 0) throw train::images_unread(damaged, std::ssize(files));
   return 0;
 }

@@ -55,7 +55,7 @@ int run_training(const Arguments& arguments, const std::string& chosen) {
         train::train_model(config, arguments.allow_changes ? train::Changes::kAllow : train::Changes::kRefuse, group,
                            profiler, new_vrwkv::read_checkpoint);
     if (group.leads()) show_outcome(outcome, arguments.json);
-    const int signal = outcome.signal != 0 ? outcome.signal : StopSignals::received();  // one may follow the last vote
+    const int signal = outcome.signal != 0 ? outcome.signal : StopSignals::received();  // one may have come since
     return signal != 0 ? kStopped + signal : 0;
   };
   return dist::run_job({.name = "train",

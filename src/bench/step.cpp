@@ -13,8 +13,7 @@
 #include "optim/schedule.h"
 #include "runtime/model_setup.h"
 #include "train/engine.h"
-#include "train/normaliser.h"
-#include "train/tasks/task.h"
+#include "train/tasks/classification.h"
 
 namespace keel::bench {
 namespace {
@@ -50,8 +49,8 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
   const train::MemoryPlan plan = train::plan_training(config, work, budget);
   const std::int64_t micro_batch = plan.images_per_pass(batch);
   const auto model = train::build_model(config, plan);
-  train::Engine engine(model, train::make_objective(settings, *model, /*teacher=*/nullptr, compute.device), settings,
-                       compute);
+  const train::ClassificationTask task;
+  train::Engine engine(model, task.make_objective(settings, *model, compute.device), settings, compute);
   train::log_model(settings, *model, compute);
 
   const auto noise = data::synthetic_images(batch, settings.model.image_size, settings.model.classes.value_or(1));
@@ -59,10 +58,10 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
   std::vector<data::LoadedBatch> parts;
   while (!loader.done()) parts.push_back(loader.next());
 
-  const train::Normaliser normalise(settings.data, compute.device);
+  const data::DeviceTransform transform(settings.data, compute.device);
   const auto update = [&] { return engine.update(settings.optimizer.lr * optim::rate_scale(settings)).loss; };
   const auto step = [&] {
-    for (const data::LoadedBatch& part : parts) engine.accumulate(normalise(part, batch));
+    for (const data::LoadedBatch& part : parts) engine.accumulate(task.make_batch(part, transform, batch));
     update().item();  // waits for the device
   };
   const Timing timing = best_times({step}, rounds).front();
@@ -83,7 +82,7 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
 
   Feed feed(config, settings, compute, std::ssize(parts));
   const auto fed_update = [&] {
-    for (std::size_t i = 0; i < parts.size(); ++i) engine.accumulate(normalise(feed.next(), batch));
+    for (std::size_t i = 0; i < parts.size(); ++i) engine.accumulate(task.make_batch(feed.next(), transform, batch));
     return update();
   };
   const Timing fed = mean_time(fed_update, 2 * rounds);

@@ -1,36 +1,75 @@
 #include "eval/evaluator.h"
 
+#include <ATen/ops/full.h>
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <utility>
 
+#include "core/device.h"
 #include "eval/knn.h"
 
 namespace keel::train {
 namespace {
 
-std::int64_t least_of_all(std::int64_t own, const dist::Group& group) { return std::ranges::min(group.gather(own)); }
+/// An embedding and then its label in each row, for all the ranks' images of `range`. Empty after a stop signal.
+std::optional<at::Tensor> gather_queries(Backbone& model, InferenceRunner& queries, data::Range range,
+                                         std::int64_t width, std::string_view label) {
+  const dist::Group& group = queries.context().group;
+  const at::Tensor own = at::full({(range.size() + group.size() - 1) / group.size(), width + 1}, -1, at::kFloat);
+  std::int64_t filled = 0;
+  const auto keep = [&](const at::Tensor& embeddings, const data::LoadedBatch& batch) {
+    const at::Tensor rows = own.narrow(0, std::exchange(filled, filled + batch.size()), batch.size());
+    rows.narrow(1, 0, width).copy_(embeddings);
+    rows.select(1, width).copy_(batch.labels);
+  };
+  if (!queries.visit(model, embeddings_pass, label, keep, range)) return std::nullopt;
+  const at::Tensor all = group.start_gather(own)().flatten(0, 1);
+  return all.index_select(0, all.select(1, width).ge(0).nonzero().flatten());
+}
 
 }  // namespace
 
-Evaluator::Evaluator(EvalSet eval_set, const Settings& settings, const Compute& compute, const dist::Group& group,
-                     std::int64_t batch)
-    : eval_set_(std::move(eval_set)),
-      probe_(settings.probe),
-      // Ranks may have limits of their own, and must cut the queries alike.
-      query_bytes_(eval_set_.neighbours ? least_of_all(bytes_for_queries(settings.train), group) : 0),
-      of_images_(eval_set_.images, "validation image", settings, compute, group, batch),
-      of_neighbours_(eval_set_.neighbours, "training image", settings, compute, group, batch) {}
+std::optional<Score> Evaluator::score_head(Backbone& model, std::string_view label) {
+  AccuracyMeter meter;
+  const auto add = [&](const at::Tensor& logits, const data::LoadedBatch& batch) {
+    meter.add(logits, send(batch.labels, logits.device()));
+  };
+  const std::optional<std::int64_t> damaged = images_.visit(model, logits_pass, label, add);
+  if (!damaged) return std::nullopt;
+  images_.fail_if_too_many();
+  return meter.score(*damaged, images_.context().group);
+}
 
-std::optional<Score> Evaluator::score(Backbone& model, std::string_view label) {
-  std::optional<Score> score;
-  if (eval_set_.classifies) {
-    score = of_images_.score(model, label);
-    if (!score || !eval_set_.neighbours) return score;
+std::optional<Score> Evaluator::score_knn(Backbone& model, std::string_view label) {
+  const Settings& settings = images_.context().settings;
+  const dist::Group& group = images_.context().group;
+  const std::int64_t width = images_.width_of(model, embeddings_pass);
+  // Ranks may have memory limits of their own, and must cut the queries alike.
+  const std::int64_t most = std::ranges::min(group.gather(queries_per_search(width, settings)));
+  const std::int64_t searches = (images_.size() + most - 1) / most;
+  std::int64_t scored = 0;
+  double hits = 0;
+  for (std::int64_t search = 0; search < searches; ++search) {
+    const auto rows =
+        gather_queries(model, images_, data::Range{0, images_.size()}.part(search, searches), width, label);
+    if (!rows) return std::nullopt;
+    images_.fail_if_too_many();
+    if (rows->size(0) == 0) continue;
+    Neighbours nearest(rows->narrow(1, 0, width).to(group.device()), settings.probe.neighbours);
+    const auto add = [&](const at::Tensor& found, const data::LoadedBatch& batch) { nearest.add(found, batch.labels); };
+    if (!neighbours_.visit(model, embeddings_pass, fmt::format("{}: neighbours", label), add)) return std::nullopt;
+    neighbours_.fail_if_too_many();
+    const std::vector<std::int64_t> winners = nearest.vote(settings.probe.temperature, group);
+    for (std::int64_t row = 0; row < rows->size(0); ++row) {
+      if (winners[row] < 0) hits = std::numeric_limits<double>::quiet_NaN();
+      if (winners[row] == std::llround(rows->accessor<float, 2>()[row][width])) ++hits;
+    }
+    scored += rows->size(0);
   }
-  std::optional<Score> voted = score_by_neighbours(model, of_images_, of_neighbours_, probe_, label, query_bytes_);
-  if (!score || !voted) return voted;
-  score->knn_top1 = voted->knn_top1;
-  return score;
+  return Score{scored, images_.size() - scored, {{"knn_top1", 100 * hits / static_cast<double>(scored)}}};
 }
 
 }  // namespace keel::train

@@ -1,4 +1,4 @@
-// Scoring a model on validation images: by its head, by its nearest neighbours among other images, or both.
+// Scores a model on validation images: by its head, or by the nearest neighbours of its embeddings.
 #pragma once
 
 #include <memory>
@@ -9,28 +9,22 @@
 
 namespace keel::train {
 
-struct EvalSet {
-  std::shared_ptr<const data::Source> images;
-  /// Whether their labels are those of the model's head.
-  bool classifies = true;
-  /// The images that vote in kNN, under the same labels. Null leaves that out.
-  std::shared_ptr<const data::Source> neighbours;
-};
-
-/// All ranks call it.
+/// All ranks call the methods. Each returns nothing if a stop signal came first, and throws Error if too many images
+/// cannot be read. `label` names the progress bar.
 class Evaluator {
  public:
-  Evaluator(EvalSet eval_set, const Settings& settings, const Compute& compute, const dist::Group& group,
-            std::int64_t batch);
+  /// `neighbours` are the training images that kNN searches, under the same labels, or null.
+  Evaluator(const std::shared_ptr<const data::Source>& images, const std::shared_ptr<const data::Source>& neighbours,
+            const InferenceContext& context)
+      : images_(images, "validation image", context), neighbours_(neighbours, "training image", context) {}
 
-  /// Empty if a stop signal came first. Throws Error if too many images cannot be read.
-  std::optional<Score> score(Backbone& model, std::string_view label);
+  /// Gives top1, top5 and loss. The images' labels are those of the model's head.
+  std::optional<Score> score_head(Backbone& model, std::string_view label);
+  /// Gives knn_top1, which is NaN if an embedding is not finite.
+  std::optional<Score> score_knn(Backbone& model, std::string_view label);
 
  private:
-  EvalSet eval_set_;
-  ProbeSettings probe_;
-  std::int64_t query_bytes_;
-  InferenceRunner of_images_, of_neighbours_;
+  InferenceRunner images_, neighbours_;
 };
 
 }  // namespace keel::train

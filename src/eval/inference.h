@@ -18,35 +18,39 @@
 
 namespace keel::train {
 
-/// From normalised images to a row for each.
+/// A forward pass, from normalised images to a row of outputs for each.
 using Pass = at::Tensor (*)(Backbone& model, const at::Tensor& images);
 
 inline at::Tensor logits_pass(Backbone& model, const at::Tensor& images) { return model.forward({.images = images}); }
 inline at::Tensor embeddings_pass(Backbone& model, const at::Tensor& images) { return model.embed({.images = images}); }
 
-/// For one set of images, of which it names each damaged one once. All ranks call it, and each takes its share.
+/// Where and how a model runs. All ranks take part in an evaluation, each with its share of the images.
+struct InferenceContext {
+  const Settings& settings;
+  Compute compute;
+  const dist::Group& group;
+  /// The images in each pass, which are halved whenever a pass runs out of memory.
+  std::int64_t batch;
+};
+
+/// Runs a model over one set of images, and warns once of each that is damaged.
 class InferenceRunner {
  public:
-  /// `kind` is such as "validation image". Passes take `batch` images, and fewer once one has run out of memory.
-  InferenceRunner(std::shared_ptr<const data::Source> images, std::string kind, const Settings& settings,
-                  const Compute& compute, const dist::Group& group, std::int64_t batch);
+  /// `kind` is such as "validation image".
+  InferenceRunner(std::shared_ptr<const data::Source> images, std::string kind, const InferenceContext& context);
 
-  [[nodiscard]] const std::shared_ptr<const data::Source>& source() const { return images_; }
   [[nodiscard]] std::int64_t size() const { return images_->size(); }
-  [[nodiscard]] const dist::Group& group() const { return group_; }
+  [[nodiscard]] const InferenceContext& context() const { return context_; }
 
   /// fp32 outputs on the device, and the batch whose rows they belong to.
   using Visitor = std::function<void(const at::Tensor& outputs, const data::LoadedBatch& batch)>;
 
-  /// Visits those images, or all, in order, leaving out damaged ones with a warning. Returns the number of those in all
-  /// shares, or nothing if a stop signal came first. An empty `label` shows no progress.
+  /// Visits this rank's share of `range`, or of all images, in order. Returns the number of damaged images that all
+  /// ranks have left out, or nothing if a stop signal came first. An empty `label` shows no progress.
   std::optional<std::int64_t> visit(Backbone& model, Pass pass, std::string_view label, const Visitor& visitor,
                                     std::optional<data::Range> range = {});
 
-  /// By the model's head. Empty if a stop signal came first. Throws Error if too many images cannot be read.
-  std::optional<Score> score(Backbone& model, std::string_view label);
-
-  /// For a batch that is neither erased nor mixed.
+  /// The outputs for one batch, which is neither erased nor mixed.
   at::Tensor outputs_of(Backbone& model, Pass pass, const data::LoadedBatch& batch);
   /// The length of a row, found by a pass over one black image.
   std::int64_t width_of(Backbone& model, Pass pass);
@@ -60,11 +64,8 @@ class InferenceRunner {
 
   std::shared_ptr<const data::Source> images_;
   std::string kind_;
-  const dist::Group& group_;
-  Settings settings_;
-  Compute compute_;
-  std::int64_t batch_;
-  data::DeviceTransform finish_;
+  InferenceContext context_;
+  data::DeviceTransform transform_;
   data::DamageLog damage_;
 };
 

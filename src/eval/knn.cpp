@@ -4,7 +4,6 @@
 #include <ATen/ops/full.h>
 #include <ATen/ops/full_like.h>
 #include <ATen/ops/stack.h>
-#include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 #include <cmath>
@@ -17,7 +16,7 @@
 namespace keel::train {
 namespace {
 
-/// Of queries, and of the embeddings that they are compared with at once.
+/// The number of queries, and of embeddings, in one matrix product.
 constexpr std::int64_t kSearchBlock = 1024;
 constexpr double kNowhere = -std::numeric_limits<double>::infinity();
 
@@ -40,25 +39,14 @@ std::int64_t winner_of(at::TensorAccessor<float, 1> cosines, at::TensorAccessor<
   return std::llround(std::ranges::max_element(weights, {}, [](const auto& item) { return item.second; })->first);
 }
 
-/// With the copies that gathering and voting make.
+/// Includes the copies that gathering and voting make.
 std::int64_t bytes_per_query(std::int64_t width, const ProbeSettings& probe) {
   return std::int64_t{sizeof(float)} * ((3 * width) + (4 * probe.neighbours));
 }
 
-/// An embedding and then its label in each row, for all the ranks' images of `range`. Empty after a stop signal.
-std::optional<at::Tensor> gather_queries(Backbone& model, InferenceRunner& queries, data::Range range,
-                                         std::int64_t width, std::string_view label) {
-  const dist::Group& group = queries.group();
-  const at::Tensor own = at::full({(range.size() + group.size() - 1) / group.size(), width + 1}, -1, at::kFloat);
-  std::int64_t filled = 0;
-  const auto keep = [&](const at::Tensor& embeddings, const data::LoadedBatch& batch) {
-    const at::Tensor rows = own.narrow(0, std::exchange(filled, filled + batch.size()), batch.size());
-    rows.narrow(1, 0, width).copy_(embeddings);
-    rows.select(1, width).copy_(batch.labels);
-  };
-  if (!queries.visit(model, embeddings_pass, label, keep, range)) return std::nullopt;
-  const at::Tensor all = group.start_gather(own)().flatten(0, 1);
-  return all.index_select(0, all.select(1, width).ge(0).nonzero().flatten());
+std::int64_t bytes_for_queries(const TrainSettings& train) {
+  constexpr std::int64_t kMost = std::int64_t{1} << 30;
+  return train.memory_limit ? std::min(train.memory_limit->bytes / 8, kMost) : kMost;
 }
 
 }  // namespace
@@ -77,11 +65,11 @@ void Neighbours::add(const at::Tensor& embeddings, const at::Tensor& labels) {
 
 void Neighbours::search_pending() {
   if (std::exchange(pending_rows_, 0) == 0) return;
-  const at::Tensor voters = unit_rows(at::cat(std::exchange(pending_, {}))).t();
-  const at::Tensor labels = send(at::cat(std::exchange(pending_labels_, {})).to(at::kFloat), voters.device());
+  const at::Tensor keys = unit_rows(at::cat(std::exchange(pending_, {}))).t();
+  const at::Tensor labels = send(at::cat(std::exchange(pending_labels_, {})).to(at::kFloat), keys.device());
   for (std::int64_t first = 0; first < queries_.size(0); first += kSearchBlock) {
     const auto block = [&](const at::Tensor& all) { return all.slice(0, first, first + kSearchBlock); };
-    const at::Tensor found = block(queries_).mm(voters);
+    const at::Tensor found = block(queries_).mm(keys);
     const auto [cosines, kept] = nearest_columns(
         at::cat({block(cosines_), found}, 1), at::cat({block(labels_), labels.expand_as(found)}, 1), cosines_.size(1));
     block(cosines_).copy_(cosines);
@@ -103,41 +91,8 @@ std::vector<std::int64_t> Neighbours::vote(double temperature, const dist::Group
   return winners;
 }
 
-std::optional<Score> score_by_neighbours(Backbone& model, InferenceRunner& queries, InferenceRunner& voters,
-                                         const ProbeSettings& probe, std::string_view label,
-                                         std::int64_t most_query_bytes) {
-  const std::int64_t width = queries.width_of(model, embeddings_pass);
-  const std::int64_t most = std::max<std::int64_t>(most_query_bytes / bytes_per_query(width, probe), 1);
-  const std::int64_t lots = (queries.size() + most - 1) / most;
-  Score score{.classifies = false};
-  double hits = 0;
-  for (std::int64_t lot = 0; lot < lots; ++lot) {
-    const auto rows = gather_queries(model, queries, data::Range{0, queries.size()}.part(lot, lots), width, label);
-    if (!rows) return std::nullopt;
-    queries.fail_if_too_many();
-    if (rows->size(0) == 0) continue;
-    Neighbours neighbours(rows->narrow(1, 0, width).to(queries.group().device()), probe.neighbours);
-    const auto damaged = voters.visit(model, embeddings_pass, fmt::format("{}: neighbours", label),
-                                      [&](const at::Tensor& embeddings, const data::LoadedBatch& batch) {
-                                        neighbours.add(embeddings, batch.labels);
-                                      });
-    if (!damaged) return std::nullopt;
-    voters.fail_if_too_many();
-    const std::vector<std::int64_t> winners = neighbours.vote(probe.temperature, queries.group());
-    for (std::int64_t row = 0; row < rows->size(0); ++row) {
-      if (winners[row] < 0) hits = std::numeric_limits<double>::quiet_NaN();
-      if (winners[row] == std::llround(rows->accessor<float, 2>()[row][width])) ++hits;
-    }
-    score.images += rows->size(0);
-  }
-  score.damaged = queries.size() - score.images;
-  score.knn_top1 = 100 * hits / static_cast<double>(score.images);
-  return score;
-}
-
-std::int64_t bytes_for_queries(const TrainSettings& train) {
-  constexpr std::int64_t kMost = std::int64_t{1} << 30;
-  return train.memory_limit ? std::min(train.memory_limit->bytes / 8, kMost) : kMost;
+std::int64_t queries_per_search(std::int64_t width, const Settings& settings) {
+  return std::max<std::int64_t>(bytes_for_queries(settings.train) / bytes_per_query(width, settings.probe), 1);
 }
 
 double bytes_for_neighbours(std::int64_t queries, const Settings& settings) {

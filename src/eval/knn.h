@@ -1,15 +1,14 @@
 // Weighted k-nearest-neighbour classification of embeddings, as DINOv2 evaluates them.
 #pragma once
 
-#include <optional>
-#include <string_view>
 #include <vector>
 
-#include "eval/inference.h"
+#include "dist/group.h"
+#include "keel/settings.h"
 
 namespace keel::train {
 
-/// The nearest so far of each query, by cosine, among embeddings that stream past.
+/// Keeps the nearest neighbours of each query, by cosine, among embeddings that stream past.
 class Neighbours {
  public:
   /// queries: [Q, C] on the device.
@@ -32,15 +31,10 @@ class Neighbours {
   std::int64_t pending_rows_ = 0;
 };
 
-/// The memory for queries and their neighbours. Each further lot of them takes another pass over the voters.
-std::int64_t bytes_for_queries(const TrainSettings& train);
+/// How many queries of that width are held at once. Each further group takes another pass over the training images.
+std::int64_t queries_per_search(std::int64_t width, const Settings& settings);
 
-/// `knn_top1` is NaN if an embedding is not finite. Empty if a stop signal came first. All ranks call it.
-std::optional<Score> score_by_neighbours(Backbone& model, InferenceRunner& queries, InferenceRunner& voters,
-                                         const ProbeSettings& probe, std::string_view label,
-                                         std::int64_t most_query_bytes);
-
-/// The most that this holds, beside the passes of the model.
+/// The most memory that kNN holds, beside the passes of the model.
 double bytes_for_neighbours(std::int64_t queries, const Settings& settings);
 
 }  // namespace keel::train

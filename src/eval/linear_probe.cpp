@@ -11,7 +11,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 
 #include "core/device.h"
 #include "core/log.h"
@@ -22,17 +21,16 @@
 #include "models/registry.h"
 #include "models/stages.h"
 #include "ops/linear/weight_casts.h"
-#include "runtime/machine_use.h"
+#include "optim/schedule.h"
 #include "runtime/rank_status.h"
-#include "train/update_schedule.h"
 
 namespace keel::train {
 namespace {
 
 constexpr std::int64_t kProbedLayers = 4;
-/// Of the validation images.
+/// The validation images are cross-validated in this many folds.
 constexpr std::int64_t kFolds = 10;
-/// For a batch of 256.
+/// The learning rates that are tried, for a batch of 256.
 constexpr std::array kProbeRates{1e-5, 2e-5, 5e-5, 1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 1e-2, 2e-2, 5e-2, 1e-1};
 constexpr std::int64_t kHeadsPerInput = std::ssize(kProbeRates);
 
@@ -80,7 +78,7 @@ class ProbeHeads {
     return bias_.addmm(input(features), weight_.t()).unflatten(1, {kHeadsPerInput, -1});
   }
 
-  /// On the mean cross-entropy, whose gradient in the logits is the probabilities less the target.
+  /// One update on the mean cross-entropy, whose gradient in the logits is the probabilities less the target.
   void step(const at::Tensor& features, const at::Tensor& labels, double share_of_rate) {
     constexpr double kMomentum = 0.9;
     const at::Tensor places = labels.view({-1, 1, 1}).expand({-1, kHeadsPerInput, 1});
@@ -102,7 +100,7 @@ class ProbeHeads {
   at::Tensor rates_, weight_, bias_, weight_momentum_, bias_momentum_;
 };
 
-/// Crops and flips, and a cosine from 1 to 0, scaled for the batch.
+/// The settings of the heads' training: crops and flips, and a cosine from 1 to 0 that is scaled for the batch.
 Settings probe_recipe(Settings settings, std::int64_t images) {
   const AugmentSettings& given = settings.augment;
   settings.augment = {.enabled = given.enabled,
@@ -136,39 +134,46 @@ void refuse_unless_heads_fit(const Backbone& model, const std::vector<ProbeInput
 }
 
 /// Returns 0, or NaN if a feature was not finite.
-at::Tensor train_heads(std::vector<ProbeHeads>& heads, Backbone& model, InferenceRunner& images, std::int64_t width,
-                       const Settings& recipe, const Compute& compute, std::int64_t batch) {
-  const dist::Group& group = images.group();
+at::Tensor train_heads(std::vector<ProbeHeads>& heads, Backbone& model, const data::Split& split,
+                       InferenceRunner& images, std::int64_t width, const Settings& recipe) {
+  const dist::Group& group = images.context().group;
+  const Compute& compute = images.context().compute;
   const std::int64_t size = recipe.train.batch_size;
   const data::Range share = data::Range{0, size}.part(group.rank(), group.size());
-  const UpdateSchedule schedule(recipe, images.size(), share, batch);
-  Progress progress;
-  data::Loader loader(schedule.remaining_work(progress, images.source(), recipe),
+  const std::int64_t parts = (share.size() + images.context().batch - 1) / images.context().batch;
+  const data::Sampler sampler(images.size(), recipe);
+  const std::int64_t per_epoch = sampler.updates_per_epoch(), updates = recipe.train.epochs * per_epoch;
+  const optim::Schedule schedule(recipe, per_epoch, updates);
+  const auto samples = [&](std::int64_t batch) {
+    return sampler.deal(batch / parts, share.part(batch % parts, parts));
+  };
+  data::Loader loader(data::Loader::Job::for_training(split.images, recipe, updates * parts, samples),
                       data::loader_workers(recipe.data, compute), compute.device);
-  ProgressBar bar(schedule.total_updates() * size);
-  at::Tensor taint = at::zeros({}, compute.device);
-  for (; schedule.updates_left(progress) > 0; schedule.advance(progress)) {
+  ProgressBar bar(updates * size);
+  at::Tensor nan_flag = at::zeros({}, compute.device);
+  for (std::int64_t update = 0; update < updates; ++update) {
     // Each rank fills its own rows, with the label in the last column, so that their sum is the whole batch.
     const at::Tensor rows = at::zeros({size, width + 1}, compute.device);
-    const RankStatus vote(group, [&](std::vector<data::Damage>& damaged) {
-      for (std::int64_t part = 0; part < schedule.micro_batches(); ++part) {
+    RankStatus status(group);
+    status.sharing_failure([&] {
+      for (std::int64_t part = 0; part < parts; ++part) {
         group.enter(dist::Phase::kEvaluating);
         const data::LoadedBatch loaded = loader.next();
-        damaged.insert(damaged.end(), loaded.damaged.begin(), loaded.damaged.end());
-        const at::Tensor own = rows.narrow(0, share.part(part, schedule.micro_batches()).begin, loaded.size());
+        status.add(loaded.damaged);
+        const at::Tensor own = rows.narrow(0, share.part(part, parts).begin, loaded.size());
         own.narrow(1, 0, width).copy_(images.outputs_of(model, probed_features, loaded));
         own.select(1, width).copy_(send(loaded.labels, compute.device));
       }
     });
-    images.note(vote.result().damaged);
+    images.note(status.receive().damaged);
     images.fail_if_too_many();
     if (group.links()) group.sum(rows);
-    taint.add_(rows.sum() * 0);
+    nan_flag.add_(rows.sum() * 0);
     const at::Tensor labels = rows.select(1, width).to(at::kLong);
-    for (ProbeHeads& some : heads) some.step(rows, labels, schedule.rate(progress));
-    bar.advance(size, fmt::format("linear probe: epoch {}/{}", schedule.next_epoch(progress) + 1, recipe.train.epochs));
+    for (ProbeHeads& some : heads) some.step(rows, labels, schedule.rate(update));
+    bar.advance(size, fmt::format("linear probe: epoch {}/{}", (update / per_epoch) + 1, recipe.train.epochs));
   }
-  return taint;
+  return nan_flag;
 }
 
 /// [B, heads, 2]: whether the head is right, and the probability that it gives the label.
@@ -179,7 +184,7 @@ at::Tensor hits_and_probabilities(const at::Tensor& logits, const at::Tensor& la
   return at::cat({hits.unsqueeze(2).to(at::kFloat), logits.softmax(2).gather(2, places).nan_to_num()}, 2);
 }
 
-/// By the sums of those figures, [heads, 2]. The probabilities decide among heads with equal hits.
+/// `sums` is [heads, 2], summed over images. The probabilities decide among heads with equal hits.
 std::int64_t best_head(const at::Tensor& sums) {
   const at::Tensor probabilities = sums.select(1, 1);
   return sums.select(1, 0).add(probabilities / (probabilities + 1)).argmax().item<std::int64_t>();
@@ -195,31 +200,35 @@ double hits_by_cross_validation(const at::Tensor& folds) {
 
 }  // namespace
 
-Score score_by_linear_probe(Backbone& model, const ProbeData& data, const Settings& settings, const Compute& compute,
-                            const dist::Group& group, const MemoryBudget& budget, std::int64_t batch) {
+Score score_linear_probe(Backbone& model, const data::Parts& data, const InferenceContext& context,
+                         const MemoryBudget& budget) {
+  const Settings& settings = context.settings;
+  const dist::Group& group = context.group;
+  const c10::Device device = context.compute.device;
+  const std::int64_t classes = std::ssize(data.train.class_names);
   const c10::NoGradGuard no_grad;
   const ops::WeightCasts casts;
-  const Settings recipe = probe_recipe(settings, data.train->size());
+  const Settings recipe = probe_recipe(settings, data.train.images->size());
   if (recipe.train.batch_size < group.size()) {
     throw InputError(fmt::format("the linear probe's batch of {} leaves some of the {} ranks without an image.",
                                  recipe.train.batch_size, group.size()),
                      "Raise probe.batch_size, or start fewer ranks.");
   }
-  InferenceRunner training(data.train, "training image", settings, compute, group, batch);
-  InferenceRunner validation(data.validation, "validation image", settings, compute, group, batch);
+  InferenceRunner training(data.train.images, "training image", context);
+  InferenceRunner validation(data.validation.images, "validation image", context);
   const std::int64_t width = training.width_of(model, probed_features);
   const std::vector<ProbeInput> inputs = probe_inputs(width, settings.model);
-  refuse_unless_heads_fit(model, inputs, data.classes, recipe.train.batch_size, budget);
+  refuse_unless_heads_fit(model, inputs, classes, recipe.train.batch_size, budget);
   const at::Generator generator = at::detail::createCPUGenerator(make_key(Purpose::kProbe, settings.train.seed));
   std::vector<ProbeHeads> heads;
   heads.reserve(inputs.size());
-  for (const ProbeInput& input : inputs) heads.emplace_back(input.columns, data.classes, generator, compute.device);
-  const at::Tensor taint = train_heads(heads, model, training, width, recipe, compute, batch);
+  for (const ProbeInput& input : inputs) heads.emplace_back(input.columns, classes, generator, device);
+  const at::Tensor nan_flag = train_heads(heads, model, data.train, training, width, recipe);
 
   const at::Tensor sums = at::zeros({kFolds, std::ssize(heads), kHeadsPerInput, 2}, at::kDouble);
   const auto count_hits = [&](const at::Tensor& features, const data::LoadedBatch& loaded) {
-    const at::Tensor labels = send(loaded.labels, compute.device);
-    taint.add_(features.sum() * 0);
+    const at::Tensor labels = send(loaded.labels, device);
+    nan_flag.add_(features.sum() * 0);
     std::vector<at::Tensor> figures;
     figures.reserve(heads.size());
     for (const ProbeHeads& some : heads) figures.push_back(hits_and_probabilities(some.logits(features), labels));
@@ -228,15 +237,12 @@ Score score_by_linear_probe(Backbone& model, const ProbeData& data, const Settin
   const std::int64_t damaged =
       validation.visit(model, probed_features, "linear probe: evaluating", count_hits).value_or(0);
   validation.fail_if_too_many();
-  const at::Tensor folds = group.start_gather(sums.add(taint.cpu()))().sum(0).flatten(1, 2);
+  const at::Tensor folds = group.start_gather(sums.add(nan_flag.cpu()))().sum(0).flatten(1, 2);
   const std::int64_t best = best_head(folds.sum(0));
   const std::int64_t images = validation.size() - damaged;
   log::info("linear probe: the best of {} heads reads {}, and learnt at a rate of {:g} per 256 images", folds.size(1),
             inputs[best / kHeadsPerInput].text, kProbeRates.at(best % kHeadsPerInput));
-  return {.images = images,
-          .damaged = damaged,
-          .classifies = false,
-          .linear_top1 = 100 * hits_by_cross_validation(folds) / static_cast<double>(images)};
+  return {images, damaged, {{"linear_top1", 100 * hits_by_cross_validation(folds) / static_cast<double>(images)}}};
 }
 
 }  // namespace keel::train

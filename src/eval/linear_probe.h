@@ -1,22 +1,15 @@
 // DINOv2's linear evaluation: many heads learn at once on the frozen backbone, and the best is reported.
 #pragma once
 
-#include <memory>
-#include <string>
-
+#include "data/data_set.h"
 #include "eval/inference.h"
 #include "memory/budget.h"
 
 namespace keel::train {
 
-struct ProbeData {
-  std::shared_ptr<const data::Source> train, validation;
-  std::int64_t classes = 0;
-};
-
-/// Gives `linear_top1`, and logs which head that was. All ranks call it: they share the backbone's passes, and each
-/// updates every head alike. Throws InputError if the heads do not fit the room.
-Score score_by_linear_probe(Backbone& model, const ProbeData& data, const Settings& settings, const Compute& compute,
-                            const dist::Group& group, const MemoryBudget& budget, std::int64_t batch);
+/// Gives linear_top1, and logs which head that was. All ranks call it: they share the backbone's passes, and each
+/// updates every head alike. Throws InputError if the heads do not fit the budget.
+Score score_linear_probe(Backbone& model, const data::Parts& data, const InferenceContext& context,
+                         const MemoryBudget& budget);
 
 }  // namespace keel::train

@@ -1,3 +1,4 @@
+// The result of an evaluation, and the metrics of a classifier.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -5,64 +6,59 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/json.h"
+#include "dist/group.h"
 #include "io/class_results.h"
-
-namespace keel::dist {
-class Group;
-}
+#include "io/metric_rows.h"
 
 namespace keel::train {
 
+struct Metric {
+  /// Its key in metrics.jsonl and in --json. metrics.cpp lists the names, and how each is printed.
+  std::string_view name;
+  double value = 0;
+};
+
 struct Score {
-  /// Those that were scored, without the damaged ones.
+  /// The images that were scored, and the damaged ones that were left out.
   std::int64_t images = 0;
   std::int64_t damaged = 0;
-  /// In percent. With fewer than five classes, top-5 looks at all of them.
-  double top1 = 0;
-  double top5 = 0;
-  /// Plain cross-entropy.
-  double loss = 0;
-  /// Whether those three were measured, which takes a head for the images' classes.
-  bool classifies = true;
-  /// In percent.
-  std::optional<double> knn_top1;
-  std::optional<double> linear_top1;
-  /// Of the head. No part of a row of metrics.
+  /// The best checkpoint is the one with the highest value of the first.
+  std::vector<Metric> metrics;
+  /// Empty unless a classifier's head was scored. It is no part of a row of metrics.jsonl.
   std::vector<io::ConfusionCell> confusion;
 
-  /// What the best checkpoint is chosen by.
-  [[nodiscard]] double accuracy() const { return classifies ? top1 : knn_top1.value_or(0); }
-  /// False if an output of the model was not.
+  /// Adds the metrics of another evaluation of the same images.
+  void merge(const Score& other);
+  /// False if an output of the model was a NaN or an infinity.
   [[nodiscard]] bool is_finite() const;
 
   /// "top-1 86.02%, top-5 ..."
   [[nodiscard]] std::string text() const;
   [[nodiscard]] Json to_json() const;
+  /// Reads the metrics whose keys begin with `prefix`. Empty if the row has none.
+  static std::optional<Score> from_row(const io::MetricRow& row, const std::string& prefix);
 };
 
-/// Adds up losses on the device, and keeps three numbers of each image there, however many classes there are.
-class Tally {
+/// "kNN top-1 86.02%"
+std::string metric_text(const Metric& metric);
+
+/// Top-1 and top-5 accuracy in percent, and plain cross-entropy. With fewer than five classes, top-5 looks at all.
+/// It keeps three numbers of each image on the device, however many classes there are.
+class AccuracyMeter {
  public:
   void add(const at::Tensor& logits, const at::Tensor& labels);
 
-  /// Adds those of the other ranks, which all call this.
-  void pool(const dist::Group& group);
-
-  /// Requires at least one image.
-  [[nodiscard]] Score score(std::int64_t damaged) const;
+  /// Waits for the device. All ranks call it, and at least one of them has added an image.
+  [[nodiscard]] Score score(std::int64_t damaged, const dist::Group& group) const;
 
  private:
-  /// Waits for the device.
-  [[nodiscard]] std::vector<io::ConfusionCell> confusion() const;
-
   at::Tensor loss_;
   /// For each batch [images, 3]: the label, the prediction, and whether the label is among the first five.
   std::vector<at::Tensor> outcomes_;
-  /// Those of all ranks, once pooled. A cell may stand several times.
-  std::vector<io::ConfusionCell> pooled_;
 };
 
 }  // namespace keel::train

@@ -5,7 +5,7 @@
 #include "config/stored.h"
 #include "core/log.h"
 #include "core/text.h"
-#include "data/data_set.h"
+#include "data/conventions.h"
 #include "data/image_files.h"
 #include "eval/evaluator.h"
 #include "eval/linear_probe.h"
@@ -15,16 +15,17 @@
 #include "runtime/agreement.h"
 #include "runtime/model_setup.h"
 #include "runtime/rank_log.h"
-#include "train/conventions.h"
-#include "weights/pretrained.h"
 
 namespace keel::train {
 namespace {
 
+/// What a run folder's config gives, beside the keys that weights store.
 constexpr std::array kKeysOfRun{"data.root",        "data.labels",       "data.layout",       "data.class_level",
                                 "data.train_split", "data.val_split",    "data.label_column", "data.max_unlabelled",
                                 "data.score_seen",  "data.index_folder", "data.holdout",      "train.tf32",
                                 "probe.neighbours", "probe.temperature", "data.max_damaged"};
+
+constexpr std::string_view kLabel = "evaluating";
 
 Error outputs_not_finite(const std::string& images) {
   return Error(fmt::format("the model's outputs for {} are not finite (NaN or infinity).", images),
@@ -32,8 +33,8 @@ Error outputs_not_finite(const std::string& images) {
                "train.precision=fp32.");
 }
 
-Finding images_of(const data::Split& split, const std::string& kind) {
-  return images_found(split.images->size(), kind, std::to_string(split.fingerprint));
+void agree_on_split(const data::Split& split, const std::string& kind, const dist::Group& group) {
+  agree_on_images(split.images->size(), kind, std::to_string(split.fingerprint), group);
 }
 
 /// So that `keel eval RUN` repeats the run's own evaluation. False if that is no run folder.
@@ -55,90 +56,19 @@ bool inherit_from_run(config::Config& config, const io::RunFiles& run) {
   }
 }
 
-/// Lets them fill in the settings that are open.
-weights::Pretrained read_trained(const fs::path& source, WeightsChoice choice, TrainedModel::Head head,
-                                 config::Config& config) {
-  weights::Pretrained pretrained(read_weights(source, choice));
-  const fs::path& file = pretrained.weights().file;
-  const std::optional<std::int64_t> classes = pretrained.classes();
-  if (!classes && head == TrainedModel::Head::kRequired) {
-    throw InputError(file.string() + " has no classifier head.",
-                     "Judge it with keel eval --knn or --linear, or train a head: keel train finetune "
-                     "model.weights=FILE data.root=FOLDER");
-  }
-  log::info("weights: {}{}", file.string(), choice.ema ? ", the moving average" : "");
-  pretrained.fill_settings(config);
-  if (classes) config.resolve_classes(*classes);
-  return pretrained;
-}
-
-}  // namespace
-
-TrainedModel::TrainedModel(const fs::path& source, WeightsChoice choice, Head head, config::Config overrides,
-                           const dist::Group& group)
-    : group_(group), config_(std::move(overrides)) {
-  std::optional<weights::Pretrained> pretrained;
-  nlohmann::json facts;
-  if (group.leads()) {
-    const Weights& weights = pretrained.emplace(read_trained(source, choice, head, config_)).weights();
-    const bool is_run = inherit_from_run(config_, io::RunFiles(source));
-    facts = {weights.class_names, weights.trained_on, is_run ? pretrained->precision() : "",
-             pretrained->classes() ? config_.settings().model.classes.value_or(0) : 0};
-  }
-  facts = group.from_leader(facts);
-  facts.at(0).get_to(class_names_);
-  facts.at(1).get_to(trained_on_);
-  std::vector<std::string> keys = config::keys_of_weights();
-  keys.insert(keys.end(), kKeysOfRun.begin(), kKeysOfRun.end());
-  inherit_from_leader(config_, keys, group);
-  has_head_ = facts.at(3) > 0;
-  if (has_head_) config_.resolve_classes(facts.at(3));
-  agree_on_settings(config_.settings(), group);
-
-  check_model(config_);
-  compute_ = claim_compute(config_, group.device(), group.cores(), facts.at(2).get<std::string>());
-  gpu_watch_ = group.watch_gpu(config_.settings().launch.timeout);
-  if (group.size() > 1) log_ranks(group);
-  budget_ = find_budget(config_.settings(), compute_, group.ranks_on_machine());
-  batch_ = plan_inference(config_, compute_, budget_);
-  held_.emplace(budget_, compute_.device);
-  model_ = build_model(config_);
-  using enum weights::Pretrained::Head;
-  if (pretrained) pretrained->load_into(*model_, has_head_ ? kLoad : kKeepNew);
-  group.broadcast(models::parameters_of(*model_));
-  model_->to(compute_.device);
-  log_model(config_.settings(), *model_, compute_);
-}
-
-Score TrainedModel::evaluate(Probes probes, Head head) {
-  if (probes.knn || probes.linear) return probe(probes, head);
-  const data::Split split = open_for_head();
-  agree_on({images_of(split, "validation image")}, group_);
-  settle_conventions(split, {.are_foreign = trained_on_.empty()}, config_, group_);
-  relay_warnings(group_);
-  return examine({.images = split.images});
-}
-
-data::Split TrainedModel::open_for_head() {
-  data::Split split =
-      class_names_.empty() ? open_for_nameless_head() : weights::open_for_weights(config_, class_names_, trained_on_);
-  names_in_data_ = split.class_names;
-  return split;
-}
-
-data::Split TrainedModel::open_for_nameless_head() const {
+/// The validation images for a head without class names.
+data::Split open_without_names(const config::Config& config, const std::string& trained_on, bool by_order) {
   const auto open_in_order = [&] {
-    return data::open_for_evaluation(config_, {}, trained_on_, data::SpareOutputs::kAllow);
+    return data::open_for_evaluation(config, {}, trained_on, data::SpareOutputs::kAllow);
   };
-  if (by_order_) {
+  if (by_order) {
     data::Split split = open_in_order();
     log::info("taking the data's {} in their order, as the first of the head's {} outputs",
-              count_of(std::ssize(split.class_names), "class", "classes"),
-              config_.settings().model.classes.value_or(0));
+              count_of(std::ssize(split.class_names), "class", "classes"), config.settings().model.classes.value_or(0));
     return split;
   }
   try {
-    return weights::open_for_weights(config_, {}, trained_on_);
+    return weights::open_for_weights(config, {}, trained_on);
   } catch (const InputError& error) {
     open_in_order();  // which throws where the advice would not help
     throw InputError(error.cause(),
@@ -146,65 +76,135 @@ data::Split TrainedModel::open_for_nameless_head() const {
   }
 }
 
-Score TrainedModel::probe(Probes probes, Head head) {
-  const data::Parts parts = data::open_parts(config_, {}, {trained_on_, class_names_, true});
+}  // namespace
+
+// The stages are those of train_model: read and resolve, take the device, plan the memory, build.
+TrainedModel::TrainedModel(const fs::path& source, WeightsChoice choice, Head head, config::Config overrides,
+                           const dist::Group& group)
+    : group_(group),
+      weights_(resolve(source, choice, head, std::move(overrides))),
+      compute_(claim_compute(weights_.config, group.device(), group.cores(), weights_.precision)),
+      gpu_watch_(group.watch_gpu(weights_.config.settings().launch.timeout)) {
+  if (group.size() > 1) log_ranks(group);
+  plan_memory();
+  held_.emplace(budget_, compute_.device);
+  model_ = build_model(weights_.config);
+  using enum weights::Pretrained::Head;
+  if (pretrained_) pretrained_->load_into(*model_, weights_.has_head ? kLoad : kKeepNew);
+  pretrained_.reset();
+  group.broadcast(models::parameters_of(*model_));
+  model_->to(compute_.device);
+  log_model(weights_.config.settings(), *model_, compute_);
+}
+
+TrainedModel::Resolved TrainedModel::resolve(const fs::path& source, WeightsChoice choice, Head head,
+                                             config::Config config) {
+  nlohmann::json facts;
+  if (group_.leads()) {
+    const weights::Pretrained& pretrained = pretrained_.emplace(read_weights(source, choice));
+    const Weights& weights = pretrained.weights();
+    const std::optional<std::int64_t> classes = pretrained.classes();
+    if (!classes && head == Head::kRequired) {
+      throw InputError(weights.file.string() + " has no classifier head.",
+                       "Evaluate it with keel eval --knn or --linear, or train a head: keel train finetune "
+                       "model.weights=FILE data.root=FOLDER");
+    }
+    log::info("weights: {}{}", weights.file.string(), choice.ema ? ", the moving average" : "");
+    pretrained.fill_settings(config);
+    const bool is_run = inherit_from_run(config, io::RunFiles(source));
+    facts = {weights.class_names, weights.trained_on, is_run ? pretrained.precision() : "",
+             classes ? config.settings().model.classes.value_or(*classes) : 0};
+  }
+  facts = group_.from_leader(facts);
+  const std::int64_t classes = facts.at(3);
+  if (classes > 0) config.resolve_classes(classes);
+  std::vector<std::string> keys = config::keys_of_weights();
+  keys.insert(keys.end(), kKeysOfRun.begin(), kKeysOfRun.end());
+  inherit_from_leader(config, keys, group_);
+  agree_on_settings(config.settings(), group_);
+  check_model(config);
+  return {std::move(config), facts.at(0), facts.at(1), facts.at(2), classes > 0};
+}
+
+void TrainedModel::plan_memory() {
+  budget_ = find_budget(weights_.config.settings(), compute_, group_.ranks_on_machine());
+  batch_ = plan_inference(weights_.config, compute_, budget_);
+}
+
+Settings TrainedModel::settings_for(const data::Split& split, Use use) const {
+  config::Config config = weights_.config;
+  if (group_.leads()) {
+    const bool is_foreign = use != Use::kPredict && weights_.trained_on.empty();
+    if (is_foreign) data::follow_imagenet(*split.images, split.class_names, config);
+    data::measure_levels(*split.images, config);
+    const bool is_new_task = is_foreign && use == Use::kProbe && config.origin("data.fit") == nullptr;
+    if (is_new_task || config.settings().data.fit == "auto") data::choose_fit(*split.images, config);
+  }
+  broadcast_conventions(config, group_);
+  relay_warnings(group_);
+  return config.settings();
+}
+
+Score TrainedModel::evaluate(const EvalOptions& options) {
+  if (options.knn || options.linear) return probe(options);
+  const data::Split split = open_for_head(options.by_order);
+  agree_on_split(split, "validation image", group_);
+  const Settings settings = settings_for(split, Use::kScoreHead);
+  return checked(Evaluator(split.images, nullptr, {settings, compute_, group_, batch_}).score_head(*model_, kLabel));
+}
+
+data::Split TrainedModel::open_for_head(bool by_order) {
+  data::Split split = weights_.class_names.empty()
+                          ? open_without_names(weights_.config, weights_.trained_on, by_order)
+                          : weights::open_for_weights(weights_.config, weights_.class_names, weights_.trained_on);
+  names_in_data_ = split.class_names;
+  return split;
+}
+
+Score TrainedModel::probe(const EvalOptions& options) {
+  const data::Parts parts = data::open_parts(weights_.config, {}, {weights_.trained_on, weights_.class_names, true});
   if (!parts.train.images || !parts.validation.images) {
-    throw config_.error(
+    throw weights_.config.error(
         {.key = "data.root",
          .cause = fmt::format("has no {} images, and {} needs both splits.",
-                              parts.train.images ? "validation" : "training", probes.knn ? "--knn" : "--linear"),
+                              parts.train.images ? "validation" : "training", options.knn ? "--knn" : "--linear"),
          .fix = "Give a folder with train/ and val/, or a data.holdout above 0. Images that the weights were trained "
                 "on are held out only with data.score_seen=true."});
   }
-  const std::shared_ptr<const data::Source> for_head = images_that_fit_head(parts.validation, head);
-  agree_on({images_of(parts.train, "training image"), images_of(parts.validation, "validation image")}, group_);
-  settle_conventions(parts.train, {.are_foreign = trained_on_.empty(), .probes = true}, config_, group_);
-  relay_warnings(group_);
-  if (probes.linear && connect_ranks(group_, compute_)) {  // no other evaluation sends anything between GPUs
-    budget_ = find_budget(config_.settings(), compute_, group_.ranks_on_machine());
-    batch_ = plan_inference(config_, compute_, budget_);
+  const std::shared_ptr<const data::Source> for_head = images_for_head(parts.validation, options);
+  agree_on_split(parts.train, "training image", group_);
+  agree_on_split(parts.validation, "validation image", group_);
+  const Settings settings = settings_for(parts.train, Use::kProbe);
+  // No other evaluation sends anything between GPUs, and their connections take memory.
+  if (options.linear && connect_ranks(group_, compute_)) plan_memory();
+  const InferenceContext context{settings, compute_, group_, batch_};
+  Score score = for_head ? checked(Evaluator(for_head, nullptr, context).score_head(*model_, kLabel)) : Score();
+  if (options.knn) {
+    score.merge(checked(Evaluator(parts.validation.images, parts.train.images, context).score_knn(*model_, kLabel)));
   }
-  Score score = for_head ? examine({.images = for_head}) : Score{.classifies = false};
-  const auto take_counts = [&](const Score& probed) {
-    score.images = probed.images;
-    score.damaged = probed.damaged;
-    return probed;
-  };
-  if (probes.knn) {
-    const EvalSet eval_set{.images = parts.validation.images, .classifies = false, .neighbours = parts.train.images};
-    score.knn_top1 = take_counts(examine(eval_set)).knn_top1;
-  }
-  if (probes.linear) {
-    const ProbeData data{parts.train.images, parts.validation.images, std::ssize(parts.train.class_names)};
-    const Score probed = score_by_linear_probe(*model_, data, config_.settings(), compute_, group_, budget_, batch_);
-    score.linear_top1 = take_counts(checked(probed)).linear_top1;
-  }
+  if (options.linear) score.merge(checked(score_linear_probe(*model_, parts, context, budget_)));
   return score;
 }
 
 // Where there is no validation split, the head would take images that the probes hold for training.
-std::shared_ptr<const data::Source> TrainedModel::images_that_fit_head(const data::Split& validation, Head head) {
+std::shared_ptr<const data::Source> TrainedModel::images_for_head(const data::Split& validation,
+                                                                  const EvalOptions& options) {
   std::string obstacle = "the weights have no classifier head.";
-  if (has_head_) {
+  if (weights_.has_head) {
     try {
-      const data::Split split = open_for_head();
+      const data::Split split = open_for_head(options.by_order);
       if (split.images->size() == validation.images->size()) return split.images;
       obstacle = "the probes evaluate on held-out images only.";
     } catch (const InputError& error) {
       obstacle = error.cause();
     }
   }
-  if (head == Head::kRequired) {
+  if (options.needs_confusion) {
     throw InputError("--per-class and --confusion need the head's predictions, but " + obstacle,
                      "Leave them out, or give weights with a head for these classes, without --knn and --linear.");
   }
-  if (has_head_) log::info("leaving out the weights' own head: {}", obstacle);
+  if (weights_.has_head) log::info("leaving out the weights' own head: {}", obstacle);
   return nullptr;
-}
-
-Score TrainedModel::examine(EvalSet eval_set) {
-  return checked(
-      Evaluator(std::move(eval_set), config_.settings(), compute_, group_, batch_).score(*model_, "evaluating"));
 }
 
 Score TrainedModel::checked(const std::optional<Score>& score) const {
@@ -213,7 +213,7 @@ Score TrainedModel::checked(const std::optional<Score>& score) const {
   return *score;
 }
 
-std::int64_t TrainedModel::run(const std::vector<std::string>& files, Output output, const OnImage& on_image) {
+std::int64_t TrainedModel::run(const std::vector<std::string>& files, Pass pass, const OnImage& on_image) {
   const auto visitor = [&](const at::Tensor& outputs, const data::LoadedBatch& batch) {
     const at::Tensor rows = outputs.cpu().contiguous();
     for (std::int64_t row = 0; row < rows.size(0); ++row) {
@@ -222,11 +222,10 @@ std::int64_t TrainedModel::run(const std::vector<std::string>& files, Output out
     }
   };
   const data::Split given{.images = data::open_files(files)};
-  settle_conventions(given, {}, config_, group_);
-  InferenceRunner images(given.images, "image", config_.settings(), compute_, group_, batch_);
-  const bool embeds = output == Output::kEmbedding;
+  const Settings settings = settings_for(given, Use::kPredict);
+  InferenceRunner images(given.images, "image", {settings, compute_, group_, batch_});
   const std::int64_t damaged =
-      images.visit(*model_, embeds ? embeddings_pass : logits_pass, embeds ? "embedding" : "", visitor).value_or(0);
+      images.visit(*model_, pass, pass == embeddings_pass ? "embedding" : "", visitor).value_or(0);
   if (damaged < images.size()) return damaged;
   const Error error = images_unread(damaged, damaged);
   throw InputError(error.cause(), error.fix());
@@ -237,12 +236,10 @@ Error images_unread(std::int64_t damaged, std::int64_t images) {
           "Replace or leave out the files that are named above."};
 }
 
-std::string TrainedModel::class_name(std::int64_t index) const { return io::name_of_class(class_names_, index); }
-
 std::vector<std::string> TrainedModel::class_names() const {
-  std::vector<std::string> names(has_head_ ? config_.settings().model.classes.value_or(0) : 0);
+  std::vector<std::string> names(weights_.has_head ? weights_.config.settings().model.classes.value_or(0) : 0);
   for (std::int64_t index = 0; index < std::ssize(names); ++index) {
-    names[index] = io::name_of_class(class_names_.empty() ? names_in_data_ : class_names_, index);
+    names[index] = io::name_of_class(weights_.class_names.empty() ? names_in_data_ : weights_.class_names, index);
   }
   return names;
 }

@@ -9,25 +9,22 @@
 #include <vector>
 
 #include "config/config.h"
-#include "data/source.h"
-#include "dist/group.h"
-#include "eval/metrics.h"
-#include "keel/weights.h"
+#include "eval/inference.h"
 #include "memory/budget.h"
-
-namespace keel {
-class Backbone;
-}
+#include "weights/pretrained.h"
 
 namespace keel::train {
 
-/// Ways to judge a backbone without its head.
-struct Probes {
+struct EvalOptions {
+  /// Two ways to score a backbone without its head. Beside them, the head is scored only if it is for these classes.
   bool knn = false;
   bool linear = false;
+  /// Makes it an InputError if the head cannot be scored beside them.
+  bool needs_confusion = false;
+  /// For a head that has no class names: its first outputs are the data's classes in their order, whatever those are
+  /// called, and the rest are spare.
+  bool by_order = false;
 };
-
-struct EvalSet;
 
 class TrainedModel {
  public:
@@ -38,42 +35,49 @@ class TrainedModel {
   TrainedModel(const std::filesystem::path& source, WeightsChoice choice, Head head, config::Config overrides,
                const dist::Group& group);
 
-  /// On the validation images of data.root, which the ranks share. Beside probes, the head is scored only if there is
-  /// one for these classes; where `head` requires that, there being none is an InputError.
-  Score evaluate(Probes probes = {}, Head head = Head::kOptional);
+  /// Scores the validation images of data.root, which the ranks share.
+  Score evaluate(const EvalOptions& options);
 
-  /// For a head that has no class names: its first outputs are the data's classes in their order, whatever those are
-  /// called, and the rest are spare.
-  void match_classes_by_order() { by_order_ = true; }
-
-  enum class Output : bool { kLogits, kEmbedding };
   using OnImage = std::function<void(std::int64_t index, const at::Tensor& row)>;
 
   /// Calls `on_image` with each file's fp32 row on the CPU, in order. Names damaged images as it passes them, and
   /// returns their number. Throws InputError if all are. For a process on its own.
-  std::int64_t run(const std::vector<std::string>& files, Output output, const OnImage& on_image);
+  std::int64_t run(const std::vector<std::string>& files, Pass pass, const OnImage& on_image);
 
-  /// The class's number where the weights have no name for it.
-  [[nodiscard]] std::string class_name(std::int64_t index) const;
-  /// Of each of the head's outputs. Weights without names get those of the data on which they have been evaluated.
+  /// A name for each of the head's outputs: that of the weights, else that of the evaluated data, else its number.
   [[nodiscard]] std::vector<std::string> class_names() const;
 
  private:
+  enum class Use : std::uint8_t { kPredict, kScoreHead, kProbe };
+
+  /// The settings, and what all ranks know of the weights.
+  struct Resolved {
+    config::Config config;
+    std::vector<std::string> class_names;
+    /// Empty if Keel has not trained them.
+    std::string trained_on;
+    /// The precision of their run, if they were given as a run folder.
+    std::string precision;
+    bool has_head = false;
+  };
+
+  /// Leaves the weights in rank 0's `pretrained_`.
+  Resolved resolve(const std::filesystem::path& source, WeightsChoice choice, Head head, config::Config config);
+  /// The settings for these images, with the preprocessing that the weights leave open. All ranks call it.
+  [[nodiscard]] Settings settings_for(const data::Split& split, Use use) const;
   /// The validation images, labelled for the head.
-  [[nodiscard]] data::Split open_for_head();
-  [[nodiscard]] data::Split open_for_nameless_head() const;
-  [[nodiscard]] std::shared_ptr<const data::Source> images_that_fit_head(const data::Split& validation, Head head);
-  [[nodiscard]] Score probe(Probes probes, Head head);
-  [[nodiscard]] Score examine(EvalSet eval_set);
+  [[nodiscard]] data::Split open_for_head(bool by_order);
+  /// Null if the head cannot be scored beside the probes.
+  [[nodiscard]] std::shared_ptr<const data::Source> images_for_head(const data::Split& validation,
+                                                                    const EvalOptions& options);
+  [[nodiscard]] Score probe(const EvalOptions& options);
   [[nodiscard]] Score checked(const std::optional<Score>& score) const;
+  void plan_memory();
 
   const dist::Group& group_;
-  config::Config config_;
-  std::vector<std::string> class_names_;
+  std::optional<weights::Pretrained> pretrained_;  // until the model is built
+  const Resolved weights_;
   std::vector<std::string> names_in_data_;
-  std::string trained_on_;
-  bool has_head_ = false;
-  bool by_order_ = false;
   Compute compute_;
   std::unique_ptr<dist::GpuWatch> gpu_watch_;
   MemoryBudget budget_;

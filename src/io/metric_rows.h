@@ -24,6 +24,10 @@ struct MetricRow {
 
   /// NaN for null, and for a field that is missing or no number.
   [[nodiscard]] double number(const std::string& field) const;
+  /// 0 for a field that is missing or no whole number.
+  [[nodiscard]] std::int64_t count(const std::string& field) const {
+    return fields.contains(field) && fields[field].is_number_integer() ? fields[field].get<std::int64_t>() : 0;
+  }
 };
 
 /// Passes over lines that are no rows, such as one that was cut off.

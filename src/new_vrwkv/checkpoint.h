@@ -5,7 +5,7 @@
 
 #include "config/sources.h"
 #include "core/files.h"
-#include "run/imported_checkpoint.h"
+#include "run/checkpoint.h"
 
 namespace keel::new_vrwkv {
 

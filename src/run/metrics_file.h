@@ -1,4 +1,4 @@
-// metrics.jsonl, and its copy for TensorBoard.
+// Writes metrics.jsonl, and its copy for TensorBoard.
 #pragma once
 
 #include <cstdint>
@@ -7,24 +7,9 @@
 #include "core/files.h"
 #include "eval/metrics.h"
 #include "io/event_file.h"
-#include "run/progress.h"
+#include "run/checkpoint.h"
 
 namespace keel::train {
-
-struct TrainRow {
-  std::int64_t step = 0;
-  std::int64_t epoch = 0;
-  double loss = 0;
-  double lr = 0;
-  double grad_norm = 0;
-  double images_per_s = 0;
-  /// Where fp16 is computed in or sent.
-  std::optional<double> loss_scale;
-  /// On a GPU.
-  std::optional<std::int64_t> peak_bytes;
-  /// On the CPU.
-  std::optional<std::int64_t> peak_resident_bytes;
-};
 
 struct EvalRow {
   std::int64_t step = 0;
@@ -41,10 +26,11 @@ class MetricsFile {
   /// Drops the rows that a run will write again when it goes on from `progress`, and a last line that was cut off.
   MetricsFile(const fs::path& path, const Progress& progress);
 
-  void write(const TrainRow& row);
+  /// Writes a row of training, and adds the time to it.
+  void write(Json row);
   void write(const EvalRow& row);
 
-  /// Of this process or an earlier one.
+  /// The last row of an evaluation, which an earlier process may have written.
   [[nodiscard]] const std::optional<EvalRow>& last_evaluation() const { return last_evaluation_; }
 
  private:

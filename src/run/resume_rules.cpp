@@ -14,9 +14,9 @@ namespace keel::train {
 namespace {
 
 /// Some of these would fit the old tensors, and silently give them another meaning.
-std::vector<std::string> changes_to_model(const Checkpoint& resumed, const Settings& before, const Settings& after,
+std::vector<std::string> changes_to_model(const Checkpoint& resumed, const Settings& after,
                                           const std::vector<std::string>& class_names) {
-  std::vector<std::string> changed = config::changes_to_result(before, after, config::keys_of_architecture());
+  std::vector<std::string> changed = config::changes_to_result(resumed.settings, after, config::keys_of_architecture());
   if (!data::are_same_classes(resumed.about.class_names, class_names)) {
     const auto [old_name, new_name] = std::ranges::mismatch(resumed.about.class_names, class_names);
     changed.push_back(fmt::format("class {} was {}, is {}", new_name - class_names.begin(),
@@ -28,20 +28,19 @@ std::vector<std::string> changes_to_model(const Checkpoint& resumed, const Setti
 
 }  // namespace
 
-void check_changes(const Checkpoint& resumed, const io::Description& now, const UpdateSchedule& schedule,
-                   Changes changes) {
-  const Settings before = config::from_stored(resumed.about.settings, resumed.file.string());
+void check_changes(const Checkpoint& resumed, const io::Description& now, std::int64_t updates_left, Changes changes) {
+  const Settings& before = resumed.settings;
   const Settings after = config::from_stored(now.settings, "the run");
   const std::string folder = after.output.value_or("").string();
-  const std::string stands = fmt::format("the run in {} stands at step {}", folder, resumed.progress.step);
+  const std::string prefix = fmt::format("the run in {} stands at step {}", folder, resumed.progress.step);
 
-  if (auto fixed = changes_to_model(resumed, before, after, now.class_names); !fixed.empty()) {
+  if (auto fixed = changes_to_model(resumed, after, now.class_names); !fixed.empty()) {
     if (before.distill.teacher.has_value() != after.distill.teacher.has_value()) {
       fixed = {before.distill.teacher ? "it is a distillation, and distill.teacher is not set"
                                       : "it learns labels, and distill.teacher is set"};
     }
     throw InputError(
-        fmt::format("{}, and its model and classes cannot change: {}.", stands, fmt::join(fixed, "; ")),
+        fmt::format("{}, and its model and classes cannot change: {}.", prefix, fmt::join(fixed, "; ")),
         fmt::format("Start a new run with output=FOLDER. To start it from these weights, add model.weights={}",
                     shell_word(folder)));
   }
@@ -58,12 +57,12 @@ void check_changes(const Checkpoint& resumed, const io::Description& now, const 
         "distill.teacher holds other weights (of a run that has gone on, give the earlier checkpoint)");
   }
   if (changed.empty()) return;
-  if (schedule.updates_left(resumed.progress) == 0) {
-    throw InputError(fmt::format("{}, and has no update left for these changes: {}.", stands, fmt::join(changed, "; ")),
+  if (updates_left == 0) {
+    throw InputError(fmt::format("{}, and has no update left for these changes: {}.", prefix, fmt::join(changed, "; ")),
                      "Start a new run with output=FOLDER, or make this one longer and add --allow-changes.");
   }
   if (changes == Changes::kRefuse) {
-    throw InputError(fmt::format("{}, and going on would alter its result: {}.", stands, fmt::join(changed, "; ")),
+    throw InputError(fmt::format("{}, and going on would alter its result: {}.", prefix, fmt::join(changed, "; ")),
                      "Add --allow-changes to go on all the same, or start a new run with output=FOLDER.");
   }
   for (const std::string& change : changed) log::warn("changed since step {}: {}", resumed.progress.step, change);

@@ -2,15 +2,11 @@
 
 #include <algorithm>
 #include <system_error>
-#include <utility>
 
 #include "config/dump.h"
 #include "config/stored.h"
-#include "core/device.h"
 #include "core/log.h"
-#include "core/system/host_memory.h"
 #include "core/text.h"
-#include "weights/tensor_sets.h"
 
 namespace keel::train {
 namespace {
@@ -28,29 +24,7 @@ void before_any_work(const std::function<void()>& write) {
   }
 }
 
-void refuse_not_finite(const NamedTensors& tensors) {
-  if (const auto name = weights::first_not_finite(tensors)) {
-    throw Error(fmt::format("{} is no longer finite, so it is not saved. The last checkpoint is intact.", *name),
-                "Lower optimizer.lr or optimizer.clip_norm, and resume with --allow-changes.");
-  }
-}
-
-/// Empty if the memory runs out.
-NamedTensors snapshot_of(const NamedTensors& state) {
-  NamedTensors snapshot;
-  try {
-    for (const auto& [name, tensor] : state) {
-      snapshot[name] = tensor.detach().to(at::kCPU, tensor.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
-    }
-  } catch (const std::exception& error) {
-    if (!is_out_of_memory(error)) throw;
-    log::warn("there is no memory for a copy of the state, so training waits while this checkpoint is written");
-    return {};
-  }
-  return snapshot;
-}
-
-/// For a run without a checkpoint. Other programs leave a .lock too, and a config.yaml.
+/// Whether a run without a checkpoint has written the folder. Other programs leave a .lock too, and a config.yaml.
 bool has_begun(const io::RunFiles& run) {
   return path_exists(run.lock()) && path_exists(run.config()) &&
          File::open_to_read(run.config()).read_start(64).starts_with("output: ");
@@ -143,7 +117,7 @@ std::optional<Checkpoint> RunFolder::read_latest() {
     if (path_exists(files_.metrics())) log::warn("the run has no checkpoint yet, so it starts again");
     return latest;
   }
-  about_newest_ = latest->about;
+  latest->settings = config::from_stored(latest->about.settings, latest->file.string());
   read_model(files_, [&, &resumed = *latest](const io::Archive& model) {
     const std::string& stored = model.description().settings;
     model_step_ = stored.empty() ? 0 : config::from_stored(stored, model.path().string()).train.steps.value_or(0);
@@ -162,9 +136,7 @@ void RunFolder::check_last_step(std::int64_t step) const {
   throw would_go_back(files_, fmt::format("it is of step {}, and this run ends at step {}", model_step_, step));
 }
 
-void RunFolder::begin(const Settings& settings, io::Description about) {
-  about_ = std::move(about);
-  keep_ = settings.train.keep_checkpoints;
+void RunFolder::begin(const Settings& settings) {
   before_any_work([&] {
     make_folder(files_.checkpoints());
     if (!lock_) {
@@ -185,80 +157,6 @@ void RunFolder::begin(const Settings& settings, io::Description about) {
   for (const auto& entry : list_folder(files_.checkpoints())) {  // what a killed run was writing
     if (entry.path().string().ends_with(fmt::format(".safetensors{}", AtomicFile::kSuffix))) fs::remove(entry, ignored);
   }
-}
-
-void RunFolder::follow(const MemoryPlan& plan) {
-  finish_saving();
-  saves_in_background_ = plan.saves_in_background;
-  Settings settings = config::from_stored(about_.settings, "the run");
-  settings.train.micro_batch = plan.micro_batch;
-  settings.train.recompute = plan.recomputed_layers;
-  about_.settings = config::to_stored(settings);
-}
-
-void RunFolder::start_saving(const NamedTensors& state, const Progress& progress, IsBest is_best, OldOnes old_ones,
-                             const dist::Group& group) {
-  finish_saving();
-  NamedTensors snapshot = saves_in_background_ ? snapshot_of(state) : NamedTensors();
-  const bool waits = snapshot.empty();
-  about_newest_ = about_;
-  // The future keeps what is captured until it is read, so the task lets go of the tensors and the mark itself.
-  auto task = [this, progress, is_best, old_ones, tensors = waits ? NamedTensors(state) : std::move(snapshot),
-               mark = group.mark_writing()]() mutable {
-    const std::shared_ptr<void> until_written = std::move(mark);
-    write_checkpoint(std::exchange(tensors, {}), progress, is_best);
-    if (old_ones == OldOnes::kRemove) remove_old_checkpoints();
-  };
-  if (waits) {
-    task();
-  } else {
-    saving_ = std::async(std::launch::async, std::move(task));
-  }
-}
-
-void RunFolder::check_saving() {
-  if (saving_.valid() && saving_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) saving_.get();
-}
-
-void RunFolder::finish_saving() {
-  if (saving_.valid()) saving_.get();
-}
-
-// In this order, no crash leaves a checkpoint without the rows before it, or without the best one that it speaks of.
-void RunFolder::write_checkpoint(const NamedTensors& state, const Progress& progress, IsBest is_best) const {
-  const BeyondHostLimit exempt;
-  refuse_not_finite(state);
-  File::open_to_append(files_.metrics()).sync();
-  io::Description about = about_;
-  about.progress = progress.to_json();
-  std::vector files{files_.checkpoint(progress.step)};
-  if (is_best == IsBest::kYes) files.insert(files.begin(), files_.best());
-  for (const fs::path& file : files) {
-    io::write_archive(file, state, about);
-    log::write(log::Level::kDetail, fmt::format("step {}: saved {}", progress.step, file.string()));
-  }
-}
-
-void RunFolder::remove_old_checkpoints() const {
-  const std::vector<fs::path> all = files_.list_checkpoints();
-  std::error_code ignored;
-  for (std::int64_t i = keep_; i < std::ssize(all); ++i) fs::remove(all[i], ignored);
-}
-
-// Without paths and the like, equal weights are equal files.
-void RunFolder::save_model(const NamedTensors& parameters, std::int64_t step) const {
-  if (step < model_step_) {
-    log::info("{} keeps the later weights of step {}", files_.model().string(), model_step_);
-    return;
-  }
-  io::Description about = about_newest_;
-  about.progress.clear();
-  Settings settings = config::from_stored(about.settings, "the run");
-  settings.train.steps = step;
-  std::vector<std::string> keys = config::keys_of_weights();
-  if (step > 0) keys.emplace_back("train.steps");
-  about.settings = config::to_stored(settings, keys);
-  io::write_archive(files_.model(), parameters, about);
 }
 
 }  // namespace keel::train

@@ -1,31 +1,133 @@
 #include "run/run_writer.h"
 
-#include "run/divergence.h"
+#include <algorithm>
+#include <system_error>
+#include <utility>
+
+#include "config/stored.h"
+#include "core/device.h"
+#include "core/log.h"
+#include "core/system/host_memory.h"
+#include "weights/tensor_sets.h"
 
 namespace keel::train {
+namespace {
 
-RunWriter::RunWriter(RunFolder& folder, const dist::Group& group, const Engine& engine, const Progress& progress)
+void refuse_not_finite(const NamedTensors& tensors) {
+  if (const auto name = weights::first_not_finite(tensors)) {
+    throw Error(fmt::format("{} is no longer finite, so it is not saved. The last checkpoint is intact.", *name),
+                "Lower optimizer.lr or optimizer.clip_norm, and resume with --allow-changes.");
+  }
+}
+
+/// Empty if the memory runs out.
+NamedTensors snapshot_of(const NamedTensors& state) {
+  NamedTensors snapshot;
+  try {
+    for (const auto& [name, tensor] : state) {
+      snapshot[name] = tensor.detach().to(at::kCPU, tensor.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
+    }
+  } catch (const std::exception& error) {
+    if (!is_out_of_memory(error)) throw;
+    log::warn("there is no memory for a copy of the state, so training waits while this checkpoint is written");
+    return {};
+  }
+  return snapshot;
+}
+
+// In this order, no crash leaves a checkpoint without the rows before it, or without the best one that it speaks of.
+void write_checkpoint(const io::RunFiles& run, const Checkpoint& checkpoint, const NamedTensors& state,
+                      IsBest is_best) {
+  const BeyondHostLimit exempt;
+  refuse_not_finite(state);
+  File::open_to_append(run.metrics()).sync();
+  std::vector files{checkpoint.file};
+  if (is_best == IsBest::kYes) files.insert(files.begin(), run.best());
+  for (const fs::path& file : files) {
+    // This writes a temporary file, which AtomicFile::commit in core/files.cpp syncs and renames to the checkpoint.
+    io::write_archive(file, state, checkpoint.about);
+    log::write(log::Level::kDetail, fmt::format("step {}: saved {}", checkpoint.progress.step, file.string()));
+  }
+}
+
+void remove_old_checkpoints(const io::RunFiles& run, std::int64_t keep) {
+  const std::vector<fs::path> all = run.list_checkpoints();
+  std::error_code ignored;
+  for (std::int64_t i = keep; i < std::ssize(all); ++i) fs::remove(all[i], ignored);
+}
+
+}  // namespace
+
+RunWriter::RunWriter(const RunFolder& folder, const io::Description& about, const std::optional<Checkpoint>& resumed,
+                     const Progress& progress, const dist::Group& group)
     : folder_(folder),
       group_(group),
-      engine_(engine),
       progress_(progress),
-      saved_progress_(progress.step > 0 ? progress.to_json() : ""),
-      metrics_(folder.files().metrics(), progress) {}
+      metrics_(folder.files().metrics(), progress),
+      next_{.about = about, .settings = config::from_stored(about.settings, "the run")},
+      newest_(resumed.value_or(next_)) {
+  if (resumed && progress.step > 0) saved_ = progress;
+}
 
 void RunWriter::write(const EvalRow& row, const std::vector<std::string>& class_names) {
   metrics_.write(row);
-  if (!row.score.classifies) return;
+  if (row.score.confusion.empty()) return;
   io::write_class_results(folder_.files().folder(),
                           {.step = row.step, .classes = io::results_by_class(row.score.confusion, class_names)});
 }
 
-void RunWriter::save(IsBest is_best) {
-  if (progress_.to_json() == saved_progress_) return;
-  folder_.start_saving(engine_.state(), progress_, is_best, diverged() ? OldOnes::kKeep : OldOnes::kRemove, group_);
-  saved_progress_ = progress_.to_json();
+void RunWriter::set_plan(const MemoryPlan& plan) {
+  finish_saving();
+  saves_in_background_ = plan.saves_in_background;
+  next_.settings.train.micro_batch = plan.micro_batch;
+  next_.settings.train.recompute = plan.recomputed_layers;
+  next_.about.settings = config::to_stored(next_.settings);
 }
 
-void RunWriter::save_model() { folder_.save_model(engine_.weights(), progress_.step); }
+void RunWriter::save_checkpoint(const NamedTensors& state, IsBest is_best) {
+  if (saved_ == progress_) return;
+  finish_saving();
+  NamedTensors snapshot = saves_in_background_ ? snapshot_of(state) : NamedTensors();
+  const bool waits = snapshot.empty();
+  newest_ = {folder_.files().checkpoint(progress_.step), next_.about, next_.settings, progress_};
+  newest_.about.progress = progress_.to_json();
+  // The future keeps what is captured until it is read, so the job lets go of the tensors and the mark itself.
+  auto job = [this, is_best, keeps_old = diverged(), tensors = waits ? NamedTensors(state) : std::move(snapshot),
+              mark = group_.mark_writing()]() mutable {
+    const std::shared_ptr<void> until_written = std::move(mark);
+    write_checkpoint(folder_.files(), newest_, std::exchange(tensors, {}), is_best);
+    if (!keeps_old) remove_old_checkpoints(folder_.files(), newest_.settings.train.keep_checkpoints);
+  };
+  if (waits) {
+    job();
+  } else {
+    saving_ = std::async(std::launch::async, std::move(job));
+  }
+  saved_ = progress_;
+}
+
+void RunWriter::check_saving() {
+  if (saving_.valid() && saving_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) saving_.get();
+}
+
+void RunWriter::finish_saving() {
+  if (saving_.valid()) saving_.get();
+}
+
+// Without paths and the like, equal weights are equal files.
+void RunWriter::save_model(const NamedTensors& weights) const {
+  if (progress_.step < folder_.model_step()) {
+    log::info("{} keeps the later weights of step {}", folder_.files().model().string(), folder_.model_step());
+    return;
+  }
+  Checkpoint model = newest_;
+  model.settings.train.steps = progress_.step;
+  std::vector<std::string> keys = config::keys_of_weights();
+  if (progress_.step > 0) keys.emplace_back("train.steps");
+  model.about.settings = config::to_stored(model.settings, keys);
+  model.about.progress.clear();
+  io::write_archive(folder_.files().model(), weights, model.about);
+}
 
 std::optional<EvalRow> RunWriter::evaluation() const {
   return progress_.evaluated_step == progress_.step ? metrics_.last_evaluation() : std::nullopt;
@@ -38,7 +140,19 @@ bool RunWriter::diverged() const {
 
 Error RunWriter::divergence_since(std::int64_t step, const std::string& cause) {
   finish_saving();
-  return divergence(cause, folder_.files(), step);
+  const io::RunFiles& run = folder_.files();
+  const std::string lower = "Lower optimizer.lr or lengthen schedule.warmup_epochs, and ";
+  const std::vector<fs::path> checkpoints = run.list_checkpoints();
+  const auto older = std::ranges::find_if(checkpoints, [&](const auto& file) { return file < run.checkpoint(step); });
+  if (checkpoints.empty()) return {cause, lower + "start again."};
+  if (older == checkpoints.begin()) return {cause, lower + "resume with --allow-changes."};
+  // Settings or data may be the cause, and then these weights are sound. So they are not set aside unasked.
+  return {cause,
+          fmt::format("{}resume with --allow-changes. The newest checkpoint holds these same weights: if that "
+                      "fails too, {}.",
+                      lower,
+                      older == checkpoints.end() ? "start again in another output folder"
+                                                 : fmt::format("delete the checkpoints after {}", older->string()))};
 }
 
 }  // namespace keel::train

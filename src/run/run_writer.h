@@ -1,47 +1,59 @@
-// What rank 0 writes as a run goes on, and when: metrics, checkpoints and the final weights.
+// What rank 0 writes as a run goes on: metrics, checkpoints and the final weights.
 #pragma once
 
+#include <future>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "dist/group.h"
+#include "memory/usage.h"
 #include "run/metrics_file.h"
 #include "run/run_folder.h"
-#include "train/engine.h"
 
 namespace keel::train {
 
+enum class IsBest : bool { kNo, kYes };
+
 class RunWriter {
  public:
-  /// The folder has begun, and the engine stands at `progress`. The caller keeps that up to date.
-  RunWriter(RunFolder& folder, const dist::Group& group, const Engine& engine, const Progress& progress);
+  /// The folder has begun. `about` describes the run to its checkpoints. The caller keeps `progress` up to date.
+  RunWriter(const RunFolder& folder, const io::Description& about, const std::optional<Checkpoint>& resumed,
+            const Progress& progress, const dist::Group& group);
 
-  void write(const TrainRow& row) { metrics_.write(row); }
-  /// Also each class's results, if a head was scored.
+  void write(Json train_row) { metrics_.write(std::move(train_row)); }
+  /// Also writes each class's results, if the score has them.
   void write(const EvalRow& row, const std::vector<std::string>& class_names);
 
-  /// Starts to write a checkpoint, unless there is one already.
-  void save(IsBest is_best = IsBest::kNo);
-  /// Throws Error if that has failed. Does not wait for it.
-  void check() { folder_.check_saving(); }
-  void finish_saving() { folder_.finish_saving(); }
-  void follow(const MemoryPlan& plan) { folder_.follow(plan); }
-  void save_model();
+  /// Later checkpoints record this plan, and are written as it says.
+  void set_plan(const MemoryPlan& plan);
+  /// Waits for the checkpoint before, and writes one of this progress unless there is one: in the background, from a
+  /// copy on the host, if the plan has memory for that.
+  void save_checkpoint(const NamedTensors& state, IsBest is_best = IsBest::kNo);
+  // Both throw the Error of a checkpoint that could not be written. The first does not wait for it.
+  void check_saving();
+  void finish_saving();
+  /// Writes model.safetensors under the newest checkpoint's description, unless it holds the weights of a later step.
+  void save_model(const NamedTensors& weights) const;
 
-  /// Of the weights as they are, if they have been evaluated.
+  /// The evaluation of the weights as they are, if they have had one.
   [[nodiscard]] std::optional<EvalRow> evaluation() const;
   /// Whether the last that these weights computed was not finite.
   [[nodiscard]] bool diverged() const;
-  /// The error for a run whose weights have not changed since `step`.
+  /// The error for such a run, whose weights have not changed since `step`, with the way out that its checkpoints
+  /// allow.
   [[nodiscard]] Error divergence_since(std::int64_t step, const std::string& cause);
 
  private:
-  RunFolder& folder_;
+  const RunFolder& folder_;
   const dist::Group& group_;
-  const Engine& engine_;
   const Progress& progress_;
-  std::string saved_progress_;
   MetricsFile metrics_;
+  /// The descriptions of the next checkpoint and of the newest.
+  Checkpoint next_, newest_;
+  std::optional<Progress> saved_;
+  bool saves_in_background_ = false;
+  std::future<void> saving_;
 };
 
 }  // namespace keel::train

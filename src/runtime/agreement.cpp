@@ -10,36 +10,37 @@
 #include "core/json.h"
 #include "core/random.h"
 #include "core/text.h"
+#include "data/conventions.h"
 #include "runtime/rank_log.h"
 
 namespace keel::train {
 namespace {
 
 bool may_differ(const std::string& key) {
-  constexpr std::array kOwn{"output",
-                            "model.weights",
-                            "model.from_best",
-                            "model.from_ema",
-                            "data.root",
-                            "data.labels",
-                            "data.index_folder",
-                            "data.workers",
-                            "train.micro_batch",
-                            "train.keep_checkpoints",
-                            "launch.devices",
-                            "launch.ranks",
-                            "launch.threads",
-                            "launch.kernels",
-                            "launch.node_rank",
-                            "launch.master",
-                            "launch.kernel_timeout",
-                            "train.memory_limit",
-                            "train.recompute",
-                            "train.keep_activations",
-                            "distill.from_best",
-                            "distill.from_ema",
-                            "train.resume_from"};
-  return std::ranges::find(kOwn, key) != kOwn.end();
+  constexpr std::array kPerRank{"output",
+                                "model.weights",
+                                "model.from_best",
+                                "model.from_ema",
+                                "data.root",
+                                "data.labels",
+                                "data.index_folder",
+                                "data.workers",
+                                "train.micro_batch",
+                                "train.keep_checkpoints",
+                                "launch.devices",
+                                "launch.ranks",
+                                "launch.threads",
+                                "launch.kernels",
+                                "launch.node_rank",
+                                "launch.master",
+                                "launch.kernel_timeout",
+                                "train.memory_limit",
+                                "train.recompute",
+                                "train.keep_activations",
+                                "distill.from_best",
+                                "distill.from_ema",
+                                "train.resume_from"};
+  return std::ranges::find(kPerRank, key) != kPerRank.end();
 }
 
 [[noreturn]] void refuse_together(const dist::Group& group, const std::string& cause, const std::string& fix) {
@@ -49,8 +50,15 @@ bool may_differ(const std::string& key) {
 }  // namespace
 
 void inherit_from_leader(config::Config& config, const std::vector<std::string>& keys, const dist::Group& group) {
-  const nlohmann::json told = group.from_leader({config::to_stored(config.settings(), keys), keys});
-  if (!group.leads()) config.inherit(config::from_stored(told.at(0).get<std::string>(), "rank 0"), told.at(1));
+  const nlohmann::json shared = group.from_leader({config::to_stored(config.settings(), keys), keys});
+  if (!group.leads()) config.inherit(config::from_stored(shared.at(0).get<std::string>(), "rank 0"), shared.at(1));
+}
+
+void broadcast_conventions(config::Config& config, const dist::Group& group) {
+  const std::vector<std::string> keys = data::keys_of_conventions();
+  config.replace(
+      config::from_stored(group.from_leader(config::to_stored(config.settings(), keys)).get<std::string>(), "rank 0"),
+      keys);
 }
 
 void agree_on_settings(const Settings& settings, const dist::Group& group) {
@@ -74,24 +82,21 @@ void agree_on_settings(const Settings& settings, const dist::Group& group) {
   }
 }
 
-void agree_on(const std::vector<Finding>& findings, const dist::Group& group) {
-  std::vector<std::string> texts(findings.size());
-  std::ranges::transform(findings, texts.begin(), &Finding::text);
-  const std::vector<nlohmann::json> all = group.gather(texts);
+void agree_on(const std::string& fact, const std::string& fix, const dist::Group& group) {
+  const std::vector<nlohmann::json> all = group.gather(fact);
   for (int rank = 1; rank < group.size(); ++rank) {
-    for (std::size_t i = 0; i < findings.size(); ++i) {
-      const std::string first = all.front().at(i), other = all[rank].at(i);
-      if (first == other) continue;
-      refuse_together(
-          group, fmt::format("{} has {}, but {} has {}.", rank_text(group, rank), other, rank_text(group, 0), first),
-          findings[i].fix);
-    }
+    const std::string first = all.front(), other = all[rank];
+    if (first == other) continue;
+    refuse_together(group,
+                    fmt::format("{} has {}, but {} has {}.", rank_text(group, rank), other, rank_text(group, 0), first),
+                    fix);
   }
 }
 
-Finding images_found(std::int64_t count, const std::string& kind, const std::string& fingerprint) {
-  return {fmt::format("{} in data.root (list {:08x})", count_of(count, kind), hash_text(0, fingerprint) >> 32U),
-          "Put the same data set on every machine, with the same file names. Its path may differ."};
+void agree_on_images(std::int64_t count, const std::string& kind, const std::string& fingerprint,
+                     const dist::Group& group) {
+  agree_on(fmt::format("{} in data.root (list {:08x})", count_of(count, kind), hash_text(0, fingerprint) >> 32U),
+           "Put the same data set on every machine, with the same file names. Its path may differ.", group);
 }
 
 }  // namespace keel::train

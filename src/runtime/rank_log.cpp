@@ -24,7 +24,7 @@ void log_ranks(const dist::Group& group) {
   }
 }
 
-void warn_aloud(const dist::Group& group, const std::string& text) {
+void warn_from_any_rank(const dist::Group& group, const std::string& text) {
   log::mute(false);
   log::warn("{}{}", group.size() > 1 ? rank_text(group, group.rank()) + ": " : "", text);
   log::mute(!group.leads());

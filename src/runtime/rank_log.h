@@ -10,13 +10,13 @@ namespace keel::train {
 /// "rank 1 on HOST"
 std::string rank_text(const dist::Group& group, int rank);
 
-/// A line for each rank.
+/// Logs each rank's process and device.
 void log_ranks(const dist::Group& group);
 
-/// A warning that reaches the terminal from any rank.
-void warn_aloud(const dist::Group& group, const std::string& text);
+/// Logs a warning that reaches the terminal, whichever rank this is.
+void warn_from_any_rank(const dist::Group& group, const std::string& text);
 
-/// Rank 0 logs the warnings that only others have had so far.
+/// Rank 0 logs the warnings that only other ranks have had so far. All ranks call it.
 void relay_warnings(const dist::Group& group);
 
 }  // namespace keel::train

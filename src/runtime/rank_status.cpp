@@ -9,31 +9,34 @@
 #include "profile/scopes.h"
 
 namespace keel::train {
-namespace {
 
-enum Ballot : std::uint8_t { kSignal, kHasFailed, kDamaged };
-
-}  // namespace
-
-RankStatus::RankStatus(const dist::Group& group, const std::function<void(std::vector<data::Damage>&)>& work)
-    : group_(group) {
+void RankStatus::sharing_failure(const std::function<void()>& work) {
   try {
-    work(damaged_);
+    work();
   } catch (const std::exception&) {
+    if (is_sent()) throw;
     failure_ = std::current_exception();
   }
-  ballots_ = group.start_gather(at::tensor({StopSignals::received(), failure_ ? 1 : 0, damaged_.empty() ? 0 : 1}));
+  if (failure_) receive();
 }
 
-RankStatus::Result RankStatus::result() const {
-  const at::Tensor table = group_.size() > 1 ? profile::within(profile::kRanks, ballots_) : ballots_();
-  const auto ballots = table.accessor<int, 2>();
+void RankStatus::send() {
+  if (is_sent()) return;
+  gather_ = group_.start_gather(at::tensor({StopSignals::received(), failure_ ? 1 : 0, damaged_.empty() ? 0 : 1}));
+}
+
+RankStatus::Result RankStatus::receive() {
+  enum Column : std::uint8_t { kSignal, kHasFailed, kHasDamaged };
+  send();
+  const at::Tensor table = group_.size() > 1 ? profile::within(profile::kRanks, gather_) : gather_();
+  is_received_ = true;
+  const auto statuses = table.accessor<int, 2>();
   Result result;
   bool any_damaged = false;
   for (int rank = 0; rank < group_.size(); ++rank) {
-    if (ballots[rank][kHasFailed] != 0) group_.fail_together(rank == group_.rank() ? failure_ : nullptr);
-    if (result.signal == 0) result.signal = ballots[rank][kSignal];
-    any_damaged = any_damaged || ballots[rank][kDamaged] != 0;
+    if (statuses[rank][kHasFailed] != 0) group_.fail_together(rank == group_.rank() ? failure_ : nullptr);
+    if (result.signal == 0) result.signal = statuses[rank][kSignal];
+    any_damaged = any_damaged || statuses[rank][kHasDamaged] != 0;
   }
   if (!any_damaged) return result;
   nlohmann::json own = nlohmann::json::array();

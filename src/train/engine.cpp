@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "core/log.h"
-#include "io/archive.h"
 #include "models/registry.h"
 #include "models/stages.h"
 #include "optim/schedule.h"
@@ -90,13 +89,6 @@ void Engine::enter(dist::Phase phase) const {
   if (group_ != nullptr) group_->enter(phase);
 }
 
-void Engine::accumulate(const Batch& batch) {
-  const at::Tensor loss = forward(batch);
-  enter(dist::Phase::kBackward);
-  RECORD_USER_SCOPE(profile::kBackward);
-  loss.backward();
-}
-
 at::Tensor Engine::forward(const Batch& batch) {
   enter(dist::Phase::kForward);
   RECORD_USER_SCOPE(profile::kForward);
@@ -110,7 +102,13 @@ at::Tensor Engine::forward(const Batch& batch) {
   return loss_scale_ ? loss.mul(loss_scale_->value()) : loss;
 }
 
-Moment Engine::last_backward(const at::Tensor& loss) {
+void Engine::backward(const at::Tensor& loss) {
+  enter(dist::Phase::kBackward);
+  RECORD_USER_SCOPE(profile::kBackward);
+  loss.backward();
+}
+
+Moment Engine::backward_and_reduce(const at::Tensor& loss) {
   enter(dist::Phase::kBackward);
   RECORD_USER_SCOPE(profile::kBackward);
   if (reducer_) return reducer_->backward(loss);

@@ -7,50 +7,50 @@
 
 #include "core/compute.h"
 #include "dist/reducer.h"
-#include "io/archive.h"
 #include "keel/backbone.h"
 #include "keel/objective.h"
 #include "ops/linear/weight_casts.h"
 #include "optim/ema.h"
 #include "optim/loss_scale.h"
 #include "optim/optimizer.h"
-#include "run/imported_checkpoint.h"
+#include "run/checkpoint.h"
 
 namespace keel::train {
 
 /// What an update found, as fp32 scalars on the device.
 struct UpdateReport {
-  /// This rank's share.
+  /// This rank's share of the batch's loss.
   at::Tensor loss;
   optim::Update update;
-  /// The one that the update used, or 1.
+  /// The scale that the update used, or 1.
   at::Tensor loss_scale;
 };
 
 class Engine {
  public:
-  /// Moves the model to the device. Without a group it learns alone.
+  /// Moves the model to the device. Without a group no gradients are reduced.
   Engine(std::shared_ptr<Backbone> model, std::unique_ptr<Objective> objective, const Settings& settings,
          const Compute& compute, const dist::Group* group = nullptr);
 
-  /// Forward and backward for one micro-batch. Like the calls below, it never waits for the device.
-  void accumulate(const Batch& batch);
-
-  /// The same in two halves, for an update's last micro-batch. The second also sums the gradients over the ranks, and
-  /// returns when this one had done its own work.
+  /// The loss of one micro-batch, scaled if need be. Like the calls below, it never waits for the device.
   at::Tensor forward(const Batch& batch);
-  Moment last_backward(const at::Tensor& loss);
+  /// Adds to the gradients, on this rank alone.
+  void backward(const at::Tensor& loss);
+  void accumulate(const Batch& batch) { backward(forward(batch)); }
+  /// The backward pass of an update's last micro-batch, which also all-reduces the gradients: dist/reducer.cpp sums
+  /// them over the ranks, bucket by bucket. Returns when this rank had done its own work.
+  Moment backward_and_reduce(const at::Tensor& loss);
 
   /// Drops what has been accumulated since the last update, so that this rank can make it again. False if that is too
   /// late, because some of it has gone to the other ranks.
   [[nodiscard]] bool discard();
 
-  /// Steps by the gradients accumulated since the last update.
+  /// The optimiser's step: unscales and clips the accumulated gradients, and updates the weights and the EMA.
   UpdateReport update(double rate);
 
   [[nodiscard]] const Compute& compute() const { return compute_; }
   [[nodiscard]] Backbone& model() const { return *model_; }
-  /// Its parameters, without a head that the objective does not use.
+  /// The model's parameters, without a head that the objective does not use.
   [[nodiscard]] const NamedTensors& weights() const { return weights_; }
   /// Whether fp16 is computed in or sent.
   [[nodiscard]] bool scales_loss() const { return loss_scale_.has_value(); }
@@ -61,13 +61,13 @@ class Engine {
   /// The tensors of a checkpoint.
   [[nodiscard]] NamedTensors state() const;
 
-  /// Throws InputError, if the weights do not fit. An optimiser or a moving average that the
-  /// checkpoint lacks starts afresh, with a warning.
+  /// Throws InputError if the weights do not fit. An optimiser or a moving average that the checkpoint lacks starts
+  /// afresh, with a warning.
   void restore(const io::Archive& checkpoint);
   void restore(const ImportedCheckpoint& imported);
 
  private:
-  /// With the objective's.
+  /// The model's and the objective's.
   [[nodiscard]] NamedTensors all_parameters() const;
   /// The update averages the objective's parameters too, but nothing reads those.
   [[nodiscard]] NamedTensors averaged_weights() const;
@@ -83,7 +83,7 @@ class Engine {
   std::optional<optim::LossScale> loss_scale_;
   std::unique_ptr<dist::Reducer> reducer_;
   at::Tensor loss_;
-  /// From an update's first pass until its weights change.
+  /// The weights in the type of the products, from an update's first pass until they change.
   std::optional<ops::WeightCasts> casts_;
 };
 

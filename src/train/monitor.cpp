@@ -25,13 +25,13 @@ std::vector<std::int64_t> shares_of(std::int64_t batch, int ranks) {
 }  // namespace
 
 Monitor::Monitor(const TrainSettings& settings, const dist::Group& group, const UpdateSchedule& schedule,
-                 const Engine& engine, Progress& progress, RunWriter* records)
+                 const Engine& engine, Progress& progress, RunWriter* writer)
     : settings_(settings),
       group_(group),
       schedule_(schedule),
       engine_(engine),
       progress_(progress),
-      writer_(records),
+      writer_(writer),
       stragglers_(shares_of(settings.batch_size, group.size())),
       bar_(schedule.total_updates() * settings.batch_size,
            (schedule.total_updates() - schedule.updates_left(progress)) * settings.batch_size) {}
@@ -42,10 +42,11 @@ void Monitor::count_micro_batch(std::int64_t part) {
   const std::int64_t reached = data::Range{0, settings_.batch_size}.part(part, schedule_.micro_batches()).end;
   const std::int64_t images = reached - std::exchange(counted_, reached);
   const std::int64_t epochs = ((schedule_.total_updates() - 1) / schedule_.updates_per_epoch()) + 1;
-  bar_.advance(images, fmt::format("epoch {}/{}  step {}/{}{}{}", schedule_.next_epoch(progress_) + 1, epochs,
-                                   progress_.step + 1, progress_.step + schedule_.updates_left(progress_),
-                                   latest_.step > 0 ? fmt::format("  loss {:.3f}", latest_.loss) : "",
-                                   data_wait_.share() ? "  waiting for data" : ""));
+  bar_.advance(images,
+               fmt::format("epoch {}/{}  step {}/{}{}{}", schedule_.next_epoch(progress_) + 1, epochs,
+                           progress_.step + 1, progress_.step + schedule_.updates_left(progress_),
+                           latest_.is_null() ? "" : fmt::format("  loss {:.3f}", latest_.at("loss").get<double>()),
+                           data_wait_.share() ? "  waiting for data" : ""));
 }
 
 void Monitor::note_wait_for_data(double seconds, std::int64_t workers) {
@@ -53,7 +54,7 @@ void Monitor::note_wait_for_data(double seconds, std::int64_t workers) {
   since_batch_.emplace();
   const std::optional<double> share = data_wait_.share();
   if (!share || std::exchange(has_told_of_wait_, true)) return;
-  warn_aloud(
+  warn_from_any_rank(
       group_,
       fmt::format(
           "training is waiting for data {:.0f}% of the time. Raise data.workers (now {}) if cores are idle or the disk "
@@ -69,7 +70,7 @@ void Monitor::record(const UpdateReport& report, double rate) {
   constexpr std::size_t kMostUnread = 100;  // so that a broken run ends soon, however seldom it logs
   unread_.push_back(
       at::stack({report.loss, report.update.grad_norm, report.update.skipped, report.update.worst, report.loss_scale}));
-  latest_.lr = rate;
+  rate_ = rate;
   counted_ = 0;
   if (row_is_due() || unread_.size() >= kMostUnread) catch_up();
 }
@@ -86,11 +87,11 @@ at::Tensor Monitor::read_figures() {
   ends_.clear();
   const at::Tensor all = group_.start_gather(at::stack({table.select(1, kLoss), at::tensor(seconds)}))();
   table.select(1, kLoss).copy_(all.select(1, 0).sum(0));
-  if (group_.leads() && group_.size() > 1) note_pace(all.select(1, 1).t().to(at::kDouble).contiguous());
+  if (group_.leads() && group_.size() > 1) note_stragglers(all.select(1, 1).t().to(at::kDouble).contiguous());
   return table;
 }
 
-void Monitor::note_pace(const at::Tensor& seconds) {
+void Monitor::note_stragglers(const at::Tensor& seconds) {
   for (const at::Tensor& update : seconds.unbind()) {
     const auto slow = stragglers_.add({update.data_ptr<double>(), update.data_ptr<double>() + update.numel()});
     if (!slow) continue;
@@ -107,18 +108,19 @@ void Monitor::catch_up() {
   const at::Tensor table = read_figures();
   const auto figures = table.accessor<float, 2>();
   const std::int64_t count = table.size(0);
-  latest_ = {.step = progress_.step,
-             .epoch = schedule_.last_epoch(progress_),
-             .loss = figures[count - 1][kLoss],
-             .lr = latest_.lr,
-             .grad_norm = figures[count - 1][kGradNorm],
-             .images_per_s = static_cast<double>(count * settings_.batch_size) / clock_.seconds()};
-  const Compute& compute = engine_.compute();
-  if (engine_.scales_loss()) latest_.loss_scale = figures[count - 1][kLossScale];
-  if (compute.device.is_cpu()) {
-    latest_.peak_resident_bytes = peak_resident_bytes();
+  const auto last = figures[count - 1];
+  latest_ = {{"event", "train"},
+             {"step", progress_.step},
+             {"epoch", schedule_.last_epoch(progress_)},
+             {"loss", last[kLoss]},
+             {"lr", rate_},
+             {"grad_norm", last[kGradNorm]},
+             {"images_per_s", static_cast<double>(count * settings_.batch_size) / clock_.seconds()}};
+  if (engine_.scales_loss()) latest_["loss_scale"] = last[kLossScale];
+  if (const c10::Device device = engine_.compute().device; device.is_cpu()) {
+    latest_["peak_resident_bytes"] = peak_resident_bytes();
   } else {
-    latest_.peak_bytes = peak_memory_bytes(compute.device);
+    latest_["peak_bytes"] = peak_memory_bytes(device);
   }
   restart_clock();
   if (row_is_due()) write_row();
@@ -138,11 +140,11 @@ void Monitor::catch_up() {
 
 void Monitor::write_row() {
   if (writer_ != nullptr) writer_->write(latest_);
-  log::write(
-      log::Level::kDetail,
-      fmt::format("step {}: loss {:.4f}, rate {:.3g}, gradient norm {:.3g}, {:.1f} images/s{}", latest_.step,
-                  latest_.loss, latest_.lr, latest_.grad_norm, latest_.images_per_s,
-                  latest_.peak_bytes ? ", peak memory " + format_bytes(static_cast<double>(*latest_.peak_bytes)) : ""));
+  const auto of = [&](const char* key) { return latest_.at(key).get<double>(); };
+  log::write(log::Level::kDetail,
+             fmt::format("step {}: loss {:.4f}, rate {:.3g}, gradient norm {:.3g}, {:.1f} images/s{}", progress_.step,
+                         of("loss"), rate_, of("grad_norm"), of("images_per_s"),
+                         latest_.contains("peak_bytes") ? ", peak memory " + format_bytes(of("peak_bytes")) : ""));
 }
 
 void Monitor::note_skipped(std::int64_t step, const std::string& tensor) {
@@ -156,7 +158,7 @@ void Monitor::note_skipped(std::int64_t step, const std::string& tensor) {
         step - progress_.skipped_in_a_row,
         fmt::format("step {}: the gradient of {} is not finite (NaN or infinity), which makes {} in a row{}.", step,
                     tensor, count_of(progress_.skipped_in_a_row, "skipped update"),
-                    latest_.loss_scale ? " at the smallest loss scale; bf16 and fp32 have a wider range" : ""));
+                    engine_.scales_loss() ? " at the smallest loss scale; bf16 and fp32 have a wider range" : ""));
   });
 }
 

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "core/progress.h"
-#include "run/data_wait.h"
+#include "run/bottlenecks.h"
 #include "run/run_writer.h"
-#include "run/stragglers.h"
+#include "train/engine.h"
 #include "train/update_schedule.h"
 
 namespace keel::train {
@@ -17,23 +17,23 @@ namespace keel::train {
 /// Figures stay on the device until a row is due, so the steps in between do not wait for it.
 class Monitor {
  public:
-  /// Keeps `progress.skipped_in_a_row` up to date. Only rank 0 has records.
+  /// Keeps `progress.skipped_in_a_row` up to date. Only rank 0 has a writer.
   Monitor(const TrainSettings& settings, const dist::Group& group, const UpdateSchedule& schedule, const Engine& engine,
-          Progress& progress, RunWriter* records);
+          Progress& progress, RunWriter* writer);
 
   void count_micro_batch(std::int64_t part);
   /// Call for each micro-batch. Warns once, and then tells in the progress bar, while the loader is too slow.
   void note_wait_for_data(double seconds, std::int64_t workers);
 
-  // Twice in each update: before the wait for the vote, and after it.
+  // These time this rank's own work, twice in each update: before it waits for the other ranks' status, and after.
   void begin_own_work();
   void end_own_work(Moment moment) { ends_.push_back(std::move(moment)); }
 
   /// Call when `progress` has advanced past the update.
   void record(const UpdateReport& report, double rate);
 
-  /// Reads what has been recorded, which like `record` takes all ranks. Fails if too many updates in a row were
-  /// skipped.
+  /// Waits for the device, and reads what has been recorded. All ranks call it, as they do `record`. Fails if too many
+  /// updates in a row were skipped.
   void catch_up();
 
   /// Leaves the time since `catch_up` out of the next row's speed.
@@ -43,7 +43,7 @@ class Monitor {
   [[nodiscard]] bool row_is_due() const;
   /// [updates, figures], with the loss of the whole batch.
   at::Tensor read_figures();
-  void note_pace(const at::Tensor& seconds);
+  void note_stragglers(const at::Tensor& seconds);
   void write_row();
   void note_skipped(std::int64_t step, const std::string& tensor);
 
@@ -63,9 +63,11 @@ class Monitor {
   std::int64_t counted_ = 0;
   Stopwatch clock_;
   std::vector<at::Tensor> unread_;
-  /// Of this rank's own work in the unread updates.
+  /// When this rank's own work began and ended in the unread updates.
   std::vector<Moment> beginnings_, ends_;
-  TrainRow latest_;
+  double rate_ = 0;
+  /// The row of the last update that has been read, or null.
+  Json latest_;
 };
 
 }  // namespace keel::train

@@ -1,4 +1,4 @@
-// Settings with which a run could start, but would not do what its user means.
+// Refuses settings with which a new run could start, but would not do what its user means.
 #pragma once
 
 #include "config/config.h"

@@ -1,17 +1,16 @@
-// The memory plan of a run.
+// The stage that plans a run's memory, and `keel plan`, which goes no further.
 #pragma once
 
 #include "dist/launch/placement.h"
 #include "memory/estimate.h"
-#include "train/tasks/task.h"
+#include "train/resolve.h"
 
 namespace keel::train {
 
-/// For the rank that writes the checkpoints. `task` is null if there is no data to look at.
-Workload workload_of(const Settings& settings, const Compute& compute, std::int64_t ranks, const Task* task,
-                     const Teacher* teacher);
+/// This rank's plan. All ranks call it. Throws InputError if nothing fits.
+MemoryEstimate plan_run(const ResolvedRun& run, const dist::Group& group);
 
-/// For rank 0 of a new run on this machine. It builds no model, and does without a data set that is not there.
+/// The plan of rank 0 of a new run on this machine. It builds no model, and does without a data set that is not there.
 /// Throws InputError if the run would be refused, but only warns of a batch that the data cannot fill.
 MemoryEstimate estimate_run(config::Config config, const dist::Demand& demand);
 

@@ -81,7 +81,7 @@ void Profiler::interrupt() {
   recording_.reset();
 }
 
-void Profiler::give_up() {
+void Profiler::cancel() {
   if (pending_) log::warn("--profile: memory is short, so there is no profile; use a smaller train.micro_batch");
   pending_ = false;
 }

@@ -1,4 +1,4 @@
-// `--profile`: a few updates near the start of a call. Nothing that goes wrong with it ends the run.
+// `--profile` records a few updates near the start. Nothing that goes wrong with it ends the run.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,7 @@ class Profiler {
  public:
   using Show = std::function<void(const profile::Summary&)>;
 
-  /// One that records nothing.
+  /// This one records nothing.
   Profiler() = default;
   /// Each rank writes its trace into the run folder and its tables into its log. Rank 0 also calls `show`.
   Profiler(const std::filesystem::path& run, const dist::Group& group, Show show);
@@ -29,13 +29,14 @@ class Profiler {
   /// Call it before the first step.
   void fit_to(const MemoryEstimate& memory);
 
-  /// Returns what `update` does: false if it was given up. Where few are `left`, counting this one, the warm-up is cut.
+  /// Runs `update` and returns its result, which is false if it was left unfinished. `left` counts the updates to go,
+  /// this one included, so that a short run can cut the warm-up.
   bool step(std::int64_t left, const std::function<bool()>& update);
 
   /// Ends a recording early, before work that would swamp it.
   void interrupt();
   /// For a run that has run out of memory. A recording ends with the update that is under way.
-  void give_up();
+  void cancel();
   /// Call it when the run is saved. Warns if no update was recorded.
   void finish();
 

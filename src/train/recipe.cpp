@@ -13,7 +13,7 @@ namespace {
 
 /// A few images are soon learnt by heart, at the cost of what the backbone knew.
 void fit_backbone_rate(config::Config& config, std::int64_t fitted, std::int64_t batch) {
-  const Settings& settings = config.settings();
+  const Settings settings = config.settings();
   if (!config.is_unchosen("optimizer.lr") || settings.optimizer.lr_reference_batch) return;
   const double rate = settings.optimizer.lr * static_cast<double>(fitted) / static_cast<double>(batch);
   if (!settings.train.freeze_backbone) log::info("the backbone's rate follows the batch: optimizer.lr is {:g}", rate);
@@ -43,7 +43,7 @@ void check_epoch(const config::Config& config, std::int64_t images) {
 
 void fit_warmup(config::Config& config, std::int64_t images) {
   constexpr const char* kKey = "schedule.warmup_epochs";
-  const Settings& settings = config.settings();
+  const Settings settings = config.settings();
   const std::int64_t per_epoch = images / settings.train.batch_size;
   const std::int64_t total = settings.train.steps.value_or(settings.train.epochs * per_epoch);
   const std::int64_t warmup = optim::Schedule(settings, per_epoch, total).warmup_updates();
@@ -67,7 +67,7 @@ void fit_warmup(config::Config& config, std::int64_t images) {
 
 void fit_final_rate(config::Config& config) {
   constexpr const char* kKey = "schedule.min_lr";
-  const Settings& settings = config.settings();
+  const Settings settings = config.settings();
   const double peak = optim::peak_rate(settings), last = settings.schedule.min_lr;
   if (settings.schedule.name != "cosine" || last <= peak) return;
   if (!config.is_unchosen(kKey) && !config.yields_to(kKey, "optimizer.lr")) {
@@ -91,10 +91,9 @@ void keep_earlier_recipe(config::Config& config, const Settings& resumed) {
 
 void fit_recipe(config::Config& config, std::int64_t images, std::int64_t ranks,
                 const std::optional<Settings>& resumed) {
-  const Settings& settings = config.settings();
-  const bool is_anothers = settings.train.resume_from.has_value();  // whose schedule goes on as it was
   const auto is_open = [&](const auto& value_in) {
-    return !is_anothers && (!resumed || value_in(*resumed) != value_in(settings));
+    if (config.settings().train.resume_from) return false;  // another program's schedule goes on as it was
+    return !resumed || value_in(*resumed) != value_in(config.settings());
   };
   if (is_open([](const Settings& any) { return any.train.batch_size; })) fit_batch(config, images, ranks);
   check_epoch(config, images);

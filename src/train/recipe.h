@@ -1,4 +1,4 @@
-// Presets are written for large data sets and long runs. This fits what the user has left to them to the run at hand.
+// Fits a preset, which is written for a large data set and a long run, to the run at hand. The user's own values stay.
 #pragma once
 
 #include <cstdint>

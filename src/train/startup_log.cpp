@@ -1,44 +1,21 @@
 #include "train/startup_log.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "core/log.h"
 #include "core/text.h"
-#include "distill/masks.h"
-#include "models/stages.h"
-#include "runtime/machine_use.h"
 
 namespace keel::train {
 namespace {
 
-std::string method_text(const Settings& settings) {
-  const DistillSettings& distill = settings.distill;
-  if (config::matches_features(settings)) {
-    const std::int64_t masked = Masker(settings).masked_images();
-    return masked > 0 ? fmt::format("features, with {} of each batch also masked", count_of(masked, "image"))
-                      : "features, without masking";
-  }
-  return fmt::format(
-      "logits, {}{}",
-      distill.temperature ? fmt::format("at temperature {:g}", *distill.temperature) : "by mean squared error",
-      distill.label_weight > 0 ? fmt::format(", and labels with weight {:g}", distill.label_weight) : "");
-}
-
-void log_teacher(const Settings& settings, const ModelSettings& teacher, const EvalSet& eval_set) {
-  const models::Stages stages(teacher);
-  log::info("teacher: {}, {}, patch size {}; it sees {} x {} pixels", teacher.arch, stages.text(),
-            stages.all.front().stride, teacher.image_size.height, teacher.image_size.width);
-  log::info("distilling: {}{}", method_text(settings),
-            eval_set.images ? fmt::format("; after each epoch, kNN among {}, unless data.ignore_labels=true",
-                                          count_of(eval_set.neighbours->size(), "image"))
-                            : "");
-}
-
 void log_batch(const MemoryEstimate& memory, const UpdateSchedule& schedule, const dist::Group& group) {
   const Settings& settings = memory.work.settings;
   const std::int64_t batch = settings.train.batch_size, largest_share = memory.work.share;
-  const std::string dealt =
+  const std::string split =
       fmt::format(" over {} ranks, {}{} each", group.size(), batch / group.size(),
                   batch % group.size() == 0 ? "" : fmt::format(" or {}", (batch / group.size()) + 1));
-  log::info("batch: {}{} in {} of up to {}; {}, {} per epoch", count_of(batch, "image"), group.size() > 1 ? dealt : "",
+  log::info("batch: {}{} in {} of up to {}; {}, {} per epoch", count_of(batch, "image"), group.size() > 1 ? split : "",
             count_of(memory.plan.passes(largest_share), "micro-batch", "micro-batches"),
             memory.plan.images_per_pass(largest_share), count_of(schedule.total_updates(), "update"),
             with_commas(schedule.updates_per_epoch()));
@@ -88,10 +65,31 @@ void log_rate(const Settings& settings, const UpdateSchedule& schedule) {
   }
 }
 
+/// Warns if the rate, the batch or the weight decay is not that of the checkpoint's run.
+void log_imported(const ImportedCheckpoint& imported, const Settings& settings, std::int64_t step) {
+  log::info("resuming at epoch {} (counted from 0), from {}, with the state of its optimiser after {}", imported.epochs,
+            imported.weights.file.string(), count_of(imported.updates, "update"));
+  if (settings.optimizer.decay_embeddings != imported.decays_embeddings) {
+    log::warn("optimizer.decay_embeddings is {}, and in the checkpoint's run it was {}; set that to go on as it did",
+              settings.optimizer.decay_embeddings, imported.decays_embeddings);
+  }
+  constexpr const char* kWholeBatch =
+      "if it ran on more GPUs, give its whole batch with train.batch_size or --accumulation-steps";
+  const double peak = optim::peak_rate(settings) * optim::rate_scale(settings);
+  const auto [fewer, more] = std::minmax(imported.updates, step);
+  if (imported.peak_rate && std::abs(*imported.peak_rate - peak) > 1e-6 * peak) {
+    log::warn("the checkpoint's run had a peak rate of {:g}, and this one has {:g}; {}", *imported.peak_rate, peak,
+              kWholeBatch);
+  } else if (4 * more > 5 * fewer) {  // fp16 skips a few
+    log::warn("the checkpoint's run had another batch or other data: it made {} where this one would make {}; {}",
+              count_of(imported.updates, "update"), step, kWholeBatch);
+  }
+}
+
 }  // namespace
 
-void log_startup(const MemoryEstimate& memory, const Task& task, const Teacher* teacher, const UpdateSchedule& schedule,
-                 const dist::Group& group) {
+void log_startup(const Start& start, const Task& task, const MemoryEstimate& memory, const UpdateSchedule& schedule,
+                 std::int64_t step, const dist::Group& group) {
   const Settings& settings = memory.work.settings;
   if (settings.train.freeze_backbone) log::info("the backbone is frozen: only the head is trained");
   if (!settings.model.weights && !settings.train.resume_from && settings.optimizer.layer_decay < 1) {
@@ -99,12 +97,14 @@ void log_startup(const MemoryEstimate& memory, const Task& task, const Teacher* 
         "optimizer.layer_decay is for fine-tuning, but model.weights is not set, so the model starts from random "
         "weights");
   }
-  if (teacher != nullptr) log_teacher(settings, teacher->shape(), task.eval_set);
-  log_data(settings, memory.work.compute, task.data);
+  task.log_setup(settings);
+  log_data(settings, memory.work.compute, task.data());
   log_augmentation(settings.augment);
   log_batch(memory, schedule, group);
   log::info("memory: {}", memory.summary());
   log_rate(settings, schedule);
+  if (start.resumed) log::info("resuming after step {}, from {}", step, start.resumed->file.string());
+  if (start.imported) log_imported(*start.imported, settings, step);
 }
 
 }  // namespace keel::train

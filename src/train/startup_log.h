@@ -1,14 +1,14 @@
 // What a run says of itself before its first update.
 #pragma once
 
-#include "memory/estimate.h"
-#include "train/tasks/task.h"
+#include "train/resolve.h"
 #include "train/update_schedule.h"
 
 namespace keel::train {
 
-/// Its teacher, data, augmentation, batch, memory and rate. `teacher` is null in a run without one.
-void log_startup(const MemoryEstimate& memory, const Task& task, const Teacher* teacher, const UpdateSchedule& schedule,
-                 const dist::Group& group);
+/// Logs the task, data, augmentation, batch, memory and learning rate, and the checkpoint from which the run goes on at
+/// `step`.
+void log_startup(const Start& start, const Task& task, const MemoryEstimate& memory, const UpdateSchedule& schedule,
+                 std::int64_t step, const dist::Group& group);
 
 }  // namespace keel::train

@@ -3,86 +3,61 @@
 #include <ATen/ops/arange.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "core/device.h"
 #include "core/log.h"
 #include "core/system/signals.h"
-#include "core/text.h"
 #include "memory/out_of_memory.h"
 #include "profile/scopes.h"
-#include "runtime/machine_use.h"
 #include "runtime/rank_log.h"
-#include "runtime/rank_status.h"
 
 namespace keel::train {
+namespace {
 
 using dist::Phase;
 
-Trainer::Trainer(const Settings& settings, const dist::Group& group, const Task& task, UpdateSchedule& schedule,
-                 Engine& engine, RunFolder* folder, const Progress& progress, const MemoryEstimate& memory,
-                 Profiler& profiler)
-    : settings_(settings),
-      group_(group),
-      data_(task.data),
+/// Leaves a step's passes when the ranks have agreed to stop.
+struct StopRequested : std::exception {};
+
+}  // namespace
+
+Trainer::Trainer(const Task& task, const MemoryEstimate& memory, UpdateSchedule& schedule, Engine& engine,
+                 Progress& progress, RunWriter* writer, Profiler& profiler, const dist::Group& group)
+    : task_(task),
+      work_(memory.work),
+      settings_(memory.work.settings),
+      plan_(memory.plan),
       schedule_(schedule),
       engine_(engine),
       progress_(progress),
-      work_(memory.work),
-      plan_(memory.plan),
-      writer_(folder != nullptr ? std::make_unique<RunWriter>(*folder, group, engine, progress_) : nullptr),
-      monitor_(settings.train, group, schedule, engine, progress_, writer_.get()),
-      normalise_(settings.data, engine.compute().device),
-      evaluator_(task.eval_set, settings, engine.compute(), group, plan_.evaluation_batch),
-      profiler_(profiler) {
-  if (writer_) writer_->follow(plan_);
+      writer_(writer),
+      profiler_(profiler),
+      group_(group),
+      monitor_(settings_.train, group, schedule, engine, progress, writer),
+      transform_(settings_.data, work_.compute.device),
+      evaluator_(task.data().validation, task.neighbours(), {settings_, work_.compute, group, plan_.evaluation_batch}) {
+  if (writer_ != nullptr) writer_->set_plan(plan_);
 }
 
 Outcome Trainer::run() {
   evaluate_and_save_if_due();  // a stop may have cut an evaluation short
-  const bool has_stopped = group_.is_restart() && progress_.step == settings_.train.stop_after;
-  while (!has_stopped && schedule_.updates_left(progress_) > 0 &&
-         profiler_.step(updates_to_go(), [&] { return train_step(); })) {
-    evaluate_and_save_if_due();
-    if (progress_.step == settings_.train.stop_after) break;
-  }
-  monitor_.catch_up();
+  const std::int64_t until_stop = settings_.train.stop_after.value_or(-1) - progress_.step;
+  std::int64_t left = schedule_.updates_left(progress_);
+  // At train.stop_after, a restart by the launcher has nothing left to do, but the user's own command goes on.
+  if (until_stop > 0 || (until_stop == 0 && group_.is_restart())) left = std::min(left, until_stop);
+  for (; left > 0 && profiler_.step(left, [&] { return step(); }); --left) evaluate_and_save_if_due();
   return finish();
 }
 
-std::int64_t Trainer::updates_to_go() const {
-  const std::int64_t until_stop = settings_.train.stop_after.value_or(0) - progress_.step;
-  const std::int64_t left = schedule_.updates_left(progress_);
-  return until_stop > 0 ? std::min(until_stop, left) : left;
-}
-
-// No gradient leaves a rank before all have voted to go on. The last forward pass hides the time that this takes.
-bool Trainer::train_step() {
-  group_.count_update(progress_.step + 1);
-  monitor_.begin_own_work();
-  bool goes_on = false;
-  saving_on_failure([&] {
-    std::optional<Batch> last;
-    at::Tensor loss;
-    const auto last_forward = [&](bool is_retry) {
-      loss = is_retry ? work_again() : engine_.forward(std::exchange(last, {}).value_or(Batch()));
-    };
-    const RankStatus vote(group_, [&](auto& damaged) {
-      until_it_fits([&](bool /*is_retry*/) { last = work_alone(damaged, Signals::kHeed); });
-      if (last && !smaller_plan(work_, plan_)) until_it_fits(last_forward);  // so that all can save if it fails
-    });
-    if (last) until_it_fits(last_forward);
-    monitor_.end_own_work(Moment(engine_.compute().device));
-    const RankStatus::Result result = vote.result();
-    monitor_.begin_own_work();
-    check_damage(result.damaged);
-    goes_on = result.signal == 0;
-    if (!goes_on) return;
-    until_it_fits([&](bool is_retry) {
-      monitor_.end_own_work(engine_.last_backward(is_retry ? work_again() : std::exchange(loss, {})));
-    });
+bool Trainer::step() {
+  const bool has_gradients = with_recovery([&] {
+    const std::int64_t last = schedule_.micro_batches() - 1;
+    for (std::int64_t part = 0; part < last; ++part) engine_.backward(engine_.forward(next_batch(part)));
+    const at::Tensor loss = engine_.forward(next_batch(last));
+    sync_ranks();
+    monitor_.end_own_work(engine_.backward_and_reduce(loss));
   });
-  if (!goes_on) return false;
+  if (!has_gradients) return false;
   const double rate = schedule_.rate(progress_);
   const UpdateReport report = engine_.update(rate);
   schedule_.advance(progress_);
@@ -90,52 +65,69 @@ bool Trainer::train_step() {
   return true;
 }
 
-std::optional<Batch> Trainer::work_alone(std::vector<data::Damage>& damaged, Signals signals) {
-  damaged.clear();
-  for (std::int64_t part = 0; signals == Signals::kIgnore || StopSignals::received() == 0; ++part) {
-    group_.enter(Phase::kLoading);
-    const data::LoadedBatch loaded = profile::within(profile::kData, [&] { return next_micro_batch(); });
-    damaged.insert(damaged.end(), loaded.damaged.begin(), loaded.damaged.end());
-    Batch batch = normalise_(loaded, settings_.train.batch_size);
-    const data::Range places = schedule_.share().part(part, schedule_.micro_batches());
-    batch.places = at::arange(places.begin, places.end);
-    batch.update_seed = schedule_.update_seed(progress_);
-    monitor_.count_micro_batch(part);
-    if (part + 1 == schedule_.micro_batches()) return batch;
-    engine_.accumulate(batch);
-  }
-  return std::nullopt;
-}
-
-at::Tensor Trainer::work_again() {
-  std::vector<data::Damage> told_in_vote;
-  return engine_.forward(work_alone(told_in_vote, Signals::kIgnore).value_or(Batch()));
-}
-
-data::LoadedBatch Trainer::next_micro_batch() {
-  const std::int64_t workers = data::loader_workers(settings_.data, engine_.compute());
-  if (!loader_) {
-    loader_ = std::make_unique<data::Loader>(schedule_.remaining_work(progress_, data_.train, settings_), workers,
-                                             engine_.compute().device);
-  }
-  const Stopwatch wait;
-  data::LoadedBatch batch = loader_->next();
-  monitor_.note_wait_for_data(wait.seconds(), workers);
+Batch Trainer::next_batch(std::int64_t part) {
+  if (StopSignals::received() != 0 && !status_->is_sent()) sync_ranks();  // which then leaves the step
+  group_.enter(Phase::kLoading);
+  const data::LoadedBatch loaded = profile::within(profile::kData, [&] {
+    const std::int64_t workers = data::loader_workers(settings_.data, work_.compute);
+    if (!loader_) {
+      loader_ = std::make_unique<data::Loader>(schedule_.remaining_work(progress_, task_.data().train, settings_),
+                                               workers, work_.compute.device);
+    }
+    const Stopwatch wait;
+    data::LoadedBatch next = loader_->next();
+    monitor_.note_wait_for_data(wait.seconds(), workers);
+    return next;
+  });
+  status_->add(loaded.damaged);
+  Batch batch = task_.make_batch(loaded, transform_, settings_.train.batch_size);  // with Mixup and CutMix
+  const data::Range places = schedule_.share().part(part, schedule_.micro_batches());
+  batch.places = at::arange(places.begin, places.end);
+  batch.update_seed = schedule_.update_seed(progress_);
+  monitor_.count_micro_batch(part);
+  // The status travels during the last forward pass, so no rank waits for it. Under the smallest plan it is sent after
+  // that pass, so that all ranks can save if it runs out of memory.
+  if (part + 1 == schedule_.micro_batches() && smaller_plan(work_, plan_)) status_->send();
   return batch;
 }
 
-void Trainer::until_it_fits(const std::function<void(bool)>& work) {
-  for (bool is_retry = false;; is_retry = true) {
-    try {
-      work(is_retry);
-      return;
-    } catch (const std::exception& error) {
-      if (!is_out_of_memory(error)) throw;
-    }
-    take_smaller_plan();
-  }
+// No gradient leaves a rank before all know that none has failed or has been told to stop. They agree once in a step,
+// however often a rank tries it.
+void Trainer::sync_ranks() {
+  if (status_->is_received()) return;
+  status_->send();
+  monitor_.end_own_work(Moment(work_.compute.device));
+  const RankStatus::Result result = status_->receive();
+  monitor_.begin_own_work();
+  damage_.note(result.damaged);
+  fail_if_too_damaged(damage_.count(), task_.data().train->size(), "training image", settings_.data, group_,
+                      " The same command then resumes the run.");
+  if (result.signal != 0) throw StopRequested();
 }
 
+bool Trainer::with_recovery(const std::function<void()>& passes) {
+  group_.count_update(progress_.step + 1);
+  monitor_.begin_own_work();
+  status_ = std::make_unique<RankStatus>(group_);
+  bool is_done = false;
+  const auto retry_when_out_of_memory = [&] {
+    while (!is_done) {
+      try {
+        passes();
+        is_done = true;
+      } catch (const StopRequested&) {
+        return;
+      } catch (const std::exception& error) {
+        if (!is_out_of_memory(error)) throw;
+      }
+      if (!is_done) take_smaller_plan();
+    }
+  };
+  saving_on_failure([&] { status_->sharing_failure(retry_when_out_of_memory); });
+  return is_done;
+}
+
+// Drops the update so far, so that this rank can make it again alone.
 void Trainer::take_smaller_plan() {
   const std::int64_t step = progress_.step + 1;
   const std::optional<MemoryPlan> smaller = smaller_plan(work_, plan_);
@@ -143,64 +135,60 @@ void Trainer::take_smaller_plan() {
   if (!smaller) throw out_of_plans(work_, plan_, step);
   if (!is_in_time) throw restart_with(work_, *smaller, step);
   plan_ = *smaller;
-  warn_aloud(group_,
-             fmt::format("{}, and is tried again with {}", out_of_memory_text(work_, step), plan_text(work_, plan_)));
-  profiler_.give_up();
+  warn_from_any_rank(
+      group_, fmt::format("{}, and is tried again with {}", out_of_memory_text(work_, step), plan_text(work_, plan_)));
+  profiler_.cancel();
   loader_.reset();
-  release_cached_memory(engine_.compute().device);
+  release_cached_memory(work_.compute.device);
   schedule_.set_micro_batch(plan_.micro_batch);
   apply_plan(plan_, engine_.model());
-  if (writer_) writer_->follow(plan_);
-}
-
-void Trainer::check_damage(const std::vector<data::Damage>& damaged) {
-  damage_.note(damaged);
-  fail_if_too_damaged(damage_.count(), data_.train->size(), "training image", settings_.data, group_,
-                      " The same command then resumes the run.");
+  if (writer_ != nullptr) writer_->set_plan(plan_);
 }
 
 void Trainer::evaluate_and_save_if_due() {
-  if (writer_) writer_->check();
+  if (writer_ != nullptr) writer_->check_saving();
   const std::optional<std::int64_t>& every = settings_.train.checkpoint_every;
   const bool at_boundary = schedule_.ends_epoch(progress_) || schedule_.updates_left(progress_) == 0;
   const bool due = at_boundary || (every && progress_.step % *every == 0);
   if (progress_.step == 0 || !due) return;
   monitor_.catch_up();
   IsBest is_best = IsBest::kNo;
-  if (at_boundary && data_.validation && progress_.evaluated_step != progress_.step) {
+  if (at_boundary && task_.data().validation && progress_.evaluated_step != progress_.step) {
     saving_on_failure([&] { is_best = evaluate(); });
   }
   group_.enter(Phase::kSaving);
-  if (writer_ && !writer_->diverged()) writer_->save(is_best);
+  if (writer_ != nullptr && !writer_->diverged()) writer_->save_checkpoint(engine_.state(), is_best);
   monitor_.restart_clock();
 }
 
 IsBest Trainer::evaluate() {
   profiler_.interrupt();
-  const auto score = evaluator_.score(engine_.model(), "evaluating");
+  const auto score = task_.score(evaluator_, engine_.model(), "evaluating");
   if (!score) return IsBest::kNo;
   EvalRow row{.step = progress_.step, .epoch = schedule_.last_epoch(progress_), .score = *score};
   if (optim::Ema* ema = engine_.ema()) {
     const optim::Ema::Applied averaged(*ema);
-    row.ema = evaluator_.score(engine_.model(), "evaluating the EMA");
+    row.ema = task_.score(evaluator_, engine_.model(), "evaluating the EMA");
     if (!row.ema) return IsBest::kNo;
   }
-  if (writer_) writer_->write(row, data_.class_names);
+  if (writer_ != nullptr) writer_->write(row, task_.data().class_names);
   log::info("epoch {}, step {}: {}{}", row.epoch + 1, row.step, score->text(),
-            row.ema ? fmt::format("; EMA {}top-1 {:.2f}%", score->classifies ? "" : "kNN ", row.ema->accuracy()) : "");
+            row.ema ? "; EMA " + metric_text(row.ema->metrics.front()) : "");
   progress_.evaluated_step = progress_.step;
-  if (score->accuracy() <= progress_.best_top1.value_or(-1) || !score->is_finite()) return IsBest::kNo;
-  progress_.best_top1 = score->accuracy();
+  const double value = score->metrics.front().value;
+  if (value <= progress_.best_top1.value_or(-1) || !score->is_finite()) return IsBest::kNo;
+  progress_.best_top1 = value;
   return IsBest::kYes;
 }
 
 Outcome Trainer::finish() {
+  monitor_.catch_up();
   const bool evaluated = progress_.evaluated_step == progress_.step;
   Outcome outcome{.step = progress_.step,
-                  .finished = schedule_.updates_left(progress_) == 0 && (evaluated || !data_.validation)};
-  if (writer_) {
+                  .finished = schedule_.updates_left(progress_) == 0 && (evaluated || !task_.data().validation)};
+  if (writer_ != nullptr) {
     group_.enter(Phase::kSaving);
-    writer_->save();
+    writer_->save_checkpoint(engine_.state());
     writer_->finish_saving();
     outcome.evaluation = writer_->evaluation();
     if (outcome.finished && writer_->diverged()) {
@@ -209,9 +197,9 @@ Outcome Trainer::finish() {
           fmt::format("the run ends at step {} with a model whose {} is not finite (NaN or infinity).", progress_.step,
                       outcome.evaluation ? "loss" : "gradient"));
     }
-    writer_->save_model();
+    writer_->save_model(engine_.weights());
   }
-  outcome.signal = RankStatus(group_, [](auto& /*damaged*/) {}).result().signal;
+  outcome.signal = RankStatus(group_).receive().signal;
   return outcome;
 }
 
@@ -221,21 +209,21 @@ void Trainer::saving_on_failure(const std::function<void()>& work) {
     work();
   } catch (const dist::SharedFailure&) {
     monitor_.catch_up();
-    save_what_stands();
+    save_after_failure();
     group_.barrier();
     throw;
   } catch (const std::exception&) {
-    if (group_.size() == 1) save_what_stands();
+    if (group_.size() == 1) save_after_failure();
     throw;
   }
 }
 
-void Trainer::save_what_stands() {
-  if (!writer_) return;
+void Trainer::save_after_failure() {
+  if (writer_ == nullptr) return;
   try {
     monitor_.catch_up();
     group_.enter(Phase::kSaving);
-    if (progress_.step > 0) writer_->save();
+    if (progress_.step > 0) writer_->save_checkpoint(engine_.state());
     writer_->finish_saving();
   } catch (const std::exception& error) {  // the first failure is the one to report
     log::warn("step {} could not be saved: {}", progress_.step, first_line_of(error));

@@ -6,7 +6,7 @@
 #include "data/loader.h"
 #include "data/sampler.h"
 #include "optim/schedule.h"
-#include "run/progress.h"
+#include "run/checkpoint.h"
 
 namespace keel::train {
 
@@ -18,14 +18,14 @@ class UpdateSchedule {
   [[nodiscard]] std::int64_t updates_per_epoch() const { return sampler_.updates_per_epoch(); }
   [[nodiscard]] std::int64_t total_updates() const { return total_; }
   [[nodiscard]] data::Range share() const { return share_; }
-  /// Of this rank, in each update.
+  /// The number of this rank's micro-batches in each update.
   [[nodiscard]] std::int64_t micro_batches() const { return micro_batches_; }
-  /// For the work that `remaining_work` gives from now on.
+  /// Applies to the work that `remaining_work` gives from now on.
   void set_micro_batch(std::int64_t most) { micro_batches_ = (share_.size() + most - 1) / most; }
   [[nodiscard]] const optim::Schedule& schedule() const { return schedule_; }
 
   [[nodiscard]] std::int64_t updates_left(const Progress& progress) const;
-  /// Of the next update.
+  /// The learning rate of the next update.
   [[nodiscard]] double rate(const Progress& progress) const { return schedule_.rate(clock(progress)); }
   /// The epochs of the next update, and of the last finished one.
   [[nodiscard]] std::int64_t next_epoch(const Progress& progress) const {
@@ -36,7 +36,7 @@ class UpdateSchedule {
   }
   [[nodiscard]] bool ends_epoch(const Progress& progress) const { return progress.step > 0 && progress.offset == 0; }
 
-  /// Of the next update.
+  /// The seed of the next update's random choices.
   [[nodiscard]] std::uint64_t update_seed(const Progress& progress) const {
     return sampler_.sample(place(progress), 0).seed;
   }
@@ -50,7 +50,7 @@ class UpdateSchedule {
  private:
   /// The sampler's number for the next update. It is the step, unless the batch size changed on a resume.
   [[nodiscard]] std::int64_t place(const Progress& progress) const;
-  /// The schedule's number for it.
+  /// The learning rate schedule's number for the next update.
   [[nodiscard]] std::int64_t clock(const Progress& progress) const {
     return by_steps_ ? progress.step : place(progress);
   }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "distill/feature_loss.h"
 #include "models/registry.h"
 #include "support/models.h"
 #include "support/tensors.h"

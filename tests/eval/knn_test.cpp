@@ -1,6 +1,7 @@
 #include "eval/knn.h"
 
 #include "data/sources/synthetic.h"
+#include "eval/evaluator.h"
 #include "support/models.h"
 #include "support/neighbours.h"
 #include "support/tensors.h"
@@ -29,22 +30,18 @@ TEST(Neighbours, NameNoWinnerWhereAnEmbeddingIsNotFinite) {
   EXPECT_EQ(neighbours.vote(0.07, dist::Group(at::kCPU)), (std::vector<std::int64_t>{4, -1}));
 }
 
-TEST(Neighbours, ScoreTheSameWhenTheQueriesComeInSeveralLots) {
-  const Settings settings{.model = small_settings("vit"), .probe = {.neighbours = 3}};
+TEST(Neighbours, ScoreTheSameWhenTheQueriesTakeSeveralSearches) {
+  Settings settings{.model = small_settings("vit"), .probe = {.neighbours = 3}};
   const auto model = scrambled_model(settings.model);
   const dist::Group alone(at::kCPU);
-  const auto images = [&](std::int64_t count) {
-    return train::InferenceRunner(data::synthetic_images(count, settings.model.image_size, 3), "image", settings, {},
-                                  alone, 7);
+  const auto images = [&](std::int64_t count) { return data::synthetic_images(count, settings.model.image_size, 3); };
+  const auto score = [&](std::int64_t limit) {
+    settings.train.memory_limit = ByteSize{limit};  // of which the queries get an eighth
+    train::Evaluator evaluator(images(50), images(20), {settings, {}, alone, 7});
+    return evaluator.score_knn(*model, "").value_or(train::Score()).to_json();
   };
-  train::InferenceRunner queries = images(50), voters = images(20);
-  const auto score = [&](std::int64_t bytes) {
-    return train::score_by_neighbours(*model, queries, voters, settings.probe, "", bytes)
-        .value_or(train::Score())
-        .to_json();
-  };
-  EXPECT_EQ(score(12000), score(train::bytes_for_queries({})));
-  EXPECT_EQ(score(1).at("images"), 50);
+  EXPECT_EQ(score(96'000), score(1 << 30));
+  EXPECT_EQ(score(8).at("images"), 50);
 }
 
 }  // namespace

@@ -125,7 +125,7 @@ TEST_P(Estimate, HoldsAgainAfterAnUpdateHasRunOutOfMemoryInBackward) {
     try {
       const at::Tensor loss = engine.forward(batch);
       limit_host_memory(host_memory().live_bytes + spare);
-      engine.last_backward(loss);
+      engine.backward_and_reduce(loss);
     } catch (const c10::OutOfMemoryError&) {
       ++failures;
     }
@@ -153,14 +153,14 @@ TEST_P(Estimate, IsNearThePeakOfADistillationAndOfAFrozenBackbone) {
   const auto ratio = [&] {
     const std::int64_t before = host_memory().live_bytes;
     train::Workload work(settings, {});
-    const auto teacher = settings.distill.teacher ? std::make_unique<train::Teacher>(config, alone) : nullptr;
-    if (teacher) {
-      teacher->load(alone);
-      work.teacher = teacher->shape();
+    const auto task = train::make_task(settings.distill.teacher ? config : config::Config(), alone);
+    if (task->teacher() != nullptr) {
+      task->teacher()->load(alone);
+      work.teacher = task->teacher()->shape();
       work.masked_images = train::Masker(settings).masked_images();
     }
     const auto model = create_backbone(settings.model);
-    train::Engine engine(model, train::make_objective(settings, *model, teacher.get(), at::kCPU), settings, {});
+    train::Engine engine(model, task->make_objective(settings, *model, at::kCPU), settings, {});
     Batch batch = batch_of(8);
     batch.places = at::arange(8);
     reset_host_peak();

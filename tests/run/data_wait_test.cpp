@@ -1,4 +1,4 @@
-#include "run/data_wait.h"
+#include "run/bottlenecks.h"
 
 #include <gmock/gmock.h>
 
@@ -9,7 +9,7 @@
 namespace keel::test {
 namespace {
 
-TEST(DataWait, IsToldAfterAWholeStretchAndEndsWithIt) {
+TEST(DataWait, IsToldAfterAWholeWindowAndEndsWithIt) {
   train::DataWait wait;
   wait.add(20, 20);
   EXPECT_EQ(wait.share(), std::nullopt);

@@ -1,4 +1,4 @@
-#include "run/stragglers.h"
+#include "run/bottlenecks.h"
 
 #include <gmock/gmock.h>
 

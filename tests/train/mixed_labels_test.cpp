@@ -4,7 +4,6 @@
 
 #include "support/models.h"
 #include "support/tensors.h"
-#include "train/normaliser.h"
 #include "train/tasks/classification.h"
 
 namespace keel::test {
@@ -18,7 +17,7 @@ TEST(MixedLabels, GiveTheCrossEntropyOfBothSmoothedTargets) {
       .seeds = at::tensor({1L, 2L, 3L}),
       .partners = {{.row = 2, .mix = {.partner_share = 0.3}},
                    {.row = 0, .mix = {.partner_share = 0.25, .box = data::Box{.size = {8, 8}}}}}};
-  const Batch batch = train::Normaliser({}, c10::kCPU)(loaded, /*update_size=*/6);
+  const Batch batch = train::ClassificationTask().make_batch(loaded, {{}, c10::kCPU}, /*update_size=*/6);
   const at::Tensor log_p = model->forward({.images = batch.images, .seeds = batch.seeds}).log_softmax(1);
   const std::int64_t classes = log_p.size(1);
   const at::Tensor hot = at::one_hot(loaded.labels, classes).mul(0.9).add(0.1 / static_cast<double>(classes));

@@ -1,10 +1,11 @@
+// Classification: the target is a label, the loss is cross-entropy, and the metrics are top-1 and top-5 accuracy.
 #pragma once
 
-#include "keel/objective.h"
+#include "train/tasks/task.h"
 
 namespace keel::train {
 
-/// In fp32. A frozen backbone runs as in an evaluation: without drop path, and in less memory.
+/// The logits in fp32. A frozen backbone runs as in an evaluation: without drop path, and in less memory.
 at::Tensor logits_to_train(Backbone& model, const Batch& batch, bool is_frozen);
 
 /// Cross-entropy against targets that are smoothing / K everywhere, plus 1 - smoothing on the label, which a
@@ -20,6 +21,23 @@ class LabelObjective final : public Objective {
  private:
   double smoothing_;
   bool is_frozen_;
+};
+
+class ClassificationTask final : public Task {
+ public:
+  [[nodiscard]] std::unique_ptr<Objective> make_objective(const Settings& settings, Backbone& /*model*/,
+                                                          c10::Device /*device*/) const override {
+    return std::make_unique<LabelObjective>(settings.train.label_smoothing, settings.train.freeze_backbone);
+  }
+  [[nodiscard]] std::optional<Score> score(Evaluator& evaluator, Backbone& model,
+                                           std::string_view label) const override {
+    return evaluator.score_head(model, label);
+  }
+  /// In new_head.cpp. Moves the model to the device.
+  void init_new_head(Backbone& model, const MemoryEstimate& memory, std::int64_t updates) const override;
+
+ private:
+  data::TrainingData open_data(config::Config& config, const data::History& history) override;
 };
 
 }  // namespace keel::train

@@ -1,35 +1,212 @@
 #include "train/tasks/distillation.h"
 
+#include <algorithm>
+
+#include "core/log.h"
+#include "core/text.h"
+#include "data/subsets.h"
+#include "distill/feature_loss.h"
 #include "models/stages.h"
 #include "train/tasks/classification.h"
+#include "weights/families/imagenet.h"
 
 namespace keel::train {
+namespace {
 
-FeatureObjective::FeatureObjective(const Settings& settings, Backbone& student, const Teacher& teacher,
-                                   c10::Device device)
-    : settings_(settings.distill),
-      teacher_(teacher),
-      masker_(settings),
-      loss_(student, models::Stages(settings.model).width(), models::Stages(teacher.shape()).width(),
-            masker_.masked_images() > 0 ? FeatureLoss::Masking::kOn : FeatureLoss::Masking::kOff, device) {}
+class Distillation : public Task {
+ public:
+  explicit Distillation(std::unique_ptr<Teacher> teacher) : teacher_(std::move(teacher)) {}
 
-at::Tensor FeatureObjective::loss(Backbone& model, const Batch& batch) {
-  const auto [token, feature, patch] = loss_(model, batch, teacher_.tokens(batch.images), masker_(batch));
-  return (token * settings_.token_weight) + (feature * settings_.feature_weight) + (patch * settings_.patch_weight);
+  [[nodiscard]] Teacher* teacher() const final { return teacher_.get(); }
+  [[nodiscard]] std::shared_ptr<const data::Source> neighbours() const final { return neighbours_; }
+
+  void log_setup(const Settings& settings) const final {
+    const ModelSettings& shape = teacher_->shape();
+    const models::Stages stages(shape);
+    log::info("teacher: {}, {}, patch size {}; it sees {} x {} pixels", shape.arch, stages.text(),
+              stages.all.front().stride, shape.image_size.height, shape.image_size.width);
+    log::info("distilling: {}{}", method_text(settings),
+              data().validation ? fmt::format("; after each epoch, kNN among {}, unless data.ignore_labels=true",
+                                              count_of(neighbours_->size(), "image"))
+                                : "");
+  }
+
+ private:
+  data::TrainingData open_data(config::Config& config, const data::History& history) final {
+    data::TrainingData data = open_for_student(config, history);
+    neighbours_ = data::thin_out(data.train, config.settings().probe.images_in_run.value_or(data.train->size()));
+    return data;
+  }
+  virtual data::TrainingData open_for_student(config::Config& config, const data::History& history) = 0;
+  [[nodiscard]] virtual std::string method_text(const Settings& settings) const = 0;
+
+  std::unique_ptr<Teacher> teacher_;
+  std::shared_ptr<const data::Source> neighbours_;
+};
+
+class FeatureObjective final : public Objective {
+ public:
+  FeatureObjective(const Settings& settings, Backbone& student, const Teacher& teacher, c10::Device device)
+      : settings_(settings.distill),
+        teacher_(teacher),
+        masker_(settings),
+        loss_(student, models::Stages(settings.model).width(), models::Stages(teacher.shape()).width(),
+              masker_.masked_images() > 0 ? FeatureLoss::Masking::kOn : FeatureLoss::Masking::kOff, device) {}
+
+  at::Tensor loss(Backbone& model, const Batch& batch) override {
+    const auto [token, feature, patch] = loss_(model, batch, teacher_.tokens(batch.images), masker_(batch));
+    return (token * settings_.token_weight) + (feature * settings_.feature_weight) + (patch * settings_.patch_weight);
+  }
+  [[nodiscard]] NamedTensors parameters() const override { return loss_.parameters(); }
+  [[nodiscard]] bool uses_head() const override { return false; }
+
+ private:
+  DistillSettings settings_;
+  const Teacher& teacher_;
+  Masker masker_;
+  FeatureLoss loss_;
+};
+
+class FeatureDistillation final : public Distillation {
+ public:
+  using Distillation::Distillation;
+
+  [[nodiscard]] std::unique_ptr<Objective> make_objective(const Settings& settings, Backbone& model,
+                                                          c10::Device device) const override {
+    return std::make_unique<FeatureObjective>(settings, model, *teacher(), device);
+  }
+  [[nodiscard]] std::optional<Score> score(Evaluator& evaluator, Backbone& model,
+                                           std::string_view label) const override {
+    return evaluator.score_knn(model, label);
+  }
+
+ private:
+  data::TrainingData open_for_student(config::Config& config, const data::History& history) override {
+    const Settings& settings = config.settings();
+    if (settings.model.classes) {
+      throw config.error({.key = "model.classes",
+                          .cause = "is set, but a student of distill.method=features has no head.",
+                          .fix = "Use model.classes=null. Fine-tuning the student later gives it one."});
+    }
+    if (settings.distill.token_weight + settings.distill.feature_weight == 0 && Masker(settings).masked_images() == 0) {
+      throw config.error({.key = "distill.feature_weight",
+                          .cause = "is 0, as is distill.token_weight, and no patch is masked, so there is no loss.",
+                          .fix = "Raise one of them."});
+    }
+
+    data::TrainingData data = data::open_for_training(config, history);
+    data.classes = 0;
+    data.class_names.clear();
+    return data;
+  }
+
+  [[nodiscard]] std::string method_text(const Settings& settings) const override {
+    const std::int64_t masked = Masker(settings).masked_images();
+    return masked > 0 ? fmt::format("features, with {} of each batch also masked", count_of(masked, "image"))
+                      : "features, without masking";
+  }
+};
+
+class LogitObjective final : public Objective {
+ public:
+  LogitObjective(const Settings& settings, const Teacher& teacher)
+      : settings_(settings.distill), train_(settings.train), teacher_(teacher) {}
+
+  at::Tensor loss(Backbone& model, const Batch& batch) override {
+    const at::Tensor taught = teacher_.logits(batch.images);
+    const at::Tensor logits = logits_to_train(model, batch, train_.freeze_backbone);
+    at::Tensor error = logit_error(logits, taught, settings_.temperature) / batch.update_size;
+    if (settings_.label_weight == 0) return error;
+    return error.lerp(label_loss(logits, batch, train_.label_smoothing), settings_.label_weight);
+  }
+
+ private:
+  DistillSettings settings_;
+  TrainSettings train_;
+  const Teacher& teacher_;
+};
+
+/// Renumbers the labels as the teacher's logits are. Returns why that cannot be done, if so.
+std::optional<std::string> label_as(const Teacher& teacher, data::TrainingData& data) {
+  if (data.classes == 0) return "the images have no labels.";
+  const std::int64_t classes = teacher.shape().classes.value_or(0);
+  const std::vector<std::string>& ids = weights::imagenet_ids();
+  const bool by_id = weights::could_be_imagenet(teacher.class_names(), classes) &&
+                     std::ranges::find_first_of(data.class_names, ids) != data.class_names.end();
+  try {
+    data::label_for_teacher(data, by_id ? ids : teacher.class_names(), classes);
+    return std::nullopt;
+  } catch (const InputError& error) {
+    return error.cause();
+  }
+}
+
+class LogitDistillation final : public Distillation {
+ public:
+  using Distillation::Distillation;
+
+  [[nodiscard]] std::unique_ptr<Objective> make_objective(const Settings& settings, Backbone& /*model*/,
+                                                          c10::Device /*device*/) const override {
+    return std::make_unique<LogitObjective>(settings, *teacher());
+  }
+  [[nodiscard]] std::optional<Score> score(Evaluator& evaluator, Backbone& model,
+                                           std::string_view label) const override {
+    std::optional<Score> score = has_teachers_labels_ ? evaluator.score_head(model, label) : Score();
+    const std::optional<Score> by_knn = score ? evaluator.score_knn(model, label) : std::nullopt;
+    if (!score || !by_knn) return std::nullopt;
+    score->merge(*by_knn);
+    return score;
+  }
+
+ private:
+  data::TrainingData open_for_student(config::Config& config, const data::History& history) override {
+    const std::int64_t classes = teacher()->shape().classes.value_or(0);
+    config.resolve_classes(classes);
+    if (const std::int64_t given = config.settings().model.classes.value_or(0); given != classes) {
+      throw config.error({.key = "model.classes",
+                          .cause = fmt::format("is {}, but the teacher has {}.", given, count_of(classes, "logit")),
+                          .fix = "Use model.classes=null, which takes the number from the teacher."});
+    }
+    data::TrainingData data = data::open_for_training(config, history);
+    const std::optional<std::string> obstacle = label_as(*teacher(), data);
+    if (const double weight = config.settings().distill.label_weight; obstacle && weight > 0) {
+      throw config.error(
+          {.key = "distill.label_weight",
+           .cause = fmt::format("is {:g}, but {}", weight, *obstacle),
+           .fix = "Use distill.label_weight=0, or images that are labelled with the teacher's classes."});
+    }
+    if (obstacle && data.validation) log::warn("the student is evaluated by kNN alone, since {}", *obstacle);
+    has_teachers_labels_ = !obstacle;
+    data.classes = classes;
+    if (obstacle || !teacher()->class_names().empty()) data.class_names = teacher()->class_names();
+    return data;
+  }
+
+  [[nodiscard]] std::string method_text(const Settings& settings) const override {
+    const DistillSettings& distill = settings.distill;
+    return fmt::format(
+        "logits, {}{}",
+        distill.temperature ? fmt::format("at temperature {:g}", *distill.temperature) : "by mean squared error",
+        distill.label_weight > 0 ? fmt::format(", and labels with weight {:g}", distill.label_weight) : "");
+  }
+
+  bool has_teachers_labels_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Task> make_feature_distillation(std::unique_ptr<Teacher> teacher) {
+  return std::make_unique<FeatureDistillation>(std::move(teacher));
+}
+
+std::unique_ptr<Task> make_logit_distillation(std::unique_ptr<Teacher> teacher) {
+  return std::make_unique<LogitDistillation>(std::move(teacher));
 }
 
 at::Tensor logit_error(const at::Tensor& logits, const at::Tensor& taught, std::optional<double> temperature) {
   if (!temperature) return (logits - taught).square().sum() / logits.size(1);
   const at::Tensor log_p = (taught / *temperature).log_softmax(1), log_q = (logits / *temperature).log_softmax(1);
   return (log_p.exp() * (log_p - log_q)).sum() * (*temperature * *temperature);
-}
-
-at::Tensor LogitObjective::loss(Backbone& model, const Batch& batch) {
-  const at::Tensor taught = teacher_.logits(batch.images);
-  const at::Tensor logits = logits_to_train(model, batch, train_.freeze_backbone);
-  at::Tensor error = logit_error(logits, taught, settings_.temperature) / batch.update_size;
-  if (settings_.label_weight == 0) return error;
-  return error.lerp(label_loss(logits, batch, train_.label_smoothing), settings_.label_weight);
 }
 
 }  // namespace keel::train

@@ -1,40 +1,18 @@
-// The two ways to learn from a teacher, which must outlive them.
+// The two tasks that learn from a teacher. docs/distillation.md has their formulas.
 #pragma once
 
-#include "distill/feature_loss.h"
-#include "distill/teacher.h"
+#include "train/tasks/task.h"
 
 namespace keel::train {
 
-class FeatureObjective final : public Objective {
- public:
-  FeatureObjective(const Settings& settings, Backbone& student, const Teacher& teacher, c10::Device device);
+/// The targets are the teacher's tokens, and the student has no head. Its metric is kNN accuracy.
+std::unique_ptr<Task> make_feature_distillation(std::unique_ptr<Teacher> teacher);
 
-  at::Tensor loss(Backbone& model, const Batch& batch) override;
-  [[nodiscard]] NamedTensors parameters() const override { return loss_.parameters(); }
-  [[nodiscard]] bool uses_head() const override { return false; }
+/// The targets are the teacher's logits, and under distill.label_weight the labels too. The student is scored by kNN,
+/// and before that by its head if the images are labelled with the teacher's classes.
+std::unique_ptr<Task> make_logit_distillation(std::unique_ptr<Teacher> teacher);
 
- private:
-  DistillSettings settings_;
-  const Teacher& teacher_;
-  Masker masker_;
-  FeatureLoss loss_;
-};
-
-class LogitObjective final : public Objective {
- public:
-  LogitObjective(const Settings& settings, const Teacher& teacher)
-      : settings_(settings.distill), train_(settings.train), teacher_(teacher) {}
-
-  at::Tensor loss(Backbone& model, const Batch& batch) override;
-
- private:
-  DistillSettings settings_;
-  TrainSettings train_;
-  const Teacher& teacher_;
-};
-
-/// Summed over the images. Without a temperature: the mean squared error over the classes. With one: its square, times
+/// Summed over the images. Without a temperature, the mean squared error over the classes. With one, its square times
 /// the Kullback-Leibler divergence of the student's softened probabilities from the teacher's.
 at::Tensor logit_error(const at::Tensor& logits, const at::Tensor& taught, std::optional<double> temperature);
 

@@ -1,4 +1,4 @@
-// Finds a rank that keeps the others waiting.
+// Finds what keeps training waiting: a slow loader, or a slow rank.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,21 @@
 #include <vector>
 
 namespace keel::train {
+
+class DataWait {
+ public:
+  /// Takes the seconds since the batch before, and how many of them went into waiting for this one.
+  void add(double seconds, double waited);
+
+  /// The share of the last window that was spent waiting, if that is a fifth or more.
+  [[nodiscard]] std::optional<double> share() const { return share_; }
+
+ private:
+  std::int64_t batches_ = 0;
+  double seconds_ = 0;
+  double waited_ = 0;
+  std::optional<double> share_;
+};
 
 struct Straggler {
   int rank = 0;

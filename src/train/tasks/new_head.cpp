@@ -1,5 +1,6 @@
-#include "train/new_head.h"
-
+// The initial values of a new classifier head on trained weights. A short run cannot learn a head from its usual ones,
+// and the gradients of a poor head harm the backbone. So a linear head starts as the logistic regression of the labels
+// on the embeddings of some training images, and any other head starts near zero.
 #include <ATen/ops/cat.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/ones.h>
@@ -13,8 +14,8 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "data/subsets.h"
-#include "eval/inference.h"
 #include "models/registry.h"
+#include "train/tasks/classification.h"
 
 namespace keel::train {
 namespace {
@@ -44,8 +45,8 @@ void shrink_head(Backbone& model, std::int64_t classes) {
   }
 }
 
-/// By gradient descent with Nesterov momentum. The embeddings are centred and brought to a mean squared length of 1,
-/// which bounds the curvature, so that one rate and one penalty serve for any backbone.
+/// Solved by gradient descent with Nesterov momentum. The embeddings are centred and brought to a mean squared length
+/// of 1, which bounds the curvature, so that one rate and one penalty serve for any backbone.
 LinearHead logistic_regression(const at::Tensor& embeddings, const at::Tensor& labels, std::int64_t classes,
                                double smoothing) {
   constexpr int kIterations = 200;
@@ -72,24 +73,23 @@ LinearHead logistic_regression(const at::Tensor& embeddings, const at::Tensor& l
 
 }  // namespace
 
-void start_new_head(Backbone& model, const std::shared_ptr<const data::Source>& images, const MemoryEstimate& memory,
-                    const UpdateSchedule& schedule) {
+void ClassificationTask::init_new_head(Backbone& model, const MemoryEstimate& memory, std::int64_t updates) const {
   constexpr std::int64_t kMostImages = 2048, kFewestPerClass = 4;
   const c10::NoGradGuard no_grad;
   const Settings& settings = memory.work.settings;
   const Compute& compute = memory.work.compute;
-  if (settings.distill.teacher || settings.data.root == config::kSynthetic) return;
+  if (settings.data.root == config::kSynthetic) return;
   const std::int64_t classes = settings.model.classes.value_or(0);
   model.to(compute.device);
   shrink_head(model, classes);
   const std::optional<LinearHead> head = linear_head_of(model, classes);
-  const auto some = data::thin_out(images, std::min(kMostImages, schedule.total_updates() * settings.train.batch_size));
-  const bool are_too_few = some->size() < images->size() && some->size() < kFewestPerClass * classes;
+  const auto some = data::thin_out(data().train, std::min(kMostImages, updates * settings.train.batch_size));
+  const bool are_too_few = some->size() < data().train->size() && some->size() < kFewestPerClass * classes;
   if (!head || are_too_few || classes > kMostImages) return;
 
   const dist::Group alone(compute.device);
   std::vector<at::Tensor> rows, labels;
-  InferenceRunner(some, "training image", settings, compute, alone, memory.plan.images_per_pass(memory.work.share))
+  InferenceRunner(some, "training image", {settings, compute, alone, memory.plan.images_per_pass(memory.work.share)})
       .visit(model, embeddings_pass, "fitting the new head",
              [&](const at::Tensor& found, const data::LoadedBatch& batch) {
                rows.push_back(found.cpu());

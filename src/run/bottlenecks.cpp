@@ -1,9 +1,21 @@
-#include "run/stragglers.h"
+#include "run/bottlenecks.h"
 
 #include <algorithm>
 #include <utility>
 
 namespace keel::train {
+
+void DataWait::add(double seconds, double waited) {
+  // A window has at least so many batches and seconds, so that one slow file is not taken for a slow loader.
+  constexpr std::int64_t kBatches = 5;
+  constexpr double kSeconds = 5, kNotable = 0.2;
+  seconds_ += seconds;
+  waited_ += waited;
+  if (++batches_ < kBatches || seconds_ < kSeconds) return;
+  const double share = waited_ / seconds_;
+  *this = {};
+  if (share >= kNotable) share_ = share;
+}
 
 std::optional<Straggler> Stragglers::add(const std::vector<double>& seconds) {
   constexpr double kClearlyMore = 1.2, kLeastSeconds = 0.002;

@@ -1,4 +1,4 @@
-#include "run/progress.h"
+#include "run/checkpoint.h"
 
 #include <array>
 #include <utility>

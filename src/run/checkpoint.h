@@ -1,0 +1,61 @@
+// What a checkpoint holds beside its tensors, and the same for a checkpoint of another program.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "io/archive.h"
+#include "keel/settings.h"
+
+namespace keel::train {
+
+/// How far a run has come. With the tensors and the settings, it is all that a resume needs.
+struct Progress {
+  /// The number of finished updates.
+  std::int64_t step = 0;
+  /// The next sample is number `offset` in the order of `epoch`.
+  std::int64_t epoch = 0;
+  std::int64_t offset = 0;
+  /// The step of the last finished evaluation.
+  std::int64_t evaluated_step = 0;
+  std::int64_t skipped_in_a_row = 0;
+  /// The best value so far of the task's first metric.
+  std::optional<double> best_top1;
+
+  bool operator==(const Progress&) const = default;
+  [[nodiscard]] std::string to_json() const;
+  /// Throws io::DamagedFile, which names `file`.
+  static Progress from_json(const std::string& text, const std::string& file);
+};
+
+/// The tensors stay in the file.
+struct Checkpoint {
+  fs::path file;
+  io::Description about;
+  /// Parsed from `about`.
+  Settings settings;
+  Progress progress;
+};
+
+/// A checkpoint of another program, in Keel's terms.
+struct ImportedCheckpoint {
+  Weights weights;
+  /// Named as in Optimizer::state.
+  NamedTensors optimizer;
+  /// Empty if the checkpoint has none.
+  NamedTensors averages, loss_scale;
+  /// The numbers of finished epochs and updates.
+  std::int64_t epochs = 0, updates = 0;
+  /// The peak learning rate, after any scaling by the batch.
+  std::optional<double> peak_rate;
+  /// As optimizer.decay_embeddings.
+  bool decays_embeddings = false;
+};
+
+/// Reads train.resume_from. Throws InputError.
+using CheckpointImporter = std::function<ImportedCheckpoint(const std::filesystem::path& file)>;
+
+}  // namespace keel::train
