@@ -51,7 +51,7 @@ for reader in "${readers[@]}"; do
   [[ $reader == tar || $reader == zip ]] && target=archive || target=$reader
   case $target in
     labels | archive) build "$target" "${data[@]}" ;;
-    pth) build pth ../src/io/file_format.cpp ../src/io/pth/{pickle,plain_json,pth_file,state_dict}.cpp ;;
+    pth) build pth ../src/io/file_format.cpp ../src/io/pth/{pickle,pth_file,state_dict}.cpp ;;
     safetensors) build safetensors ../src/io/safetensors_header.cpp ;;
     *) fail "$reader is not a reader." "Use labels, tar, zip, pth or safetensors." 2 ;;
   esac

@@ -26,7 +26,8 @@ constexpr const char* kChecksums = "keel.checksums";
 constexpr const char* kMetadataChecksum = "keel.metadata_checksum";
 
 std::uint32_t checksum(const at::Tensor& tensor) {
-  const std::string form = fmt::format("{}[{}]", type_code(tensor.scalar_type()), fmt::join(tensor.sizes(), ","));
+  const std::string form =
+      fmt::format("{}[{}]", element_type(tensor.scalar_type()).code, fmt::join(tensor.sizes(), ","));
   return extend_crc(extend_crc(0, form), bytes_of(tensor.detach().cpu().contiguous()));
 }
 
@@ -86,15 +87,15 @@ Archive::Archive(const fs::path& path) : file_(path) {
   } catch (const nlohmann::json::exception&) {
     refuse_damaged(path, "its class names or checksums cannot be read");
   }
-  const auto same_name = [](const auto& listed, const std::string& name) { return listed.first == name; };
-  if (!std::ranges::equal(checksums_, file_.names(), same_name)) {
+  const auto same_name = [](const auto& listed, const auto& stored) { return listed.first == stored.first; };
+  if (!std::ranges::equal(checksums_, file_.tensors(), same_name)) {
     refuse_damaged(path, "it has other tensors than it lists");
   }
 }
 
 NamedTensors Archive::read(std::string_view prefix) const {
   NamedTensors tensors;
-  for (const std::string& name : file_.names()) {
+  for (const auto& [name, stored] : file_.tensors()) {
     if (name.starts_with(prefix)) tensors.emplace(name.substr(prefix.size()), read_one(name));
   }
   return tensors;
@@ -102,8 +103,8 @@ NamedTensors Archive::read(std::string_view prefix) const {
 
 NamedTensors Archive::outline(std::string_view prefix) const {
   NamedTensors tensors;
-  for (const std::string& name : file_.names()) {
-    if (name.starts_with(prefix)) tensors.emplace(name.substr(prefix.size()), at::empty(file_.shape(name), at::kMeta));
+  for (const auto& [name, stored] : file_.tensors()) {
+    if (name.starts_with(prefix)) tensors.emplace(name.substr(prefix.size()), at::empty(stored.shape, at::kMeta));
   }
   return tensors;
 }
@@ -117,7 +118,7 @@ at::Tensor Archive::read_one(const std::string& name) const {
 }
 
 void Archive::verify() const {
-  for (const std::string& name : file_.names()) std::ignore = read_one(name);
+  for (const auto& [name, stored] : file_.tensors()) std::ignore = read_one(name);
 }
 
 }  // namespace keel::io

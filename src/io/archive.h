@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +24,7 @@ struct Description {
   /// JSON, nested as in YAML.
   std::string settings;
   std::vector<std::string> class_names;
+  /// Identifies the training images.
   std::string trained_on;
   /// In a checkpoint: the images on which its accuracies were measured.
   std::string validated_on;
@@ -55,7 +55,7 @@ class Archive {
   /// The same with their shapes only, on LibTorch's meta device.
   [[nodiscard]] NamedTensors outline(std::string_view prefix = {}) const;
   [[nodiscard]] at::Tensor read_one(const std::string& name) const;
-  /// Reads all, and holds one tensor at a time.
+  /// Checks the checksum of every tensor, holding one in memory at a time.
   void verify() const;
 
  private:

@@ -19,7 +19,7 @@ struct ConfusionCell {
   std::int64_t label = 0;
   std::int64_t predicted = 0;
   std::int64_t images = 0;
-  /// Those among them whose label was among the first five.
+  /// The images among them whose label was among the first five.
   std::int64_t top5_hits = 0;
 
   bool operator==(const ConfusionCell&) const = default;
@@ -42,10 +42,10 @@ struct ClassResult {
   bool operator==(const ClassResult&) const = default;
 };
 
-/// Its number where `names` has none for it.
+/// Returns the index as text if `names` has no such entry.
 std::string name_of_class(const std::vector<std::string>& names, std::int64_t index);
 
-/// Of the classes that have images, by index.
+/// Returns a result for each class that has images, sorted by index.
 std::vector<ClassResult> results_by_class(const std::vector<ConfusionCell>& confusion,
                                           const std::vector<std::string>& names);
 

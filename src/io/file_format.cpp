@@ -11,7 +11,7 @@
 namespace keel::io {
 namespace {
 
-constexpr std::int64_t kTellingBytes = 512;
+constexpr std::int64_t kSignatureBytes = 512;
 
 struct Signature {
   std::size_t offset;
@@ -42,31 +42,31 @@ constexpr std::array<Signature, 10> kSignatures{{
 FileFormat format_of(const File& file) {
   // The number that torch.save pickles first. From protocol 4 on, a frame's length stands before it.
   constexpr std::string_view kStreamMagic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
-  const std::string start = file.read_start(kTellingBytes);
+  const std::string start = file.read_start(kSignatureBytes);
   if (start.starts_with("PK\x03\x04")) return FileFormat::kPthZip;
   if (start.starts_with('\x80') && start.find(kStreamMagic) <= 11) return FileFormat::kPthStream;
   if (start.size() > 8 && little_endian(start, 4, 4) == 0 && start[8] == '{') return FileFormat::kSafetensors;
   return trim(start).starts_with('{') ? FileFormat::kJson : FileFormat::kOther;
 }
 
-std::optional<Mistake> mistaken_for_weights(const File& file) {
-  if (format_of(file) != FileFormat::kOther) return std::nullopt;
-  const std::string start = file.read_start(kTellingBytes);
+void refuse_mistaken_file(const File& file) {
+  if (format_of(file) != FileFormat::kOther) return;
+  const std::string start = file.read_start(kSignatureBytes);
   const auto mistake = [&](std::string_view what, std::string_view fix) {
-    return Mistake{fmt::format("{} is {}, not the weights themselves.", file.path().string(), what), std::string(fix)};
+    return DamagedFile{fmt::format("{} is {}, not the weights themselves.", file.path().string(), what),
+                       std::string(fix)};
   };
   for (const Signature& signature : kSignatures) {
     if (start.size() > signature.offset && start.substr(signature.offset).starts_with(signature.bytes)) {
-      return mistake(signature.what, signature.fix);
+      throw mistake(signature.what, signature.fix);
     }
   }
   const std::string text = lowercase(trim(start));
   if (text.starts_with("<!doctype") || text.starts_with("<html") || text.starts_with("<?xml")) {
-    return mistake("a web page",
-                   "Download them again by their direct link, which on Hugging Face has /resolve/ in place of /blob/, "
-                   "or give hf:OWNER/NAME.");
+    throw mistake("a web page",
+                  "Download them again by their direct link, which on Hugging Face has /resolve/ in place of /blob/, "
+                  "or give hf:OWNER/NAME.");
   }
-  return std::nullopt;
 }
 
 }  // namespace keel::io

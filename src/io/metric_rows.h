@@ -1,4 +1,4 @@
-// Reading metrics.jsonl, which a run may be writing, or may have been killed over.
+// Reads metrics.jsonl. Its last line may be incomplete, since the run may be writing it or may have been killed.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@ namespace keel::io {
 std::string read_metrics(const fs::path& file);
 
 struct MetricRow {
-  /// Without its line break.
+  /// The row's text, without its line break.
   std::string_view line;
   /// "train" or "eval".
   std::string event;
@@ -30,7 +30,7 @@ struct MetricRow {
   }
 };
 
-/// Passes over lines that are no rows, such as one that was cut off.
+/// Skips lines that are not rows, such as one that was cut off.
 void for_each_row(std::string_view text, const std::function<void(const MetricRow&)>& visit);
 
 }  // namespace keel::io

@@ -1,4 +1,4 @@
-// Where a run folder keeps what.
+// The names of the files in a run folder.
 #pragma once
 
 #include <cstdint>
@@ -38,7 +38,7 @@ class RunFiles {
   fs::path folder_;
 };
 
-/// Gives `read` each file in turn until one proves whole, with a warning for each that is damaged. Returns those.
+/// Calls `read` on each file in turn until one is not damaged. Warns of the damaged files before it, and returns them.
 /// Throws InputError if there are files and all are damaged.
 std::vector<fs::path> read_first_whole(const std::vector<fs::path>& files,
                                        const std::function<void(const Archive&)>& read);

@@ -4,43 +4,36 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <array>
-#include <bit>
 #include <utility>
 
+#include "core/bytes.h"
 #include "core/json.h"
 #include "core/text.h"
-#include "io/file_format.h"
-#include "io/safetensors_header.h"
-#include "io/scalar_types.h"
 
 namespace keel::io {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "the format is little-endian");
+constexpr std::int64_t kLengthBytes = 8;
 
-using Length = std::array<char, 8>;
-constexpr std::int64_t kLengthBytes = sizeof(Length);
+/// In the order of kElementTypes.
+constexpr std::array<at::ScalarType, kElementTypes.size()> kScalarTypes{
+    at::kDouble, at::kFloat, at::kHalf, at::kBFloat16, at::kLong,
+    at::kInt,    at::kShort, at::kChar, at::kByte,     at::kBool};
 
 [[noreturn]] void refuse_invalid(const File& file, const std::string& why) {
   throw DamagedFile(fmt::format("{} is not a valid safetensors file: {}.", file.path().string(), why),
                     "Check that it is the file you meant, and copy or download it again.");
 }
 
-void refuse_other_formats(const File& file) {
-  if (const auto mistake = mistaken_for_weights(file)) throw DamagedFile(mistake->cause, mistake->fix);
-  if (const FileFormat format = format_of(file); format == FileFormat::kPthZip || format == FileFormat::kPthStream) {
-    throw DamagedFile(file.path().string() + " is a PyTorch pickle or a zip archive, not a safetensors file.",
-                      "Move it out of the run's folder, and give it as the weights.");
-  }
-}
-
 std::string read_header(const File& file) {
   if (file.size() < kLengthBytes) refuse_invalid(file, "it has only " + count_of(file.size(), "byte"));
-  Length start{};
-  file.read_at(0, start);
-  const auto length = std::bit_cast<std::uint64_t>(start);
+  const std::uint64_t length = unsigned_of(file.read(0, kLengthBytes));
   if (length > kMaxHeaderBytes) {
-    refuse_other_formats(file);
+    refuse_mistaken_file(file);
+    if (is_pth(format_of(file))) {
+      throw DamagedFile(file.path().string() + " is a PyTorch pickle or a zip archive, not a safetensors file.",
+                        "Move it out of the run's folder, and give it as the weights.");
+    }
     refuse_invalid(file, fmt::format("it claims a header of {}, and the limit is {}",
                                      format_bytes(static_cast<double>(length)), format_bytes(kMaxHeaderBytes)));
   }
@@ -52,29 +45,18 @@ std::string read_header(const File& file) {
 
 SafetensorsFile::SafetensorsFile(const fs::path& path) : file_(File::open_to_read(path)) {
   const std::string text = read_header(file_);
-  const std::int64_t data_start = kLengthBytes + std::ssize(text);
+  data_start_ = kLengthBytes + std::ssize(text);
   try {
-    SafetensorsHeader header = parse_safetensors_header(text, file_.size() - data_start);
-    metadata_ = std::move(header.metadata);
-    for (const auto& [name, tensor] : header.tensors) {
-      entries_[name] = {.type = scalar_type(*tensor.type), .shape = tensor.shape, .offset = data_start + tensor.offset};
-    }
+    header_ = parse_safetensors_header(text, file_.size() - data_start_);
   } catch (const Malformed& fault) {
     refuse_invalid(file_, fault.what());
   }
 }
 
-std::vector<std::string> SafetensorsFile::names() const {
-  std::vector<std::string> names;
-  names.reserve(entries_.size());
-  for (const auto& [name, entry] : entries_) names.push_back(name);
-  return names;
-}
-
 at::Tensor SafetensorsFile::read(const std::string& name) const {
-  const Entry& entry = entries_.at(name);
-  at::Tensor tensor = at::empty(entry.shape, entry.type);
-  file_.read_at(entry.offset, {static_cast<char*>(tensor.data_ptr()), tensor.nbytes()});
+  const StoredTensor& stored = tensors().at(name);
+  at::Tensor tensor = at::empty(stored.shape, scalar_type(*stored.type));
+  file_.read_at(data_start_ + stored.offset, {static_cast<char*>(tensor.data_ptr()), tensor.nbytes()});
   return tensor;
 }
 
@@ -83,7 +65,7 @@ void write_safetensors(const fs::path& path, const NamedTensors& tensors, const 
   if (!metadata.empty()) header[kMetadataKey] = metadata;
   std::size_t end = 0;
   for (const auto& [name, tensor] : tensors) {
-    header[name] = {{"dtype", type_code(tensor.scalar_type())},
+    header[name] = {{"dtype", element_type(tensor.scalar_type()).code},
                     {"shape", tensor.sizes().vec()},
                     {"data_offsets", {end, end + tensor.nbytes()}}};
     end += tensor.nbytes();
@@ -97,14 +79,18 @@ void write_safetensors(const fs::path& path, const NamedTensors& tensors, const 
   }
 
   AtomicFile file(path);
-  const auto length = std::bit_cast<Length>(static_cast<std::uint64_t>(text.size()));
-  file.write({length.data(), length.size()});
-  file.write(text);
+  file.write(to_little_endian(text.size(), kLengthBytes) + text);
   for (const auto& [name, tensor] : tensors) file.write(bytes_of(tensor.detach().cpu().contiguous()));
   file.commit();
 }
 
-std::string_view type_code(at::ScalarType type) { return element_type(type).code; }
+at::ScalarType scalar_type(const ElementType& type) { return kScalarTypes.at(&type - kElementTypes.data()); }
+
+const ElementType& element_type(at::ScalarType type) {
+  const auto* const found = std::ranges::find(kScalarTypes, type);
+  if (found != kScalarTypes.end()) return kElementTypes.at(found - kScalarTypes.begin());
+  throw Error(fmt::format("a tensor of type {} cannot be stored.", c10::toString(type)), "Convert it to fp32.");
+}
 
 std::string_view bytes_of(const at::Tensor& tensor) {
   return {static_cast<const char*>(tensor.const_data_ptr()), tensor.nbytes()};

@@ -1,4 +1,4 @@
-// The JSON header of a safetensors file.
+// Parses the JSON header of a safetensors file. It needs no LibTorch, so that it can be fuzzed without it.
 #pragma once
 
 #include <cstdint>

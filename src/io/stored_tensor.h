@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <stdexcept>
@@ -15,11 +16,19 @@ namespace keel::io {
 
 inline constexpr std::size_t kMaxRank = 8;
 
-/// What is wrong with some bytes, as a clause such as "it is cut short". Whoever knows their file adds its name.
+/// What is wrong with some bytes, as a clause such as "it is cut short". The caller that knows the file adds its name.
 class Malformed : public std::runtime_error {
  public:
   explicit Malformed(std::string_view why) : std::runtime_error(printable(why)) {}
 };
+
+/// The little-endian number in up to 8 bytes.
+inline std::uint64_t unsigned_of(std::string_view bytes) {
+  static_assert(std::endian::native == std::endian::little, "the tensors in weights files are little-endian");
+  std::uint64_t number = 0;
+  bytes.copy(reinterpret_cast<char*>(&number), sizeof number);
+  return number;
+}
 
 struct ElementType {
   /// Its names in safetensors, as a storage class of PyTorch, and as a dtype.
@@ -57,7 +66,7 @@ inline std::optional<std::int64_t> count_bytes(const std::vector<std::int64_t>& 
   return std::ranges::count(shape, 0) > 0 ? 0 : bytes;
 }
 
-/// Where a tensor lies.
+/// The type, the shape and the position of a tensor in its file.
 struct StoredTensor {
   const ElementType* type = nullptr;
   std::vector<std::int64_t> shape;

@@ -30,10 +30,7 @@ using Kind = PickleValue::Kind;
 
 io::PthFile open_checkpoint(const fs::path& path) {
   if (is_folder(path)) refuse_to_resume(path, "it is a folder");
-  const io::FileFormat format = io::format_of(File::open_to_read(path));
-  if (format != io::FileFormat::kPthZip && format != io::FileFormat::kPthStream) {
-    refuse_to_resume(path, "torch.save did not write it");
-  }
+  if (!io::is_pth(io::format_of(File::open_to_read(path)))) refuse_to_resume(path, "torch.save did not write it");
   return io::PthFile(path);
 }
 

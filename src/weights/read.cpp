@@ -54,14 +54,12 @@ Weights bare_weights(const fs::path& file, const NamedTensors& tensors) {
   return {.file = file, .tensors = unwrap(tensors, file), .notes = notes_beside(file)};
 }
 
-bool is_pth(io::FileFormat format) { return format == io::FileFormat::kPthZip || format == io::FileFormat::kPthStream; }
-
 /// Whatever is left to the safetensors reader gets its account of what is wrong.
 io::FileFormat checked_format(const fs::path& path) {
   const File file = File::open_to_read(path);
   const io::FileFormat format = io::format_of(file);
   if (format != io::FileFormat::kOther || path.extension() == ".safetensors") return format;
-  if (const auto mistake = io::mistaken_for_weights(file)) throw InputError(mistake->cause, mistake->fix);
+  io::refuse_mistaken_file(file);
   throw InputError(fmt::format("{} ({}) is neither a safetensors file nor one that torch.save wrote.", path.string(),
                                count_of(file.size(), "byte")),
                    "Check that it is the file you meant, and copy or download it again.");
@@ -94,8 +92,8 @@ NamedTensors read_shard(const fs::path& path, const std::set<std::string>& names
   }
   const io::SafetensorsFile file(path);
   NamedTensors tensors;
-  for (const std::string& name : file.names()) {
-    if (names.contains(name)) tensors[name] = file.read(name);
+  for (const std::string& name : names) {
+    if (file.tensors().contains(name)) tensors[name] = file.read(name);
   }
   return tensors;
 }

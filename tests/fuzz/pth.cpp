@@ -24,9 +24,7 @@ struct ScratchFile {
 
 void store(const fs::path& path, std::string_view bytes) {
   write_file(path, bytes);
-  const File file = File::open_to_read(path);
-  const bool is_named = io::mistaken_for_weights(file).has_value();
-  if (io::format_of(file) != io::FileFormat::kOther || !is_named) return;
+  if (io::format_of(File::open_to_read(path)) != io::FileFormat::kOther || !bytes.starts_with('\x80')) return;
   ZipWriter zip(path);
   zip.add("a/data.pkl", bytes);
   for (const char key : std::string_view("0123456789")) zip.add(fmt::format("a/data/{}", key), std::string(192, key));

@@ -5,7 +5,6 @@
 #include <tuple>
 
 #include "core/bytes.h"
-#include "io/event_records.h"
 #include "support/images.h"
 #include "support/workspace.h"
 

@@ -2,9 +2,9 @@
 
 #include <random>
 
+#include "core/bytes.h"
 #include "core/progress.h"
 #include "core/zip.h"
-#include "io/byte_cursor.h"
 #include "support/files.h"
 #include "support/messages.h"
 #include "support/models.h"
@@ -32,17 +32,9 @@ std::string repeated(const std::string& part, int times) {
 
 // Pieces of pickles, from the description in Python's pickletools.
 
-std::string pickled(std::string_view text) {
-  std::string out = "X";
-  io::append_number(out, text.size(), 4);
-  return out.append(text);
-}
+std::string pickled(std::string_view text) { return "X" + to_little_endian(text.size(), 4).append(text); }
 
-std::string pickled(std::int64_t number) {
-  std::string out = "\x8a\x08";
-  io::append_number(out, number, 8);
-  return out;
-}
+std::string pickled(std::int64_t number) { return "\x8a\x08" + to_little_endian(number, 8); }
 
 std::string pickled_tuple(const std::vector<std::int64_t>& numbers) {
   std::string out = "(";

@@ -2,226 +2,209 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <array>
 #include <bit>
 #include <charconv>
 
-#include "io/byte_cursor.h"
-#include "io/pth/opcodes.h"
+#include "io/stored_tensor.h"
 
 namespace keel::io {
 namespace {
 
+enum class Action : std::uint8_t {
+  kUnknown,
+  kStop,
+  kProtocol,
+  kNothing,
+  kCollect,
+  kTrue,
+  kUnsigned,
+  kInt32,
+  kLong,
+  kDecimal,
+  kFloat,
+  kString,
+  kAppend,
+  kSetItems,
+  kNamedGlobal,
+  kStackGlobal,
+  kCall,
+  kInstance,
+  kBuild,
+  kPersistentId,
+  kMark,
+  kDup,
+  kPut,
+  kMemoize,
+  kGet,
+};
+
+/// As `Instruction::pops`: all values above the latest mark.
+constexpr int kMarked = -1;
+
+struct Instruction {
+  unsigned char code = 0;
+  Action action = Action::kUnknown;
+  /// The width of the unsigned number that follows the code. For a string, that number is its length.
+  int operand_bytes = 0;
+  /// How many values it takes off the stack.
+  int pops = 0;
+  /// What kCollect and kString make.
+  PickleValue::Kind kind = PickleValue::Kind::kNone;
+};
+
+/// Every instruction that torch.save writes, indexed by its code. The comments are the names in Python's pickletools.
+constexpr auto kInstructions = [] {
+  using enum Action;
+  using enum PickleValue::Kind;
+  const auto known = std::to_array<Instruction>({
+      {0x80, kProtocol, 1},                 // PROTO
+      {0x95, kNothing, 8},                  // FRAME
+      {'.', kStop, 0, 1},                   // STOP
+      {'N', kCollect, 0, 0, kNone},         // NONE
+      {0x89, kCollect, 0, 0, kBool},        // NEWFALSE
+      {0x88, kTrue},                        // NEWTRUE
+      {'K', kUnsigned, 1},                  // BININT1
+      {'M', kUnsigned, 2},                  // BININT2
+      {'J', kInt32, 4},                     // BININT
+      {0x8a, kLong, 1},                     // LONG1
+      {0x8b, kLong, 4},                     // LONG4
+      {'I', kDecimal},                      // INT
+      {'G', kFloat, 8},                     // BINFLOAT
+      {'U', kString, 1, 0, kText},          // SHORT_BINSTRING
+      {'T', kString, 4, 0, kText},          // BINSTRING
+      {0x8c, kString, 1, 0, kText},         // SHORT_BINUNICODE
+      {'X', kString, 4, 0, kText},          // BINUNICODE
+      {0x8d, kString, 8, 0, kText},         // BINUNICODE8
+      {'C', kString, 1, 0, kBytes},         // SHORT_BINBYTES
+      {'B', kString, 4, 0, kBytes},         // BINBYTES
+      {0x8e, kString, 8, 0, kBytes},        // BINBYTES8
+      {0x96, kString, 8, 0, kBytes},        // BYTEARRAY8
+      {')', kCollect, 0, 0, kTuple},        // EMPTY_TUPLE
+      {0x85, kCollect, 0, 1, kTuple},       // TUPLE1
+      {0x86, kCollect, 0, 2, kTuple},       // TUPLE2
+      {0x87, kCollect, 0, 3, kTuple},       // TUPLE3
+      {'t', kCollect, 0, kMarked, kTuple},  // TUPLE
+      {']', kCollect, 0, 0, kList},         // EMPTY_LIST
+      {0x8f, kCollect, 0, 0, kList},        // EMPTY_SET
+      {0x91, kCollect, 0, kMarked, kList},  // FROZENSET
+      {'}', kCollect, 0, 0, kDict},         // EMPTY_DICT
+      {'a', kAppend, 0, 1},                 // APPEND
+      {'e', kAppend, 0, kMarked},           // APPENDS
+      {0x90, kAppend, 0, kMarked},          // ADDITEMS
+      {'s', kSetItems, 0, 2},               // SETITEM
+      {'u', kSetItems, 0, kMarked},         // SETITEMS
+      {'c', kNamedGlobal},                  // GLOBAL
+      {0x93, kStackGlobal, 0, 2},           // STACK_GLOBAL
+      {'R', kCall, 0, 2},                   // REDUCE
+      {0x81, kCall, 0, 2},                  // NEWOBJ
+      {0x92, kCall, 0, 3},                  // NEWOBJ_EX
+      {'o', kInstance, 0, kMarked},         // OBJ
+      {'b', kBuild, 0, 1},                  // BUILD
+      {'Q', kPersistentId, 0, 1},           // BINPERSID
+      {'(', kMark},                         // MARK
+      {'0', kNothing, 0, 1},                // POP
+      {'1', kNothing, 0, kMarked},          // POP_MARK
+      {'2', kDup},                          // DUP
+      {'q', kPut, 1},                       // BINPUT
+      {'r', kPut, 4},                       // LONG_BINPUT
+      {0x94, kMemoize},                     // MEMOIZE
+      {'h', kGet, 1},                       // BINGET
+      {'j', kGet, 4},                       // LONG_BINGET
+  });
+  std::array<Instruction, 256> by_code{};
+  for (const Instruction& instruction : known) by_code.at(instruction.code) = instruction;
+  return by_code;
+}();
+
 /// The stack machine that a pickle is a program for.
 class Unpickler {
  public:
-  Unpickler(std::string_view bytes, std::deque<PickleValue>& values) : in_(bytes, "its pickle"), values_(values) {}
+  Unpickler(std::string_view& bytes, std::deque<PickleValue>& values) : rest_(bytes), values_(values) {}
 
   const PickleValue* run() {
     while (true) {
       spend(1);
-      const auto code = static_cast<Opcode>(in_.number(1));
-      if (code == Opcode::kStop) return pop();
-      if (!make_atom(code) && !make_container(code) && !make_object(code) && !arrange(code)) {
-        throw Malformed(fmt::format("its pickle has the instruction 0x{:02x}, which torch.save does not write",
-                                    static_cast<int>(code)));
+      const std::uint64_t code = unsigned_of(take(1));
+      const Instruction& instruction = kInstructions.at(code);
+      if (instruction.action == Action::kUnknown) {
+        throw Malformed(fmt::format("its pickle has the instruction 0x{:02x}, which torch.save does not write", code));
       }
+      const std::uint64_t operand = unsigned_of(take(instruction.operand_bytes));
+      Values popped = instruction.pops == kMarked ? pop_marked() : pop_last(instruction.pops);
+      if (instruction.action == Action::kStop) return popped.front();
+      execute(instruction, operand, std::move(popped));
     }
   }
-
-  [[nodiscard]] std::size_t bytes_left() const { return in_.rest().size(); }
 
  private:
   using Kind = PickleValue::Kind;
   using Values = std::vector<const PickleValue*>;
 
-  // Each of these four answers false to an instruction that is not its own.
-
-  bool make_atom(Opcode code) {
-    using enum Opcode;
-    switch (code) {
-      case kNone:
-        push(Kind::kNone);
-        break;
-      case kNewTrue:
+  void execute(const Instruction& instruction, std::uint64_t operand, Values popped) {
+    using enum Action;
+    switch (instruction.action) {
+      case kProtocol:
+        if (operand > 5) throw Malformed("its pickle has a protocol later than 5");
+        return;
+      case kCollect:
+        push(instruction.kind).items = std::move(popped);
+        return;
+      case kTrue:
         push(Kind::kBool).integer = 1;
-        break;
-      case kNewFalse:
-        push(Kind::kBool);
-        break;
-      case kBinInt1:
-        push(Kind::kInteger).integer = static_cast<std::int64_t>(in_.number(1));
-        break;
-      case kBinInt2:
-        push(Kind::kInteger).integer = static_cast<std::int64_t>(in_.number(2));
-        break;
-      case kBinInt:
-        push_signed(in_.take(4));
-        break;
-      case kLong1:
-        push_signed(counted(1));
-        break;
-      case kLong4:
-        push_signed(counted(4));
-        break;
-      case kInt:
-        push_decimal(in_.line());
-        break;
-      case kBinFloat:
-        push(Kind::kReal).real = std::bit_cast<double>(__builtin_bswap64(in_.number(8)));
-        break;
-      case kShortBinString:
-      case kShortBinUnicode:
-        push(Kind::kText).text = counted(1);
-        break;
-      case kBinString:
-      case kBinUnicode:
-        push(Kind::kText).text = counted(4);
-        break;
-      case kBinUnicode8:
-        push(Kind::kText).text = counted(8);
-        break;
-      case kShortBinBytes:
-        push(Kind::kBytes).text = counted(1);
-        break;
-      case kBinBytes:
-        push(Kind::kBytes).text = counted(4);
-        break;
-      case kBinBytes8:
-      case kByteArray8:
-        push(Kind::kBytes).text = counted(8);
-        break;
-      default:
-        return false;
-    }
-    return true;
-  }
-
-  bool make_container(Opcode code) {
-    using enum Opcode;
-    switch (code) {
-      case kEmptyTuple:
-        push(Kind::kTuple);
-        break;
-      case kTuple1:
-        push_items(Kind::kTuple, pop_last(1));
-        break;
-      case kTuple2:
-        push_items(Kind::kTuple, pop_last(2));
-        break;
-      case kTuple3:
-        push_items(Kind::kTuple, pop_last(3));
-        break;
-      case kTuple:
-        push_items(Kind::kTuple, pop_marked());
-        break;
-      case kEmptyList:
-      case kEmptySet:
-        push(Kind::kList);
-        break;
-      case kFrozenSet:
-        push_items(Kind::kList, pop_marked());
-        break;
+        return;
+      case kUnsigned:
+        push(Kind::kInteger).integer = static_cast<std::int64_t>(operand);
+        return;
+      case kInt32:
+        push(Kind::kInteger).integer = static_cast<std::int32_t>(operand);
+        return;
+      case kLong:
+        return push_signed(take(operand));
+      case kDecimal:
+        return push_decimal(take_line());
+      case kFloat:
+        push(Kind::kReal).real = std::bit_cast<double>(__builtin_bswap64(operand));
+        return;
+      case kString:
+        push(instruction.kind).text = take(operand);
+        return;
       case kAppend:
-        append(pop_last(1));
-        break;
-      case kAppends:
-      case kAddItems:
-        append(pop_marked());
-        break;
-      case kEmptyDict:
-        push(Kind::kDict);
-        break;
-      case kSetItem:
-        set_entries(pop_last(2));
-        break;
+        return append(popped);
       case kSetItems:
-        set_entries(pop_marked());
-        break;
-      default:
-        return false;
-    }
-    return true;
-  }
-
-  bool make_object(Opcode code) {
-    using enum Opcode;
-    switch (code) {
-      case kGlobal: {
-        const std::string_view module = in_.line();
-        push_global(module, in_.line());
-        break;
+        return set_entries(popped);
+      case kNamedGlobal: {
+        const std::string_view module = take_line();
+        return push_global(module, take_line());
       }
-      case kStackGlobal: {
-        const Values names = pop_last(2);
-        push_global(names[0]->text, names[1]->text);
-        break;
-      }
-      case kReduce:
-      case kNewObj:
-        push_call(pop_last(2));
-        break;
-      case kNewObjEx:
-        push_call(pop_last(3));
-        break;
-      case kObj:
-        push_old_instance(pop_marked());
-        break;
-      case kBuild: {
-        const PickleValue* state = pop();
-        top()->state = state;
-        break;
-      }
-      case kBinPersId: {
-        const PickleValue* id = pop();
-        push(Kind::kStored).arguments = id;
-        break;
-      }
-      default:
-        return false;
-    }
-    return true;
-  }
-
-  bool arrange(Opcode code) {
-    using enum Opcode;
-    switch (code) {
-      case kProto:
-        if (in_.number(1) > 5) throw Malformed("its pickle has a protocol later than 5");
-        break;
-      case kFrame:
-        in_.take(8);
-        break;
+      case kStackGlobal:
+        return push_global(popped[0]->text, popped[1]->text);
+      case kCall:
+        return push_call(popped[0], popped[1]);
+      case kInstance:
+        if (popped.empty()) refuse();
+        push(Kind::kTuple).items.assign(popped.begin() + 1, popped.end());
+        return push_call(popped[0], pop_last(1).front());
+      case kBuild:
+        top()->state = popped[0];
+        return;
+      case kPersistentId:
+        push(Kind::kStored).arguments = popped[0];
+        return;
       case kMark:
-        marks_.push_back(stack_.size());
-        break;
-      case kPop:
-        pop();
-        break;
-      case kPopMark:
-        pop_marked();
-        break;
+        return marks_.push_back(stack_.size());
       case kDup:
-        stack_.push_back(top());
-        break;
-      case kBinPut:
-        remember(in_.number(1));
-        break;
-      case kLongBinPut:
-        remember(in_.number(4));
-        break;
+        return stack_.push_back(top());
+      case kPut:
+        return remember(operand);
       case kMemoize:
-        remember(memo_.size());
-        break;
-      case kBinGet:
-        recall(in_.number(1));
-        break;
-      case kLongBinGet:
-        recall(in_.number(4));
-        break;
+        return remember(memo_.size());
+      case kGet:
+        if (operand >= memo_.size() || memo_[operand] == nullptr) refuse();
+        return stack_.push_back(memo_[operand]);
       default:
-        return false;
+        return;
     }
-    return true;
   }
 
   [[noreturn]] static void refuse() { throw Malformed("its pickle's instructions do not fit together"); }
@@ -234,7 +217,16 @@ class Unpickler {
     }
   }
 
-  std::string_view counted(std::size_t length_bytes) { return in_.take(in_.number(length_bytes)); }
+  std::string_view take(std::uint64_t count) {
+    if (count > rest_.size()) throw Malformed("its pickle is cut short");
+    return std::exchange(rest_, rest_.substr(count)).substr(0, count);
+  }
+
+  std::string_view take_line() {
+    const std::string_view text = take(rest_.find('\n'));
+    take(1);
+    return text;
+  }
 
   PickleValue& push(Kind kind) {
     stack_.push_back(&values_.emplace_back());
@@ -250,8 +242,6 @@ class Unpickler {
     need(1);
     return stack_.back();
   }
-
-  const PickleValue* pop() { return pop_last(1).front(); }
 
   Values pop_last(std::size_t count) {
     need(count);
@@ -275,10 +265,10 @@ class Unpickler {
     }
     std::string wide(bytes);
     wide.resize(8, !bytes.empty() && static_cast<unsigned char>(bytes.back()) >= 0x80 ? '\xff' : '\0');
-    push(Kind::kInteger).integer = static_cast<std::int64_t>(ByteCursor(wide, {}).number(8));
+    push(Kind::kInteger).integer = static_cast<std::int64_t>(unsigned_of(wide));
   }
 
-  /// Python 2 writes its 64-bit integers so.
+  /// Python 2 writes its 64-bit integers in decimal.
   void push_decimal(std::string_view digits) {
     const std::string text(digits);
     const char* end = text.data() + text.size();
@@ -286,30 +276,22 @@ class Unpickler {
     if (error != std::errc() || stop != end) refuse();
   }
 
-  void push_items(Kind kind, Values items) { push(kind).items = std::move(items); }
-
-  /// Cut, since one long text from the memo could be copied a million times.
+  /// The names are cut short, since one long text from the memo could be copied a million times.
   void push_global(std::string_view module, std::string_view name) {
     constexpr std::size_t kLongest = 64;
     push(Kind::kGlobal).text = fmt::format("{}.{}", module.substr(0, kLongest), name.substr(0, kLongest));
   }
 
-  void push_call(const Values& call) {
-    if (call[1]->kind != Kind::kTuple) refuse();
-    const bool is_ordered_dict = call[0]->kind == Kind::kGlobal && call[0]->text == "collections.OrderedDict";
+  void push_call(const PickleValue* callee, const PickleValue* arguments) {
+    if (arguments->kind != Kind::kTuple) refuse();
+    const bool is_ordered_dict = callee->kind == Kind::kGlobal && callee->text == "collections.OrderedDict";
     PickleValue& object = push(is_ordered_dict ? Kind::kDict : Kind::kObject);
-    object.callee = call[0];
-    object.arguments = call[1];
-    if (!is_ordered_dict || call[1]->items.empty()) return;
+    object.callee = callee;
+    object.arguments = arguments;
+    if (!is_ordered_dict || arguments->items.empty()) return;
     // Python 2 passes the entries as a list of pairs.
-    spend(call[1]->items.front()->items.size());
-    for (const PickleValue* pair : call[1]->items.front()->items) set_entries(pair->items);
-  }
-
-  void push_old_instance(const Values& call) {
-    if (call.empty()) refuse();
-    push_items(Kind::kTuple, {call.begin() + 1, call.end()});
-    push_call({call.front(), pop()});
+    spend(arguments->items.front()->items.size());
+    for (const PickleValue* pair : arguments->items.front()->items) set_entries(pair->items);
   }
 
   void append(const Values& items) {
@@ -325,19 +307,14 @@ class Unpickler {
     for (std::size_t i = 0; i < pairs.size(); i += 2) dict.entries.emplace_back(pairs[i], pairs[i + 1]);
   }
 
-  /// Python counts its memo's places up, so a place is never past the number of instructions.
-  void remember(std::uint64_t place) {
-    if (std::cmp_greater(place, steps_)) refuse();
-    if (place >= memo_.size()) memo_.resize(place + 1);
-    memo_[place] = top();
+  /// Python numbers the memo's entries in order, so an index is never past the number of instructions.
+  void remember(std::uint64_t index) {
+    if (std::cmp_greater(index, steps_)) refuse();
+    if (index >= memo_.size()) memo_.resize(index + 1);
+    memo_[index] = top();
   }
 
-  void recall(std::uint64_t place) {
-    if (place >= memo_.size() || memo_[place] == nullptr) refuse();
-    stack_.push_back(memo_[place]);
-  }
-
-  ByteCursor in_;
+  std::string_view& rest_;
   std::deque<PickleValue>& values_;
   std::vector<PickleValue*> stack_;
   std::vector<std::size_t> marks_;
@@ -358,10 +335,6 @@ const PickleValue* PickleValue::find(std::string_view key) const {
   return nullptr;
 }
 
-Pickle::Pickle(std::string_view bytes) {
-  Unpickler machine(bytes, values_);
-  root_ = machine.run();
-  length_ = bytes.size() - machine.bytes_left();
-}
+Pickle::Pickle(std::string_view& bytes) : root_(Unpickler(bytes, values_).run()) {}
 
 }  // namespace keel::io

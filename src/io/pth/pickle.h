@@ -1,5 +1,5 @@
 // Python's pickle format, protocols 2 to 5, read as data. Nothing is imported or called: a call stays a record of what
-// it would have called.
+// it would have called. Keel has its own reader because LibTorch's refuses the Python objects in real checkpoints.
 #pragma once
 
 #include <cstdint>
@@ -54,21 +54,18 @@ struct PickleValue {
 
 class Pickle {
  public:
-  /// Reads the pickle that `bytes` start with. Throws Malformed.
-  explicit Pickle(std::string_view bytes);
+  /// Reads one pickle off the front of `bytes`. Throws Malformed.
+  explicit Pickle(std::string_view& bytes);
   Pickle(const Pickle&) = delete;
   Pickle& operator=(const Pickle&) = delete;
 
   [[nodiscard]] const PickleValue& root() const { return *root_; }
-  /// In the order in which they were made.
+  /// All values, in the order in which they were made.
   [[nodiscard]] const std::deque<PickleValue>& values() const { return values_; }
-  /// How many of the bytes it took.
-  [[nodiscard]] std::size_t length() const { return length_; }
 
  private:
   std::deque<PickleValue> values_;
-  const PickleValue* root_ = nullptr;
-  std::size_t length_ = 0;
+  const PickleValue* root_;
 };
 
 }  // namespace keel::io

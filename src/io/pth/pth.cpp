@@ -4,16 +4,13 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <initializer_list>
 #include <limits>
 
 #include "config/value.h"
+#include "core/bytes.h"
 #include "core/json.h"
 #include "core/zip.h"
-#include "io/byte_cursor.h"
-#include "io/pth/opcodes.h"
 #include "io/safetensors.h"
-#include "io/scalar_types.h"
 
 namespace keel::io {
 namespace {
@@ -28,66 +25,30 @@ at::Tensor read_located(PthFile& file, const PthFile::Located& located) {
   return view.is_contiguous() ? span.view(stored.shape) : view.contiguous();
 }
 
-/// Protocol 2, and only the instructions that PyTorch's restricted unpickler knows.
-class StateDictPickler {
- public:
-  StateDictPickler() {
-    put({Opcode::kProto});
-    append_number(out_, 2, 1);
-    put({Opcode::kEmptyDict});
-  }
+// These write pickle protocol 2, with only the instructions that PyTorch's restricted unpickler knows. The table in
+// pickle.cpp names the codes.
 
-  void add(const std::string& name, const at::Tensor& tensor, const std::string& storage_key) {
-    text(name);
-    global("torch._utils", "_rebuild_tensor_v2");
-    put({Opcode::kMark, Opcode::kMark});
-    text("storage");
-    global("torch", element_type(tensor.scalar_type()).storage);
-    text(storage_key);
-    text("cpu");
-    number(tensor.numel());
-    put({Opcode::kTuple, Opcode::kBinPersId});
-    number(0);
-    tuple(tensor.sizes());
-    tuple(at::empty(tensor.sizes(), at::kMeta).strides());
-    put({Opcode::kNewFalse});
-    global("collections", "OrderedDict");
-    put({Opcode::kEmptyTuple, Opcode::kReduce, Opcode::kTuple, Opcode::kReduce, Opcode::kSetItem});
-  }
+std::string pickle_text(std::string_view text) { return fmt::format("X{}{}", to_little_endian(text.size(), 4), text); }
 
-  [[nodiscard]] std::string finished() const { return out_ + static_cast<char>(Opcode::kStop); }
+std::string pickle_int(std::int64_t value) {
+  const bool is_long = value > std::numeric_limits<std::int32_t>::max();
+  return is_long ? "\x8a\x08" + to_little_endian(value, 8) : "J" + to_little_endian(value, 4);
+}
 
- private:
-  void put(std::initializer_list<Opcode> codes) {
-    for (const Opcode code : codes) out_ += static_cast<char>(code);
-  }
+std::string pickle_sizes(at::IntArrayRef sizes) {
+  std::string tuple = "(";
+  for (const std::int64_t size : sizes) tuple += pickle_int(size);
+  return tuple + "t";
+}
 
-  void text(std::string_view value) {
-    put({Opcode::kBinUnicode});
-    append_number(out_, value.size(), 4);
-    out_ += value;
-  }
-
-  void global(std::string_view module, std::string_view name) {
-    put({Opcode::kGlobal});
-    out_.append(module).append("\n").append(name).append("\n");
-  }
-
-  void number(std::int64_t value) {
-    const bool is_long = value > std::numeric_limits<std::int32_t>::max();
-    put({is_long ? Opcode::kLong1 : Opcode::kBinInt});
-    if (is_long) append_number(out_, 8, 1);
-    append_number(out_, value, is_long ? 8 : 4);
-  }
-
-  void tuple(at::IntArrayRef values) {
-    put({Opcode::kMark});
-    for (const std::int64_t value : values) number(value);
-    put({Opcode::kTuple});
-  }
-
-  std::string out_;
-};
+/// The call _rebuild_tensor_v2(storage, 0, sizes, strides, False, OrderedDict()).
+std::string pickle_tensor(const at::Tensor& tensor, const std::string& storage_key) {
+  const std::string storage =
+      fmt::format("({}ctorch\n{}\n{}{}{}tQ", pickle_text("storage"), element_type(tensor.scalar_type()).storage,
+                  pickle_text(storage_key), pickle_text("cpu"), pickle_int(tensor.numel()));
+  return "ctorch._utils\n_rebuild_tensor_v2\n(" + storage + pickle_int(0) + pickle_sizes(tensor.sizes()) +
+         pickle_sizes(at::empty(tensor.sizes(), at::kMeta).strides()) + "\x89" + "ccollections\nOrderedDict\n)RtR";
+}
 
 }  // namespace
 
@@ -100,12 +61,13 @@ NamedTensors read_pth_tensors(PthFile& file, const PickledTensors& tensors) {
 }
 
 void write_pth(const fs::path& path, const NamedTensors& tensors, const Description& description) {
-  StateDictPickler pickler;
+  std::string dict = "\x80\x02}";
   std::int64_t key = 0;
-  for (const auto& [name, tensor] : tensors) pickler.add(name, tensor, std::to_string(key++));
+  for (const auto& [name, tensor] : tensors)
+    dict += pickle_text(name) + pickle_tensor(tensor, std::to_string(key++)) + "s";
 
   ZipWriter zip(path);
-  zip.add("archive/data.pkl", pickler.finished());
+  zip.add("archive/data.pkl", dict + ".");
   zip.add("archive/byteorder", "little");
   key = 0;
   for (const auto& [name, tensor] : tensors) {

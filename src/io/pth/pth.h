@@ -1,4 +1,4 @@
-// Tensors from and to PyTorch's files.
+// Reads tensors from the files of torch.save, and writes such files.
 #pragma once
 
 #include <optional>
@@ -9,14 +9,14 @@
 
 namespace keel::io {
 
-/// Each is contiguous, on the CPU, and has memory of its own. None is read before all are known to be in bounds.
+/// Each tensor is contiguous, on the CPU, and has its own memory. All bounds are checked before any is read.
 NamedTensors read_pth_tensors(PthFile& file, const PickledTensors& tensors);
 
-/// A plain dict of tensors, which torch.load(weights_only=True) opens. The settings, class names and `trained_on` of a
-/// description lie beside it in the zip. Replaces `path` atomically, and equal arguments give equal bytes.
+/// Writes a dict that torch.load(weights_only=True) opens, and beside it in the zip the settings, class names and
+/// `trained_on` of the description. Replaces `path` atomically, and equal arguments give equal bytes.
 void write_pth(const fs::path& path, const NamedTensors& tensors, const Description& description = {});
 
-/// Empty for a file that has none. Throws InputError.
+/// Empty unless `write_pth` stored one. Throws InputError.
 std::optional<Description> read_pth_description(const PthFile& file);
 
 }  // namespace keel::io

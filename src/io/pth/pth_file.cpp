@@ -9,7 +9,6 @@
 
 #include "core/crc.h"
 #include "core/zip.h"
-#include "io/byte_cursor.h"
 #include "io/file_format.h"
 #include "keel/error.h"
 
@@ -62,7 +61,7 @@ std::string_view last_name(const PickleValue& global) {
   return name.substr(name.rfind('.') + 1);
 }
 
-/// Those of the stream's storages must be known even if they are not read, since each starts where the last ends.
+/// In a stream each storage starts where the last ends, so this must be known even for types that Keel does not read.
 std::int64_t element_bytes(std::string_view storage) {
   if (const ElementType* type = find_element_type(&ElementType::storage, storage)) return type->bytes;
   if (storage == "ComplexDoubleStorage") return 16;
@@ -94,7 +93,7 @@ const Pickled& tensor_arguments(const PickleValue& value, std::string_view& make
   throw Malformed("is not described as PyTorch describes one");
 }
 
-/// Its offset counts from the start of its storage.
+/// The result's offset counts from the start of its storage.
 PthFile::Located describe_tensor(const PickleValue& value) {
   std::string_view maker;
   const Pickled& arguments = tensor_arguments(value, maker);
@@ -162,7 +161,7 @@ bool is_pickled_tensor(const PickleValue& value) {
 }
 
 PthFile::PthFile(const fs::path& path)
-    : file_(File::open_to_read(path)), allowance_(saturated(kMostGrowth, file_.size(), kSpareBytes)) {
+    : file_(File::open_to_read(path)), bytes_left_(saturated(kMostGrowth, file_.size(), kSpareBytes)) {
   try {
     if (format_of(file_) == FileFormat::kPthStream) {
       open_stream();
@@ -189,13 +188,9 @@ void PthFile::open_zip() {
       throw InputError(path().string() + " was written on a big-endian machine.", kSaveAgain);
     }
   }
-  const Storage pickle = place(members.at(folder + "data.pkl"));
-  if (pickle.bytes > kMaxPickleBytes) {
-    throw Malformed("its pickle passes the limit of " + format_bytes(kMaxPickleBytes));
-  }
-  const std::string bytes = file_.read(pickle.offset, pickle.bytes);
-  if (pickle.crc != 0 && pickle.crc != extend_crc(0, bytes)) throw Malformed("its pickle fails its checksum");
-  pickle_ = std::make_unique<Pickle>(bytes);
+  const std::string bytes = read_whole(place(members.at(folder + "data.pkl")), "pickle");
+  std::string_view rest = bytes;
+  pickle_ = std::make_unique<Pickle>(rest);
 
   // Python's pickler and LibTorch's both put the dict into their memo before its first key.
   is_by_keel_ = folder == "archive/" && bytes.starts_with("\x80\x02}X");
@@ -208,14 +203,15 @@ void PthFile::open_zip() {
 }
 
 std::optional<std::string> PthFile::own_member(const std::string& name) const {
-  const auto found = own_members_.find(name);
-  if (found == own_members_.end()) return std::nullopt;
-  const Storage& member = found->second;
-  if (member.bytes > kMaxPickleBytes) {
-    refuse(fmt::format("its keel/{} passes the limit of {}", name, format_bytes(kMaxPickleBytes)));
-  }
+  if (!own_members_.contains(name)) return std::nullopt;
+  return read_whole(own_members_.at(name), "keel/" + name);
+}
+
+std::string PthFile::read_whole(const Storage& member, std::string_view name) const {
+  if (member.bytes > kMaxPickleBytes)
+    refuse(fmt::format("its {} passes the limit of {}", name, format_bytes(kMaxPickleBytes)));
   std::string bytes = file_.read(member.offset, member.bytes);
-  if (member.crc != extend_crc(0, bytes)) refuse(fmt::format("its keel/{} fails its checksum", name));
+  if (member.crc != 0 && member.crc != extend_crc(0, bytes)) refuse(fmt::format("its {} fails its checksum", name));
   return bytes;
 }
 
@@ -223,23 +219,22 @@ std::optional<std::string> PthFile::own_member(const std::string& name) const {
 // follow in that order, each after its count of elements, and little-endian on any machine.
 void PthFile::open_stream() {
   const std::int64_t size = file_.size();
-  const std::string start = file_.read(0, std::min(size, kMaxPickleBytes));
+  const std::string start = file_.read_start(kMaxPickleBytes);
   std::string_view rest = start;
-  for (int i = 0; i < 3; ++i) rest.remove_prefix(Pickle(rest).length());
+  for (int i = 0; i < 3; ++i) const Pickle skipped(rest);
   pickle_ = std::make_unique<Pickle>(rest);
-  rest.remove_prefix(pickle_->length());
   const Pickle keys(rest);
 
   std::map<std::string_view, std::int64_t> widths;
   for (const PickleValue& value : pickle_->values()) {
     if (const Pickled* id = storage_id(value)) widths.emplace((*id)[2]->text, element_bytes(last_name(*(*id)[1])));
   }
-  auto offset = static_cast<std::int64_t>(start.size() - rest.size() + keys.length());
+  auto offset = static_cast<std::int64_t>(start.size() - rest.size());
   for (const PickleValue* key : keys.root().items) {
     const auto width = widths.find(key->text);
     if (width == widths.end()) throw Malformed("it lists a storage that no tensor has");
-    const std::string count_bytes = file_.read(offset, std::min<std::int64_t>(8, size - offset));
-    const std::uint64_t count = ByteCursor(count_bytes, "it").number(8);
+    if (size - offset < 8) throw Malformed("it is cut short");
+    const std::uint64_t count = unsigned_of(file_.read(offset, 8));
     offset += 8;
     if (std::cmp_greater(count, (size - offset) / width->second)) throw Malformed("it is cut short, inside a storage");
     const std::int64_t bytes = static_cast<std::int64_t>(count) * width->second;
@@ -256,10 +251,10 @@ PthFile::Located PthFile::locate(const PickleValue& value, std::string_view name
     if (storage == storages_.end()) throw Malformed("has a storage that is not in the file");
     if (saturated(1, tensor.offset, tensor.span) > storage->second.bytes) throw Malformed("lies outside its storage");
     const std::optional<std::int64_t> bytes = count_bytes(tensor.shape, *tensor.type);
-    if (!bytes || std::max(*bytes, tensor.span) > allowance_) {
+    if (!bytes || std::max(*bytes, tensor.span) > bytes_left_) {
       throw Malformed(fmt::format("brings the tensors to more than {} times the file's size", kMostGrowth));
     }
-    allowance_ -= std::max(*bytes, tensor.span);
+    bytes_left_ -= std::max(*bytes, tensor.span);
     tensor.offset += storage->second.offset;
     return located;
   } catch (const Unsupported& kind) {

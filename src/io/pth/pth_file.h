@@ -15,7 +15,7 @@
 
 namespace keel::io {
 
-/// Whether PyTorch would make a tensor of it, of any kind.
+/// Whether PyTorch would make a tensor of the value, of any kind.
 bool is_pickled_tensor(const PickleValue& value);
 
 /// Reads the pickle at once and tensors on demand, from a zip or from the stream of PyTorch before 1.6. Throws
@@ -30,7 +30,7 @@ class PthFile {
   struct Storage {
     std::int64_t offset = 0;
     std::int64_t bytes = 0;
-    /// 0 if there is none to check, or no longer.
+    /// 0 if the file has no checksum, or once it has been checked.
     std::uint32_t crc = 0;
   };
 
@@ -45,9 +45,9 @@ class PthFile {
   /// The object that was saved.
   [[nodiscard]] const PickleValue& root() const { return pickle_->root(); }
 
-  /// The member of that name in the zip's folder keel/, which PyTorch passes over. Checks its CRC.
+  /// The member of that name in the zip's folder keel/, which PyTorch ignores. Checks its CRC.
   [[nodiscard]] std::optional<std::string> own_member(const std::string& name) const;
-  /// Whether `write_pth` made it.
+  /// Whether `write_pth` wrote the file.
   [[nodiscard]] bool is_by_keel() const { return is_by_keel_; }
 
   /// Checks that a pickled tensor lies within its storage, and counts it towards the limit. `name` is for errors.
@@ -58,13 +58,15 @@ class PthFile {
  private:
   void open_zip();
   void open_stream();
+  [[nodiscard]] std::string read_whole(const Storage& member, std::string_view name) const;
   [[noreturn]] void refuse(std::string_view why) const;
 
   File file_;
   std::unique_ptr<Pickle> pickle_;
   std::map<std::string, Storage> storages_, own_members_;
   bool is_by_keel_ = false;
-  std::int64_t allowance_;
+  /// How many more bytes of tensors may be read.
+  std::int64_t bytes_left_;
 };
 
 }  // namespace keel::io

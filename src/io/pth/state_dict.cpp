@@ -7,14 +7,15 @@
 #include <span>
 #include <vector>
 
-#include "io/pth/plain_json.h"
+#include "core/json.h"
 #include "keel/error.h"
 
 namespace keel::io {
 namespace {
 
 constexpr int kMaxNesting = 8;
-/// In order of preference.
+constexpr std::size_t kMaxPickledTensors = 100'000, kMaxTensorName = 512;
+/// Where trainers put the weights and their moving average, in order of preference.
 constexpr std::array<std::string_view, 7> kModelEntries{"model",  "state_dict", "model_state_dict", "model_state",
                                                         "module", "net",        "network"};
 constexpr std::array<std::string_view, 7> kAverageEntries{
@@ -101,6 +102,40 @@ const PickleValue* descend(const PthFile& file, Averaged averaged) {
                    "Save the weights in Python: torch.save(model.state_dict(), \"model.pth\").");
 }
 
+/// Copies a pickled tree of settings into JSON. Dicts and Namespaces become objects, lists and tuples become arrays,
+/// and any other object becomes null. It stops when `bytes_left` turns negative, which a tree that holds itself causes
+/// too.
+// NOLINTNEXTLINE(misc-no-recursion): kMaxJsonDepth bounds it
+nlohmann::json json_of(const PickleValue& value, std::int64_t& bytes_left, int depth = 1) {
+  using enum PickleValue::Kind;
+  constexpr std::int64_t kBytesPerValue = 24;
+  bytes_left -= kBytesPerValue + (value.kind == kText ? std::ssize(value.text) : 0);
+  if (depth > kMaxJsonDepth) bytes_left = -1;
+  if (bytes_left < 0) return nullptr;
+  if (value.kind == kBool) return value.integer != 0;
+  if (value.kind == kInteger) return value.integer;
+  if (value.kind == kReal) return value.real;
+  if (value.kind == kText) return value.text;
+  if (value.kind == kList || value.kind == kTuple) {
+    nlohmann::json list = nlohmann::json::array();
+    for (const PickleValue* item : value.items) {
+      if (bytes_left < 0) break;
+      list.push_back(json_of(*item, bytes_left, depth + 1));
+    }
+    return list;
+  }
+  const PickleValue& dict = value.made_by().ends_with("Namespace") && value.state != nullptr ? *value.state : value;
+  if (!dict.is_dict()) return nullptr;
+  nlohmann::json object = nlohmann::json::object();
+  for (const auto& [key, item] : dict.entries) {
+    bytes_left -= kBytesPerValue + (key->kind == kText ? std::ssize(key->text) : 0);
+    if (bytes_left < 0) break;
+    if (key->kind != kText && key->kind != kInteger) continue;
+    object[key->kind == kText ? key->text : std::to_string(key->integer)] = json_of(*item, bytes_left, depth + 1);
+  }
+  return object;
+}
+
 }  // namespace
 
 PickledTensors find_state_dict(const PthFile& file, Averaged averaged) {
@@ -127,14 +162,15 @@ std::map<std::string, std::string> notes_in(const PthFile& file) {
   for (const char* name : {"config", "args"}) {
     const PickleValue* entry = file.root().find(name);
     if (entry == nullptr) continue;
-    const std::optional<std::string> json = to_plain_json(*entry);
-    if (!json) {
+    std::int64_t bytes_left = 4 << 20;
+    const nlohmann::json json = json_of(*entry, bytes_left);
+    if (bytes_left < 0) {
       throw InputError(
           fmt::format("the entry {} of {} is too large or nests too deep, and may say how to use the weights.", name,
                       file.path().string()),
           "Save the weights alone in Python: torch.save(model.state_dict(), \"model.pth\").");
     }
-    if (json->starts_with('{')) notes[name] = *json;
+    if (json.is_object()) notes[name] = json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   }
   return notes;
 }
