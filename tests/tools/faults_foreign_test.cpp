@@ -14,8 +14,7 @@
 #include "support/models.h"
 #include "support/tensors.h"
 #include "support/workspace.h"
-#include "weights/hub/digest.h"
-#include "weights/hub/http.h"
+#include "weights/hub/remote.h"
 
 namespace keel::test {
 namespace {

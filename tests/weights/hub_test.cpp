@@ -14,8 +14,7 @@
 #include "support/models.h"
 #include "support/tensors.h"
 #include "support/workspace.h"
-#include "weights/hub/digest.h"
-#include "weights/hub/http.h"
+#include "weights/hub/remote.h"
 #include "weights/model_folder.h"
 
 namespace keel::test {
@@ -330,7 +329,7 @@ TEST_F(Hub, ProcessesThatStartTogetherShareOneDownload) {
   EXPECT_TRUE(same_bits(read_weights(folder / "2.pth").tensors, tensors));
 }
 
-TEST_F(Hub, HeedsTheVariablesForProxyTokenAndCache) {
+TEST_F(Hub, FollowsTheVariablesForProxyTokenAndCache) {
   publish_model();
   MockServer proxy([](const HttpRequest&) { return HttpAnswer{.status = 403}; });
   const Words command{"export", "hf:a/b", "--out", "x.pth"};

@@ -3,12 +3,14 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <array>
+#include <chrono>
 #include <exception>
-#include <utility>
+#include <thread>
 
+#include "core/failure.h"
 #include "core/progress.h"
+#include "core/system/signals.h"
 #include "core/text.h"
-#include "weights/hub/waiting.h"
 
 #if KEEL_WITH_CURL
 #include <curl/curl.h>
@@ -17,6 +19,21 @@
 namespace keel::weights {
 
 bool can_download() { return KEEL_WITH_CURL != 0; }
+
+void stop_if_signalled() {
+  const int signal = StopSignals::received();
+  if (signal == 0) return;
+  throw RelayedError({.cause = signal_name(signal) + " stopped the download.",
+                      .fix = "The same command goes on with it.",
+                      .status = kStopped + signal});
+}
+
+void pause_for(double seconds) {
+  for (const Stopwatch clock; clock.seconds() < seconds;) {
+    stop_if_signalled();
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
 
 #if KEEL_WITH_CURL
 
@@ -31,7 +48,7 @@ constexpr const char* kCheckNetwork =
     "Check the network, HTTPS_PROXY and HF_ENDPOINT, then run the same command again. Or download the model elsewhere, "
     "and give its folder.";
 
-/// As libcurl itself understands the address, so that no spelling can make the two disagree.
+/// The scheme, host and port as libcurl itself parses them, so that no spelling can send the token elsewhere.
 std::string origin_of(const std::string& url) {
   const std::unique_ptr<CURLU, FreedBy<curl_url_cleanup>> parsed(curl_url());
   const bool is_valid = curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) == CURLUE_OK;
@@ -53,15 +70,13 @@ std::string origin_of(const std::string& url) {
 /// One request. With no receiver it is a HEAD.
 class Transfer {
  public:
-  Transfer(CURLM* pool, const HubSettings& settings, const std::string& url, const HttpClient::Receiver* receive)
-      : pool_(pool),
-        receive_(receive),
-        patience_(receive != nullptr ? settings.download_seconds : settings.lookup_seconds) {
+  Transfer(CURLM* pool, const HubSettings& settings, const std::string& url, const HttpClient::Receiver& receive)
+      : pool_(pool), receive_(receive), timeout_(receive ? settings.download_seconds : settings.lookup_seconds) {
     reply_.origin = origin_of(url);
     set(CURLOPT_URL, url.c_str());
     set(CURLOPT_USERAGENT, "keel");
     set(CURLOPT_NOSIGNAL, 1L);
-    set(CURLOPT_NOBODY, receive == nullptr ? 1L : 0L);
+    set(CURLOPT_NOBODY, receive ? 0L : 1L);
     set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     set(CURLOPT_ERRORBUFFER, message_.data());
     set(CURLOPT_HEADERFUNCTION, &on_header);
@@ -108,11 +123,11 @@ class Transfer {
       int queued = 0;
       if (const CURLMsg* done = curl_multi_info_read(pool_, &queued)) return done->data.result;
       stop_if_signalled();
-      if (silence_.seconds() > patience_) {
-        throw HubFailure(fmt::format("{} has sent nothing for {:g} s.", reply_.origin, patience_),
+      if (silence_.seconds() > timeout_) {
+        throw HubFailure(fmt::format("{} has sent nothing for {:g} s.", reply_.origin, timeout_),
                          fmt::format("{} On a slow link, raise {}.", kCheckNetwork,
-                                     receive_ != nullptr ? "HF_HUB_DOWNLOAD_TIMEOUT" : "HF_HUB_ETAG_TIMEOUT"),
-                         HubFailure::Lasts::kMaybeNot);
+                                     receive_ ? "HF_HUB_DOWNLOAD_TIMEOUT" : "HF_HUB_ETAG_TIMEOUT"),
+                         /*seconds=*/0);
       }
       curl_multi_poll(pool_, nullptr, 0, kMillisecondsPerLook, nullptr);
     }
@@ -127,7 +142,7 @@ class Transfer {
     }
     throw HubFailure(
         fmt::format("{} {}: {}.", reply_.status == 0 ? "cannot reach" : "lost the connection to", reply_.origin, why),
-        kCheckNetwork, HubFailure::Lasts::kMaybeNot);
+        kCheckNetwork, /*seconds=*/0);
   }
 
   void take_header(std::string_view line) {
@@ -145,8 +160,8 @@ class Transfer {
   }
 
   void take_body(std::string_view bytes) {
-    if (receive_ != nullptr && (reply_.status == 200 || reply_.status == 206)) {
-      (*receive_)(reply_, bytes);
+    if (receive_ && (reply_.status == 200 || reply_.status == 206)) {
+      receive_(reply_, bytes);
     } else {
       unwanted_ += bytes.size();
       is_body_declined_ = unwanted_ > kMaxUnwantedBody;
@@ -173,8 +188,8 @@ class Transfer {
   }
 
   CURLM* pool_;
-  const HttpClient::Receiver* receive_;
-  double patience_;
+  const HttpClient::Receiver& receive_;
+  double timeout_;
   std::array<char, CURL_ERROR_SIZE> message_{};
   std::unique_ptr<curl_slist, FreedBy<curl_slist_free_all>> headers_;
   std::unique_ptr<CURL, FreedBy<curl_easy_cleanup>> handle_{curl_easy_init()};
@@ -188,45 +203,20 @@ class Transfer {
 
 }  // namespace
 
-struct HttpClient::Connections {
-  Connections() {
-    [[maybe_unused]] static const CURLcode kOnce = curl_global_init(CURL_GLOBAL_DEFAULT);
-    pool = curl_multi_init();
-  }
-  ~Connections() { curl_multi_cleanup(pool); }
-  Connections(const Connections&) = delete;
-  Connections& operator=(const Connections&) = delete;
-
-  CURLM* pool = nullptr;
-};
-
-HttpReply HttpClient::head(const std::string& url) {
-  return Transfer(connections_->pool, settings_, url, nullptr).run();
-}
-
-HttpReply HttpClient::get(const std::string& url, std::int64_t offset, const Receiver& receive) {
-  Transfer transfer(connections_->pool, settings_, url, &receive);
+HttpReply HttpClient::request(const std::string& url, const Receiver& receive, std::int64_t offset) {
+  [[maybe_unused]] static const CURLcode kOnce = curl_global_init(CURL_GLOBAL_DEFAULT);
+  if (!pool_) pool_.reset(curl_multi_init(), FreedBy<curl_multi_cleanup>());
+  Transfer transfer(static_cast<CURLM*>(pool_.get()), settings_, url, receive);
   if (offset > 0) transfer.add_header(fmt::format("Range: bytes={}-", offset));
   return transfer.run();
 }
 
 #else
 
-struct HttpClient::Connections {};
-
-HttpReply HttpClient::head(const std::string& /*url*/) {
+HttpReply HttpClient::request(const std::string& /*url*/, const Receiver& /*receive*/, std::int64_t /*offset*/) {
   throw HubFailure("this Keel was built without libcurl.", "Build it with -DKEEL_CURL=ON.");
 }
 
-HttpReply HttpClient::get(const std::string& url, std::int64_t /*offset*/, const Receiver& /*receive*/) {
-  return head(url);
-}
-
 #endif
-
-HttpClient::HttpClient(HubSettings settings)
-    : settings_(std::move(settings)), connections_(std::make_unique<Connections>()) {}
-
-HttpClient::~HttpClient() = default;
 
 }  // namespace keel::weights

@@ -1,36 +1,35 @@
-// Requests to the hub, through libcurl.
+// HTTP requests to the hub, through libcurl.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "keel/error.h"
-#include "weights/hub/environment.h"
+#include "weights/hub/options.h"
 
 namespace keel::weights {
 
 /// False in a build with KEEL_CURL off.
 bool can_download();
 
+/// Where a StopSignals has noted a signal, throws the failure that ends the process with its status. Anywhere else the
+/// signal itself has ended it. Either way, a later download goes on from the bytes so far.
+void stop_if_signalled();
+/// Sleeps, and calls `stop_if_signalled` meanwhile.
+void pause_for(double seconds);
+
 /// The network or the server has failed or refused.
-class HubFailure : public InputError {
- public:
-  enum class Lasts : bool { kMaybeNot, kSurely };
+struct HubFailure : InputError {
+  HubFailure(const std::string& cause, const std::string& fix, std::optional<double> seconds = {})
+      : InputError(cause, fix), retry_after(seconds) {}
 
-  HubFailure(const std::string& cause, const std::string& fix, Lasts lasts = Lasts::kSurely, double wait_seconds = 0)
-      : InputError(cause, fix), lasts_(lasts), wait_seconds_(wait_seconds) {}
-
-  [[nodiscard]] bool may_pass() const { return lasts_ == Lasts::kMaybeNot; }
-  /// How long the server has asked to be left alone.
-  [[nodiscard]] double wait_seconds() const { return wait_seconds_; }
-
- private:
-  Lasts lasts_;
-  double wait_seconds_;
+  /// Set if another attempt may succeed, to the seconds that the server has asked to wait, or 0.
+  std::optional<double> retry_after;
 };
 
 struct HttpReply {
@@ -49,26 +48,21 @@ struct HttpReply {
 };
 
 /// Makes one request at a time and follows no redirect. The token goes only to the endpoint's scheme, host and port.
-/// Throws HubFailure if no whole reply arrives.
 class HttpClient {
  public:
   /// Takes the next bytes of a reply of status 200 or 206. It may throw.
   using Receiver = std::function<void(const HttpReply&, std::string_view)>;
 
-  explicit HttpClient(HubSettings settings);
-  ~HttpClient();
-  HttpClient(const HttpClient&) = delete;
-  HttpClient& operator=(const HttpClient&) = delete;
+  explicit HttpClient(const HubSettings& settings) : settings_(settings) {}
 
-  HttpReply head(const std::string& url);
-  /// Asks for the bytes from `offset` on.
-  HttpReply get(const std::string& url, std::int64_t offset, const Receiver& receive);
+  /// Sends a GET for the bytes from `offset` on, or a HEAD if there is no receiver. Throws HubFailure if no whole reply
+  /// arrives.
+  HttpReply request(const std::string& url, const Receiver& receive = {}, std::int64_t offset = 0);
 
  private:
-  struct Connections;
-
-  HubSettings settings_;
-  std::unique_ptr<Connections> connections_;
+  const HubSettings& settings_;
+  /// libcurl's multi handle, which keeps connections open between requests.
+  std::shared_ptr<void> pool_;
 };
 
 }  // namespace keel::weights

@@ -8,7 +8,6 @@
 #include "core/failure.h"
 #include "core/log.h"
 #include "core/text.h"
-#include "weights/hub/cache.h"
 #include "weights/hub/remote.h"
 #include "weights/model_folder.h"
 
@@ -20,32 +19,95 @@ bool has_size(const fs::path& path, std::int64_t bytes) {
   return fs::file_size(path, error) == static_cast<std::uintmax_t>(bytes) && !error;
 }
 
-/// Brings the cache up to date with the hub.
-class Fetcher {
- public:
-  Fetcher(const HubName& name, const HubSettings& settings)
-      : name_(name), cache_(settings.cache, name), remote_(name, settings) {}
+/// For files that only save later requests, which a cache that cannot be written can do without.
+void if_writable(const auto& write) {
+  try {
+    write();
+  } catch (const Error& error) {
+    stop_if_signalled();
+    log::write(log::Level::kDetail, error.cause());
+  }
+}
 
-  /// Returns the commit. The first look-up has that many attempts.
-  std::string run(int attempts) {
+/// One model's part of the cache. Commits, hashes and file names must have been checked, since they become paths.
+class CachedModel {
+ public:
+  CachedModel(const HubName& name, const HubSettings& settings) : name_(name), remote_(name, settings) {
+    const std::string model = "models--" + std::string(name.repository).replace(name.repository.find('/'), 1, "--");
+    folder_ = settings.cache / model;
+    locks_ = settings.cache / ".locks" / model;
+  }
+
+  [[nodiscard]] fs::path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
+
+  /// The commit that the revision stood for when it was last fetched, if its weights are all here.
+  [[nodiscard]] std::optional<std::string> complete_commit() const {
+    std::string commit = noted_commit();
+    if (!is_commit(commit)) return std::nullopt;
+    const std::optional<fs::path> weights = find_model_file(snapshot(commit));
+    if (!weights) return std::nullopt;
+    if (weights->extension() != ".json") return commit;
+    const auto is_here = [&](const auto& shard) { return path_exists(snapshot(commit) / shard.first); };
+    return std::ranges::all_of(read_shard_index(*weights), is_here) ? std::optional(commit) : std::nullopt;
+  }
+
+  /// The files of kNoteFiles that are neither here nor known to be absent from the commit.
+  [[nodiscard]] std::vector<std::string> unknown_notes(const std::string& commit) const {
+    std::vector<std::string> names(kNoteFiles.begin(), kNoteFiles.end());
+    std::erase_if(names, [&](const std::string& note) {
+      return path_exists(snapshot(commit) / note) || path_exists(folder_ / ".no_exist" / commit / note);
+    });
+    return names;
+  }
+
+  /// Downloads whatever the cache lacks, and returns the commit. The first look-up has that many attempts.
+  std::string update(int attempts) {
     const RemoteFile weights = find_weights(attempts);
     const std::string& commit = weights.commit;
     // The notes come first, so that whoever finds the weights finds them too.
-    for (const std::string_view note : kNoteFiles) {
-      if (cache_.knows(commit, note)) continue;
+    for (const std::string& note : unknown_notes(commit)) {
       if (const auto file = remote_.look_up(commit, note)) {
         fetch(*file);
-      } else {
-        cache_.note_absent(commit, note);
+        continue;
       }
+      if_writable([&] {
+        make_folder(folder_ / ".no_exist" / commit);
+        const File empty = File::open_to_append(folder_ / ".no_exist" / commit / note);
+      });
     }
     fetch(weights);
     if (weights.name.ends_with(".json")) fetch_shards(weights);
-    cache_.note_revision(commit);
+    if_writable([&] {
+      if (noted_commit() == commit) return;
+      const File held = lock("refs");
+      make_folder(reference().parent_path());
+      write_file(reference(), commit);
+    });
     return commit;
   }
 
  private:
+  [[nodiscard]] fs::path reference() const { return folder_ / "refs" / name_.revision; }
+
+  [[nodiscard]] std::string noted_commit() const {
+    if (is_commit(name_.revision)) return name_.revision;
+    return path_exists(reference()) && !is_folder(reference()) ? std::string(trim(read_file(reference(), 4096))) : "";
+  }
+
+  /// Waits for any other process that holds the lock, which ends with the File.
+  [[nodiscard]] File lock(const std::string& hash) const {
+    constexpr double kSecondsPerTry = 0.05;
+    constexpr int kSilentTries = 20;
+    make_folder(locks_);
+    const fs::path path = locks_ / (hash + ".lock");
+    for (std::int64_t tries = 0;; ++tries) {
+      File file = File::open_to_append(path);  // anew each time, since Python may remove the file as it lets go
+      if (file.try_lock()) return file;
+      if (tries == kSilentTries) log::info("waiting for another process that downloads into {}", folder_.string());
+      pause_for(kSecondsPerTry);
+    }
+  }
+
   RemoteFile find_weights(int attempts) {
     for (const std::string_view name : kModelFiles) {
       if (const auto file = remote_.look_up(name_.revision, name, attempts)) return *file;
@@ -55,7 +117,7 @@ class Fetcher {
   }
 
   void fetch_shards(const RemoteFile& index) {
-    for (const auto& shard : read_shard_index(cache_.snapshot(index.commit) / index.name)) {
+    for (const auto& shard : read_shard_index(snapshot(index.commit) / index.name)) {
       const auto file = remote_.look_up(index.commit, shard.first);
       if (!file) {
         throw HubFailure(fmt::format("{} lacks the shard {}, which its index lists.", name_.text, excerpt(shard.first)),
@@ -67,12 +129,12 @@ class Fetcher {
 
   /// A blob gets its name only once its checksum holds.
   void fetch(const RemoteFile& file) {
-    constexpr std::int64_t kWorthALine = std::int64_t{1024} * 1024;
-    if (has_size(cache_.snapshot(file.commit) / file.name, file.bytes)) return;
-    const File held = cache_.lock(file.hash);
-    const fs::path blob = cache_.blob(file.hash);
+    constexpr std::int64_t kSmallestLogged = std::int64_t{1024} * 1024;
+    const fs::path link = snapshot(file.commit) / file.name, blob = folder_ / "blobs" / file.hash;
+    if (has_size(link, file.bytes)) return;
+    const File held = lock(file.hash);
     if (!has_size(blob, file.bytes)) {
-      log::write(file.bytes < kWorthALine ? log::Level::kDetail : log::Level::kInfo,
+      log::write(file.bytes < kSmallestLogged ? log::Level::kDetail : log::Level::kInfo,
                  fmt::format("downloading {} of {} ({})", file.name, name_.text,
                              format_bytes(static_cast<double>(file.bytes))));
       const fs::path partial = blob.string() + ".incomplete";
@@ -80,23 +142,24 @@ class Fetcher {
       remote_.download(file, partial);
       rename_file(partial, blob);
     }
-    cache_.link(file.commit, file.name, file.hash);
+    const fs::path temporary = link.string() + std::string(AtomicFile::kSuffix);
+    make_folder(link.parent_path());
+    std::error_code error;
+    fs::remove(temporary, error);
+    fs::create_symlink(fs::path("../../blobs") / file.hash, temporary, error);
+    if (error) fs::copy_file(blob, temporary, error);  // a file system without links
+    if (error) fail_to_write(link, error.value());
+    rename_file(temporary, link);
   }
 
-  HubName name_;
-  HubCache cache_;
+  const HubName& name_;
   RemoteModel remote_;
+  fs::path folder_, locks_;
 };
 
-std::vector<std::string> unknown_notes(const HubCache& cache, const std::string& commit) {
-  std::vector<std::string> names(kNoteFiles.begin(), kNoteFiles.end());
-  std::erase_if(names, [&](const std::string& note) { return cache.knows(commit, note); });
-  return names;
-}
-
-/// Python fetches only the files that it is asked for.
-fs::path snapshot_as_it_is(const HubName& name, const HubCache& cache, const std::string& commit) {
-  if (const auto names = unknown_notes(cache, commit); !names.empty()) {
+/// Python fetches only the files that it is asked for, so its snapshot may lack the notes.
+fs::path snapshot_without_update(const HubName& name, const CachedModel& cache, const std::string& commit) {
+  if (const auto names = cache.unknown_notes(commit); !names.empty()) {
     log::warn("the cache lacks {} of {}, so any settings in there are not known", list_some(names), name.text);
   }
   return cache.snapshot(commit);
@@ -115,19 +178,19 @@ fs::path snapshot_as_it_is(const HubName& name, const HubCache& cache, const std
 }  // namespace
 
 fs::path fetch_model(const HubName& name, const HubSettings& settings) {
-  const HubCache cache(settings.cache, name);
-  const std::optional<std::string> cached = cache.whole_commit();
+  CachedModel cache(name, settings);
+  const std::optional<std::string> cached = cache.complete_commit();
   if (!settings.offline_by.empty() || !can_download()) {
     if (!cached) refuse_uncached(name, settings);
-    return snapshot_as_it_is(name, cache, *cached);
+    return snapshot_without_update(name, cache, *cached);
   }
-  if (cached && *cached == name.revision && unknown_notes(cache, *cached).empty()) return cache.snapshot(*cached);
+  if (cached && *cached == name.revision && cache.unknown_notes(*cached).empty()) return cache.snapshot(*cached);
   try {
-    return cache.snapshot(Fetcher(name, settings).run(cached ? 1 : kHubAttempts));
+    return cache.snapshot(cache.update(cached ? 1 : kHubAttempts));
   } catch (const HubFailure& failure) {
     if (!cached) throw;
     log::warn("{} So {} comes from the cache, as of commit {}.", failure.cause(), name.text, cached->substr(0, 7));
-    return snapshot_as_it_is(name, cache, *cached);
+    return snapshot_without_update(name, cache, *cached);
   } catch (const InputError&) {
     throw;
   } catch (const RelayedError&) {

@@ -1,6 +1,9 @@
 #include "weights/hub/remote.h"
 
+#include <spdlog/fmt/ranges.h>
+
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <cmath>
 #include <system_error>
@@ -10,15 +13,17 @@
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/text.h"
-#include "weights/hub/digest.h"
-#include "weights/hub/waiting.h"
+
+#if KEEL_WITH_CURL
+#include <openssl/evp.h>
+#endif
 
 namespace keel::weights {
 namespace {
 
 constexpr const char* kTryLater = "Run the same command again. If it recurs, check HF_ENDPOINT and any proxy.";
 
-std::string url_word(std::string_view text) {
+std::string url_escaped(std::string_view text) {
   std::string out;
   for (const unsigned char c : text) {
     const bool is_plain = std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
@@ -45,7 +50,7 @@ void discard(const fs::path& path) {
   fs::remove(path, ignored);
 }
 
-/// By Retry-After, or by each used-up quota of a RateLimit such as "api";r=0;t=8. That header comes with any answer,
+/// Reads Retry-After, and each used-up quota of a RateLimit such as "api";r=0;t=8. That header comes with any answer,
 /// and rounds its seconds down.
 double seconds_to_wait(const HttpReply& reply) {
   double seconds = config::parse_number(reply.header("retry-after")).value_or(0);
@@ -99,8 +104,33 @@ class DownloadProgress {
 
 }  // namespace
 
-RemoteModel::RemoteModel(HubName name, const HubSettings& settings)
-    : name_(std::move(name)), settings_(settings), client_(settings) {}
+bool is_hex(std::string_view text, std::size_t digits) {
+  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+std::string hash_of(const fs::path& path, [[maybe_unused]] HashKind kind) {
+#if KEEL_WITH_CURL
+  constexpr std::int64_t kPieceBytes = std::int64_t{1024} * 1024;
+  const File file = File::open_to_read(path);
+  const std::int64_t size = file.size();
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> state(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  bool works =
+      state && EVP_DigestInit_ex(state.get(), kind == HashKind::kSha256 ? EVP_sha256() : EVP_sha1(), nullptr) == 1;
+  const auto add = [&](const std::string& bytes) {
+    works = works && EVP_DigestUpdate(state.get(), bytes.data(), bytes.size()) == 1;
+  };
+  if (kind == HashKind::kGitBlob) add(fmt::format("blob {}{}", size, '\0'));
+  for (std::int64_t done = 0; done < size; done += kPieceBytes)
+    add(file.read(done, std::min(kPieceBytes, size - done)));
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  unsigned length = 0;
+  if (works && EVP_DigestFinal_ex(state.get(), digest.data(), &length) == 1) {
+    return fmt::format("{:02x}", fmt::join(std::span(digest).first(length), ""));
+  }
+#endif
+  throw Error(fmt::format("cannot compute the checksum of {}.", path.string()),
+              "Build Keel with -DKEEL_CURL=ON, against an OpenSSL that allows SHA-1 and SHA-256.");
+}
 
 std::optional<RemoteFile> RemoteModel::look_up(const std::string& revision, std::string_view file, int attempts) {
   for (int failures = 1;; ++failures) {
@@ -116,7 +146,7 @@ std::optional<RemoteFile> RemoteModel::look_up(const std::string& revision, std:
 std::optional<RemoteFile> RemoteModel::look_up_once(const std::string& revision, std::string_view file) {
   std::map<std::string, std::string> first;
   const HttpReply last = follow(revision, file, [&](const std::string& url) {
-    HttpReply reply = client_.head(url);
+    HttpReply reply = client_.request(url);
     for (const char* name : {"x-repo-commit", "x-linked-etag", "x-linked-size"}) {
       if (first[name].empty()) first[name] = reply.header(name);
     }
@@ -196,11 +226,11 @@ void RemoteModel::append_rest(const RemoteFile& file, const fs::path& partial) {
       progress.advance(std::ssize(bytes), file.bytes - held);
     };
     const HttpReply last =
-        follow(file.commit, file.name, [&](const std::string& url) { return client_.get(url, start, receive); });
+        follow(file.commit, file.name, [&](const std::string& url) { return client_.request(url, receive, start); });
     if (last.status != 200 && last.status != 206) refuse(last, file.name);
     if (held < file.bytes) {
       throw HubFailure(fmt::format("{} ended {} too early, after {}.", last.origin, file.name, count_of(held, "byte")),
-                       kTryLater, HubFailure::Lasts::kMaybeNot);
+                       kTryLater, /*seconds=*/0);
     }
   }
   out.sync();
@@ -208,8 +238,8 @@ void RemoteModel::append_rest(const RemoteFile& file, const fs::path& partial) {
 
 HttpReply RemoteModel::follow(const std::string& revision, std::string_view file, const Request& request) const {
   constexpr int kMostRedirects = 10;
-  std::string url =
-      fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_.repository, url_word(revision), url_word(file));
+  std::string url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_.repository, url_escaped(revision),
+                                url_escaped(file));
   for (int redirects = 0;; ++redirects) {
     HttpReply reply = request(url);
     if (reply.location.empty()) return reply;
@@ -242,20 +272,20 @@ void RemoteModel::refuse(const HttpReply& reply, std::string_view file) const {
                                  reply.status, said),
                      fmt::format("Check the name. If the model is private, {}.", log_in));
   }
-  const bool may_pass = reply.status == 408 || reply.status == 429 || reply.status >= 500;
+  const bool is_transient = reply.status == 408 || reply.status == 429 || reply.status >= 500;
   throw HubFailure(fmt::format("{} answers {}{} for {} of {}.", reply.origin, reply.status, said, file, name_.text),
                    reply.status == 429 ? fmt::format("Wait some minutes, or {}.", log_in) : kTryLater,
-                   may_pass ? HubFailure::Lasts::kMaybeNot : HubFailure::Lasts::kSurely, seconds_to_wait(reply));
+                   is_transient ? std::optional(seconds_to_wait(reply)) : std::nullopt);
 }
 
 void RemoteModel::wait_or_give_up(const HubFailure& failure, int failures, int attempts) const {
   constexpr double kLongestPause = 600;  // the hub counts requests in windows of five minutes
-  if (!failure.may_pass() || failures >= attempts) throw HubFailure(failure.cause(), failure.fix());
-  if (failure.wait_seconds() > kLongestPause) {
-    throw HubFailure(fmt::format("{} It asks for a pause of {:.0f} s.", failure.cause(), failure.wait_seconds()),
+  if (!failure.retry_after || failures >= attempts) throw HubFailure(failure.cause(), failure.fix());
+  if (*failure.retry_after > kLongestPause) {
+    throw HubFailure(fmt::format("{} It asks for a pause of {:.0f} s.", failure.cause(), *failure.retry_after),
                      "Run the same command again after that.");
   }
-  const double seconds = std::max(failure.wait_seconds(), std::ldexp(settings_.first_pause_seconds, failures - 1));
+  const double seconds = std::max(*failure.retry_after, std::ldexp(settings_.first_pause_seconds, failures - 1));
   log::info("{} Trying again in {:g} s.", failure.cause(), seconds);
   pause_for(seconds);
 }

@@ -1,4 +1,8 @@
-// One model on the hub.
+// Looks up and downloads the files of one model on the hub.
+//
+// After a broken or stalled connection, or an answer of 408, 429 or 5xx, it goes on from the bytes that it has. It
+// gives up after kHubAttempts attempts in a row that get no further. It follows redirects, but never from https to
+// http.
 #pragma once
 
 #include <cstdint>
@@ -8,13 +12,20 @@
 #include <string_view>
 
 #include "weights/hub/http.h"
-#include "weights/hub/name.h"
 
 namespace keel::weights {
 
 inline constexpr int kHubAttempts = 4;
 
-/// All has been checked, so the commit and the hash are safe in a path.
+bool is_hex(std::string_view text, std::size_t digits);
+inline bool is_commit(std::string_view text) { return is_hex(text, 40); }
+
+/// The hub names a file in Git LFS by the first, and any other by the second: the SHA-1 of "blob SIZE\0" and its bytes.
+enum class HashKind : std::uint8_t { kSha256, kGitBlob };
+/// Returns lower-case hexadecimal. Needs a build that can download.
+std::string hash_of(const fs::path& path, HashKind kind);
+
+/// The fields have been checked, so the commit and the hash are safe in a path.
 struct RemoteFile {
   std::string name;
   std::string commit;
@@ -25,13 +36,13 @@ struct RemoteFile {
 /// Throws HubFailure.
 class RemoteModel {
  public:
-  RemoteModel(HubName name, const HubSettings& settings);
+  RemoteModel(const HubName& name, const HubSettings& settings) : name_(name), settings_(settings), client_(settings) {}
 
   /// Empty if the revision has no such file.
   std::optional<RemoteFile> look_up(const std::string& revision, std::string_view file, int attempts = kHubAttempts);
 
   /// Goes on from whatever `partial` holds, and returns once that is the whole file with the right hash. Wrong bytes
-  /// are removed.
+  /// are removed, and fetched once more.
   void download(const RemoteFile& file, const fs::path& partial);
 
  private:
@@ -45,8 +56,8 @@ class RemoteModel {
   /// After the failed attempt number `failures`: waits for the next, unless it throws the failure.
   void wait_or_give_up(const HubFailure& failure, int failures, int attempts) const;
 
-  HubName name_;
-  HubSettings settings_;
+  const HubName& name_;
+  const HubSettings& settings_;
   HttpClient client_;
 };
 
