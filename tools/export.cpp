@@ -37,7 +37,7 @@ void check_export_file(const fs::path& out) {
   }
 }
 
-void spare_source(const fs::path& out, const fs::path& source) {
+void refuse_to_replace_source(const fs::path& out, const fs::path& source) {
   std::vector<fs::path> files{source};
   if (source.extension() == ".json") {
     for (const auto& shard : weights::read_shard_index(source)) files.push_back(source.parent_path() / shard.first);
@@ -73,7 +73,7 @@ int export_weights(const Arguments& arguments) {
   check_export_file(out);
   const weights::Pretrained pretrained(read_weights(source, {.best = arguments.best, .ema = arguments.ema}));
   const Weights& weights = pretrained.weights();
-  spare_source(out, weights.file);
+  refuse_to_replace_source(out, weights.file);
   check_writable(out);
   pretrained.fill_settings(config);
   if (const auto classes = pretrained.classes()) config.resolve_classes(*classes);

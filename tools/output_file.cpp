@@ -10,7 +10,7 @@ namespace keel::tools {
 
 void check_writable(const fs::path& file) {
   try {
-    const AtomicFile trial(file);
+    const AtomicFile probe(file);
   } catch (const Error& error) {
     throw InputError(error.cause(), error.fix());
   }

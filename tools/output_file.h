@@ -1,3 +1,4 @@
+// Checks, before any work is done, that a command can write its output file.
 #pragma once
 
 #include <filesystem>

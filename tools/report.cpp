@@ -1,7 +1,6 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "report/page.h"
-#include "report/summary.h"
 #include "tools/commands.h"
 #include "tools/output_file.h"
 

@@ -1,3 +1,4 @@
+// Reads the tensors of a model, and what is known about them, from any source of weights.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -14,9 +15,9 @@ using NamedTensors = std::map<std::string, at::Tensor>;
 
 /// Which of a run's weights to take.
 struct WeightsChoice {
-  /// Those with the best validation accuracy, not the last.
+  /// Take the weights with the best validation accuracy, not the last.
   bool best = false;
-  /// Their moving average.
+  /// Take their moving average.
   bool ema = false;
 };
 

@@ -138,14 +138,14 @@ train::ImportedCheckpoint read_checkpoint(const fs::path& path) {
 }
 
 config::Assignments recipe_of_checkpoint(const fs::path& path) {
-  constexpr std::array<std::string_view, 7> kOfOneStart{
+  constexpr std::array<std::string_view, 7> kKeysOfOneLaunch{
       "OUTPUT", "TAG", "MODEL.RESUME", "MODEL.PRETRAINED", "TRAIN.START_EPOCH", "EVAL_MODE", "THROUGHPUT_MODE"};
   const nlohmann::json tree = parse_json(io::notes_in(open_checkpoint(path))["config"]);
   if (!tree.is_object() || !tree.contains("MODEL")) refuse_to_resume(path, "it has no config, and none is given");
   config::Assignments recipe;
   for (const Key& key : all_keys()) {
     const bool matters = key.use == Key::Use::kCopied || key.use == Key::Use::kComputed;
-    if (!matters || std::ranges::count(kOfOneStart, key.name) > 0) continue;
+    if (!matters || std::ranges::count(kKeysOfOneLaunch, key.name) > 0) continue;
     if (const auto value = config::stored_value(tree, key.name)) {
       recipe[std::string(key.name)] = {.value = *value,
                                        .origin = {.kind = config::Origin::Kind::kPreset, .place = path.string()}};

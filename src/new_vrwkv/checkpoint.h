@@ -9,14 +9,14 @@
 
 namespace keel::new_vrwkv {
 
-/// Throws InputError.
+/// Reads the weights, their average, the state of the optimiser and the loss scale. Throws InputError.
 train::ImportedCheckpoint read_checkpoint(const fs::path& path);
 
-/// The keys of its config that describe the training, and not one start of it. The rates are already scaled. Throws
+/// The keys of its config that describe the training, and not one launch of it. The rates are already scaled. Throws
 /// InputError.
 config::Assignments recipe_of_checkpoint(const fs::path& path);
 
-/// That of the latest epoch.
+/// The folder's checkpoint of the latest epoch.
 std::optional<fs::path> newest_checkpoint(const fs::path& folder);
 
 }  // namespace keel::new_vrwkv

@@ -15,22 +15,22 @@ struct Flag {
   std::string_view name;
   /// The key that it sets. Without one, it is known by its own name.
   std::string_view key;
-  /// What it takes, such as "FILE", or empty.
+  /// The name of its value, such as "FILE", or empty.
   std::string_view takes;
   /// Empty for a flag that is only accepted.
   std::string_view help;
   /// What a flag that takes nothing sets.
   std::string_view sets = "true";
 
-  /// With dashes and with underscores, parted by a comma.
+  /// The name with dashes and with underscores, separated by a comma.
   [[nodiscard]] std::string spellings() const;
 };
 
 std::span<const Flag> all_flags();
 
-/// What a command line has of them.
+/// The flags of new-vrwkv that a command line has.
 struct Flags {
-  /// By Flag::name.
+  /// The values by Flag::name.
   std::map<std::string, std::string> values;
   /// The words after --opts.
   std::vector<std::string> opts;

@@ -26,8 +26,8 @@ constexpr auto kKeys = std::to_array<Key>({
     {"DATA.INTERPOLATION", kCopied, "bicubic", "data.interpolation"},
     {"DATA.NUM_WORKERS", kCopied, "", "data.workers"},
     {"DATA.ZIP_MODE", kComputed},
-    {"DATA.CACHE_MODE", kNeedless},
-    {"DATA.PIN_MEMORY", kNeedless},
+    {"DATA.CACHE_MODE", kAutomatic},
+    {"DATA.PIN_MEMORY", kAutomatic},
     {"MODEL.TYPE", kComputed, "vssm"},
     {"MODEL.NAME", kComputed, "vssm_tiny_224"},
     {"MODEL.DROP_PATH_RATE", kCopied, "0.1", "model.drop_path"},
@@ -70,12 +70,12 @@ constexpr auto kKeys = std::to_array<Key>({
     {"AUG.MIXUP_SWITCH_PROB", kCopied, "0.5", "augment.cutmix_chance"},
     {"AUG.MIXUP_MODE", kCopied, "batch", "augment.mix_mode"},
     {"TEST.CROP", kComputed},
-    {"TEST.SEQUENTIAL", kNeedless},
-    {"TEST.SHUFFLE", kNeedless},
+    {"TEST.SEQUENTIAL", kAutomatic},
+    {"TEST.SHUFFLE", kAutomatic},
     {"AMP_ENABLE", kComputed},
     {"OUTPUT", kComputed, "output"},
     {"TAG", kComputed},
-    {"SAVE_FREQ", kNeedless},
+    {"SAVE_FREQ", kAutomatic},
     {"PRINT_FREQ", kCopied, "10", "train.log_every"},
     {"SEED", kCopied, "0", "train.seed"},
     {"EVAL_MODE", kComputed},
@@ -93,7 +93,7 @@ constexpr auto kKeys = std::to_array<Key>({
 });
 
 /// All other keys that begin so are for models and trainers that Keel does not have.
-constexpr std::array<std::string_view, 3> kIdleFamilies{"MODEL.VSSM.", "TRAIN.MOE.", "DATA.MASK_"};
+constexpr std::array<std::string_view, 3> kUnusedPrefixes{"MODEL.VSSM.", "TRAIN.MOE.", "DATA.MASK_"};
 
 /// What the keys that begin with `prefix` go on with.
 std::vector<std::string> endings_after(std::string_view prefix) {
@@ -113,24 +113,24 @@ bool is_section(std::string_view name) {
 std::span<const Key> all_keys() { return kKeys; }
 
 const Key* find_key(std::string_view name) {
-  static constexpr Key kOfIdleFamily;
+  static constexpr Key kWithUnusedPrefix;
   if (const auto* const found = std::ranges::find(kKeys, name, &Key::name); found != kKeys.end()) return found;
   const auto holds_it = [&](std::string_view family) {  // and it is no slip for a key that matters
     return name.starts_with(family) && !nearest(name.substr(family.size()), endings_after(family));
   };
-  return std::ranges::any_of(kIdleFamilies, holds_it) ? &kOfIdleFamily : nullptr;
+  return std::ranges::any_of(kUnusedPrefixes, holds_it) ? &kWithUnusedPrefix : nullptr;
 }
 
-bool is_their_spelling(std::string_view name) {
+bool is_yacs_key(std::string_view name) {
   const std::string_view first = name.substr(0, name.find('.'));
   return !first.empty() && std::ranges::all_of(first, [](unsigned char c) { return std::isupper(c) != 0 || c == '_'; });
 }
 
-bool is_their_file(const std::string& name) {
+bool is_yacs_file(const std::string& name) {
   const fs::path path = config::resolve_path(name, {});
   if (!path_exists(path) || is_folder(path)) return false;
   const std::vector<config::Entry> entries = config::read_yaml(read_file(path, config::kMaxYamlBytes), name);
-  return std::ranges::any_of(entries, is_their_spelling, &config::Entry::key);
+  return std::ranges::any_of(entries, is_yacs_key, &config::Entry::key);
 }
 
 void assign(config::Assignments& assignments, const std::string& key, const config::Assignment& assignment) {
@@ -138,7 +138,7 @@ void assign(config::Assignments& assignments, const std::string& key, const conf
     throw InputError(fmt::format("{}: a file with new-vrwkv's keys has no key 'base'.", assignment.origin.place),
                      "Write BASE: [FILE], or use only Keel's keys, which keel config --cfg FILE prints.");
   }
-  if (!is_their_spelling(key)) {
+  if (!is_yacs_key(key)) {
     config::assign(assignments, key, assignment);
     return;
   }
@@ -152,7 +152,7 @@ void assign(config::Assignments& assignments, const std::string& key, const conf
   assignments[key].value.folder.clear();  // their paths start from the current folder
 }
 
-config::Assignments read_their_file(const std::string& name) {
+config::Assignments read_yacs_file(const std::string& name) {
   return config::read_config(name, {.base = "BASE", .is_section = is_section, .assign = assign});
 }
 

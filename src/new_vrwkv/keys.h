@@ -1,4 +1,4 @@
-// The keys of new-vrwkv's config files.
+// The keys of new-vrwkv's config files, which it reads with yacs.
 #pragma once
 
 #include <cstdint>
@@ -12,16 +12,17 @@ namespace keel::new_vrwkv {
 
 struct Key {
   enum class Use : std::uint8_t {
-    kCopied,    ///< Its value is that of `native`
-    kComputed,  ///< It takes part in one of the translation's rules
-    kNeedless,  ///< Keel decides this by itself
-    kIdle,      ///< It never reached these models
+    kCopied,     ///< Its value is that of `native`
+    kComputed,   ///< It takes part in one of the translation's rules
+    kAutomatic,  ///< Keel decides this by itself
+    kUnused,     ///< It never reached these models
   };
 
   std::string_view name;
-  Use use = Use::kIdle;
-  /// new-vrwkv's. Empty where Keel's own will do.
+  Use use = Use::kUnused;
+  /// new-vrwkv's default. Empty where Keel's own will do.
   std::string_view default_value;
+  /// Keel's key of the same meaning.
   std::string_view native;
 };
 
@@ -31,15 +32,15 @@ std::span<const Key> all_keys();
 const Key* find_key(std::string_view name);
 
 /// Whether a key is spelt as new-vrwkv's are: its first part is in capitals.
-bool is_their_spelling(std::string_view name);
+bool is_yacs_key(std::string_view name);
 
 /// Whether this names a YAML file with such keys. Throws InputError for a file that is no YAML.
-bool is_their_file(const std::string& name);
+bool is_yacs_file(const std::string& name);
 
-/// Adds an assignment to a key of theirs, or of Keel's. Throws InputError for an unknown key.
+/// Adds an assignment to a key of new-vrwkv's or of Keel's. Throws InputError for an unknown key.
 void assign(config::Assignments& assignments, const std::string& key, const config::Assignment& assignment);
 
 /// All that such a file assigns, itself or through BASE. Throws InputError.
-config::Assignments read_their_file(const std::string& name);
+config::Assignments read_yacs_file(const std::string& name);
 
 }  // namespace keel::new_vrwkv

@@ -16,13 +16,13 @@ using config::Assignments;
 
 constexpr const char* kDropPath = "MODEL.DROP_PATH_RATE";
 
-/// Their VRWKV7 takes a rate, and never applies it.
+/// new-vrwkv's VRWKV7 takes a rate, and never applies it.
 bool ignores_drop_path(const Settings& settings) { return settings.model.arch == "vrwkv7"; }
 
 /// For a key that is on by default, as in Keel. On the command line, true must also undo a config that turns it off.
 void translate_switch(const Given& given, const std::string& key, Assignments& native, const std::string& setting,
                       const std::string& on, const std::string& off) {
-  const std::optional<bool> is_on = given.truth(key);
+  const std::optional<bool> is_on = given.boolean(key);
   if (is_on == false || given.is_typed(key)) native[setting] = given.derive(key, is_on == true ? on : off);
 }
 
@@ -67,7 +67,7 @@ void translate_training(const Given& given, Assignments& native) {
   }
   translate_switch(given, "AMP_ENABLE", native, "train.precision", "auto", "fp32");
   translate_switch(given, "--model_ema", native, "train.ema_decay", "0.9999", "null");
-  if (const char* key = "--model_ema_decay"; given.has(key) && given.truth("--model_ema") != false) {
+  if (const char* key = "--model_ema_decay"; given.has(key) && given.boolean("--model_ema") != false) {
     native["train.ema_decay"] = given.copy(key);
   }
 }
@@ -80,7 +80,7 @@ std::string Given::text(const std::string& key) const {
   return word == "none" || word == "null" ? "" : value;
 }
 
-std::optional<bool> Given::truth(const std::string& key) const {
+std::optional<bool> Given::boolean(const std::string& key) const {
   if (!has(key)) return std::nullopt;
   if (const auto value = config::parse_bool(text(key))) return value;
   throw error(key, "Give true or false.");
@@ -138,21 +138,21 @@ void add_dependent_assignments(const Given& given, const Settings& settings, Ass
 }
 
 void log_unused(const Given& given, const Settings& settings) {
-  std::vector<std::string> idle, needless;
+  std::vector<std::string> unused, automatic;
   for (const auto& [name, assignment] : given.all()) {
     if (assignment.origin.kind == config::Origin::Kind::kPreset) continue;
     const Key* key = find_key(name);
     const std::string shown = printable(assignment.origin.place.starts_with("--") ? assignment.origin.place : name);
     if (name == kDropPath && ignores_drop_path(settings)) {
-      idle.push_back(shown + " (model.drop_path does apply)");
-    } else if (key != nullptr && key->use == Key::Use::kIdle) {
-      idle.push_back(shown);
-    } else if (name == "--model_ema_force_cpu" || (key != nullptr && key->use == Key::Use::kNeedless)) {
-      needless.push_back(shown);
+      unused.push_back(shown + " (model.drop_path does apply)");
+    } else if (key != nullptr && key->use == Key::Use::kUnused) {
+      unused.push_back(shown);
+    } else if (name == "--model_ema_force_cpu" || (key != nullptr && key->use == Key::Use::kAutomatic)) {
+      automatic.push_back(shown);
     }
   }
-  if (!idle.empty()) log::info("new-vrwkv: these never had an effect on this model: {}", fmt::join(idle, ", "));
-  if (!needless.empty()) log::info("new-vrwkv: Keel decides these by itself: {}", fmt::join(needless, ", "));
+  if (!unused.empty()) log::info("new-vrwkv: these never had an effect on this model: {}", fmt::join(unused, ", "));
+  if (!automatic.empty()) log::info("new-vrwkv: Keel decides these by itself: {}", fmt::join(automatic, ", "));
 }
 
 }  // namespace keel::new_vrwkv

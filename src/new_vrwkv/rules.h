@@ -12,7 +12,7 @@
 
 namespace keel::new_vrwkv {
 
-/// Typed access to assignments of their keys. A value that does not suit throws InputError.
+/// Typed access to the assignments of new-vrwkv's keys. A value that does not suit throws InputError.
 class Given {
  public:
   explicit Given(config::Assignments assignments = {}) : assignments_(std::move(assignments)) {}
@@ -24,9 +24,9 @@ class Given {
   [[nodiscard]] bool is_typed(const std::string& key) const {
     return has(key) && assignments_.at(key).origin.kind == config::Origin::Kind::kCommandLine;
   }
-  [[nodiscard]] std::optional<bool> truth(const std::string& key) const;
+  [[nodiscard]] std::optional<bool> boolean(const std::string& key) const;
   [[nodiscard]] std::optional<std::int64_t> count(const std::string& key) const;
-  /// Of those that are given, the first from the strongest source.
+  /// The first of the keys that was given by the strongest source.
   [[nodiscard]] std::string strongest(const std::vector<std::string>& keys) const;
 
   /// An assignment to one of Keel's keys, whose errors point to where `key` was given.
@@ -38,7 +38,7 @@ class Given {
   config::Assignments assignments_;
 };
 
-/// Without the batch and the run folder. Throws InputError.
+/// Translates the keys, apart from the batch and the run folder. Throws InputError.
 config::Assignments native_assignments(const Given& given);
 
 /// Adds the rest, whose meaning depends on the model and the schedule that all sources of settings come to.

@@ -29,8 +29,8 @@ Json measure_throughput(config::Config config, std::int64_t batch) {
   const dist::Group alone(dist::first_device(config));
   const Compute compute = train::claim_compute(config, alone.device(), alone.cores(), "fp32");
   const auto gpu_watch = alone.watch_gpu(settings.launch.timeout);
-  const train::MemoryBudget room = train::find_budget(settings, compute, /*ranks_on_machine=*/1);
-  const std::int64_t at_once = std::min(batch, train::plan_inference(config, compute, room));
+  const train::MemoryBudget budget = train::find_budget(settings, compute, /*ranks_on_machine=*/1);
+  const std::int64_t at_once = std::min(batch, train::plan_inference(config, compute, budget));
   const std::shared_ptr<Backbone> model = train::build_model(config);
   model->to(compute.device);
   model->eval();

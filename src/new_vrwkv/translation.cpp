@@ -69,7 +69,7 @@ Translation::Translation(std::optional<std::string> file_or_preset, const Flags&
   }
   Flags all = flags;
   for (const std::string& word : overrides) {
-    (is_their_spelling(word.substr(0, word.find('='))) ? all.opts : overrides_).push_back(word);
+    (is_yacs_key(word.substr(0, word.find('='))) ? all.opts : overrides_).push_back(word);
   }
   gather(all.assignments());
   native_ = native_assignments(given_);
@@ -90,15 +90,15 @@ Translation::Translation(std::optional<std::string> file_or_preset, const Flags&
 void Translation::gather(config::Assignments typed) {
   const Given line(typed);
   config::Assignments recipe;
-  bool is_theirs = !file_or_preset_ && line.has("MODEL.TYPE");
-  if (file_or_preset_ && is_their_file(*file_or_preset_)) {
-    recipe = read_their_file(*file_or_preset_);
+  bool is_yacs_recipe = !file_or_preset_ && line.has("MODEL.TYPE");
+  if (file_or_preset_ && is_yacs_file(*file_or_preset_)) {
+    recipe = read_yacs_file(*file_or_preset_);
     file_or_preset_.reset();
-    is_theirs = true;
+    is_yacs_recipe = true;
   } else if (const std::string file = line.text("MODEL.RESUME");
-             !file_or_preset_ && !file.empty() && line.truth("EVAL_MODE") != true) {
+             !file_or_preset_ && !file.empty() && line.boolean("EVAL_MODE") != true) {
     recipe = recipe_of_checkpoint(config::resolve_path(file, {}));
-    is_theirs = has_scaled_rates_ = true;
+    is_yacs_recipe = has_scaled_rates_ = true;
     for (const char* key : {"TRAIN.BASE_LR", "TRAIN.WARMUP_LR", "TRAIN.MIN_LR"}) {
       if (!line.has(key)) continue;
       throw line.error(key,
@@ -109,11 +109,11 @@ void Translation::gather(config::Assignments typed) {
   }
   typed.merge(recipe);
   for (const Key& key : all_keys()) {
-    if (is_theirs && !key.default_value.empty()) typed.emplace(key.name, by_default(key.default_value));
+    if (is_yacs_recipe && !key.default_value.empty()) typed.emplace(key.name, by_default(key.default_value));
   }
   given_ = Given(std::move(typed));
-  if (given_.truth("THROUGHPUT_MODE") == true) task_ = Task::kMeasureThroughput;
-  if (given_.truth("EVAL_MODE") == true) task_ = Task::kEvaluate;
+  if (given_.boolean("THROUGHPUT_MODE") == true) task_ = Task::kMeasureThroughput;
+  if (given_.boolean("EVAL_MODE") == true) task_ = Task::kEvaluate;
 }
 
 // Keel's own keys win over what is translated, unless that is from the command line and they are from a file.
@@ -121,8 +121,8 @@ void Translation::resolve() {
   config::Assignments all = native_;
   for (const auto& [key, assignment] : given_.all()) {
     if (config::find_key(key) == nullptr) continue;
-    const auto rival = all.find(key);
-    const bool yields = rival != all.end() && rival->second.origin.kind > assignment.origin.kind;
+    const auto translated = all.find(key);
+    const bool yields = translated != all.end() && translated->second.origin.kind > assignment.origin.kind;
     if (!yields) all[key] = assignment;
   }
   config_ = config::Config(file_or_preset_, overrides_, all);
@@ -140,7 +140,7 @@ void Translation::choose_folder() {
 
 void Translation::choose_start() {
   const bool names_weights = config_.settings().train.resume_from || config_.settings().model.weights;
-  if (given_.truth("TRAIN.AUTO_RESUME") == true && (task_ == Task::kTrain || !names_weights)) {
+  if (given_.boolean("TRAIN.AUTO_RESUME") == true && (task_ == Task::kTrain || !names_weights)) {
     if (const auto file = newest_checkpoint(config_.settings().output.value_or(""))) {
       native_["train.resume_from"] = by_default(file->string());
       resolve();
@@ -188,7 +188,7 @@ void Translation::announce() const {
   const bool has_both = is_folder(root / "train") && path_exists(root / "train.zip");
   // A run that has begun knows its data, and stops by itself if that changes.
   const bool has_begun = !io::RunFiles(settings.output.value_or("")).list_checkpoints().empty();
-  if (given_.truth("DATA.ZIP_MODE") == true && has_both && !has_begun && !settings.data.train_split) {
+  if (given_.boolean("DATA.ZIP_MODE") == true && has_both && !has_begun && !settings.data.train_split) {
     throw InputError(fmt::format("--zip is given, but {} has the folder train/ beside train.zip.", root.string()),
                      "Move the folder elsewhere, or leave out --zip.");
   }

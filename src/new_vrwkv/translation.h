@@ -16,7 +16,7 @@ class Translation {
  public:
   enum class Task : std::uint8_t { kTrain, kEvaluate, kMeasureThroughput };
 
-  /// What has nothing of new-vrwkv's comes out as config::Config would read it. Throws InputError.
+  /// A command line with nothing of new-vrwkv's comes out as config::Config would read it. Throws InputError.
   Translation(std::optional<std::string> file_or_preset, const Flags& flags, const std::vector<std::string>& overrides);
 
   [[nodiscard]] Task task() const { return task_; }
@@ -39,7 +39,7 @@ class Translation {
   void choose_batch();
   void limit_memory();
 
-  /// Keel's own, if the recipe is not new-vrwkv's.
+  /// Keel's own config, if the recipe is not new-vrwkv's.
   std::optional<std::string> file_or_preset_;
   std::vector<std::string> overrides_;
   Given given_;

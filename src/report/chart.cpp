@@ -7,7 +7,6 @@
 #include <limits>
 #include <utility>
 
-#include "report/axis.h"
 #include "report/html.h"
 
 namespace keel::reports {
@@ -17,36 +16,50 @@ namespace {
 constexpr double kWidth = 420, kHeight = 250;
 constexpr double kLeft = 50, kRight = 402, kTop = 12, kBottom = 212;
 
-constexpr std::size_t kMostStretches = 300;
+constexpr std::size_t kMostBuckets = 300;
 constexpr std::size_t kMostDots = 30;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+constexpr double kMostIntervals = 6;
+// Within these, no step of the arithmetic overflows or vanishes.
+constexpr double kLargestShown = 1e100;
+constexpr double kSmallestShown = 1e-100;
+
+/// The least of 1, 2 and 5 times a power of ten that is at least `size`.
+double round_interval(double size) {
+  const double power = std::pow(10, std::floor(std::log10(size)));
+  for (const double factor : {1, 2, 5}) {
+    if (factor * power >= size) return factor * power;
+  }
+  return 10 * power;
+}
+
 /// Neighbouring points, drawn as one.
-struct Stretch {
+struct Bucket {
   double step = 0;
-  /// Of the finite values.
+  /// These count the finite values only.
   double count = 0, mean = 0, least = kInfinity, most = -kInfinity;
   bool has_gap = false;
 };
 
-using Curve = std::vector<Stretch>;
+using Curve = std::vector<Bucket>;
 
 Curve curve_of(const Series& series, double unit) {
-  Curve curve(std::min(series.size(), kMostStretches));
+  Curve curve(std::min(series.size(), kMostBuckets));
   for (std::size_t i = 0; i < series.size(); ++i) {
-    Stretch& stretch = curve[i * curve.size() / series.size()];
+    Bucket& bucket = curve[i * curve.size() / series.size()];
     const auto step = static_cast<double>(series[i].step);
     const double value = series[i].value / unit;
     if (!std::isfinite(value)) {
-      if (stretch.count == 0 && !stretch.has_gap) stretch.step = step;
-      stretch.has_gap = true;
+      if (bucket.count == 0 && !bucket.has_gap) bucket.step = step;
+      bucket.has_gap = true;
       continue;
     }
-    ++stretch.count;
-    stretch.step += (step - stretch.step) / stretch.count;
-    stretch.mean += (value / stretch.count) - (stretch.mean / stretch.count);
-    stretch.least = std::min(stretch.least, value);
-    stretch.most = std::max(stretch.most, value);
+    ++bucket.count;
+    bucket.step += (step - bucket.step) / bucket.count;
+    bucket.mean += (value / bucket.count) - (bucket.mean / bucket.count);
+    bucket.least = std::min(bucket.least, value);
+    bucket.most = std::max(bucket.most, value);
   }
   return curve;
 }
@@ -55,9 +68,9 @@ Axis axis_of_values(const std::vector<Curve>& curves, Scale scale) {
   constexpr double kWideRatio = 100;
   double least = kInfinity, most = -kInfinity;
   for (const Curve& curve : curves) {
-    for (const Stretch& stretch : curve) {
-      least = std::min(least, stretch.least);
-      most = std::max(most, stretch.most);
+    for (const Bucket& bucket : curve) {
+      least = std::min(least, bucket.least);
+      most = std::max(most, bucket.most);
     }
   }
   if (least > most) return Axis::linear(0, 1);
@@ -85,30 +98,30 @@ class Plot {
     return path("rules", rules) + texts + text((kLeft + kRight) / 2, kHeight - 4, "middle", "step");
   }
 
-  /// From the least to the most.
+  /// The band from the least to the greatest value of each bucket.
   [[nodiscard]] std::string band(const Curve& curve) const {
     std::string commands;
     for (std::size_t i = 1; i < curve.size(); ++i) {
-      const Stretch& from = curve[i - 1];
-      const Stretch& to = curve[i];
+      const Bucket& from = curve[i - 1];
+      const Bucket& to = curve[i];
       if (from.count > 0 && to.count > 0 && from.count + to.count > 2) commands += between(from, to);
     }
     return path("band", commands);
   }
 
-  /// The means. A cross at the top marks where values stop being finite.
+  /// The line through the means. A cross at the top marks where values stop being finite.
   [[nodiscard]] std::string drawing(const Curve& curve) const {
     std::string line, dots, gaps;
     for (std::size_t i = 0; i < curve.size(); ++i) {
-      const Stretch& stretch = curve[i];
-      if (stretch.has_gap && (i == 0 || !curve[i - 1].has_gap)) {
-        gaps += fmt::format("M{:.1f} {}m-4 -4l8 8m0 -8l-8 8", x(stretch.step), kTop);
+      const Bucket& bucket = curve[i];
+      if (bucket.has_gap && (i == 0 || !curve[i - 1].has_gap)) {
+        gaps += fmt::format("M{:.1f} {}m-4 -4l8 8m0 -8l-8 8", x(bucket.step), kTop);
       }
-      if (stretch.count == 0) continue;
+      if (bucket.count == 0) continue;
       const bool joins = i > 0 && curve[i - 1].count > 0;
       const bool is_alone = !joins && (i + 1 == curve.size() || curve[i + 1].count == 0);
-      line += (joins ? "L" : "M") + at(stretch.step, stretch.mean);
-      if (is_alone || curve.size() <= kMostDots) dots += fmt::format("M{}h0", at(stretch.step, stretch.mean));
+      line += (joins ? "L" : "M") + at(bucket.step, bucket.mean);
+      if (is_alone || curve.size() <= kMostDots) dots += fmt::format("M{}h0", at(bucket.step, bucket.mean));
     }
     return path("line", line) + path("dots", dots) + path("gaps", gaps);
   }
@@ -119,7 +132,7 @@ class Plot {
   [[nodiscard]] std::string at(double step, double value) const {
     return fmt::format("{:.1f} {:.1f}", x(step), y(value));
   }
-  [[nodiscard]] std::string between(const Stretch& from, const Stretch& to) const {
+  [[nodiscard]] std::string between(const Bucket& from, const Bucket& to) const {
     return fmt::format("M{}V{:.1f}L{}V{:.1f}z", at(from.step, from.least), y(from.most), at(to.step, to.most),
                        y(to.least));
   }
@@ -137,6 +150,49 @@ class Plot {
 
 }  // namespace
 
+Axis Axis::linear(double least, double most, double finest) {
+  constexpr double kResolution = 1e-3;  // of the values' size, so that the ticks' texts differ
+  constexpr double kRounding = 1e-9;
+  least = std::clamp(least, -kLargestShown, kLargestShown);
+  most = std::clamp(most, -kLargestShown, kLargestShown);
+  const double size = std::max(std::abs(least), std::abs(most));
+  const double span = most > least ? most - least : size;
+  const double interval =
+      size < kSmallestShown ? 1 : round_interval(std::max({span / kMostIntervals, size * kResolution, finest}));
+  const auto first = std::llround(std::floor((least / interval) + kRounding));
+  const auto last = std::llround(std::ceil((most / interval) - kRounding));
+  Axis axis;
+  // A lone tick gets a neighbour towards 0, so that 100% stays the top.
+  for (auto i = first == last && first > 0 ? first - 1 : first; i <= last || axis.ticks_.size() < 2; ++i) {
+    axis.ticks_.push_back(static_cast<double>(i) * interval);
+  }
+  return axis;
+}
+
+Axis Axis::logarithmic(double least, double most) {
+  const auto power = [](double value) { return std::log10(std::clamp(value, kSmallestShown, kLargestShown)); };
+  Axis axis = linear(power(least), power(most), /*finest=*/1);
+  for (double& tick : axis.ticks_) tick = std::pow(10, tick);
+  axis.is_logarithmic_ = true;
+  return axis;
+}
+
+double Axis::place_of(double value) const {
+  const auto scaled = [&](double number) { return is_logarithmic_ ? std::log10(number) : number; };
+  const double first = scaled(ticks_.front());
+  return (scaled(std::clamp(value, ticks_.front(), ticks_.back())) - first) / (scaled(ticks_.back()) - first);
+}
+
+std::string tick_text(double value) {
+  const double size = std::abs(value);
+  if (size >= 1e9 || (size > 0 && size < 1e-3)) {
+    const int power = static_cast<int>(std::floor(std::log10(size) + 1e-9));
+    return fmt::format("{:.4g}e{}", value / std::pow(10, power), power);
+  }
+  if (size >= 1e6) return fmt::format("{:.4g}M", value / 1e6);
+  return size >= 1e4 ? fmt::format("{:.4g}k", value / 1e3) : fmt::format("{:.4g}", value);
+}
+
 std::string chart_html(const Chart& chart, const std::vector<Run>& runs) {
   std::vector<Curve> curves;
   std::int64_t last_step = 1;
@@ -151,8 +207,8 @@ std::string chart_html(const Chart& chart, const std::vector<Run>& runs) {
   std::string bands, lines;  // so that no run's band veils another's line
   for (std::size_t i = 0; i < runs.size(); ++i) {
     if (curves[i].empty()) continue;
-    bands += fmt::format("\n<g class=\"{}\">{}</g>", look_of_run(i), plot.band(curves[i]));
-    lines += fmt::format("\n<g class=\"{}\"><title>{}</title>{}</g>", look_of_run(i), html_text(runs[i].name),
+    bands += fmt::format("\n<g class=\"{}\">{}</g>", css_classes_of_run(i), plot.band(curves[i]));
+    lines += fmt::format("\n<g class=\"{}\"><title>{}</title>{}</g>", css_classes_of_run(i), html_text(runs[i].name),
                          plot.drawing(curves[i]));
   }
   return fmt::format(R"(<figure><figcaption>{0}{1}</figcaption><svg viewBox="0 0 {2} {3}" role="img" aria-label="{0}">)"

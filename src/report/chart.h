@@ -1,4 +1,5 @@
-// One figure of several runs against the step, as SVG.
+// Draws one metric of several runs against the step, as SVG. A curve of more than 300 rows shows the means of
+// neighbouring rows over a band from their least to their greatest, so a spike stays visible and the page stays small.
 #pragma once
 
 #include <cstdint>
@@ -9,10 +10,31 @@
 
 namespace keel::reports {
 
+/// An axis's range, and round numbers to mark on it.
+class Axis {
+ public:
+  /// Both take in the values from `least` to `most`, which are finite and may be equal. A linear axis has no ticks
+  /// closer than `finest`, and a logarithmic one requires values above 0.
+  static Axis linear(double least, double most, double finest = 0);
+  static Axis logarithmic(double least, double most);
+
+  /// From 0 at the first tick to 1 at the last.
+  [[nodiscard]] double place_of(double value) const;
+  [[nodiscard]] const std::vector<double>& ticks() const { return ticks_; }
+  [[nodiscard]] bool is_logarithmic() const { return is_logarithmic_; }
+
+ private:
+  std::vector<double> ticks_;
+  bool is_logarithmic_ = false;
+};
+
+/// "0.25", "2.5e-4", "400k"
+std::string tick_text(double value);
+
 enum class Scale : std::uint8_t {
   kFitted,
   kFromZero,
-  /// Fitted, or logarithmic where the values span several powers of ten.
+  /// Fitted, or logarithmic where the values span more than a factor of 100.
   kWide,
 };
 

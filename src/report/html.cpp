@@ -55,11 +55,11 @@ std::string html_text(std::string_view text) {
   return html;
 }
 
-std::string look_of_run(std::size_t place) { return fmt::format("r{} d{}", place, place / kColours % kDashes); }
+std::string css_classes_of_run(std::size_t place) { return fmt::format("r{} d{}", place, place / kColours % kDashes); }
 
 std::string swatch_of_run(std::size_t place) {
   return fmt::format(R"(<svg class="swatch {}" aria-hidden="true"><path class="line" d="M0 5H22"/></svg>)",
-                     look_of_run(place));
+                     css_classes_of_run(place));
 }
 
 std::string style_sheet(std::size_t runs) {

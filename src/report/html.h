@@ -1,3 +1,4 @@
+// The report's style sheet, and the pieces of HTML that its charts and tables share.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +11,7 @@ namespace keel::reports {
 std::string html_text(std::string_view text);
 
 /// The CSS classes that give the run at that place its colour and its dashes.
-std::string look_of_run(std::size_t place);
+std::string css_classes_of_run(std::size_t place);
 
 /// A sample of the run's line, to go before its name.
 std::string swatch_of_run(std::size_t place);

@@ -1,4 +1,4 @@
-// What a report knows of a run. It only reads the folder, and takes no lock, so the run may be going on.
+// Reads and sums up a run folder for a report. It takes no lock, so the run may be going on.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/json.h"
 #include "io/class_results.h"
 
 namespace keel::reports {
@@ -17,7 +18,7 @@ struct Point {
   double value = 0;
 };
 
-/// By rising step.
+/// The points of one metric, by rising step.
 using Series = std::vector<Point>;
 
 struct Run {
@@ -28,7 +29,7 @@ struct Run {
   std::map<std::string, std::string> settings;
   /// By event and field, such as "eval/top1". "train/memory" is the GPU's peak, or else the process's.
   std::map<std::string, Series> figures;
-  /// Those of the last row. The epoch counts from 0.
+  /// The step and the epoch of the last row. The epoch counts from 0.
   std::int64_t step = 0;
   std::optional<double> epoch;
   std::optional<io::ClassResults> classes;
@@ -40,5 +41,25 @@ struct Run {
 /// A folder that is given twice counts once. Warns of a config or class results that cannot be read, and leaves them
 /// out. Throws InputError for a folder that holds no run.
 std::vector<Run> read_runs(const std::vector<std::string>& folders);
+
+/// A run in a few numbers. Each is empty if the run has not recorded it, and NaN if it was not finite.
+struct Summary {
+  explicit Summary(const Run& run);
+
+  /// The latest values.
+  std::optional<double> loss, top1, ema_top1, knn_top1;
+  /// How many images the latest evaluation and the best one scored.
+  std::optional<std::int64_t> images, best_images;
+  /// The first evaluation that reached the highest top-1, or without a head the highest kNN top-1.
+  std::optional<Point> best;
+  /// The median over the run.
+  std::optional<double> images_per_s;
+  std::optional<double> peak_bytes;
+  /// The step from which the loss, in training or in evaluation, has not been finite again.
+  std::optional<std::int64_t> diverged_at;
+};
+
+/// The summary with the run's name, folder and step, as `keel report --json` prints it.
+Json summary_json(const Run& run);
 
 }  // namespace keel::reports

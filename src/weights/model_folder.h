@@ -1,4 +1,4 @@
-// The files of a Hugging Face model.
+// Finds the weights, the shards and the configs in the folder of a Hugging Face model.
 #pragma once
 
 #include <array>
@@ -12,7 +12,7 @@
 
 namespace keel::weights {
 
-/// In order of preference.
+/// The names that the weights may have, in order of preference.
 inline constexpr std::array<std::string_view, 4> kModelFiles{"model.safetensors", "model.safetensors.index.json",
                                                              "pytorch_model.bin", "pytorch_model.bin.index.json"};
 inline constexpr std::array<std::string_view, 2> kNoteFiles{"config.json", "preprocessor_config.json"};

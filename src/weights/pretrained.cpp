@@ -17,7 +17,7 @@
 namespace keel::weights {
 namespace {
 
-/// So that weights that were trained on their class token can be fine-tuned on their mean patch, as MAE's are.
+/// Lets weights that were trained on their class token be fine-tuned on their mean patch, as MAE's are.
 void move_final_norm(NamedTensors& stored, const NamedTensors& parameters) {
   for (const auto& [from, to] : {std::pair<std::string, std::string>{"norm.", "fc_norm."}, {"fc_norm.", "norm."}}) {
     if (!parameters.contains(to + "weight") || stored.contains(to + "weight") || !stored.contains(from + "weight")) {
@@ -60,16 +60,16 @@ std::vector<std::string> inherited_keys() {
 void Pretrained::require_known_settings(const config::Config& config, std::string_view where) const {
   if (!foreign_) return;
   const auto is_open = [&](const std::string& key) { return config.is_unchosen(key); };  // a preset cannot know them
-  std::vector<std::string> causes, answers;
-  for (const Question& question : foreign_->questions) {
-    if (std::ranges::none_of(question.keys, is_open)) continue;
-    if (std::ranges::count(causes, question.cause) == 0) causes.push_back(question.cause);
-    answers.push_back(question.answer);
+  std::vector<std::string> causes, fixes;
+  for (const MissingSetting& setting : foreign_->missing) {
+    if (std::ranges::none_of(setting.keys, is_open)) continue;
+    if (std::ranges::count(causes, setting.cause) == 0) causes.push_back(setting.cause);
+    fixes.push_back(setting.fix);
   }
   if (causes.empty()) return;
   throw InputError(fmt::format("{} has the keys of {}, but {}.", weights_.file.string(), foreign_->family,
                                fmt::join(causes, "; and ")),
-                   fmt::format("{} {}.", where, fmt::join(answers, "; and ")));
+                   fmt::format("{} {}.", where, fmt::join(fixes, "; and ")));
 }
 
 void fill_settings(config::Config& config, const Settings& trained, const fs::path& file) {
@@ -99,9 +99,7 @@ Settings Pretrained::settings() const {
   return config.settings();
 }
 
-bool Pretrained::is_guessed(const std::string& key) const {
-  return foreign_ && std::ranges::count(foreign_->stated, key) == 0;
-}
+bool Pretrained::is_guessed(const std::string& key) const { return foreign_ && !foreign_->is_stated(key); }
 
 void Pretrained::log_assumptions(std::string_view remedy) const {
   if (!foreign_) return;

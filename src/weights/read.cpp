@@ -34,7 +34,16 @@ std::string without_wrappers(std::string_view name) {
   return plain.append(name);
 }
 
-NamedTensors unwrap(const NamedTensors& tensors, const fs::path& file) {
+[[noreturn]] void refuse_ema(const fs::path& file) {
+  throw InputError(file.string() + " holds no moving average of the weights.",
+                   "Leave out --ema, or give a run folder or checkpoint that was trained with train.ema_decay.");
+}
+
+Weights described_weights(const fs::path& file, NamedTensors tensors, const io::Description& about) {
+  return {file, std::move(tensors), about.settings, about.class_names, about.trained_on, /*notes=*/{}};
+}
+
+Weights bare_weights(const fs::path& file, const NamedTensors& tensors) {
   NamedTensors plain;
   for (const auto& [name, tensor] : tensors) {
     if (plain.emplace(without_wrappers(name), tensor).second) continue;
@@ -42,19 +51,10 @@ NamedTensors unwrap(const NamedTensors& tensors, const fs::path& file) {
         fmt::format("{} holds {} twice, under different prefixes.", file.string(), excerpt(without_wrappers(name))),
         "Save the weights of one model alone.");
   }
-  return plain;
+  return {.file = file, .tensors = std::move(plain), .notes = notes_beside(file)};
 }
 
-[[noreturn]] void refuse_ema(const fs::path& file) {
-  throw InputError(file.string() + " holds no moving average of the weights.",
-                   "Leave out --ema, or give a run folder or checkpoint that was trained with train.ema_decay.");
-}
-
-Weights bare_weights(const fs::path& file, const NamedTensors& tensors) {
-  return {.file = file, .tensors = unwrap(tensors, file), .notes = notes_beside(file)};
-}
-
-/// Whatever is left to the safetensors reader gets its account of what is wrong.
+/// A file named .safetensors is left to that reader, which says in more detail what is wrong with it.
 io::FileFormat checked_format(const fs::path& path) {
   const File file = File::open_to_read(path);
   const io::FileFormat format = io::format_of(file);
@@ -69,20 +69,15 @@ Weights weights_of_pth(const fs::path& path, bool ema) {
   io::PthFile file(path);
   const io::PickledTensors tensors = io::find_state_dict(file, ema ? io::Averaged::kYes : io::Averaged::kNo);
   if (tensors.empty()) refuse_ema(path);
-  if (const std::optional<io::Description> about = io::read_pth_description(file)) {
-    return {.file = path,
-            .tensors = io::read_pth_tensors(file, tensors),
-            .settings = about->settings,
-            .class_names = about->class_names,
-            .trained_on = about->trained_on};
-  }
+  if (const auto about = io::read_pth_description(file))
+    return described_weights(path, io::read_pth_tensors(file, tensors), *about);
   Weights weights = bare_weights(path, io::read_pth_tensors(file, tensors));
   weights.notes.merge(io::notes_in(file));
   if (weights.notes.empty() && file.is_by_keel()) weights.notes["keel export"] = "{}";
   return weights;
 }
 
-/// Those of the tensors that it has.
+/// Reads those of the named tensors that the shard has.
 NamedTensors read_shard(const fs::path& path, const std::set<std::string>& names) {
   if (is_pth(checked_format(path))) {
     io::PthFile file(path);
@@ -124,16 +119,11 @@ Weights weights_of_shards(const fs::path& index, bool ema) {
 Weights weights_of(const io::Archive& archive, bool ema) {
   const io::Description& about = archive.description();
   if (ema && !about.is_checkpoint()) refuse_ema(archive.path());
-  Weights weights{.file = archive.path()};
-  if (about.is_checkpoint()) {
-    weights.tensors = archive.read(ema ? io::kEmaPrefix : io::kModelPrefix);
-    if (ema && weights.tensors.empty()) refuse_ema(archive.path());
-  } else if (about.settings.empty()) {
-    weights = bare_weights(archive.path(), archive.read());
-  } else {
-    weights.tensors = archive.read();
-  }
-  weights.settings = about.settings;
+  NamedTensors tensors = archive.read(about.is_checkpoint() ? (ema ? io::kEmaPrefix : io::kModelPrefix) : "");
+  if (ema && tensors.empty()) refuse_ema(archive.path());
+  if (about.is_checkpoint() || !about.settings.empty())
+    return described_weights(archive.path(), std::move(tensors), about);
+  Weights weights = bare_weights(archive.path(), tensors);
   weights.class_names = about.class_names;
   weights.trained_on = about.trained_on;
   return weights;

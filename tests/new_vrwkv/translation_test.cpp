@@ -159,7 +159,7 @@ TEST_F(TheirConfig, ADamagedFileGivesSettingsOrAnInputError) {
 TEST_F(TheirConfig, TheManualHasEachKeyAndFlagThatMatters) {
   const std::string page = contents(source_file("docs/new-vrwkv.md"));
   for (const new_vrwkv::Key& key : new_vrwkv::all_keys()) {
-    if (key.use == new_vrwkv::Key::Use::kIdle) continue;
+    if (key.use == new_vrwkv::Key::Use::kUnused) continue;
     EXPECT_THAT(page, says(key.name.substr(key.name.rfind('.') + 1), key.native));
     EXPECT_TRUE(key.native.empty() || config::find_key(key.native) != nullptr) << key.native;
   }

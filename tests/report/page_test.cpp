@@ -2,8 +2,7 @@
 
 #include <cmath>
 
-#include "report/axis.h"
-#include "report/summary.h"
+#include "report/chart.h"
 #include "support/messages.h"
 #include "support/mutation.h"
 #include "support/ranks.h"

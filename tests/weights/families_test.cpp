@@ -203,7 +203,7 @@ TEST(Notes, OfTimmAndNewVrwkvGiveThePreprocessing) {
 std::vector<std::string> asked_of(const NamedTensors& tensors, const NoteTexts& notes = {}) {
   Weights weights{.tensors = tensors, .notes = notes};
   std::vector<std::string> keys;
-  for (const weights::Question& question : weights::recognise(weights).questions) {
+  for (const weights::MissingSetting& question : weights::recognise(weights).missing) {
     keys.insert(keys.end(), question.keys.begin(), question.keys.end());
   }
   return keys;

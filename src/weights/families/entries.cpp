@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "config/keys.h"
 #include "config/stored.h"
@@ -19,8 +18,8 @@ std::string shown(const Note& value) { return excerpt(value.is_string() ? value.
 
 }  // namespace
 
-Entries::Entries(const Note& object, std::string name, std::string file, std::string way_out)
-    : name_(std::move(name)), file_(std::move(file)), way_out_(std::move(way_out)) {
+Entries::Entries(const Note& object, std::string name, std::string file, std::string remedy)
+    : name_(std::move(name)), file_(std::move(file)), remedy_(std::move(remedy)) {
   for (const auto& [key, value] : object.items()) {
     if (value.is_null()) continue;
     object_[key] = value;
@@ -36,14 +35,14 @@ Note Entries::read(const std::string& key) {
 Entries Entries::within(const std::string& key) {
   const Note nested = read(key);
   if (!nested.is_null() && !nested.is_object()) refuse(key, "which is not an object");
-  return {nested, fmt::format("{} in {}", key, name_), file_, way_out_};
+  return {nested, fmt::format("{} in {}", key, name_), file_, remedy_};
 }
 
-void Entries::fill_in(const Note& defaults) {
+void Entries::set_defaults(const Note& defaults) {
   for (const auto& [key, value] : defaults.items()) object_.emplace(key, value);
 }
 
-void Entries::pass_over(std::string_view keys) {
+void Entries::ignore(std::string_view keys) {
   for (const std::string& key : split(keys, ' ')) unread_.erase(key);
 }
 
@@ -55,7 +54,7 @@ void Entries::require(const std::string& key, const Note& expected) {
 void Entries::refuse(const std::string& key, std::string_view why) const {
   throw InputError(
       fmt::format("Keel would get other results from {} than its own code: {}, {}.", file_, quote(key), why),
-      fmt::format("Use other weights. If that entry is not true of them, {}.", way_out_));
+      fmt::format("Use other weights. If that entry is not true of them, {}.", remedy_));
 }
 
 void Entries::refuse_unread() const {
@@ -65,7 +64,7 @@ void Entries::refuse_unread() const {
   for (const std::string& key : unread_) keys.push_back(excerpt(key));
   throw InputError(fmt::format("{} may need what Keel does not have: its {} has {}, which Keel does not read.", file_,
                                name_, list_some(keys, 10)),
-                   fmt::format("Use other weights. If you know that this changes no result, {}.", way_out_));
+                   fmt::format("Use other weights. If you know that this changes no result, {}.", remedy_));
 }
 
 std::string Entries::quote(std::string_view keys) const {
@@ -76,32 +75,34 @@ std::string Entries::quote(std::string_view keys) const {
   return fmt::format("its {} has {}", name_, fmt::join(parts, " and "));
 }
 
-bool Findings::covers(const std::string& key) const {
-  const auto asks_for_it = [&](const Question& question) { return std::ranges::count(question.keys, key) > 0; };
-  return std::ranges::count(found_.stated, key) > 0 || std::ranges::any_of(found_.questions, asks_for_it);
+bool Recognised::is_stated(const std::string& key) const { return std::ranges::count(stated, key) > 0; }
+
+bool Recognised::covers(const std::string& key) const {
+  const auto asks_for_it = [&](const MissingSetting& setting) { return std::ranges::count(setting.keys, key) > 0; };
+  return is_stated(key) || std::ranges::any_of(missing, asks_for_it);
 }
 
-void Findings::state(const std::string& key, const Note& value, const std::string& source) {
+void Recognised::state(const std::string& key, const Note& value, const std::string& source) {
   if (value.is_null() || covers(key)) return;
   const std::vector<std::string> path = split(key, '.');
   Json tree;
   tree[path[0]][path[1]] = value;
   try {
-    found_.settings = config::from_stored(to_line(tree), source, found_.settings);
-    found_.stated.push_back(key);
+    settings = config::from_stored(to_line(tree), source, settings);
+    stated.push_back(key);
   } catch (const InputError&) {
     ask(key, source);
   }
 }
 
-void Findings::state(const std::string& key, Entries& entries, const std::string& entry) {
+void Recognised::state(const std::string& key, Entries& entries, const std::string& entry) {
   state(key, entries.read(entry), entries.quote(entry));
 }
 
-void Findings::ask(const std::string& key, const std::string& source) {
-  found_.questions.push_back({.keys = {key},
-                              .cause = source + ", which Keel cannot follow",
-                              .answer = fmt::format("{}=VALUE ({})", key, config::find_key(key)->expected)});
+void Recognised::ask(const std::string& key, const std::string& source) {
+  missing.push_back({.keys = {key},
+                     .cause = source + ", which Keel cannot follow",
+                     .fix = fmt::format("{}=VALUE ({})", key, config::find_key(key)->expected)});
 }
 
 Note both_sides(const Note& size) {
@@ -110,22 +111,18 @@ Note both_sides(const Note& size) {
   return sides.is_array() && sides.size() == 2 && is_side(sides[0]) && is_side(sides[1]) ? sides : Note();
 }
 
-Note read_table_size(Entries& entries, const std::string& key, Findings& findings) {
-  if (!entries.has(key)) return {};
-  Note size = both_sides(entries.read(key));
-  if (size.is_null()) entries.refuse(key, "which is no size");
-  findings.table = {.size = size, .source = entries.quote(key)};
-  return size;
+void Recognised::read_table_size(Entries& entries, const std::string& key) {
+  if (!entries.has(key)) return;
+  table_size = both_sides(entries.read(key));
+  table_source = entries.quote(key);
+  if (table_size.is_null()) entries.refuse(key, "which is no size");
 }
 
-void state_heads(const Note& heads, const std::string& source, Findings& findings) {
-  if (heads.is_null() || findings.model().arch != "vit") return;
-  const std::int64_t width = findings.model().width, count = heads.is_number_integer() ? heads.get<std::int64_t>() : 0;
-  if (count < 1 || width % count != 0) {
-    findings.ask("model.head_size", source);
-  } else {
-    findings.state("model.head_size", width / count, source);
-  }
+void Recognised::state_heads(const Note& heads, const std::string& source) {
+  if (heads.is_null() || settings.model.arch != "vit") return;
+  const std::int64_t width = settings.model.width, count = heads.is_number_integer() ? heads.get<std::int64_t>() : 0;
+  if (count < 1 || width % count != 0) return ask("model.head_size", source);
+  state("model.head_size", width / count, source);
 }
 
 }  // namespace keel::weights

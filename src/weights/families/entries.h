@@ -1,34 +1,36 @@
-// The entries of another program's config. Each one is read, or known to change nothing, or refused.
+// Reads the entries of another program's config into Keel's settings. Each entry is read, or known to change no result,
+// or refused, so that no setting of the original model is ignored in silence.
 #pragma once
 
 #include <optional>
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/json.h"
-#include "weights/families/recognised.h"
+#include "keel/settings.h"
 
 namespace keel::weights {
 
+/// One of Weights::notes, parsed, or a value within it.
 using Note = nlohmann::json;
 
-/// An entry whose value is null counts as absent.
+/// One JSON object of a config, which remembers the entries that nobody has read. A null entry counts as absent.
 class Entries {
  public:
-  /// `name` is such as "config.json". `way_out` tells the user how to be rid of an entry.
-  Entries(const Note& object, std::string name, std::string file, std::string way_out);
+  /// `name` is such as "config.json". `remedy` tells the user how to remove an entry.
+  Entries(const Note& object, std::string name, std::string file, std::string remedy);
 
   [[nodiscard]] bool has(const std::string& key) const { return object_.contains(key); }
-  /// Null if it is absent.
+  /// Returns null for an absent entry.
   Note read(const std::string& key);
-  /// Those of a nested object, which may be absent.
+  /// Returns the entries of a nested object, which may be absent.
   Entries within(const std::string& key);
   /// Gives a value to each entry that is absent.
-  void fill_in(const Note& defaults);
-
-  /// For entries that cannot change the result. The names are separated by spaces.
-  void pass_over(std::string_view keys);
+  void set_defaults(const Note& defaults);
+  /// Marks entries that cannot change the result as read. The names are separated by spaces.
+  void ignore(std::string_view keys);
 
   // These throw InputError.
   /// The entry must be absent, or have that value.
@@ -36,50 +38,58 @@ class Entries {
   [[noreturn]] void refuse(const std::string& key, std::string_view why) const;
   void refuse_unread() const;
 
-  /// "its config.json has hidden_act 'relu'", of those keys that it has.
+  /// Returns a clause such as "its config.json has hidden_act 'relu'", about those of the keys that are present.
   [[nodiscard]] std::string quote(std::string_view keys) const;
 
  private:
   Note object_ = Note::object();
   std::set<std::string> unread_;
-  std::string name_, file_, way_out_;
+  std::string name_, file_, remedy_;
 };
 
-/// Gathers what the entries say of Keel's settings. For each key the first word counts.
-class Findings {
- public:
-  explicit Findings(Recognised& found) : found_(found) {}
+/// Settings that Keel will not guess. The weights cannot be used until the user has given them all.
+struct MissingSetting {
+  std::vector<std::string> keys;
+  /// Why they are not known, as a clause.
+  std::string cause;
+  /// What to add, such as "data.fit=crop or data.fit=stretch".
+  std::string fix;
+};
 
-  [[nodiscard]] const ModelSettings& model() const { return found_.settings.model; }
-  /// Whether it has been stated or asked for.
+/// What is known of weights that came without Keel's settings, and what is not.
+struct Recognised {
+  /// Such as "Hugging Face's ViT".
+  std::string family;
+  /// The architecture and the preprocessing.
+  Settings settings;
+  /// The keys whose values the weights' notes have given.
+  std::vector<std::string> stated;
+  /// What is taken from the family's conventions, in words.
+  std::vector<std::string> assumptions;
+  std::vector<MissingSetting> missing;
+  /// The [height, width] in pixels that the position table was made for, or null, and the entry that says so.
+  Note table_size;
+  std::string table_source;
+  /// Whether the notes name a model whose equations Keel has.
+  bool is_known_model = false;
+
+  [[nodiscard]] bool is_stated(const std::string& key) const;
+  /// Whether the key is either stated or missing.
   [[nodiscard]] bool covers(const std::string& key) const;
 
-  /// Null says nothing. A value that the key cannot take is asked for. `source` is from Entries::quote.
+  /// Sets the key, unless the value is null or the key is covered. A value that the key cannot take leaves it missing.
+  /// `source` is from Entries::quote.
   void state(const std::string& key, const Note& value, const std::string& source);
   void state(const std::string& key, Entries& entries, const std::string& entry);
-  /// For an entry that Keel cannot follow, in whose place the user can choose a value.
+  /// States model.head_size of a ViT, from its number of heads.
+  void state_heads(const Note& heads, const std::string& source);
+  /// Marks the key as missing, for an entry that Keel cannot follow.
   void ask(const std::string& key, const std::string& source);
-
-  /// The size in pixels that the position table was made for, as [height, width], and who says so.
-  struct Table {
-    Note size;
-    std::string source;
-  };
-  std::optional<Table> table;
-  /// Whether the notes name a model whose equations Keel has.
-  bool is_vouched_for = false;
-
- private:
-  Recognised& found_;
+  /// Sets `table_size` if the entry is present. Throws InputError.
+  void read_table_size(Entries& entries, const std::string& key);
 };
 
-/// [side, side] for one number, [height, width] as it is, and null for anything else.
+/// Returns [side, side] for one number, [height, width] as it is, and null for anything else.
 Note both_sides(const Note& size);
-
-/// Sets the table of `findings`, and returns its size. Null if the entry is absent. Throws InputError.
-Note read_table_size(Entries& entries, const std::string& key, Findings& findings);
-
-/// States model.head_size of a ViT.
-void state_heads(const Note& heads, const std::string& source, Findings& findings);
 
 }  // namespace keel::weights

@@ -42,19 +42,19 @@ Family hugging_face_family(const ModelSettings& model, bool is_deit) {
   return {is_deit ? "Hugging Face's DeiT" : "Hugging Face's ViT", "plain", false};
 }
 
-Family vit_family(const Traces& traces, const ModelSettings& model, const Notes& notes) {
-  if (traces.is_hugging_face) return hugging_face_family(model, traces.has_distillation_token);
-  if (traces.is_proteus || notes.are_of_proteus()) return {"Proteus's ViT student", "offset"};
+Family vit_family(const KeyHints& hints, const ModelSettings& model, const Notes& notes) {
+  if (hints.is_hugging_face) return hugging_face_family(model, hints.has_distillation_token);
+  if (hints.is_proteus || notes.are_from_proteus()) return {"Proteus's ViT student", "offset"};
   if (model.mask_token) return {"DINOv2", model.registers > 0 ? "antialias" : "offset", is_dinov2(model)};
-  if (traces.has_decoder) return {"MAE, without its decoder", "plain"};
-  if (model.pool == "mean" && !notes.are_of_timm()) return {"MAE, fine-tuned", "plain", false};
+  if (hints.has_decoder) return {"MAE, without its decoder", "plain"};
+  if (model.pool == "mean" && !notes.are_from_timm()) return {"MAE, fine-tuned", "plain", false};
   if (model.pool == "distilled") return {"distilled DeiT"};
   if (model.layer_scale && !model.class_position && model.registers == 0) return {"DeiT-III"};
   return {"timm's ViT or DeiT", "antialias", false};
 }
 
-Family family_of(const Traces& traces, const ModelSettings& model, const Notes& notes) {
-  if (model.arch == "vit") return vit_family(traces, model, notes);
+Family family_of(const KeyHints& hints, const ModelSettings& model, const Notes& notes) {
+  if (model.arch == "vit") return vit_family(hints, model, notes);
   if (model.arch == "vit_rwkv7") return {"Proteus's RWKV7 student, from new-vrwkv"};
   if (model.arch == "vrwkv7") return {"new-vrwkv's VRWKV7"};
   if (model.arch == "vrwkv6") return {model.key_norm ? "new-vrwkv's VRWKV6" : "OpenGVLab's VRWKV6"};
@@ -87,7 +87,7 @@ InputError unknown_family(const Weights& weights, const Notes& notes) {
 }
 
 /// What a ViT's family usually has, where that differs from Keel's defaults.
-void assume_for_vit(const Family& family, const Traces& traces, Recognised& found) {
+void assume_for_vit(const Family& family, const KeyHints& hints, Recognised& found) {
   ModelSettings& model = found.settings.model;
   DataSettings& data = found.settings.data;
   model.position_resize = family.position_resize;
@@ -95,126 +95,123 @@ void assume_for_vit(const Family& family, const Traces& traces, Recognised& foun
     model.image_size = {224, 224};
     found.assumptions.emplace_back("model.image_size=224");
   }
-  if (!traces.is_hugging_face || model.layer_scale) return;
+  if (!hints.is_hugging_face || model.layer_scale) return;
   model.norm_eps = 1e-12;
   found.assumptions.emplace_back("model.norm_eps=1e-12");
   data.fit = "stretch";
-  if (traces.has_distillation_token) return;
+  if (hints.has_distillation_token) return;
   data.crop_ratio = 1;
   data.interpolation = "bilinear";
 }
 
-/// In whole patches: timm and transformers leave out the rest.
-ImageSize size_of_table(const Findings::Table& table, std::int64_t patch) {
-  return {.height = table.size[0].get<std::int64_t>() / patch * patch,
-          .width = table.size[1].get<std::int64_t>() / patch * patch};
+/// Counts whole patches, since timm and transformers leave out the rest.
+Grid stated_grid(const Recognised& found) {
+  const std::int64_t patch = found.settings.model.patch_size;
+  return {found.table_size[0].get<std::int64_t>() / patch, found.table_size[1].get<std::int64_t>() / patch};
 }
 
 /// A stated size whose patches fill the position table leaves no row for the class token.
-void settle_class_position(const NamedTensors& tensors, const Findings& findings, Recognised& found) {
+void infer_class_position(const NamedTensors& tensors, Recognised& found) {
   ModelSettings& model = found.settings.model;
-  if (!findings.table && std::ranges::count(found.stated, "model.image_size") == 0) return;
-  const ImageSize size = findings.table ? size_of_table(*findings.table, model.patch_size) : model.image_size;
-  if (nn::grid_of(size, model.patch_size).tokens() == models::size_of(tensors, "pos_embed", 1)) {
+  if (found.table_size.is_null() && !found.is_stated("model.image_size")) return;
+  const Grid grid = found.table_size.is_null() ? nn::grid_of(model.image_size, model.patch_size) : stated_grid(found);
+  if (grid.tokens() == models::size_of(tensors, "pos_embed", 1)) {
     model.class_position = false;
     std::erase_if(found.assumptions, [](const std::string& text) { return text.starts_with("model.class_position"); });
   }
 }
 
 /// Keel reads the grid off the number of rows, and must arrive at the one that the notes give.
-void check_table(const Weights& weights, const Findings& findings) {
-  if (!findings.table) return;
-  const ModelSettings& model = findings.model();
-  const Grid stated = nn::grid_of(size_of_table(*findings.table, model.patch_size), model.patch_size);
+void check_table(const Weights& weights, const Recognised& found) {
+  if (found.table_size.is_null()) return;
+  const ModelSettings& model = found.settings.model;
   const Grid read = nn::grid_of(size_of_positions(weights.tensors, model), model.patch_size);
-  if (stated == read) return;
+  if (stated_grid(found) == read) return;
   throw InputError(fmt::format("Keel reads the position table of {} as one of {} x {} patches, but {}.",
-                               weights.file.string(), read.rows, read.columns, findings.table->source),
+                               weights.file.string(), read.rows, read.columns, found.table_source),
                    "Use other weights. If that entry is not true of them, correct it in a copy.");
 }
 
 /// The number of positions does not show the shape of a grid that is not square. With a class token, it may also be
 /// a square grid without a row for that token, as FlexiViT's is.
-void ask_about_grid(const NamedTensors& tensors, const Findings& findings, Recognised& found) {
+void ask_about_grid(const NamedTensors& tensors, Recognised& found) {
   const ModelSettings& model = found.settings.model;
   const ImageSize table = size_of_positions(tensors, model);
-  const bool is_stated = findings.covers("model.image_size") && table == model.image_size;
-  if (table.height == table.width || findings.table || is_stated) return;
-  Question question{.keys = {"model.image_size"},
-                    .cause = "nothing says for which grid of patches its positions are",
-                    .answer = fmt::format("model.image_size=HEIGHT,WIDTH as it was trained, such as {},{}",
-                                          table.height, table.width)};
+  const bool is_stated = found.covers("model.image_size") && table == model.image_size;
+  if (table.height == table.width || !found.table_size.is_null() || is_stated) return;
+  MissingSetting setting{
+      .keys = {"model.image_size"},
+      .cause = "nothing says for which grid of patches its positions are",
+      .fix = fmt::format("model.image_size=HEIGHT,WIDTH as it was trained, such as {},{}", table.height, table.width)};
   if (tensors.contains("cls_token") && models::is_square(models::size_of(tensors, "pos_embed", 1))) {
-    question.keys.emplace_back("model.class_position");
-    question.answer += ", with model.class_position=true, or false if the table has no row for the class token";
+    setting.keys.emplace_back("model.class_position");
+    setting.fix += ", with model.class_position=true, or false if the table has no row for the class token";
   }
-  found.questions.push_back(question);
+  found.missing.push_back(setting);
 }
 
-/// What a ViT's tensors cannot show, where neither its notes nor its family settle it.
-void ask_about_vit(const Family& family, const Traces& traces, const Notes& notes, const Findings& findings,
-                   Recognised& found) {
+/// What a ViT's tensors cannot show, where neither its notes nor its family decide it.
+void ask_about_vit(const Family& family, const KeyHints& hints, const Notes& notes, Recognised& found) {
   const ModelSettings& model = found.settings.model;
-  if (traces.has_bare_gammas && !model.class_position && !findings.is_vouched_for) {
-    found.questions.push_back(
+  if (hints.has_bare_gammas && !model.class_position && !found.is_known_model) {
+    found.missing.push_back(
         {.keys = {"model.arch"},
          .cause = "RoPE-ViT, whose rotary positions Keel does not have, has the same keys and shapes",
-         .answer = "model.arch=vit if you know that they are DeiT-III's"});
+         .fix = "model.arch=vit if you know that they are DeiT-III's"});
   }
-  if (model.width % 64 != 0 && !findings.covers("model.head_size")) {
-    found.questions.push_back({.keys = {"model.head_size"},
-                               .cause = "nothing says how many heads it has",
-                               .answer = fmt::format("model.head_size=N, for {} over its heads", model.width)});
+  if (model.width % 64 != 0 && !found.covers("model.head_size")) {
+    found.missing.push_back({.keys = {"model.head_size"},
+                             .cause = "nothing says how many heads it has",
+                             .fix = fmt::format("model.head_size=N, for {} over its heads", model.width)});
   }
   if (model.image_size.height % model.patch_size != 0 || model.image_size.width % model.patch_size != 0) {
-    found.questions.push_back(
+    found.missing.push_back(
         {.keys = {"model.image_size"},
          .cause = fmt::format("its input of {} x {} pixels ends in parts of patches, which its own code leaves out",
                               model.image_size.height, model.image_size.width),
-         .answer = fmt::format("model.image_size=N, a multiple of {}", model.patch_size)});
+         .fix = fmt::format("model.image_size=N, a multiple of {}", model.patch_size)});
   }
   if (family.normalises_as_imagenet || notes.imply_imagenet_normalisation()) return;
   std::vector<std::string> keys{"data.mean", "data.std"};
-  std::erase_if(keys, [&](const std::string& key) { return findings.covers(key); });
+  std::erase_if(keys, [&](const std::string& key) { return found.covers(key); });
   if (keys.empty()) return;
-  found.questions.push_back({.keys = keys,
-                             .cause = "nothing says with which mean and std it was trained",
-                             .answer =
-                                 "data.mean=0.5 data.std=0.5 for Google's ViTs and most of timm's vit_*, or "
-                                 "data.mean=0.485,0.456,0.406 data.std=0.229,0.224,0.225 for DeiT, DINO and MAE"});
+  found.missing.push_back({.keys = keys,
+                           .cause = "nothing says with which mean and std it was trained",
+                           .fix = "data.mean=0.5 data.std=0.5 for Google's ViTs and most of timm's vit_*, or "
+                                  "data.mean=0.485,0.456,0.406 data.std=0.229,0.224,0.225 for DeiT, DINO and MAE"});
 }
 
 void list_assumptions(const Notes& notes, Recognised& found) {
-  const auto asks_for_mean = [](const Question& question) { return question.keys.front() == "data.mean"; };
+  const auto asks_for_mean = [](const MissingSetting& setting) { return setting.keys.front() == "data.mean"; };
   for (const std::string& key : found.stated) {
     std::erase_if(found.assumptions, [&](const std::string& text) { return text.find(key) != std::string::npos; });
   }
-  if (std::ranges::any_of(found.questions, asks_for_mean)) {
-    if (std::ranges::count(found.stated, "data.crop_ratio") > 0) return;
+  if (std::ranges::any_of(found.missing, asks_for_mean)) {
+    if (found.is_stated("data.crop_ratio")) return;
     found.assumptions.emplace_back("the family's usual resize (data.fit, data.crop_ratio, data.interpolation)");
-  } else if (std::ranges::count(found.stated, "data.mean") == 0) {
-    found.assumptions.emplace_back(notes.are_of_plain_export()
+  } else if (!found.is_stated("data.mean")) {
+    found.assumptions.emplace_back(notes.are_from_plain_export()
                                        ? "ImageNet's preprocessing, as the Keel that exported it did (data.*)"
                                        : "ImageNet's preprocessing (data.*)");
   }
 }
 
 /// Gives the tensors Keel's names. Throws InputError.
-std::pair<Architecture::Inferred, Traces> identify(Weights& weights, const Notes& notes) {
+std::pair<Architecture::Inferred, KeyHints> identify(Weights& weights, const Notes& notes) {
   constexpr int kMostWrappers = 8;
   NamedTensors unwrapped = weights.tensors;
   for (int wrappers = 0; wrappers <= kMostWrappers; ++wrappers) {
     NamedTensors tensors = unwrapped;
-    Traces traces;
+    KeyHints hints;
     auto inferred = models::infer(tensors);
     if (!inferred || is_built_in(inferred->model.arch)) {  // any other backbone knows its keys as they are
       tensors = unwrapped;
-      traces = rename_to_originals(tensors);
+      hints = rename_to_originals(tensors);
       inferred = models::infer(tensors);
     }
     if (inferred) {
       weights.tensors = std::move(tensors);
-      return {*inferred, traces};
+      return {*inferred, hints};
     }
     if (!remove_common_prefix(unwrapped)) break;
   }
@@ -225,25 +222,24 @@ std::pair<Architecture::Inferred, Traces> identify(Weights& weights, const Notes
 
 Recognised recognise(Weights& weights) {
   const Notes notes(weights);
-  const auto [inferred, traces] = identify(weights, notes);
+  const auto [inferred, hints] = identify(weights, notes);
 
   // Through text, so that inferred sizes are held to the same bounds as typed ones.
   const Settings settings = config::from_stored(config::to_stored({.model = inferred.model}), weights.file.string());
-  const Family family = family_of(traces, settings.model, notes);
+  const Family family = family_of(hints, settings.model, notes);
   Recognised found{.family = family.name, .settings = settings, .assumptions = inferred.assumptions};
-  if (notes.are_of_plain_export()) found.settings.data = config::from_stored(R"({"data": {"exif": false}})", "").data;
+  if (notes.are_from_plain_export()) found.settings.data = config::from_stored(R"({"data": {"exif": false}})", "").data;
   found.settings.data.fit = "crop";
   const bool is_vit = settings.model.arch == "vit";
-  if (is_vit) assume_for_vit(family, traces, found);
-  Findings findings(found);
-  notes.read_into(findings, is_built_in(settings.model.arch));
+  if (is_vit) assume_for_vit(family, hints, found);
+  notes.read_into(found, is_built_in(settings.model.arch));
   if (is_vit) {
-    settle_class_position(weights.tensors, findings, found);
-    check_table(weights, findings);
+    infer_class_position(weights.tensors, found);
+    check_table(weights, found);
   }
-  if (is_built_in(settings.model.arch) && !notes.are_of_plain_export()) {
-    ask_about_grid(weights.tensors, findings, found);
-    if (is_vit) ask_about_vit(family, traces, notes, findings, found);
+  if (is_built_in(settings.model.arch) && !notes.are_from_plain_export()) {
+    ask_about_grid(weights.tensors, found);
+    if (is_vit) ask_about_vit(family, hints, notes, found);
   }
   list_assumptions(notes, found);
   const std::int64_t classes = settings.model.classes.value_or(0);

@@ -1,8 +1,12 @@
 // Weights that Keel did not write: whose they are, and the model and the preprocessing that go with them.
+//
+// renaming.cpp gives the tensors Keel's names, the registered backbones infer their sizes from the shapes, and
+// notes.cpp reads any config that came along. What is still open is taken from the family's conventions, or asked of
+// the user.
 #pragma once
 
 #include "keel/weights.h"
-#include "weights/families/recognised.h"
+#include "weights/families/entries.h"
 
 namespace keel::weights {
 

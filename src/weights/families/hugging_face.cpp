@@ -1,8 +1,9 @@
-#include "weights/families/hugging_face.h"
-
+// Reads the config.json and the preprocessor_config.json of transformers.
 #include <algorithm>
 #include <array>
 #include <cmath>
+
+#include "weights/families/notes.h"
 
 namespace keel::weights {
 namespace {
@@ -17,17 +18,17 @@ bool is_among(const Note& value, const auto& names) {
   return std::ranges::any_of(names, [&](const char* name) { return value == name; });
 }
 
-void read_class_of_vit(Entries& config, Findings& findings) {
+void read_class_of_vit(Entries& config, Recognised& found) {
   const Note type = config.read("model_type"), classes = config.read("architectures");
   if (!type.is_null() && !is_among(type, kModelTypes)) config.refuse("model_type", "which Keel does not have");
   const bool is_classifier = classes.is_array() && classes.size() == 1 && is_among(classes[0], kClassifiers);
-  if (findings.model().classes && !classes.is_null() && !is_classifier) {
+  if (found.settings.model.classes && !classes.is_null() && !is_classifier) {
     config.refuse("architectures", "whose head Keel does not know");
   }
   if (type.is_null()) return;
-  findings.is_vouched_for = true;
-  if (findings.model().width % 12 == 0) config.fill_in({{"num_attention_heads", 12}});
-  if (type == "vit_msn") config.fill_in({{"layer_norm_eps", 1e-6}});
+  found.is_known_model = true;
+  if (found.settings.model.width % 12 == 0) config.set_defaults({{"num_attention_heads", 12}});
+  if (type == "vit_msn") config.set_defaults({{"layer_norm_eps", 1e-6}});
 }
 
 /// Such as "ViT" of ViTImageProcessorFast or ViTFeatureExtractor. Empty if nothing names a class.
@@ -47,7 +48,7 @@ std::string class_of_processor(Entries& processor, const Note& model_type) {
   processor.refuse(key, "whose steps Keel does not know");
 }
 
-/// What that class does where its file is silent.
+/// What a processor of that class does where its file has no entry.
 Note defaults_of_processor(const std::string& name) {
   if (name == "ViT") {
     return {{"resample", 2}, {"image_mean", 0.5},         {"image_std", 0.5},
@@ -73,8 +74,8 @@ bool read_switch(Entries& processor, const std::string& key, bool otherwise) {
 }
 
 /// (v f - mean) / std is (v / 255 - mean / s) / (std / s), where s = 255 f.
-void read_normalisation(Entries& processor, Findings& findings) {
-  processor.fill_in({{"rescale_factor", 1.0 / 255}});
+void read_normalisation(Entries& processor, Recognised& found) {
+  processor.set_defaults({{"rescale_factor", 1.0 / 255}});
   const Note factor = processor.read("rescale_factor");
   if (!factor.is_number() || factor <= 0) processor.refuse("rescale_factor", "which is no number above 0");
   double scale = read_switch(processor, "do_rescale", true) ? 255 * factor.get<double>() : 255;
@@ -87,7 +88,7 @@ void read_normalisation(Entries& processor, Findings& findings) {
     for (Note& value : values) {
       if (value.is_number()) value = value.get<double>() / scale;
     }
-    findings.state("data." + name, values, processor.quote("image_" + name + " do_rescale rescale_factor"));
+    found.state("data." + name, values, processor.quote("image_" + name + " do_rescale rescale_factor"));
   }
 }
 
@@ -106,50 +107,50 @@ Note shorter_side(Note size, bool is_number_square) {
   return size.is_object() && std::ranges::count_if(size, is_given) == 1 ? both_sides(size["shortest_edge"]) : Note();
 }
 
-void read_geometry(Entries& processor, Findings& findings) {
+void read_geometry(Entries& processor, Recognised& found) {
   const std::string source = processor.quote("do_resize size do_center_crop crop_size");
   const bool resizes = read_switch(processor, "do_resize", true);
   const bool crops = read_switch(processor, "do_center_crop", processor.has("crop_size"));
-  const bool is_number_square = read_switch(processor, "default_to_square", !findings.model().layer_scale);
+  const bool is_number_square = read_switch(processor, "default_to_square", !found.settings.model.layer_scale);
   const Note size = processor.read("size"), crop = height_and_width(processor.read("crop_size"));
   if (resizes && !crops && size.is_null()) return;
 
   const Note shorter = shorter_side(size, is_number_square);
   const Note resized = shorter.is_null() ? height_and_width(size) : shorter;
   const Note input = crops ? crop : resized;
-  findings.state("model.image_size", input, source);
+  found.state("model.image_size", input, source);
   // Keel resizes to one fixed size, or the shorter side before a crop, and keeps the same share of both sides.
   const auto share = [&](int side) { return input[side].get<double>() / resized[side].get<double>(); };
   if (!resizes || resized.is_null() || input.is_null() || share(0) != share(1) || (!crops && !shorter.is_null())) {
-    findings.ask("data.fit", source);
-    findings.ask("data.crop_ratio", source);
+    found.ask("data.fit", source);
+    found.ask("data.crop_ratio", source);
     return;
   }
-  findings.state("data.crop_ratio", share(0), source);
-  findings.state("data.fit", shorter.is_null() ? "stretch" : "crop", source);
+  found.state("data.crop_ratio", share(0), source);
+  found.state("data.fit", shorter.is_null() ? "stretch" : "crop", source);
 }
 
 }  // namespace
 
 void read_common_entries(Entries& config, const ModelSettings& model) {
   if (model.classes) config.require("problem_type", "single_label_classification");
-  config.pass_over(
+  config.ignore(
       "model_type architectures transformers_version _name_or_path _commit_hash dtype torch_dtype id2label label2id "
       "num_labels _num_labels problem_type finetuning_task initializer_range gradient_checkpointing "
       "attn_implementation _attn_implementation _attn_implementation_autoset chunk_size_feed_forward return_dict "
       "output_attentions output_hidden_states torchscript use_bfloat16 tf_legacy_loss use_cache pruned_heads");
   // Releases up to 4 could write those of text models and of generation too.
   for (const char* key : {"is_decoder", "is_encoder_decoder", "add_cross_attention"}) config.require(key, false);
-  config.pass_over(
+  config.ignore(
       "tie_word_embeddings tie_encoder_decoder max_length min_length do_sample early_stopping num_beams "
       "num_beam_groups diversity_penalty temperature top_k top_p typical_p repetition_penalty length_penalty "
       "no_repeat_ngram_size encoder_no_repeat_ngram_size num_return_sequences output_scores return_dict_in_generate "
       "remove_invalid_values bos_token_id pad_token_id eos_token_id");
 }
 
-void read_transformers_config(Entries config, Findings& findings) {
-  const ModelSettings model = findings.model();
-  if (model.arch == "vit") read_class_of_vit(config, findings);
+void read_transformers_config(Entries config, Recognised& found) {
+  const ModelSettings model = found.settings.model;
+  if (model.arch == "vit") read_class_of_vit(config, found);
   read_common_entries(config, model);
   config.require("hidden_size", model.width);
   config.require("num_hidden_layers", model.depth);
@@ -158,15 +159,15 @@ void read_transformers_config(Entries config, Findings& findings) {
   config.require("interpolate_antialias", model.registers > 0);
   config.require("interpolate_offset", 0);
   if (model.mlp == "gelu" && config.read("hidden_act") != "gelu_python") config.require("hidden_act", "gelu");
-  state_heads(config.read("num_attention_heads"), config.quote("num_attention_heads"), findings);
-  findings.state("model.norm_eps", config, "layer_norm_eps");
-  if (const Note size = read_table_size(config, "image_size", findings); size.is_array() && size[0] != size[1]) {
-    findings.state("model.image_size", size, config.quote("image_size"));
-  }
+  found.state_heads(config.read("num_attention_heads"), config.quote("num_attention_heads"));
+  found.state("model.norm_eps", config, "layer_norm_eps");
+  found.read_table_size(config, "image_size");
+  const Note size = found.table_size;
+  if (size.is_array() && size[0] != size[1]) found.state("model.image_size", size, config.quote("image_size"));
   // The tensors show these, and must fit Keel's model.
-  config.pass_over("patch_size num_channels intermediate_size mlp_ratio use_swiglu_ffn num_register_tokens");
+  config.ignore("patch_size num_channels intermediate_size mlp_ratio use_swiglu_ffn num_register_tokens");
   // These are for training, or for what Keel drops: a pooler, a decoder, the feature maps of a backbone.
-  config.pass_over(
+  config.ignore(
       "hidden_act hidden_dropout_prob attention_probs_dropout_prob drop_path_rate layerscale_value use_mask_token "
       "mask_ratio norm_pix_loss encoder_stride pooler_act pooler_output_size decoder_hidden_size "
       "decoder_intermediate_size decoder_num_attention_heads decoder_num_hidden_layers out_features out_indices "
@@ -174,18 +175,18 @@ void read_transformers_config(Entries config, Findings& findings) {
   config.refuse_unread();
 }
 
-void read_processor(Entries processor, const Note& model_type, Findings& findings) {
+void read_processor(Entries processor, const Note& model_type, Recognised& found) {
   const std::string name = class_of_processor(processor, model_type);
   if (name == "TimmWrapper") return;  // which reads config.json
-  if (!name.empty()) processor.fill_in(defaults_of_processor(name));
-  read_normalisation(processor, findings);
-  read_geometry(processor, findings);
+  if (!name.empty()) processor.set_defaults(defaults_of_processor(name));
+  read_normalisation(processor, found);
+  read_geometry(processor, found);
   Note filter = processor.read("resample");  // Pillow's numbers
   if (filter == 2) filter = "bilinear";
   if (filter == 3) filter = "bicubic";
-  findings.state("data.interpolation", filter, processor.quote("resample"));
+  found.state("data.interpolation", filter, processor.quote("resample"));
   for (const char* key : {"do_pad", "use_square_size"}) processor.require(key, false);
-  processor.pass_over(
+  processor.ignore(
       "feature_extractor_type processor_class _processor_class _valid_processor_keys do_convert_rgb pad_size "
       "data_format input_data_format device return_tensors disable_grouping");
   processor.refuse_unread();

@@ -4,8 +4,6 @@
 
 #include "core/text.h"
 #include "keel/error.h"
-#include "weights/families/hugging_face.h"
-#include "weights/families/timm.h"
 
 namespace keel::weights {
 namespace {
@@ -27,27 +25,27 @@ const Note& entry(const Note& note, std::string_view name) {
 
 Note either(const Note& first, const Note& second) { return first.is_null() ? second : first; }
 
-bool are_flags_of_timm(const Note& flags) { return flags.contains("gp") && flags.contains("crop_pct"); }
+bool are_timm_flags(const Note& flags) { return flags.contains("gp") && flags.contains("crop_pct"); }
 
-/// The rest of it is about training.
-void read_new_vrwkv_config(Entries config, Findings& findings) {
+/// The other entries of that config are about training.
+void read_new_vrwkv_config(Entries config, Recognised& found) {
   Entries data = config.within("DATA"), test = config.within("TEST");
-  findings.state("model.image_size", data, "IMG_SIZE");
-  findings.state("data.interpolation", data, "INTERPOLATION");
+  found.state("model.image_size", data, "IMG_SIZE");
+  found.state("data.interpolation", data, "INTERPOLATION");
   if (test.read("CROP") != false) return;
-  findings.state("data.fit", "stretch", test.quote("CROP"));
-  findings.state("data.crop_ratio", 1, test.quote("CROP"));
+  found.state("data.fit", "stretch", test.quote("CROP"));
+  found.state("data.crop_ratio", 1, test.quote("CROP"));
 }
 
-/// Those of DeiT's trainer and of the many that descend from it, RoPE-ViT's among them.
-void read_deit_flags(Entries flags, Findings& findings) {
-  if (const Note name = flags.read("model"); name.is_string() && findings.model().arch == "vit") {
+/// Reads the flags of DeiT's trainer and of the many that descend from it, RoPE-ViT's among them.
+void read_deit_flags(Entries flags, Recognised& found) {
+  if (const Note name = flags.read("model"); name.is_string() && found.settings.model.arch == "vit") {
     const std::string text = name.get<std::string>();
     if (text.find("rope") != std::string::npos) flags.refuse("model", "whose rotary positions Keel does not have");
-    if (text.starts_with("deit_")) findings.is_vouched_for = true;
+    if (text.starts_with("deit_")) found.is_known_model = true;
   }
-  findings.state("model.image_size", flags, "input_size");
-  findings.state("data.crop_ratio", flags, "eval_crop_ratio");
+  found.state("model.image_size", flags, "input_size");
+  found.state("data.crop_ratio", flags, "eval_crop_ratio");
 }
 
 }  // namespace
@@ -60,15 +58,15 @@ Notes::Notes(const Weights& weights)
       args_(parse_note(weights, "args")),
       is_plain_export_(weights.notes.contains("keel export")) {}
 
-bool Notes::are_of_timm() const {
-  return model_.contains("architecture") || model_.contains("pretrained_cfg") || are_flags_of_timm(args_);
+bool Notes::are_from_timm() const {
+  return model_.contains("architecture") || model_.contains("pretrained_cfg") || are_timm_flags(args_);
 }
 
-bool Notes::are_of_proteus() const { return args_.contains("target_model"); }
+bool Notes::are_from_proteus() const { return args_.contains("target_model"); }
 
 bool Notes::imply_imagenet_normalisation() const {
   if (args_.contains("imagenet_default_mean_and_std")) return entry(args_, "imagenet_default_mean_and_std") == true;
-  return are_of_proteus() || args_.contains("distillation_type") || args_.contains("blr");
+  return are_from_proteus() || args_.contains("distillation_type") || args_.contains("blr");
 }
 
 std::string Notes::model_name() const {
@@ -76,7 +74,7 @@ std::string Notes::model_name() const {
   return name.is_string() ? excerpt(name.get<std::string>()) : "";
 }
 
-void Notes::read_into(Findings& findings, bool is_built_in) const {
+void Notes::read_into(Recognised& found, bool is_built_in) const {
   const auto of_file = [&](const Note& note, const std::string& name) {
     return Entries(note, name, file_, fmt::format("take it out of {}, in a copy of the folder", name));
   };
@@ -84,15 +82,15 @@ void Notes::read_into(Findings& findings, bool is_built_in) const {
     return Entries(note, "entry " + name, file_, "save the state dict alone");
   };
   if (!processor_.is_null()) {
-    read_processor(of_file(processor_, "preprocessor_config.json"), entry(model_, "model_type"), findings);
+    read_processor(of_file(processor_, "preprocessor_config.json"), entry(model_, "model_type"), found);
   }
   if (is_built_in && (model_.contains("architecture") || model_.contains("pretrained_cfg"))) {
-    read_timm_config(of_file(model_, "config.json"), findings);
+    read_timm_config(of_file(model_, "config.json"), found);
   } else if (is_built_in) {
-    read_transformers_config(of_file(model_, "config.json"), findings);
+    read_transformers_config(of_file(model_, "config.json"), found);
   }
-  read_new_vrwkv_config(of_checkpoint(config_, "config"), findings);
-  (are_flags_of_timm(args_) ? read_timm_flags : read_deit_flags)(of_checkpoint(args_, "args"), findings);
+  read_new_vrwkv_config(of_checkpoint(config_, "config"), found);
+  (are_timm_flags(args_) ? read_timm_flags : read_deit_flags)(of_checkpoint(args_, "args"), found);
 }
 
 std::vector<std::string> Notes::class_names(std::int64_t classes) const {

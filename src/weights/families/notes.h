@@ -1,4 +1,5 @@
-// What other trainers write beside their weights. Any part of it may be absent, or of the wrong type.
+// The configs that other trainers write beside their weights (Weights::notes). Any part of them may be absent, or of
+// the wrong type.
 #pragma once
 
 #include <string>
@@ -14,18 +15,18 @@ class Notes {
   /// Throws InputError.
   explicit Notes(const Weights& weights);
 
-  [[nodiscard]] bool are_of_timm() const;
-  [[nodiscard]] bool are_of_proteus() const;
+  [[nodiscard]] bool are_from_timm() const;
+  [[nodiscard]] bool are_from_proteus() const;
   /// Whether they are the flags of DeiT, MAE or Proteus, whose code knows only ImageNet's mean and std.
   [[nodiscard]] bool imply_imagenet_normalisation() const;
   /// Whether the file is a .pth of a Keel whose exports had no description.
-  [[nodiscard]] bool are_of_plain_export() const { return is_plain_export_; }
-  /// In quotes. Empty if they give none.
+  [[nodiscard]] bool are_from_plain_export() const { return is_plain_export_; }
+  /// The model's name in quotes, or empty if they give none.
   [[nodiscard]] std::string model_name() const;
 
   /// Throws InputError if they describe a model that Keel does not have, or hold an entry that it does not know. The
-  /// config.json of a backbone that is not built in is its own affair.
-  void read_into(Findings& findings, bool is_built_in) const;
+  /// config.json of a backbone that is not built in is not read.
+  void read_into(Recognised& found, bool is_built_in) const;
 
   /// Empty unless they name each of that many classes.
   [[nodiscard]] std::vector<std::string> class_names(std::int64_t classes) const;
@@ -36,5 +37,17 @@ class Notes {
   Note model_, processor_, config_, args_;
   bool is_plain_export_;
 };
+
+// The readers of each program's notes, in hugging_face.cpp and timm.cpp. They throw InputError for an entry that Keel
+// can neither follow nor ask the user to replace.
+
+void read_transformers_config(Entries config, Recognised& found);
+/// Reads the entries that transformers may write for a model of any class.
+void read_common_entries(Entries& config, const ModelSettings& model);
+/// `model_type` is that of config.json, or null. It decides the class of a processor that names none.
+void read_processor(Entries processor, const Note& model_type, Recognised& found);
+/// Also reads the config of transformers' wrapper around timm.
+void read_timm_config(Entries config, Recognised& found);
+void read_timm_flags(Entries flags, Recognised& found);
 
 }  // namespace keel::weights

@@ -134,28 +134,28 @@ void rename_dialects(NamedTensors& tensors) {
 
 }  // namespace
 
-Traces rename_to_originals(NamedTensors& tensors) {
-  Traces traces{.is_proteus = models::has_prefix(tensors, "student.backbone.")};
-  if (traces.is_proteus) {
+KeyHints rename_to_originals(NamedTensors& tensors) {
+  KeyHints hints{.is_proteus = models::has_prefix(tensors, "student.backbone.")};
+  if (hints.is_proteus) {
     std::erase_if(tensors, [](const auto& item) { return !item.first.starts_with("student.backbone."); });
     rename_beginnings(tensors, {{"student.backbone.", ""}});
   }
   NamedTensors vit = tensors;
   rename_beginnings(vit, {{"vit.", ""}, {"deit.", ""}, {"dinov2.", ""}, {"dinov2_with_registers.", ""}});
-  traces.is_hugging_face = vit.contains("embeddings.cls_token");
-  if (traces.is_hugging_face) rename_hugging_faces(vit);
-  if (!vit.contains("cls_token") || !models::has_prefix(vit, "blocks.")) return traces;
+  hints.is_hugging_face = vit.contains("embeddings.cls_token");
+  if (hints.is_hugging_face) rename_hugging_faces(vit);
+  if (!vit.contains("cls_token") || !models::has_prefix(vit, "blocks.")) return hints;
 
-  traces.has_distillation_token = vit.contains("dist_token");
-  traces.has_bare_gammas = vit.contains("blocks.0.gamma_1");
-  traces.has_decoder = models::has_prefix(vit, "decoder");
-  if (traces.has_decoder) {
+  hints.has_distillation_token = vit.contains("dist_token");
+  hints.has_bare_gammas = vit.contains("blocks.0.gamma_1");
+  hints.has_decoder = models::has_prefix(vit, "decoder");
+  if (hints.has_decoder) {
     drop_beginning_with(vit, "decoder");
     vit.erase("mask_token");
   }
   rename_dialects(vit);
   tensors = std::move(vit);
-  return traces;
+  return hints;
 }
 
 bool remove_common_prefix(NamedTensors& tensors) {

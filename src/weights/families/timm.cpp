@@ -1,11 +1,10 @@
-#include "weights/families/timm.h"
-
+// Reads timm's config.json, and the flags that its train.py puts into a checkpoint.
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #include "core/text.h"
-#include "weights/families/hugging_face.h"
+#include "weights/families/notes.h"
 
 namespace keel::weights {
 namespace {
@@ -44,19 +43,19 @@ std::string plain_architecture(std::string name) {
 }
 
 /// Returns its number of heads, or null if the entry is absent.
-Note read_architecture(Entries& entries, const std::string& key, Findings& findings) {
+Note read_architecture(Entries& entries, const std::string& key, Recognised& found) {
   const Note name = entries.read(key);
-  if (name.is_null() || findings.model().arch != "vit") return {};
+  if (name.is_null() || found.settings.model.arch != "vit") return {};
   const std::string plain = name.is_string() ? plain_architecture(name.get<std::string>()) : "";
   for (const auto& [heads, names] : kTimmVits) {
     if (std::ranges::count(split(names, ' '), plain) == 0) continue;
-    findings.is_vouched_for = true;
+    found.is_known_model = true;
     return heads;
   }
   entries.refuse(key, "which is not among the plain ViTs that Keel has");
 }
 
-/// Unlike an entry that is absent.
+/// False for an absent entry.
 bool is_empty_text(const Note& value) { return value.is_string() && value.get<std::string>().empty(); }
 
 void read_pooling(Entries& entries, const std::string& key, const ModelSettings& model) {
@@ -64,18 +63,18 @@ void read_pooling(Entries& entries, const std::string& key, const ModelSettings&
   if (!gives_all_tokens) entries.require(key, model.pool == "mean" || !model.arch.starts_with("vit") ? "avg" : "token");
 }
 
-/// The name of the model under `key`, and the arguments of its constructor.
-void read_timm_model(Entries& entries, const std::string& key, Entries arguments, Findings& findings) {
-  const ModelSettings model = findings.model();
-  const Note heads = read_architecture(entries, key, findings);
+/// Reads the name of the model under `key`, and the arguments of its constructor.
+void read_timm_model(Entries& entries, const std::string& key, Entries arguments, Recognised& found) {
+  const ModelSettings model = found.settings.model;
+  const Note heads = read_architecture(entries, key, found);
   if (arguments.has("num_heads")) {
-    state_heads(arguments.read("num_heads"), arguments.quote("num_heads"), findings);
+    found.state_heads(arguments.read("num_heads"), arguments.quote("num_heads"));
   } else {
-    state_heads(heads, entries.quote(key), findings);
+    found.state_heads(heads, entries.quote(key));
   }
-  read_table_size(arguments, "img_size", findings);
+  found.read_table_size(arguments, "img_size");
   const bool takes_any_size = arguments.read("dynamic_img_size") == true || arguments.read("strict_img_size") == false;
-  if (findings.table && !takes_any_size) findings.state("model.image_size", arguments, "img_size");
+  if (!found.table_size.is_null() && !takes_any_size) found.state("model.image_size", arguments, "img_size");
   read_pooling(arguments, "global_pool", model);
   arguments.require("embed_dim", model.width);
   arguments.require("depth", model.depth);
@@ -83,37 +82,37 @@ void read_timm_model(Entries& entries, const std::string& key, Entries arguments
   arguments.require("norm_layer", "layernorm");
   arguments.require("act_layer", model.mlp == "gelu" ? "gelu" : "silu");
   // The tensors show these, and must fit Keel's model.
-  arguments.pass_over(
+  arguments.ignore(
       "patch_size in_chans num_classes mlp_ratio qkv_bias proj_bias qk_norm scale_attn_norm scale_mlp_norm init_values "
       "class_token no_embed_class reg_tokens pos_embed pre_norm final_norm fc_norm");
   // These are for training, or for sizes that are not whole patches.
-  arguments.pass_over(
+  arguments.ignore(
       "drop_rate pos_drop_rate patch_drop_rate proj_drop_rate attn_drop_rate drop_path_rate weight_init fix_init "
       "strict_img_size dynamic_img_pad");
   arguments.refuse_unread();
 }
 
-void read_timm_preprocessing(Entries& data, Findings& findings) {
+void read_timm_preprocessing(Entries& data, Recognised& found) {
   Note size = data.read("input_size");
   if (size.is_array() && size.size() == 3) size.erase(0);
-  findings.state("model.image_size", size, data.quote("input_size"));
-  findings.state("data.mean", data, "mean");
-  findings.state("data.std", data, "std");
-  findings.state("data.crop_ratio", data, "crop_pct");
-  if (!is_empty_text(data.read("interpolation"))) findings.state("data.interpolation", data, "interpolation");
+  found.state("model.image_size", size, data.quote("input_size"));
+  found.state("data.mean", data, "mean");
+  found.state("data.std", data, "std");
+  found.state("data.crop_ratio", data, "crop_pct");
+  if (!is_empty_text(data.read("interpolation"))) found.state("data.interpolation", data, "interpolation");
   const Note mode = data.read("crop_mode");
   if (mode == "center" || mode == "squash") {
-    findings.state("data.fit", mode == "center" ? "crop" : "stretch", data.quote("crop_mode"));
+    found.state("data.fit", mode == "center" ? "crop" : "stretch", data.quote("crop_mode"));
   } else if (!mode.is_null()) {
-    findings.ask("data.fit", data.quote("crop_mode"));
+    found.ask("data.fit", data.quote("crop_mode"));
   }
 }
 
-void read_pretrained_cfg(Entries& data, Findings& findings) {
-  read_timm_preprocessing(data, findings);
+void read_pretrained_cfg(Entries& data, Recognised& found) {
+  read_timm_preprocessing(data, found);
   data.require("label_offset", 0);
   // timm uses the test_ entries only when it is asked to.
-  data.pass_over(
+  data.ignore(
       "architecture tag url file hf_hub_id hf_hub_filename source custom_load fixed_input_size min_input_size "
       "test_input_size test_crop_pct test_pool_size pool_size first_conv classifier num_classes labels label_names "
       "label_descriptions license description origin_url paper_name paper_ids notes");
@@ -122,27 +121,27 @@ void read_pretrained_cfg(Entries& data, Findings& findings) {
 
 }  // namespace
 
-void read_timm_config(Entries config, Findings& findings) {
-  read_timm_model(config, "architecture", config.within("model_args"), findings);
-  read_pooling(config, "global_pool", findings.model());
-  read_common_entries(config, findings.model());
-  config.pass_over("num_classes num_features label_names label_descriptions do_pooling");
+void read_timm_config(Entries config, Recognised& found) {
+  read_timm_model(config, "architecture", config.within("model_args"), found);
+  read_pooling(config, "global_pool", found.settings.model);
+  read_common_entries(config, found.settings.model);
+  config.ignore("num_classes num_features label_names label_descriptions do_pooling");
   if (!config.has("pretrained_cfg")) {  // as early releases wrote it
-    read_pretrained_cfg(config, findings);
+    read_pretrained_cfg(config, found);
     return;
   }
   Entries data = config.within("pretrained_cfg");
-  read_pretrained_cfg(data, findings);
+  read_pretrained_cfg(data, found);
   config.refuse_unread();
 }
 
-void read_timm_flags(Entries flags, Findings& findings) {
-  if (findings.model().arch == "vit") {
-    read_timm_model(flags, "model", flags.within("model_kwargs"), findings);
-    read_pooling(flags, "gp", findings.model());
+void read_timm_flags(Entries flags, Recognised& found) {
+  if (found.settings.model.arch == "vit") {
+    read_timm_model(flags, "model", flags.within("model_kwargs"), found);
+    read_pooling(flags, "gp", found.settings.model);
   }
-  if (!flags.has("input_size")) findings.state("model.image_size", flags, "img_size");
-  read_timm_preprocessing(flags, findings);
+  if (!flags.has("input_size")) found.state("model.image_size", flags, "img_size");
+  read_timm_preprocessing(flags, found);
 }
 
 }  // namespace keel::weights
