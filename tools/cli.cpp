@@ -13,7 +13,6 @@
 #include <map>
 
 #include "config/keys.h"
-#include "config/presets.h"
 #include "core/failure.h"
 #include "core/system/host_memory.h"
 #include "core/system/signals.h"

@@ -11,7 +11,6 @@
 #include <regex>
 
 #include "config/keys.h"
-#include "config/presets.h"
 #include "core/text.h"
 #include "models/registry.h"
 #include "tools/completion_scripts.h"

@@ -3,7 +3,6 @@
 #include <spdlog/fmt/fmt.h>
 
 #include "config/keys.h"
-#include "config/presets.h"
 #include "config/rand_augment.h"
 #include "config/stored.h"
 #include "core/files.h"
@@ -14,7 +13,7 @@
 namespace keel::config {
 namespace {
 
-Origin::Kind strength_of(const Origin* origin) { return origin != nullptr ? origin->kind : Origin::Kind::kPreset; }
+Origin::Kind precedence_of(const Origin* origin) { return origin != nullptr ? origin->kind : Origin::Kind::kPreset; }
 
 }  // namespace
 
@@ -32,8 +31,8 @@ Config::Config(const std::optional<std::string>& file_or_preset, const std::vect
            {.value = {.items = {text.substr(equals + 1)}}, .origin = {.place = "command line"}});
   }
   for (const auto& [key, assignment] : assignments_) set_key(settings_, key, assignment.value);
-  if (settings_.train.freeze_backbone &&
-      yields_to("optimizer.head_lr", "optimizer.lr")) {  // which can only mean the head
+  // With a frozen backbone, a rate that the user gives can only be meant for the head.
+  if (settings_.train.freeze_backbone && yields_to("optimizer.head_lr", "optimizer.lr")) {
     assignments_.erase("optimizer.head_lr");
     settings_.optimizer.head_lr.reset();
   }
@@ -82,10 +81,10 @@ const Origin* Config::origin(const std::string& key) const {
   return found == assignments_.end() ? nullptr : &found->second.origin;
 }
 
-bool Config::is_unchosen(const std::string& key) const { return strength_of(origin(key)) == Origin::Kind::kPreset; }
+bool Config::is_unchosen(const std::string& key) const { return precedence_of(origin(key)) == Origin::Kind::kPreset; }
 
 bool Config::yields_to(const std::string& key, const std::string& other) const {
-  return strength_of(origin(key)) < strength_of(origin(other));
+  return precedence_of(origin(key)) < precedence_of(origin(other));
 }
 
 void Config::replace(const Settings& other, const std::vector<std::string>& keys) {
@@ -132,18 +131,14 @@ void Config::check_combinations() const {
                  .cause = fmt::format("runs backwards, from {} to {}.", range[0], range[1]),
                  .fix = "Give the smaller number first."});
   }
-  if (const std::vector<double>& sides = settings_.augment.cutmix_sides;
-      !sides.empty() && (sides.size() != 2 || sides[0] >= sides[1])) {
-    throw error({.key = "augment.cutmix_sides",
-                 .cause = "is not two rising shares.",
-                 .fix = "Give the least and the greatest, as in augment.cutmix_sides=0.2,0.8, or [] for none."});
-  }
-  if (const std::vector<double>& levels = settings_.data.levels;
-      !levels.empty() && (levels.size() != 2 || levels[0] >= levels[1])) {
-    throw error({.key = "data.levels",
-                 .cause = "is not two rising values.",
-                 .fix = "Give those of black and of white, as in data.levels=0,4095, or [] to have them measured."});
-  }
+  const auto require_rising = [&](const char* key, const std::vector<double>& pair, const char* what, const char* fix) {
+    if (pair.empty() || (pair.size() == 2 && pair[0] < pair[1])) return;
+    throw error({.key = key, .cause = fmt::format("is not two rising {}.", what), .fix = fix});
+  };
+  require_rising("augment.cutmix_sides", settings_.augment.cutmix_sides, "shares",
+                 "Give the least and the greatest, as in augment.cutmix_sides=0.2,0.8, or [] for none.");
+  require_rising("data.levels", settings_.data.levels, "values",
+                 "Give those of black and of white, as in data.levels=0,4095, or [] to have them measured.");
   if (const std::optional<std::string>& policy = settings_.augment.rand_augment) {
     const auto parsed = parse_rand_augment(*policy);
     if (const auto* problem = std::get_if<SettingProblem>(&parsed)) throw error(*problem);

@@ -1,10 +1,10 @@
+// The settings of one command, resolved from the defaults, a config file and the command line.
 #pragma once
 
 #include <cstdint>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "config/sources.h"
@@ -16,17 +16,17 @@ namespace keel::config {
 /// Resolved settings that remember where each one was given, so that an error can point there.
 class Config {
  public:
-  /// The defaults, then a file or a preset with its bases, then `more`, then KEY=VALUE overrides. Throws InputError.
+  /// Applies the defaults, a file or preset with its bases, `more`, and the KEY=VALUE overrides. Throws InputError.
   explicit Config(const std::optional<std::string>& file_or_preset = {}, const std::vector<std::string>& overrides = {},
                   const Assignments& more = {});
 
-  // For another process, which then need not read files that may have changed. What was inherited is left out.
+  // These carry the config to another process, which then reads no file. Inherited values are left out.
   [[nodiscard]] nlohmann::json freeze() const;
   static Config thaw(const nlohmann::json& frozen);
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
 
-  /// Null for a key that was left to its default, or inherited.
+  /// Returns null for a key that was left to its default, or inherited.
   [[nodiscard]] const Origin* origin(const std::string& key) const;
 
   /// Whether the user has left the key to its default or to a preset.

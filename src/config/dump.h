@@ -8,13 +8,13 @@
 
 namespace keel::config {
 
-/// Every key but `left_out`. Reading the text back gives the same settings.
+/// Writes every key but `left_out`. Reading the text back gives the same settings.
 std::string to_yaml(const Settings& settings, std::string_view left_out = {});
 
-/// Every key with its default, its meaning and the values that it takes.
+/// Lists every key with its default, its meaning and the values that it takes.
 std::string describe_keys();
 
-/// The same as one JSON object per line.
+/// Lists the same as one JSON object per line.
 std::string describe_keys_as_json();
 
 }  // namespace keel::config

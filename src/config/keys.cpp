@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "config/hub_name.h"
+#include "core/files.h"
 #include "core/json.h"
 #include "core/text.h"
 #include "keel/error.h"

@@ -12,7 +12,7 @@
 namespace keel::config {
 namespace {
 
-/// One of the parts between dashes. False if it is not known, or out of range.
+/// Reads one of the parts between dashes. Returns false if it is not known, or out of range.
 bool read_policy_part(const std::string& part, RandAugmentPolicy& policy) {
   constexpr double kMost = 100;  // of operations, and of a magnitude
   const std::size_t digits = part.find_first_of("0123456789.");

@@ -11,9 +11,9 @@
 namespace keel::config {
 
 struct RandAugmentPolicy {
-  /// On a scale of 0 to 10.
+  /// The strength, on a scale of 0 to 10.
   double magnitude = 10;
-  /// Of the magnitude. Above 100, that is uniform from 0 instead.
+  /// The standard deviation of the magnitude. Above 100, the magnitude is uniform from 0 instead.
   double deviation = 0;
   double most = 10;
   /// Operations drawn for each image, and the chance that each is applied.

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "config/keys.h"
-#include "config/presets.h"
 #include "config/yaml_reader.h"
 #include "core/files.h"
 #include "core/text.h"
@@ -18,11 +17,19 @@ namespace {
 
 constexpr std::size_t kMaxBaseDepth = 32;
 
+const std::map<std::string_view, std::string_view>& presets() {
+  static const std::map<std::string_view, std::string_view> texts{
+#include "presets.inc"
+  };
+  return texts;
+}
+
+/// A config file or a preset.
 struct Source {
   Origin::Kind kind = Origin::Kind::kFile;
-  /// As messages show it.
+  /// The name that messages show.
   std::string name;
-  /// The same for every route to one file.
+  /// This is the same for every route to one file.
   std::string identity;
   fs::path path;
 };
@@ -37,7 +44,7 @@ Source locate(const std::string& name, const Source* from, const std::string& pl
             .identity = fs::weakly_canonical(path, ignored).string(),
             .path = path};
   }
-  if (preset_text(name)) return {.kind = Origin::Kind::kPreset, .name = name, .identity = name};
+  if (presets().contains(name)) return {.kind = Origin::Kind::kPreset, .name = name, .identity = name};
 
   std::string fix = fmt::format("{}Give a YAML file, or one of the presets: {}.", did_you_mean(name, preset_names()),
                                 fmt::join(preset_names(), ", "));
@@ -59,7 +66,7 @@ class Reader {
   // NOLINTNEXTLINE(misc-no-recursion): bounded by kMaxBaseDepth
   const Assignments& resolve(const Source& source) {
     if (const auto found = resolved_.find(source.identity); found != resolved_.end()) return found->second;
-    const std::string text = source.kind == Origin::Kind::kPreset ? std::string(preset_text(source.name).value_or(""))
+    const std::string text = source.kind == Origin::Kind::kPreset ? std::string(presets().at(source.name))
                                                                   : read_file(source.path, kMaxYamlBytes);
     std::vector<Entry> entries = read_yaml(text, source.name);
     const auto place = [&](const Entry& entry) { return fmt::format("{}:{}", source.name, entry.line); };
@@ -107,6 +114,12 @@ class Reader {
 };
 
 }  // namespace
+
+std::vector<std::string> preset_names() {
+  std::vector<std::string> names;
+  for (const auto& [name, text] : presets()) names.emplace_back(name);
+  return names;
+}
 
 void assign(Assignments& assignments, const std::string& key, const Assignment& assignment) {
   const std::string& place = assignment.origin.place;

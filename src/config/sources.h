@@ -9,10 +9,16 @@
 
 namespace keel::config {
 
-// What marks a run folder.
+inline constexpr std::string_view kDefaultPreset = "vrwkv7_tiny";
+
+/// The names of the files of configs/, which are compiled into the program.
+std::vector<std::string> preset_names();
+
+// A folder with both of these is a run folder.
 inline constexpr std::string_view kRunConfig = "config.yaml";
 inline constexpr std::string_view kRunCheckpoints = "checkpoints";
 
+/// Where a setting was given. The kinds are in the order of their precedence.
 struct Origin {
   enum class Kind : std::uint8_t { kPreset, kFile, kCommandLine };
 
@@ -26,7 +32,7 @@ struct Assignment {
   Origin origin;
 };
 
-/// By dotted key.
+/// The assignments by dotted key.
 using Assignments = std::map<std::string, Assignment>;
 
 /// Adds an assignment in place of any earlier one. Throws InputError for an unknown key or a value that does not suit

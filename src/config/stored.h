@@ -23,10 +23,10 @@ Settings from_stored(std::string_view text, const std::string& file, Settings de
 /// Keys that the text lacks have the value with which Keel behaves as it did without them.
 Settings from_stored(std::string_view text, const std::string& file);
 
-/// What such a tree has under a dotted key.
+/// The value that parsed stored settings have under a dotted key.
 std::optional<RawValue> stored_value(const nlohmann::json& tree, std::string_view key);
 
-/// Of the keys that turn on augmentation beyond crops and flips, those that the settings have off.
+/// The keys for augmentation beyond crops and flips that the settings have turned off.
 std::vector<std::string> keys_of_plain_augmentation(const Settings& settings);
 
 /// The keys that a model's weights are bound to: its architecture and its preprocessing.
@@ -35,7 +35,7 @@ std::vector<std::string> keys_of_architecture();
 
 bool has_default(const Settings& settings, const std::string& name);
 
-/// One line, "train.epochs was 10, is 20", for each difference that alters a run's result.
+/// Gives one line, such as "train.epochs was 10, is 20", for each difference that alters a run's result.
 std::vector<std::string> changes_to_result(const Settings& before, const Settings& after,
                                            const std::vector<std::string>& keys = key_names());
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "core/files.h"
 #include "core/text.h"
 
 namespace keel::config {
@@ -24,7 +25,7 @@ std::optional<Number> parse_whole_text(std::string_view text) {
   return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
 }
 
-/// From the largest down.
+/// The units of a size, from the largest down.
 constexpr std::array<std::pair<std::string_view, std::int64_t>, 9> kByteUnits{{{"TiB", 1LL << 40},
                                                                                {"TB", 1'000'000'000'000},
                                                                                {"GiB", 1LL << 30},
@@ -115,6 +116,10 @@ std::filesystem::path resolve_path(std::string_view text, const std::filesystem:
     }
   }
   return clean;
+}
+
+bool is_hub_name(std::string_view text, const std::filesystem::path& folder) {
+  return text.starts_with(kHubPrefix) && !path_exists(folder / text);
 }
 
 }  // namespace keel::config

@@ -19,7 +19,7 @@ struct RawValue {
   std::filesystem::path folder;
 
   [[nodiscard]] bool is_null() const { return items.empty() && !is_list; }
-  /// As a message shows it.
+  /// The value as a message shows it.
   [[nodiscard]] std::string text() const;
 };
 
@@ -29,7 +29,8 @@ std::optional<bool> parse_bool(std::string_view text);
 std::optional<double> parse_number(std::string_view text);
 /// Also takes a whole number written as 1e3 or 10.0.
 std::optional<std::int64_t> parse_integer(std::string_view text);
-/// At least one byte. kB, MB, GB and TB are powers of 1000; KiB, Ki, K and the like are powers of 1024. In any case.
+/// A size of at least one byte. kB, MB, GB and TB are powers of 1000; KiB, Ki, K and the like are powers of 1024. In
+/// any case.
 std::optional<std::int64_t> parse_bytes(std::string_view text);
 /// What `parse_bytes` reads back exactly: "4GiB", "1500MB", "1001B".
 std::string exact_bytes(std::int64_t bytes);
@@ -40,5 +41,9 @@ std::filesystem::path resolve_path(std::string_view text, const std::filesystem:
 
 /// The value of `data.root` that is no path.
 inline constexpr std::string_view kSynthetic = "synthetic";
+inline constexpr std::string_view kHubPrefix = "hf:";
+
+/// Whether the text stands for a model on the Hugging Face hub. A file of that name in `folder` wins.
+bool is_hub_name(std::string_view text, const std::filesystem::path& folder = {});
 
 }  // namespace keel::config

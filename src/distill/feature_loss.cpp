@@ -45,23 +45,17 @@ FeatureLoss::FeatureLoss(Backbone& student, std::int64_t width, std::int64_t tea
   }
 }
 
-NamedTensors FeatureLoss::parameters() const {
-  NamedTensors named;
-  for (const auto& item : module_->named_parameters()) named.emplace(item.key(), item.value());
-  return named;
-}
-
-FeatureLoss::Terms FeatureLoss::operator()(Backbone& student, const Batch& batch, const Backbone::Tokens& taught,
+FeatureLoss::Terms FeatureLoss::operator()(Backbone& student, const Batch& batch, const Backbone::Tokens& teacher,
                                            const Masks& masks) const {
-  const std::int64_t images = batch.images.size(0), patches = taught.patches.size(1);
-  const Backbone::Tokens learnt = last_tokens(student, with_masked_copies(batch, masks, patches), "student");
-  const at::Tensor of_summary = token_head_.error(learnt.summary.narrow(0, 0, images), taught.summary);
-  const at::Tensor of_patches = feature_head_.error(learnt.patches.narrow(0, 0, images), taught.patches);
-  const std::int64_t values = batch.update_size * taught.summary.size(1);
-  return {.token = of_summary / values,
-          .feature = (of_summary + of_patches) / (values * (1 + patches)),
-          .patch = masking_ == Masking::kOn ? patch_term(learnt.patches, taught.patches, masks)
-                                            : at::zeros_like(of_summary)};
+  const std::int64_t images = batch.images.size(0), patches = teacher.patches.size(1);
+  const Backbone::Tokens own = last_tokens(student, with_masked_copies(batch, masks, patches), "student");
+  const at::Tensor of_summary = token_head_.error(own.summary.narrow(0, 0, images), teacher.summary);
+  const at::Tensor of_patches = feature_head_.error(own.patches.narrow(0, 0, images), teacher.patches);
+  const std::int64_t values = batch.update_size * teacher.summary.size(1);
+  return {
+      .token = of_summary / values,
+      .feature = (of_summary + of_patches) / (values * (1 + patches)),
+      .patch = masking_ == Masking::kOn ? patch_term(own.patches, teacher.patches, masks) : at::zeros_like(of_summary)};
 }
 
 Backbone::Input FeatureLoss::with_masked_copies(const Batch& batch, const Masks& masks, std::int64_t patches) const {

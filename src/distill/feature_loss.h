@@ -7,6 +7,7 @@
 #include "distill/masks.h"
 #include "keel/backbone.h"
 #include "keel/objective.h"
+#include "models/registry.h"
 #include "nn/layers.h"
 
 namespace keel::train {
@@ -17,20 +18,20 @@ class FeatureLoss {
   struct Terms {
     at::Tensor token;
     at::Tensor feature;
-    /// 0 without masking.
+    /// This is 0 without masking.
     at::Tensor patch;
   };
 
   enum class Masking : bool { kOff, kOn };
 
-  /// Draws from LibTorch's default generator. A student that has a `mask_token` lends it, and then trains it.
+  /// Draws from LibTorch's default generator. If the student has a `mask_token`, that one is used and trained.
   FeatureLoss(Backbone& student, std::int64_t width, std::int64_t teacher_width, Masking masking, c10::Device device);
 
-  /// Without masking, those that only masking uses require no gradient.
-  [[nodiscard]] NamedTensors parameters() const;
+  /// Without masking, the mask token and the patch head require no gradient.
+  [[nodiscard]] NamedTensors parameters() const { return models::parameters_of(*module_); }
 
   /// The images and their masked copies share one pass of the student.
-  [[nodiscard]] Terms operator()(Backbone& student, const Batch& batch, const Backbone::Tokens& taught,
+  [[nodiscard]] Terms operator()(Backbone& student, const Batch& batch, const Backbone::Tokens& teacher,
                                  const Masks& masks) const;
 
  private:

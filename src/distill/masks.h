@@ -1,4 +1,4 @@
-// Which patches the student has to do without. All of it is a pure function of the update's seed and an image's place.
+// Which patches are masked for the student. They are a pure function of the update's seed and an image's place.
 #pragma once
 
 #include <array>
@@ -10,7 +10,7 @@
 
 namespace keel::train {
 
-/// Those of a micro-batch.
+/// The masks of a micro-batch.
 struct Masks {
   struct Image {
     std::int64_t row = 0;
@@ -18,7 +18,7 @@ struct Masks {
   };
 
   std::vector<Image> images;
-  /// The masked patches of the whole update.
+  /// The number of masked patches in the whole update.
   std::int64_t in_update = 0;
 };
 
@@ -28,13 +28,13 @@ class Masker {
  public:
   explicit Masker(const Settings& settings);
 
-  /// In each update. 0 where the settings can mask no patch.
+  /// The number of masked images in each update. It is 0 where the settings can mask no patch.
   [[nodiscard]] std::int64_t masked_images() const { return masked_; }
 
   [[nodiscard]] Masks operator()(const Batch& batch) const;
 
  private:
-  /// Of the update's masked image with that number.
+  /// The number of masked patches in the update's masked image with that number.
   [[nodiscard]] std::int64_t patches_of(std::uint64_t update_seed, std::int64_t number) const;
 
   std::array<double, 2> ratio_;

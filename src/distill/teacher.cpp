@@ -7,7 +7,6 @@
 #include <bit>
 #include <span>
 
-#include "config/hub_name.h"
 #include "config/stored.h"
 #include "core/log.h"
 #include "core/random.h"
@@ -135,7 +134,7 @@ void Teacher::load(const dist::Group& group) {
   shift_ = over_deviation(colours(students_data_.mean) - colours(own_.data.mean));
 }
 
-at::Tensor Teacher::own_view(const at::Tensor& images) const {
+at::Tensor Teacher::preprocess(const at::Tensor& images) const {
   at::Tensor view = scale_.defined() ? at::addcmul(shift_, images, scale_) : images;
   const auto [height, width] = own_.model.image_size;
   if (view.size(2) == height && view.size(3) == width) return view;
@@ -144,12 +143,12 @@ at::Tensor Teacher::own_view(const at::Tensor& images) const {
 
 Backbone::Tokens Teacher::tokens(const at::Tensor& images) const {
   const c10::NoGradGuard no_grad;
-  return last_tokens(*model_, {.images = own_view(images)}, "teacher");
+  return last_tokens(*model_, {.images = preprocess(images)}, "teacher");
 }
 
 at::Tensor Teacher::logits(const at::Tensor& images) const {
   const c10::NoGradGuard no_grad;
-  return model_->forward({.images = own_view(images)}).to(at::kFloat);
+  return model_->forward({.images = preprocess(images)}).to(at::kFloat);
 }
 
 Backbone::Tokens last_tokens(Backbone& model, const Backbone::Input& input, std::string_view role) {

@@ -19,10 +19,10 @@ class Teacher {
   /// A resumed run gives the fingerprint that it has, and keeps what was assumed of that teacher. Throws InputError.
   Teacher(const config::Config& config, const dist::Group& group, const std::string& taught_by = "");
 
-  /// With the size at which it sees the images, and without classes if it has no head.
+  /// Its model settings, with the size at which it sees the images, and without classes if it has no head.
   [[nodiscard]] const ModelSettings& shape() const { return own_.model; }
   [[nodiscard]] const std::vector<std::string>& class_names() const { return class_names_; }
-  /// Changes with its weights, architecture and normalisation, but not with the form or the place of their file.
+  /// This changes with its weights, architecture and normalisation, but not with the form or the place of their file.
   [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
 
   /// Builds it on the group's device. All ranks call it.
@@ -33,7 +33,7 @@ class Teacher {
   [[nodiscard]] at::Tensor logits(const at::Tensor& images) const;
 
  private:
-  [[nodiscard]] at::Tensor own_view(const at::Tensor& images) const;
+  [[nodiscard]] at::Tensor preprocess(const at::Tensor& images) const;
 
   DataSettings students_data_;
   Settings own_;
@@ -44,7 +44,8 @@ class Teacher {
   at::Tensor scale_, shift_;  // [3, 1, 1], or undefined if both normalise alike
 };
 
-/// Of its last layer. Throws InputError if the backbone gives none. `role` is "student" or "teacher".
+/// The tokens of the model's last layer. Throws InputError if the backbone gives none. `role` is "student" or
+/// "teacher".
 Backbone::Tokens last_tokens(Backbone& model, const Backbone::Input& input, std::string_view role);
 
 }  // namespace keel::train

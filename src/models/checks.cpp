@@ -2,10 +2,13 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
+
 #include "config/stored.h"
 #include "ops/scans/wkv_choice.h"
 
 namespace keel::models {
+namespace {
 
 std::optional<SettingProblem> check_heads(const ModelSettings& model) {
   if (model.width % model.head_size == 0) return std::nullopt;
@@ -18,6 +21,8 @@ std::optional<SettingProblem> check_heads(const ModelSettings& model) {
                                            below > 0 ? fmt::format("{} or ", below) : "", above, above)};
 }
 
+}  // namespace
+
 std::optional<SettingProblem> check_wkv_heads(const ModelSettings& model) {
   if (ops::has_wkv_kernel(model.head_size)) return check_heads(model);
   return SettingProblem{.key = "model.head_size",
@@ -25,13 +30,24 @@ std::optional<SettingProblem> check_wkv_heads(const ModelSettings& model) {
                         .fix = "Use model.head_size=32 or 64."};
 }
 
-std::optional<SettingProblem> check_left_alone(const ModelSettings& model, const std::vector<std::string>& keys,
-                                               std::string_view owner) {
-  for (const std::string& key : keys) {
-    if (config::has_default({.model = model}, key)) continue;
+std::optional<SettingProblem> check_built_in(const ModelSettings& model) {
+  if (auto problem = model.arch == "vit" ? check_heads(model) : check_wkv_heads(model)) return problem;
+  const std::vector<std::string> vits{"vit", "vit_rwkv7"};
+  const std::vector<std::pair<std::string, std::vector<std::string>>> readers{
+      {"model.registers", vits},
+      {"model.mask_token", vits},
+      {"model.class_position", vits},
+      {"model.mlp", vits},
+      {"model.pool", vits},
+      {"model.position_resize", {"vit"}},
+      {"model.norm_eps", vits},
+      {"model.post_norm", {"vrwkv6"}},
+      {"model.layer_scale", {"vrwkv6", "vit", "vit_rwkv7"}}};
+  for (const auto& [key, names] : readers) {
+    if (std::ranges::count(names, model.arch) > 0 || config::has_default({.model = model}, key)) continue;
     return SettingProblem{.key = key,
                           .cause = fmt::format("is set, but {} has no such option.", model.arch),
-                          .fix = fmt::format("Remove it, or use model.arch={}.", owner)};
+                          .fix = fmt::format("Remove it, or use model.arch={}.", names.front())};
   }
   return std::nullopt;
 }

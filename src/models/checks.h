@@ -1,23 +1,16 @@
-// Checks of settings that several architectures need.
+// The check of the settings that the built-in architectures share.
 #pragma once
 
 #include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
 
 #include "keel/settings.h"
 
 namespace keel::models {
 
-/// The width must split into whole heads.
-std::optional<SettingProblem> check_heads(const ModelSettings& model);
-
-/// The same, for heads that the WKV kernels take.
+/// Finds a head size that the WKV kernels do not take, or a width that does not split into whole heads.
 std::optional<SettingProblem> check_wkv_heads(const ModelSettings& model);
 
-/// The architecture has no such options, so the keys must be at their defaults. `owner` is one that has them.
-std::optional<SettingProblem> check_left_alone(const ModelSettings& model, const std::vector<std::string>& keys,
-                                               std::string_view owner);
+/// Finds heads that do not suit model.arch, or a key that is set although only other architectures read it.
+std::optional<SettingProblem> check_built_in(const ModelSettings& model);
 
 }  // namespace keel::models

@@ -45,8 +45,8 @@ double shared_rwkv_parameters(const ModelSettings& model, double width) {
   return width * ((9 * width) + 6 + (model.key_norm ? 8 : 0));
 }
 
-/// Of a Transformer, all but its token mixes.
-double frame_parameters(const ModelSettings& model, const Dimensions& d) {
+/// The parameters of a Transformer, without its token mixes.
+double transformer_parameters(const ModelSettings& model, const Dimensions& d) {
   const auto hidden = static_cast<double>(mlp_width(model));
   const double mlp = (hidden * (d.width + 1) * (model.mlp == "swiglu" ? 2 : 1)) + (d.width * (hidden + 1));
   const double block = mlp + (d.width * (model.layer_scale ? 6 : 4));
@@ -57,13 +57,13 @@ double frame_parameters(const ModelSettings& model, const Dimensions& d) {
   return d.outer_parameters() + (tokens * d.width) + wider_head + second_head + (d.depth * block);
 }
 
-double frame_tokens(const ModelSettings& model, const Dimensions& d) {
+double transformer_tokens(const ModelSettings& model, const Dimensions& d) {
   return d.patches + static_cast<double>(class_tokens(model) + model.registers);
 }
 
 constexpr double kRanks7 = (4 * 28) + 64 + 120 + (5 * 24);
 
-/// Of all layers.
+/// The parameters of the time mixes of all layers.
 double time_mix_parameters(const Dimensions& d) {
   constexpr double kValueResidual = (2 * 24) + 1;  // which the first layer lacks
   return d.width * ((d.depth * ((4 * d.width) + (2 * kRanks7) + 13)) - kValueResidual);
@@ -74,7 +74,7 @@ double time_mix_casts(const Dimensions& d, double parameters) {
   return std::max(d.casts_of(parameters), d.depth * ((3 * d.width) + kRanks7) * d.narrow);
 }
 
-/// Per token and layer.
+/// The bytes that a time mix keeps for each token.
 double kept_by_time_mix(const Dimensions& d, c10::Device device) {
   return (7 * d.narrow) + (device.is_cpu() ? d.wide : d.width * d.head_size / 8) + (1.75 * kRanks7 * d.value);
 }
@@ -86,15 +86,15 @@ double added_by_time_mix(const Dimensions& d) { return (24 * d.narrow) + (5 * 24
 
 Footprint vit_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {
   const Dimensions d(model, device, precision);
-  const double parameters = frame_parameters(model, d) + (d.depth * 4 * d.width * (d.width + 1));
-  const double tokens = frame_tokens(model, d);
+  const double parameters = transformer_parameters(model, d) + (d.depth * 4 * d.width * (d.width + 1));
+  const double tokens = transformer_tokens(model, d);
   const double vectors = model.mlp == "swiglu" ? 18.7 : 16;
   const bool skips_last = !pools_patches(model);  // that layer then computes little but the class token
   const bool is_unfused = ops::attention_keeps_weights(device, precision, std::llround(tokens), model.head_size);
   // On a GPU, autocast has the softmax in fp32, which is kept beside its cast.
   const double weights = d.narrow + (!device.is_cpu() && d.narrow < d.wide ? d.wide : 0);
   const double attention = is_unfused ? tokens * weights / d.head_size : 0;
-  const double attention_grads = std::max((2 * attention) - (12 * d.narrow), 0.0);  // the MLP has let go by then
+  const double attention_grads = std::max((2 * attention) - (12 * d.narrow), 0.0);  // the MLP's are freed by then
   return {.parameters = parameters,
           .casts = d.casts_of(parameters),
           .tokens = tokens,
@@ -144,10 +144,10 @@ Footprint vrwkv7_footprint(const ModelSettings& model, c10::Device device, c10::
 
 Footprint vit_rwkv7_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {
   const Dimensions d(model, device, precision);
-  const double parameters = frame_parameters(model, d) + time_mix_parameters(d);
+  const double parameters = transformer_parameters(model, d) + time_mix_parameters(d);
   return {.parameters = parameters,
           .casts = time_mix_casts(d, parameters),
-          .tokens = frame_tokens(model, d),
+          .tokens = transformer_tokens(model, d),
           .layers = d.depth,
           .kept_by_layer = kept_by_time_mix(d, device) + ((model.mlp == "swiglu" ? 6.3 : 5) * d.narrow) + (2 * d.wide),
           .kept_by_recomputed_layer = d.wide,

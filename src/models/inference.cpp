@@ -5,14 +5,6 @@
 #include <cmath>
 
 namespace keel::models {
-namespace {
-
-const at::Tensor* find(const NamedTensors& tensors, const std::string& key, std::int64_t dimensions) {
-  const auto found = tensors.find(key);
-  return found != tensors.end() && found->second.dim() == dimensions ? &found->second : nullptr;
-}
-
-}  // namespace
 
 std::int64_t size_of(const NamedTensors& tensors, const std::string& key, std::int64_t dimension) {
   const auto found = tensors.find(key);
@@ -36,19 +28,20 @@ ImageSize squarest_size(std::int64_t patches, std::int64_t patch_size) {
 }
 
 std::optional<Architecture::Inferred> infer_sizes(const NamedTensors& tensors, const Layout& layout) {
-  const at::Tensor* patch = find(tensors, layout.patch_weight, 4);
-  const at::Tensor* positions = find(tensors, "pos_embed", 3);
-  if (patch == nullptr || positions == nullptr || patch->numel() == 0 || positions->numel() == 0) return std::nullopt;
-  const std::int64_t tokens = positions->size(1) - layout.extra_tokens;
-  if (tokens < 1) return std::nullopt;
+  const auto has = [&](const std::string& key, std::int64_t dimensions) {
+    return tensors.contains(key) && tensors.at(key).dim() == dimensions;
+  };
+  const std::int64_t tokens = size_of(tensors, "pos_embed", 1) - layout.extra_tokens;
+  if (!has(layout.patch_weight, 4) || !has("pos_embed", 3) || tokens < 1) return std::nullopt;
+  if (tensors.at(layout.patch_weight).numel() == 0 || tensors.at("pos_embed").numel() == 0) return std::nullopt;
 
   Architecture::Inferred inferred;
   ModelSettings& model = inferred.model;
-  model.width = patch->size(0);
-  model.patch_size = patch->size(2);
+  model.width = size_of(tensors, layout.patch_weight, 0);
+  model.patch_size = size_of(tensors, layout.patch_weight, 2);
   model.depth = 0;
   while (has_prefix(tensors, fmt::format("{}{}.", layout.layers, model.depth))) ++model.depth;
-  if (const at::Tensor* head = find(tensors, layout.head_weight, 2)) model.classes = head->size(0);
+  if (has(layout.head_weight, 2)) model.classes = size_of(tensors, layout.head_weight, 0);
 
   model.image_size = squarest_size(tokens, model.patch_size);
   const std::int64_t rows = model.image_size.height / model.patch_size;

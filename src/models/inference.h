@@ -1,4 +1,4 @@
-// Reading an architecture's sizes off the keys and shapes of bare weights.
+// Reads an architecture's sizes off the keys and shapes of bare weights.
 #pragma once
 
 #include <optional>
@@ -20,7 +20,7 @@ struct Layout {
   std::int64_t extra_tokens = 0;
 };
 
-/// 0 if there is no such tensor, or it has no such dimension.
+/// Returns 0 if there is no such tensor, or it has no such dimension.
 std::int64_t size_of(const NamedTensors& tensors, const std::string& key, std::int64_t dimension);
 
 bool has_prefix(const NamedTensors& tensors, const std::string& prefix);
@@ -29,7 +29,7 @@ bool is_square(std::int64_t number);
 /// The size in pixels of the squarest grid of that many patches, which are at least one. It is no higher than wide.
 ImageSize squarest_size(std::int64_t patches, std::int64_t patch_size);
 
-/// Image size, patch size, width, depth and classes. Empty if the tensors do not have this layout.
+/// Reads the image size, patch size, width, depth and classes. Empty if the tensors do not have this layout.
 std::optional<Architecture::Inferred> infer_sizes(const NamedTensors& tensors, const Layout& layout);
 
 }  // namespace keel::models

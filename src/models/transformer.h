@@ -14,7 +14,7 @@
 
 namespace keel::models {
 
-/// The class token, and in distilled DeiT the second one.
+/// The number of class tokens: two in distilled DeiT, else one.
 inline std::int64_t class_tokens(const ModelSettings& model) { return model.pool == "distilled" ? 2 : 1; }
 inline bool pools_patches(const ModelSettings& model) { return model.pool == "mean" || model.pool == "class_mean"; }
 /// SwiGLU has three matrices, so it is two thirds as wide, rounded up to a multiple of 8.
@@ -22,7 +22,7 @@ inline std::int64_t mlp_width(const ModelSettings& model) {
   return model.mlp == "swiglu" ? ((8 * model.width / 3) + 7) / 8 * 8 : 4 * model.width;
 }
 
-/// With a bias, and a ViT's initial values.
+/// A linear layer with a bias and a ViT's initial values.
 nn::Linear vit_linear(const nn::Scope& scope, std::int64_t inputs, std::int64_t outputs);
 
 /// The first `count` of the tokens [B, T, C].
@@ -50,7 +50,7 @@ class Transformer final : public Backbone {
     return name != "mask_token" && Backbone::is_weight_matrix(name, parameter);
   }
 
-  /// All that the keys and shapes show, but for the token mix.
+  /// Reads all that the keys and shapes of bare weights show, except for the token mix.
   static std::optional<Architecture::Inferred> infer(const NamedTensors& tensors);
 
  private:

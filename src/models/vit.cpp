@@ -33,11 +33,6 @@ std::shared_ptr<Backbone> create(const ModelSettings& model) {
   return std::make_shared<Transformer>(model, attention, ops::Keep::kEverything);
 }
 
-std::optional<SettingProblem> check(const ModelSettings& model) {
-  if (auto problem = check_heads(model)) return problem;
-  return check_left_alone(model, {"model.post_norm"}, "vrwkv6");
-}
-
 std::optional<Architecture::Inferred> infer(NamedTensors& tensors) {
   auto inferred = tensors.contains("blocks.0.attn.qkv.weight") ? Transformer::infer(tensors) : std::nullopt;
   if (!inferred) return std::nullopt;
@@ -52,7 +47,7 @@ std::optional<Architecture::Inferred> infer(NamedTensors& tensors) {
 const bool kRegistered = register_backbone({
     .name = "vit",
     .create = create,
-    .check = check,
+    .check = check_built_in,
     .infer = infer,
     .operators = {"attention"},
     .footprint = vit_footprint,

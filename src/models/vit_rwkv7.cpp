@@ -29,10 +29,9 @@ std::shared_ptr<Backbone> create(const ModelSettings& model) {
   return std::make_shared<Transformer>(as_dinov2(model), time_mix, ops::Keep::kCostlyResults);
 }
 
-std::optional<SettingProblem> check(const ModelSettings& model) {
-  if (auto problem = check_wkv_heads(model)) return problem;
-  if (auto problem = check_left_alone(model, {"model.post_norm"}, "vrwkv6")) return problem;
-  return model.position_resize == "offset" ? std::nullopt : check_left_alone(model, {"model.position_resize"}, "vit");
+std::optional<SettingProblem> check(ModelSettings model) {
+  if (model.position_resize == "offset") model.position_resize = ModelSettings().position_resize;  // it always is
+  return check_built_in(model);
 }
 
 std::optional<Architecture::Inferred> infer(NamedTensors& tensors) {

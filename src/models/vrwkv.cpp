@@ -1,6 +1,5 @@
 #include "models/vrwkv.h"
 
-#include "models/checks.h"
 #include "models/inference.h"
 #include "models/registry.h"
 #include "models/stages.h"
@@ -38,14 +37,6 @@ at::Tensor Vrwkv::adapt(const std::string& name, const at::Tensor& stored, Image
   const Grid trained = patches_.grid(trained_size);
   if (name != "pos_embed" || stored.dim() != 3 || stored.size(1) != trained.tokens()) return stored;
   return nn::resize_positions(stored, trained, grid_, nn::Resize::kPlain);
-}
-
-std::optional<SettingProblem> Vrwkv::check(const ModelSettings& model) {
-  if (auto problem = check_wkv_heads(model)) return problem;
-  return check_left_alone(model,
-                          {"model.registers", "model.mask_token", "model.class_position", "model.mlp", "model.pool",
-                           "model.position_resize", "model.norm_eps"},
-                          "vit");
 }
 
 std::optional<Architecture::Inferred> Vrwkv::infer(NamedTensors& tensors, const std::string& mixer,

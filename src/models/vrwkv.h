@@ -23,17 +23,14 @@ class Vrwkv : public Backbone {
   [[nodiscard]] std::string head_prefix() const final { return "classifier."; }
   [[nodiscard]] at::Tensor adapt(const std::string& name, const at::Tensor& stored, ImageSize trained_size) const final;
 
-  /// Of the settings that no VRWKV can honour.
-  static std::optional<SettingProblem> check(const ModelSettings& model);
-
-  /// What the VRWKVs share. `mixer` and `channel_mix` are the names of those parts of a layer.
+  /// Reads the sizes off bare weights. `mixer` and `channel_mix` are the names of those parts of a layer.
   static std::optional<Architecture::Inferred> infer(NamedTensors& tensors, const std::string& mixer,
                                                      const std::string& channel_mix);
 
  private:
   /// What the first layer reads. `stem` is [B, T, C], the patches with their positions.
   [[nodiscard]] virtual ops::Tensors first_inputs(const at::Tensor& stem) const = 0;
-  /// Its first input and its first output are the residual stream.
+  /// A layer's first input and its first output are the residual stream.
   [[nodiscard]] virtual ops::Layer layer(std::int64_t index, const at::Tensor& stem, Grid grid,
                                          const nn::DropPath& drop) const = 0;
 

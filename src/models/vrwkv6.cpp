@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "keel/wkv.h"
+#include "models/checks.h"
 #include "models/footprints.h"
 #include "models/vrwkv.h"
 #include "nn/rwkv.h"
@@ -72,8 +73,8 @@ class SpatialMix {
 };
 
 /// The norm and the optional scale around one residual branch.
-struct Wrapper {
-  Wrapper(const nn::Scope& scope, const ModelSettings& model, const std::string& number)
+struct BranchNorm {
+  BranchNorm(const nn::Scope& scope, const ModelSettings& model, const std::string& number)
       : norm(nn::make_norm(scope / ("ln" + number), model.width)) {
     if (model.layer_scale) gamma = scope.parameter("gamma" + number, init::constant({model.width}, *model.layer_scale));
   }
@@ -109,7 +110,7 @@ class Layer {
  private:
   std::int64_t index_;
   bool post_norm_;
-  Wrapper first_, second_;
+  BranchNorm first_, second_;
   SpatialMix spatial_mix_;
   nn::ChannelMix channel_mix_;
 };
@@ -152,7 +153,7 @@ std::optional<Architecture::Inferred> infer(NamedTensors& tensors) {
 const bool kRegistered = register_backbone({
     .name = "vrwkv6",
     .create = [](const ModelSettings& model) { return std::make_shared<Model>(model); },
-    .check = Vrwkv::check,
+    .check = check_built_in,
     .infer = infer,
     .operators = {"wkv6"},
     .footprint = vrwkv6_footprint,

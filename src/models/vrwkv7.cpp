@@ -63,15 +63,10 @@ class Model final : public Vrwkv {
   std::vector<Layer> layers_;
 };
 
-std::optional<SettingProblem> check(const ModelSettings& model) {
-  if (auto problem = Vrwkv::check(model)) return problem;
-  return check_left_alone(model, {"model.post_norm", "model.layer_scale"}, "vrwkv6");
-}
-
 const bool kRegistered = register_backbone({
     .name = "vrwkv7",
     .create = [](const ModelSettings& model) { return std::make_shared<Model>(model); },
-    .check = check,
+    .check = check_built_in,
     .infer = [](NamedTensors& tensors) { return Vrwkv::infer(tensors, "attn", "mlp"); },
     .operators = {"wkv7"},
     .footprint = vrwkv7_footprint,

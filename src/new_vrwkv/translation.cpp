@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "config/keys.h"
-#include "config/presets.h"
 #include "core/log.h"
 #include "core/text.h"
 #include "dist/launch/placement.h"

@@ -5,7 +5,7 @@
 #include <array>
 #include <utility>
 
-#include "config/hub_name.h"
+#include "config/value.h"
 #include "core/text.h"
 #include "io/file_format.h"
 #include "io/pth/pth.h"

@@ -8,7 +8,6 @@
 #include <initializer_list>
 #include <utility>
 
-#include "config/hub_name.h"
 #include "config/value.h"
 #include "core/text.h"
 #include "keel/error.h"
