@@ -82,7 +82,7 @@ class TrainedModel {
   std::unique_ptr<dist::GpuWatch> gpu_watch_;
   MemoryBudget budget_;
   std::int64_t batch_ = 1;
-  std::optional<HeldTo> held_;
+  std::optional<ScopedMemoryLimit> memory_limit_;
   std::shared_ptr<Backbone> model_;
 };
 

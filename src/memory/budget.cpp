@@ -23,7 +23,8 @@ constexpr double kMebibyte = 0x1.0p20;
 /// The rest is for the libraries' handles, and for the kernels that the driver loads at their first use.
 constexpr double kLibrariesOnGpu = 128 * kMebibyte;
 
-/// The same wherever the process is no larger than usual, so that a plan under a limit is the same at every start.
+/// The allowance for the process without its tensors. It does not vary while the process is no larger than usual, so
+/// that a plan under a limit is the same at every start.
 double program_bytes(const ModelSettings& model, const Compute& compute) {
   constexpr double kUsualAtStart = 144 * kMebibyte;
   constexpr double kGrowth = 32 * kMebibyte;       // code that has not run yet, and the libraries' buffers
@@ -38,9 +39,9 @@ double program_bytes(const ModelSettings& model, const Compute& compute) {
 
 bool connect_ranks(const dist::Group& group, Compute& compute) {
   if (compute.device.is_cpu() || !group.links()) return false;
-  const at::Tensor greeting = at::zeros({1}, compute.device);
+  const at::Tensor scalar = at::zeros({1}, compute.device);
   const std::int64_t before = free_memory_bytes(compute.device);
-  group.broadcast({{"greeting", greeting}});
+  group.broadcast({{"scalar", scalar}});
   compute.free_bytes -= std::max<std::int64_t>(before - free_memory_bytes(compute.device), 0);
   return true;
 }
@@ -64,12 +65,12 @@ MemoryBudget find_budget(const Settings& settings, const Compute& compute, std::
   if (!train.memory_limit) return budget;
   const auto limit = static_cast<double>(train.memory_limit->bytes);
   if (limit > budget.bytes) {
-    // On the host, a limit also vouches for memory that others hold for the moment, or that is not counted as free.
+    // On the host, a limit may also count on memory that others hold for the moment, or that is not counted as free.
     const auto whole = static_cast<double>(std::min(usable_memory_bytes() / ranks_on_machine, addresses_left()));
-    const bool stands = compute.device.is_cpu() && limit <= whole;
+    const bool keeps_limit = compute.device.is_cpu() && limit <= whole;
     log::warn("train.memory_limit is {}, but {}; the plan is for the {}", format_bytes(limit), budget.text,
-              stands ? "limit" : "free memory");
-    if (!stands) return budget;
+              keeps_limit ? "limit" : "free memory");
+    if (!keeps_limit) return budget;
   }
   budget.bytes = limit;
   budget.is_limit = true;
@@ -89,7 +90,7 @@ void log_peak(const MemoryBudget& budget, c10::Device device) {
 }
 
 // Past its free memory a GPU refuses by itself, but Linux would kill the process.
-HeldTo::HeldTo(const MemoryBudget& budget, c10::Device device)
+ScopedMemoryLimit::ScopedMemoryLimit(const MemoryBudget& budget, c10::Device device)
     : device_(device), limits_gpu_(!device.is_cpu() && budget.is_limit) {
   if (device.is_cpu()) limit_host_memory(static_cast<std::int64_t>(budget.bytes - budget.program));
   if (!limits_gpu_) return;
@@ -97,7 +98,7 @@ HeldTo::HeldTo(const MemoryBudget& budget, c10::Device device)
   ops::accelerator().limit_memory(device, std::min(budget.bytes / whole, 1.0));
 }
 
-HeldTo::~HeldTo() {
+ScopedMemoryLimit::~ScopedMemoryLimit() {
   limit_host_memory(std::nullopt);
   // A GPU that has failed would throw.
   if (limits_gpu_ && std::uncaught_exceptions() == 0) ops::accelerator().limit_memory(device_, 1);

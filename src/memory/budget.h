@@ -1,4 +1,4 @@
-// The memory that a rank has at hand.
+// The memory that a rank may use.
 #pragma once
 
 #include <cstdint>
@@ -11,11 +11,11 @@
 namespace keel::train {
 
 struct MemoryBudget {
-  /// On its device.
+  /// The memory on the rank's device.
   double bytes = 0;
-  /// Of those, what the program and its libraries take. On a GPU, the context and NCCL are left out of `bytes` instead.
+  /// The part of `bytes` that the program and its libraries take. A GPU's context and NCCL are not in `bytes` at all.
   double program = 0;
-  /// For a rank on a GPU.
+  /// The rank's share of the host's memory, which matters for a rank on a GPU.
   double host_bytes = 0;
   /// Whether train.memory_limit sets `bytes`, and not the free memory.
   bool is_limit = false;
@@ -24,7 +24,7 @@ struct MemoryBudget {
 };
 
 /// Has the ranks' GPUs connect, which they otherwise do in their first collective, and takes the memory that this costs
-/// from `compute.free_bytes`. All ranks call it. False if there is nothing to connect.
+/// from `compute.free_bytes`. All ranks call it. Returns false if there is nothing to connect.
 bool connect_ranks(const dist::Group& group, Compute& compute);
 
 /// The host's free memory is shared among the ranks on the machine.
@@ -33,13 +33,13 @@ MemoryBudget find_budget(const Settings& settings, const Compute& compute, std::
 /// Logs the most that this rank has held, with a warning if that is more than its limit.
 void log_peak(const MemoryBudget& budget, c10::Device device);
 
-/// While it lives, a tensor that does not fit the room throws c10::OutOfMemoryError.
-class HeldTo {
+/// While it lives, a tensor that does not fit the budget throws c10::OutOfMemoryError.
+class ScopedMemoryLimit {
  public:
-  HeldTo(const MemoryBudget& budget, c10::Device device);
-  ~HeldTo();
-  HeldTo(const HeldTo&) = delete;
-  HeldTo& operator=(const HeldTo&) = delete;
+  ScopedMemoryLimit(const MemoryBudget& budget, c10::Device device);
+  ~ScopedMemoryLimit();
+  ScopedMemoryLimit(const ScopedMemoryLimit&) = delete;
+  ScopedMemoryLimit& operator=(const ScopedMemoryLimit&) = delete;
 
  private:
   c10::Device device_;

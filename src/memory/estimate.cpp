@@ -27,7 +27,7 @@ bool saves_before_the_peak(const MemoryEstimate& estimate) {
          tokens >= kTokensPerThread * static_cast<double>(work.compute.threads);
 }
 
-/// What to expect. The plan itself leaves room for a disk of any speed.
+/// The peak to expect. The plan itself allows for a disk of any speed.
 double peak_of(const MemoryEstimate& estimate) {
   const MemoryUse use = estimate_memory(estimate.work, estimate.plan);
   if (!saves_before_the_peak(estimate)) return estimate.budget.program + use.peak;

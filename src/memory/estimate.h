@@ -1,4 +1,4 @@
-// A run's memory plan with all that it rests on, as `keel plan` and the start of a run state it.
+// A run's memory plan with its workload and budget, as `keel plan` and the start-up log print it.
 #pragma once
 
 #include <string>
@@ -13,7 +13,7 @@ struct MemoryEstimate {
   MemoryBudget budget;
   MemoryPlan plan;
 
-  /// What the room has beyond the peak.
+  /// The host's memory that is left at the peak.
   [[nodiscard]] double spare_on_host() const;
 
   /// One line, for the log.

@@ -6,14 +6,16 @@
 #include <cmath>
 #include <functional>
 
+#include "core/failure.h"
+#include "core/json.h"
 #include "core/log.h"
 #include "core/text.h"
 
 namespace keel::train {
 namespace {
 
-/// The largest number from `least` to `most` that passes, or else `least`.
-std::int64_t largest_that(std::int64_t least, std::int64_t most, const std::function<bool(std::int64_t)>& passes) {
+/// Searches by bisection for the largest number from `least` to `most` that passes, or else returns `least`.
+std::int64_t largest_passing(std::int64_t least, std::int64_t most, const std::function<bool(std::int64_t)>& passes) {
   if (passes(most)) return most;
   while (least < most) {
     const std::int64_t middle = least + ((most - least + 1) / 2);
@@ -34,7 +36,7 @@ bool may_recompute(const Workload& work) {
 /// What cannot be lowered: stored weights fix the model but for its image size, and a checkpoint fixes that too.
 enum class Fixed : std::uint8_t { kNothing, kModel, kRun };
 
-/// To the last digit that `format_bytes` shows, so that a limit of that size is enough.
+/// Rounds up to the last digit that `format_bytes` shows, so that a limit of that size is enough.
 double rounded_up(double bytes) {
   const double digit = std::pow(1024, std::floor(std::log2(bytes) / 10)) / 10;
   return std::ceil(bytes / digit) * digit;
@@ -47,8 +49,8 @@ class Planner {
 
   [[nodiscard]] bool fits(const MemoryPlan& plan) const { return needed(plan) <= budget_.bytes; }
 
-  /// Larger passes make a CPU no faster, so there it follows from the model alone, and is the same on any machine.
-  [[nodiscard]] std::int64_t most_images() const {
+  /// Larger passes make a CPU no faster, so there this follows from the model alone, and is the same on any machine.
+  [[nodiscard]] std::int64_t max_micro_batch() const {
     constexpr double kHostBudget = 0x1.0p31;
     const TrainSettings& train = work_.settings.train;
     if (train.micro_batch || !work_.compute.device.is_cpu()) {
@@ -58,41 +60,42 @@ class Planner {
     return std::clamp<std::int64_t>(static_cast<std::int64_t>(images), 1, train.batch_size);
   }
 
-  /// With as few layers recomputed as will do. It may still not fit.
-  [[nodiscard]] MemoryPlan at(std::int64_t micro_batch) const {
+  /// Recomputes as few layers as will do. The result may still not fit.
+  [[nodiscard]] MemoryPlan with_micro_batch(std::int64_t micro_batch) const {
     const std::int64_t depth = work_.stages.depth();
-    if (!may_recompute(work_)) return {micro_batch, given_layers()};
+    if (!may_recompute(work_)) return {micro_batch, recomputed_by_user()};
     return {micro_batch,
-            depth - largest_that(0, depth, [&](std::int64_t kept) { return fits({micro_batch, depth - kept}); })};
+            depth - largest_passing(0, depth, [&](std::int64_t kept) { return fits({micro_batch, depth - kept}); })};
   }
 
   [[nodiscard]] MemoryPlan best() const {
-    const std::int64_t most = most_images();
-    if (work_.settings.train.micro_batch) return at(most);
-    const MemoryPlan found{largest_that(1, most, [&](std::int64_t images) { return fits({images, given_layers()}); })};
-    return at(found.micro_batch == most ? most : found.images_per_pass(work_.share));
+    const std::int64_t most = max_micro_batch();
+    if (work_.settings.train.micro_batch) return with_micro_batch(most);
+    const MemoryPlan found{
+        largest_passing(1, most, [&](std::int64_t images) { return fits({images, recomputed_by_user()}); })};
+    return with_micro_batch(found.micro_batch == most ? most : found.images_per_pass(work_.share));
   }
 
   [[nodiscard]] std::int64_t evaluation_batch(MemoryPlan plan) const {
-    return largest_that(1, plan.micro_batch, [&](std::int64_t images) {
+    return largest_passing(1, plan.micro_batch, [&](std::int64_t images) {
       plan.evaluation_batch = images;
       return fits(plan);
     });
   }
 
-  /// As many as fit beside all else that the plan holds.
+  /// The most layers that can keep all their activations beside everything else in the plan.
   [[nodiscard]] std::int64_t keeping_layers(MemoryPlan plan) const {
     const TrainSettings& train = work_.settings.train;
     if (work_.model.added_by_keeping == 0 || train.freeze_backbone) return 0;
     const std::int64_t left = work_.stages.depth() - plan.recomputed_layers;
     const std::int64_t most = train.keep_activations.value_or(work_.compute.device.is_cpu() ? 0 : left);
-    return largest_that(0, std::min(most, left), [&](std::int64_t layers) {
+    return largest_passing(0, std::min(most, left), [&](std::int64_t layers) {
       plan.keeping_layers = layers;
       return fits(plan);
     });
   }
 
-  [[nodiscard]] bool has_room_for_snapshot(MemoryPlan plan) const {
+  [[nodiscard]] bool fits_with_snapshot(MemoryPlan plan) const {
     plan.saves_in_background = true;
     if (work_.compute.device.is_cpu()) return fits(plan);
     const MemoryUse use = estimate_memory(work_, plan);
@@ -102,44 +105,42 @@ class Planner {
   /// A guess of the activations is no reason to refuse: such a run finds out by trying.
   void refuse_unless_fits(const MemoryPlan& plan, Fixed fixed) const {
     if (fits(plan)) return;
-    if (work_.is_guess) {
-      const MemoryUse use = estimate_memory(work_, plan);
-      if (budget_.program + use.weights + use.teacher + use.gradients + use.optimizer + use.ema <= budget_.bytes)
-        return;
-    }
+    const MemoryUse use = estimate_memory(work_, plan);
+    const double state = use.weights + use.teacher + use.gradients + use.optimizer + use.ema;
+    if (work_.is_guess && budget_.program + state <= budget_.bytes) return;
     const TrainSettings& train = work_.settings.train;
     const MemoryPlan least{1, work_.stages.depth()};
     if (train.recompute && fits({plan.micro_batch, least.recomputed_layers})) {
       throw config_.error({.key = "train.recompute",
-                           .cause = fmt::format("is {}, which {}", *train.recompute, shortage(plan)),
+                           .cause = fmt::format("is {}, which {}", *train.recompute, need_text(plan)),
                            .fix = "Raise it, or use train.recompute=auto. The results stay the same."});
     }
     if (fits(least)) {
       throw config_.error({.key = "train.micro_batch",
-                           .cause = fmt::format("is {}, which {}", plan.micro_batch, shortage(plan)),
+                           .cause = fmt::format("is {}, which {}", plan.micro_batch, need_text(plan)),
                            .fix = "Lower it, or use train.micro_batch=auto. The batch and the rate stay the same."});
     }
     throw InputError(fmt::format("even for one image at a time, a model of {}, with {:.0f} tokens, {}",
-                                 work_.stages.text(), work_.model.tokens, shortage(least)),
+                                 work_.stages.text(), work_.model.tokens, need_text(least)),
                      fmt::format("{}{}.", budget_.is_limit ? "Raise train.memory_limit" : "Free some memory",
                                  what_to_lower(least, fixed)));
   }
 
  private:
-  /// With a margin for the estimate's error, and on a GPU for the allocator's gaps.
+  /// The peak, with a margin for the estimate's error, and on a GPU for the allocator's gaps.
   [[nodiscard]] double needed(const MemoryPlan& plan) const {
     return budget_.program + (estimate_memory(work_, plan).peak * (work_.compute.device.is_cpu() ? 1.08 : 1.25));
   }
 
-  [[nodiscard]] std::int64_t given_layers() const {
+  [[nodiscard]] std::int64_t recomputed_by_user() const {
     return std::min(work_.settings.train.recompute.value_or(0), work_.stages.depth());
   }
 
-  [[nodiscard]] std::string shortage(const MemoryPlan& plan) const {
+  [[nodiscard]] std::string need_text(const MemoryPlan& plan) const {
     return fmt::format("needs {} of memory, and {}.", format_bytes(rounded_up(needed(plan))), budget_.text);
   }
 
-  /// ", or lower ...", if there is anything.
+  /// The end of a fix, such as ", or lower model.width". It is empty if no setting would help.
   [[nodiscard]] std::string what_to_lower(const MemoryPlan& plan, Fixed fixed) const {
     Workload lone_worker = work_;
     lone_worker.settings.data.workers = 1;
@@ -171,7 +172,8 @@ MemoryPlan plan_training(const config::Config& config, const Workload& work, con
   const Fixed at_start = work.settings.model.weights ? Fixed::kModel : Fixed::kNothing;
   planner.refuse_unless_fits(plan, earlier.resumes ? Fixed::kRun : at_start);
   if (earlier.recorded && !work.settings.train.micro_batch) {
-    const MemoryPlan same = planner.at(std::min(earlier.recorded->micro_batch, work.settings.train.batch_size));
+    const MemoryPlan same =
+        planner.with_micro_batch(std::min(earlier.recorded->micro_batch, work.settings.train.batch_size));
     const std::int64_t affordable = std::max(earlier.recorded->recomputed_layers, plan.recomputed_layers);
     if (planner.fits(same) && same.recomputed_layers <= affordable) {
       if (same.passes(work.share) > plan.passes(work.share) && !earlier.ceiling) {
@@ -189,7 +191,7 @@ MemoryPlan plan_training(const config::Config& config, const Workload& work, con
   }
   plan.evaluation_batch = planner.evaluation_batch(plan);
   const bool host_ran_out = earlier.ceiling && work.compute.device.is_cpu();
-  plan.saves_in_background = work.saves_midway && !host_ran_out && planner.has_room_for_snapshot(plan);
+  plan.saves_in_background = work.saves_midway && !host_ran_out && planner.fits_with_snapshot(plan);
   plan.keeping_layers = planner.keeping_layers(plan);
   if (earlier.ceiling) plan.keeping_layers = std::min(plan.keeping_layers, earlier.ceiling->keeping_layers);
   return plan;
@@ -201,7 +203,7 @@ std::int64_t plan_inference(const config::Config& config, const Compute& compute
   work.evaluates = true;
   const Planner planner(config, work, budget);
   planner.refuse_unless_fits({}, Fixed::kModel);
-  return planner.evaluation_batch({.micro_batch = planner.most_images()});
+  return planner.evaluation_batch({.micro_batch = planner.max_micro_batch()});
 }
 
 std::optional<MemoryPlan> smaller_plan(const Workload& work, const MemoryPlan& plan) {
@@ -221,6 +223,32 @@ std::optional<MemoryPlan> smaller_plan(const Workload& work, const MemoryPlan& p
   return smaller;
 }
 
+MemoryPlan plan_for_retry(const Workload& work, const MemoryPlan& failed, std::int64_t step, bool can_retry) {
+  const std::optional<MemoryPlan> next = smaller_plan(work, failed);
+  if (!next) {
+    const TrainSettings& train = work.settings.train;
+    std::string fix = train.memory_limit ? "Raise train.memory_limit" : "Free some memory";
+    if (!work.compute.device.is_cpu()) fix += " (nvidia-smi shows what else holds it)";
+    if (train.recompute && *train.recompute < work.stages.depth()) fix += " or use train.recompute=auto";
+    throw Error(fmt::format("{}, even with {}.", out_of_memory_text(work, step), plan_text(work, failed)),
+                fix + ", and the same command resumes the run. Failing that, lower model.image_size or model.width.");
+  }
+  if (can_retry) return *next;
+  std::string overrides =
+      fmt::format("train.micro_batch={} train.recompute={}", next->micro_batch, next->recomputed_layers);
+  if (work.model.added_by_keeping > 0) overrides += fmt::format(" train.keep_activations={}", next->keeping_layers);
+  throw RelayedError({.cause = out_of_memory_text(work, step) + ", too late to try it again.",
+                      .fix = "Run the same command with " + overrides +
+                             ", which keeps the batch and the rate. It resumes from the last checkpoint.",
+                      .note_for_restart = to_line({next->micro_batch, next->recomputed_layers, next->keeping_layers})});
+}
+
+std::optional<MemoryPlan> plan_in_note(const std::string& note) {
+  if (note.empty()) return std::nullopt;
+  const nlohmann::json figures = parse_json(note);
+  return MemoryPlan{.micro_batch = figures.at(0), .recomputed_layers = figures.at(1), .keeping_layers = figures.at(2)};
+}
+
 void apply_plan(const MemoryPlan& plan, Backbone& model) {
   model.recompute_layers(plan.recomputed_layers);
   model.keep_activations(plan.keeping_layers);
@@ -231,6 +259,10 @@ std::string plan_text(const Workload& work, const MemoryPlan& plan) {
       "micro-batches of up to {}, {} of {} recomputed{}", plan.images_per_pass(work.share), plan.recomputed_layers,
       count_of(work.stages.depth(), "layer"),
       work.model.added_by_keeping > 0 ? fmt::format(", {} keeping all activations", plan.keeping_layers) : "");
+}
+
+std::string out_of_memory_text(const Workload& work, std::int64_t step) {
+  return fmt::format("step {} ran out of memory{}", step, work.compute.device.is_cpu() ? "" : " on the GPU");
 }
 
 }  // namespace keel::train

@@ -33,7 +33,7 @@ double largest_parameter(const Workload& work) {
          std::min(work.model.parameters, width * std::max({4 * width, classes_of(model), work.model.tokens}));
 }
 
-/// The batches that a Loader fills ahead, the one in use, and the images in its workers' hands.
+/// The batches that a Loader fills ahead, the one in use, and the images that its workers hold.
 double loader_bytes(const Workload& work, std::int64_t batch) {
   const std::int64_t workers = data::loader_workers(work.settings.data, work.compute);
   const std::int64_t images = (batch * (data::Loader::batches_ahead(batch, workers) + 1)) + (2 * workers);
@@ -72,8 +72,8 @@ double inference_per_image(const Footprint& footprint, const ModelSettings& mode
   return (footprint.tokens * footprint.in_inference) + input_and_output(model);
 }
 
-/// In bytes. All are 0 without a teacher.
-struct Teaching {
+/// The bytes that a distillation adds. All are 0 without a teacher.
+struct DistillationUse {
   double teacher = 0;
   /// The parameters of the three heads.
   double heads = 0;
@@ -82,26 +82,28 @@ struct Teaching {
   double losses = 0;
 };
 
-Teaching teaching_of(const Workload& work) {
+DistillationUse distillation_use(const Workload& work) {
   if (!work.teacher) return {};
   const Footprint teacher = footprint_of(*work.teacher, /*has_head=*/true, work.compute);
-  Teaching teaching{.teacher = (kFp32Bytes * teacher.parameters) + teacher.casts,
-                    .pass = inference_per_image(teacher, *work.teacher) + input_and_output(work.settings.model)};
-  if (!config::matches_features(work.settings)) return teaching;
+  DistillationUse distillation{
+      .teacher = (kFp32Bytes * teacher.parameters) + teacher.casts,
+      .pass = inference_per_image(teacher, *work.teacher) + input_and_output(work.settings.model)};
+  if (!config::matches_features(work.settings)) return distillation;
   const auto own = static_cast<double>(work.stages.width());
   const auto taught = static_cast<double>(models::Stages(*work.teacher).width());
-  teaching.heads = kFp32Bytes * 3 * (own + 1) * (taught + 2);
-  teaching.losses = kFp32Bytes * teacher.tokens * 4 * (own + taught);
-  return teaching;
+  distillation.heads = kFp32Bytes * 3 * (own + 1) * (taught + 2);
+  distillation.losses = kFp32Bytes * teacher.tokens * 4 * (own + taught);
+  return distillation;
 }
 
-/// Of one micro-batch.
-double activations_of(const Workload& work, const Teaching& teaching, std::int64_t images, const MemoryPlan& plan) {
+/// The activations of one micro-batch.
+double activations_of(const Workload& work, const DistillationUse& distillation, std::int64_t images,
+                      const MemoryPlan& plan) {
   const std::int64_t batch = work.settings.train.batch_size;
   const std::int64_t copies = ((images * work.masked_images) + batch - 1) / batch;
   const auto count = static_cast<double>(images);
   const double student = static_cast<double>(images + copies) * activations_per_image(work, plan);
-  return std::max(student + (count * teaching.losses), count * teaching.pass);
+  return std::max(student + (count * distillation.losses), count * distillation.pass);
 }
 
 }  // namespace
@@ -139,23 +141,24 @@ MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
                      (on_cpu ? loader_bytes(work, plan.evaluation_batch) : 0) + work.neighbours;
   }
   if (!work.trains) {
-    use.peak =
-        std::max(use.weights + use.evaluation, on_cpu ? 2 * parameters : 0);  // at first, beside those of the file
+    // While they are loaded, the weights exist twice.
+    use.peak = std::max(use.weights + use.evaluation, on_cpu ? 2 * parameters : 0);
     return use;
   }
 
   const std::int64_t images = plan.images_per_pass(work.share);
-  const Teaching teaching = teaching_of(work);
+  const DistillationUse distillation = distillation_use(work);
   const double head = kFp32Bytes * 2 * static_cast<double>(work.stages.width() + 1) * classes_of(settings.model);
-  const double trained = teaching.heads + (settings.train.freeze_backbone ? std::min(head, parameters) : parameters);
+  const double trained =
+      distillation.heads + (settings.train.freeze_backbone ? std::min(head, parameters) : parameters);
   const double buckets = work.exchanges_gradients ? trained * (settings.launch.compression ? 1.5 : 1) : 0;
-  use.weights += teaching.heads;
-  use.teacher = teaching.teacher;
+  use.weights += distillation.heads;
+  use.teacher = distillation.teacher;
   use.gradients = trained + buckets;
   use.optimizer = trained * static_cast<double>(
                                 optim::algorithms().at(settings.optimizer.name).state_names(settings.optimizer).size());
-  use.ema = settings.train.ema_decay ? parameters + teaching.heads : 0;
-  use.activations = activations_of(work, teaching, images, plan);
+  use.ema = settings.train.ema_decay ? parameters + distillation.heads : 0;
+  use.activations = activations_of(work, distillation, images, plan);
   const std::int64_t partners =
       data::mixes(settings.augment) ? std::clamp<std::int64_t>(settings.train.batch_size - images, 0, 2) : 0;
   use.loader = loader_bytes(work, images + partners) * (1 + (kFp32Bytes * data::erased_share(settings.augment)));
@@ -163,13 +166,13 @@ MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
   const double one_tensor = 2 * largest_parameter(work);
   use.saving = snapshot + one_tensor;
 
-  // In an update's only pass, the gradients grow as backward lets go of the layers.
-  const double at_last_layer = activations_of(work, teaching, images, {.recomputed_layers = work.stages.depth()});
+  // In an update's only pass, the gradients grow as backward frees the layers.
+  const double at_last_layer = activations_of(work, distillation, images, {.recomputed_layers = work.stages.depth()});
   const double step =
       plan.passes(work.share) > 1 ? trained + use.activations : std::max(use.activations, trained + at_last_layer);
   use.peak = use.weights + use.teacher + buckets + use.optimizer + use.ema + std::max(step, use.evaluation) +
              one_tensor + (on_cpu ? use.loader + snapshot : 0);
-  if (on_cpu) use.peak = std::max(use.peak, 2 * use.teacher);  // at first, beside the tensors of its file
+  if (on_cpu) use.peak = std::max(use.peak, 2 * use.teacher);  // while it is loaded, the teacher exists twice
   return use;
 }
 

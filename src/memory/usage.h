@@ -15,14 +15,14 @@ struct MemoryPlan {
   std::int64_t micro_batch = 1;
   std::int64_t recomputed_layers = 0;
   std::int64_t evaluation_batch = 1;
-  /// From a copy of the whole state on the host, while training goes on.
+  /// Whether checkpoints are written from a copy of the whole state on the host, while training goes on.
   bool saves_in_background = false;
-  /// The last ones keep all their activations. Those between them and the recomputed ones run their cheap operators
-  /// again.
+  /// This many of the last layers keep all their activations. The layers between them and the recomputed ones run their
+  /// cheap operators again.
   std::int64_t keeping_layers = 0;
 
   [[nodiscard]] std::int64_t passes(std::int64_t share) const { return (share + micro_batch - 1) / micro_batch; }
-  /// In the largest of them.
+  /// The images in the largest pass.
   [[nodiscard]] std::int64_t images_per_pass(std::int64_t share) const {
     return (share + passes(share) - 1) / passes(share);
   }
@@ -30,7 +30,7 @@ struct MemoryPlan {
 
 /// What a rank has to do.
 struct Workload {
-  /// Training on the largest share of that many ranks. Requires settings that make a model.
+  /// Describes training on the largest share of a batch among that many ranks. Requires settings that make a model.
   Workload(const Settings& all, const Compute& where, std::int64_t ranks = 1);
 
   Settings settings;
@@ -39,7 +39,7 @@ struct Workload {
   Footprint model;
   /// Whether the architecture states no footprint.
   bool is_guess;
-  /// Images in each update.
+  /// The rank's images in each update.
   std::int64_t share;
   bool exchanges_gradients;
   bool trains = true;
@@ -54,9 +54,9 @@ struct Workload {
   double neighbours = 0;
 };
 
-/// In bytes. For a GPU, the loader and saving are on the host.
+/// The parts of the memory, in bytes. For a GPU, the loader and saving are on the host.
 struct MemoryUse {
-  /// With their casts.
+  /// The weights with their casts.
   double weights = 0;
   double teacher = 0;
   double gradients = 0;

@@ -7,6 +7,7 @@
 #include <set>
 #include <span>
 
+#include "config/keys.h"
 #include "core/text.h"
 #include "report/chart.h"
 #include "report/html.h"
@@ -56,6 +57,11 @@ std::string figure_text(const std::optional<double>& figure, int decimals, const
 
 std::string model_text(const Run& run) {
   if (run.settings.empty()) return {};
+  // A backbone with options of its own may take its widths and depths from those.
+  for (const auto& [name, value] : run.settings) {
+    const config::Key* key = config::find_key(name);
+    if (name.starts_with("model.") && (key == nullptr || key->option)) return html_text(run.settings.at("model.arch"));
+  }
   return html_text(fmt::format("{} {}×{}", run.settings.at("model.arch"), run.settings.at("model.width"),
                                run.settings.at("model.depth")));
 }

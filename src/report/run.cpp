@@ -36,7 +36,9 @@ std::map<std::string, std::string> read_settings(const fs::path& file) {
     const config::Key* key = config::find_key(entry.key);
     if (key == nullptr || !key->set(settings, entry.value)) texts[entry.key] = entry.value.text();  // a later release's
   }
-  for (const config::Key& key : config::all_keys()) texts.emplace(key.name, key.text(settings));
+  for (const config::Key& key : config::all_keys()) {
+    if (key.applies_to(settings)) texts.emplace(key.name, key.text(settings));
+  }
   texts.erase("output");
   return texts;
 }

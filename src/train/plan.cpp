@@ -6,7 +6,6 @@
 #include "core/text.h"
 #include "distill/masks.h"
 #include "eval/knn.h"
-#include "memory/out_of_memory.h"
 #include "models/registry.h"
 #include "runtime/model_setup.h"
 #include "train/new_run.h"

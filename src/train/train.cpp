@@ -79,7 +79,7 @@ Outcome train_model(const config::Config& given, Changes changes, dist::Group& g
   Progress progress = starting_point(start, run, schedule, group);
 
   // Build the model and the engine. Only rank 0 loads weights, and the others get its state below.
-  const HeldTo held(memory.budget, run.compute.device);
+  const ScopedMemoryLimit limit(memory.budget, run.compute.device);
   if (task.teacher() != nullptr) task.teacher()->load(group);
   const models::ScopedSeed seeded(settings.train.seed);  // for the initial values of the model, then of the objective
   const std::shared_ptr<Backbone> model = models::build(settings.model);

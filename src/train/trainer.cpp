@@ -7,7 +7,6 @@
 #include "core/device.h"
 #include "core/log.h"
 #include "core/system/signals.h"
-#include "memory/out_of_memory.h"
 #include "profile/scopes.h"
 #include "runtime/rank_log.h"
 
@@ -130,11 +129,7 @@ bool Trainer::with_recovery(const std::function<void()>& passes) {
 // Drops the update so far, so that this rank can make it again alone.
 void Trainer::take_smaller_plan() {
   const std::int64_t step = progress_.step + 1;
-  const std::optional<MemoryPlan> smaller = smaller_plan(work_, plan_);
-  const bool is_in_time = engine_.discard();
-  if (!smaller) throw out_of_plans(work_, plan_, step);
-  if (!is_in_time) throw restart_with(work_, *smaller, step);
-  plan_ = *smaller;
+  plan_ = plan_for_retry(work_, plan_, step, /*can_retry=*/engine_.discard());
   warn_from_any_rank(
       group_, fmt::format("{}, and is tried again with {}", out_of_memory_text(work_, step), plan_text(work_, plan_)));
   profiler_.cancel();

@@ -11,6 +11,7 @@
 #include "data/data_set.h"
 #include "data/sources/names.h"
 #include "models/registry.h"
+#include "models/stages.h"
 #include "weights/families/imagenet.h"
 #include "weights/tensor_sets.h"
 
@@ -37,6 +38,13 @@ void match_mask_token(NamedTensors& stored, NamedTensors& parameters) {
     parameters.erase("mask_token");
     log::info("the weights have no mask_token, which starts afresh");
   }
+}
+
+/// "vit of width 192, depth 12 and patch size 16"
+std::string size_text(const ModelSettings& model) {
+  if (models::check(model)) return model.arch;
+  const models::Stages stages(model);
+  return fmt::format("{} of {} and patch size {}", model.arch, stages.text(), stages.all.front().stride);
 }
 
 }  // namespace
@@ -145,9 +153,9 @@ void Pretrained::load_into(Backbone& model, Head head) const {
     throw InputError(
         fmt::format("{} does not fit the model: {}.", weights_.file.string(), *difference),
         fmt::format(
-            "It looks like a {} of width {}, depth {} and patch size {}. Match that, or leave model.* unset "
+            "It looks like a {}. Match that, or leave model.* unset "
             "in the config too, as the preset finetune does; if that fails, it is a variant that Keel does not have.",
-            trained_.model.arch, trained_.model.width, trained_.model.depth, trained_.model.patch_size));
+            size_text(trained_.model)));
   }
   if (!resized.empty()) {
     log::info("resized {} from the weights' {} x {} pixels to the size of their input{}", list_some(resized),

@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "core/failure.h"
 #include "core/random.h"
-#include "memory/out_of_memory.h"
 #include "support/messages.h"
 #include "support/models.h"
 #include "support/program.h"
@@ -125,9 +125,14 @@ TEST(MemoryPlan, GivesUpKeptActivationsFirstAndARestartRemembersThat) {
     steps.emplace_back(plan->micro_batch, plan->keeping_layers);
   }
   EXPECT_EQ(steps, (decltype(steps){{8, 12}, {8, 6}, {8, 3}, {8, 1}, {4, 0}}));
-  const RelayedError error = train::restart_with(run.work, {.micro_batch = 8, .keeping_layers = 6}, /*step=*/1);
-  EXPECT_THAT(error.failure().fix, says("train.keep_activations=6"));
-  EXPECT_EQ(run.within(8, {.ceiling = train::plan_in_note(error.failure().note_for_restart)}).keeping_layers, 6);
+  Failure failure;
+  try {
+    train::plan_for_retry(run.work, run.within(8), /*step=*/1, /*can_retry=*/false);
+  } catch (const RelayedError& error) {
+    failure = error.failure();
+  }
+  EXPECT_THAT(failure.fix, says("train.keep_activations=6"));
+  EXPECT_EQ(run.within(8, {.ceiling = train::plan_in_note(failure.note_for_restart)}).keeping_layers, 6);
 }
 
 TEST(MemoryPlan, NamesOnlyFixesThatWouldWork) {
