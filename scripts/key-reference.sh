@@ -1,15 +1,15 @@
 #!/usr/bin/env bash
-# scripts/key-reference.sh [PAGE]: writes the tables of docs/settings.md, or of PAGE, from `keel config --keys`.
+# scripts/key-reference.sh [PAGE]: writes docs/keys.md, or PAGE, from `keel config --keys`.
 # shellcheck disable=SC2154  # find_keel sets `keel`
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
 source "$lib/build.sh"
 source "$lib/measuring.sh"
 
-page=${1:-$KEEL_ROOT/docs/settings.md}
-mark='<!-- scripts/key-reference.sh writes all that follows. -->'
-grep --quiet --no-messages --line-regexp --fixed-strings -- "$mark" "$page" ||
-  fail "$(printf '%q' "$page") is not a page with a place for the keys." "Give a file that has the line: $mark" 2
+page=${1:-$KEEL_ROOT/docs/keys.md}
+mark='<!-- scripts/key-reference.sh writes this page. -->'
+[[ ! -e $page ]] || grep --quiet --no-messages --line-regexp --fixed-strings -- "$mark" "$page" ||
+  fail "$(printf '%q' "$page") is not a key reference, and would be overwritten." "Give the name of a new file." 2
 find_keel
 
 # A key is three lines: "NAME = DEFAULT", its help, and "Takes VALUES.". Each section gets a table.
@@ -27,9 +27,14 @@ tables=$("$keel" config --keys | awk '
     getline takes
     sub(/Takes /, "", takes)
     split(name, parts, ".")
-    if (parts[1] != section) printf "\n### %s\n\n| Key | Default | Takes | Meaning |\n|---|---|---|---|\n", parts[1]
+    if (parts[1] != section) printf "\n## %s\n\n| Key | Default | Takes | Meaning |\n|---|---|---|---|\n", parts[1]
     section = parts[1]
     printf "| `%s` | `%s` | %s | %s |\n", name, value, cell(takes), cell(help)
   }')
-prose=$(awk -v mark="$mark" '{ print } $0 == mark { exit }' <"$page")
-printf '%s\n%s\n' "$prose" "$tables" >"$page"
+cat >"$page" <<TEXT
+$mark
+# Key reference
+
+This page lists every setting, as \`keel config --keys\` prints it. [Settings](settings.md) explains how to set them.
+$tables
+TEXT

@@ -21,9 +21,9 @@ Exit write_key_reference(const fs::path& page) {
 }
 
 TEST(KeyReference, IsWhatItsScriptWrites) {
-  const std::string manual = contents(source_file("docs/settings.md"));
+  const std::string manual = contents(source_file("docs/keys.md"));
   const TempFolder folder;
-  const fs::path page = folder.write("settings.md", manual.substr(0, manual.find("\n### ")) + "| `stale.key` |\n");
+  const fs::path page = folder.write("keys.md", manual.substr(0, manual.find('\n')) + "\n| `stale.key` |\n");
   const Exit exit = write_key_reference(page);
   ASSERT_EQ(exit.status, 0) << exit;
   EXPECT_EQ(contents(page), manual) << kRegenerate;
@@ -32,12 +32,12 @@ TEST(KeyReference, IsWhatItsScriptWrites) {
 TEST(KeyReference, LeavesAnotherPageAlone) {
   const TempFolder folder;
   const fs::path page = folder.write("notes.md", "# Notes\n");
-  EXPECT_TRUE(fails_with(write_key_reference(page), 2, {"notes.md", "place for the keys"}));
+  EXPECT_TRUE(fails_with(write_key_reference(page), 2, {"notes.md", "would be overwritten"}));
   EXPECT_EQ(contents(page), "# Notes\n");
 }
 
 TEST(KeyReference, GivesEachKeysDefaultValuesAndHelp) {
-  const std::string manual = contents(source_file("docs/settings.md"));
+  const std::string manual = contents(source_file("docs/keys.md"));
   const auto bare = [](std::string value) {  // YAML and JSON differ in these alone
     std::erase_if(value, [](char c) { return c == ' ' || c == '"'; });
     if (const std::size_t at = value.find(".0e"); at != std::string::npos) value.erase(at, 2);
@@ -53,14 +53,15 @@ TEST(KeyReference, GivesEachKeysDefaultValuesAndHelp) {
 }
 
 TEST(KeyReference, NamesTheKeysThatMayChangeOnAResume) {
-  const std::string section = first_between(contents(source_file("docs/settings.md")), "## On a resume\n", "\n## ");
+  const std::string page = contents(source_file("docs/settings.md"));
+  const std::string section = page.substr(page.find("## Change settings when you resume\n"));
   const std::vector<std::string> names = all_between(section.substr(section.find("\n- ")), "`", "`");
   const std::set<std::string> listed(names.begin(), names.end());
   std::set<std::string> neutral;
   for (const config::Key& key : config::all_keys()) {
     if (key.neutral) neutral.emplace(key.name);
   }
-  EXPECT_EQ(listed, neutral) << "Mend the list under \"On a resume\" in docs/settings.md.";
+  EXPECT_EQ(listed, neutral) << "Mend the list at the end of docs/settings.md.";
 }
 
 }  // namespace

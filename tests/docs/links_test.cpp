@@ -40,14 +40,6 @@ std::vector<std::string> dead_links(const fs::path& page) {
   return dead;
 }
 
-std::vector<fs::path> pages_in(const fs::path& folder) {
-  std::vector<fs::path> pages;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (entry.path().extension() == ".md") pages.push_back(entry.path());
-  }
-  return pages;
-}
-
 TEST(Links, AreDeadWithoutTheirPageOrHeading) {
   const TempFolder folder;
   folder.write("other.md", "## ImageNet's `classes`\n```sh\n# comment\n```\n");

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "support/files.h"
+
 namespace keel::test {
 
 /// Each stretch of `text` between an `open` and the next `close`.
@@ -40,6 +42,14 @@ inline std::vector<std::string> prose_lines(const std::string& page) {
     }
   }
   return lines;
+}
+
+inline std::vector<fs::path> pages_in(const fs::path& folder) {
+  std::vector<fs::path> pages;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (entry.path().extension() == ".md") pages.push_back(entry.path());
+  }
+  return pages;
 }
 
 }  // namespace keel::test
