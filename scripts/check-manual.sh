@@ -27,7 +27,8 @@ while (($# > 0)); do
       shift
       ;;
     *)
-      [[ -f $1 ]] || fail "$(printf '%q' "$1") is not a page." "The arguments are [--keel PROGRAM] [--list] [PAGE...]." 2
+      [[ -f $1 ]] ||
+        fail "$(printf '%q' "$1") is not a page." "The arguments are [--keel PROGRAM] [--list] [PAGE...]." 2
       pages+=("$(realpath -- "$1")")
       ;;
   esac
@@ -94,5 +95,5 @@ for page in "${pages[@]}"; do
   cd -- "$work"
   rm -rf -- "$work/page"
 done
-((failed == 0)) || fail "$failed of the manual's commands failed." "Mend the manual or the program; the output is above."
+((failed == 0)) || fail "$failed of the manual's commands failed." "Their output is above."
 say "passed in $SECONDS s"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # scripts/few-photos.sh WEIGHTS FOLDER: the accuracy of the preset finetune, frozen and not, beside that of kNN on the
-# weights that it began from. FOLDER has train/ and val/. docs/training.md has the method.
+# weights that it began from. FOLDER has train/ and val/. docs/own-data.md has the method.
 # shellcheck disable=SC2154  # find_keel sets `keel`
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # scripts/index.sh [folders|tar|list|list10]...: the time from a start to the end of a tiny model's first update, and
 # the size of the index, for ImageNet's 1,281,167 entries in 1,000 classes; list10 is ten times as long.
-# Needs 8 GB in TMPDIR. docs/data.md has the figures.
+# Needs 8 GB in TMPDIR. docs/performance.md has the figures.
 # shellcheck disable=SC2154  # find_keel sets `keel`
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib

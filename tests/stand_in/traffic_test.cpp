@@ -1,4 +1,4 @@
-// The bytes that a layer's own kernels move, by the emulator's count. docs/gpu-kernels.md has the figures.
+// The bytes that a layer's own kernels move, by the emulator's count. docs/performance.md has the figures.
 #include "config/config.h"
 #include "core/compute.h"
 #include "models/registry.h"
