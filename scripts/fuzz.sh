@@ -28,9 +28,9 @@ build() {
     "$packages"/../lib/lib{icuuc,utf8proc}.so "-Wl,-rpath,$packages/../lib" -o "fuzz-$1"
   built+=("$1")
 }
-data=(../src/data/sources/{class_folders,names,selection}.cpp
-  ../src/data/sources/archives/{archives,samples,tar}.cpp ../src/data/sources/index/{index,name_list,survey}.cpp
-  ../src/data/sources/labels/{class_table,json_list,label_file,label_values,labelling,matching,records}.cpp
+data=(../src/data/sources/{file_list,names}.cpp ../src/data/sources/archives/{archives,tar}.cpp
+  ../src/data/sources/index/{build_index,index,index_cache}.cpp
+  ../src/data/sources/labels/{class_folders,clean_labels,csv,image_finder,label_file}.cpp
   ../src/config/value.cpp)
 
 printf 'id,file,label\r\n0,1.jpg,3\r\n1,"b/c d.jpg",4.0\r\n' >labels/csv

@@ -15,12 +15,12 @@ class ArchiveReading : public testing::Test {
   [[nodiscard]] Members read(const std::string& name, const std::string& bytes) const {
     fs::remove(folder / name);  // ext4 waits for the disk when a file is overwritten
     const std::string path = folder.write(name, bytes).string();
-    const data::Listing listing = data::list_archive(path);
+    const data::FileList list = data::list_archive(path);
     const File file = File::open_to_read(path);
     Members found;
-    for (const auto& entry : listing.entries) {
-      if (entry.member.storage == data::Member::Storage::kNoFile) continue;
-      found.emplace_back(listing.name(entry), data::read_member(file, entry.member, listing.path(entry), 1 << 20));
+    for (const auto& entry : list.entries) {
+      if (!entry.location.is_file()) continue;
+      found.emplace_back(list.name(entry), data::read_member(file, entry.location, list.path(entry), 1 << 20));
     }
     return found;
   }

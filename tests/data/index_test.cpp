@@ -128,10 +128,10 @@ TEST_F(CachedIndex, ThatCannotBeWrittenCostsOnlyAWarningAndIsNeverInsideTheData)
 
 TEST_F(CachedIndex, IsWholeWhenManyWriteItAtOnceAndIsNotKeptForSmallData) {
   data::IndexCache cache{.folder = folder / "cache", .fewest_entries = 5001};
-  const auto build = [](data::Survey& survey) {
+  const auto build = [](data::Dependencies& dependencies) {
     data::Index index;
     for (int i = 0; i < 5000; ++i) index.add(std::to_string(i), i);
-    survey.count(index.size());
+    dependencies.count(index.size());
     return index;
   };
   EXPECT_EQ(cache.get_one(root, {}, build).size(), 5000);
@@ -141,7 +141,8 @@ TEST_F(CachedIndex, IsWholeWhenManyWriteItAtOnceAndIsNotKeptForSmallData) {
   for (std::thread& rank : ranks) rank = std::thread([&] { EXPECT_EQ(cache.get_one(root, {}, build).size(), 5000); });
   for (std::thread& rank : ranks) rank.join();
   EXPECT_EQ(list_folder(folder / "cache").size(), 1U);
-  EXPECT_EQ(cache.get_one(root, {}, [](data::Survey& /*survey*/) { return data::Index(); }).names[4999], "4999");
+  EXPECT_EQ(cache.get_one(root, {}, [](data::Dependencies& /*dependencies*/) { return data::Index(); }).names[4999],
+            "4999");
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "data/sources/labels/label_file.h"
 
-#include "data/sources/labels/label_values.h"
-#include "data/sources/labels/labelling.h"
+#include "data/sources/index/build_index.h"
+#include "data/sources/labels/clean_labels.h"
 #include "support/messages.h"
 #include "support/mutation.h"
 
@@ -11,7 +11,7 @@ namespace {
 /// "PATH=CLASS PATH=CLASS"
 std::string label_rows(const std::string& bytes, const std::vector<std::string>& declared = {}) {
   data::LabelFile file = data::LabelFile::read("val.csv", bytes);
-  data::settle_labels(file, declared);
+  data::clean_labels(file, declared);
   if (file.problem) throw InputError(*file.problem);
   std::string rows;
   for (const data::LabelRow& row : file.rows) rows += (rows.empty() ? "" : " ") + row.path + "=" + row.label;
@@ -20,11 +20,11 @@ std::string label_rows(const std::string& bytes, const std::vector<std::string>&
 
 /// "IMAGE=CLASS IMAGE=CLASS"
 std::string labelled_by(const std::string& bytes, const std::vector<std::string>& images) {
-  data::Listing listing;
-  for (const std::string& image : images) listing.add(image);
-  const data::Selection all(listing);
+  data::FileList list;
+  for (const std::string& image : images) list.add(image);
+  const data::FileSubset all = data::FileSubset::all_of(list);
   const data::LabelFile file = data::LabelFile::read("val.csv", bytes);
-  const data::Index index = data::label_by_file(all, data::match_rows(file, all, data::ImageFinder(all)));
+  const data::Index index = data::index_by_label_file(all, data::ImageFinder(all).match(file));
   std::string rows;
   for (std::int64_t i = 0; i < index.size(); ++i) {
     rows += (rows.empty() ? "" : " ") + index.names[i] + "=" + index.class_names.at(index.labels[i]);

@@ -7,7 +7,7 @@
 
 #include "data/sources/archives/archives.h"
 #include "data/sources/archives/tar.h"
-#include "data/sources/labels/labelling.h"
+#include "data/sources/index/build_index.h"
 
 namespace {
 
@@ -25,16 +25,16 @@ void mend_tar_checksums(std::string& bytes) {
 }
 
 void read_everything(const std::string& path) {
-  const data::Listing listing = data::list_archive(path);
-  data::Selection all(listing);
+  const data::FileList list = data::list_archive(path);
+  data::FileSubset all = data::FileSubset::all_of(list);
   all.sort();
-  std::vector indices{data::label_by_samples(all)};
+  std::vector indices{data::index_by_samples(all)};
   if (const auto folders = data::ClassFolders::find(all, 1, nullptr))
-    indices.push_back(data::label_by_folders(all, *folders));
+    indices.push_back(data::index_by_folders(all, *folders));
   const File file = File::open_to_read(path);
   for (const data::Index& index : indices) {
     for (std::int64_t i = 0; i < index.size(); ++i) {
-      const data::Member& member = index.members.at(i);
+      const data::Location& member = index.locations.at(i);
       if (index.labels[i] >= std::ssize(index.class_names)) std::abort();
       if (data::read_member(file, member, index.path(i), 1 << 24).size() != member.bytes) std::abort();
     }

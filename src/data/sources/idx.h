@@ -1,22 +1,15 @@
 // IDX files, gzipped or not: the format of MNIST and Fashion-MNIST.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string_view>
-
 #include "core/files.h"
 #include "data/source.h"
 
 namespace keel::data {
 
-/// The images are held in memory.
-inline constexpr std::int64_t kMaxIdxBytes = std::int64_t{4} * 1024 * 1024 * 1024;
-
 /// The file in `folder` with a name like <part>-images-idx3-ubyte.gz, if there is one.
 std::optional<fs::path> find_idx_images(const fs::path& folder, std::string_view part);
 
-/// Reads the images, and the labels file beside them. Classes are named by their numbers. Throws InputError.
+/// Reads the images and the labels file beside them into memory. Classes are named by their numbers. Throws InputError.
 Split open_idx(const fs::path& images_file);
 
 }  // namespace keel::data

@@ -1,21 +1,59 @@
 #include "data/sources/layout.h"
 
-#include <algorithm>
-#include <optional>
+#include <spdlog/fmt/fmt.h>
+
+#include <set>
 
 #include "core/text.h"
 #include "data/sources/archives/archives.h"
 #include "data/sources/archives/manifest.h"
 #include "data/sources/idx.h"
-#include "data/sources/labels/labelling.h"
+#include "data/sources/index/build_index.h"
+#include "data/sources/index/indexed_source.h"
+#include "data/sources/labels/find_label_files.h"
 #include "data/sources/list_files.h"
-#include "data/sources/recognition.h"
-#include "data/sources/split_folders.h"
+#include "data/sources/splits.h"
 
 namespace keel::data {
 namespace {
 
-/// It is opened once, however often it is asked for.
+/// All in the options that decides what an index holds, followed by `more`.
+std::vector<std::string> cache_inputs(const LayoutOptions& options, const std::vector<std::string>& more) {
+  const DataSettings& data = options.data;
+  const std::string flags = fmt::format("{} {} {} {} {}", options.ignores_labels, options.takes_every_folder,
+                                        data.layout, data.class_level.value_or(0), data.max_unlabelled);
+  std::vector<std::string> inputs{flags, data.train_split.value_or(""), data.val_split.value_or(""),
+                                  data.label_column.value_or(""), data.labels.value_or("").string()};
+  inputs.insert(inputs.end(), more.begin(), more.end());
+  return inputs;
+}
+
+/// Classes that are numbers take their names from classes.txt or the manifest, if there is one.
+Split with_class_names(Split split, const LayoutOptions& options) {
+  if (!split.numbered || !path_exists(options.class_names_file)) return split;
+  const std::string file = options.class_names_file.string();
+  std::vector<std::string> names = declared_classes(options);
+  std::set<std::string_view> seen;
+  for (const std::string& name : names) {
+    if (seen.insert(name).second) continue;
+    throw InputError(file + " names the class " + excerpt(name) + " twice.", "Give each class a name of its own.");
+  }
+  if (split.class_names.size() > names.size()) {
+    throw InputError(fmt::format("the data has the class number {}, but {} names only {}.",
+                                 split.class_names.size() - 1, file, count_of(std::ssize(names), "class", "classes")),
+                     "Name every class there, in the order of their numbers from 0.");
+  }
+  split.class_names = std::move(names);
+  split.numbered = options.stays_numbered;
+  return split;
+}
+
+/// `name` tells the cached digests of this index from those of others in the same place.
+Split open_split(Index index, const std::string& name, const LayoutOptions& options) {
+  return with_class_names(open_index(std::move(index), options.cache, cache_inputs(options, {name})), options);
+}
+
+/// The part is opened once, however often it is asked for.
 Layout::Part part_at(const fs::path& path, const std::function<Split()>& open) {
   const auto once = [open, split = std::make_shared<std::optional<Split>>()] {
     return *split ? **split : split->emplace(open());
@@ -23,63 +61,55 @@ Layout::Part part_at(const fs::path& path, const std::function<Split()>& open) {
   return {.path = path, .open = once, .classes = once};
 }
 
-Layout layout_of_tree(const fs::path& root, const LayoutOptions& reading) {
-  const auto indices = std::make_shared<std::vector<Index>>(index_data_set(root, reading));
-  const auto part = [&](std::size_t split, const char* name) -> Layout::Part {
-    if (indices->at(split).place.empty()) return {};
-    return part_at(indices->at(split).place, [=] {
-      Index& index = indices->at(split);
-      return reading.open(index.refusal.empty() ? std::move(index) : index, name);
+Layout layout_of_files(const fs::path& root, const LayoutOptions& options) {
+  const auto beside = options.ignores_labels ? std::vector<std::string>() : label_files_beside(root);
+  const auto build = [&](Dependencies& dependencies) {
+    return index_splits(root, list_files(root, options.data, dependencies), beside, options, dependencies);
+  };
+  std::vector<Index> indices = options.cache.get(root, cache_inputs(options, beside), build);
+  const auto part = [&](Index& found, const char* name) -> Layout::Part {
+    if (found.place.empty()) return {};
+    const auto index = std::make_shared<Index>(std::move(found));
+    return part_at(index->place, [=] {
+      throw_stored_error(*index);
+      return open_split(std::move(*index), name, options);
     });
   };
-  return {part(0, "train"), part(1, "val")};
+  return {part(indices.at(0), "train"), part(indices.at(1), "val")};
 }
 
-std::optional<Layout> layout_of_pack(const fs::path& root, const std::optional<Manifest>& manifest,
-                                     const LayoutOptions& reading) {
-  if (!manifest) return std::nullopt;
-  const auto part = [&](const std::vector<Manifest::Shard>& shards) -> Layout::Part {
-    if (shards.empty()) return {};
-    const fs::path first = root / shards.front().file;
-    Layout::Part found = part_at(first, [=] {
-      std::vector<std::string> files = whole_shards(root, shards);
-      const auto build = [&](Survey& survey) {
-        Listing listing;
-        add_archives(listing, "", files, survey);
-        Index index = (reading.ignores_labels ? leave_unlabelled : label_by_samples)(Selection(listing));
-        for (const Stamp& stamp : survey.stamps()) index.stamp = make_key(index.stamp, stamp.key());
-        return index;
-      };
-      std::vector<std::string> inputs = reading.inputs();
-      inputs.insert(inputs.end(), files.begin(), files.end());
-      return reading.open(reading.cache.get_one(first, inputs, build), "shards");
-    });
-    found.classes = [reading, classes = Split{.class_names = manifest->class_names, .numbered = manifest->numbered}] {
-      return reading.with_class_names(classes);
+Layout::Part part_of_pack(const fs::path& root, const Manifest& manifest, const std::vector<Manifest::Shard>& shards,
+                          const LayoutOptions& options) {
+  if (shards.empty()) return {};
+  const fs::path first = root / shards.front().file;
+  Layout::Part part = part_at(first, [=] {
+    const std::vector<std::string> files = whole_shards(root, shards);
+    const auto build = [&](Dependencies& dependencies) {
+      FileList list;
+      add_archives(list, "", files, dependencies);
+      return (options.ignores_labels ? index_without_labels : index_by_samples)(FileSubset::all_of(list));
     };
-    return found;
-  };
-  return Layout{part(manifest->train), part(manifest->validation)};
+    return open_split(options.cache.get_one(first, cache_inputs(options, files), build), "shards", options);
+  });
+  const Split classes{.class_names = manifest.class_names, .numbered = manifest.numbered};
+  part.classes = [=] { return with_class_names(classes, options); };
+  return part;
 }
 
 std::optional<Layout> layout_of_idx_files(const fs::path& root, const std::vector<std::string>& files) {
   if (std::ranges::none_of(files, [](const auto& name) { return name.find("-ubyte") != std::string::npos; })) return {};
-  const auto part = [](const std::optional<fs::path>& file) -> Layout::Part {
-    if (!file) return {};
-    return part_at(*file, [path = *file] {
-      Split split = open_idx(path);
-      split.origin = path.string();
-      return split;
-    });
+  const auto part = [&](const char* split) -> Layout::Part {
+    const std::optional<fs::path> file = find_idx_images(root, split);
+    return file ? part_at(*file, [path = *file] { return open_idx(path); }) : Layout::Part();
   };
-  const auto t10k = find_idx_images(root, "t10k");
-  const Layout layout{part(find_idx_images(root, "train")), part(t10k ? t10k : find_idx_images(root, "test"))};
+  Layout layout{part("train"), part("t10k")};
+  if (!layout.validation.open) layout.validation = part("test");
   return layout.train.open || layout.validation.open ? std::optional(layout) : std::nullopt;
 }
 
 /// ImageNet-22k as Swin's and new-vrwkv's trainers list it. Its folders are too large to be listed too.
 std::optional<Layout> layout_of_lists(const fs::path& root, const std::vector<std::string>& files,
-                                      const LayoutOptions& reading) {
+                                      const LayoutOptions& options) {
   constexpr std::int64_t kStart = 8192;
   const auto part = [&](std::string_view ending) -> Layout::Part {
     std::vector<std::string> lists = files;
@@ -93,20 +123,20 @@ std::optional<Layout> layout_of_lists(const fs::path& root, const std::vector<st
     }
     const fs::path list = root / lists.front();
     return part_at(list, [=] {
-      const auto build = [&](Survey& survey) { return index_listed_files(list.string(), survey); };
-      return reading.open(reading.cache.get_one(list, {"list"}, build), "listed");
+      const auto build = [&](Dependencies& dependencies) { return index_json_list(list.string(), dependencies); };
+      return open_split(options.cache.get_one(list, {"list"}, build), "listed", options);
     });
   };
   Layout layout{part("map_train.txt"), part("map_val.txt")};
   if (!layout.train.open && (!layout.validation.open || is_folder(root / "train"))) return std::nullopt;
   if (!layout.validation.open && is_folder(root / "val")) {
-    layout.validation = layout_of_tree(root / "val", reading).train;
+    layout.validation = layout_of_files(root / "val", options).train;
   }
   return layout;
 }
 
-/// For data that states its own splits and classes.
-Layout as_stated(Layout layout, const fs::path& root, const DataSettings& data) {
+/// Refuses the settings that would choose splits and classes for data that states its own.
+Layout with_own_splits(Layout layout, const fs::path& root, const DataSettings& data) {
   const bool holds_out = data.val_split == kHoldoutSplit && layout.train.open;
   for (const auto& [key, is_set] : {std::pair{"data.labels", data.labels.has_value()},
                                     {"data.layout", data.layout != "auto"},
@@ -124,22 +154,26 @@ Layout as_stated(Layout layout, const fs::path& root, const DataSettings& data) 
 
 }  // namespace
 
-Layout find_layout(const fs::path& root, LayoutOptions reading) {
+Layout find_layout(const fs::path& root, LayoutOptions options) {
   const fs::path place = root.has_filename() ? root : root.parent_path();
   const fs::path folder = is_folder(place) ? place : place.parent_path();
   const std::optional<Manifest> manifest = Manifest::find(folder);
-  reading.class_names_file = folder / "classes.txt";
-  if (manifest && !(manifest->numbered && path_exists(reading.class_names_file))) {
-    reading.class_names_file = folder / Manifest::kFile;
-    reading.class_names = manifest->class_names;
-    reading.stays_numbered = manifest->numbered;
+  options.class_names_file = folder / "classes.txt";
+  if (manifest && !(manifest->numbered && path_exists(options.class_names_file))) {
+    options.class_names_file = folder / Manifest::kFile;
+    options.class_names = manifest->class_names;
+    options.stays_numbered = manifest->numbered;
   }
-  if (!is_folder(place)) return layout_of_tree(place, reading);
+  if (!is_folder(place)) return layout_of_files(place, options);
   const std::vector<std::string> files = other_files_in(place);
-  std::optional<Layout> stated = layout_of_pack(place, manifest, reading);
+  std::optional<Layout> stated;
+  if (manifest) {
+    stated = {part_of_pack(place, *manifest, manifest->train, options),
+              part_of_pack(place, *manifest, manifest->validation, options)};
+  }
   if (!stated) stated = layout_of_idx_files(place, files);
-  if (!stated) stated = layout_of_lists(place, files, reading);
-  return stated ? as_stated(*stated, place, reading.data) : layout_of_tree(place, reading);
+  if (!stated) stated = layout_of_lists(place, files, options);
+  return stated ? with_own_splits(*stated, place, options.data) : layout_of_files(place, options);
 }
 
 }  // namespace keel::data

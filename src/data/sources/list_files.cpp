@@ -2,14 +2,12 @@
 
 #include <spdlog/fmt/fmt.h>
 
-#include <algorithm>
-#include <map>
 #include <set>
+#include <unordered_set>
 
-#include "data/sources/archives/archive_sets.h"
+#include "core/text.h"
 #include "data/sources/archives/archives.h"
-#include "data/sources/selection.h"
-#include "data/sources/split_folders.h"
+#include "data/sources/archives/choose_archives.h"
 
 namespace keel::data {
 namespace {
@@ -40,28 +38,138 @@ std::vector<FolderEntry> visible_entries(const fs::path& folder) {
   return entries;
 }
 
-/// With a final slash.
-std::string real_folder(const fs::path& folder) {
-  std::error_code ignored;
-  return (fs::canonical(folder, ignored) / "").string();
+struct FolderWalk {
+  // NOLINTNEXTLINE(misc-no-recursion): bounded by the longest path that the system opens
+  void enter(const fs::path& folder) {
+    if (dependencies != nullptr) dependencies->add(folder.string());
+    const std::vector<FolderEntry> entries = visible_entries(folder);
+    if (dependencies != nullptr) dependencies->count(std::ssize(entries));
+    const std::string prefix = (folder / "").string();
+    inside.push_back(real_folder(folder));
+    for (const FolderEntry& entry : entries) {
+      const std::string path = prefix + entry.name;
+      if (entry.is_link && !entry.is_folder && dependencies != nullptr) depend_on_target(path);
+      if (entry.is_folder && !(entry.is_link && is_loop(path))) {
+        visit(path, EntryKind::kFolder);
+        enter(path);
+      } else if (entry.is_file) {
+        visit(path, has_image_extension(entry.name) ? EntryKind::kImage : EntryKind::kOther);
+      } else {
+        visit(path, is_dead_link(path) ? EntryKind::kDeadLink : EntryKind::kOther);
+      }
+    }
+    inside.pop_back();
+  }
+
+  static std::string real_folder(const fs::path& folder) {
+    std::error_code ignored;
+    return (fs::canonical(folder, ignored) / "").string();
+  }
+
+  [[nodiscard]] bool is_loop(const fs::path& link) const {
+    const std::string target = real_folder(link);
+    return std::ranges::any_of(inside, [&](const std::string& above) { return above.starts_with(target); });
+  }
+
+  /// A link dies or comes to life without a trace in its own folder.
+  void depend_on_target(const fs::path& link) {
+    std::error_code ignored;
+    const std::string folder = (link.parent_path() / fs::read_symlink(link, ignored)).parent_path().string();
+    if (target_folders.insert(folder).second) dependencies->add(folder);
+  }
+
+  const EntryVisitor& visit;
+  Dependencies* dependencies;
+  std::vector<std::string> inside;
+  std::set<std::string> target_folders;
+};
+
+/// Adds what is on disk to the list, and returns the names of the archives among it.
+ArchivesByFolder list_disk(const fs::path& root, FileList& list, Dependencies& dependencies) {
+  list.root = (root / "").string();
+  ArchivesByFolder archives;
+  std::string last_folder;
+  const auto add = [&](const std::string& path, EntryKind kind) {
+    const std::string_view name = std::string_view(path).substr(list.root.size());
+    if (kind == EntryKind::kFolder) {
+      list.folders.push_back(std::string(name) + "/");
+      return;
+    }
+    list.add(name, kind == EntryKind::kDeadLink ? kNoFile : Location());
+    if (kind == EntryKind::kImage && folder_part(path) != last_folder) {
+      last_folder = folder_part(path);
+      list.stamp = make_key(list.stamp, FileStamp::of(last_folder).key());
+    }
+    if (kind == EntryKind::kOther && (has_archive_extension(name) || has_compressed_tar_extension(name))) {
+      archives[std::string(folder_part(name))].emplace_back(base_name(name));
+    }
+  };
+  walk_folder(root, add, &dependencies);
+  return archives;
 }
 
-bool leads_on(const fs::path& folder, const FolderEntry& entry, const std::vector<std::string>& inside) {
-  if (!entry.is_folder || !entry.is_link) return entry.is_folder;
-  const std::string target = real_folder(folder / entry.name);
-  return std::ranges::none_of(inside, [&](const std::string& above) { return above.starts_with(target); });
+bool is_annotation_name(std::string_view name) {
+  return is_one_of(lowercase(name), {"annotations", "masks", "segmentations", "labels"});
 }
 
-EntryKind kind_of_entry(const std::string& path, const FolderEntry& entry) {
-  if (entry.is_file) return has_image_extension(entry.name) ? EntryKind::kImage : EntryKind::kOther;
-  return is_dead_link(path) ? EntryKind::kDeadLink : EntryKind::kOther;
+bool is_in_annotation_folder(const Folder& top, std::string_view path) {
+  const auto is_images = [](const auto& child) { return lowercase(child.first) == "images"; };
+  const Folder* folder = &top;
+  for (std::size_t end = 0; (end = path.find('/')) != std::string_view::npos; path.remove_prefix(end + 1)) {
+    const std::string_view name = path.substr(0, end);
+    if (is_annotation_name(name) && std::ranges::any_of(folder->children, is_images)) return true;
+    folder = &folder->children.at(name);
+  }
+  return false;
+}
+
+/// The path, without an extension, of the image that this one would be the mask of. Empty if it is named like no mask.
+std::string masked_image(std::string_view path) {
+  const std::string_view stem = without_extension(path);
+  const std::string_view name = base_name(stem);
+  const std::size_t mark = name.rfind("_mask");
+  if (mark != std::string_view::npos && name.find_first_not_of("_0123456789", mark + 5) == std::string_view::npos) {
+    return std::string(folder_part(stem)).append(name.substr(0, mark));
+  }
+  const std::string_view folder = without_slash(folder_part(stem));
+  return is_annotation_name(base_name(folder)) ? std::string(folder_part(folder)).append(name) : "";
 }
 
 }  // namespace
 
-bool is_dead_link(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_symlink(path, ignored) && !path_exists(path);
+FileList list_files(const fs::path& root, const DataSettings& data, Dependencies& dependencies) {
+  FileList list;
+  ArchivesByFolder chosen{{"", {root.string()}}};
+  if (is_folder(root)) chosen = choose_archives(list_disk(root, list, dependencies), list, data);
+  for (const auto& [folder, archives] : chosen) {
+    check_shard_numbers(archives, data.max_unlabelled, list.warnings);
+    const std::set<std::string> opened(archives.begin(), archives.end());
+    std::erase_if(list.entries, [&](const FileList::Entry& entry) {
+      const bool is_archive = entry.location.is_on_disk() && has_archive_extension(list.name(entry));
+      return is_archive && opened.contains(list.path(entry));
+    });
+    add_archives(list, folder, archives, dependencies);
+  }
+  return list;
+}
+
+std::int64_t remove_annotations(FileSubset& all) {
+  const Folder tree = all.tree();
+  std::unordered_set<std::string_view> stems;
+  std::vector<FileRef> kept;
+  for (const FileRef image : all.images) {
+    const std::string masked = masked_image(all.name(image));
+    if (!masked.empty() && stems.empty()) {
+      for (const FileRef other : all.images) stems.insert(without_extension(all.name(other)));
+    }
+    if (!stems.contains(masked) && !is_in_annotation_folder(tree, all.name(image))) kept.push_back(image);
+  }
+  std::swap(all.images, kept);
+  return std::ssize(kept) - std::ssize(all.images);
+}
+
+void walk_folder(const fs::path& top, const EntryVisitor& visit, Dependencies* dependencies) {
+  FolderWalk{visit, dependencies}.enter(top);
 }
 
 std::vector<std::string> other_files_in(const fs::path& folder) {
@@ -72,171 +180,9 @@ std::vector<std::string> other_files_in(const fs::path& folder) {
   return files;
 }
 
-class Walk {
- public:
-  using Visitor = EntryVisitor;
-  Walk(const fs::path& top, Survey* survey);
-  void enter(const fs::path& folder, const Visitor& visit);
-
- private:
-  void watch_target(const fs::path& link);
-
-  Survey* survey_;
-  std::vector<std::string> inside_;
-  std::set<std::string> targets_;
-};
-
-Walk::Walk(const fs::path& top, Survey* survey) : survey_(survey), inside_{real_folder(top)} {}
-
-// NOLINTNEXTLINE(misc-no-recursion): bounded by the longest path that the system opens
-void Walk::enter(const fs::path& folder, const Visitor& visit) {
-  if (survey_ != nullptr) survey_->watch(folder.string());
-  const std::vector<FolderEntry> entries = visible_entries(folder);
-  if (survey_ != nullptr) survey_->count(std::ssize(entries));
-  const std::string prefix = (folder / "").string();
-  inside_.push_back(real_folder(folder));
-  for (const FolderEntry& entry : entries) {
-    const std::string path = prefix + entry.name;
-    if (entry.is_link && !entry.is_folder) watch_target(path);
-    const bool is_entered = leads_on(folder, entry, inside_);
-    visit(path, is_entered ? EntryKind::kFolder : kind_of_entry(path, entry));
-    if (is_entered) enter(path, visit);
-  }
-  inside_.pop_back();
-}
-
-/// A link dies or comes to life without a trace in its own folder.
-void Walk::watch_target(const fs::path& link) {
-  if (survey_ == nullptr) return;
+bool is_dead_link(const fs::path& path) {
   std::error_code ignored;
-  const std::string folder = (link.parent_path() / fs::read_symlink(link, ignored)).parent_path().string();
-  if (targets_.insert(folder).second) survey_->watch(folder);
-}
-
-void walk_folder(const fs::path& top, const EntryVisitor& visit) { Walk(top, nullptr).enter(top, visit); }
-
-namespace {
-
-/// The names or the paths of archives, by their folder in the listing.
-using ArchivesByFolder = std::map<std::string, std::vector<std::string>>;
-
-/// Decides which archives to open, and where their members go.
-class ArchiveChoice {
- public:
-  ArchiveChoice(Tree& tree, const ArchivesByFolder& found, const DataSettings& data)
-      : tree_(tree), on_disk_(Selection(tree.listing).tree()), found_(found), data_(data) {}
-
-  ArchivesByFolder choose() && {
-    for (const auto& [folder, files] : found_) {
-      if (const Role role = role_of(base_name(without_slash(folder))); role != Role::kNone) {
-        const bool is_needed = on_disk_.find(folder) == nullptr && is_wanted(role, roles_in(parent_of(folder)));
-        if (is_needed) chosen_[folder] = usable_archives(path_of(folder), files, tree_.warnings);
-      } else if (folder.empty() || on_disk_.all == 0) {
-        choose_named_for_splits(folder, files);
-      }
-    }
-    if (chosen_.empty() && on_disk_.all == 0) choose_topmost();
-    return std::move(chosen_);
-  }
-
- private:
-  static std::string parent_of(const std::string& folder) {
-    return folder.substr(0, without_slash(folder).rfind('/') + 1);
-  }
-  [[nodiscard]] fs::path path_of(const std::string& folder) const { return tree_.listing.folder + folder; }
-
-  /// Of the folders in that one which hold images or archives.
-  [[nodiscard]] std::multiset<Role> roles_in(const std::string& folder) const {
-    std::multiset<Role> roles;
-    if (const Folder* here = on_disk_.find(folder)) {
-      for (const auto& [name, child] : here->children) roles.insert(role_of(name));
-    }
-    for (const auto& [other, files] : found_) {
-      const Role role = role_of(base_name(without_slash(other)));
-      if (role != Role::kNone && parent_of(other) == folder) roles.insert(role);
-    }
-    return roles;
-  }
-
-  [[nodiscard]] bool is_wanted(Role role, const std::multiset<Role>& beside) const {
-    if (role == Role::kTrain) return true;
-    if (data_.val_split) return data_.val_split != kHoldoutSplit;
-    return role == Role::kValidation || !beside.contains(Role::kValidation);
-  }
-
-  void choose_named_for_splits(const std::string& folder, const std::vector<std::string>& files) {
-    std::multiset<Role> roles = roles_in(folder);
-    if (roles.count(Role::kNone) > 1) return;  // they lie beside class folders
-    for (const auto& [role, name] :
-         {std::pair{Role::kTrain, "train/"}, {Role::kValidation, "val/"}, {Role::kTest, "test/"}}) {
-      const std::vector<std::string> named = archives_named_for(role, files);
-      if (named.empty() || roles.contains(role) || !is_wanted(role, roles)) continue;
-      chosen_[folder + name] = archives_of_one_split(path_of(folder), named, tree_.warnings);
-      roles.insert(role);
-    }
-  }
-
-  void choose_topmost() {
-    const auto depth = [](const auto& row) { return std::ranges::count(row.first, '/'); };
-    const auto topmost = std::ranges::min_element(found_, {}, depth);
-    for (const auto& row : found_) {
-      if (depth(row) > depth(*topmost)) continue;
-      chosen_[row.first] = usable_archives(path_of(row.first), row.second, tree_.warnings);
-    }
-  }
-
-  Tree& tree_;
-  Folder on_disk_;
-  const ArchivesByFolder& found_;
-  const DataSettings& data_;
-  ArchivesByFolder chosen_;
-};
-
-ArchivesByFolder list_disk(const fs::path& root, Tree& tree, Survey& survey) {
-  Listing& listing = tree.listing;
-  listing.folder = (root / "").string();
-  ArchivesByFolder archives;
-  std::string last;
-  Walk(root, &survey).enter(root, [&](const std::string& path, EntryKind kind) {
-    const std::string_view name = std::string_view(path).substr(listing.folder.size());
-    const std::string_view folder = std::string_view(path).substr(0, path.rfind('/') + 1);
-    if (kind == EntryKind::kFolder) {
-      listing.folders.push_back(std::string(name) + "/");
-      return;
-    }
-    listing.add(name, {.storage = kind == EntryKind::kDeadLink ? Member::Storage::kNoFile : Member::Storage::kTar});
-    if (kind == EntryKind::kImage && folder != last) {
-      last = folder;
-      tree.stamp = make_key(tree.stamp, Stamp::of(last).key());
-    }
-    if (kind == EntryKind::kOther && (has_archive_extension(name) || has_compressed_tar_extension(name))) {
-      archives[std::string(folder.substr(listing.folder.size()))].emplace_back(base_name(name));
-    }
-  });
-  return archives;
-}
-
-}  // namespace
-
-Tree list_tree(const fs::path& root, const DataSettings& data, Survey& survey) {
-  Tree tree;
-  Listing& listing = tree.listing;
-  ArchivesByFolder chosen{{"", {root.string()}}};
-  if (is_folder(root)) {
-    const ArchivesByFolder found = list_disk(root, tree, survey);
-    chosen = found.empty() ? found : ArchiveChoice(tree, found, data).choose();
-  }
-  for (const auto& [folder, archives] : chosen) {
-    check_shard_numbers(archives, data.max_unlabelled, tree.warnings);
-    const std::set<std::string> opened(archives.begin(), archives.end());
-    std::erase_if(listing.entries, [&](const Listing::Entry& entry) {
-      return entry.member.archive == Member::kOnDisk && has_archive_extension(listing.name(entry)) &&
-             opened.contains(listing.path(entry));
-    });
-    add_archives(listing, folder, archives, survey);
-    for (const std::string& archive : archives) tree.stamp = make_key(tree.stamp, Stamp::of(archive).key());
-  }
-  return tree;
+  return fs::is_symlink(path, ignored) && !path_exists(path);
 }
 
 }  // namespace keel::data

@@ -2,29 +2,22 @@
 
 #include <utf8proc.h>
 
-#include <algorithm>
-#include <array>
 #include <charconv>
 #include <cstdlib>
 #include <memory>
-#include <span>
 
 #include "core/text.h"
 
 namespace keel::data {
 namespace {
 
-constexpr std::array<std::string_view, 5> kTrainWords{"train", "training", "trainval", "trainset", "traindata"};
-constexpr std::array<std::string_view, 5> kValidationWords{"val", "valid", "validation", "valset", "valdata"};
-constexpr std::array<std::string_view, 4> kTestWords{"test", "testing", "testset", "testdata"};
+const WordList kTrainWords{"train", "training", "trainval", "trainset", "traindata"};
+const WordList kValidationWords{"val", "valid", "validation", "valset", "valdata"};
+const WordList kTestWords{"test", "testing", "testset", "testdata"};
 /// These mean too much else to count among other words.
-constexpr std::array<std::string_view, 2> kOtherValidationNames{"dev", "eval"};
+const WordList kOtherValidationNames{"dev", "eval"};
 
-bool is_among(std::string_view word, std::span<const std::string_view> words) {
-  return std::ranges::find(words, word) != words.end();
-}
-
-/// In lower case. A capital after a small letter begins a word, and all but letters ends one.
+/// The words in lower case. A capital after a small letter begins a word, and all but letters ends one.
 std::vector<std::string> words_in_name(std::string_view name) {
   const auto is_small = [](char c) { return c >= 'a' && c <= 'z'; };
   std::string letters;
@@ -38,13 +31,24 @@ std::vector<std::string> words_in_name(std::string_view name) {
   return words;
 }
 
-bool has_word(std::string_view name, std::span<const std::string_view> words) {
-  return std::ranges::any_of(words_in_name(name), [&](const std::string& word) { return is_among(word, words); });
+bool has_word(std::string_view name, WordList words) {
+  return std::ranges::any_of(words_in_name(name), [&](const std::string& word) { return is_one_of(word, words); });
+}
+
+std::string normalised(std::string_view name, unsigned options) {
+  utf8proc_uint8_t* result = nullptr;
+  const utf8proc_ssize_t bytes =
+      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(name.data()), std::ssize(name), &result,
+                   static_cast<utf8proc_option_t>(options | UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(result, std::free);
+  return bytes < 0 ? std::string(name) : std::string(result, result + bytes);
 }
 
 }  // namespace
 
-std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+std::string_view without_slash(std::string_view folder) {
+  return folder.size() > 1 && folder.ends_with('/') ? folder.substr(0, folder.size() - 1) : folder;
+}
 
 std::string_view without_extension(std::string_view path) {
   const std::size_t dot = path.find_last_of("./");
@@ -68,36 +72,37 @@ std::string tidy_path(std::string_view path) {
   return tidy;
 }
 
+bool is_named_by(std::string_view path, std::string_view given) {
+  const std::string end = "/" + std::string(without_slash(tidy_path(given)));
+  return ("/" + std::string(path)).ends_with(end) || path.ends_with(":" + end.substr(1));
+}
+
+std::string composed(std::string_view name) { return normalised(name, 0); }
+
+std::string folded(std::string_view name) { return normalised(name, UTF8PROC_CASEFOLD | UTF8PROC_COMPAT); }
+
 bool has_image_extension(std::string_view path) {
-  constexpr std::array<std::string_view, 13> kExtensions{".jpg",  ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif",
-                                                         ".tiff", ".webp", ".ppm", ".pgm",  ".pbm", ".pnm"};
-  return is_among(extension_of(path), kExtensions);
+  return is_one_of(extension_of(path), {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp",
+                                        ".ppm", ".pgm", ".pbm", ".pnm"});
 }
 
-bool has_other_image_extension(std::string_view path) {
-  constexpr std::array<std::string_view, 6> kExtensions{".heic", ".heif", ".avif", ".gif", ".jxl", ".jp2"};
-  return is_among(extension_of(path), kExtensions);
-}
-
-bool has_archive_extension(std::string_view path) {
-  const std::string extension = extension_of(path);
-  return extension == ".zip" || extension == ".tar";
-}
+bool has_archive_extension(std::string_view path) { return is_one_of(extension_of(path), {".zip", ".tar"}); }
 
 bool has_compressed_tar_extension(std::string_view path) {
-  constexpr std::array<std::string_view, 4> kShort{".tgz", ".tbz2", ".txz", ".tzst"};
-  constexpr std::array<std::string_view, 5> kAdded{".gz", ".bz2", ".xz", ".zst", ".lz4"};
-  const std::string extension = extension_of(path);
-  return is_among(extension, kShort) ||
-         (is_among(extension, kAdded) && extension_of(without_extension(path)) == ".tar");
+  const bool is_compressed = is_one_of(extension_of(path), {".gz", ".bz2", ".xz", ".zst", ".lz4"});
+  return is_compressed ? extension_of(without_extension(path)) == ".tar"
+                       : is_one_of(extension_of(path), {".tgz", ".tbz2", ".txz", ".tzst"});
+}
+
+bool has_label_file_extension(std::string_view path) {
+  return is_one_of(extension_of(path), {".txt", ".csv", ".tsv", ".list", ".lst"});
 }
 
 bool is_junk(std::string_view path) {
-  constexpr std::array<std::string_view, 6> kJunk{"__macosx",  "__pycache__", "@eadir",
-                                                  "thumbs.db", "desktop.ini", "lost+found"};
+  const WordList leftovers{"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini", "lost+found"};
   while (!path.empty()) {
     const std::string_view name = path.substr(0, path.find('/'));
-    if ((name.starts_with('.') && name != "..") || is_among(lowercase(name), kJunk)) return true;
+    if ((name.starts_with('.') && name != "..") || is_one_of(lowercase(name), leftovers)) return true;
     path.remove_prefix(std::min(name.size() + 1, path.size()));
   }
   return false;
@@ -115,23 +120,26 @@ bool is_shard_name(std::string_view stem) {
 }
 
 std::optional<std::int32_t> class_number(std::string_view text) {
-  std::int32_t number = 0;
-  const char* const first = text.data();
-  const char* const last = first + text.size();
-  const auto [end, error] = std::from_chars(first, last, number);
-  if (error != std::errc() || end != last || number > kMaxClassNumber) return std::nullopt;
+  std::int32_t number = -1;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || end != text.end() || number > kMaxClassNumber) return std::nullopt;
   if (text.front() == '-' || (text.front() == '0' && text.size() > 1)) return std::nullopt;
   return number;
 }
 
 Role role_of(std::string_view name) {
-  const bool trains = has_word(name, kTrainWords);
   const bool tests = has_word(name, kTestWords);
-  if (trains) return tests ? Role::kNone : Role::kTrain;
+  if (has_word(name, kTrainWords)) return tests ? Role::kNone : Role::kTrain;
   if (has_word(name, kValidationWords)) return Role::kValidation;
   if (tests) return Role::kTest;
-  return has_word(name, kOtherValidationNames) && names_only_a_split(without_extension(name)) ? Role::kValidation
-                                                                                              : Role::kNone;
+  const bool validates = has_word(name, kOtherValidationNames) && names_only_a_split(without_extension(name));
+  return validates ? Role::kValidation : Role::kNone;
+}
+
+bool is_split_name(std::string_view name) {
+  const std::string word = lowercase(name);
+  return is_one_of(word, kTrainWords) || is_one_of(word, kValidationWords) || is_one_of(word, kTestWords) ||
+         is_one_of(word, kOtherValidationNames);
 }
 
 bool names_only_a_split(std::string_view name) {
@@ -142,61 +150,26 @@ bool names_only_a_split(std::string_view name) {
 }
 
 bool names_predictions(std::string_view name) {
-  constexpr std::array<std::string_view, 10> kWords{"sub",   "submission", "submit",      "sample", "pred",
-                                                    "preds", "prediction", "predictions", "result", "results"};
+  const WordList words{"sub", "submit", "sample", "pred", "preds", "prediction", "predictions", "result", "results"};
   return lowercase(name).find("submission") != std::string::npos ||
-         (has_word(name, kWords) && role_of(name) != Role::kTrain && !names_labels(name));
+         (has_word(name, words) && role_of(name) != Role::kTrain && !names_labels(name));
 }
 
-bool is_split_name(std::string_view name) {
-  const std::string word = lowercase(name);
-  return is_among(word, kTrainWords) || is_among(word, kValidationWords) || is_among(word, kTestWords) ||
-         is_among(word, kOtherValidationNames);
-}
-
-bool names_a_division(std::string_view name) {
-  constexpr std::array<std::string_view, 3> kWords{"split", "splits", "partition"};
-  return has_word(name, kWords) || (has_word(name, kTrainWords) && has_word(name, kTestWords));
+bool names_a_partition(std::string_view name) {
+  const bool names_both = has_word(name, kTrainWords) && has_word(name, kTestWords);
+  return names_both || has_word(name, {"split", "splits", "partition"});
 }
 
 bool names_labels(std::string_view name) {
-  constexpr std::array<std::string_view, 5> kWords{"map", "solution", "label", "labels", "annotations"};
-  return has_word(name, kWords);
-}
-
-bool has_label_file_extension(std::string_view path) {
-  constexpr std::array<std::string_view, 5> kExtensions{".txt", ".csv", ".tsv", ".list", ".lst"};
-  return is_among(extension_of(path), kExtensions);
+  return has_word(name, {"map", "solution", "label", "labels", "annotations"});
 }
 
 bool is_container_name(std::string_view name) {
-  constexpr std::array<std::string_view, 13> kWords{"images", "imgs",      "img",       "jpg",   "jpegimages",
-                                                    "part",   "batch",     "shard",     "chunk", "data",
-                                                    "files",  "unlabeled", "unlabelled"};
   const std::vector<std::string> words = words_in_name(name);
-  return !words.empty() && std::ranges::all_of(words, [&](const std::string& word) { return is_among(word, kWords); });
+  return !words.empty() && std::ranges::all_of(words, [](const std::string& word) {
+    return is_one_of(word, {"images", "imgs", "img", "jpg", "jpegimages", "part", "batch", "shard", "chunk", "data",
+                            "files", "unlabeled", "unlabelled"});
+  });
 }
-
-bool is_annotation_name(std::string_view name) {
-  constexpr std::array<std::string_view, 4> kNames{"annotations", "masks", "segmentations", "labels"};
-  return is_among(lowercase(name), kNames);
-}
-
-namespace {
-
-std::string normalised(std::string_view name, unsigned options) {
-  utf8proc_uint8_t* result = nullptr;
-  const utf8proc_ssize_t bytes =
-      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(name.data()), std::ssize(name), &result,
-                   static_cast<utf8proc_option_t>(options | UTF8PROC_STABLE | UTF8PROC_COMPOSE));
-  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(result, std::free);
-  return bytes < 0 ? std::string(name) : std::string(result, result + bytes);
-}
-
-}  // namespace
-
-std::string composed(std::string_view name) { return normalised(name, 0); }
-
-std::string folded(std::string_view name) { return normalised(name, UTF8PROC_CASEFOLD | UTF8PROC_COMPAT); }
 
 }  // namespace keel::data

@@ -1,12 +1,10 @@
+// What every step of find_layout is told, and the two errors about labels that callers tell apart.
 #pragma once
 
-#include <string>
-#include <vector>
+#include <cmath>
 
-#include "core/files.h"
-#include "data/source.h"
 #include "data/sources/index/index_cache.h"
-#include "keel/error.h"
+#include "data/sources/names.h"
 #include "keel/settings.h"
 
 namespace keel::data {
@@ -15,33 +13,27 @@ namespace keel::data {
 inline constexpr std::string_view kHoldoutSplit = "holdout";
 inline constexpr std::string_view kWholeRoot = ".";
 
+/// The setting that names a split.
+inline const char* key_of(Role role) { return role == Role::kTrain ? "data.train_split" : "data.val_split"; }
+
 /// The images are there, but nothing says what their classes are.
 class NoLabels : public InputError {
  public:
   using InputError::InputError;
 };
 
-/// Their classes can be read in several ways.
+/// The classes of the images can be read in several ways.
 class UnclearLabels : public InputError {
  public:
   using InputError::InputError;
 };
 
-/// What Index::refusal holds for the error.
-std::vector<std::string> refusal_of(const InputError& error);
-
-/// How to read a data set.
 struct LayoutOptions {
-  /// `split` tells the index from others of the same place. Throws InputError, as do the next two.
-  [[nodiscard]] Split open(Index index, const std::string& split) const;
-  /// Classes that are numbers take their names from `class_names_file`.
-  [[nodiscard]] Split with_class_names(Split split) const;
-  /// Those of that file. None if there is no such file.
-  [[nodiscard]] std::vector<std::string> declared_classes() const;
-  /// Whether that many of the images may be left out.
-  [[nodiscard]] bool may_leave_out(std::int64_t count, std::int64_t images) const;
-  /// All in it that decides what an index holds.
-  [[nodiscard]] std::vector<std::string> inputs() const;
+  /// Whether data.max_unlabelled allows `count` of the images to be left out.
+  [[nodiscard]] bool may_leave_out(std::int64_t count, std::int64_t images) const {
+    const double most = std::ceil(data.max_unlabelled * static_cast<double>(images));
+    return takes_every_folder || static_cast<double>(count) <= most;
+  }
 
   DataSettings data;
   IndexCache cache;
@@ -50,7 +42,10 @@ struct LayoutOptions {
   /// For weights that know their images only by name: each top folder and each label is a class, whatever it
   /// looks like, and nothing but the folders of splits divides the images.
   bool takes_every_folder = false;
-  /// A file that need not exist, with the name of a class on each line; or where `class_names` come from.
+
+  // find_layout sets the rest.
+
+  /// The classes.txt of the data set, which need not exist, or the manifest that `class_names` come from.
   fs::path class_names_file;
   std::vector<std::string> class_names;
   /// Whether classes still count as numbered when they have those names.

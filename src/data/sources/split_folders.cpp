@@ -2,7 +2,6 @@
 
 #include <spdlog/fmt/fmt.h>
 
-#include <algorithm>
 #include <ranges>
 
 #include "core/text.h"
@@ -10,20 +9,13 @@
 namespace keel::data {
 namespace {
 
-struct PlacedFolder {
-  /// Empty, or with a final slash.
-  std::string path;
-  const Folder* folder;
-};
-
-/// The top one first, and each before those in it.
-std::vector<PlacedFolder> all_folders(const Folder& top) {
-  std::vector<PlacedFolder> folders{{"", &top}};
+/// The folders that `keeps` is true of, level by level from the top.
+std::vector<const Folder*> folders_where(const Folder& top, const std::function<bool(const Folder&)>& keeps) {
+  std::vector<const Folder*> folders{&top};
   for (std::size_t i = 0; i < folders.size(); ++i) {
-    for (const auto& [name, child] : folders[i].folder->children) {
-      folders.push_back({fmt::format("{}{}/", folders[i].path, name), &child});
-    }
+    for (const auto& [name, child] : folders[i]->children) folders.push_back(&child);
   }
+  std::erase_if(folders, [&](const Folder* folder) { return !keeps(*folder); });
   return folders;
 }
 
@@ -39,12 +31,11 @@ bool has_both_splits(const Folder& folder, bool plainly) {
 /// Classes have such names too: train beside bus, or bullet_train and test_tube among ImageNet's.
 bool holds_splits(const Folder& folder, const std::set<Role>& listed) {
   constexpr std::int64_t kMostOthers = 3;
-  const auto names = std::views::keys(folder.children);
   if (folder.children.size() == 1) {
     const auto& [name, only] = *folder.children.begin();
     return is_split_name(name) && !has_both_splits(only, false);
   }
-  const std::int64_t others = std::ranges::count(names, Role::kNone, role_of);
+  const std::int64_t others = std::ranges::count(std::views::keys(folder.children), Role::kNone, role_of);
   if (has_both_splits(folder, others > 0)) return true;
   return std::ranges::any_of(folder.children, [&](const auto& child) {
     const Role role = role_of(child.first);
@@ -54,126 +45,91 @@ bool holds_splits(const Folder& folder, const std::set<Role>& listed) {
   });
 }
 
-/// Goes down while one folder holds the images, apart from a few loose ones.
-PlacedFolder below_wrappers(const Folder& top, const std::set<Role>& listed) {
-  PlacedFolder at{"", &top};
-  while (at.folder->children.size() == 1 && !holds_splits(*at.folder, listed)) {
-    const auto& [name, only] = *at.folder->children.begin();
-    if (only.all <= at.folder->own) break;
-    at = {fmt::format("{}{}/", at.path, name), &only};
-  }
-  return at;
+/// Whether it is like cat/ with nothing but cat/train/ and cat/val/.
+bool is_class_with_splits(const Folder& folder) {
+  const auto is_flat_split = [](const auto& row) { return is_split_name(row.first) && row.second.children.empty(); };
+  return folder.own == 0 && std::ranges::all_of(folder.children, is_flat_split);
 }
 
-class SplitFinder {
- public:
-  SplitFinder(const Selection& all, const std::set<Role>& listed, const DataSettings& data)
-      : all_(all), tree_(all.tree()), listed_(listed), data_(data) {}
-
-  SplitFolders find() && {
-    const PlacedFolder top = below_wrappers(tree_, listed_);
-    if (data_.train_split) take_given(Role::kTrain, *data_.train_split);
-    if (data_.val_split && data_.val_split != kHoldoutSplit) take_given(Role::kValidation, *data_.val_split);
-    if (data_.train_split == kWholeRoot) return std::move(found_);
-    if (!found_.images.empty()) {
-      const std::string_view given = without_slash(found_.images.begin()->second.prefix);
-      const std::string beside(given.substr(0, given.rfind('/') + 1));
-      if (const Folder* folder = tree_.find(beside)) take_splits_in({beside, folder});
-    } else if (holds_splits(*top.folder, listed_)) {
-      take_splits_in(top);
-    } else if (!data_.class_level) {
-      look_below(top);
-    }
-    return std::move(found_);
-  }
-
- private:
-  void take(Role role, const std::string& path) {
-    found_.images.emplace(role, all_.within(path));
-    found_.roles.emplace(base_name(without_slash(path)), role);
+struct SplitFolderSearch {
+  void take(Role role, const Folder& folder) {
+    found.images.emplace(role, all.within(folder.path));
+    found.roles.emplace(folder.name(), role);
   }
 
   /// A name that no folder has may be that of a label file.
   void take_given(Role role, const std::string& given) {
-    for (const PlacedFolder& each : all_folders(tree_)) {
-      if (each.path.empty() || !is_named_by(without_slash(each.path), given)) continue;
-      take(role, each.path);
-      return;
-    }
+    const auto named = folders_where(
+        tree, [&](const Folder& each) { return !each.path.empty() && is_named_by(without_slash(each.path), given); });
+    if (!named.empty()) take(role, *named.front());
   }
 
-  void take_splits_in(const PlacedFolder& top) {
-    for (const Role role : {Role::kTrain, Role::kValidation, Role::kTest}) {
+  void take_splits_in(const Folder& parent) {
+    for (const Role role : kSplitRoles) {
       std::vector<std::string> names;
-      for (const std::string_view name : std::views::keys(top.folder->children)) {
-        if (role_of(name) == role && !found_.roles.contains(name)) names.emplace_back(name);
+      for (const std::string_view name : std::views::keys(parent.children)) {
+        if (role_of(name) == role && !found.roles.contains(name)) names.emplace_back(name);
       }
-      if (names.empty() || found_.images.contains(role)) continue;
-      std::vector<std::string> plain = names;
-      std::erase_if(plain, [](const std::string& name) { return !is_split_name(name); });
-      const bool is_spare = role == Role::kTest && (found_.images.contains(Role::kValidation) || data_.val_split);
-      if (names.size() > 1 && plain.size() != 1 && !is_spare) {
-        throw InputError(fmt::format("{} has several folders for one split: {}.", all_.within(top.path).place(),
-                                     list_some(names, 5)),
+      if (names.empty() || found.images.contains(role)) continue;
+      const bool is_spare = role == Role::kTest && (found.images.contains(Role::kValidation) || data.val_split);
+      if (names.size() > 1 && std::ranges::count_if(names, is_split_name) != 1 && !is_spare) {
+        throw InputError(fmt::format("{} has several folders for one split: {}.", place(parent), list_some(names, 5)),
                          fmt::format("Choose one with {}={}, or move the parts of a split into one folder.",
                                      key_of(role), shell_word(names.front())));
       }
-      take(role, top.path + (plain.empty() ? names : plain).front() + "/");
+      const auto plain = std::ranges::find_if(names, is_split_name);
+      take(role, parent.children.at(plain == names.end() ? names.front() : *plain));
     }
   }
 
-  /// The splits may be inside each class, or in one folder beside stray images.
-  void look_below(const PlacedFolder& top) {
-    std::vector<PlacedFolder> divided = all_folders(tree_);
-    std::erase_if(divided, [](const PlacedFolder& each) { return !has_both_splits(*each.folder, true); });
+  /// The splits may be in one folder beside stray images, or inside each class.
+  void look_below(const Folder& top) {
+    const auto divided = folders_where(tree, [](const Folder& each) { return has_both_splits(each, true); });
     if (divided.empty()) return;
-    if (divided.size() == 1 && 2 * divided.front().folder->all > tree_.all) {
-      take_splits_in(divided.front());
-    } else if (std::ranges::all_of(std::views::values(top.folder->children), is_divided_class)) {
-      take_from_each_class(all_.within(top.path));
-    } else {
-      const std::string first = all_.within(divided.front().path).place();
-      throw InputError(
-          fmt::format("{} has splits of its own, but holds only {} of the {} of {}.", first,
-                      with_commas(divided.front().folder->all), count_of(tree_.all, "image"), all_.place()),
-          fmt::format("To use one such folder, give data.root={}. To read the folders of {} as classes, "
-                      "whatever is in them, add data.class_level=1.",
-                      shell_word(first), all_.within(top.path).place()));
+    const Folder& first = *divided.front();
+    if (divided.size() == 1 && 2 * first.all > tree.all) return take_splits_in(first);
+    if (!std::ranges::all_of(std::views::values(top.children), is_class_with_splits)) {
+      throw InputError(fmt::format("{} has splits of its own, but holds only {} of the {} of {}.", place(first),
+                                   with_commas(first.all), count_of(tree.all, "image"), all.place()),
+                       fmt::format("To use one such folder, give data.root={}. To read the folders of {} as classes, "
+                                   "whatever is in them, add data.class_level=1.",
+                                   shell_word(place(first)), place(top)));
     }
-  }
-
-  static bool is_divided_class(const Folder& folder) {
-    return folder.own == 0 && std::ranges::all_of(folder.children, [](const auto& child) {
-             return is_split_name(child.first) && child.second.children.empty();
-           });
-  }
-
-  void take_from_each_class(const Selection& top) {
-    for (const Role role : {Role::kTrain, Role::kValidation, Role::kTest}) {
-      Selection part = top.only([&](ListedFile image) {
-        const std::vector<std::string> parts = split(top.name(image), '/');
+    const FileSubset classes = all.within(top.path);
+    for (const Role role : kSplitRoles) {
+      FileSubset part = classes.only([&](FileRef image) {
+        const std::vector<std::string> parts = split(classes.name(image), '/');
         return parts.size() == 3 && role_of(parts[1]) == role;
       });
-      if (!part.images.empty()) found_.images.emplace(role, std::move(part));
+      if (!part.images.empty()) found.images.emplace(role, std::move(part));
     }
   }
 
-  const Selection& all_;
-  Folder tree_;
-  const std::set<Role>& listed_;
-  const DataSettings& data_;
-  SplitFolders found_;
+  [[nodiscard]] std::string place(const Folder& folder) const { return all.within(folder.path).place(); }
+
+  const FileSubset& all;
+  const DataSettings& data;
+  Folder tree = all.tree();
+  SplitFolders found;
 };
 
 }  // namespace
 
-SplitFolders find_split_folders(const Selection& all, const std::set<Role>& listed, const DataSettings& data) {
-  return SplitFinder(all, listed, data).find();
-}
-
-bool is_named_by(std::string_view path, std::string_view given) {
-  const std::string end = "/" + std::string(without_slash(tidy_path(given)));
-  return ("/" + std::string(path)).ends_with(end) || path.ends_with(":" + end.substr(1));
+SplitFolders find_split_folders(const FileSubset& all, const std::set<Role>& listed, const DataSettings& data) {
+  SplitFolderSearch search{all, data};
+  if (data.train_split) search.take_given(Role::kTrain, *data.train_split);
+  if (data.val_split && data.val_split != kHoldoutSplit) search.take_given(Role::kValidation, *data.val_split);
+  if (data.train_split == kWholeRoot) return std::move(search.found);
+  const Folder& top =
+      search.tree.below_wrappers([&](const Folder& outer, const Folder&) { return !holds_splits(outer, listed); });
+  if (!search.found.images.empty()) {  // the other splits are beside the one that was given
+    search.take_splits_in(*search.tree.find(folder_part(without_slash(search.found.images.begin()->second.prefix))));
+  } else if (holds_splits(top, listed)) {
+    search.take_splits_in(top);
+  } else if (!data.class_level) {
+    search.look_below(top);
+  }
+  return std::move(search.found);
 }
 
 }  // namespace keel::data

@@ -4,30 +4,11 @@
 
 #include "core/json.h"
 #include "core/text.h"
-#include "data/sources/archives/member.h"
+#include "data/sources/archives/location.h"
 
 namespace keel::data {
-namespace {
 
-std::vector<Manifest::Shard> shards_from_json(const nlohmann::json& list) {
-  std::vector<Manifest::Shard> shards;
-  shards.reserve(list.size());
-  for (const nlohmann::json& shard : list) {
-    shards.push_back({shard.at("file").get<std::string>(), shard.at("images").get<std::int64_t>(),
-                      shard.at("bytes").get<std::int64_t>()});
-  }
-  return shards;
-}
-
-Json shards_to_json(const std::vector<Manifest::Shard>& shards) {
-  Json list = Json::array();
-  for (const auto& [file, images, bytes] : shards) {
-    list.push_back({{"file", file}, {"images", images}, {"bytes", bytes}});
-  }
-  return list;
-}
-
-}  // namespace
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Shard, file, images, bytes)
 
 std::optional<Manifest> Manifest::find(const fs::path& folder) {
   constexpr std::int64_t kMostBytes = 64 << 20;
@@ -45,8 +26,8 @@ std::optional<Manifest> Manifest::find(const fs::path& folder) {
     refuse_later_version(file, json.at("version"), kVersion);
     Manifest manifest{.class_names = json.at("classes").get<std::vector<std::string>>(),
                       .numbered = json.at("numbered").get<bool>(),
-                      .train = shards_from_json(json.at("train")),
-                      .validation = shards_from_json(json.at("validation"))};
+                      .train = json.at("train").get<std::vector<Shard>>(),
+                      .validation = json.at("validation").get<std::vector<Shard>>()};
     if (manifest.train.empty() && manifest.validation.empty()) throw damaged();
     return manifest;
   } catch (const nlohmann::json::exception&) {
@@ -58,8 +39,8 @@ void Manifest::write(const fs::path& folder) const {
   const Json json{{"version", kVersion},
                   {"classes", class_names},
                   {"numbered", numbered},
-                  {"train", shards_to_json(train)},
-                  {"validation", shards_to_json(validation)}};
+                  {"train", train},
+                  {"validation", validation}};
   write_file(folder / kFile, to_line(json) + "\n");
 }
 

@@ -1,11 +1,7 @@
 // What `keel data pack` keeps beside its shards. docs/formats.md describes the file.
 #pragma once
 
-#include <cstdint>
 #include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
 
 #include "core/files.h"
 
@@ -34,7 +30,7 @@ struct Manifest {
   std::vector<Shard> validation;
 };
 
-/// The paths. Throws InputError for a shard that is missing, or has another size.
+/// The paths of the shards. Throws InputError for a shard that is missing, or has another size.
 std::vector<std::string> whole_shards(const fs::path& folder, const std::vector<Manifest::Shard>& shards);
 
 }  // namespace keel::data

@@ -2,12 +2,8 @@
 
 #include <spdlog/fmt/fmt.h>
 
-#include <algorithm>
 #include <charconv>
 #include <map>
-#include <optional>
-#include <utility>
-#include <vector>
 
 #include "core/bytes.h"
 #include "data/sources/names.h"
@@ -16,12 +12,13 @@ namespace keel::data {
 namespace {
 
 constexpr std::size_t kTarChecksumAt = 148;
+constexpr std::int64_t kMaxTarNameBytes = 4096;
 
 std::int64_t in_whole_blocks(std::int64_t bytes) { return (bytes + kTarBlock - 1) / kTarBlock * kTarBlock; }
 
 std::string_view tar_text(std::string_view field) { return field.substr(0, field.find('\0')); }
 
-/// -1 if the text is anything else.
+/// Returns -1 unless the text is a number in that base.
 std::int64_t tar_digits(std::string_view text, int base) {
   std::int64_t number = 0;
   const char* const first = text.data();
@@ -29,7 +26,7 @@ std::int64_t tar_digits(std::string_view text, int base) {
   return error == std::errc() && end == first + text.size() ? std::max<std::int64_t>(number, -1) : -1;
 }
 
-/// Octal, or in base 256 after a set bit. -1 if it is neither, or more than any file holds.
+/// A number is octal, or in base 256 after a set bit. Returns -1 if it is neither, or more than any file holds.
 std::int64_t tar_number(std::string_view field) {
   if (field.front() == '\x80') {
     const std::size_t start = field.size() - 7;
@@ -59,12 +56,12 @@ struct TarEntry {
   bool is_sparse = false;
 
   [[nodiscard]] bool is_file() const { return (type == '0' || type == '\0' || type == '7') && !is_sparse; }
-  [[nodiscard]] Member member() const {
+  [[nodiscard]] Location location() const {
     return {.offset = offset, .stored_bytes = capped_size(bytes), .bytes = capped_size(bytes)};
   }
 };
 
-/// Takes what it knows of the records "LENGTH KEY=VALUE\n". False if they are damaged.
+/// Takes what it knows of the records "LENGTH KEY=VALUE\n". Returns false if they are damaged.
 bool apply_pax_records(std::string_view records, TarEntry& entry) {
   while (!records.empty() && records.front() != '\0') {
     const std::size_t space = records.find(' ');
@@ -92,7 +89,7 @@ class TarReader {
   TarReader(const File& file, std::int64_t begin, std::int64_t end, const std::string& place)
       : file_(file), at_(begin), end_(end), place_(place) {}
 
-  /// With what the headers before it have said about it.
+  /// The next member, with what the extension headers before it have said about it.
   std::optional<TarEntry> next() {
     constexpr std::int64_t kLongestExtension = 1 << 20;
     TarEntry entry;
@@ -118,7 +115,7 @@ class TarReader {
     refuse_archive(place_, why + (last_.empty() ? " before its first member" : " after its member " + last_));
   }
 
-  /// False at the end. It reads on through the zeros there: tars may be joined, and a download may have holes.
+  /// Returns false at the end. It reads on through the zeros there: tars may be joined, and a download may have holes.
   bool read_header() {
     constexpr std::int64_t kMostPadding = 4 << 20;
     for (std::int64_t zeros = 0; zeros <= kMostPadding; zeros += kTarBlock) {
@@ -143,7 +140,7 @@ class TarReader {
           fmt::format("{}/{}", has_prefix ? tar_text(header.substr(345, 155)) : "", tar_text(header.substr(0, 100)));
     }
     if (entry.link.empty()) entry.link = tar_text(header.substr(157, 100));
-    if (std::max(std::ssize(entry.name), std::ssize(entry.link)) > kMaxMemberNameBytes) refuse("has too long a name");
+    if (std::max(std::ssize(entry.name), std::ssize(entry.link)) > kMaxTarNameBytes) refuse("has too long a name");
     last_ = entry.name = tidy_path(entry.name);
     if (entry.bytes < 0) entry.bytes = bytes;
     if (entry.type >= '1' && entry.type <= '6') entry.bytes = 0;  // links, devices and folders
@@ -170,19 +167,18 @@ bool is_tar_header(std::string_view bytes) {
 }
 
 void list_tar(const File& file, std::int64_t begin, std::int64_t end, const std::string& place,
-              const MemberVisitor& visit) {
-  constexpr Member kNothing{.storage = Member::Storage::kNoFile};
+              const std::function<void(const std::string&, const Location&)>& visit) {
   std::vector<std::pair<std::string, std::string>> links;
-  std::map<std::string, Member> targets;
+  std::map<std::string, Location> targets;
   TarReader reader(file, begin, end, place);
   while (const std::optional<TarEntry> entry = reader.next()) {
     if (entry->type == '5' || entry->type == 'V' || entry->name.empty() || entry->name.ends_with('/')) continue;
     if (entry->type == '1' || entry->type == '2') {
       const fs::path from = entry->type == '1' ? fs::path() : fs::path(entry->name).parent_path();
       links.emplace_back(entry->name, tidy_path((from / entry->link).lexically_normal().string()));
-      targets.emplace(links.back().second, kNothing);
+      targets.emplace(links.back().second, kNoFile);
     } else {
-      visit(entry->name, entry->is_file() ? entry->member() : kNothing);
+      visit(entry->name, entry->is_file() ? entry->location() : kNoFile);
     }
   }
   if (links.empty()) return;
@@ -190,13 +186,13 @@ void list_tar(const File& file, std::int64_t begin, std::int64_t end, const std:
   // Few archives have links, so a second pass is cheaper than to remember every name.
   TarReader again(file, begin, end, place);
   while (const std::optional<TarEntry> entry = again.next()) {
-    if (entry->is_file() && targets.contains(entry->name)) targets[entry->name] = entry->member();
+    if (entry->is_file() && targets.contains(entry->name)) targets[entry->name] = entry->location();
   }
   constexpr int kMostLinksInARow = 8;
   for (int step = 1; step < kMostLinksInARow; ++step) {
     for (const auto& [name, target] : links) {
       const auto found = targets.find(name);
-      if (found != targets.end() && found->second.storage == kNothing.storage) found->second = targets[target];
+      if (found != targets.end() && !found->second.is_file()) found->second = targets[target];
     }
   }
   for (const auto& [name, target] : links) visit(name, targets[target]);

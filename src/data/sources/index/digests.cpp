@@ -1,12 +1,8 @@
 #include "data/sources/index/digests.h"
 
-#include <algorithm>
 #include <charconv>
 
 #include "core/log.h"
-#include "core/progress.h"
-#include "core/random.h"
-#include "core/text.h"
 #include "data/in_order.h"
 
 namespace keel::data {
@@ -40,7 +36,7 @@ std::vector<std::uint64_t> all_digests(const Index& index, const DigestFunction&
 }
 
 /// A file that is written over leaves no trace in its folder.
-bool sample_holds(const std::vector<std::uint64_t>& digests, const DigestFunction& digest) {
+bool sample_is_unchanged(const std::vector<std::uint64_t>& digests, const DigestFunction& digest) {
   const std::int64_t count = std::min<std::int64_t>(std::ssize(digests), 64);
   for (std::int64_t i = 0; i < count; ++i) {
     const std::int64_t image = i * std::ssize(digests) / count;
@@ -70,24 +66,23 @@ std::uint64_t digest_of(std::int64_t bytes, const std::function<std::string(std:
 }
 
 std::string with_digest_of_source(std::string bytes, std::uint64_t digest) {
-  bytes += fmt::format("{}{:016x}", kSourceMark, digest);
-  return bytes;
+  return std::move(bytes) + fmt::format("{}{:016x}", kSourceMark, digest);
 }
 
-std::vector<std::uint64_t> DigestCache::get(const Index& index, const DigestFunction& digest) const {
+std::vector<std::uint64_t> cached_digests(const Index& index, IndexCache cache, const std::vector<std::string>& inputs,
+                                          const DigestFunction& digest) {
   const std::uint64_t stamp = make_key(index.stamp, index.fingerprint);
   bool is_fresh = false;
-  const auto build = [&](Survey& survey) {
+  const auto build = [&](Dependencies& dependencies) {
     is_fresh = true;
     Index kept{.stamp = stamp, .digests = all_digests(index, digest)};
-    survey.count(index.size());
+    dependencies.count(index.size());
     return kept;
   };
   Index kept = cache.get_one(index.place, inputs, build);
-  if (is_fresh || (kept.stamp == stamp && sample_holds(kept.digests, digest))) return std::move(kept.digests);
-  IndexCache anew = cache;
-  anew.renews = true;
-  return anew.get_one(index.place, inputs, build).digests;
+  if (is_fresh || (kept.stamp == stamp && sample_is_unchanged(kept.digests, digest))) return std::move(kept.digests);
+  cache.renews = true;
+  return cache.get_one(index.place, inputs, build).digests;
 }
 
 }  // namespace keel::data

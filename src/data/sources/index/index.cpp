@@ -2,20 +2,43 @@
 
 #include <spdlog/fmt/fmt.h>
 
-#include <algorithm>
-#include <utility>
-
+#include "core/random.h"
 #include "core/text.h"
 
 namespace keel::data {
 
-void Index::add(std::string_view name, std::int32_t label) {
-  if (size() == kMaxImages) {
-    throw InputError(fmt::format("a split has more than the limit of {}.", count_of(kMaxImages, "image")),
-                     "Use a part of it.");
+void NameList::push_back(std::string_view name) {
+  if (added_++ % kRun == 0) {
+    starts_.push_back(text_.size());
+    last_.clear();
+  }
+  const auto shared = std::min<std::size_t>(std::ranges::mismatch(name, last_).in1 - name.begin(), UINT8_MAX);
+  text_ += static_cast<char>(shared);
+  text_ += name.substr(shared);
+  text_ += '\0';
+  last_ = name;
+}
+
+std::string NameList::operator[](std::int64_t index) const {
+  std::string name;
+  std::size_t at = starts_.at(index / kRun);
+  for (std::int64_t step = 0; step <= index % kRun; ++step) {
+    name.resize(static_cast<unsigned char>(text_.at(at)));
+    const std::string_view rest(text_.c_str() + at + 1);
+    name += rest;
+    at += rest.size() + 2;
+  }
+  return name;
+}
+
+void Index::add(std::string_view name, std::int32_t label, const Location& location) {
+  if (size() == INT32_MAX) {
+    throw InputError("a split has more than the limit of " + count_of(INT32_MAX, "image") + ".", "Use a part of it.");
   }
   names.push_back(name);
   labels.push_back(label);
+  if (!archives.paths.empty()) locations.push_back(location);
+  fingerprint = hash_text(fingerprint, name);
 }
 
 void Index::skip(std::string path) {
@@ -24,18 +47,17 @@ void Index::skip(std::string path) {
 }
 
 void Index::warn_of_skipped(std::string_view why) {
-  constexpr std::int64_t kShown = 3;
   if (skipped.empty()) return;
-  const bool all_are_named = skipped_count == std::ssize(skipped);
-  const std::string some = all_are_named ? list_some(skipped)
-                                         : fmt::format("{}, {}, {} and {} more", skipped[0], skipped[1], skipped[2],
-                                                       with_commas(skipped_count - kShown));
+  const std::string some =
+      skipped_count == std::ssize(skipped)
+          ? list_some(skipped)
+          : fmt::format("{}, {}, {} and {} more", skipped[0], skipped[1], skipped[2], with_commas(skipped_count - 3));
   warnings.push_back(fmt::format("skipped {} ({}): {}", count_of(skipped_count, "entry", "entries"), why, some));
 }
 
 std::string Index::path(std::int64_t image) const {
   const std::string name = names[image];
-  if (!members.empty()) return archives.place_of(prefix + name, members[image]);
+  if (!locations.empty()) return archives.place_of(prefix + name, locations[image]);
   return name.starts_with('/') ? name : prefix + name;
 }
 

@@ -1,50 +1,46 @@
-// The list of a split's images, in a few flat arrays, whatever its layout.
+// The images of one split and their labels, in a few flat arrays, whatever the layout.
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <string_view>
-#include <vector>
-
-#include "data/sources/archives/member.h"
-#include "data/sources/index/name_list.h"
+#include "data/sources/archives/location.h"
 
 namespace keel::data {
 
-inline constexpr std::int64_t kMaxImages = INT32_MAX;
+/// Millions of paths in two arrays. Each is stored as what it adds to the beginning that it shares with the one
+/// before, and every sixteenth in full.
+class NameList {
+ public:
+  /// The name holds no zero byte.
+  void push_back(std::string_view name);
+  std::string operator[](std::int64_t index) const;
+
+ private:
+  friend struct Index;
+  static constexpr std::int64_t kRun = 16;
+
+  /// For each name: the shared length in one byte, the rest, and a zero.
+  std::string text_;
+  std::vector<std::uint64_t> starts_;
+  std::string last_;
+  std::int64_t added_ = 0;
+};
 
 struct Index {
-  /// Throws InputError past kMaxImages.
-  void add(std::string_view name, std::int32_t label);
+  /// Adds an image, and hashes its name into the fingerprint. Throws InputError past 2^31 - 1 images.
+  void add(std::string_view name, std::int32_t label, const Location& location = {});
   /// Notes a file that is passed over, by its whole path.
   void skip(std::string path);
-  /// Words a warning of the files that were passed over, if any.
+  /// Adds a warning of the files that were passed over, if there are any.
   void warn_of_skipped(std::string_view why);
 
   [[nodiscard]] std::int64_t size() const { return std::ssize(labels); }
-  /// Of a file, or how messages name a member.
+  /// The path of a file on disk, or ARCHIVE:MEMBER.
   [[nodiscard]] std::string path(std::int64_t image) const;
 
-  /// For the index file. Raise its version with any change to these, or to what a layout puts in them.
-  static void fields(auto& self, auto&& field) {
-    field(self.prefix);
-    NameList::fields(self.names, field);
-    field(self.labels);
-    field(self.archives.paths);
-    field(self.archives.folder_bytes);
-    field(self.members);
-    field(self.class_names);
-    field(self.numbered);
-    field(self.fingerprint);
-    field(self.skipped);
-    field(self.dead_links);
-    field(self.skipped_count);
-    field(self.warnings);
-    field(self.place);
-    field(self.labelling);
-    field(self.refusal);
-    field(self.stamp);
-    field(self.digests);
+  /// What the index file holds. Raise its version with any change to these, or to what a layout puts in them.
+  void visit_fields(auto&& visit) {
+    visit(prefix, names.text_, names.starts_, labels, archives.paths, archives.folder_bytes, locations, class_names,
+          numbered, fingerprint, skipped, dead_links, skipped_count, warnings, place, labelled_by, error, stamp,
+          digests);
   }
 
   /// The folder that all names start from, with its final slash.
@@ -53,9 +49,9 @@ struct Index {
   std::vector<std::int32_t> labels;
   /// Both are empty if all files are on disk.
   Archives archives;
-  std::vector<Member> members;
+  std::vector<Location> locations;
 
-  // As in Split.
+  // These five are as in Split.
   std::vector<std::string> class_names;
   bool numbered = false;
   std::uint64_t fingerprint = 0;
@@ -63,18 +59,18 @@ struct Index {
   std::vector<std::string> dead_links;
 
   std::int64_t skipped_count = 0;
-  /// Logged whenever the images are opened, so a cached index hides nothing.
+  /// They are logged whenever the images are opened, so a cached index hides nothing.
   std::vector<std::string> warnings;
 
-  /// The folder, archive or list that the images are in. Empty if the data set has no such split.
+  /// The folder, archive or list that the images are in. It is empty if the data set has no such split.
   std::string place;
   /// What gives the classes, in words that follow "labelled by".
-  std::string labelling;
-  /// If the split cannot be used: the kind of the error, its cause and its fix. The other split may still be.
-  std::vector<std::string> refusal;
+  std::string labelled_by;
+  /// If the split cannot be used: the kind of the error, its cause and its fix. The other split may still be usable.
+  std::vector<std::string> error;
   /// Changes when a file of the images is added, removed or replaced.
   std::uint64_t stamp = 0;
-  /// Only in the index that keeps them: see digests.h.
+  /// Only an index that caches the digests of another has these, and it has nothing else but a stamp.
   std::vector<std::uint64_t> digests;
 };
 

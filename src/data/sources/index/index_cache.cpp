@@ -1,163 +1,106 @@
 #include "data/sources/index/index_cache.h"
 
-#include <chrono>
+#include <sys/stat.h>
+
 #include <random>
-#include <span>
-#include <type_traits>
+#include <thread>
 
 #include "core/crc.h"
 #include "core/log.h"
-#include "core/random.h"
 #include "core/text.h"
 
 namespace keel::data {
 namespace {
 
 constexpr std::uint64_t kIndexVersion = 3;
-constexpr std::string_view kIndexMagic = "keel-index";
 
-template <class Item>
-concept PlainBytes = std::has_unique_object_representations_v<Item> || std::is_same_v<Item, bool>;
-
-class IndexWriter {
+/// Writes an index file or reads one, so that both directions follow one description of it. Reading throws InputError
+/// if the file is damaged, and takes no more memory than the file's size suggests.
+class IndexFile {
  public:
-  explicit IndexWriter(File& file) : file_(file) {}
+  IndexFile(File file, bool writes) : file_(std::move(file)), writes_(writes), size_(file_.size()) {}
 
-  void operator()(const PlainBytes auto& value) { write(&value, 1); }
-  void operator()(const std::string& text) { write_array(text); }
-  template <PlainBytes Item>
-  void operator()(const std::vector<Item>& items) {
-    write_array(items);
+  /// Returns false if the file that is read is of another version or other inputs, or is stale.
+  bool transfer(const std::vector<std::string>& inputs, Dependencies& dependencies, std::vector<Index>& indices) {
+    expect(constant(std::string("keel-index")));
+    if (!constant(kIndexVersion) || !constant(inputs)) return false;
+    field(dependencies.paths);
+    field(dependencies.stamps);
+    if (!writes_ && !std::ranges::equal(dependencies.paths, dependencies.stamps, {}, FileStamp::of)) return false;
+    auto count = static_cast<std::uint8_t>(indices.size());
+    field(count);
+    indices.resize(count);
+    for (Index& index : indices) index.visit_fields([&](auto&... fields) { (field(fields), ...); });
+    expect(constant(crc_) && (writes_ || at_ == size_));
+    return true;
   }
-  void operator()(const std::vector<std::string>& texts) {
-    std::string joined;
-    for (const std::string& text : texts) joined += text + '\0';
-    write_array(joined);
-  }
-  void finish() { (*this)(std::uint32_t{crc_}); }
 
  private:
-  void write_array(const auto& items) {
-    const std::uint64_t count = items.size();
-    write(&count, 1);
-    write(items.data(), count);
+  /// Writes the value, or says whether the file has it.
+  bool constant(auto value) {
+    auto stored = value;
+    field(stored);
+    return stored == value;
   }
 
-  template <class Item>
-  void write(const Item* items, std::size_t count) {
-    const std::string_view bytes(reinterpret_cast<const char*>(items), count * sizeof(Item));
-    crc_ = extend_crc(crc_, bytes);
-    file_.write(bytes);
+  void field(std::integral auto& number) { bytes(&number, sizeof(number)); }
+
+  template <class Array>
+    requires std::has_unique_object_representations_v<typename Array::value_type>
+  void field(Array& items) {
+    std::uint64_t count = items.size();
+    field(count);
+    expect(writes_ || count <= (size_ - at_) / sizeof(items[0]));
+    items.resize(count);
+    bytes(items.data(), count * sizeof(items[0]));
   }
 
-  File& file_;
-  std::uint32_t crc_ = 0;
-};
-
-/// Throws InputError if the file is damaged, and takes no more memory than its size suggests.
-class IndexReader {
- public:
-  explicit IndexReader(const fs::path& path) : file_(File::open_to_read(path)), size_(file_.size()) {}
-
-  void operator()(PlainBytes auto& value) { read(&value, 1); }
-  void operator()(std::string& text) { read_array(text); }
-  template <PlainBytes Item>
-  void operator()(std::vector<Item>& items) {
-    read_array(items);
-  }
-  void operator()(std::vector<std::string>& texts) {
-    texts = split(next<std::string>(), '\0');
+  void field(std::vector<std::string>& texts) {
+    std::string joined;
+    for (const std::string& text : texts) joined += text + '\0';
+    field(joined);
+    if (writes_) return;
+    texts = split(joined, '\0');
     texts.pop_back();
   }
-  template <class Value>
-  Value next() {
-    Value value{};
-    (*this)(value);
-    return value;
+
+  void bytes(void* data, std::size_t count) {
+    const std::span span(static_cast<char*>(data), count);
+    expect(writes_ || std::ssize(span) <= size_ - at_);
+    writes_ ? file_.write({span.data(), count}) : file_.read_at(at_, span);
+    at_ += std::ssize(span);
+    crc_ = extend_crc(crc_, {span.data(), count});
   }
-  void finish() {
-    const std::uint32_t expected = crc_;
-    expect(next<std::uint32_t>() == expected && at_ == size_);
-  }
+
   void expect(bool holds) const {
     if (!holds) throw InputError(file_.path().string() + " is damaged.", "Remove it.");
   }
 
- private:
-  void read_array(auto& items) {
-    std::uint64_t count = 0;
-    read(&count, 1);
-    expect(count <= (size_ - at_) / sizeof(items[0]));
-    items.resize(count);
-    read(items.data(), count);
-  }
-
-  template <class Item>
-  void read(Item* items, std::size_t count) {
-    const std::span bytes(reinterpret_cast<char*>(items), count * sizeof(Item));
-    expect(std::ssize(bytes) <= size_ - at_);
-    file_.read_at(at_, bytes);
-    at_ += std::ssize(bytes);
-    crc_ = extend_crc(crc_, {bytes.data(), bytes.size()});
-  }
-
   File file_;
+  bool writes_;
   std::int64_t size_;
   std::int64_t at_ = 0;
   std::uint32_t crc_ = 0;
 };
 
-std::optional<std::vector<Index>> read_indices(const fs::path& file, const std::vector<std::string>& inputs) {
-  IndexReader in(file);
-  in.expect(in.next<std::string>() == kIndexMagic);
-  if (in.next<std::uint64_t>() != kIndexVersion || in.next<std::vector<std::string>>() != inputs) return std::nullopt;
-  const auto paths = in.next<std::vector<std::string>>();
-  const auto stamps = in.next<std::vector<Stamp>>();
-  if (!std::ranges::equal(paths, stamps, {}, Stamp::of)) return std::nullopt;
-  std::vector<Index> indices;
-  for (auto left = in.next<std::uint8_t>(); left > 0; --left) Index::fields(indices.emplace_back(), in);
-  in.finish();
-  return indices;
-}
-
-/// Of processes that were killed as they wrote.
-void remove_stale_partial_files(const fs::path& folder) {
-  std::error_code ignored;
-  for (const auto& entry : list_folder(folder)) {
-    const bool is_partial = entry.path().native().ends_with(".index" + std::string(AtomicFile::kSuffix));
-    if (is_partial && entry.last_write_time(ignored) < fs::file_time_type::clock::now() - std::chrono::hours(1)) {
-      fs::remove(entry.path(), ignored);
-    }
-  }
-}
-
-void write_index_file(File out, const std::vector<std::string>& inputs, const Survey& survey,
-                      const std::vector<Index>& indices) {
-  IndexWriter write(out);
-  write(std::string(kIndexMagic));
-  write(kIndexVersion);
-  write(inputs);
-  write(survey.paths());
-  write(survey.stamps());
-  write(static_cast<std::uint8_t>(indices.size()));
-  for (const Index& index : indices) Index::fields(index, write);
-  write.finish();
-}
-
 /// Each writer has a file of its own until it is whole, so ranks that start at once need no lock. The checksum stands
 /// in for a sync.
-void write_indices(const fs::path& file, const std::vector<std::string>& inputs, const Survey& survey,
-                   const std::vector<Index>& indices) {
+void write_indices(const fs::path& file, const std::vector<std::string>& inputs, Dependencies& dependencies,
+                   std::vector<Index>& indices) {
+  const std::string ending = ".index" + std::string(AtomicFile::kSuffix);
+  std::error_code ignored;
   make_folder(file.parent_path());
-  remove_stale_partial_files(file.parent_path());
+  for (const auto& entry : list_folder(file.parent_path())) {  // left by processes that were killed as they wrote
+    const auto long_ago = fs::file_time_type::clock::now() - std::chrono::hours(1);
+    if (entry.path().native().ends_with(ending) && entry.last_write_time(ignored) < long_ago)
+      fs::remove(entry, ignored);
+  }
   std::random_device entropy;
-  const fs::path partial =
-      fs::path(file).replace_extension(fmt::format("{:08x}{:08x}.index{}", entropy(), entropy(), AtomicFile::kSuffix));
+  const auto partial = fs::path(file).replace_extension(fmt::format("{:08x}{:08x}{}", entropy(), entropy(), ending));
   try {
-    write_index_file(File::create(partial, file), inputs, survey, indices);
+    IndexFile(File::create(partial, file), true).transfer(inputs, dependencies, indices);
     rename_file(partial, file);
   } catch (const Error&) {
-    std::error_code ignored;
     fs::remove(partial, ignored);
     throw;
   }
@@ -165,30 +108,59 @@ void write_indices(const fs::path& file, const std::vector<std::string>& inputs,
 
 }  // namespace
 
-std::vector<Index> IndexCache::get(const fs::path& place, const std::vector<std::string>& inputs,
-                                   const Build& build) const {
-  Survey survey(place.string());
-  if (!folder) return build(survey);
+FileStamp FileStamp::of(const std::string& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) return {};
+  const auto nanoseconds = [](const timespec& time) {  // unsigned, since a file may claim any year
+    return static_cast<std::int64_t>((static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000) + time.tv_nsec);
+  };
+  return {nanoseconds(status.st_mtim), nanoseconds(status.st_ctim), status.st_size, status.st_ino};
+}
+
+void Dependencies::add(const std::string& path) {
+  using namespace std::chrono_literals;
+  paths.push_back(path);
+  const std::chrono::nanoseconds changed(stamps.emplace_back(FileStamp::of(path)).changed_ns);
+  // Stamps come from a clock that ticks every 10 ms at worst, but some file systems keep whole or even seconds.
+  const std::chrono::nanoseconds tick = changed % 1s == 0ns ? 2020ms : 20ms;
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  if (changed > now - tick && changed < now + tick) std::this_thread::sleep_for(changed + tick - now);
+}
+
+void Dependencies::count(std::int64_t more) {
+  constexpr std::int64_t kEntriesPerLook = 1024;
+  constexpr double kSecondsPerLine = 10;
+  entries += more;
+  if (entries % kEntriesPerLook >= more || since_logged.seconds() < kSecondsPerLine) return;
+  since_logged = {};
+  log::info("listing {}: {} so far", place, count_of(entries, "entry", "entries"));
+}
+
+std::vector<Index> IndexCache::get(const fs::path& place, std::vector<std::string> inputs,
+                                   const std::function<std::vector<Index>(Dependencies&)>& build) const {
+  Dependencies dependencies{place.string()};
+  if (!folder) return build(dependencies);
   std::error_code ignored;
-  std::vector<std::string> key{fs::absolute(place, ignored).string(), place.string()};
-  key.insert(key.end(), inputs.begin(), inputs.end());
+  inputs.insert(inputs.begin(), {fs::absolute(place, ignored).string(), place.string()});
   std::uint64_t name = 0;
-  for (const std::string& part : key) name = hash_text(name, part);
+  for (const std::string& input : inputs) name = hash_text(name, input);
   const fs::path file = *folder / fmt::format("{:016x}.index", name);
 
   const bool was_kept = path_exists(file);
   try {
     if (was_kept && !renews) {
-      if (auto indices = read_indices(file, key)) return *std::move(indices);
+      Dependencies stored;
+      std::vector<Index> indices;
+      if (IndexFile(File::open_to_read(file), false).transfer(inputs, stored, indices)) return indices;
       log::info("{} has changed since it was indexed: listing it again", place.string());
     }
   } catch (const InputError& error) {
     log::info("listing {} again: {}", place.string(), error.cause());
   }
-  std::vector<Index> indices = build(survey);
-  if (survey.entries() < fewest_entries && !was_kept) return indices;
+  std::vector<Index> indices = build(dependencies);
+  if (dependencies.entries < fewest_entries && !was_kept) return indices;
   try {
-    write_indices(file, key, survey, indices);
+    write_indices(file, inputs, dependencies, indices);
     log::info("kept the index of {} in {}", place.string(), file.string());
   } catch (const Error& error) {
     log::warn("{} So each start lists {} again; set data.index_folder to a folder that can be written.", error.cause(),
@@ -198,10 +170,10 @@ std::vector<Index> IndexCache::get(const fs::path& place, const std::vector<std:
 }
 
 Index IndexCache::get_one(const fs::path& place, const std::vector<std::string>& inputs,
-                          const std::function<Index(Survey& survey)>& build) const {
-  const auto build_one = [&](Survey& survey) {
-    std::vector<Index> indices(1);
-    indices.front() = build(survey);
+                          const std::function<Index(Dependencies&)>& build) const {
+  const auto build_one = [&](Dependencies& dependencies) {
+    std::vector<Index> indices;
+    indices.push_back(build(dependencies));
     return indices;
   };
   return std::move(get(place, inputs, build_one).at(0));

@@ -1,21 +1,71 @@
 #include "data/sources/index/indexed_source.h"
 
-#include <mutex>
-#include <utility>
+#include <sys/resource.h>
 
-#include "core/files.h"
+#include <atomic>
+#include <mutex>
+
 #include "core/log.h"
 #include "core/text.h"
 #include "data/sources/archives/archives.h"
-#include "data/sources/archives/open_archives.h"
+#include "data/sources/index/digests.h"
 
 namespace keel::data {
 namespace {
 
+/// Keeps a source's archives open between reads. All sources of a process share one table, so that together they keep
+/// at most half of the files that it may open (ulimit -n), and 16,384 at most. Any thread may use it.
+class OpenArchives {
+ public:
+  explicit OpenArchives(const std::vector<std::string>& paths) : paths_(paths) {
+    // The archives of all sources are numbered through, so that they displace each other only once they are too many.
+    static std::atomic<std::size_t> next_key = 0;
+    first_key_ = next_key.fetch_add(paths.size());
+    if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0)
+      usable_ = std::clamp<rlim_t>(limit.rlim_cur / 2, 1, kSlots);
+  }
+  OpenArchives(const OpenArchives&) = delete;
+  OpenArchives& operator=(const OpenArchives&) = delete;
+  ~OpenArchives() {
+    for (std::size_t key = first_key_; key < first_key_ + paths_.size(); ++key) {
+      const std::scoped_lock lock(slot_of(key).mutex);
+      if (slot_of(key).key == key) slot_of(key).file.reset();
+    }
+  }
+
+  /// The result stays open even if another archive takes its slot meanwhile.
+  [[nodiscard]] std::shared_ptr<const File> get(std::size_t number) const {
+    Slot& slot = slot_of(first_key_ + number);
+    const std::scoped_lock lock(slot.mutex);
+    if (!slot.file || slot.key != first_key_ + number) {
+      slot.file = std::make_shared<const File>(File::open_to_read(paths_[number]));
+      slot.key = first_key_ + number;
+    }
+    return slot.file;
+  }
+
+ private:
+  static constexpr std::size_t kSlots = 16'384;
+  struct Slot {
+    std::mutex mutex;
+    std::size_t key = 0;
+    std::shared_ptr<const File> file;
+  };
+
+  [[nodiscard]] Slot& slot_of(std::size_t key) const {
+    static auto* const kTable = new std::array<Slot, kSlots>;  // never freed, since a source may outlive static objects
+    return (*kTable)[key % usable_];
+  }
+
+  const std::vector<std::string>& paths_;
+  std::size_t first_key_;
+  std::size_t usable_ = 1;
+};
+
 class IndexedSource final : public Source {
  public:
-  IndexedSource(Index index, DigestCache cache)
-      : index_(std::move(index)), open_(index_.archives.paths.size()), cache_(std::move(cache)) {}
+  IndexedSource(Index index, IndexCache cache, std::vector<std::string> cache_inputs)
+      : index_(std::move(index)), cache_(std::move(cache)), cache_inputs_(std::move(cache_inputs)) {}
 
   [[nodiscard]] std::int64_t size() const override { return index_.size(); }
   [[nodiscard]] std::int64_t label(std::int64_t index) const override { return index_.labels[index]; }
@@ -23,54 +73,50 @@ class IndexedSource final : public Source {
 
   [[nodiscard]] Picture open(std::int64_t index) const override {
     const std::string path = index_.path(index);
-    if (is_on_disk(index)) return open_image(path);
-    return {read_member(*archive_of(index), index_.members[index], path, kMaxImageFileBytes), path};
+    const Location at = location(index);
+    if (at.is_on_disk()) return open_image(path);
+    return {read_member(*archives_.get(at.archive), at, path, kMaxImageFileBytes), path};
   }
 
   [[nodiscard]] std::uint64_t digest(std::int64_t index) const override {
-    std::call_once(digested_,
-                   [&] { digests_ = cache_.get(index_, [&](std::int64_t image) { return read_digest(image); }); });
+    const auto read = [&](std::int64_t image) { return read_digest(image); };
+    std::call_once(digested_, [&] { digests_ = cached_digests(index_, cache_, cache_inputs_, read); });
     return digests_[index];
   }
 
  private:
-  [[nodiscard]] bool is_on_disk(std::int64_t index) const {
-    return index_.members.empty() || index_.members[index].archive == Member::kOnDisk;
-  }
-  [[nodiscard]] std::shared_ptr<const File> archive_of(std::int64_t index) const {
-    const std::size_t archive = index_.members[index].archive;
-    return open_.get(archive, index_.archives.paths[archive]);
+  [[nodiscard]] Location location(std::int64_t index) const {
+    return index_.locations.empty() ? Location() : index_.locations[index];
   }
 
   [[nodiscard]] std::uint64_t read_digest(std::int64_t index) const try {
-    const auto of_file = [](const File& file, std::int64_t start, std::int64_t bytes) {
-      if (bytes > kMaxImageFileBytes) return std::uint64_t{0};
-      return digest_of(bytes,
-                       [&](std::int64_t offset, std::int64_t count) { return file.read(start + offset, count); });
-    };
-    if (is_on_disk(index)) {
-      const File file = File::open_to_read(index_.path(index));
-      return of_file(file, 0, file.size());
+    const Location at = location(index);
+    const std::string path = index_.path(index);
+    const auto file =
+        at.is_on_disk() ? std::make_shared<const File>(File::open_to_read(path)) : archives_.get(at.archive);
+    if (at.storage != Location::Storage::kPlain) {
+      const std::string bytes = read_member(*file, at, path, kMaxImageFileBytes);
+      return digest_of(std::ssize(bytes),
+                       [&](std::int64_t from, std::int64_t count) { return bytes.substr(from, count); });
     }
-    const Member& member = index_.members[index];
-    if (member.storage == Member::Storage::kTar) return of_file(*archive_of(index), member.offset, member.bytes);
-    const std::string bytes = read_member(*archive_of(index), member, index_.path(index), kMaxImageFileBytes);
-    return digest_of(std::ssize(bytes),
-                     [&](std::int64_t offset, std::int64_t count) { return bytes.substr(offset, count); });
+    const std::int64_t bytes = at.is_on_disk() ? file->size() : at.bytes;
+    if (bytes > kMaxImageFileBytes) return 0;
+    return digest_of(bytes, [&](std::int64_t from, std::int64_t count) { return file->read(at.offset + from, count); });
   } catch (const InputError&) {
     return 0;  // whoever opens the image reports it
   }
 
   Index index_;
-  OpenArchives open_;
-  DigestCache cache_;
+  OpenArchives archives_{index_.archives.paths};
+  IndexCache cache_;
+  std::vector<std::string> cache_inputs_;
   mutable std::once_flag digested_;
   mutable std::vector<std::uint64_t> digests_;
 };
 
 }  // namespace
 
-Split open_index(Index index, DigestCache digests) {
+Split open_index(Index index, IndexCache cache, std::vector<std::string> cache_inputs) {
   for (const std::string& warning : index.warnings) log::warn("{}", warning);
   if (!index.dead_links.empty()) {
     log::warn("skipped {}: {}", count_of(std::ssize(index.dead_links), "dead link"), list_some(index.dead_links));
@@ -80,8 +126,8 @@ Split open_index(Index index, DigestCache digests) {
               .numbered = index.numbered,
               .skipped = std::move(index.skipped),
               .dead_links = std::move(index.dead_links),
-              .origin = index.labelling.empty() ? index.place : index.place + ", labelled by " + index.labelling};
-  split.images = std::make_shared<IndexedSource>(std::move(index), std::move(digests));
+              .origin = index.labelled_by.empty() ? index.place : index.place + ", labelled by " + index.labelled_by};
+  split.images = std::make_shared<IndexedSource>(std::move(index), std::move(cache), std::move(cache_inputs));
   return split;
 }
 

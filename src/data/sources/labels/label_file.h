@@ -1,27 +1,26 @@
-// Files that name images, and may give each its class and its split: a table in text, or a JSON array of pairs.
+// Reads a file that names images, and may give each its class and its split: a table, or a JSON array of pairs.
+//
+// More than two columns need a header, in which names such as filename and label say which of them count. A column
+// without a name, such as the index that pandas writes, never does. Without a header, only the four corners of a box
+// may follow the class, as in Tiny ImageNet.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
+#include <functional>
+#include <istream>
 
 #include "data/sources/names.h"
 #include "keel/error.h"
 
 namespace keel::data {
 
-inline constexpr std::int64_t kMaxLabelFileBytes = std::int64_t{2} * 1024 * 1024 * 1024;
-
 struct LabelRow {
-  /// Not empty. Neither holds a zero byte.
+  /// It is not empty. Neither it nor the label holds a zero byte.
   std::string path;
   /// Empty if the row gives none.
   std::string label;
-  /// Of its line, or of its entry in a JSON array.
+  /// The number of its line, or of its entry in a JSON array, from 1.
   std::int64_t number = 0;
-  /// From a column such as `split`.
+  /// What a column such as `split` says.
   Role split = Role::kNone;
 };
 
@@ -29,10 +28,12 @@ struct LabelFile {
   /// Throws nothing for what the bytes hold. `column` is the name of the one with the classes, or its number from 1.
   static LabelFile read(const std::string& path, std::string_view bytes, const std::optional<std::string>& column = {});
 
-  /// "val.csv, line 7"
-  [[nodiscard]] std::string place(std::int64_t number) const;
-  /// Keeps the first problem.
-  void refuse(std::int64_t number, const std::string& cause, const std::string& fix);
+  /// An error whose cause begins like "val.csv, line 7: ".
+  [[nodiscard]] InputError error(std::int64_t number, const std::string& cause, const std::string& fix) const;
+  /// Makes that the file's problem, unless it has one.
+  void refuse(std::int64_t number, const std::string& cause, const std::string& fix) {
+    if (!problem) problem = error(number, cause, fix);
+  }
 
   std::string path;
   std::string_view unit = "line";
@@ -42,19 +43,22 @@ struct LabelFile {
   std::string label_column;
   /// Whether that column is taken only because there is no other.
   bool guesses_column = false;
-  /// A column that is named for splits, and whose cells name none.
+  /// A column that is named for splits, but whose cells name none.
   std::string unread_splits;
   /// False for a list of images alone.
   bool has_labels = true;
   /// Why its classes cannot be used. The rows still show which images it is about.
   std::optional<InputError> problem;
-  /// The split that it is named for.
+  /// The split that it is for.
   Role role = Role::kNone;
-  /// Its name in the listing of the data set, if it lies there.
+  /// Its name in the FileList of the data set, if it lies there.
   std::string listed_as;
-  /// Kept only while the column of the classes is in doubt, so that each can be tried.
+  /// The text is kept only while the column of the classes is in doubt, so that each can be tried.
   std::string text;
 };
+
+/// Streams [[path, class], ...], where a class is a number or a string. Throws InputError, which calls the file `name`.
+void read_json_list(std::istream& stream, const std::string& name, const std::function<void(const LabelRow&)>& visit);
 
 /// Whether the bytes begin as [["cat/1.jpg", 0], ...] does.
 bool is_json_list_of_images(std::string_view start);

@@ -1,14 +1,12 @@
-#include "data/sources/archives/archive_sets.h"
+#include "data/sources/archives/choose_archives.h"
 
 #include <spdlog/fmt/fmt.h>
 
-#include <algorithm>
-#include <map>
 #include <regex>
 #include <set>
 
 #include "core/text.h"
-#include "keel/error.h"
+#include "data/sources/options.h"
 
 namespace keel::data {
 namespace {
@@ -26,16 +24,14 @@ std::string series_of(std::string_view archive) {
   return name.substr(0, at) + (rest.starts_with("of") ? "" : rest);  // a hash may follow 0001-of-0004
 }
 
-}  // namespace
-
-std::vector<std::string> usable_archives(const fs::path& folder, const std::vector<std::string>& files,
-                                         std::vector<std::string>& warnings) {
+/// The paths of the zips among the `archives` of a folder, or else of the plain tars, or else of the compressed ones,
+/// which are refused when they are read.
+std::vector<std::string> in_best_format(const fs::path& folder, const std::vector<std::string>& archives,
+                                        std::vector<std::string>& warnings) {
   std::map<int, std::vector<std::string>> by_preference;
-  for (const std::string& file : files) {
-    if (has_archive_extension(file)) by_preference[extension_of(file) == ".zip" ? 0 : 1].push_back(file);
-    if (has_compressed_tar_extension(file)) by_preference[2].push_back(file);
+  for (const std::string& file : archives) {
+    by_preference[extension_of(file) == ".zip" ? 0 : (has_archive_extension(file) ? 1 : 2)].push_back(file);
   }
-  if (by_preference.empty()) return {};
   std::vector<std::string> chosen = std::move(by_preference.extract(by_preference.begin()).mapped());
   const auto before_dot = [](const std::string& file) { return file.substr(0, file.find('.')); };
   std::set<std::string> stems;
@@ -54,12 +50,11 @@ std::vector<std::string> usable_archives(const fs::path& folder, const std::vect
   return chosen;
 }
 
-std::vector<std::string> archives_of_one_split(const fs::path& folder, const std::vector<std::string>& files,
-                                               std::vector<std::string>& warnings) {
-  std::vector<std::string> archives = usable_archives(folder, files, warnings);
+/// The archives of one split must differ only in a number, unless one has the plain name of the split, which then wins.
+void keep_one_series(const fs::path& folder, std::vector<std::string>& archives, std::vector<std::string>& warnings) {
   std::map<std::string, std::string> series;
   for (const std::string& archive : archives) series.emplace(series_of(archive), base_name(archive));
-  if (series.size() <= 1) return archives;
+  if (series.size() <= 1) return;
   std::vector<std::string> plain;
   std::vector<std::string> others;
   for (const auto& [name, first] : series) (is_split_name(name) ? plain : others).push_back(first);
@@ -71,19 +66,67 @@ std::vector<std::string> archives_of_one_split(const fs::path& folder, const std
   }
   warnings.push_back(fmt::format("ignoring {} beside {}", list_some(others), (folder / plain.front()).string()));
   std::erase_if(archives, [&](const std::string& archive) { return !is_split_name(series_of(archive)); });
-  return archives;
 }
 
-std::vector<std::string> archives_named_for(Role role, const std::vector<std::string>& files) {
-  std::vector<std::string> named;
-  for (const std::string& file : files) {
-    // ImageNet's download page also offers boxes, tools, and the dogs of the training set once more.
-    const bool is_extra =
-        file.starts_with("ILSVRC") && (file.find("_img_") == std::string::npos || file.ends_with("_t3.tar"));
-    const bool is_archive = has_archive_extension(file) || has_compressed_tar_extension(file);
-    if (is_archive && !is_extra && role_of(file) == role) named.push_back(file);
+/// ImageNet's download page also offers boxes, tools, and the dogs of the training set once more.
+bool is_imagenet_extra(const std::string& file) {
+  return file.starts_with("ILSVRC") && (file.find("_img_") == std::string::npos || file.ends_with("_t3.tar"));
+}
+
+/// The roles of those folders in `parent` that hold images or archives.
+std::multiset<Role> roles_in(std::string_view parent, const Folder& on_disk, const ArchivesByFolder& found) {
+  std::multiset<Role> roles;
+  if (const Folder* here = on_disk.find(parent)) {
+    for (const auto& [name, child] : here->children) roles.insert(role_of(name));
   }
-  return named;
+  for (const auto& [folder, archives] : found) {
+    const Role role = role_of(base_name(without_slash(folder)));
+    if (role != Role::kNone && folder_part(without_slash(folder)) == parent) roles.insert(role);
+  }
+  return roles;
+}
+
+}  // namespace
+
+ArchivesByFolder choose_archives(const ArchivesByFolder& found, FileList& list, const DataSettings& data) {
+  if (found.empty()) return {};
+  const Folder on_disk = FileSubset::all_of(list).tree();
+  const auto is_wanted = [&](Role role, const std::multiset<Role>& beside) {
+    if (role == Role::kTrain) return true;
+    if (data.val_split) return data.val_split != kHoldoutSplit;
+    return role == Role::kValidation || !beside.contains(Role::kValidation);
+  };
+  ArchivesByFolder chosen;
+  for (const auto& [folder, archives] : found) {
+    const fs::path path = list.root + folder;
+    if (const Role role = role_of(base_name(without_slash(folder))); role != Role::kNone) {
+      const bool is_needed = on_disk.find(folder) == nullptr &&
+                             is_wanted(role, roles_in(folder_part(without_slash(folder)), on_disk, found));
+      if (is_needed) chosen[folder] = in_best_format(path, archives, list.warnings);
+      continue;
+    }
+    if (!folder.empty() && on_disk.all > 0) continue;
+    std::multiset<Role> roles = roles_in(folder, on_disk, found);
+    if (roles.count(Role::kNone) > 1) continue;  // the archives lie beside class folders
+    for (const Role role : kSplitRoles) {
+      std::vector<std::string> named = archives;
+      std::erase_if(named, [&](const std::string& file) { return role_of(file) != role || is_imagenet_extra(file); });
+      if (named.empty() || roles.contains(role) || !is_wanted(role, roles)) continue;
+      named = in_best_format(path, named, list.warnings);
+      keep_one_series(path, named, list.warnings);
+      chosen[folder + folder_for(role)] = named;
+      roles.insert(role);
+    }
+  }
+  if (!chosen.empty() || on_disk.all > 0) return chosen;
+
+  // Nothing is named for a split and nothing is unpacked, so the topmost archives are the data.
+  const auto depth = [](const auto& row) { return std::ranges::count(row.first, '/'); };
+  const auto least = depth(*std::ranges::min_element(found, {}, depth));
+  for (const auto& row : found) {
+    if (depth(row) == least) chosen[row.first] = in_best_format(list.root + row.first, row.second, list.warnings);
+  }
+  return chosen;
 }
 
 void check_shard_numbers(const std::vector<std::string>& archives, double most_missing,

@@ -1,72 +1,61 @@
-#include "data/sources/labels/label_values.h"
+#include "data/sources/labels/clean_labels.h"
 
 #include <spdlog/fmt/fmt.h>
 
-#include <algorithm>
-#include <array>
 #include <map>
 #include <set>
 
 #include "config/value.h"
 #include "core/text.h"
-#include "data/sources/names.h"
 
 namespace keel::data {
 namespace {
 
 constexpr std::string_view kDeclareIt = "If it is a class, list all classes in a classes.txt in the data set's folder.";
 
+/// What is known of one text in the column of the classes.
 struct Spelling {
   std::int64_t rows = 0;
-  std::int64_t first = 0;
+  std::int64_t first_row = 0;
   bool is_declared = false;
-  /// Empty for a missing value.
+  /// The class that it stands for. It is empty for a missing value.
   std::string meaning;
 };
 
 using Spellings = std::map<std::string, Spelling>;
+using SpellingRef = const Spellings::value_type*;
 
 bool marks_missing_value(const std::string& label) {
-  constexpr std::array<std::string_view, 13> kMarks{"NaN",  "nan",  "NA",   "N/A", "n/a",  "#N/A", "<NA>",
-                                                    "null", "NULL", "None", "-1",  "-1.0", "?"};
-  return std::ranges::find(kMarks, label) != kMarks.end();
+  return is_one_of(label,
+                   {"NaN", "nan", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "None", "-1", "-1.0", "?"});
 }
 
-bool is_rare_beside(const Spelling& rare, const Spelling& usual) {
-  return rare.rows == 1 || 4 * rare.rows <= usual.rows;
-}
-
-/// The commonest first.
-std::vector<Spellings::value_type*> by_frequency(Spellings& spellings) {
-  std::vector<Spellings::value_type*> sorted;
-  for (auto& row : spellings) {
-    if (!row.second.meaning.empty()) sorted.push_back(&row);
-  }
-  std::stable_sort(sorted.begin(), sorted.end(), [](auto* a, auto* b) {
-    return std::pair{a->second.is_declared, a->second.rows} > std::pair{b->second.is_declared, b->second.rows};
-  });
-  return sorted;
-}
-
-/// Empty unless enough letters are left for it to be a word, which C++ and 1.5 are not.
+/// The label without case and punctuation. It is empty unless a word is left, so for C++ and for 1.5.
 std::string word_without_marks(const std::string& label) {
   std::string word = folded(label);
   std::erase_if(word, [](char c) { return std::string_view(" ._-,;:'!?").find(c) != std::string_view::npos; });
   return word.size() < 3 || word.find_first_of("0123456789") != std::string::npos ? "" : word;
 }
 
-void refuse_twin(LabelFile& file, const Spellings::value_type& twin, const Spellings::value_type& usual) {
-  file.refuse(twin.second.first,
-              fmt::format("the label {} is much like {}, which has {}", excerpt(twin.first), excerpt(usual.first),
+void refuse_near_duplicate(LabelFile& file, const Spellings::value_type& rare, const Spellings::value_type& usual) {
+  file.refuse(rare.second.first_row,
+              fmt::format("the label {} is much like {}, which has {}", excerpt(rare.first), excerpt(usual.first),
                           count_of(usual.second.rows, "row")),
               fmt::format("Spell them alike. {}", kDeclareIt));
 }
 
-void join_twins(LabelFile& file, Spellings& spellings) {
-  std::map<std::string, const Spellings::value_type*> by_form;
-  std::map<std::string, const Spellings::value_type*> by_letters;
-  std::map<std::string, const Spellings::value_type*> by_word;
-  for (Spellings::value_type* row : by_frequency(spellings)) {
+void join_near_duplicates(LabelFile& file, Spellings& spellings) {
+  std::vector<Spellings::value_type*> commonest_first;
+  for (auto& row : spellings) {
+    if (!row.second.meaning.empty()) commonest_first.push_back(&row);
+  }
+  std::stable_sort(commonest_first.begin(), commonest_first.end(), [](SpellingRef a, SpellingRef b) {
+    return std::pair{a->second.is_declared, a->second.rows} > std::pair{b->second.is_declared, b->second.rows};
+  });
+  std::map<std::string, SpellingRef> by_form;
+  std::map<std::string, SpellingRef> by_letters;
+  std::map<std::string, SpellingRef> by_word;
+  for (Spellings::value_type* row : commonest_first) {
     auto& [label, own] = *row;
     const auto* same = by_form.emplace(composed(label), row).first->second;
     const auto* in_case = by_letters.emplace(folded(label), row).first->second;
@@ -78,16 +67,16 @@ void join_twins(LabelFile& file, Spellings& spellings) {
       own.meaning = same->second.meaning;
     } else if (own.is_declared || is_letter) {
       continue;
-    } else if (in_case != row && is_rare_beside(own, in_case->second)) {
+    } else if (in_case != row && (own.rows == 1 || 4 * own.rows <= in_case->second.rows)) {
       own.meaning = in_case->second.meaning;
     } else if (in_case != row || in_marks != row) {
-      refuse_twin(file, *row, in_case != row ? *in_case : *in_marks);
+      refuse_near_duplicate(file, *row, in_case != row ? *in_case : *in_marks);
     }
   }
 }
 
-/// With one character added, left out or changed, or two neighbours exchanged.
-bool is_one_slip_from(std::string_view a, std::string_view b) {
+/// Whether one character is added, left out or changed, or two neighbours are exchanged.
+bool is_one_typo_from(std::string_view a, std::string_view b) {
   const std::size_t start = std::ranges::mismatch(a, b).in1 - a.begin();
   a.remove_prefix(start);
   b.remove_prefix(start);
@@ -100,7 +89,7 @@ bool is_one_slip_from(std::string_view a, std::string_view b) {
 
 void refuse_misspelling(LabelFile& file, const Spellings& spellings) {
   constexpr std::int64_t kManyRows = 8;
-  std::vector<const Spellings::value_type*> common;
+  std::vector<SpellingRef> common;
   for (const auto& row : spellings) {
     if (row.second.rows >= kManyRows && row.second.meaning == row.first) common.push_back(&row);
   }
@@ -108,13 +97,12 @@ void refuse_misspelling(LabelFile& file, const Spellings& spellings) {
     const auto& [label, own] = row;
     if (own.rows > 1 || own.is_declared || own.meaning != label || word_without_marks(label).empty()) continue;
     for (const auto* usual : common) {
-      if (is_one_slip_from(row.first, usual->first)) refuse_twin(file, row, *usual);
+      if (is_one_typo_from(row.first, usual->first)) refuse_near_duplicate(file, row, *usual);
     }
   }
 }
 
-/// Sorted.
-std::vector<std::string> words_of_label(std::string label) {
+std::vector<std::string> sorted_words(std::string label) {
   std::ranges::replace_if(label, [](char c) { return c == ',' || c == ';'; }, ' ');
   std::vector<std::string> words = split(label, ' ');
   std::erase(words, "");
@@ -125,7 +113,7 @@ std::vector<std::string> words_of_label(std::string label) {
 /// Names such as "great white shark" have spaces too, so only the other cells show whether words are labels.
 void refuse_several_labels(LabelFile& file, const Spellings& spellings) {
   std::set<std::vector<std::string>> all;
-  for (const auto& [label, own] : spellings) all.insert(words_of_label(label));
+  for (const auto& [label, own] : spellings) all.insert(sorted_words(label));
   const auto is_class = [&](const std::string& word) { return all.contains({word}); };
   const auto is_number = [](const std::string& word) { return config::parse_number(word).has_value(); };
   const auto extends_another = [&](const std::vector<std::string>& words) {
@@ -140,8 +128,8 @@ void refuse_several_labels(LabelFile& file, const Spellings& spellings) {
   const bool are_sets = extending >= 4 && 2 * extending > std::ssize(all);
   for (const LabelRow& row : file.rows) {
     const Spelling& own = spellings.at(row.label);
-    if (own.first != row.number || own.is_declared) continue;
-    const std::vector<std::string> words = words_of_label(row.label);
+    if (own.first_row != row.number || own.is_declared) continue;
+    const std::vector<std::string> words = sorted_words(row.label);
     const bool is_list =
         words.size() > 1 && (row.label.starts_with('[') || (are_sets && extends_another(words)) ||
                              std::ranges::all_of(words, is_number) || std::ranges::all_of(words, is_class));
@@ -160,26 +148,26 @@ void refuse_measurements(LabelFile& file, const Spellings& spellings) {
   };
   if (std::ranges::count_if(spellings, is_fraction) < kManyValues) return;
   const auto& [label, own] = *std::ranges::find_if(spellings, is_fraction);
-  file.refuse(own.first, fmt::format("{} is one of many fractions, which look like measurements", excerpt(label)),
+  file.refuse(own.first_row, fmt::format("{} is one of many fractions, which look like measurements", excerpt(label)),
               fmt::format("Name a column of classes with data.label_column. {}", kDeclareIt));
 }
 
 }  // namespace
 
-void settle_labels(LabelFile& file, const std::vector<std::string>& declared) {
+void clean_labels(LabelFile& file, const std::vector<std::string>& declared) {
   std::set<std::string> classes;
   for (const std::string& name : declared) classes.insert(composed(name));
   Spellings spellings;
   for (const LabelRow& row : file.rows) {
     Spelling& own = spellings[row.label];
     if (own.rows++ > 0) continue;
-    own.first = row.number;
+    own.first_row = row.number;
     own.is_declared = classes.contains(composed(row.label));
     if (own.is_declared || !marks_missing_value(row.label)) own.meaning = row.label;
   }
   refuse_several_labels(file, spellings);
   refuse_measurements(file, spellings);
-  join_twins(file, spellings);
+  join_near_duplicates(file, spellings);
   if (!file.problem) refuse_misspelling(file, spellings);
   for (LabelRow& row : file.rows) row.label = spellings.at(row.label).meaning;
 }

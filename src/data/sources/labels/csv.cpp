@@ -1,11 +1,8 @@
-#include "data/sources/labels/records.h"
+#include "data/sources/labels/csv.h"
 
-#include <algorithm>
 #include <map>
-#include <utility>
 
 #include "core/text.h"
-#include "data/sources/names.h"
 
 namespace keel::data {
 namespace {
@@ -29,7 +26,7 @@ std::size_t read_fields(std::string_view text, char separator, std::vector<std::
       field += text[at++];
     } else if (c == '"' && (is_quoted || field.empty())) {
       is_quoted = !is_quoted;
-      // Or a stray quote would swallow the lines up to the next one.
+      // Without this check, a stray quote would swallow the lines up to the next one.
       const bool ends_field = at + 1 == text.size() || text[at + 1] == separator || text[at + 1] == '\n';
       if (!is_quoted && !ends_field && field.find('\n') != kNotInText) return kNotInText;
     } else if (c == separator && !is_quoted) {
@@ -42,30 +39,29 @@ std::size_t read_fields(std::string_view text, char separator, std::vector<std::
   return is_quoted ? kNotInText : at;
 }
 
-/// In how many of the first records a separator sets off an image's name, and how many have the commonest number of
+/// In how many of the first rows a separator sets off an image's name, and how many have the commonest number of
 /// fields. Both are 0 if it does not part them.
 std::pair<std::int64_t, std::int64_t> fit_of(std::string_view text, char separator) {
-  constexpr std::size_t kRecords = 200;
-  const std::vector<Record> records = Records(text, separator).ahead(kRecords);
+  const std::vector<CsvRow> rows = CsvReader(text, separator).sample();
   std::map<std::size_t, std::int64_t> by_fields;
   std::int64_t parted = 0;
   std::int64_t with_name = 0;
   std::int64_t set_off = 0;
-  for (const Record& record : records) {
-    with_name += end_of_image_name(record.text) != kNotInText ? 1 : 0;
-    if (record.fields.size() < 2) continue;
+  for (const CsvRow& row : rows) {
+    with_name += end_of_image_name(row.text) != kNotInText ? 1 : 0;
+    if (row.fields.size() < 2) continue;
     ++parted;
-    ++by_fields[record.fields.size()];
-    set_off += std::ranges::any_of(record.fields, has_image_extension) ? 1 : 0;
+    ++by_fields[row.fields.size()];
+    set_off += std::ranges::any_of(row.fields, has_image_extension) ? 1 : 0;
   }
-  const bool cuts_names = set_off == 0 && 2 * with_name >= std::ssize(records);
-  if (parted == 0 || 2 * parted < std::ssize(records) || cuts_names) return {};
-  return {set_off, std::ranges::max_element(by_fields, {}, [](const auto& row) { return row.second; })->second};
+  const bool cuts_names = set_off == 0 && 2 * with_name >= std::ssize(rows);
+  if (parted == 0 || 2 * parted < std::ssize(rows) || cuts_names) return {};
+  return {set_off, std::ranges::max_element(by_fields, {}, [](const auto& each) { return each.second; })->second};
 }
 
 }  // namespace
 
-Records::Records(std::string_view text) : rest_(text) {
+CsvReader::CsvReader(std::string_view text) : rest_(text) {
   std::pair<std::int64_t, std::int64_t> best;
   for (const char separator : {'\t', ';', ',', '|'}) {
     if (const auto fit = fit_of(text, separator); fit > best) {
@@ -75,34 +71,30 @@ Records::Records(std::string_view text) : rest_(text) {
   }
 }
 
-std::optional<Record> Records::next() {
+std::optional<CsvRow> CsvReader::next() {
   while (!rest_.empty()) {
-    Record record{.text = rest_.substr(0, rest_.find('\n')), .line = lines_ + 1};
-    const bool is_record = !is_blank_or_comment(record.text);
-    if (is_record) {
-      const std::size_t end = read_fields(rest_, separator_, record.fields);
+    CsvRow row{.text = rest_.substr(0, rest_.find('\n')), .line = lines_ + 1};
+    const bool is_row = !is_blank_or_comment(row.text);
+    if (is_row) {
+      const std::size_t end = read_fields(rest_, separator_, row.fields);
       if (end == kNotInText) {
-        record.fields.clear();
+        row.fields.clear();
       } else {
-        record.text = rest_.substr(0, end);
+        row.text = rest_.substr(0, end);
       }
     }
-    lines_ += 1 + std::ranges::count(record.text, '\n');
-    rest_.remove_prefix(std::min(record.text.size() + 1, rest_.size()));
-    if (is_record) return record;
+    lines_ += 1 + std::ranges::count(row.text, '\n');
+    rest_.remove_prefix(std::min(row.text.size() + 1, rest_.size()));
+    if (is_row) return row;
   }
   return std::nullopt;
 }
 
-std::vector<Record> Records::ahead(std::size_t most) const {
-  Records rest = *this;
-  std::vector<Record> records;
-  while (records.size() < most) {
-    std::optional<Record> record = rest.next();
-    if (!record) break;
-    records.push_back(*std::move(record));
-  }
-  return records;
+std::vector<CsvRow> CsvReader::sample() const {
+  CsvReader ahead = *this;
+  std::vector<CsvRow> rows;
+  for (std::optional<CsvRow> row; rows.size() < kSampleRows && (row = ahead.next());) rows.push_back(*std::move(row));
+  return rows;
 }
 
 std::size_t end_of_image_name(std::string_view text) {
