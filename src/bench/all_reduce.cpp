@@ -9,7 +9,6 @@
 #include "core/device.h"
 #include "core/progress.h"
 #include "core/text.h"
-#include "dist/scaled_sum.h"
 
 namespace keel::bench {
 
@@ -28,7 +27,7 @@ Json examine_all_reduce(const dist::Group& group, double timeout) {
     values[0].item();  // waits for the device
     group.barrier();
     const Stopwatch clock;
-    halves ? dist::scaled_sum(group, values, 0.5) : group.sum(values);
+    group.sum(values, halves ? std::optional(0.5) : std::nullopt);
     values[0].item();
     seconds = std::min(seconds, clock.seconds());
     if (values.eq(halves ? 0.5 : ranks * (ranks + 1) / 2).all().item<bool>()) continue;

@@ -9,6 +9,7 @@
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
+#include "core/device.h"
 #include "core/text.h"
 #include "dist/watchdog/waiting.h"
 #include "keel/error.h"
@@ -42,7 +43,7 @@ BackendPointer connect_gloo(const BackendRequest& request) {
   std::cout.setstate(std::ios::failbit);  // Gloo announces its connections there, among the results
   const auto restore = c10::make_scope_exit([] { std::cout.clear(); });
   return c10::make_intrusive<c10d::ProcessGroupGloo>(c10::make_intrusive<c10d::PrefixStore>("gloo", request.store),
-                                                     request.rank, request.size, options);
+                                                     request.rank, request.world_size, options);
 }
 
 BackendPointer connect_gpus(const BackendRequest& request) {
@@ -75,6 +76,35 @@ void prepare_libraries(bool on_one_machine) {
   // Or each algorithm would take its buffers at its first use, after the memory plan has been made.
   setenv("NCCL_RUNTIME_CONNECT", "0", /*replace=*/0);
   if (on_one_machine) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
+}
+
+void communicate(Activity& activity, const std::function<void()>& exchange) {
+  try {
+    exchange();
+  } catch (const std::exception& error) {
+    const bool is_own =
+        dynamic_cast<const Error*>(&error) != nullptr || is_out_of_memory(error) || gpu_fault_behind(error);
+    if (!is_own) activity.note_broken_link(link_problem(error));
+    throw;
+  }
+}
+
+std::string link_problem(const std::exception& error) {
+  constexpr std::string_view kLastError = "Last error:\n";  // NCCL has the cause after this
+  std::string problem = first_line_of(error);
+  if (problem.starts_with('[')) problem = trim(problem.substr(problem.find(']') + 1));  // a place in Gloo's source
+  const std::string_view all = error.what();
+  if (const std::size_t found = all.find(kLastError); found != std::string_view::npos) {
+    problem += " " + split(all.substr(found + kLastError.size()), '\n').front();
+  }
+  return problem;
+}
+
+std::optional<Failure> gpu_fault_behind(const std::exception& error) {
+  const std::string problem = link_problem(error);
+  if (problem.find("'out of memory'") != std::string::npos) return explain(std::runtime_error("CUDA out of memory"));
+  const std::size_t start = problem.find("CUDA error:");
+  return start == std::string::npos ? std::nullopt : std::optional(explain(std::runtime_error(problem.substr(start))));
 }
 
 }  // namespace keel::dist

@@ -11,7 +11,7 @@ BackendPointer connect_nccl(const BackendRequest& request) {
   options->timeout = kNoTimeLimit;
   options->group_name = "keel";
   const auto backend = c10::make_intrusive<c10d::ProcessGroupNCCL>(
-      c10::make_intrusive<c10d::PrefixStore>("nccl", request.store), request.rank, request.size, options);
+      c10::make_intrusive<c10d::PrefixStore>("nccl", request.store), request.rank, request.world_size, options);
   backend->setBoundDeviceId(request.device);  // a tensor on another GPU is then an error
   return backend;
 }

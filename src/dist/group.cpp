@@ -10,8 +10,9 @@
 #include "core/files.h"
 #include "core/log.h"
 #include "core/system/machine.h"
-#include "dist/launch/messages.h"
-#include "dist/links.h"
+#include "dist/backends.h"
+#include "dist/serialization.h"
+#include "dist/torch_internals.h"
 
 namespace keel::dist {
 namespace {
@@ -20,48 +21,41 @@ at::Tensor as_tensor(Bytes& bytes) { return at::from_blob(bytes.data(), {std::ss
 
 at::Tensor size_of(const Bytes& bytes) { return at::scalar_tensor(std::ssize(bytes), at::kLong); }
 
-void wait_for(const Links& links, c10d::Work& work) {
-  const Phase before = links.activity->enter(Phase::kWaiting);
-  links.talk([&] { work.wait(); });
-  links.activity->enter(before);
-}
-
 }  // namespace
 
 Group::Group(c10::Device device)
-    : Group({}, {{.host = host_name(), .pid = getpid(), .device = device.str()}}, device, nullptr) {}
+    : Group({}, {{.host = host_name(), .pid = getpid(), .device = device.str()}}, device, nullptr,
+            std::make_shared<Activity>()) {}
 
 Group::Group(const Assignment& assignment, std::vector<RankPlacement> placements, c10::Device device,
-             std::shared_ptr<Links> links)
+             std::shared_ptr<Backends> backends, std::shared_ptr<Activity> activity)
     : rank_(assignment.rank),
-      is_restart_(assignment.restarts > 0),
+      is_restart_(assignment.rendezvous.restarts > 0),
       restart_note_(assignment.note),
       placements_(std::move(placements)),
       device_(device),
       cores_(share_of_cores(placements_, rank_, usable_cores())),
-      links_(std::move(links)),
-      activity_(links_ ? links_->activity : std::make_shared<Activity>([](const Report& /*report*/) {})) {}
+      backends_(std::move(backends)),
+      activity_(std::move(activity)) {}
 
 std::int64_t Group::ranks_on_machine() const {
   return std::ranges::count(placements_, placements_[rank_].machine, &RankPlacement::machine);
 }
 
-std::string Group::transport() const { return links_->device->getBackendName() == "nccl" ? "NCCL" : "Gloo"; }
-
-void Group::enter(Phase phase) const { activity_->enter(phase); }
+std::string Group::transport() const { return backends_->device->getBackendName() == "nccl" ? "NCCL" : "Gloo"; }
 
 void Group::count_update(std::int64_t update) const {
-  activity_->change([&](Report& report) { report.update = update; });
+  activity_->change([&](Heartbeat& heartbeat) { heartbeat.update = update; });
 }
 
 std::unique_ptr<GpuWatch> Group::watch_gpu(double timeout) const {
   if (device_.is_cpu()) return nullptr;
-  return std::make_unique<GpuWatch>(device_, activity_, links_ ? std::nullopt : std::optional(timeout));
+  return std::make_unique<GpuWatch>(device_, activity_, backends_ ? std::nullopt : std::optional(timeout));
 }
 
 std::shared_ptr<void> Group::mark_writing() const {
   const auto mark = [activity = activity_](bool writes) {
-    activity->change([&](Report& report) { report.writes = writes; });
+    activity->change([&](Heartbeat& heartbeat) { heartbeat.writes = writes; });
   };
   mark(true);
   return {nullptr, [mark](void* /*nothing*/) { mark(false); }};
@@ -75,8 +69,10 @@ std::function<at::Tensor()> Group::start_gather(const at::Tensor& host) const {
   std::vector<std::vector<at::Tensor>> outputs{all.view({size(), host.numel()}).unbind()};
   std::vector inputs{host.contiguous().view({host.numel()})};
   activity_->begin_collective();
-  return [links = links_, work = links_->host->allgather(outputs, inputs), all] {
-    wait_for(*links, *work);
+  return [backends = backends_, activity = activity_, work = backends_->host->allgather(outputs, inputs), all] {
+    const Phase before = activity->enter(Phase::kWaiting);
+    communicate(*activity, [&] { work->wait(); });
+    activity->enter(before);
     return at::Tensor(all);
   };
 }
@@ -87,12 +83,12 @@ std::vector<nlohmann::json> Group::gather(const nlohmann::json& own) const {
   const at::Tensor sizes = start_gather(size_of(bytes))();
   bytes.resize(sizes.max().item<std::int64_t>());
   const at::Tensor all = start_gather(as_tensor(bytes))();
-  std::vector<nlohmann::json> messages(size());
+  std::vector<nlohmann::json> values(size());
   for (int rank = 0; rank < size(); ++rank) {
-    messages[rank] =
+    values[rank] =
         decode({all[rank].data_ptr<std::uint8_t>(), static_cast<std::size_t>(sizes[rank].item<std::int64_t>())});
   }
-  return messages;
+  return values;
 }
 
 nlohmann::json Group::from_leader(const nlohmann::json& own) const {
@@ -106,22 +102,24 @@ nlohmann::json Group::from_leader(const nlohmann::json& own) const {
 }
 
 void Group::broadcast(const NamedTensors& tensors) const {
-  if (!links_) return;
+  if (!backends_) return;
   const Phase before = activity_->enter(Phase::kWaiting);  // NCCL connects within its first call
   for (const auto& [name, tensor] : tensors) {
     std::vector buffer{tensor.detach().contiguous()};
     activity_->begin_collective();
-    links_->talk([&, &backend = links_->backend_for(tensor)] { backend.broadcast(buffer)->wait(); });
+    c10d::Backend& backend = tensor.is_cpu() ? *backends_->host : *backends_->device;
+    communicate(*activity_, [&] { backend.broadcast(buffer)->wait(); });
     if (!tensor.is_contiguous()) tensor.detach().copy_(buffer.front());
   }
   activity_->enter(before);
 }
 
-void Group::sum(const at::Tensor& tensor) const {
+void Group::sum(const at::Tensor& tensor, std::optional<double> factor) const {
+  const c10d::AllreduceOptions options = factor ? scaled_sum_options(*factor) : c10d::AllreduceOptions();
   std::vector buffer{tensor};
   activity_->enter(Phase::kAllReduce);
   activity_->begin_collective();
-  links_->talk([&] { links_->device->allreduce(buffer)->wait(); });
+  communicate(*activity_, [&] { backends_->device->allreduce(buffer, options)->wait(); });
 }
 
 void Group::barrier() const { start_gather(at::scalar_tensor(0, at::kByte))(); }
@@ -136,7 +134,7 @@ void Group::fail_together(const std::function<Error()>& describe) const {
 }
 
 void Group::keep_output(const std::filesystem::path& output, const std::filesystem::path& log) const {
-  if (!links_) return;
+  if (!backends_) return;
   try {
     make_folder(output.parent_path());
     log::divert_other_output(output);
@@ -145,9 +143,9 @@ void Group::keep_output(const std::filesystem::path& output, const std::filesyst
     return;
   }
   log::copy_to(log);
-  activity_->change([&](Report& report) {
-    report.output = output;
-    report.log = log;
+  activity_->change([&](Heartbeat& heartbeat) {
+    heartbeat.output = output;
+    heartbeat.log = log;
   });
 }
 

@@ -1,4 +1,5 @@
-// A job's ranks, as the code that runs in each of them sees them. A process on its own is a group of one.
+// The process group: this process's rank, the world size, and the collectives. A process on its own is a group of one.
+// Gradients are reduced in reducer.h, and launch/job.h starts the ranks.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -15,13 +16,13 @@
 
 #include "core/system/signals.h"
 #include "dist/launch/placement.h"
-#include "dist/watchdog/activity.h"
 #include "dist/watchdog/gpu_watch.h"
+#include "dist/watchdog/heartbeat.h"
 #include "keel/weights.h"
 
 namespace keel::dist {
 
-struct Links;
+struct Backends;
 
 /// What every rank throws when all know of a failure.
 struct SharedFailure : std::exception {
@@ -31,13 +32,13 @@ struct SharedFailure : std::exception {
   std::exception_ptr to_report;
 };
 
-/// All ranks must call the collectives in the same order. Only `broadcast` and `sum` involve a GPU.
+/// All ranks must call the collectives in the same order. Only the broadcast and the all-reduce involve a GPU.
 class Group {
  public:
   /// A process on its own, with all the cores.
   explicit Group(c10::Device device);
   Group(const Assignment& assignment, std::vector<RankPlacement> placements, c10::Device device,
-        std::shared_ptr<Links> links);
+        std::shared_ptr<Backends> backends, std::shared_ptr<Activity> activity);
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return static_cast<int>(placements_.size()); }
@@ -45,9 +46,9 @@ class Group {
   [[nodiscard]] bool leads() const { return rank_ == 0; }
   [[nodiscard]] const std::vector<RankPlacement>& placements() const { return placements_; }
   [[nodiscard]] c10::Device device() const { return device_; }
-  /// This rank's share of them.
+  /// This rank's share of the machine's cores.
   [[nodiscard]] std::int64_t cores() const { return cores_; }
-  /// This one included.
+  /// The local world size.
   [[nodiscard]] std::int64_t ranks_on_machine() const;
 
   /// Whether the launcher has started the ranks again, after a failure.
@@ -55,13 +56,15 @@ class Group {
   /// The last Failure::note_for_restart of the job, if it has had one.
   [[nodiscard]] const std::string& restart_note() const { return restart_note_; }
 
-  /// Null in a process on its own.
-  [[nodiscard]] const std::shared_ptr<Links>& links() const { return links_; }
-  /// "Gloo" or "NCCL": what carries the gradients. Requires links.
+  /// False in a process that no launcher has started, which has no backends.
+  [[nodiscard]] bool links() const { return backends_ != nullptr; }
+  [[nodiscard]] const std::shared_ptr<Backends>& backends() const { return backends_; }
+  /// "Gloo" or "NCCL": the backend that carries the gradients. Requires backends.
   [[nodiscard]] std::string transport() const;
 
   // Progress, for the watchdog.
-  void enter(Phase phase) const;
+  [[nodiscard]] const std::shared_ptr<Activity>& activity() const { return activity_; }
+  void enter(Phase phase) const { activity_->enter(phase); }
   void count_update(std::int64_t update) const;
   /// While the result lives, a GPU that hangs for `timeout` seconds ends the job. Null on the CPU. Open the device
   /// first.
@@ -72,12 +75,13 @@ class Group {
   /// Starts a collective. The function that it returns waits for the host tensors of all ranks, stacked.
   [[nodiscard]] std::function<at::Tensor()> start_gather(const at::Tensor& host) const;
   [[nodiscard]] std::vector<nlohmann::json> gather(const nlohmann::json& own) const;
-  /// What rank 0 has passed.
+  /// Returns the value that rank 0 has passed.
   [[nodiscard]] nlohmann::json from_leader(const nlohmann::json& own) const;
   /// Overwrites the tensors with rank 0's. They are on the host, or on this rank's device.
   void broadcast(const NamedTensors& tensors) const;
-  /// In place, the way that gradients go. The tensor is on this rank's device. Requires links.
-  void sum(const at::Tensor& tensor) const;
+  /// Sums a tensor on this rank's device over the ranks, in place. Requires backends. A `factor`, which requires NCCL,
+  /// multiplies each rank's values first: over one rank, NCCL launches a kernel for no other all-reduce.
+  void sum(const at::Tensor& tensor, std::optional<double> factor = std::nullopt) const;
   void barrier() const;
 
   /// For a failure that all ranks know of. Exactly one passes it, and the others null.
@@ -85,7 +89,7 @@ class Group {
   /// The same for one that each has found by itself. Rank 0 describes it.
   [[noreturn]] void fail_together(const std::function<Error()>& describe) const;
 
-  /// From now until the process has said goodbye to the others, a stop signal only leaves a note.
+  /// From now until the process has left the group, a stop signal is only recorded.
   void catch_stop_signals() { signals_.emplace(); }
 
   /// From now on this rank's stray output goes to one file and its log to the other, which may be the same.
@@ -98,7 +102,7 @@ class Group {
   std::vector<RankPlacement> placements_;
   c10::Device device_;
   std::int64_t cores_;
-  std::shared_ptr<Links> links_;
+  std::shared_ptr<Backends> backends_;
   std::shared_ptr<Activity> activity_;
   std::optional<StopSignals> signals_;
 };

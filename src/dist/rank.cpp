@@ -10,9 +10,8 @@
 #include "core/log.h"
 #include "core/system/machine.h"
 #include "core/system/signals.h"
-#include "dist/launch/messages.h"
-#include "dist/links.h"
-#include "dist/watchdog/crash_record.h"
+#include "dist/backends.h"
+#include "dist/serialization.h"
 #include "ops/accelerator.h"
 
 namespace keel::dist {
@@ -21,14 +20,14 @@ namespace {
 Rank* this_rank = nullptr;
 std::terminate_handler handler_before_rank = nullptr;
 
-Watchdog::Duty reporting(Watchdog::Duty duty, int rank, std::shared_ptr<Activity> activity) {
-  activity->change([](Report& report) {
-    report.host = host_name();
-    report.pid = getpid();
+Watchdog::Options with_heartbeats(Watchdog::Options options, int rank, std::shared_ptr<Activity> activity) {
+  activity->change([](Heartbeat& heartbeat) {
+    heartbeat.host = host_name();
+    heartbeat.pid = getpid();
   });
-  duty.rank = rank;
-  duty.activity = std::move(activity);
-  return duty;
+  options.rank = rank;
+  options.activity = std::move(activity);
+  return options;
 }
 
 /// The ranks beside the master reach it on loopback, so they take the address that leads to another machine.
@@ -40,12 +39,10 @@ std::string address_for_others(const std::vector<RankPlacement>& placements, int
 
 }  // namespace
 
-Rank::Rank(Assignment assignment, Session session, const Watchdog::Duty& duty)
+Rank::Rank(Assignment assignment, Watchdog::Options watchdog)
     : assignment_(std::move(assignment)),
-      session_(std::move(session)),
-      activity_(std::make_shared<Activity>([box = std::make_shared<CrashRecord>(assignment_.crash_record)](
-                                               const Report& report) { box->write(report); })),
-      watchdog_(session_, reporting(duty, assignment_.rank, activity_)) {
+      activity_(std::make_shared<Activity>(CrashRecord::attach(assignment_.crash_record))),
+      watchdog_(assignment_.rendezvous, with_heartbeats(std::move(watchdog), assignment_.rank, activity_)) {
   this_rank = this;
   // NCCL's failures come as exceptions in a thread of LibTorch's.
   handler_before_rank = std::set_terminate([] {
@@ -58,14 +55,15 @@ Rank::~Rank() { std::set_terminate(handler_before_rank); }
 
 std::optional<int> Rank::run(const Job& job, const std::optional<config::Config>& given) {
   try {
-    store_ = session_.connect();
+    store_ = assignment_.rendezvous.connect();
     const config::Config config =
         given ? *given : config::Config::thaw(decode(store_->get(config_key(assignment_.machine))));
     const c10::Device device = choose_device(config);
     std::vector<RankPlacement> placements = exchange_placements(job, config, device);
     std::optional<int> status;
-    if (!are_separate_jobs(placements, assignment_.starter))
+    if (!are_separate_jobs(placements, assignment_.launcher)) {
       status = job.work(config, connect(std::move(placements), device));
+    }
     wait_for_all();
     return status;
   } catch (...) {
@@ -74,7 +72,7 @@ std::optional<int> Rank::run(const Job& job, const std::optional<config::Config>
 }
 
 c10::Device Rank::choose_device(const config::Config& config) const {
-  if (assignment_.starter != Starter::kKeel) return place_rank(config, platform_for(config), assignment_.local_rank);
+  if (assignment_.launcher != Launcher::kKeel) return place_rank(config, platform_for(config), assignment_.local_rank);
   if (assignment_.gpu < 0) return c10::kCPU;
   const std::vector<Gpu>& gpus = ops::accelerator().platform.gpus;
   if (assignment_.gpu < std::ssize(gpus)) return gpus[assignment_.gpu].device;
@@ -82,25 +80,24 @@ c10::Device Rank::choose_device(const config::Config& config) const {
               "Check it with nvidia-smi and keel doctor.");
 }
 
-std::vector<RankPlacement> Rank::exchange_placements(const Job& job, const config::Config& config,
-                                                     c10::Device device) const {
+std::vector<RankPlacement> Rank::exchange_placements(const Job& job, const config::Config& config, c10::Device device) {
   RankPlacement own{.host = host_name(),
                     .pid = getpid(),
                     .device = device.str(),
                     .machine = machine_identity(),
                     .affinity = affinity_identity(),
-                    .address = own_address_towards(session_.store.host).value_or(kLoopback),
+                    .address = own_address_towards(assignment_.rendezvous.store.host).value_or(kLoopback),
                     .program = fmt::format("keel {} {}, on LibTorch {}", KEEL_VERSION, job.name, TORCH_VERSION)};
   if (job.subject) own.subject = job.subject(config);
   if (!device.is_cpu()) own.gpu_uuid = ops::gpu_of(device).uuid;
-  if (assignment_.starter != Starter::kKeel) own.gpus = std::ssize(named_gpus(config, platform_for(config)));
+  if (assignment_.launcher != Launcher::kKeel) own.gpus = std::ssize(named_gpus(config, platform_for(config)));
 
-  activity_->change([&](Report& report) { report.device = own.device; });
+  activity_->change([&](Heartbeat& heartbeat) { heartbeat.device = own.device; });
   activity_->enter(Phase::kConnecting);
-  std::vector<std::string> keys(assignment_.size);
-  for (int rank = 0; rank < assignment_.size; ++rank) keys[rank] = fmt::format("seat/{}", rank);
+  std::vector<std::string> keys(assignment_.world_size);
+  for (int rank = 0; rank < assignment_.world_size; ++rank) keys[rank] = fmt::format("seat/{}", rank);
   std::vector<RankPlacement> placements;
-  Links{activity_}.talk([&] {
+  communicate(*activity_, [&] {
     store_->set(keys[assignment_.rank], encode(own));
     for (const Bytes& bytes : store_->multiGet(keys)) placements.push_back(decode(bytes));
   });
@@ -108,31 +105,31 @@ std::vector<RankPlacement> Rank::exchange_placements(const Job& job, const confi
 }
 
 Group& Rank::connect(std::vector<RankPlacement> placements, c10::Device device) {
-  if (assignment_.rank == 0) check_placements(placements, assignment_.starter);  // the others wait for it in Gloo
+  if (assignment_.rank == 0) check_placements(placements, assignment_.launcher);  // the others wait for it in Gloo
 
   const BackendRequest request{
       .store = store_,
       .rank = assignment_.rank,
-      .size = assignment_.size,
+      .world_size = assignment_.world_size,
       .device = device,
       .address = assignment_.on_one_machine ? kLoopback : address_for_others(placements, assignment_.rank),
       .on_one_machine = assignment_.on_one_machine};
-  const auto links = std::make_shared<Links>(Links{activity_});
-  links->talk([&] {
-    links->host = connect_gloo(request);
-    links->device = device.is_cpu() ? links->host : connect_gpus(request);
+  const auto backends = std::make_shared<Backends>();
+  communicate(*activity_, [&] {
+    backends->host = connect_gloo(request);
+    backends->device = device.is_cpu() ? backends->host : connect_gpus(request);
   });
   activity_->enter(Phase::kStarting);
-  return group_.emplace(assignment_, std::move(placements), device, links);
+  return group_.emplace(assignment_, std::move(placements), device, backends, activity_);
 }
 
-// In the store, so that no rank closes its links while another still uses them.
+// A barrier in the store, so that no rank closes its backends while another still uses them.
 void Rank::wait_for_all() {
   constexpr const char* kAllDone = "all done";
   activity_->begin_collective();
   activity_->enter(Phase::kWaiting);
-  Links{activity_}.talk([&] {
-    if (store_->add("done", 1) == assignment_.size) {
+  communicate(*activity_, [&] {
+    if (store_->add("done", 1) == assignment_.world_size) {
       for (const char* key : {kOverKey, kAllDone}) store_->set(key, "done");
     }
     store_->wait({kAllDone});
@@ -144,21 +141,22 @@ void Rank::wait_for_all() {
 void Rank::disconnect(int status) {
   constexpr double kSecondsToDisconnect = 20;
   if (!group_) return;
-  const auto close_links = [links = group_->links(), device = group_->device()] {
+  const auto shut_down = [backends = group_->backends(), device = group_->device()] {
     if (!device.is_cpu()) open_device(device);
-    links->device->shutdown();
-    *links = {};
+    backends->device->shutdown();
+    *backends = {};
+    return true;
   };
   try {
-    if (finishes_within(kSecondsToDisconnect, close_links)) return;
+    if (run_with_timeout(kSecondsToDisconnect, shut_down)) return;
   } catch (const std::exception& error) {  // the work is done and saved all the same
-    log::write(log::Level::kDetail, "the links did not close: " + first_line_of(error));
+    log::write(log::Level::kDetail, "the process group did not shut down: " + first_line_of(error));
   }
-  if (assignment_.starter != Starter::kKeel) die_if_stopped(status);
+  if (assignment_.launcher != Launcher::kKeel) die_if_stopped(status);
   exit_now(status);
 }
 
-// The links stay open until the verdict is out, so that a cause always comes before its echoes.
+// The connections stay open until the job is ended, so that no other rank's failed collective is taken for the cause.
 void Rank::fail(std::exception_ptr failure) {
   activity_->on_each_stage(nullptr);  // the GPU may be what has failed
   while (failure) {
@@ -177,7 +175,7 @@ void Rank::fail(std::exception_ptr failure) {
       post(explain(std::runtime_error("an exception of unknown type")));
     }
   }
-  sleep_for_ever();
+  while (true) std::this_thread::sleep_for(kNoTimeLimit);  // until the launcher or the watchdog ends this process
 }
 
 void Rank::post(Failure failure) {

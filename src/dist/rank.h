@@ -12,8 +12,8 @@ namespace keel::dist {
 
 class Rank {
  public:
-  /// Starts to report to the session. One per process.
-  Rank(Assignment assignment, Session session, const Watchdog::Duty& duty);
+  /// Starts to send heartbeats. A process has one Rank at most.
+  Rank(Assignment assignment, Watchdog::Options watchdog);
   ~Rank();
   Rank(const Rank&) = delete;
   Rank& operator=(const Rank&) = delete;
@@ -26,27 +26,25 @@ class Rank {
   void disconnect(int status);
 
   [[nodiscard]] Watchdog& watchdog() { return watchdog_; }
-  [[nodiscard]] Report report() const { return activity_->read(); }
-  [[nodiscard]] bool is_done() const { return report().phase == Phase::kDone; }
+  [[nodiscard]] Heartbeat heartbeat() const { return activity_->read(); }
+  [[nodiscard]] bool is_done() const { return heartbeat().phase == Phase::kDone; }
 
  private:
   [[nodiscard]] c10::Device choose_device(const config::Config& config) const;
-  [[nodiscard]] std::vector<RankPlacement> exchange_placements(const Job& job, const config::Config& config,
-                                                               c10::Device device) const;
+  std::vector<RankPlacement> exchange_placements(const Job& job, const config::Config& config, c10::Device device);
   Group& connect(std::vector<RankPlacement> placements, c10::Device device);
   void wait_for_all();
   [[noreturn]] void fail(std::exception_ptr failure);
   void post(Failure failure);
 
   Assignment assignment_;
-  Session session_;
   std::shared_ptr<Activity> activity_;
   Watchdog watchdog_;
   StorePointer store_;
   std::optional<Group> group_;
 };
 
-/// Without destructors, which would wait for collectives that never end.
+/// Exits without running destructors, which would wait for collectives that never end.
 [[noreturn]] void exit_now(int status);
 
 }  // namespace keel::dist

@@ -1,27 +1,24 @@
 #include "dist/reducer.h"
 
 #include <torch/csrc/autograd/custom_function.h>
-#include <torch/version.h>
 
 #include <algorithm>
-#include <torch/csrc/distributed/c10d/reducer.hpp>
 
-#include "dist/links.h"
+#include "dist/backends.h"
+#include "dist/torch_internals.h"
 #include "profile/scopes.h"
 
 namespace keel::dist {
 namespace {
 
-using Buckets = std::vector<std::vector<std::size_t>>;
-
 constexpr std::size_t kMebibyte = 1U << 20U;
 constexpr std::int64_t kLargestBucket = 25 * kMebibyte;
 
 /// In the order in which backward fills them. The last is small, since no work is left to hide it behind.
-Buckets assign_buckets(const std::vector<at::Tensor>& parameters) {
+std::vector<std::vector<std::size_t>> assign_buckets(const std::vector<at::Tensor>& parameters) {
   const std::vector<std::size_t> limits{kMebibyte,     2 * kMebibyte,  4 * kMebibyte,
                                         8 * kMebibyte, 16 * kMebibyte, kLargestBucket};
-  Buckets buckets = std::get<0>(c10d::compute_bucket_assignment_by_size(parameters, limits));
+  auto buckets = std::get<0>(c10d::compute_bucket_assignment_by_size(parameters, limits));
   std::ranges::reverse(buckets);
   return buckets;
 }
@@ -30,34 +27,38 @@ c10::intrusive_ptr<c10d::ProcessGroup> process_group_of(const Group& group) {
   using Type = c10d::ProcessGroup::BackendType;
   const Type type = group.device().is_cuda() ? Type::NCCL : Type::GLOO;
   auto process_group = c10::make_intrusive<c10d::ProcessGroup>(group.rank(), group.size());
-  process_group->setBoundDeviceId(group.links()->device->getBoundDeviceId());  // or setBackend would clear it
+  process_group->setBoundDeviceId(group.backends()->device->getBoundDeviceId());  // or setBackend would clear it
   process_group->setDefaultBackend(type);
-  process_group->setBackend(group.device().type(), type, group.links()->device);
+  process_group->setBackend(group.device().type(), type, group.backends()->device);
   return process_group;
 }
 
-/// With a hook the reducer does not average, which is what an Objective expects.
-class SumHook final : public c10d::CppCommHookInterface<std::shared_ptr<Links>> {
+/// All-reduces each bucket. With a hook LibTorch does not divide by the world size, and an Objective expects the sum.
+class AllReduceHook final : public c10d::CppCommHookInterface<std::shared_ptr<Backends>> {
  public:
-  SumHook(const Group& group, c10::ScalarType wire, std::optional<Moment>& last_bucket, bool& has_sent)
-      : CppCommHookInterface(group.links()), wire_(wire), last_bucket_(last_bucket), has_sent_(has_sent) {}
+  AllReduceHook(const Group& group, c10::ScalarType wire, std::optional<Moment>& last_bucket, bool& has_sent)
+      : CppCommHookInterface(group.backends()),
+        activity_(group.activity()),
+        wire_(wire),
+        last_bucket_(last_bucket),
+        has_sent_(has_sent) {}
 
   c10::intrusive_ptr<c10::ivalue::Future> runHook(c10d::GradBucket& bucket) override {
     const at::Tensor& gradients = bucket.getBuffer();
     std::vector sent{gradients.to(wire_)};
     has_sent_ = true;
-    state_->activity->begin_collective();
+    activity_->begin_collective();
     if (bucket.isLast()) {
       RECORD_USER_SCOPE(profile::kLastBucket);
       last_bucket_.emplace(gradients.device());
-      state_->activity->enter(Phase::kAllReduce);
+      activity_->enter(Phase::kAllReduce);
     }
     c10::intrusive_ptr<c10::ivalue::Future> summed;
-    state_->talk([&] { summed = state_->device->allreduce(sent)->getFuture(); });
+    communicate(*activity_, [&] { summed = state_->device->allreduce(sent)->getFuture(); });
     // Gloo's own thread runs this, and must not be the one to let go of Gloo.
-    const auto unpack = [links = Links{state_->activity}, gradients](c10::ivalue::Future& done) {
+    const auto unpack = [activity = activity_, gradients](c10::ivalue::Future& done) {
       at::Tensor sum;
-      links.talk([&] { sum = done.value().toTensorVector().front(); });
+      communicate(*activity, [&] { sum = done.value().toTensorVector().front(); });
       if (!sum.is_same(gradients)) gradients.copy_(sum);
       return c10::IValue(gradients);
     };
@@ -65,6 +66,7 @@ class SumHook final : public c10d::CppCommHookInterface<std::shared_ptr<Links>> 
   }
 
  private:
+  std::shared_ptr<Activity> activity_;
   c10::ScalarType wire_;
   std::optional<Moment>& last_bucket_;
   bool& has_sent_;
@@ -88,39 +90,19 @@ struct ReachAll : torch::autograd::Function<ReachAll> {
 
 }  // namespace
 
-class Reducer::Engine final : public c10d::Reducer {
- public:
-  /// `more` is the last argument of LibTorch 2.11 and later.
-  template <class... More>
-  Engine(const Group& group, const std::vector<at::Tensor>& parameters, More... more)
-      : c10d::Reducer(parameters, assign_buckets(parameters), process_group_of(group), {}, kLargestBucket,
-                      /*find_unused_parameters=*/false, /*gradient_as_bucket_view=*/true, {}, kMebibyte,
-                      /*skip_all_reduce_unused_params=*/false, /*use_python_reducer=*/false, std::move(more)...) {
-    has_rebuilt_bucket_ = true;  // or it would note the order of every backward pass, for a rebuild that never comes
-  }
-
-  void forget_pass() {
-    reset_state();
-    has_rebuilt_bucket_ = true;
-  }
-};
-
 Reducer::Reducer(const Group& group, std::vector<at::Tensor> parameters, c10::ScalarType wire)
     : parameters_(std::move(parameters)) {
   std::erase_if(parameters_, [](const at::Tensor& parameter) { return !parameter.requires_grad(); });
-#if TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 11
-  engine_ = std::make_unique<Engine>(group, parameters_);
-#else
-  engine_ = std::make_unique<Engine>(group, parameters_, std::vector<std::int64_t>());
-#endif
-  engine_->register_comm_hook(std::make_unique<SumHook>(group, wire, last_bucket_, has_sent_));
+  reducer_ = std::make_unique<FixedBucketReducer>(parameters_, assign_buckets(parameters_), process_group_of(group),
+                                                  kMebibyte, kLargestBucket);
+  reducer_->register_comm_hook(std::make_unique<AllReduceHook>(group, wire, last_bucket_, has_sent_));
 }
 
 Reducer::~Reducer() = default;
 
 Moment Reducer::backward(const at::Tensor& loss) {
-  engine_->prepare_for_forward();
-  engine_->prepare_for_backward({});
+  reducer_->prepare_for_forward();
+  reducer_->prepare_for_backward({});
   ReachAll::apply(loss, at::TensorList(parameters_)).backward();
   std::optional<Moment> done = std::exchange(last_bucket_, std::nullopt);
   if (!done) throw std::logic_error("backward has not filled the last bucket");
@@ -129,7 +111,7 @@ Moment Reducer::backward(const at::Tensor& loss) {
 }
 
 bool Reducer::abandon() {
-  if (!has_sent_) engine_->forget_pass();
+  if (!has_sent_) reducer_->reset();
   return !has_sent_;
 }
 

@@ -1,4 +1,4 @@
-// Sums the ranks' gradients during backward, with LibTorch's own engine for that.
+// Where gradients are reduced: an all-reduce for each bucket during backward, as in DistributedDataParallel.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -12,10 +12,12 @@
 
 namespace keel::dist {
 
+class FixedBucketReducer;
+
 class Reducer {
  public:
-  /// The parameters are on the group's device, in the order of the forward pass. The group has links. Gradients travel
-  /// as `wire`, and are summed in it.
+  /// The parameters are on the group's device, in the order of the forward pass. The group is distributed. Gradients
+  /// travel as `wire`, and are summed in it.
   Reducer(const Group& group, std::vector<at::Tensor> parameters, c10::ScalarType wire);
   ~Reducer();
   Reducer(const Reducer&) = delete;
@@ -30,12 +32,10 @@ class Reducer {
   [[nodiscard]] bool abandon();
 
  private:
-  class Engine;
-
   std::vector<at::Tensor> parameters_;
   std::optional<Moment> last_bucket_;
   bool has_sent_ = false;
-  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<FixedBucketReducer> reducer_;
 };
 
 }  // namespace keel::dist

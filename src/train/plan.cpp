@@ -57,7 +57,7 @@ MemoryEstimate plan_run(const ResolvedRun& run, const dist::Group& group) {
     earlier.recorded = {.micro_batch = *before.micro_batch, .recomputed_layers = before.recompute.value_or(0)};
   }
   Workload work = workload_of(run.settings(), run.compute, group.size(), *run.task);
-  work.exchanges_gradients = group.links() != nullptr;
+  work.exchanges_gradients = group.links();
   work.saves_midway = work.saves_midway && group.leads();
   const MemoryBudget budget = find_budget(run.settings(), run.compute, group.ranks_on_machine());
   return {.work = work, .budget = budget, .plan = plan_training(run.config, work, budget, earlier)};

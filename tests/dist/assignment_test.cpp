@@ -24,8 +24,8 @@ std::string role_under(const std::string& variables, const Words& settings = {})
   const config::Config config({}, settings);
   const auto own = dist::read_assignment(environment);
   if (!own || dist::leaves_ranks_to_keel(*own, config.settings().launch)) return "alone";
-  const dist::MeetingPlace place = dist::meeting_place(*own, config, environment);
-  return fmt::format("{}/{} {} {}{}", own->rank, own->size, own->local_rank,
+  const dist::RendezvousEndpoint place = dist::rendezvous_endpoint(*own, config, environment);
+  return fmt::format("{}/{} {} {}{}", own->rank, own->world_size, own->local_rank,
                      place.address ? place.address->text() : "any port", place.is_served ? " served" : "");
 }
 
@@ -61,7 +61,7 @@ TEST(Assignment, ComesFromTheInnermostLauncher) {
   for (const auto& [variables, role] : table) EXPECT_EQ(role_under(variables), role) << variables;
 }
 
-TEST(Assignment, UnderSrunMeetsOnTheFirstMachineAtAPortOfTheJob) {
+TEST(Assignment, UnderSrunFindsTheStoreOnTheFirstMachineAtAPortOfTheJob) {
   EXPECT_THAT(role_under(kSrun), testing::MatchesRegex("6/8 2 gpu03:2[0-9]{4}"));
   EXPECT_NE(role_under(kSrun), role_under(kSrun + " SLURM_JOB_ID=78"));
   EXPECT_NE(role_under(kSrun), role_under(kSrun + " SLURM_STEP_ID=1"));
@@ -85,12 +85,15 @@ TEST(Assignment, NamesAVariableThatMakesNoSense) {
 }
 
 TEST(Assignment, ReachesARankOfKeelsLauncherWithEveryByteOfItsArguments) {
-  const dist::Assignment sent{
-      .rank = 3, .size = 4, .store = {"::1", 9}, .gpu = 2, .arguments = {"keel", "", "caf\xe9=\n"}};
+  const dist::Assignment sent{.rank = 3,
+                              .world_size = 4,
+                              .rendezvous = {.store = {"::1", 9}},
+                              .gpu = 2,
+                              .arguments = {"keel", "", "caf\xe9=\n"}};
   const auto got = dist::read_assignment(environment_of(dist::to_variables(sent) + split(kTorchrun, ' ')))
                        .value_or(dist::Assignment{});
-  EXPECT_EQ(std::tie(got.rank, got.size, got.store, got.gpu, got.arguments),
-            std::tie(sent.rank, sent.size, sent.store, sent.gpu, sent.arguments));
+  EXPECT_EQ(std::tie(got.rank, got.world_size, got.rendezvous.store, got.gpu, got.arguments),
+            std::tie(sent.rank, sent.world_size, sent.rendezvous.store, sent.gpu, sent.arguments));
 }
 
 TEST(HostList, BeginsWithItsFirstHost) {

@@ -73,7 +73,7 @@ TEST(Placement, RefusesWhatCannotWorkWithWhatWould) {
 }
 
 /// What the ranks of another launcher find on a machine, if each sees the GPUs of those UUIDs.
-std::vector<dist::RankPlacement> seats_of(const std::vector<Words>& visible, const std::string& host = "gpu03") {
+std::vector<dist::RankPlacement> placements_of(const std::vector<Words>& visible, const std::string& host = "gpu03") {
   std::vector<dist::RankPlacement> placements;
   for (const Words& uuids : visible) {
     const Platform platform = machine_with(std::vector(uuids.size(), 90));
@@ -87,39 +87,42 @@ std::vector<dist::RankPlacement> seats_of(const std::vector<Words>& visible, con
   return placements;
 }
 
-std::string check_of(const std::vector<dist::RankPlacement>& placements, dist::Starter starter = dist::Starter::kSrun) {
+std::string check_of(const std::vector<dist::RankPlacement>& placements,
+                     dist::Launcher launcher = dist::Launcher::kSrun) {
   std::string error;
-  const std::string log = log_of([&] { error = error_of([&] { dist::check_placements(placements, starter); }); });
+  const std::string log = log_of([&] { error = error_of([&] { dist::check_placements(placements, launcher); }); });
   return error.starts_with("(nothing") ? log : error;
 }
 
 TEST(Placement, FollowsAnotherLaunchersBindingOfGpus) {
   const auto devices = [](const std::vector<dist::RankPlacement>& placements) {
     Words found;
-    for (const dist::RankPlacement& placement : placements)
+    for (const dist::RankPlacement& placement : placements) {
       found.push_back(placement.device + " " + placement.gpu_uuid);
+    }
     EXPECT_THAT(check_of(placements), IsEmpty());
     return found;
   };
-  EXPECT_THAT(devices(seats_of({{"a", "b"}, {"a", "b"}})), ElementsAre("cuda:0 a", "cuda:1 b"));
-  EXPECT_THAT(devices(seats_of({{"b", "a"}, {"b", "a"}})), ElementsAre("cuda:0 b", "cuda:1 a"));
-  EXPECT_THAT(devices(seats_of({{"a"}, {"b"}, {"c"}})), ElementsAre("cuda:0 a", "cuda:0 b", "cuda:0 c"));
+  EXPECT_THAT(devices(placements_of({{"a", "b"}, {"a", "b"}})), ElementsAre("cuda:0 a", "cuda:1 b"));
+  EXPECT_THAT(devices(placements_of({{"b", "a"}, {"b", "a"}})), ElementsAre("cuda:0 b", "cuda:1 a"));
+  EXPECT_THAT(devices(placements_of({{"a"}, {"b"}, {"c"}})), ElementsAre("cuda:0 a", "cuda:0 b", "cuda:0 c"));
 }
 
 TEST(Placement, FindsRanksThatShareAGpuByItsUuid) {
-  const auto eight_on_two = seats_of(std::vector(8, Words{"a", "b"}));
-  EXPECT_THAT(check_of(eight_on_two, dist::Starter::kTorchrun),
+  const auto eight_on_two = placements_of(std::vector(8, Words{"a", "b"}));
+  EXPECT_THAT(check_of(eight_on_two, dist::Launcher::kTorchrun),
               says("8 ranks would share 2 GPUs on gpu03", "--nproc-per-node 2"));
-  EXPECT_THAT(check_of(eight_on_two, dist::Starter::kMpirun), says("ppr:2:node"));
-  EXPECT_THAT(check_of(seats_of({{"a"}, {"a"}})), says("2 ranks would share 1 GPU", "--ntasks-per-node=1"));
-  EXPECT_THAT(check_of(seats_of({{"a", "b"}, {"b", "a"}})), says("2 ranks would share 1 GPU"));
-  EXPECT_THAT(check_of(seats_of({{"a", "b", "c"}, {"a", "b", "c"}})), says("warning: gpu03 has 2 ranks for 3 GPUs"));
+  EXPECT_THAT(check_of(eight_on_two, dist::Launcher::kMpirun), says("ppr:2:node"));
+  EXPECT_THAT(check_of(placements_of({{"a"}, {"a"}})), says("2 ranks would share 1 GPU", "--ntasks-per-node=1"));
+  EXPECT_THAT(check_of(placements_of({{"a", "b"}, {"b", "a"}})), says("2 ranks would share 1 GPU"));
+  EXPECT_THAT(check_of(placements_of({{"a", "b", "c"}, {"a", "b", "c"}})),
+              says("warning: gpu03 has 2 ranks for 3 GPUs"));
 }
 
 TEST(Placement, RefusesMachinesThatDifferInProgramOrKindOfDevice) {
-  std::vector placements{seats_of({{"a"}}).front(), seats_of({{"a"}}, "gpu04").front()};
+  std::vector placements{placements_of({{"a"}}).front(), placements_of({{"a"}}, "gpu04").front()};
   EXPECT_THAT(check_of(placements), IsEmpty());
-  placements[1] = seats_of({{}}, "gpu04").front();
+  placements[1] = placements_of({{}}, "gpu04").front();
   EXPECT_THAT(check_of(placements), says("rank 1 on gpu04 would compute on cpu", "keel doctor"));
   placements[1].program = "keel 9 eval";
   EXPECT_THAT(check_of(placements), says("rank 1 on gpu04 runs keel 9 eval"));

@@ -9,7 +9,7 @@
 namespace keel::test {
 namespace {
 
-class Guests : public RankWorkspace {
+class ExternalRanks : public RankWorkspace {
  protected:
   void expect_a_run_like_keels_own(const std::string& launcher, const Words& options) {
     const fs::path program = program_or_skip(launcher);
@@ -65,15 +65,15 @@ class Guests : public RankWorkspace {
   TempFolder temporary;
 };
 
-TEST_F(Guests, OfTorchrunTrainAndResume) {
+TEST_F(ExternalRanks, OfTorchrunTrainAndResume) {
   expect_a_run_like_keels_own("torchrun", {"--standalone", "--no-python", "--nproc-per-node=2"});
 }
 
-TEST_F(Guests, OfMpirunTrainAndResume) {
+TEST_F(ExternalRanks, OfMpirunTrainAndResume) {
   expect_a_run_like_keels_own("mpirun", {"--allow-run-as-root", "--oversubscribe", "-n", "2"});
 }
 
-TEST_F(Guests, OfSrunFindAFreePortAndLeaveNoFileBehind) {
+TEST_F(ExternalRanks, OfSrunFindAFreePortAndLeaveNoFileBehind) {
   const Exit exit = wait_for(start_tasks(training("run")));
   EXPECT_EQ(exit.status, 0) << exit;
   EXPECT_EQ(occurrences(exit.err, "finished at step 20"), 1);
@@ -82,7 +82,7 @@ TEST_F(Guests, OfSrunFindAFreePortAndLeaveNoFileBehind) {
   expect_same_run("run", "own");
 }
 
-TEST_F(Guests, ThatEachHaveTheirOwnOutputOrAreToldToStandAloneAreSeparateJobs) {
+TEST_F(ExternalRanks, ThatEachHaveTheirOwnOutputOrAreToldToStandAloneAreSeparateJobs) {
   std::vector<std::unique_ptr<Process>> sweep;
   for (const int task : {0, 1, 2}) {
     const std::string number = std::to_string(task);
@@ -94,27 +94,27 @@ TEST_F(Guests, ThatEachHaveTheirOwnOutputOrAreToldToStandAloneAreSeparateJobs) {
   expect_same_run("2", "alone");
 }
 
-TEST_F(Guests, NameARankThatWasKilledInOneMessage) {
+TEST_F(ExternalRanks, NameARankThatWasKilledInOneMessage) {
   for (const int rank : {0, 2}) expect_one_to_name(rank, SIGKILL, {});
 }
 
-TEST_F(Guests, NameARankThatWasStoppedInOneMessage) {
+TEST_F(ExternalRanks, NameARankThatWasStoppedInOneMessage) {
   for (const int rank : {0, 1}) expect_one_to_name(rank, SIGSTOP, {"launch.timeout=3"});
 }
 
-TEST_F(Guests, RefuseBadInputInOneMessage) {
+TEST_F(ExternalRanks, RefuseBadInputInOneMessage) {
   EXPECT_TRUE(fails_with(wait_for(start_tasks(training("run") + Words{"train.epoch=3"})), 2, {"train.epochs"}));
   EXPECT_TRUE(fails_with(wait_for(start_tasks(training("run") + Words{"data.root=nowhere"})), 2, {"does not exist"}));
   EXPECT_TRUE(fails_with(wait_for(start_tasks(training("run") + Words{"train.batch_size=2"})), 2, {"fewer ranks"}));
 }
 
-TEST_F(Guests, TurnAwayARankOfAJobOfAnotherSize) {
+TEST_F(ExternalRanks, TurnAwayARankOfAJobOfAnotherSize) {
   const auto tasks = start_tasks(training("run"), {0});
   surroundings.environment["SLURM_STEP_NUM_TASKS"] = "4";
   EXPECT_TRUE(fails_with(wait_for(start_tasks(training("run"), {3})), 2, {"rank 3 is one of 4", "has 3 ranks"}));
 }
 
-TEST_F(Guests, NameARankThatNeverJoins) {
+TEST_F(ExternalRanks, NameARankThatNeverJoins) {
   const Words command = training("run") + Words{"launch.timeout=4"};
   EXPECT_TRUE(fails_with(wait_for(start_tasks(command, {0, 1})), 2, {"rank 2 of 3 did not join within 4 s"}));
   EXPECT_TRUE(

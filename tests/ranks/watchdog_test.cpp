@@ -23,7 +23,7 @@ class Watchdog : public RankWorkspace {
     const std::string output = std::to_string(rank);
     Process process(training(output) + kLong + Words{"launch.ranks=3"} + more, surroundings);
     await_step(process, output, 3);
-    dist::nap(1);  // for its reports to arrive
+    dist::sleep_seconds(1);  // for its reports to arrive
     std::vector<pid_t> pids = pids_of_ranks(run(output));
     kill(pids.at(rank), signal);
     const std::string who = fmt::format("rank {} (pid {} on ", rank, pids.at(rank));
@@ -121,7 +121,7 @@ TEST_F(Watchdog, LetsACheckpointBeWrittenBeforeItEndsTheJob) {
   await_step(process, "run", 1);
   const fs::path pipe = block(run("run").checkpoint(2000));
   await_step(process, "run", 2002);
-  dist::nap(1);
+  dist::sleep_seconds(1);
   std::thread reader(drain, pipe);
   EXPECT_TRUE(fails_with(process.wait(), 1, {"gives up"}));
   EXPECT_THAT(run("run").list_checkpoints(), testing::ElementsAre(run("run").checkpoint(2000)));
@@ -135,7 +135,7 @@ TEST_F(Watchdog, RestartsWithTheSettingsThatItBeganWithAndStopsWhereTheySay) {
   Process process(training("run") + Words{"launch.ranks=2", "launch.max_restarts=1", "train.stop_after=5"},
                   surroundings);
   process.await(run("run").log(), "step 5: saved");
-  dist::nap(0.5);  // until it hangs in the pipe
+  dist::sleep_seconds(0.5);  // until it hangs in the pipe
   folder.write("small.yaml", "edited: meanwhile");
   fs::remove(pipe);
   kill(pids_of_ranks(run("run")).at(0), SIGKILL);
@@ -171,7 +171,7 @@ TEST_F(Watchdog, DoesNotCountTimeForWhichTheWholeJobIsSuspended) {
   std::vector<pid_t> pids = pids_of_ranks(run("run"));
   pids.push_back(process.pid());
   for (const pid_t pid : pids) kill(pid, SIGSTOP);
-  dist::nap(4);
+  dist::sleep_seconds(4);
   for (const pid_t pid : pids) kill(pid, SIGCONT);
   await_step(process, "run", static_cast<int>(rows("run", "train").size()) + 30);
   process.signal(SIGTERM);

@@ -34,7 +34,7 @@ std::vector<pid_t> pids_of_ranks(const io::RunFiles& run) {
 }
 
 bool all_end(const std::vector<pid_t>& pids) {
-  for (const Stopwatch clock; std::ranges::any_of(pids, is_running); dist::nap(0.01)) {
+  for (const Stopwatch clock; std::ranges::any_of(pids, is_running); dist::sleep_seconds(0.01)) {
     if (clock.seconds() > 10) return false;
   }
   return !pids.empty();

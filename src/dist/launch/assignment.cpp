@@ -12,20 +12,23 @@
 #include "core/text.h"
 
 namespace keel::dist {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, host, port)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rendezvous, store, id, restarts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Assignment, rank, world_size, on_one_machine, rendezvous, machine, gpu, crash_record,
+                                   note)
+
 namespace {
 
-/// One each, since JSON cannot hold a path that is not UTF-8.
+/// Each argument has a variable of its own, since JSON cannot hold a path that is not UTF-8.
 std::string argument_variable(std::size_t index) { return fmt::format("{}_ARGUMENT_{}", kAssignmentVariable, index); }
 
 /// An empty variable counts as unset.
-class Variables {
- public:
-  explicit Variables(const Environment& environment) : environment_(environment) {}
-
-  [[nodiscard]] std::string text(const std::string& name) const {
-    return environment_.contains(name) ? environment_.at(name) : "";
-  }
+struct Variables {
+  [[nodiscard]] std::string text(const std::string& name) const { return all.contains(name) ? all.at(name) : ""; }
   [[nodiscard]] bool has(const std::string& name) const { return !text(name).empty(); }
+  /// The first name if that variable is set, and otherwise the second.
+  [[nodiscard]] const char* either(const char* name, const char* other) const { return has(name) ? name : other; }
 
   [[nodiscard]] int number(const std::string& name, int least, int most) const {
     const std::int64_t value = config::parse_integer(text(name)).value_or(-1);
@@ -35,33 +38,25 @@ class Variables {
         "Correct it, or unset the launcher's variables to let Keel start the ranks itself.");
   }
 
-  [[nodiscard]] Assignment place(Starter starter, const std::string& rank, const std::string& size,
-                                 const std::string& local_rank) const {
+  /// Takes the names of a launcher's variables.
+  [[nodiscard]] Assignment read(Launcher launcher, const char* rank, const char* world_size, const char* local_rank,
+                                const char* local_world_size) const {
     constexpr int kMostRanks = 1 << 20;
-    const int count = number(size, 1, kMostRanks);
-    return {.starter = starter,
+    const int count = number(world_size, 1, kMostRanks);
+    return {.launcher = launcher,
             .rank = number(rank, 0, count - 1),
-            .size = count,
-            .local_rank = has(local_rank) ? number(local_rank, 0, count - 1) : 0};
+            .world_size = count,
+            .local_rank = has(local_rank) ? number(local_rank, 0, count - 1) : 0,
+            .on_one_machine = count == 1 || text(local_world_size) == text(world_size)};
   }
 
- private:
-  const Environment& environment_;
+  const Environment& all;
 };
 
 Assignment from_keel(const Environment& environment) {
   try {
     const nlohmann::json fields = parse_json(environment.at(kAssignmentVariable));
-    Assignment own{.rank = fields.at("rank"),
-                   .size = fields.at("size"),
-                   .on_one_machine = fields.at("on_one_machine"),
-                   .store = {fields.at("host"), fields.at("port")},
-                   .session = fields.at("session"),
-                   .restarts = fields.at("restarts"),
-                   .machine = fields.at("machine"),
-                   .gpu = fields.at("gpu"),
-                   .crash_record = fields.at("blackbox"),
-                   .note = fields.at("note")};
+    Assignment own = fields;
     while (own.arguments.size() < fields.at("arguments")) {
       own.arguments.push_back(environment.at(argument_variable(own.arguments.size())));
     }
@@ -72,63 +67,12 @@ Assignment from_keel(const Environment& environment) {
   }
 }
 
-std::optional<Assignment> from_torchrun(const Variables& variables) {
-  if (!variables.has("RANK") || !variables.has("WORLD_SIZE")) return std::nullopt;
-  Assignment own = variables.place(Starter::kTorchrun, "RANK", "WORLD_SIZE", "LOCAL_RANK");
-  if (own.size == 1 && !variables.has("LOCAL_RANK")) return std::nullopt;  // as clusters set them for a whole machine
-  own.on_one_machine = own.size == 1 || variables.text("LOCAL_WORLD_SIZE") == variables.text("WORLD_SIZE");
-  return own;
-}
-
-std::optional<Assignment> from_mpirun(const Variables& variables) {
-  if (!variables.has("OMPI_COMM_WORLD_RANK")) return std::nullopt;
-  Assignment own =
-      variables.place(Starter::kMpirun, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK");
-  own.on_one_machine = variables.text("OMPI_COMM_WORLD_LOCAL_SIZE") == variables.text("OMPI_COMM_WORLD_SIZE");
-  own.job = variables.text("PMIX_NAMESPACE") + variables.text("OMPI_MCA_ess_base_jobid");
-  return own;
-}
-
 /// Hydra gives a job no name. But its process on the machine has made each rank's socket, even behind a script.
-std::string job_of_hydra(const Variables& variables) {
-  const auto descriptor = static_cast<int>(config::parse_integer(variables.text("PMI_FD")).value_or(-1));
+std::string job_of_hydra(const Variables& env) {
+  const auto descriptor = static_cast<int>(config::parse_integer(env.text("PMI_FD")).value_or(-1));
   ucred maker{};
   socklen_t size = sizeof(maker);
   return getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &maker, &size) == 0 ? std::to_string(maker.pid) : "";
-}
-
-/// Hydra is the launcher of MPICH, Intel MPI and MVAPICH.
-std::optional<Assignment> from_hydra(const Variables& variables) {
-  if (!variables.has("PMI_RANK") || !variables.has("MPI_LOCALRANKID")) return std::nullopt;
-  Assignment own = variables.place(Starter::kPmi, "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID");
-  own.on_one_machine = own.size == 1 || variables.text("MPI_LOCALNRANKS") == variables.text("PMI_SIZE");
-  if (own.on_one_machine) own.job = job_of_hydra(variables);
-  return own;
-}
-
-std::optional<Assignment> from_srun(const Variables& variables) {
-  // The shells of sbatch and srun --pty have a task's variables too, but are alone.
-  const bool is_shell =
-      variables.has("SLURM_PTY_PORT") || (variables.has("SLURM_JOB_ID") && !variables.has("SLURM_STEP_ID"));
-  const char* size = variables.has("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
-  if (is_shell || !variables.has("SLURM_PROCID") || !variables.has(size)) return std::nullopt;
-  Assignment own = variables.place(Starter::kSrun, "SLURM_PROCID", size, "SLURM_LOCALID");
-  if (own.size == 1) return std::nullopt;  // one task with all of its GPUs
-  own.on_one_machine =
-      variables.text(variables.has("SLURM_STEP_NUM_NODES") ? "SLURM_STEP_NUM_NODES" : "SLURM_NNODES") == "1";
-  own.job = variables.text("SLURM_JOB_ID") + "." + variables.text("SLURM_STEP_ID");
-  return own;
-}
-
-/// Any other launcher with PMI, which need not say how the ranks lie on the machines.
-std::optional<Assignment> from_pmi(const Variables& variables) {
-  if (!variables.has("PMI_RANK") || !variables.has("PMI_SIZE")) return std::nullopt;
-  Assignment own = variables.place(Starter::kPmi, "PMI_RANK", "PMI_SIZE",
-                                   variables.has("PMI_LOCAL_RANK") ? "PMI_LOCAL_RANK" : "PMI_RANK");
-  if (own.size == 1) return std::nullopt;  // as srun sets them for its only task
-  own.on_one_machine = variables.text("PMI_LOCAL_SIZE") == variables.text("PMI_SIZE");
-  own.job = variables.text("PMI_JOBID");
-  return own;
 }
 
 }  // namespace
@@ -145,12 +89,8 @@ Environment own_environment() {
 }
 
 std::vector<std::string> to_variables(const Assignment& assignment) {
-  const Json fields{{"rank", assignment.rank},       {"size", assignment.size},
-                    {"host", assignment.store.host}, {"port", assignment.store.port},
-                    {"session", assignment.session}, {"restarts", assignment.restarts},
-                    {"machine", assignment.machine}, {"on_one_machine", assignment.on_one_machine},
-                    {"gpu", assignment.gpu},         {"blackbox", assignment.crash_record},
-                    {"note", assignment.note},       {"arguments", assignment.arguments.size()}};
+  nlohmann::json fields = assignment;
+  fields["arguments"] = assignment.arguments.size();
   std::vector variables{fmt::format("{}={}", kAssignmentVariable, to_line(fields))};
   for (std::size_t i = 0; i < assignment.arguments.size(); ++i) {
     variables.push_back(fmt::format("{}={}", argument_variable(i), assignment.arguments[i]));
@@ -160,16 +100,43 @@ std::vector<std::string> to_variables(const Assignment& assignment) {
 
 // A launcher that runs under another inherits its variables, so the innermost comes first.
 std::optional<Assignment> read_assignment(const Environment& environment) {
-  const Variables variables(environment);
-  if (variables.has(kAssignmentVariable)) return from_keel(environment);
-  for (const auto read : {from_torchrun, from_mpirun, from_hydra, from_srun, from_pmi}) {
-    if (auto assignment = read(variables)) return assignment;
+  using enum Launcher;
+  const Variables env{environment};
+  if (env.has(kAssignmentVariable)) return from_keel(environment);
+  if (env.has("RANK") && env.has("WORLD_SIZE")) {
+    Assignment own = env.read(kTorchrun, "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE");
+    if (own.world_size > 1 || env.has("LOCAL_RANK")) return own;  // some clusters set the two for a whole machine
+  }
+  if (env.has("OMPI_COMM_WORLD_RANK")) {
+    Assignment own = env.read(kMpirun, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
+                              "OMPI_COMM_WORLD_LOCAL_SIZE");
+    own.job = env.text("PMIX_NAMESPACE") + env.text("OMPI_MCA_ess_base_jobid");
+    return own;
+  }
+  if (env.has("PMI_RANK") && env.has("MPI_LOCALRANKID")) {  // Hydra, the launcher of MPICH, Intel MPI and MVAPICH
+    Assignment own = env.read(kPmi, "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS");
+    if (own.on_one_machine) own.job = job_of_hydra(env);
+    return own;
+  }
+  // The shells of sbatch and srun --pty have a task's variables too, but are alone.
+  const bool is_shell = env.has("SLURM_PTY_PORT") || (env.has("SLURM_JOB_ID") && !env.has("SLURM_STEP_ID"));
+  const char* tasks = env.either("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS");
+  if (!is_shell && env.has("SLURM_PROCID") && env.has(tasks)) {
+    Assignment own = env.read(kSrun, "SLURM_PROCID", tasks, "SLURM_LOCALID", "");
+    own.on_one_machine = env.text(env.either("SLURM_STEP_NUM_NODES", "SLURM_NNODES")) == "1";
+    own.job = env.text("SLURM_JOB_ID") + "." + env.text("SLURM_STEP_ID");
+    if (own.world_size > 1) return own;  // an only task takes all of its GPUs
+  }
+  if (env.has("PMI_RANK") && env.has("PMI_SIZE")) {  // another PMI launcher, which need not give the local rank
+    Assignment own = env.read(kPmi, "PMI_RANK", "PMI_SIZE", env.either("PMI_LOCAL_RANK", "PMI_RANK"), "PMI_LOCAL_SIZE");
+    own.job = env.text("PMI_JOBID");
+    if (own.world_size > 1) return own;  // srun sets them for its only task too
   }
   return std::nullopt;
 }
 
 bool leaves_ranks_to_keel(const Assignment& assignment, const LaunchSettings& launch) {
-  return launch.standalone || (launch.node_rank && launch.nodes > 1 && assignment.size <= launch.nodes);
+  return launch.standalone || (launch.node_rank && launch.nodes > 1 && assignment.world_size <= launch.nodes);
 }
 
 Address master_of(const config::Config& config) {
@@ -182,26 +149,27 @@ Address master_of(const config::Config& config) {
                              "launch.master=10.0.0.1:29500."});
 }
 
-MeetingPlace meeting_place(const Assignment& assignment, const config::Config& config, const Environment& environment) {
-  const Variables variables(environment);
+RendezvousEndpoint rendezvous_endpoint(const Assignment& assignment, const config::Config& config,
+                                       const Environment& environment) {
+  const Variables env{environment};
   // A run's config.yaml may name the master of an earlier job.
   const config::Origin* origin = config.origin("launch.master");
   const bool is_typed =
       config.settings().launch.master && origin != nullptr && origin->kind != config::Origin::Kind::kFile;
   const bool is_served =
-      assignment.starter == Starter::kTorchrun && variables.text("TORCHELASTIC_USE_AGENT_STORE") == "True";
+      assignment.launcher == Launcher::kTorchrun && env.text("TORCHELASTIC_USE_AGENT_STORE") == "True";
   if (is_typed && !is_served) return {master_of(config)};
-  if (variables.has("MASTER_ADDR") && variables.has("MASTER_PORT")) {
-    const std::string host = assignment.on_one_machine && !is_served ? kLoopback : variables.text("MASTER_ADDR");
-    return {Address{host, variables.number("MASTER_PORT", 1, 65535)}, is_served};
+  if (env.has("MASTER_ADDR") && env.has("MASTER_PORT")) {
+    const std::string host = assignment.on_one_machine && !is_served ? kLoopback : env.text("MASTER_ADDR");
+    return {Address{host, env.number("MASTER_PORT", 1, 65535)}, is_served};
   }
-  const bool may_be_on_one_machine = assignment.starter == Starter::kPmi && !variables.has("MPI_LOCALNRANKS") &&
-                                     !variables.has("PMI_LOCAL_SIZE") && !config.settings().launch.master;
+  const bool may_be_on_one_machine = assignment.launcher == Launcher::kPmi && !env.has("MPI_LOCALNRANKS") &&
+                                     !env.has("PMI_LOCAL_SIZE") && !config.settings().launch.master;
   if (assignment.on_one_machine || may_be_on_one_machine) return {};
-  if (assignment.starter == Starter::kSrun && variables.has("SLURM_STEP_NODELIST")) {
+  if (assignment.launcher == Launcher::kSrun && env.has("SLURM_STEP_NODELIST")) {
     constexpr int kFirstPort = 20000, kPorts = 10000;  // below those that Linux hands out itself
     const auto port = static_cast<int>(kFirstPort + (hash_text(0, assignment.job) % kPorts));
-    return {Address{first_host_of(variables.text("SLURM_STEP_NODELIST")), port}};
+    return {Address{first_host_of(env.text("SLURM_STEP_NODELIST")), port}};
   }
   return {master_of(config)};
 }

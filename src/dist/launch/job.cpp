@@ -28,24 +28,24 @@ int run_job(const Job& job) {
   const Environment environment = own_environment();
   const std::optional<Assignment> assignment = read_assignment(environment);
   if (!assignment) return start_here(job, job.configure());
-  if (assignment->starter == Starter::kKeel) run_launched_rank(job, *assignment);
+  if (assignment->launcher == Launcher::kKeel) run_launched_rank(job, *assignment);
 
   log::mute(assignment->local_rank != 0);  // the ranks of a machine find the same mistakes
-  std::optional<MeetingPlace> place;
+  std::optional<RendezvousEndpoint> endpoint;
   const config::Config config = [&] {
     try {
       config::Config read = job.configure();
       if (!leaves_ranks_to_keel(*assignment, read.settings().launch)) {
-        place = meeting_place(*assignment, read, environment);
+        endpoint = rendezvous_endpoint(*assignment, read, environment);
       }
       return read;
     } catch (const InputError&) {
-      if (assignment->local_rank != 0) let_another_rank_speak();
+      if (assignment->local_rank != 0) wait_for_another_rank_to_print();
       throw;
     }
   }();
-  if (const auto status = place ? run_under_external_launcher(job, *assignment, config, *place) : std::nullopt)
-    return *status;
+  const auto status = endpoint ? run_under_external_launcher(job, *assignment, config, *endpoint) : std::nullopt;
+  if (status) return *status;
   log::mute(false);
   return start_here(job, config);
 }
@@ -56,7 +56,7 @@ std::optional<std::vector<std::string>> launchers_arguments() {
   const Environment environment = own_environment();
   if (!environment.contains(kAssignmentVariable)) return std::nullopt;
   const std::optional<Assignment> assignment = read_assignment(environment);
-  return assignment && assignment->starter == Starter::kKeel ? std::optional(assignment->arguments) : std::nullopt;
+  return assignment && assignment->launcher == Launcher::kKeel ? std::optional(assignment->arguments) : std::nullopt;
 }
 
 }  // namespace keel::dist

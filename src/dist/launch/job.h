@@ -15,7 +15,7 @@ struct Job {
   /// Such as "train". All ranks must have the same.
   std::string name;
   Demand demand;
-  /// Even a single rank gets links.
+  /// Whether even a single rank is started by the launcher, and so has backends.
   bool needs_links = false;
   /// Not called in the ranks of Keel's launcher, which get its result.
   std::function<config::Config()> configure;

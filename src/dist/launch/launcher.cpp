@@ -5,108 +5,129 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <list>
 
 #include "core/files.h"
 #include "core/log.h"
-
 #include "core/progress.h"
+#include "core/system/child.h"
+#include "core/system/machine.h"
 #include "dist/backends.h"
-
 #include "dist/launch/machines.h"
-#include "dist/launch/rank_process.h"
 #include "dist/rank.h"
 
 namespace keel::dist {
 namespace {
 
-/// One start of this machine's ranks. None outlives it.
+/// A rank, as the launcher that has started it sees it.
+struct RankProcess {
+  /// Its newest heartbeat, with the phase that it is in now, or ended in.
+  [[nodiscard]] Heartbeat heartbeat(const Watchdog& watchdog) const {
+    Heartbeat newest = watchdog.heartbeat_of(rank);
+    newest.pid = child->pid();
+    newest.host = host_name();
+    if (!crash_record) return newest;
+    newest.phase = crash_record->phase;
+    newest.update = crash_record->update;
+    newest.writes = crash_record->writes;
+    return newest;
+  }
+
+  /// Takes a heartbeat that was read after its end. Empty if its work was done by then.
+  [[nodiscard]] std::optional<Failure> failure(const Heartbeat& last) const {
+    const int status = child->exit_status().value_or(kFailed);
+    const bool looks_done = status == 0 || std::ranges::count(StopSignals::kAll, status - kStopped) > 0;
+    if (last.phase == Phase::kDone || (looks_done && !crash_record)) return std::nullopt;
+    const int signal = child->signal();
+    if (signal != 0 && signal == StopSignals::received()) {
+      return Failure{fmt::format("stopped by {} on {}, with nothing to save.", signal_name(signal), last.host),
+                     "Run the same command again.", kStopped + signal};
+    }
+    const std::string end =
+        signal != 0 ? "was killed by " + signal_name(signal) : fmt::format("exited with status {}", status);
+    const char* advice = signal == SIGKILL ? "If nobody killed it, the machine ran out of memory: lower "
+                                             "train.micro_batch, data.workers or launch.ranks."
+                                           : "If nobody stopped it, run keel doctor, and please report this.";
+    return Failure{.cause = fmt::format("{} {} {}.", last.who(rank), end, last.doing()),
+                   .fix = fmt::format("{} {}{}", advice, kHowToResume, last.where_to_look()),
+                   .is_transient = true};
+  }
+
+  int rank;
+  std::shared_ptr<CrashRecord> crash_record;
+  std::unique_ptr<Child> child;
+};
+
+/// One start of this machine's ranks. None outlives it. Machine 0's launcher watches the ranks of all machines.
 class Attempt {
  public:
-  Attempt(const LaunchSettings& launch, const Meeting& meeting, const std::vector<c10::Device>& devices,
-          const std::vector<std::string>& command, const std::string& note)
-      : first_rank_(meeting.first_rank), watchdog_(meeting.session, duty(launch, meeting, devices.size())) {
-    Assignment assignment{.rank = first_rank_,
-                          .size = meeting.ranks,
-                          .on_one_machine = launch.nodes == 1,
-                          .store = meeting.session.store,
-                          .session = meeting.session.name,
-                          .restarts = meeting.session.restarts,
-                          .machine = meeting.machine,
-                          .arguments = command,
-                          .note = note};
+  /// `next` is the assignment of the first rank.
+  Attempt(const LaunchSettings& launch, Assignment next, const std::vector<c10::Device>& devices)
+      : watchdog_(next.rendezvous,
+                  {.first_watched = next.rank,
+                   .watched = next.rank == 0 ? next.world_size : static_cast<int>(devices.size()),
+                   .detects = next.rank == 0,
+                   .limits = {.timeout = launch.timeout, .to_join = std::max(launch.timeout, kSecondsToLoad)},
+                   .master = "machine 0"}) {
     for (const c10::Device device : devices) {
-      assignment.gpu = device.is_cpu() ? -1 : static_cast<std::uint8_t>(device.index());
-      ranks_.emplace_back(assignment);
-      ++assignment.rank;
+      const std::shared_ptr<CrashRecord> record = CrashRecord::create();
+      next.crash_record = record ? record->id : -1;
+      next.gpu = device.is_cpu() ? -1 : static_cast<std::uint8_t>(device.index());
+      ranks_.push_back({next.rank, record, std::make_unique<Child>(Child::Role::kRank, to_variables(next))});
+      ++next.rank;
     }
   }
 
-  ~Attempt() { tell_ranks(SIGKILL); }
+  ~Attempt() { signal_ranks(SIGKILL); }
   Attempt(const Attempt&) = delete;
   Attempt& operator=(const Attempt&) = delete;
 
-  /// The ranks' exit status. Throws RelayedError.
+  /// Returns the ranks' exit status. Throws RelayedError.
   int supervise() {
-    constexpr double kSecondsPerLook = 0.01;
-    for (bool has_told = false;; nap(kSecondsPerLook)) {
-      if (StopSignals::received() != 0 && !std::exchange(has_told, true)) tell_ranks(StopSignals::received());
-      follow_log();
-      if (look_at_ranks()) break;
-      if (const std::optional<Verdict> verdict = watchdog_.poll(); verdict && !done_since_) end_with(verdict->failure);
+    std::string log_file;
+    for (bool has_signalled = false;; sleep_seconds(0.01)) {
+      if (StopSignals::received() != 0 && !std::exchange(has_signalled, true)) signal_ranks(StopSignals::received());
+      if (log_file.empty()) {  // the launcher's own lines join those of its first rank
+        log_file = watchdog_.heartbeat_of(ranks_.front().rank).log;
+        if (!log_file.empty()) log::copy_to(log_file);
+      }
+      if (poll_ranks()) break;
+      if (const std::optional<FirstFailure> first = watchdog_.poll(); first && !done_since_) end_with(first->failure);
     }
     return StopSignals::received() != 0 ? kStopped + StopSignals::received() : status_.value_or(0);
   }
 
  private:
-  static Watchdog::Duty duty(const LaunchSettings& launch, const Meeting& meeting, std::size_t own_ranks) {
-    constexpr double kSecondsToLoad = 120;  // LibTorch may come over a slow network
-    const bool judges = meeting.first_rank == 0;
-    return {.first_watched = meeting.first_rank,
-            .watched = judges ? meeting.ranks : static_cast<int>(own_ranks),
-            .judges = judges,
-            .limits = {.timeout = launch.timeout, .to_join = std::max(launch.timeout, kSecondsToLoad)},
-            .master = "machine 0"};
-  }
+  static constexpr double kSecondsToLoad = 120;  // LibTorch may come over a slow network
+  static constexpr double kSecondsToExit = 30;
 
-  void tell_ranks(int signal) {
-    for (RankProcess& process : ranks_) process.child().send(signal);
-  }
-
-  /// The launcher's own lines join those of its first rank.
-  void follow_log() {
-    if (follows_log_) return;
-    const std::string file = watchdog_.report_of(first_rank_).log;
-    follows_log_ = !file.empty();
-    if (follows_log_) log::copy_to(file);
+  void signal_ranks(int signal) const {
+    for (const RankProcess& process : ranks_) process.child->send(signal);
   }
 
   /// Whether the job is over. Once one rank is done all are, and a hang or a crash on the way out spoils nothing.
-  bool look_at_ranks() {
-    constexpr double kSecondsToExit = 30;
+  bool poll_ranks() {
     bool all_have_ended = true;
-    for (RankProcess& process : ranks_) {
-      process.child().poll();
-      const bool has_ended = process.child().has_ended();
-      const Report report = process.updated(watchdog_.report_of(process.rank()));
+    for (const RankProcess& process : ranks_) {
+      process.child->poll();
+      const bool has_ended = process.child->has_ended();
+      const Heartbeat heartbeat = process.heartbeat(watchdog_);
       all_have_ended = all_have_ended && has_ended;
-      if (const auto failure = has_ended ? process.failure(report) : std::nullopt) {
+      if (const auto failure = has_ended ? process.failure(heartbeat) : std::nullopt) {
         watchdog_.post(*failure);
-      } else if (has_ended || report.phase == Phase::kDone) {
+      } else if (has_ended || heartbeat.phase == Phase::kDone) {
         if (!done_since_) done_since_.emplace();
-        if (!status_) status_ = process.child().exit_status();
+        if (!status_) status_ = process.child->exit_status();
       }
     }
     return done_since_ && (all_have_ended || done_since_->seconds() > kSecondsToExit);
   }
 
   [[noreturn]] void end_with(Failure failure) {
-    RankProcess& first = ranks_.front();
-    let_saving_finish(failure, [&] {
-      first.child().poll();
-      return first.child().has_ended() ? Report() : first.updated(watchdog_.report_of(first_rank_));
+    wait_for_checkpoint(failure, [&, &first = ranks_.front()] {
+      first.child->poll();
+      return first.child->has_ended() ? Heartbeat() : first.heartbeat(watchdog_);
     });
-    tell_ranks(SIGKILL);
+    signal_ranks(SIGKILL);
     ranks_.clear();  // waits for them, in which time a signal may still come
     if (StopSignals::received() != 0) {
       failure.is_transient = false;
@@ -116,26 +137,38 @@ class Attempt {
   }
 
   const StopSignals signals_;
-  int first_rank_;
   Watchdog watchdog_;
-  std::list<RankProcess> ranks_;
-  bool follows_log_ = false;
+  std::vector<RankProcess> ranks_;
   std::optional<Stopwatch> done_since_;
   std::optional<int> status_;
 };
 
-int start_until_done(const Machines& machines, const LaunchSettings& launch, const std::vector<c10::Device>& devices,
-                     const std::vector<std::string>& command) {
+}  // namespace
+
+int launch_ranks(const config::Config& config, const std::vector<c10::Device>& devices,
+                 const std::vector<std::string>& command) {
+  const LaunchSettings& launch = config.settings().launch;
+  prepare_libraries(launch.nodes == 1);
+  std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, no child has an exit status
+  Address master = store_address(config);
+  std::optional<StoreServer> server;
+  if (launch.node_rank.value_or(0) == 0) master = server.emplace(master).address;
+  const auto linger = c10::make_scope_exit([&] {
+    if (server && launch.nodes > 1) sleep_seconds(kSecondsToSpread);  // so that the others learn how the job has ended
+  });
+
   std::string note;
-  int with_note = 0;  // each asks for less than the one before, so they end without launch.max_restarts
+  int with_note = 0;  // each asks for less than the one before, so these restarts end without launch.max_restarts
   for (int restarts = 0;; ++restarts) {
-    bool has_met = false;
+    bool has_joined = false;
     try {
-      const Meeting meeting = machines.meet(static_cast<int>(devices.size()), restarts);
-      has_met = true;
-      restarts = meeting.session.restarts;
-      if (meeting.first_rank > 0) log::info("all have joined; machine 0 prints the job's progress");
-      return Attempt(launch, meeting, devices, command, note).supervise();
+      Assignment first = join_machines(config, master, static_cast<int>(devices.size()), restarts);
+      has_joined = true;
+      restarts = first.rendezvous.restarts;
+      first.arguments = command;
+      first.note = note;
+      if (first.rank > 0) log::info("all have joined; machine 0 prints the job's progress");
+      return Attempt(launch, first, devices).supervise();
     } catch (const Error& error) {
       Failure failure = explain(error);
       if (!failure.note_for_restart.empty()) {
@@ -145,12 +178,10 @@ int start_until_done(const Machines& machines, const LaunchSettings& launch, con
         continue;
       }
       if (restarts > 0 && failure.status == kBadInput) failure.status = kFailed;  // there has been work by now
-      if (restarts > 0 && !has_met) {
+      if (restarts > 0 && !has_joined) {
         failure = {failure.cause, fmt::format("{} {}", kHowToFindSilent, kHowToResume), kFailed, /*is_transient=*/true};
       }
-      if (failure.is_transient && launch.max_restarts == 0) {
-        failure.fix += kHowToRestart;
-      }
+      if (failure.is_transient && launch.max_restarts == 0) failure.fix += kHowToRestart;
       const int counted = restarts - with_note;
       if (!failure.is_transient || counted >= launch.max_restarts) throw RelayedError(failure);
       log::warn("{} Restart {} of {} (launch.max_restarts).", failure.cause, counted + 1, launch.max_restarts);
@@ -158,28 +189,14 @@ int start_until_done(const Machines& machines, const LaunchSettings& launch, con
   }
 }
 
-}  // namespace
-
-int launch_ranks(const config::Config& config, const std::vector<c10::Device>& devices,
-                 const std::vector<std::string>& command) {
-  const LaunchSettings& launch = config.settings().launch;
-  prepare_libraries(launch.nodes == 1);
-  std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, no child has an exit status
-  const Machines machines(config);
-  const auto linger = c10::make_scope_exit([&] { machines.linger(); });
-  return start_until_done(machines, launch, devices, command);
-}
-
 void run_launched_rank(const Job& job, const Assignment& assignment) {
   prctl(PR_SET_NAME, fs::path(assignment.arguments.front()).filename().c_str());  // or it would be "exe"
   log::mute(assignment.rank != 0);
   prepare_libraries(assignment.on_one_machine);
-  int status = 0;
-  {
-    Rank rank(assignment, {.store = assignment.store, .name = assignment.session}, {});
-    status = rank.run(job, std::nullopt).value_or(0);
-    rank.disconnect(status);
-  }
+  std::optional<Rank> rank(std::in_place, assignment, Watchdog::Options());
+  const int status = rank->run(job, std::nullopt).value_or(0);
+  rank->disconnect(status);
+  rank.reset();
   std::exit(status);
 }
 

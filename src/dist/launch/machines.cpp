@@ -8,14 +8,11 @@
 #include "core/log.h"
 #include "core/system/machine.h"
 #include "core/text.h"
-#include "dist/launch/messages.h"
-#include "dist/watchdog/watchdog.h"
+#include "dist/serialization.h"
+#include "dist/watchdog/waiting.h"
 
 namespace keel::dist {
 namespace {
-
-constexpr const char* kOutcomeKey = "meeting";
-constexpr double kSecondsPerLook = 0.02;
 
 std::string machine_key(int index) { return fmt::format("machine/{}", index); }
 
@@ -24,10 +21,10 @@ Failure counts_differ(int index, const std::string& host, std::int64_t own, std:
           "Give every machine the same launch.nodes.", kBadInput};
 }
 
-/// Machine 0's part. Returns the ranks of each machine, or a failure.
-nlohmann::json call_roll(c10d::Store& store, const LaunchSettings& launch, const Address& master) {
+/// Runs on machine 0. Returns the number of ranks on each machine, or a Failure.
+nlohmann::json wait_for_machines(c10d::Store& store, const LaunchSettings& launch, const Address& master) {
   std::vector<int> ranks(launch.nodes);
-  WakingClock clock;
+  UnsuspendedClock clock;
   for (double waited = 0;; waited += clock.lap()) {
     std::vector<std::string> absent;
     for (int index = 0; index < launch.nodes; ++index) {
@@ -36,11 +33,11 @@ nlohmann::json call_roll(c10d::Store& store, const LaunchSettings& launch, const
         absent.push_back(std::to_string(index));
         continue;
       }
-      const nlohmann::json card = decode(store.get(machine_key(index)));
-      if (card.at("nodes") != launch.nodes) {
-        return counts_differ(index, card.at("host"), card.at("nodes"), launch.nodes);
+      const nlohmann::json entry = decode(store.get(machine_key(index)));
+      if (entry.at("nodes") != launch.nodes) {
+        return counts_differ(index, entry.at("host"), entry.at("nodes"), launch.nodes);
       }
-      ranks[index] = card.at("ranks");
+      ranks[index] = entry.at("ranks");
     }
     if (absent.empty()) return ranks;
     if (waited >= launch.timeout) {
@@ -52,20 +49,23 @@ nlohmann::json call_roll(c10d::Store& store, const LaunchSettings& launch, const
                       is_loopback(master.host) ? ", which no other machine can: give this one's real address" : ""),
           kBadInput};
     }
-    nap(kSecondsPerLook);
+    sleep_seconds(0.02);
   }
 }
 
-std::vector<int> ranks_of_machines(const Session& session, const config::Config& config, int index, int own_ranks) {
+std::vector<int> ranks_of_machines(const Rendezvous& rendezvous, const config::Config& config, int index,
+                                   int own_ranks) {
+  constexpr const char* kOutcomeKey = "meeting";
   const LaunchSettings& launch = config.settings().launch;
-  const StorePointer store = session.connect();
+  const StorePointer store = rendezvous.connect();
   store->set(config_key(index), encode(config.freeze()));
   store->set(machine_key(index), encode({{"host", host_name()}, {"nodes", launch.nodes}, {"ranks", own_ranks}}));
-  if (session.members != launch.nodes) {
-    throw RelayedError(counts_differ(index, host_name(), launch.nodes, session.members));
+  if (rendezvous.members != launch.nodes) {
+    throw RelayedError(counts_differ(index, host_name(), launch.nodes, rendezvous.members));
   }
   if (index == 0) {
-    store->set(kOutcomeKey, encode(call_roll(*store, launch, launch.nodes > 1 ? master_of(config) : session.store)));
+    store->set(kOutcomeKey,
+               encode(wait_for_machines(*store, launch, launch.nodes > 1 ? master_of(config) : rendezvous.store)));
   }
   const nlohmann::json outcome = decode(store->get(kOutcomeKey));
   if (outcome.is_array()) return outcome;
@@ -75,50 +75,45 @@ std::vector<int> ranks_of_machines(const Session& session, const config::Config&
 
 }  // namespace
 
-Machines::Machines(const config::Config& config)
-    : config_(config), launch_(config.settings().launch), index_(static_cast<int>(launch_.node_rank.value_or(0))) {
-  if (launch_.nodes > 1) master_ = master_of(config);
-  if (!launch_.node_rank && !is_own_host(master_.host)) {
-    throw config.error(
-        {.key = "launch.master",
-         .cause = fmt::format("is {}, which is not this machine, and launch.node_rank is not set.", master_.text()),
-         .fix = fmt::format("Add this machine's number, from launch.node_rank=0 on the master to {}.",
-                            launch_.nodes - 1)});
-  }
-  if (index_ == 0) master_ = server_.emplace(master_).address();
+Address store_address(const config::Config& config) {
+  const LaunchSettings& launch = config.settings().launch;
+  Address master = launch.nodes > 1 ? master_of(config) : Address{kLoopback, 0};
+  if (launch.node_rank || is_own_host(master.host)) return master;
+  throw config.error(
+      {.key = "launch.master",
+       .cause = fmt::format("is {}, which is not this machine, and launch.node_rank is not set.", master.text()),
+       .fix =
+           fmt::format("Add this machine's number, from launch.node_rank=0 on the master to {}.", launch.nodes - 1)});
 }
 
-Meeting Machines::meet(int own_ranks, int restarts) const {
+Assignment join_machines(const config::Config& config, const Address& master, int own_ranks, int restarts) {
   constexpr double kSecondsToAnswer = 3;
-  if (launch_.nodes > 1) {
-    log::info("machine {} of {}: meeting the others at {}", index_, launch_.nodes, launch_.master.value_or(""));
-  }
-  const Session session = enter_session({.address = [address = master_] { return address; },
-                                         .member = index_,
-                                         .members = static_cast<int>(launch_.nodes),
-                                         .kind = "machine",
-                                         .restarts = restarts,
-                                         .follows_another = restarts > 0,
-                                         .seconds = launch_.timeout});
-  const auto ranks = std::make_shared<std::vector<int>>();
-  const auto count = [=, config = config_, index = index_] {
-    *ranks = ranks_of_machines(session, config, index, own_ranks);
-  };
-  const InputError lost(fmt::format("the master at {} went silent before all machines had joined.", master_.text()),
-                        "Look at the output of machine 0, and check the link to it.");
+  const LaunchSettings& launch = config.settings().launch;
+  const auto index = static_cast<int>(launch.node_rank.value_or(0));
+  if (launch.nodes > 1)
+    log::info("machine {} of {}: rendezvous at {}", index, launch.nodes, launch.master.value_or(""));
+  const Rendezvous rendezvous = join_rendezvous({.address = [master] { return master; },
+                                                 .member = index,
+                                                 .members = static_cast<int>(launch.nodes),
+                                                 .kind = "machine",
+                                                 .restarts = restarts,
+                                                 .follows_another = restarts > 0,
+                                                 .timeout = launch.timeout});
+  std::optional<std::vector<int>> ranks;
   try {
-    if (!finishes_within(launch_.timeout + kSecondsToAnswer, count)) throw InputError(lost);
-  } catch (const c10::Error&) {
-    throw InputError(lost);
+    ranks = run_with_timeout(launch.timeout + kSecondsToAnswer,
+                             [=] { return ranks_of_machines(rendezvous, config, index, own_ranks); });
+  } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch): a store that is gone is reported like a silent one
   }
-  return {.session = session,
-          .machine = index_,
-          .first_rank = std::accumulate(ranks->begin(), ranks->begin() + index_, 0),
-          .ranks = std::accumulate(ranks->begin(), ranks->end(), 0)};
-}
-
-void Machines::linger() const {
-  if (server_ && launch_.nodes > 1) nap(Watchdog::kSecondsToSpread);
+  if (!ranks) {
+    throw InputError(fmt::format("the master at {} went silent before all machines had joined.", master.text()),
+                     "Look at the output of machine 0, and check the link to it.");
+  }
+  return {.rank = std::accumulate(ranks->begin(), ranks->begin() + index, 0),
+          .world_size = std::accumulate(ranks->begin(), ranks->end(), 0),
+          .on_one_machine = launch.nodes == 1,
+          .rendezvous = rendezvous,
+          .machine = index};
 }
 
 }  // namespace keel::dist

@@ -2,7 +2,6 @@
 
 #include <netdb.h>
 #include <netinet/in.h>
-#include <poll.h>
 #include <spdlog/fmt/fmt.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -12,6 +11,7 @@
 #include <cctype>
 #include <cerrno>
 #include <charconv>
+#include <cmath>
 #include <cstring>
 #include <system_error>
 #include <utility>
@@ -74,19 +74,6 @@ class Socket {
  private:
   int descriptor_;
 };
-
-/// 0, or an errno.
-int try_to_connect(Endpoint& endpoint, double seconds) {
-  const Socket client(endpoint, SOCK_STREAM | SOCK_NONBLOCK);
-  if (client.get() < 0) return errno;
-  if (connect(client.get(), endpoint.data(), endpoint.size) != 0 && errno != EINPROGRESS) return errno;
-  pollfd request{.fd = client.get(), .events = POLLOUT};
-  if (poll(&request, 1, static_cast<int>(1e3 * seconds)) != 1) return ETIMEDOUT;
-  int code = 0;
-  socklen_t size = sizeof code;
-  getsockopt(client.get(), SOL_SOCKET, SO_ERROR, &code, &size);
-  return code;
-}
 
 }  // namespace
 
@@ -158,11 +145,13 @@ Listener listen_at(const Address& address) {
 }
 
 Probe probe(const Address& address, double seconds) {
+  const timeval limit{.tv_sec = static_cast<time_t>(std::ceil(seconds))};
   Probe result{.problem = "the name is not known"};
   for (Endpoint& endpoint : resolve(address)) {
-    const int code = try_to_connect(endpoint, seconds);
-    if (code == 0) return {.reached = endpoint.numeric()};
-    result.problem = lowercase(std::generic_category().message(code));
+    const Socket client(endpoint, SOCK_STREAM);
+    setsockopt(client.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+    if (connect(client.get(), endpoint.data(), endpoint.size) == 0) return {.reached = endpoint.numeric()};
+    result.problem = lowercase(std::generic_category().message(errno == EINPROGRESS ? ETIMEDOUT : errno));
   }
   return result;
 }

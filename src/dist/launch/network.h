@@ -46,7 +46,7 @@ struct Probe {
   std::string problem;
 };
 
-/// Connects and hangs up. Each of the host's addresses gets that many seconds.
+/// Connects and hangs up. Each of the host's addresses gets that many seconds, rounded up.
 Probe probe(const Address& address, double seconds);
 
 }  // namespace keel::dist

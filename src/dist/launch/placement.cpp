@@ -54,33 +54,33 @@ std::vector<Gpu> usable_under_auto(const Platform& platform) {
   return usable;
 }
 
-std::string how_to_start(Starter starter, std::size_t ranks) {
-  switch (starter) {
-    case Starter::kTorchrun:
+std::string how_to_start(Launcher launcher, std::size_t ranks) {
+  switch (launcher) {
+    case Launcher::kTorchrun:
       return fmt::format("Use torchrun --nproc-per-node {}, or leave torchrun out: Keel takes every GPU.", ranks);
-    case Starter::kMpirun:
+    case Launcher::kMpirun:
       return fmt::format("Use mpirun --map-by ppr:{}:node, or leave mpirun out: Keel takes every GPU.", ranks);
-    case Starter::kPmi:
+    case Launcher::kPmi:
       return fmt::format("Use mpiexec -ppn {}, or leave mpiexec out: Keel takes every GPU.", ranks);
-    case Starter::kSrun:
+    case Launcher::kSrun:
       return fmt::format("Use srun --ntasks-per-node={}, or ask for as many GPUs as tasks.", ranks);
     default:
       return "Start one command on each machine, or give each command GPUs of its own with launch.devices.";
   }
 }
 
-void check_gpus_of_machine(const std::vector<const RankPlacement*>& placements, Starter starter) {
+void check_gpus_of_machine(const std::vector<const RankPlacement*>& placements, Launcher launcher) {
   std::set<std::string> gpus;
   for (const RankPlacement* placement : placements) gpus.insert(placement->gpu_uuid);
   const RankPlacement& first = *placements.front();
   if (gpus.size() < placements.size()) {
     throw InputError(fmt::format("{} ranks would share {} on {}, and each needs its own.", placements.size(),
                                  count_of(std::ssize(gpus), "GPU"), first.host),
-                     how_to_start(starter, gpus.size()));
+                     how_to_start(launcher, gpus.size()));
   }
   if (first.gpus > std::ssize(placements)) {
     log::warn("{} has {} for {}. {}", first.host, count_of(std::ssize(placements), "rank"), count_of(first.gpus, "GPU"),
-              how_to_start(starter, first.gpus));
+              how_to_start(launcher, first.gpus));
   }
 }
 
@@ -165,14 +165,14 @@ c10::Device place_rank(const config::Config& config, const Platform& platform, i
   return gpus.empty() ? c10::kCPU : gpus[local_rank % gpus.size()].device;
 }
 
-bool are_separate_jobs(const std::vector<RankPlacement>& placements, Starter starter) {
+bool are_separate_jobs(const std::vector<RankPlacement>& placements, Launcher launcher) {
   std::set<std::string> subjects;
   for (const RankPlacement& placement : placements) subjects.insert(placement.subject);
-  return starter != Starter::kKeel && starter != Starter::kTorchrun && placements.size() > 1 &&
+  return launcher != Launcher::kKeel && launcher != Launcher::kTorchrun && placements.size() > 1 &&
          subjects.size() == placements.size();
 }
 
-void check_placements(const std::vector<RankPlacement>& placements, Starter starter) {
+void check_placements(const std::vector<RankPlacement>& placements, Launcher launcher) {
   const RankPlacement& first = placements.front();
   std::map<std::string, std::vector<const RankPlacement*>> machines;
   for (std::size_t rank = 0; rank < placements.size(); ++rank) {
@@ -189,7 +189,7 @@ void check_placements(const std::vector<RankPlacement>& placements, Starter star
     }
     if (!placement.gpu_uuid.empty()) machines[placement.machine].push_back(&placement);
   }
-  for (const auto& [machine, own] : machines) check_gpus_of_machine(own, starter);
+  for (const auto& [machine, own] : machines) check_gpus_of_machine(own, launcher);
 }
 
 std::int64_t share_of_cores(const std::vector<RankPlacement>& placements, int rank, std::int64_t cores) {

@@ -60,10 +60,10 @@ struct RankPlacement {
 
 /// Whether the tasks of srun or mpirun are a sweep, not a job. They come from one command, so no subject differs by
 /// chance.
-bool are_separate_jobs(const std::vector<RankPlacement>& placements, Starter starter);
+bool are_separate_jobs(const std::vector<RankPlacement>& placements, Launcher launcher);
 
 /// Throws InputError if ranks share a GPU, or differ in their program or their kind of device. Warns of idle GPUs.
-void check_placements(const std::vector<RankPlacement>& placements, Starter starter);
+void check_placements(const std::vector<RankPlacement>& placements, Launcher launcher);
 
 /// Of the `cores` that a rank may use, its share among those that may use the same.
 std::int64_t share_of_cores(const std::vector<RankPlacement>& placements, int rank, std::int64_t cores);

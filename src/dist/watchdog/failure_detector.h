@@ -1,4 +1,9 @@
-// From the ranks' reports, whether the job is lost and by whose fault.
+// Decides from the ranks' heartbeats whether the job has failed, and which rank to name. In order of precedence:
+// - A rank has sent no heartbeat within the time to join.
+// - A collective has failed. A rank that has fallen silent is named as the cause, or else the broken connection.
+// - A rank has been silent for the timeout.
+// - All ranks live, but none has made progress for the timeout. The one with the fewest collectives is named, since
+//   the others wait for it, or none if all wait alike. Each micro-batch counts as progress.
 #pragma once
 
 #include <functional>
@@ -6,7 +11,7 @@
 #include <vector>
 
 #include "core/failure.h"
-#include "dist/watchdog/activity.h"
+#include "dist/watchdog/heartbeat.h"
 
 namespace keel::dist {
 
@@ -18,43 +23,43 @@ inline constexpr const char* kHowToRestart = " With launch.max_restarts, Keel re
 /// `whose` follows the words "the GPU".
 Failure hung_gpu(const std::string& whose, double seconds, const Stage& stage);
 
-/// After a job's failure, gives a checkpoint that is being written some time. `newest` reads the rank's report.
-void let_saving_finish(const Failure& failure, const std::function<Report()>& newest);
+/// After a job's failure, gives a checkpoint that is being written some time. `newest` reads the rank's heartbeat.
+void wait_for_checkpoint(const Failure& failure, const std::function<Heartbeat()>& newest);
 
 class FailureDetector {
  public:
   /// Starting and saving may show no progress for this long, or for the timeout if that is longer.
-  static constexpr double kSecondsOfPatience = 3600;
-  /// A rank that has lost its link waits this long for the true cause.
+  static constexpr double kSecondsToStartOrSave = 3600;
+  /// After a collective has failed, the rank that caused it has this long to post its failure or to fall silent.
   static constexpr double kSecondsForCause = 2;
 
   struct Limits {
     /// launch.timeout
     double timeout = 0;
-    /// For a rank's first report.
+    /// For a rank's first heartbeat.
     double to_join = 0;
   };
 
   FailureDetector(int ranks, Limits limits)
-      : limits_(limits), reports_(ranks), silent_for_(ranks), gpu_silent_for_(ranks) {}
+      : limits_(limits), heartbeats_(ranks), silent_for_(ranks), gpu_silent_for_(ranks) {}
 
-  /// Takes each rank's newest report, `seconds` after the last call.
-  std::optional<Failure> consider(const std::vector<Report>& reports, double seconds);
+  /// Takes each rank's newest heartbeat, `seconds` after the last call.
+  std::optional<Failure> update(const std::vector<Heartbeat>& heartbeats, double seconds);
 
  private:
-  /// Those that were last heard from at least that long ago.
+  /// The ranks that were last heard from at least that long ago.
   [[nodiscard]] std::vector<int> silent_ranks(double seconds) const;
-  [[nodiscard]] std::optional<Failure> absence() const;
-  [[nodiscard]] std::optional<Failure> broken_link() const;
-  [[nodiscard]] std::optional<Failure> standstill();
+  [[nodiscard]] std::optional<Failure> find_absent() const;
+  [[nodiscard]] std::optional<Failure> find_broken_link() const;
+  [[nodiscard]] std::optional<Failure> find_stall();
   [[nodiscard]] bool gpu_stands_still(int rank) const { return gpu_silent_for_[rank] >= limits_.timeout / 2; }
-  /// The GPU's if that stands still, and otherwise the host's.
+  /// The stage of the rank's GPU if that stands still, and otherwise that of its host.
   [[nodiscard]] Stage stage_of(int rank) const;
-  /// `how` follows the name of the first.
+  /// `how` follows the name of the first rank.
   [[nodiscard]] Failure silence(const std::vector<int>& ranks, const std::string& how) const;
 
   Limits limits_;
-  std::vector<Report> reports_;
+  std::vector<Heartbeat> heartbeats_;
   std::vector<double> silent_for_, gpu_silent_for_;
   double still_for_ = 0;
   double broken_for_ = 0;

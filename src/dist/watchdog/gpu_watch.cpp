@@ -11,28 +11,26 @@
 namespace keel::dist {
 namespace {
 
-constexpr std::chrono::milliseconds kTimePerLook{100};
-
-/// False if it was told to stop meanwhile.
-bool rest(const std::stop_token& stop) {
+/// Sleeps until the next poll. False if the thread was told to stop meanwhile.
+bool wait_to_poll(const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, kTimePerLook, [] { return false; });
+  std::condition_variable_any().wait_for(lock, stop, std::chrono::milliseconds(100), [] { return false; });
   return !stop.stop_requested();
 }
 
-// It makes no call to the driver, which may block those while a GPU hangs.
+// This makes no call to the driver, in which it could block while a GPU hangs.
 void end_process_if_gpu_hangs(const std::stop_token& stop, const Activity& activity, double timeout) {
-  WakingClock clock;
+  UnsuspendedClock clock;
   std::int64_t beats = 0;
-  for (double still_for = 0; rest(stop);) {
-    const Report now = activity.read();
+  for (double still_for = 0; wait_to_poll(stop);) {
+    const Heartbeat now = activity.read();
     const double lap = clock.lap();
     still_for = std::exchange(beats, now.gpu_beats) == now.gpu_beats ? still_for + lap : 0;
     if (still_for < timeout) continue;
     Failure failure = hung_gpu(now.device, timeout, now.gpu_stage);
     if (now.update > 0) failure.fix += kHowToRestart;
-    let_saving_finish(failure, [&] { return activity.read(); });
+    wait_for_checkpoint(failure, [&] { return activity.read(); });
     exit_now(report(failure));
   }
 }
@@ -57,9 +55,14 @@ class Events {
   // With no event ahead of it, a GPU that hangs would look like one that is idle. So there is always one.
   void follow(const std::stop_token& stop, Activity& activity) {
     open_device(stream_.device());
-    for (bool goes_on = true; goes_on; goes_on = rest(stop)) {
+    for (bool goes_on = true; goes_on; goes_on = wait_to_poll(stop)) {
       for (const Mark* mark = oldest(); mark != nullptr && mark->event.query(); mark = oldest()) {
-        activity.note_gpu_progress(take_oldest().begun);
+        activity.change([begun = take_oldest().begun](Heartbeat& heartbeat) {
+          ++heartbeat.gpu_beats;
+          if (!begun) return;
+          ++heartbeat.ticks;  // a new stage counts as progress
+          heartbeat.gpu_stage = *begun;
+        });
       }
       if (oldest() == nullptr) add(std::nullopt);
     }
@@ -95,10 +98,10 @@ class Events {
 GpuWatch::GpuWatch(c10::Device device, std::shared_ptr<Activity> activity, std::optional<double> timeout)
     : activity_(std::move(activity)) {
   const auto events = std::make_shared<Events>(device);
-  activity_->change([&](Report& report) {
-    report.device = device.str();
-    report.gpu_beats = 1;
-    report.gpu_stage = report.stage();
+  activity_->change([&](Heartbeat& heartbeat) {
+    heartbeat.device = device.str();
+    heartbeat.gpu_beats = 1;
+    heartbeat.gpu_stage = heartbeat.stage();
   });
   activity_->on_each_stage([events](const Stage& stage) { events->add(stage); });
   // If the GPU fails, the exception stays in the future. The thread that gives it work meets the same, and explains it.
@@ -115,7 +118,7 @@ GpuWatch::~GpuWatch() {
   activity_->on_each_stage(nullptr);
   following_.request_stop();
   followed_.wait_for(std::chrono::seconds(1));  // the driver may hold that thread for ever
-  activity_->change([](Report& report) { report.gpu_beats = 0; });
+  activity_->change([](Heartbeat& heartbeat) { heartbeat.gpu_beats = 0; });
 }
 
 }  // namespace keel::dist

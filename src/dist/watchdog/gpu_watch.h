@@ -8,11 +8,11 @@
 #include <optional>
 #include <thread>
 
-#include "dist/watchdog/activity.h"
+#include "dist/watchdog/heartbeat.h"
 
 namespace keel::dist {
 
-/// While it lives, the report's `gpu_beats` and `gpu_stage` follow the device. It never waits for the device.
+/// While it lives, the heartbeat's `gpu_beats` and `gpu_stage` follow the device. It never waits for the device.
 class GpuWatch {
  public:
   /// The device must be open. With a `timeout`, which is for a process that no other watches, a GPU that finishes no

@@ -3,160 +3,151 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <condition_variable>
-#include <thread>
 #include <torch/csrc/distributed/c10d/Store.hpp>
 
-#include "dist/launch/messages.h"
+#include "dist/serialization.h"
 
 namespace keel::dist {
 namespace {
 
-constexpr const char* kVerdictKey = "verdict";
+using Seconds = std::chrono::duration<double>;
 
-std::string report_key(int rank) { return fmt::format("report/{}", rank); }
+constexpr const char* kFailureKey = "verdict";
+
+std::string heartbeat_key(int rank) { return fmt::format("report/{}", rank); }
+
+/// Writes the failure unless another process was faster, and returns the one that the store has.
+FirstFailure publish(c10d::Store& store, const Failure& failure, int rank) {
+  using enum FirstFailure::Source;
+  store.set(kOverKey, "failed");
+  const Bytes own = encode({failure, rank});  // two ranks may post the same words
+  const Bytes first = store.compareSet(kFailureKey, Bytes(), own);
+  return {decode(first).at(0), first == own ? kThisProcess : kAnother};
+}
 
 }  // namespace
 
-class Watchdog::Courier {
- public:
-  struct News {
-    std::optional<Failure> to_post;
-    std::optional<Verdict> verdict;
-    std::int64_t rounds = 0;
-    bool is_wanted_now = false;
-    bool is_dismissed = false;
-    bool has_ended = false;
-  };
+/// Shared with the thread, which may outlive the Watchdog. The mutex is never held during a call to the store.
+struct Watchdog::State {
+  explicit State(Options given) : options(std::move(given)), heartbeats(options.watched) {}
 
-  explicit Courier(const Duty& duty) : duty_(duty), detector_(duty.watched, duty.limits), reports_(duty.watched) {}
-
-  void run(const Session& session) {
-    try {
-      const StorePointer store = session.connect();
-      std::vector<std::string> keys{kVerdictKey};
-      for (int i = 0; i < duty_.watched; ++i) keys.push_back(report_key(duty_.first_watched + i));
-      for (const std::string& key : keys) store->append(key, {});  // reading a key that is absent would block
-      while (!read().is_dismissed) {
-        change([](News& news) { news.is_wanted_now = false; });
-        go_round(*store, keys);
-        wait(kSecondsPerBeat, [](const News& news) { return news.is_wanted_now || news.is_dismissed; });
+  /// The thread's loop. Each round sends this rank's heartbeat, reads the others', and looks for a failure.
+  void exchange_heartbeats(c10d::Store& store) {
+    FailureDetector detector(options.watched, options.limits);
+    UnsuspendedClock clock;
+    std::vector<std::string> keys{kFailureKey};
+    for (int i = 0; i < options.watched; ++i) keys.push_back(heartbeat_key(options.first_watched + i));
+    for (const std::string& key : keys) store.append(key, {});  // reading a key that is absent would block
+    for (std::unique_lock lock(mutex); !is_stopping;) {
+      is_urgent = false;
+      lock.unlock();
+      if (options.activity) {
+        options.activity->change([](Heartbeat& heartbeat) { ++heartbeat.beats; });
+        store.set(heartbeat_key(options.rank), encode(options.activity->read()));
       }
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the store is gone, which `has_ended` tells
+      const std::vector<Bytes> values = store.multiGet(keys);
+      std::vector<Heartbeat> newest(options.watched);
+      for (int i = 0; i < options.watched; ++i) {
+        if (!values[i + 1].empty()) newest[i] = decode(values[i + 1]);
+      }
+      std::optional<FirstFailure> found;
+      if (!values.front().empty()) {
+        found = {decode(values.front()).at(0), FirstFailure::Source::kAnother};
+      } else {
+        std::optional<Failure> own = read_posted();
+        if (!own && options.detects) own = detector.update(newest, clock.lap());
+        if (own) found = publish(store, *own, options.rank);
+      }
+      lock.lock();
+      heartbeats = std::move(newest);
+      if (!first_failure) first_failure = found;
+      ++rounds;
+      changed.notify_all();
+      changed.wait_for(lock, Seconds(kHeartbeatSeconds), [&] { return is_urgent || is_stopping; });
     }
-    change([](News& news) { news.has_ended = true; });
   }
 
-  void change(const std::function<void(News&)>& apply) {
-    const std::scoped_lock lock(mutex_);
-    apply(news_);
-    changed_.notify_all();
+  std::optional<Failure> read_posted() {
+    const std::scoped_lock lock(mutex);
+    return posted;
   }
 
-  void wait(double seconds, const std::function<bool(const News&)>& is_over) {
-    std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, std::chrono::duration<double>(seconds), [&] { return is_over(news_); });
-  }
-
-  [[nodiscard]] News read() const {
-    const std::scoped_lock lock(mutex_);
-    return news_;
-  }
-
-  [[nodiscard]] Report report(int index) const {
-    const std::scoped_lock lock(mutex_);
-    return reports_.at(index);
-  }
-
- private:
-  void go_round(c10d::Store& store, const std::vector<std::string>& keys) {
-    if (duty_.activity) {
-      duty_.activity->change([](Report& report) { ++report.beats; });
-      store.set(report_key(duty_.rank), encode(duty_.activity->read()));
-    }
-    const std::vector<Bytes> values = store.multiGet(keys);
-    std::vector<Report> reports(duty_.watched);
-    for (int i = 0; i < duty_.watched; ++i) {
-      if (!values[i + 1].empty()) reports[i] = decode(values[i + 1]);
-    }
-    const std::optional<Verdict> verdict = find_verdict(store, values.front(), reports);
-    change([&](News& news) {
-      reports_ = std::move(reports);
-      if (!news.verdict) news.verdict = verdict;
-      ++news.rounds;
-    });
-  }
-
-  std::optional<Verdict> find_verdict(c10d::Store& store, const Bytes& posted, const std::vector<Report>& reports) {
-    if (!posted.empty()) return Verdict{decode(posted).at(0), Verdict::Source::kAnother};
-    std::optional<Failure> failure = read().to_post;
-    if (!failure && duty_.judges) failure = detector_.consider(reports, clock_.lap());
-    if (!failure) return std::nullopt;
-    store.set(kOverKey, "failed");
-    const Bytes own = encode({*failure, duty_.rank});  // two ranks may post the same words
-    const Bytes first = store.compareSet(kVerdictKey, Bytes(), own);
-    return Verdict{decode(first).at(0), first == own ? Verdict::Source::kThisProcess : Verdict::Source::kAnother};
-  }
-
-  const Duty duty_;
-  FailureDetector detector_;
-  WakingClock clock_;
-  mutable std::mutex mutex_;
-  std::condition_variable changed_;
-  std::vector<Report> reports_;
-  News news_;
+  const Options options;
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::vector<Heartbeat> heartbeats;
+  std::optional<Failure> posted;
+  std::optional<FirstFailure> first_failure;
+  std::int64_t rounds = 0;
+  /// Asks for the next round at once.
+  bool is_urgent = false;
+  bool is_stopping = false;
+  bool has_ended = false;
 };
 
-Watchdog::Watchdog(const Session& session, const Duty& duty)
-    : store_(session.store), duty_(duty), courier_(std::make_shared<Courier>(duty)) {
-  std::thread([courier = courier_, session] { courier->run(session); }).detach();
+Watchdog::Watchdog(const Rendezvous& rendezvous, const Options& options)
+    : store_(rendezvous.store), state_(std::make_shared<State>(options)) {
+  std::thread([state = state_, rendezvous] {
+    try {
+      state->exchange_heartbeats(*rendezvous.connect());
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the store is gone, which `has_ended` tells
+    }
+    const std::scoped_lock lock(state->mutex);
+    state->has_ended = true;
+    state->changed.notify_all();
+  }).detach();
 }
 
 Watchdog::~Watchdog() {
-  courier_->change([](Courier::News& news) { news.is_dismissed = true; });
-  courier_->wait(kSecondsPerBeat, [](const Courier::News& news) { return news.has_ended; });
+  std::unique_lock lock(state_->mutex);
+  state_->is_stopping = true;
+  state_->changed.notify_all();
+  state_->changed.wait_for(lock, Seconds(kHeartbeatSeconds), [&] { return state_->has_ended; });
 }
 
 void Watchdog::post(const Failure& failure) {
-  courier_->change([&](Courier::News& news) {
-    if (news.to_post) return;
-    news.to_post = failure;
-    news.is_wanted_now = true;
-  });
+  const std::scoped_lock lock(state_->mutex);
+  if (state_->posted) return;
+  state_->posted = failure;
+  state_->is_urgent = true;
+  state_->changed.notify_all();
 }
 
-std::optional<Verdict> Watchdog::poll() {
+std::optional<FirstFailure> Watchdog::poll() {
   constexpr double kSecondsToPost = 3;
-  const Courier::News news = courier_->read();
+  State& state = *state_;
+  const std::scoped_lock lock(state.mutex);
   const double lap = clock_.lap();
-  silent_for_ = std::exchange(rounds_, news.rounds) == news.rounds ? silent_for_ + lap : 0;
-  if (news.verdict) return news.verdict;
-  if (news.to_post && (news.has_ended || silent_for_ > kSecondsToPost)) return Verdict{*news.to_post};
-  const double limit = news.rounds > 0 ? duty_.limits.timeout : duty_.limits.to_join;
-  if (!news.has_ended && silent_for_ < limit + kSecondsPerBeat) return std::nullopt;
-  return Verdict{lost_store(news.has_ended), Verdict::Source::kLostStore};
+  silent_for_ = std::exchange(rounds_seen_, state.rounds) == state.rounds ? silent_for_ + lap : 0;
+  if (state.first_failure) return state.first_failure;
+  if (state.posted && (state.has_ended || silent_for_ > kSecondsToPost)) return FirstFailure{*state.posted};
+  const auto [timeout, to_join] = state.options.limits;
+  if (!state.has_ended && silent_for_ < (state.rounds > 0 ? timeout : to_join) + kHeartbeatSeconds) return std::nullopt;
+
+  const std::string& master = state.options.master;
+  const std::string cause =
+      fmt::format("{}, the master at {}, {}{}.", master.empty() ? state.heartbeats.at(0).who(0) : master, store_.text(),
+                  state.has_ended ? "has gone" : fmt::format("has not answered for {:g} s (launch.timeout)", timeout),
+                  master.empty() ? ", and was last seen " + state.heartbeats.at(0).doing() : "");
+  return FirstFailure{
+      {.cause = cause, .fix = fmt::format("{} {}", kHowToFindSilent, kHowToResume), .is_transient = !state.has_ended},
+      FirstFailure::Source::kLostStore};
 }
 
-Report Watchdog::report_of(int rank) const { return courier_->report(rank - duty_.first_watched); }
+Heartbeat Watchdog::heartbeat_of(int rank) const {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->heartbeats.at(rank - state_->options.first_watched);
+}
 
 void Watchdog::flush() {
-  constexpr double kMostSeconds = 3;
-  const std::int64_t enough = courier_->read().rounds + 2;  // one may have begun with an older report
-  for (std::int64_t round = enough - 1; round <= enough; ++round) {
-    courier_->change([](Courier::News& news) { news.is_wanted_now = true; });
-    courier_->wait(kMostSeconds / 2, [&](const Courier::News& news) { return news.rounds >= round || news.has_ended; });
+  constexpr Seconds kMostPerRound(1.5);
+  std::unique_lock lock(state_->mutex);
+  // The round that is under way may have begun with an older heartbeat.
+  for (const std::int64_t round : {state_->rounds + 1, state_->rounds + 2}) {
+    state_->is_urgent = true;
+    state_->changed.notify_all();
+    state_->changed.wait_for(lock, kMostPerRound, [&] { return state_->rounds >= round || state_->has_ended; });
   }
-}
-
-Failure Watchdog::lost_store(bool has_closed) const {
-  const bool is_rank = duty_.master.empty();
-  const std::string who = is_rank ? report_of(0).who(0) : duty_.master;
-  return {
-      .cause = fmt::format(
-          "{}, the master at {}, {}{}.", who, store_.text(),
-          has_closed ? "has gone" : fmt::format("has not answered for {:g} s (launch.timeout)", duty_.limits.timeout),
-          is_rank ? ", and was last seen " + report_of(0).doing() : ""),
-      .fix = fmt::format("{} {}", kHowToFindSilent, kHowToResume),
-      .is_transient = !has_closed};
 }
 
 }  // namespace keel::dist

@@ -37,7 +37,8 @@ class Queued final : public c10d::Work {
 
 class Collectives final : public c10d::Backend {
  public:
-  explicit Collectives(dist::BackendRequest request) : Backend(request.rank, request.size), device_(request.device) {
+  explicit Collectives(dist::BackendRequest request)
+      : Backend(request.rank, request.world_size), device_(request.device) {
     request.store = c10::make_intrusive<c10d::PrefixStore>("stand-in", request.store);
     gloo_ = dist::connect_gloo(request);
   }

@@ -1,10 +1,11 @@
-// What a rank is doing, as it tells the watchdog.
+// What a rank is doing: the heartbeat that it sends to the watchdog, and the record that outlives its crash.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 
 namespace keel::dist {
@@ -23,7 +24,7 @@ enum class Phase : std::uint8_t {
   kDone,
 };
 
-/// How far a rank's host, or its GPU, has come. The fields are those of a Report.
+/// How far a rank's host, or its GPU, has come. The fields are those of a Heartbeat.
 struct Stage {
   /// "in the all-reduce, at update 13"
   [[nodiscard]] std::string text() const;
@@ -33,7 +34,7 @@ struct Stage {
   std::int64_t collectives = 0;
 };
 
-struct Report {
+struct Heartbeat {
   /// "rank 1 (pid 4242 on gpu03, cuda:1)"
   [[nodiscard]] std::string who(int rank) const;
   [[nodiscard]] Stage stage() const { return {phase, update, collectives}; }
@@ -50,11 +51,11 @@ struct Report {
   Phase phase = Phase::kStarting;
   /// From 1; 0 outside training.
   std::int64_t update = 0;
-  /// A checkpoint, in the background.
+  /// Whether it is writing a checkpoint in the background.
   bool writes = false;
   /// Rises with every piece of work.
   std::int64_t ticks = 0;
-  /// Those begun. The rank with the fewest is the one that the others wait for.
+  /// The collectives that it has begun. The rank with the fewest is the one that the others wait for.
   std::int64_t collectives = 0;
   /// Rises as long as the process lives. 0 means that it has not been heard from.
   std::int64_t beats = 0;
@@ -62,44 +63,49 @@ struct Report {
   std::int64_t gpu_beats = 0;
   /// The last stage whose work the GPU has begun.
   Stage gpu_stage;
-  /// Why a collective failed. That is most often the echo of another rank's end.
+  /// Why a collective failed. Most often another rank has ended.
   std::string broken_link;
   /// Its files in the run folder, once that exists.
   std::string output, log;
 };
 
-/// A report that several threads keep up to date.
+/// Memory that Keel's launcher shares with a rank. A rank's last heartbeat is a few updates old when it crashes, and
+/// would not tell where that happened. Both functions return null where the system has no shared memory to give.
+struct CrashRecord {
+  /// The memory is freed with the last process that has it.
+  static std::shared_ptr<CrashRecord> create();
+  static std::shared_ptr<CrashRecord> attach(int id);
+
+  int id;
+  std::atomic<Phase> phase;
+  std::atomic<std::int64_t> update;
+  std::atomic<bool> writes;
+};
+
+/// This rank's next heartbeat, which several threads keep up to date.
 class Activity {
  public:
-  /// `on_change` gets the report after each `change` and `enter`.
-  explicit Activity(std::function<void(const Report&)> on_change) : on_change_(std::move(on_change)) {}
+  explicit Activity(std::shared_ptr<CrashRecord> crash_record = nullptr) : crash_record_(std::move(crash_record)) {}
 
-  template <class Change>
-  void change(const Change& apply) {
-    const std::scoped_lock lock(mutex_);
-    apply(report_);
-    on_change_(report_);
-  }
+  void change(const std::function<void(Heartbeat&)>& apply);
+  [[nodiscard]] Heartbeat read() const;
 
   /// Counts as progress. Returns the phase before.
   Phase enter(Phase phase);
   void begin_collective();
+  /// Only the first reason is kept.
   void note_broken_link(const std::string& why);
 
-  /// Called after each `enter` and `begin_collective`, by the same thread. It may block.
-  void on_each_stage(std::function<void(const Stage&)> mark);
-  /// The GPU has passed an event, and with it may have begun a stage, which counts as progress.
-  void note_gpu_progress(const std::optional<Stage>& begun);
-
-  [[nodiscard]] Report read() const;
+  /// `listener` is called after each `enter` and `begin_collective`, by the same thread. It may block.
+  void on_each_stage(std::function<void(const Stage&)> listener);
 
  private:
-  void mark_stage(std::unique_lock<std::mutex> lock) const;
+  void advance(const std::function<void(Heartbeat&)>& apply);
 
-  std::function<void(const Report&)> on_change_;
-  std::function<void(const Stage&)> mark_;
+  std::shared_ptr<CrashRecord> crash_record_;
+  std::function<void(const Stage&)> listener_;
   mutable std::mutex mutex_;
-  Report report_;
+  Heartbeat heartbeat_;
 };
 
 }  // namespace keel::dist

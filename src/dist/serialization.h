@@ -1,4 +1,4 @@
-// What processes tell each other, and its bytes.
+// The bytes in which processes send each other their failures, heartbeats and placements.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 
 #include "core/failure.h"
 #include "dist/launch/placement.h"
-#include "dist/watchdog/activity.h"
+#include "dist/watchdog/heartbeat.h"
 
 namespace keel {
 
@@ -17,7 +17,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, fix, status, is_transient, no
 namespace dist {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Stage, phase, update, collectives)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, host, pid, device, phase, update, writes, ticks, collectives, beats,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Heartbeat, host, pid, device, phase, update, writes, ticks, collectives, beats,
                                    gpu_beats, gpu_stage, broken_link, output, log)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankPlacement, host, pid, device, gpu_uuid, gpus, machine, affinity, address,
                                    program, subject)
