@@ -27,19 +27,17 @@ Group::Group(c10::Device device)
     : Group({}, {{.host = host_name(), .pid = getpid(), .device = device.str()}}, device, nullptr,
             std::make_shared<Activity>()) {}
 
-Group::Group(const Assignment& assignment, std::vector<RankPlacement> placements, c10::Device device,
+Group::Group(Assignment assignment, std::vector<RankPlacement> placements, c10::Device device,
              std::shared_ptr<Backends> backends, std::shared_ptr<Activity> activity)
-    : rank_(assignment.rank),
-      is_restart_(assignment.rendezvous.restarts > 0),
-      restart_note_(assignment.note),
+    : assignment_(std::move(assignment)),
       placements_(std::move(placements)),
       device_(device),
-      cores_(share_of_cores(placements_, rank_, usable_cores())),
+      cores_(share_of_cores(placements_, rank(), usable_cores())),
       backends_(std::move(backends)),
       activity_(std::move(activity)) {}
 
 std::int64_t Group::ranks_on_machine() const {
-  return std::ranges::count(placements_, placements_[rank_].machine, &RankPlacement::machine);
+  return std::ranges::count(placements_, placements_[rank()].machine, &RankPlacement::machine);
 }
 
 std::string Group::transport() const { return backends_->device->getBackendName() == "nccl" ? "NCCL" : "Gloo"; }

@@ -37,13 +37,13 @@ class Group {
  public:
   /// A process on its own, with all the cores.
   explicit Group(c10::Device device);
-  Group(const Assignment& assignment, std::vector<RankPlacement> placements, c10::Device device,
+  Group(Assignment assignment, std::vector<RankPlacement> placements, c10::Device device,
         std::shared_ptr<Backends> backends, std::shared_ptr<Activity> activity);
 
-  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int rank() const { return assignment_.rank; }
   [[nodiscard]] int size() const { return static_cast<int>(placements_.size()); }
   /// Rank 0 alone prints, and reads and writes the run.
-  [[nodiscard]] bool leads() const { return rank_ == 0; }
+  [[nodiscard]] bool leads() const { return rank() == 0; }
   [[nodiscard]] const std::vector<RankPlacement>& placements() const { return placements_; }
   [[nodiscard]] c10::Device device() const { return device_; }
   /// This rank's share of the machine's cores.
@@ -52,9 +52,9 @@ class Group {
   [[nodiscard]] std::int64_t ranks_on_machine() const;
 
   /// Whether the launcher has started the ranks again, after a failure.
-  [[nodiscard]] bool is_restart() const { return is_restart_; }
+  [[nodiscard]] bool is_restart() const { return assignment_.rendezvous.restarts > 0; }
   /// The last Failure::note_for_restart of the job, if it has had one.
-  [[nodiscard]] const std::string& restart_note() const { return restart_note_; }
+  [[nodiscard]] const std::string& restart_note() const { return assignment_.note; }
 
   /// False in a process that no launcher has started, which has no backends.
   [[nodiscard]] bool links() const { return backends_ != nullptr; }
@@ -96,9 +96,7 @@ class Group {
   void keep_output(const std::filesystem::path& output, const std::filesystem::path& log) const;
 
  private:
-  int rank_;
-  bool is_restart_;
-  std::string restart_note_;
+  Assignment assignment_;
   std::vector<RankPlacement> placements_;
   c10::Device device_;
   std::int64_t cores_;

@@ -23,7 +23,7 @@ class Watchdog : public RankWorkspace {
     const std::string output = std::to_string(rank);
     Process process(training(output) + kLong + Words{"launch.ranks=3"} + more, surroundings);
     await_step(process, output, 3);
-    dist::sleep_seconds(1);  // for its reports to arrive
+    dist::sleep_seconds(1);  // for its heartbeats to arrive
     std::vector<pid_t> pids = pids_of_ranks(run(output));
     kill(pids.at(rank), signal);
     const std::string who = fmt::format("rank {} (pid {} on ", rank, pids.at(rank));

@@ -8,11 +8,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cerrno>
-#include <charconv>
 #include <cmath>
 #include <cstring>
+#include <regex>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -78,25 +77,13 @@ class Socket {
 }  // namespace
 
 std::optional<Address> Address::parse(std::string_view text) {
-  constexpr std::string_view kScheme = "tcp://";
   constexpr int kLastPort = 65535;
-  text = trim(text);
-  if (text.starts_with(kScheme)) text.remove_prefix(kScheme.size());
-  const std::size_t colon = text.rfind(':');
-  if (colon == std::string_view::npos) return std::nullopt;
-  int port = 0;
-  const auto [end, error] = std::from_chars(text.data() + colon + 1, text.data() + text.size(), port);
-  if (error != std::errc() || end != text.data() + text.size() || port < 1 || port > kLastPort) return std::nullopt;
-
-  std::string_view host = text.substr(0, colon);
-  const bool in_brackets = host.starts_with('[') && host.ends_with(']');
-  if (in_brackets) host = host.substr(1, host.size() - 2);
-  const std::string_view marks = in_brackets ? ".-_:%" : ".-_";
-  const auto is_allowed = [&](char c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 || marks.find(c) != std::string_view::npos;
-  };
-  if (host.empty() || !std::ranges::all_of(host, is_allowed)) return std::nullopt;
-  return Address{std::string(host), port};
+  const std::regex pattern(R"((?:tcp://)?(?:([\w.-]{1,255})|\[([\w.:%-]{1,255})\]):(\d{1,9}))");
+  const std::string trimmed(trim(text));
+  std::smatch match;
+  const int port = std::regex_match(trimmed, match, pattern) ? std::stoi(match.str(3)) : 0;
+  if (port < 1 || port > kLastPort) return std::nullopt;
+  return Address{match.str(1) + match.str(2), port};
 }
 
 std::string Address::text() const {

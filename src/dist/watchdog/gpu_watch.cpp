@@ -1,7 +1,7 @@
 #include "dist/watchdog/gpu_watch.h"
 
 #include <condition_variable>
-#include <deque>
+#include <list>
 
 #include "core/device.h"
 #include "dist/rank.h"
@@ -35,11 +35,12 @@ void end_process_if_gpu_hangs(const std::stop_token& stop, const Activity& activ
   }
 }
 
-/// The events in the stream that the GPU has not yet passed, oldest first.
+/// Events in the GPU's stream, which show how far the GPU has come.
 class Events {
  public:
   explicit Events(c10::Device device) : stream_(current_stream(device)) {}
 
+  /// `begun` is the stage whose work follows the event.
   void add(const std::optional<Stage>& begun) {
     c10::Event event(stream_.device_type());
     try {
@@ -49,48 +50,35 @@ class Events {
       throw;
     }
     const std::scoped_lock lock(mutex_);
-    pending_.push_back({std::move(event), begun});
+    added_.emplace_back(std::move(event), begun);
   }
 
   // With no event ahead of it, a GPU that hangs would look like one that is idle. So there is always one.
   void follow(const std::stop_token& stop, Activity& activity) {
     open_device(stream_.device());
-    for (bool goes_on = true; goes_on; goes_on = wait_to_poll(stop)) {
-      for (const Mark* mark = oldest(); mark != nullptr && mark->event.query(); mark = oldest()) {
-        activity.change([begun = take_oldest().begun](Heartbeat& heartbeat) {
+    List pending;  // this thread's own, so that no lock is held in a call to the driver
+    do {
+      std::unique_lock lock(mutex_);
+      pending.splice(pending.end(), added_);
+      lock.unlock();
+      for (; !pending.empty() && pending.front().first.query(); pending.pop_front()) {
+        activity.change([begun = pending.front().second](Heartbeat& heartbeat) {
           ++heartbeat.gpu_beats;
           if (!begun) return;
           ++heartbeat.ticks;  // a new stage counts as progress
           heartbeat.gpu_stage = *begun;
         });
       }
-      if (oldest() == nullptr) add(std::nullopt);
-    }
+      if (pending.empty()) add(std::nullopt);
+    } while (wait_to_poll(stop));
   }
 
  private:
-  struct Mark {
-    c10::Event event;
-    /// The stage whose work comes next.
-    std::optional<Stage> begun;
-  };
-
-  /// Stays in place while other threads add more.
-  const Mark* oldest() {
-    const std::scoped_lock lock(mutex_);
-    return pending_.empty() ? nullptr : &pending_.front();
-  }
-
-  Mark take_oldest() {
-    const std::scoped_lock lock(mutex_);
-    Mark mark = std::move(pending_.front());
-    pending_.pop_front();
-    return mark;
-  }
+  using List = std::list<std::pair<c10::Event, std::optional<Stage>>>;
 
   c10::Stream stream_;
   std::mutex mutex_;
-  std::deque<Mark> pending_;
+  List added_;
 };
 
 }  // namespace

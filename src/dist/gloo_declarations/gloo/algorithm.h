@@ -1,2 +1,1 @@
-// See context.h.
-#pragma once
+// See gloo/context.h.

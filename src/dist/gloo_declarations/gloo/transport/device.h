@@ -1,9 +1,1 @@
-// See context.h.
-#pragma once
-
-namespace gloo::transport {
-
-class Device;
-class UnboundBuffer;
-
-}  // namespace gloo::transport
+// See gloo/context.h.
