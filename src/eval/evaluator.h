@@ -22,6 +22,8 @@ class Evaluator {
   std::optional<Score> score_head(Backbone& model, std::string_view label);
   /// Gives knn_top1, which is NaN if an embedding is not finite.
   std::optional<Score> score_knn(Backbone& model, std::string_view label);
+  /// For a task with metrics of its own.
+  [[nodiscard]] InferenceRunner& images() { return images_; }
 
  private:
   InferenceRunner images_, neighbours_;

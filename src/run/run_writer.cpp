@@ -1,6 +1,7 @@
 #include "run/run_writer.h"
 
 #include <algorithm>
+#include <chrono>
 #include <system_error>
 #include <utility>
 
@@ -58,19 +59,58 @@ void remove_old_checkpoints(const io::RunFiles& run, std::int64_t keep) {
 
 }  // namespace
 
+std::string EvalRow::to_json() const {
+  Json row{{"event", "eval"}, {"step", step}, {"epoch", epoch}};
+  row.update(score.to_json());
+  const Json averaged = ema ? ema->to_json() : Json::object();
+  for (const auto& [name, figure] : averaged.items()) {
+    if (name != "images" && name != "damaged") row["ema_" + name] = figure;
+  }
+  return to_line(row);
+}
+
 RunWriter::RunWriter(const RunFolder& folder, const io::Description& about, const std::optional<Checkpoint>& resumed,
                      const Progress& progress, const dist::Group& group)
     : folder_(folder),
       group_(group),
       progress_(progress),
-      metrics_(folder.files().metrics(), progress),
+      events_(folder.files().folder(), trim_metrics()),
+      metrics_(File::open_to_append(folder.files().metrics())),
       next_{.about = about, .settings = config::from_stored(about.settings, "the run")},
       newest_(resumed.value_or(next_)) {
   if (resumed && progress.step > 0) saved_ = progress;
 }
 
+std::string RunWriter::trim_metrics() {
+  const fs::path path = folder_.files().metrics();
+  const std::string text = io::read_metrics(path);
+  std::string kept;
+  io::for_each_row(text, [&](const io::MetricRow& row) {
+    const bool is_evaluation = row.event == "eval";
+    if (row.step > (is_evaluation ? progress_.evaluated_step : progress_.step)) return;
+    kept.append(row.line).append("\n");
+    if (const auto score = is_evaluation ? Score::from_row(row, "") : std::nullopt) {
+      last_evaluation_ = {row.step, row.count("epoch"), *score, Score::from_row(row, "ema_")};
+    }
+  });
+  if (kept != text) write_file(path, kept);
+  return kept;
+}
+
+void RunWriter::append(const std::string& line) {
+  metrics_.write(line + "\n");
+  events_.append(line);
+}
+
+void RunWriter::write(Json row) {
+  const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+  row["time"] = std::chrono::duration<double>(now.time_since_epoch()).count();
+  append(to_line(row));
+}
+
 void RunWriter::write(const EvalRow& row, const std::vector<std::string>& class_names) {
-  metrics_.write(row);
+  append(row.to_json());
+  last_evaluation_ = row;
   if (row.score.confusion.empty()) return;
   io::write_class_results(folder_.files().folder(),
                           {.step = row.step, .classes = io::results_by_class(row.score.confusion, class_names)});
@@ -130,7 +170,7 @@ void RunWriter::save_model(const NamedTensors& weights) const {
 }
 
 std::optional<EvalRow> RunWriter::evaluation() const {
-  return progress_.evaluated_step == progress_.step ? metrics_.last_evaluation() : std::nullopt;
+  return progress_.evaluated_step == progress_.step ? last_evaluation_ : std::nullopt;
 }
 
 bool RunWriter::diverged() const {

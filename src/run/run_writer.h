@@ -7,13 +7,24 @@
 #include <vector>
 
 #include "dist/group.h"
+#include "eval/metrics.h"
+#include "io/event_file.h"
 #include "memory/usage.h"
-#include "run/metrics_file.h"
 #include "run/run_folder.h"
 
 namespace keel::train {
 
 enum class IsBest : bool { kNo, kYes };
+
+struct EvalRow {
+  std::int64_t step = 0;
+  std::int64_t epoch = 0;
+  Score score;
+  std::optional<Score> ema;
+
+  /// The row as it stands in metrics.jsonl.
+  [[nodiscard]] std::string to_json() const;
+};
 
 class RunWriter {
  public:
@@ -21,7 +32,8 @@ class RunWriter {
   RunWriter(const RunFolder& folder, const io::Description& about, const std::optional<Checkpoint>& resumed,
             const Progress& progress, const dist::Group& group);
 
-  void write(Json train_row) { metrics_.write(std::move(train_row)); }
+  /// Appends a row of training, with the time, to metrics.jsonl and to its copy for TensorBoard.
+  void write(Json row);
   /// Also writes each class's results, if the score has them.
   void write(const EvalRow& row, const std::vector<std::string>& class_names);
 
@@ -45,10 +57,17 @@ class RunWriter {
   [[nodiscard]] Error divergence_since(std::int64_t step, const std::string& cause);
 
  private:
+  /// Drops the rows that the run will write again, and a last line that was cut off. Returns the rows that stay.
+  std::string trim_metrics();
+  void append(const std::string& line);
+
   const RunFolder& folder_;
   const dist::Group& group_;
   const Progress& progress_;
-  MetricsFile metrics_;
+  /// An earlier process may have written it.
+  std::optional<EvalRow> last_evaluation_;
+  io::EventFile events_;
+  File metrics_;
   /// The descriptions of the next checkpoint and of the newest.
   Checkpoint next_, newest_;
   std::optional<Progress> saved_;

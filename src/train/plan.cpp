@@ -8,7 +8,6 @@
 #include "eval/knn.h"
 #include "models/registry.h"
 #include "runtime/model_setup.h"
-#include "train/new_run.h"
 #include "train/recipe.h"
 
 namespace keel::train {

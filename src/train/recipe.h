@@ -1,4 +1,5 @@
-// Fits a preset, which is written for a large data set and a long run, to the run at hand. The user's own values stay.
+// Checks that a run's recipe does what its user means, and fits a preset, which is written for a large data set and a
+// long run, to the run at hand.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +8,10 @@
 #include "config/config.h"
 
 namespace keel::train {
+
+/// Throws InputError for fine-tuning without weights, and for a key on the command line that the run's other settings
+/// leave without effect.
+void check_new_run(const config::Config& config);
 
 /// Lets a run that began under an earlier form of the preset finetune go on with that form, under the same command.
 void keep_earlier_recipe(config::Config& config, const Settings& resumed);

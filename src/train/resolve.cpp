@@ -8,7 +8,6 @@
 #include "runtime/agreement.h"
 #include "runtime/model_setup.h"
 #include "runtime/rank_log.h"
-#include "train/new_run.h"
 #include "train/recipe.h"
 
 namespace keel::train {

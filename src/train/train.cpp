@@ -11,17 +11,6 @@
 namespace keel::train {
 namespace {
 
-Progress start_of_new_run(const Start& start, const config::Config& config, const UpdateSchedule& schedule) {
-  const TrainSettings& train = config.settings().train;
-  const std::int64_t epoch = start.imported ? start.imported->epochs : train.start_epoch;
-  const Progress progress{.step = epoch * schedule.updates_per_epoch(), .epoch = epoch};
-  if (schedule.updates_left(progress) > 0) return progress;
-  throw config.error({.key = train.steps ? "train.steps" : "train.epochs",
-                      .cause = fmt::format("is {}, but the run would start after {}, at step {}.",
-                                           train.steps.value_or(train.epochs), count_of(epoch, "epoch"), progress.step),
-                      .fix = "Raise it. To start the schedule afresh from the same weights, use model.weights."});
-}
-
 /// Throws InputError if a new run would start at its end, or any run would end before its saved weights.
 Progress starting_point(const Start& start, const ResolvedRun& run, const UpdateSchedule& schedule,
                         const dist::Group& group) {
@@ -30,7 +19,16 @@ Progress starting_point(const Start& start, const ResolvedRun& run, const Update
     progress = start.resumed->progress;
     if (start.resumed->about.validated_on != run.about.validated_on) progress.best_top1.reset();  // of other images
   } else if (group.leads()) {
-    progress = start_of_new_run(start, run.config, schedule);
+    const TrainSettings& train = run.settings().train;
+    progress.epoch = start.imported ? start.imported->epochs : train.start_epoch;
+    progress.step = progress.epoch * schedule.updates_per_epoch();
+    if (schedule.updates_left(progress) == 0) {
+      throw run.config.error(
+          {.key = train.steps ? "train.steps" : "train.epochs",
+           .cause = fmt::format("is {}, but the run would start after {}, at step {}.",
+                                train.steps.value_or(train.epochs), count_of(progress.epoch, "epoch"), progress.step),
+           .fix = "Raise it. To start the schedule afresh from the same weights, use model.weights."});
+    }
   }
   if (start.folder) start.folder->check_last_step(progress.step + schedule.updates_left(progress));
   return Progress::from_json(group.from_leader(progress.to_json()), "rank 0");

@@ -108,22 +108,22 @@ bool Trainer::with_recovery(const std::function<void()>& passes) {
   group_.count_update(progress_.step + 1);
   monitor_.begin_own_work();
   status_ = std::make_unique<RankStatus>(group_);
-  bool is_done = false;
+  bool is_stopped = false;
   const auto retry_when_out_of_memory = [&] {
-    while (!is_done) {
+    for (;; take_smaller_plan()) {
       try {
         passes();
-        is_done = true;
+        return;
       } catch (const StopRequested&) {
+        is_stopped = true;
         return;
       } catch (const std::exception& error) {
         if (!is_out_of_memory(error)) throw;
       }
-      if (!is_done) take_smaller_plan();
     }
   };
   saving_on_failure([&] { status_->sharing_failure(retry_when_out_of_memory); });
-  return is_done;
+  return !is_stopped;
 }
 
 // Drops the update so far, so that this rank can make it again alone.

@@ -67,6 +67,7 @@ class FeatureObjective final : public Objective {
   FeatureLoss loss_;
 };
 
+/// The targets are the teacher's tokens, and the student has no head. Its metric is kNN accuracy.
 class FeatureDistillation final : public Distillation {
  public:
   using Distillation::Distillation;
@@ -141,6 +142,8 @@ std::optional<std::string> label_as(const Teacher& teacher, data::TrainingData& 
   }
 }
 
+/// The targets are the teacher's logits, and under distill.label_weight the labels too. The student is scored by kNN,
+/// and before that by its head if the images are labelled with the teacher's classes.
 class LogitDistillation final : public Distillation {
  public:
   using Distillation::Distillation;
@@ -195,11 +198,8 @@ class LogitDistillation final : public Distillation {
 
 }  // namespace
 
-std::unique_ptr<Task> make_feature_distillation(std::unique_ptr<Teacher> teacher) {
-  return std::make_unique<FeatureDistillation>(std::move(teacher));
-}
-
-std::unique_ptr<Task> make_logit_distillation(std::unique_ptr<Teacher> teacher) {
+std::unique_ptr<Task> make_distillation(const Settings& settings, std::unique_ptr<Teacher> teacher) {
+  if (config::matches_features(settings)) return std::make_unique<FeatureDistillation>(std::move(teacher));
   return std::make_unique<LogitDistillation>(std::move(teacher));
 }
 
