@@ -87,7 +87,7 @@ TrainedModel::TrainedModel(const fs::path& source, WeightsChoice choice, Head he
       gpu_watch_(group.watch_gpu(weights_.config.settings().launch.timeout)) {
   if (group.size() > 1) log_ranks(group);
   plan_memory();
-  held_.emplace(budget_, compute_.device);
+  memory_limit_.emplace(budget_, compute_.device);
   model_ = build_model(weights_.config);
   using enum weights::Pretrained::Head;
   if (pretrained_) pretrained_->load_into(*model_, weights_.has_head ? kLoad : kKeepNew);
