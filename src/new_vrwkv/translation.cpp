@@ -39,7 +39,7 @@ std::vector<Gpu> gpus_in_use(const config::Config& config) {
 std::int64_t count_processes(const config::Config& config) {
   const LaunchSettings& launch = config.settings().launch;
   const auto assignment = dist::read_assignment(dist::own_environment());
-  if (assignment && !dist::leaves_ranks_to_keel(*assignment, launch)) return assignment->size;
+  if (assignment && !dist::leaves_ranks_to_keel(*assignment, launch)) return assignment->world_size;
   return launch.nodes * (launch.ranks ? *launch.ranks : std::max<std::int64_t>(std::ssize(gpus_in_use(config)), 1));
 }
 
