@@ -1,4 +1,4 @@
-// The GPU kernels as the rest of Keel sees them: a table of entry points, with no CUDA header.
+// The GPU kernels of the scans as the rest of Keel sees them: a table of entry points, with no CUDA header.
 #pragma once
 
 #include <array>
@@ -16,7 +16,7 @@ inline constexpr std::int64_t kGpuAlignment = 16;
 inline constexpr std::int64_t kGpuMostItems = std::int64_t{1} << 30;
 
 /// How a kernel divides its work, and the memory that it needs from its caller, which may hold anything on entry.
-struct WkvPlan {
+struct ScanPlan {
   /// Few long sequences are each cut into this many segments, which run side by side.
   std::int64_t segments = 1;
   /// Written by forward and read by backward.
@@ -29,13 +29,14 @@ struct WkvPlan {
   std::int64_t backward_traffic_bytes = 0;
 };
 
-/// The contracts are those of wkv6.h and wkv7.h, except that WKV6's gradient of u is fp32 [segments * B, H, N].
-/// B * H must not be zero. Backward takes the plan that its forward took.
-struct WkvCall {
+/// The contract is that of the scan's own header, except that the gradient of a parameter, such as WKV6's u, has a
+/// leading dimension of segments * B, over which the caller sums. B * H must not be zero. Backward takes the plan that
+/// its forward took.
+struct ScanCall {
   Sequences shape;
-  WkvPlan plan;
-  /// In the operator's order: r, k, v, w and u (fp32), or r, w, k, v, a and b.
-  std::array<const void*, 6> inputs{};
+  ScanPlan plan;
+  /// In the order of the operator's signature. Parameters are in fp32.
+  std::array<const void*, 8> inputs{};
   /// Null in a forward pass that no backward pass will follow.
   void* saved = nullptr;
   void* scratch = nullptr;
@@ -45,14 +46,14 @@ struct WkvCall {
   void* y = nullptr;
 
   const void* grad_y = nullptr;
-  std::array<void*, 6> grads{};
+  std::array<void*, 8> grads{};
 };
 
 /// Launches are queued, never waited for. One that the driver refuses throws std::runtime_error.
 /// No kernel uses atomics, so the same call gives the same bits.
-struct WkvKernel {
-  /// 6 or 7.
-  int version = 0;
+struct ScanKernel {
+  /// The operator's name, such as "wkv7".
+  std::string_view op;
   /// "chunked" or "recurrent".
   std::string_view method;
   /// The oldest architecture, as in sm_80, of both the card and the code that was compiled for it.
@@ -60,14 +61,14 @@ struct WkvKernel {
   std::span<const Element> elements;
   /// Bounds the RMS error of each result over the RMS of the reference's, for model-like inputs.
   double (*tolerance)(Element element) = nullptr;
-  WkvPlan (*plan)(const Sequences& shape, int multiprocessors) = nullptr;
-  void (*forward)(const WkvCall& call) = nullptr;
-  void (*backward)(const WkvCall& call) = nullptr;
+  ScanPlan (*plan)(const Sequences& shape, int multiprocessors) = nullptr;
+  void (*forward)(const ScanCall& call) = nullptr;
+  void (*backward)(const ScanCall& call) = nullptr;
 };
 
-/// Only in a CUDA build. Of the kernels for one operator, the one expected to be fastest comes first.
+/// Only in a CUDA build. Each kernel's file adds it with `add_scan_kernel`. They are sorted by operator and method.
 namespace on_card {
-std::span<const WkvKernel> wkv_kernels();
+std::span<const ScanKernel> scan_kernels();
 }
 
 }  // namespace keel::kernels

@@ -2,7 +2,6 @@
 
 #include <spdlog/fmt/fmt.h>
 
-#include "bench/all_reduce.h"
 #include "core/failure.h"
 #include "core/text.h"
 #include "dist/launch/job.h"

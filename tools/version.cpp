@@ -5,12 +5,17 @@
 #include <torch/version.h>
 
 #include "core/system/platform.h"
-#include "ops/built_in.h"
+#include "ops/registry.h"
 
 namespace keel::tools {
 
 std::string version_text() {
-  const ops::BuiltInKernels kernels = ops::built_in_kernels();
+  std::vector<std::string> on_gpu;
+  for (const ops::Registration* entry : ops::all_operators()) {
+    if (entry->serves_every_model()) on_gpu.push_back("fused " + entry->op.label);
+    if (entry->checked_per != ops::CheckedPer::kHeadSize) continue;
+    for (const Kernel& kernel : entry->op.gpu_kernels) on_gpu.push_back(entry->op.label + " " + kernel.name);
+  }
   std::string text = "keel " KEEL_VERSION;
   const auto add = [&](std::string_view subject, std::string_view fact) {
     text += fmt::format("\n{:13}{}", subject, fact);
@@ -20,9 +25,9 @@ std::string version_text() {
   add("CUDA",
       KEEL_WITH_CUDA ? fmt::format("{}, {} NCCL", KEEL_CUDA_VERSION, KEEL_WITH_NCCL ? "with" : "without") : "none");
   add("CPU kernels",
-      fmt::format("{} (here: {})", fmt::join(kernels.instruction_sets, ", "), kernels.instruction_set_in_use));
-  add("GPU kernels", kernels.on_gpu.empty() ? "none" : fmt::to_string(fmt::join(kernels.on_gpu, ", ")));
-  if (!kernels.on_gpu.empty()) add("GPU code", Architectures::parse(KEEL_CUDA_ARCHITECTURES).text());
+      fmt::format("{} (here: {})", fmt::join(ops::built_in_instruction_sets(), ", "), ops::instruction_set_in_use()));
+  add("GPU kernels", KEEL_WITH_CUDA ? fmt::to_string(fmt::join(on_gpu, ", ")) : "none");
+  if (KEEL_WITH_CUDA) add("GPU code", Architectures::parse(KEEL_CUDA_ARCHITECTURES).text());
   add("image files", KEEL_WITH_OPENCV ? "yes" : "JPEG and PNG only: built without OpenCV");
   add("downloads", KEEL_WITH_CURL ? "yes" : "no: built without libcurl");
   return text;

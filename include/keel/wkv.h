@@ -1,4 +1,4 @@
-// The WKV operators, differentiable in every tensor. docs/kernels.md has the formulas.
+// The WKV operators, differentiable in every tensor. kernels/wkv6/wkv6.h and kernels/wkv7/wkv7.h have the formulas.
 //
 // Token tensors are [B, T, H, N], of one type and on one device. float32, bfloat16 and on a GPU float16 take the
 // fast kernels, for N = 32 or 64; float64 on the CPU takes the plain reference, for any N. Results have the inputs'

@@ -73,4 +73,7 @@ void with_head_size(const Sequences& shape, const auto& action) {
 /// The number of values in one token tensor.
 constexpr std::int64_t values_in(const Sequences& shape) { return shape.count() * shape.tokens * shape.head_size; }
 
+/// Lists a kernel in `scan_kernels`. It returns true so that it can initialise a global.
+bool add_scan_kernel(const ScanKernel& kernel);
+
 }  // namespace keel::kernels::KEEL_GPU

@@ -48,7 +48,7 @@ std::int64_t count_segments(const Sequences& shape, int warps) {
   return divide_up(chunks, divide_up(chunks, segments));
 }
 
-void carry_across_segments(const WkvCall& call, const Carry& carry) {
+void carry_across_segments(const ScanCall& call, const Carry& carry) {
   with_head_size(call.shape, [&]<int N>() {
     launch<Vector<N>[2]>(carry.diagonal ? wkv_carry<N, true> : wkv_carry<N, false>,
                          dim3(call.shape.count(), N, carry.scans), N, call.stream,

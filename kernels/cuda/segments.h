@@ -41,6 +41,6 @@ struct Carry {
   bool descending = false;
 };
 
-void carry_across_segments(const WkvCall& call, const Carry& carry);
+void carry_across_segments(const ScanCall& call, const Carry& carry);
 
 }  // namespace keel::kernels::KEEL_GPU

@@ -1,13 +1,26 @@
-#include <array>
+// The table of the scans' GPU kernels.
+#include <algorithm>
+#include <vector>
 
-#include "kernels/wkv6/gpu.h"
-#include "kernels/wkv7/gpu.h"
+#include "kernels/cuda/basics.h"
 
 namespace keel::kernels::KEEL_GPU {
+namespace {
 
-std::span<const WkvKernel> wkv_kernels() {
-  static const std::array kAll{wkv6_chunked(), wkv6_recurrent(), wkv7_chunked(), wkv7_recurrent()};
-  return kAll;
+std::vector<ScanKernel>& table() {
+  static std::vector<ScanKernel> all;
+  return all;
 }
+
+bool comes_before(const ScanKernel& a, const ScanKernel& b) { return a.op != b.op ? a.op < b.op : a.method < b.method; }
+
+}  // namespace
+
+bool add_scan_kernel(const ScanKernel& kernel) {
+  table().insert(std::upper_bound(table().begin(), table().end(), kernel, comes_before), kernel);
+  return true;
+}
+
+std::span<const ScanKernel> scan_kernels() { return table(); }
 
 }  // namespace keel::kernels::KEEL_GPU

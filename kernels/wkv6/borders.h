@@ -24,7 +24,7 @@ struct Borders {
     return states_bytes(shape) + (2 * segment_states_bytes(shape, segments) / shape.head_size * (shape.head_size + 1));
   }
 
-  Borders(const WkvCall& call, void* memory)
+  Borders(const ScanCall& call, void* memory)
       : states(static_cast<uint4*>(memory)), per_sequence(static_cast<int>(spans_in(call.shape)) - 1) {
     if (call.plan.segments == 1) return;
     segment_states = reinterpret_cast<float*>(states + (states_bytes(call.shape) / sizeof(uint4)));

@@ -139,7 +139,7 @@ __global__ void __launch_bounds__(kSpanThreads, kResidentSpans) wkv6_chunked_bac
   store(x.grad.u + (row * N) + thread_index(), sum);
 }
 
-WkvPlan plan(const Sequences& shape, int multiprocessors) {
+ScanPlan plan(const Sequences& shape, int multiprocessors) {
   const std::int64_t spans = spans_in(shape);
   const std::int64_t wanted = count_segments(shape, kSpan * multiprocessors);
   const std::int64_t segments = divide_up(spans, divide_up(spans, wanted));
@@ -155,7 +155,7 @@ WkvPlan plan(const Sequences& shape, int multiprocessors) {
 }
 
 template <int N>
-void find_borders(const WkvCall& call, const BorderArguments& x) {
+void find_borders(const ScanCall& call, const BorderArguments& x) {
   if (x.borders.per_sequence == 0) return;
   const dim3 blocks(call.shape.count(), call.plan.segments);
   if (call.plan.segments > 1) {
@@ -170,7 +170,7 @@ void find_borders(const WkvCall& call, const BorderArguments& x) {
 }
 
 template <bool kBackward>
-void run(const WkvCall& call) {
+void run(const ScanCall& call) {
   const Borders of_k(call, call.saved != nullptr ? call.saved : call.scratch);
   const SpanArguments x{Wkv6Tensors<BFloat16>(call), Chunks(call.shape, call.plan.segments, kSpan), of_k,
                         kBackward ? Borders(call, call.scratch) : of_k};
@@ -184,8 +184,10 @@ void run(const WkvCall& call) {
 
 }  // namespace
 
-WkvKernel wkv6_chunked() {
-  return {6, "chunked", kOldestForChunked, kChunkedElements, chunked_tolerance, plan, run<false>, run<true>};
+ScanKernel wkv6_chunked() {
+  return {"wkv6", "chunked", kOldestForChunked, kChunkedElements, chunked_tolerance, plan, run<false>, run<true>};
 }
+
+[[maybe_unused]] const bool kIsListed = add_scan_kernel(wkv6_chunked());
 
 }  // namespace keel::kernels::KEEL_GPU

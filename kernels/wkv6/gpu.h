@@ -13,7 +13,7 @@ namespace keel::kernels::KEEL_GPU {
 /// Numerics  fp32 state and sums. The second direction is added to the first one's results, which are thus rounded
 ///           twice.
 /// Cost      705 (1,409) bytes forward and 4,161 (10,495) backward; 11 N^2 and 35 N^2 operations in fp32.
-WkvKernel wkv6_recurrent();
+ScanKernel wkv6_recurrent();
 
 /// 16 tokens at a time, on tensor cores. Takes bf16, N = 32 or 64, and any w.
 /// Saves     the state from the right at every 128th token, in bf16.
@@ -22,7 +22,7 @@ WkvKernel wkv6_recurrent();
 /// Cost      408 (858) bytes forward and 675 (1,413) backward; 15,000 (49,000) and 67,100 (192,400) operations on
 ///           tensor cores, so memory is the limit. All but the first 128 tokens are read twice, so at 3,136 tokens the
 ///           bytes are 1.50 (1.59) times the operands.
-WkvKernel wkv6_chunked();
+ScanKernel wkv6_chunked();
 
 template <class T>
 struct Wkv6Tensors {
@@ -39,7 +39,7 @@ struct Wkv6Tensors {
     Bonus* u;
   };
 
-  explicit Wkv6Tensors(const WkvCall& call)
+  explicit Wkv6Tensors(const ScanCall& call)
       : scan(call.shape),
         in(call.inputs),
         y(static_cast<T*>(call.y)),

@@ -117,7 +117,7 @@ __global__ void __launch_bounds__(N) wkv6_recurrent_columns(Arguments<T> x) {
   write(x.grad.u, (std::int64_t{block_index().x} * N) + thread_index(), grad_u);
 }
 
-WkvPlan plan(const Sequences& shape, int /*multiprocessors*/) {
+ScanPlan plan(const Sequences& shape, int /*multiprocessors*/) {
   const std::int64_t tensor = values_in(shape) * element_bytes(shape);
   const std::int64_t floats = values_in(shape) * 4;
   const std::int64_t states = shape.count() * divide_up(shape.tokens, kGroup) * shape.head_size * shape.head_size * 4;
@@ -126,15 +126,15 @@ WkvPlan plan(const Sequences& shape, int /*multiprocessors*/) {
           .backward_traffic_bytes = (40 * tensor) + (4 * floats) + (4 * states)};
 }
 
-void forward(const WkvCall& call) {
+void forward(const ScanCall& call) {
   with_types(call.shape, [&]<class T, int N>() {
     launch<RowToken<N>[kGroup]>(wkv6_recurrent_rows<T, N>, call.shape.count(), N, call.stream, Arguments<T>(call));
   });
 }
 
-void backward(const WkvCall& call) {
+void backward(const ScanCall& call) {
   // v's gradient is the operator itself, applied to y's gradient with r and k exchanged.
-  WkvCall transposed = call;
+  ScanCall transposed = call;
   transposed.inputs = {call.inputs[1], call.inputs[0], call.grad_y, call.inputs[3], call.inputs[4]};
   transposed.y = call.grads[2];
   forward(transposed);
@@ -149,8 +149,10 @@ void backward(const WkvCall& call) {
 
 }  // namespace
 
-WkvKernel wkv6_recurrent() {
-  return {6, "recurrent", kOldestForRecurrent, kRecurrentElements, recurrent_tolerance, plan, forward, backward};
+ScanKernel wkv6_recurrent() {
+  return {"wkv6", "recurrent", kOldestForRecurrent, kRecurrentElements, recurrent_tolerance, plan, forward, backward};
 }
+
+[[maybe_unused]] const bool kIsListed = add_scan_kernel(wkv6_recurrent());
 
 }  // namespace keel::kernels::KEEL_GPU

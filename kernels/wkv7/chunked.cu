@@ -8,7 +8,7 @@ using namespace wkv7;
 
 template <int N>
 struct Arguments : Wkv7Tensors<BFloat16> {
-  explicit Arguments(const WkvCall& call)
+  explicit Arguments(const ScanCall& call)
       : Wkv7Tensors(call),
         chunks(call.shape, call.plan.segments),
         saved(static_cast<StoredState<N>*>(call.saved)),
@@ -124,7 +124,7 @@ __global__ void __launch_bounds__(kThreadsFor<N>, kResidentBlocks<N, BackwardSha
   });
 }
 
-WkvPlan plan(const Sequences& shape, int multiprocessors) {
+ScanPlan plan(const Sequences& shape, int multiprocessors) {
   const std::int64_t segments = count_segments(shape, kResidentWarps * multiprocessors);
   const std::int64_t tensor = values_in(shape) * 2;
   const std::int64_t saved = stored_states_bytes(shape);
@@ -138,7 +138,7 @@ WkvPlan plan(const Sequences& shape, int multiprocessors) {
 }
 
 template <bool kBackward>
-void run(const WkvCall& call) {
+void run(const ScanCall& call) {
   with_head_size(call.shape, [&]<int N>() {
     const Arguments<N> x(call);
     const dim3 blocks(call.shape.count(), call.plan.segments);
@@ -158,8 +158,10 @@ void run(const WkvCall& call) {
 
 }  // namespace
 
-WkvKernel wkv7_chunked() {
-  return {7, "chunked", kOldestForChunked, kChunkedElements, chunked_tolerance, plan, run<false>, run<true>};
+ScanKernel wkv7_chunked() {
+  return {"wkv7", "chunked", kOldestForChunked, kChunkedElements, chunked_tolerance, plan, run<false>, run<true>};
 }
+
+[[maybe_unused]] const bool kIsListed = add_scan_kernel(wkv7_chunked());
 
 }  // namespace keel::kernels::KEEL_GPU

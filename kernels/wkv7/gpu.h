@@ -14,7 +14,7 @@ namespace keel::kernels::KEEL_GPU {
 /// Requires  w <= -0.5 for the gradient of w, which comes from differences. Nothing is divided by a decay.
 /// Numerics  fp32 state and sums.
 /// Cost      576 (1,152) bytes forward and 2,853 (6,290) backward; 9 N^2 and 27 N^2 operations in fp32.
-WkvKernel wkv7_recurrent();
+ScanKernel wkv7_recurrent();
 
 /// 16 tokens at a time, on tensor cores. Takes bf16, and N = 32 or 64.
 /// Saves     the state before each chunk, in 16 bits for each entry (saved_tile.h).
@@ -22,11 +22,11 @@ WkvKernel wkv7_recurrent();
 /// Numerics  bf16 products, of a high and a low part where their terms cancel; fp32 state, sums and decays.
 /// Cost      584 (1,439) bytes forward and 968 (2,207) backward; 36,900 (104,300) and 83,700 (267,300) operations on
 ///           tensor cores, so memory is the limit.
-WkvKernel wkv7_chunked();
+ScanKernel wkv7_chunked();
 
 template <class T>
 struct Wkv7Tensors {
-  explicit Wkv7Tensors(const WkvCall& call)
+  explicit Wkv7Tensors(const ScanCall& call)
       : scan(call.shape),
         in(cast<const T*>(call.inputs)),
         y(static_cast<T*>(call.y)),

@@ -13,7 +13,7 @@ constexpr int kAnchorEvery = 32;
 
 template <class T>
 struct Arguments : Wkv7Tensors<T> {
-  explicit Arguments(const WkvCall& call) : Wkv7Tensors<T>(call), z(static_cast<float*>(call.saved)) {
+  explicit Arguments(const ScanCall& call) : Wkv7Tensors<T>(call), z(static_cast<float*>(call.saved)) {
     if (call.scratch == nullptr) return;
     grad_z = static_cast<float*>(call.scratch);
     links = grad_z + values_in(call.shape);
@@ -123,7 +123,7 @@ __global__ void __launch_bounds__(N) wkv7_recurrent_backward_columns(Arguments<T
   });
 }
 
-WkvPlan plan(const Sequences& shape, int /*multiprocessors*/) {
+ScanPlan plan(const Sequences& shape, int /*multiprocessors*/) {
   const std::int64_t tensor = values_in(shape) * element_bytes(shape);
   const std::int64_t floats = values_in(shape) * 4;
   const std::int64_t states =
@@ -134,13 +134,13 @@ WkvPlan plan(const Sequences& shape, int /*multiprocessors*/) {
           .backward_traffic_bytes = (26 * tensor) + (7 * floats) + (2 * states)};
 }
 
-void forward(const WkvCall& call) {
+void forward(const ScanCall& call) {
   with_types(call.shape, [&]<class T, int N>() {
     launch<RowToken<N>[kGroup]>(wkv7_recurrent_forward<T, N>, call.shape.count(), N, call.stream, Arguments<T>(call));
   });
 }
 
-void backward(const WkvCall& call) {
+void backward(const ScanCall& call) {
   with_types(call.shape, [&]<class T, int N>() {
     const Arguments<T> x(call);
     launch<RowToken<N>[kGroup]>(wkv7_recurrent_backward_rows<T, N>, call.shape.count(), N, call.stream, x);
@@ -150,8 +150,10 @@ void backward(const WkvCall& call) {
 
 }  // namespace
 
-WkvKernel wkv7_recurrent() {
-  return {7, "recurrent", kOldestForRecurrent, kRecurrentElements, recurrent_tolerance, plan, forward, backward};
+ScanKernel wkv7_recurrent() {
+  return {"wkv7", "recurrent", kOldestForRecurrent, kRecurrentElements, recurrent_tolerance, plan, forward, backward};
 }
+
+[[maybe_unused]] const bool kIsListed = add_scan_kernel(wkv7_recurrent());
 
 }  // namespace keel::kernels::KEEL_GPU

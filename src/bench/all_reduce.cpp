@@ -1,11 +1,11 @@
-#include "bench/all_reduce.h"
-
+// The doctor's check of the links between ranks.
 #include <ATen/ops/full.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 #include <limits>
 
+#include "bench/doctor.h"
 #include "core/device.h"
 #include "core/progress.h"
 #include "core/text.h"

@@ -33,7 +33,7 @@ inline void refuse_unless_it_fits(double bytes, std::int64_t usable_bytes) {
       "Lower train.batch_size, model.image_size or model.width.");
 }
 
-/// A row for a yardstick, then one for each WKV kernel at the model's number of tokens and at 16 times that.
+/// A row for a yardstick, then one for each kernel of each scan, at the model's number of tokens and at 16 times that.
 /// The yardstick is a matrix product on the CPU, and a copy on a GPU.
 std::vector<Json> measure_wkv(const config::Config& config, int rounds);
 

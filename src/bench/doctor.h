@@ -1,9 +1,11 @@
+// What `keel doctor` checks.
 #pragma once
 
 #include <functional>
 
 #include "config/config.h"
 #include "core/json.h"
+#include "dist/group.h"
 
 namespace keel::bench {
 
@@ -13,5 +15,9 @@ void examine_machine(const config::Config& config, const std::function<void(cons
 
 /// What those GPUs have free. Call it last: it opens them, and one in exclusive mode then admits no other process.
 void examine_memory(const config::Config& config, const std::function<void(const Json& row)>& report);
+
+/// Sums a bucket of gradients over the ranks, which all call this, and checks and times that. `timeout` is
+/// launch.timeout. Throws Error for a wrong sum.
+Json examine_all_reduce(const dist::Group& group, double timeout);
 
 }  // namespace keel::bench

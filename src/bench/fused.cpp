@@ -1,20 +1,23 @@
+// `keel bench fused`: the fused operators and the update, against a copy.
 #include <ATen/ops/ones.h>
-#include <spdlog/fmt/fmt.h>
+#include <torch/csrc/autograd/autograd.h>
+
+#include <algorithm>
 
 #include "bench/bench.h"
-#include "bench/large_copy.h"
+#include "bench/timing.h"
 #include "core/device.h"
 #include "dist/launch/placement.h"
 #include "models/registry.h"
 #include "nn/patches.h"
-#include "ops/fused/fused_workload.h"
+#include "ops/fused/fused_example.h"
 #include "ops/update/update.h"
 #include "runtime/model_setup.h"
 
 namespace keel::bench {
 namespace {
 
-/// Those at which a model of that width calls the operator.
+/// The widths at which a model of that width calls the operator.
 std::vector<std::int64_t> widths_of(ops::Fused op, std::int64_t width) {
   switch (op) {
     case ops::Fused::kSquaredRelu:
@@ -29,6 +32,35 @@ std::vector<std::int64_t> widths_of(ops::Fused op, std::int64_t width) {
   }
 }
 
+/// What sets the operands apart from the operator's other examples, such as "3 inputs, 2 parameters, drop path".
+std::string variant_of(const ops::FusedOperands& operands) {
+  const auto defined = [](const Tensors& all) { return std::ranges::count_if(all, &at::Tensor::defined); };
+  std::string text = count_of(defined(ops::unstacked(operands.tokens)), "input");
+  if (const auto count = defined(operands.parameters); count > 0) text += ", " + count_of(count, "parameter");
+  if (operands.scales.defined()) text += ", drop path";
+  if (is_by_column(operands.order)) text += ", columns";
+  if (is_reversed(operands.order)) text += ", reversed";
+  return text;
+}
+
+/// Of the token tensors that a pass must read or write, each once. Parameters and their sums are left out.
+Kernel::Traffic traffic_of(ops::Fused op, const ops::FusedOperands& operands, const Tensors& outputs) {
+  const ops::Signature& signature = ops::signature_of(op);
+  Tensors tokens = ops::unstacked(operands.tokens);
+  tokens.resize(signature.inputs);
+  tokens = ops::concatenate(tokens, outputs);
+  // The gradient of a plain sum does not depend on the branch.
+  const bool reads_saved = op != ops::Fused::kResidual || ops::leaves_of(operands).size() > 2;
+  Kernel::Traffic traffic;
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    const auto bytes = static_cast<std::int64_t>(tokens[i].defined() ? tokens[i].nbytes() : 0);
+    if (i != signature.inputs || !signature.repeats_input) traffic.forward += bytes;
+    if (i != 0 || !signature.repeats_gradient) traffic.backward += bytes;
+    if (reads_saved && signature.is_saved(i)) traffic.backward += bytes;
+  }
+  return traffic;
+}
+
 class FusedBench {
  public:
   FusedBench(const Compute& compute, int rounds)
@@ -38,17 +70,26 @@ class FusedBench {
 
   /// The example has one image.
   [[nodiscard]] Json measure(const ops::FusedExample& example, std::int64_t batch) const {
-    const ops::FusedWorkload work(example, batch, compute_);
+    const ops::FusedOperands operands = example.placed(compute_.device, compute_.precision, batch);
+    const auto forward = [&](bool with_grad) {
+      const c10::AutoGradMode mode(with_grad);
+      const Autocast autocast(compute_);
+      return ops::run_fused(example.op, operands);
+    };
+    const Tensors leaves = ops::leaves_of(operands), outputs = forward(true);
+    const Tensors grads = ops::map_tensors(outputs, [](const at::Tensor& y) { return y.detach().clone(); });
+    const Kernel::Traffic bytes = traffic_of(example.op, operands, outputs);
     const at::Tensor& x = example.operands.tokens.front();
     Json row{{"case", "fused"},
              {"operator", ops::name_of(example.op)},
-             {"variant", work.variant()},
+             {"variant", variant_of(operands)},
              {"precision", precision_name(compute_.precision)},
              {"batch", batch},
              {"tokens", x.size(1)},
              {"width", x.size(2)}};
-    row.update(figures("forward_", work.forward_bytes(), [&] { work.forward(); }));
-    row.update(figures("backward_", work.backward_bytes(), [&] { work.backward(); }));
+    row.update(figures("forward_", bytes.forward, [&] { forward(false); }));
+    row.update(figures("backward_", bytes.backward,
+                       [&] { torch::autograd::grad(outputs, leaves, grads, /*retain_graph=*/true); }));
     return row;
   }
 
@@ -99,8 +140,8 @@ void measure_fused(config::Config config, int rounds, const std::function<void(c
   const Grid grid = nn::grid_of(model.image_size, model.patch_size);
   const std::int64_t batch = batch_size(config, compute);
   const FusedBench bench(compute, rounds);
-  constexpr double kTensorsAlive =
-      42;  // the largest operator has 17, each with a gradient, and makes its 7 results anew
+  // The largest operator has 17 tensors, each with a gradient, and makes its 7 results anew.
+  constexpr double kTensorsAlive = 42;
   refuse_unless_it_fits(kTensorsAlive * static_cast<double>(c10::elementSize(compute.precision)) *
                             static_cast<double>(batch * grid.tokens() * model.width),
                         device.is_cpu() ? usable_memory_bytes() : free_memory_bytes(device));

@@ -47,7 +47,7 @@ StepFigures with_profile(Json row, const train::MemoryEstimate& memory, const st
   if (device.is_cpu() || summary.step.gpu_ms > 0) {
     // The profiler slows a GPU's launches, but not its kernels. On the CPU, other load slows all of a step alike.
     const double step_ms = device.is_cpu() ? summary.step.host_ms : row.at("step_ms").get<double>();
-    const double products_ms = summary.ms(summary.kinds[profile::Kind::kProducts]);
+    const double products_ms = summary.ms(summary.kinds[profile::kProducts]);
     row["matmul_ms"] = products_ms;
     row["matmul_share"] = products_ms / step_ms;
   } else {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "config/stored.h"
-#include "ops/scans/wkv_choice.h"
+#include "ops/registry.h"
 
 namespace keel::models {
 namespace {
@@ -24,7 +24,7 @@ std::optional<SettingProblem> check_heads(const ModelSettings& model) {
 }  // namespace
 
 std::optional<SettingProblem> check_wkv_heads(const ModelSettings& model) {
-  if (ops::has_wkv_kernel(model.head_size)) return check_heads(model);
+  if (ops::find_operator("wkv7").takes_head_size(model.head_size)) return check_heads(model);
   return SettingProblem{.key = "model.head_size",
                         .cause = fmt::format("is {}, and {} has no kernel for that.", model.head_size, model.arch),
                         .fix = "Use model.head_size=32 or 64."};

@@ -25,14 +25,21 @@ const Accelerator& accelerator() {
 
 void set_accelerator(Accelerator other) { replacement = std::move(other); }
 
+const Gpu* find_gpu(c10::Device device) {
+  if (device.is_cpu()) return nullptr;
+  const std::vector<Gpu>& gpus = accelerator().platform.gpus;
+  const auto found = std::ranges::find(gpus, device, &Gpu::device);
+  return found != gpus.end() ? &*found : nullptr;
+}
+
 const Gpu& gpu_of(c10::Device device) {
-  const Platform& platform = accelerator().platform;
-  const auto gpu = std::ranges::find(platform.gpus, device, &Gpu::device);
-  if (gpu == platform.gpus.end()) {
+  const Gpu* gpu = find_gpu(device);
+  if (gpu == nullptr) {
     throw Error(fmt::format("this build of Keel has no kernels for the device {}.", device.str()),
                 "Use the CPU, or for an NVIDIA GPU a build with KEEL_CUDA=1.");
   }
-  if (const auto problem = platform.why_unusable(*gpu)) throw Error(problem->cause(), problem->fix() + ".");
+  if (const auto problem = accelerator().platform.why_unusable(*gpu))
+    throw Error(problem->cause(), problem->fix() + ".");
   return *gpu;
 }
 

@@ -9,7 +9,7 @@
 
 namespace keel::kernels {
 struct UpdateCall;
-struct WkvKernel;
+struct ScanKernel;
 namespace fused {
 struct Call;
 }
@@ -20,7 +20,7 @@ namespace keel::ops {
 struct Accelerator {
   Platform platform;
   // Null in a CPU build, which has no GPU to ask about.
-  std::span<const kernels::WkvKernel> (*wkv_kernels)() = nullptr;
+  std::span<const kernels::ScanKernel> (*scan_kernels)() = nullptr;
   void* (*native_stream)(c10::Stream stream) = nullptr;
   void (*fused)(const kernels::fused::Call& call) = nullptr;
   void (*update)(const kernels::UpdateCall& call, void* stream) = nullptr;
@@ -33,6 +33,9 @@ const Accelerator& accelerator();
 
 /// Puts another kind of device in its place. Call before any other use.
 void set_accelerator(Accelerator other);
+
+/// Null for the CPU, and for a device that only LibTorch knows.
+const Gpu* find_gpu(c10::Device device);
 
 /// Throws Error for a device that is none of its GPUs, or that this build cannot use.
 const Gpu& gpu_of(c10::Device device);

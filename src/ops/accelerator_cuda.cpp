@@ -17,7 +17,7 @@ void limit_cuda_memory(c10::Device device, double share) {
 
 Accelerator cuda_accelerator() {
   return {.platform = survey_cuda(),
-          .wkv_kernels = kernels::on_card::wkv_kernels,
+          .scan_kernels = kernels::on_card::scan_kernels,
           .native_stream = [](c10::Stream stream) -> void* { return c10::cuda::CUDAStream(stream).stream(); },
           .fused = kernels::on_card::run_fused,
           .update = kernels::on_card::update,

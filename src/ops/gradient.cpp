@@ -18,7 +18,7 @@ struct Backward : torch::CustomClassHolder {
   }
 
   [[nodiscard]] Tensors with_graph(Tensors inputs, Tensors grads) const {
-    if (!composed) throw Error("WKV has no second derivative.", "Call backward without create_graph.");
+    if (!composed) throw Error("a scan, such as WKV, has no second derivative.", "Call backward without create_graph.");
     const auto is_wanted = [](const at::Tensor& x) { return x.defined() && x.requires_grad(); };
     Tensors wanted, outputs, output_grads;
     for (at::Tensor& x : inputs) {

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <torch/version.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -23,39 +24,32 @@ namespace keel::ops {
 namespace {
 
 constexpr const char* kRequestVariable = "KEEL_KERNEL_CHECK";
-constexpr std::string_view kStarted = "the trial starts\n";
+constexpr std::string_view kStarted = "the check starts\n";
 
 bool serves_checks = false;
 
-/// What a child is to try.
-struct Request {
-  c10::Device device;
-  /// As a message names it.
-  std::string text;
-  /// For `try_request`.
-  Json facts;
-};
-
-CheckResult try_request(const nlohmann::json& facts, c10::Device device, const std::function<void()>& on_start) {
-  if (facts.contains("attention")) {
-    return try_attention({device, facts.at("type"), facts.at("attention")}, {facts.at("head_size"), facts.at("tokens")},
-                         on_start);
-  }
-  if (facts.contains("part")) return try_fused_kernels({facts.at("part"), device, facts.at("type")}, on_start);
-  return try_gpu_kernel({device, facts.at("version"), facts.at("type"), facts.at("method")}, facts.at("head_size"),
-                        on_start);
+/// What a child needs to find the case again, apart from the device.
+Json case_as_json(const KernelCase& checked) {
+  return Json::array({checked.entry->op.name, checked.kernel->name, checked.type, checked.head_size, checked.tokens});
 }
 
-std::string to_text(const CheckResult& verdict) {
-  return to_line({{"problem", verdict.problem},
-                  {"error", std::min(verdict.error, 1e30)},  // JSON has no infinity
-                  {"nanoseconds", verdict.nanoseconds},
-                  {"is_final", verdict.is_final},
-                  {"hung_for", verdict.hung_for},
-                  {"is_offered", verdict.is_offered}});
+KernelCase case_from_json(const nlohmann::json& facts, c10::Device device) {
+  const Registration& entry = find_operator(facts.at(0).get<std::string>());
+  const auto kernel = std::ranges::find(entry.op.gpu_kernels, facts.at(1).get<std::string>(), &Kernel::name);
+  TORCH_CHECK(kernel != entry.op.gpu_kernels.end(), "the kernel is unknown");
+  return {&entry, &*kernel, device, facts.at(2), facts.at(3), facts.at(4)};
 }
 
-std::optional<CheckResult> read_verdict(std::string_view text) {
+std::string to_text(const CheckResult& result) {
+  return to_line({{"problem", result.problem},
+                  {"error", std::min(result.error, 1e30)},  // JSON has no infinity
+                  {"nanoseconds", result.nanoseconds},
+                  {"is_final", result.is_final},
+                  {"hung_for", result.hung_for},
+                  {"is_offered", result.is_offered}});
+}
+
+std::optional<CheckResult> parse_result(std::string_view text) {
   const nlohmann::json row = parse_json(text);
   try {
     return CheckResult{row.at("problem"),  row.at("error"),    row.at("nanoseconds"),
@@ -78,49 +72,42 @@ std::string build_stamp() {
   return stamp;
 }
 
-/// Within the cache.
-fs::path attention_folder(const Gpu& gpu) { return fmt::format("kernels/attention-{:016x}", hash_text(0, gpu.uuid)); }
-
-/// A file per verdict, so that runs side by side need no lock. None if the user has no home.
-std::optional<fs::path> verdict_file(const Request& request) {
-  const Gpu& gpu = gpu_of(request.device);
-  const std::string key = fmt::format("{} {} {} {} {}", gpu.name, gpu.uuid, accelerator().platform.driver_text(),
-                                      build_stamp(), to_line(request.facts));
-  const std::optional<fs::path> cache = user_cache_folder();
-  if (!cache) return std::nullopt;
-  const fs::path folder = request.facts.contains("attention") ? attention_folder(gpu) : "kernels";
-  return *cache / folder / fmt::format("{:016x}.json", hash_text(0, key));
+/// Within the user's cache.
+fs::path results_folder(const Registration& entry, const Gpu& gpu) {
+  if (entry.checked_per != CheckedPer::kLength) return "kernels";
+  return fmt::format("kernels/{}-{:016x}", entry.op.name, hash_text(0, gpu.uuid));
 }
 
-std::optional<CheckResult> cached_verdict(const fs::path& file) {
+/// A file per result, so that runs side by side need no lock. None if the user has no home.
+std::optional<fs::path> result_file(const KernelCase& checked) {
+  const Gpu& gpu = gpu_of(checked.device);
+  const std::string key = fmt::format("{} {} {} {} {}", gpu.name, gpu.uuid, accelerator().platform.driver_text(),
+                                      build_stamp(), to_line(case_as_json(checked)));
+  const std::optional<fs::path> cache = user_cache_folder();
+  if (!cache) return std::nullopt;
+  return *cache / results_folder(*checked.entry, gpu) / fmt::format("{:016x}.json", hash_text(0, key));
+}
+
+std::optional<CheckResult> cached_result(const fs::path& file) {
   constexpr std::int64_t kMostBytes = 65536;
   try {
-    return read_verdict(read_file(file, kMostBytes));
+    return parse_result(read_file(file, kMostBytes));
   } catch (const InputError&) {
     return std::nullopt;
   }
 }
 
-void cache_verdict(const fs::path& file, const CheckResult& verdict) {
-  try {
-    make_folder(file.parent_path());
-    write_file(file, to_text(verdict));
-  } catch (const Error& error) {
-    log::info("the next run will check again: {}", error.cause());
-  }
-}
-
-CheckResult try_in_child(const Request& request, const CheckOptions& options) {
+CheckResult check_in_child(const KernelCase& checked, double timeout_seconds) {
   constexpr double kSecondsToStart = 600;  // LibTorch may come over a slow network, and the driver may compile it
-  const Json message = Json::array({request.device.index(), request.facts});
+  const Json message = Json::array({checked.device.index(), case_as_json(checked)});
   Child child(Child::Role::kTrial, {fmt::format("{}={}", kRequestVariable, to_line(message))});
   child.wait(kSecondsToStart, kStarted);
   const bool started = child.output().find(kStarted) != std::string::npos;
-  if (started) child.wait(options.timeout_seconds);
+  if (started) child.wait(timeout_seconds);
 
   std::string last_words;
   for (const std::string& line : split(child.output(), '\n')) {
-    if (const auto verdict = read_verdict(line)) return *verdict;
+    if (const auto result = parse_result(line)) return *result;
     if (!line.empty() && line + '\n' != kStarted) last_words = ", after " + excerpt(line);
   }
   const int signal = child.signal();
@@ -128,59 +115,46 @@ CheckResult try_in_child(const Request& request, const CheckOptions& options) {
   const bool was_stopped = signal == SIGKILL || signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
   if (!started || was_stopped) return {.problem = fmt::format("could not be checked ({})", end), .is_final = false};
   if (child.has_ended()) return {.problem = fmt::format("crashed ({})", end)};
-  return {.problem = fmt::format("hung for {:g} s (launch.kernel_timeout)", options.timeout_seconds),
-          .hung_for = options.timeout_seconds};
-}
-
-CheckResult verdict_on(const Request& request, const CheckOptions& options) {
-  const std::optional<fs::path> file = verdict_file(request);
-  if (file && options.trust_cache) {
-    std::optional<CheckResult> cached = cached_verdict(*file);
-    if (cached && (cached->hung_for == 0 || cached->hung_for >= options.timeout_seconds)) {
-      if (!cached->problem.empty()) cached->problem += ", as an earlier check found";
-      return *cached;
-    }
-    log::info("checking {} before first use", request.text);
-  }
-  const CheckResult verdict = try_in_child(request, options);
-  if (file && verdict.is_final) cache_verdict(*file, verdict);
-  return verdict;
+  return {.problem = fmt::format("hung for {:g} s (launch.kernel_timeout)", timeout_seconds),
+          .hung_for = timeout_seconds};
 }
 
 }  // namespace
 
-CheckedKernel check_kernel(const GpuWkv& kernel, std::int64_t head_size, const CheckOptions& options) {
-  const Json facts{
-      {"version", kernel.version}, {"type", kernel.type}, {"method", kernel.method}, {"head_size", head_size}};
-  return {kernel, verdict_on({kernel.device, kernel.text(), facts}, options)};
+CheckResult check_kernel(const KernelCase& checked, double timeout_seconds, bool trust_cache) {
+  const std::optional<fs::path> file = result_file(checked);
+  if (file && trust_cache) {
+    std::optional<CheckResult> cached = cached_result(*file);
+    if (cached && (cached->hung_for == 0 || cached->hung_for >= timeout_seconds)) {
+      if (!cached->passed()) cached->problem += ", as an earlier check found";
+      return *cached;
+    }
+    log::info("checking {} before first use", checked.text());
+  }
+  CheckResult result = check_in_child(checked, timeout_seconds);
+  if (!file || !result.is_final) return result;
+  try {
+    make_folder(file->parent_path());
+    write_file(*file, to_text(result));
+  } catch (const Error& error) {
+    log::info("the next run will check again: {}", error.cause());
+  }
+  return result;
 }
 
-CheckResult check_kernel(const FusedKernels& kernels, const CheckOptions& options) {
-  const Json facts{{"part", kernels.part}, {"type", kernels.type}};
-  return verdict_on({kernels.device, kernels.text(), facts}, options);
-}
-
-CheckResult check_kernel(const GpuAttention& kernel, AttentionShape shape, const CheckOptions& options) {
-  const Json facts{
-      {"attention", kernel.method}, {"type", kernel.type}, {"head_size", shape.head_size}, {"tokens", shape.tokens}};
-  return verdict_on({kernel.device, kernel.text(), facts}, options);
-}
-
-void forget_attention_results(c10::Device device) {
+void forget_results(const Registration& entry, c10::Device device) {
   std::error_code ignored;
-  if (const auto cache = user_cache_folder()) fs::remove_all(*cache / attention_folder(gpu_of(device)), ignored);
+  if (const auto cache = user_cache_folder()) fs::remove_all(*cache / results_folder(entry, gpu_of(device)), ignored);
 }
 
-const CheckedKernel* fastest_passed(const std::vector<CheckedKernel>& checked) {
-  constexpr double kClearlyLess = 0.8;  // other work on the card disturbs a timing, and the verdict is kept
+const Kernel* fastest_passed(const std::vector<CheckedKernel>& checked) {
+  constexpr double kClearlyLess = 0.8;  // other work on the card disturbs a timing, and the result is cached
   const CheckedKernel* fastest = nullptr;
   for (const CheckedKernel& each : checked) {
-    if (!each.verdict.problem.empty()) continue;
-    if (fastest == nullptr || each.verdict.nanoseconds < kClearlyLess * fastest->verdict.nanoseconds) {
-      fastest = &each;
-    }
+    if (!each.result.passed()) continue;
+    if (fastest == nullptr || each.result.nanoseconds < kClearlyLess * fastest->result.nanoseconds) fastest = &each;
   }
-  return fastest;
+  return fastest != nullptr ? fastest->kernel : nullptr;
 }
 
 bool can_check_kernels() { return serves_checks; }
@@ -193,23 +167,24 @@ void serve_kernel_check() {
     fmt::print("\n{}", line);  // the driver may have left a line open
     std::fflush(stdout);
   };
-  CheckResult verdict;
+  CheckResult result;
   bool started = false;
   try {
     const nlohmann::json message = parse_json(text);
     const Platform& platform = accelerator().platform;
     if (platform.gpus.empty()) throw platform.why_no_gpu();
     at::set_num_threads(1);
-    verdict = try_request(message.at(1), platform.gpus.at(message.at(0)).device, [&] {
+    const KernelCase checked = case_from_json(message.at(1), platform.gpus.at(message.at(0)).device);
+    open_device(checked.device);
+    result = checked.entry->check(checked, [&] {
       started = true;
       say(kStarted);
     });
   } catch (const std::exception& error) {
-    verdict.is_final = started && !is_out_of_memory(error);
-    verdict.problem =
-        fmt::format("{} ({})", verdict.is_final ? "failed" : "could not be checked", first_line_of(error));
+    result.is_final = started && !is_out_of_memory(error);
+    result.problem = fmt::format("{} ({})", result.is_final ? "failed" : "could not be checked", first_line_of(error));
   }
-  say(to_text(verdict) + "\n");
+  say(to_text(result) + "\n");
   std::_Exit(0);  // the program's own `main` must not go on, and after a fault the driver may not shut down
 }
 

@@ -6,21 +6,20 @@
 #include <torch/csrc/autograd/engine.h>
 
 #include <memory>
+#include <mutex>
 #include <stdexcept>
 #include <utility>
 
+#include "core/log.h"
 #include "keel/error.h"
+#include "ops/linear/weight_casts.h"
 
 namespace keel::ops {
 namespace {
 
 using torch::autograd::SavedVariableHooks;
 
-Tensors detach_each(const Tensors& tensors) {
-  Tensors detached;
-  for (const at::Tensor& tensor : tensors) detached.push_back(tensor.detach());
-  return detached;
-}
+Tensors detach_each(const Tensors& tensors) { return map_tensors(tensors, std::mem_fn(&at::Tensor::detach)); }
 
 /// One call of a layer. In its first run, each tensor that autograd saves is replaced by an empty slot. The second run
 /// saves the same tensors in the same order, and they fill the slots.
@@ -93,6 +92,7 @@ class Rerun : public std::enable_shared_from_this<Rerun> {
     RECORD_USER_SCOPE("recompute");
     {
       const at::ThreadLocalStateGuard as_before(state_);
+      const WeightCasts casts(casts_.lock());  // on a GPU, this is not the thread of the first run
       is_second_run_ = true;
       run();
     }
@@ -106,6 +106,7 @@ class Rerun : public std::enable_shared_from_this<Rerun> {
   Tensors inputs_;
   Layer layer_;
   at::ThreadLocalState state_;
+  std::weak_ptr<WeightCasts::Cache> casts_ = WeightCasts::current();
   bool is_second_run_ = false;
   std::vector<Tensors> results_;
   std::vector<std::weak_ptr<Slot>> slots_;
@@ -120,18 +121,28 @@ struct RerunEngine final : torch::autograd::Engine {
   }
 };
 
-const bool kHasEngine = [] {
-  torch::autograd::set_default_engine_stub([]() -> torch::autograd::Engine& {
-    static RerunEngine engine;
-    return engine;
+/// Installs that engine when a layer first needs it, and only in place of LibTorch's stock engine, from which it
+/// differs in nothing outside a layer. A host's own engine, such as Python's, stays. Returns whether Keel's is in use.
+bool use_rerun_engine() {
+  using torch::autograd::Engine;
+  static std::once_flag decided;
+  std::call_once(decided, [] {
+    if (&Engine::get_default_engine() != &Engine::get_base_engine()) {
+      log::info("this process has an autograd engine of its own, so layers keep all their activations");
+      return;
+    }
+    torch::autograd::set_default_engine_stub([]() -> Engine& {
+      static RerunEngine engine;
+      return engine;
+    });
   });
-  return true;
-}();
+  return dynamic_cast<RerunEngine*>(&Engine::get_default_engine()) != nullptr;
+}
 
 }  // namespace
 
 Tensors run_layer(Keep keep, const Tensors& inputs, const Layer& layer) {
-  if (keep == Keep::kEverything || !c10::GradMode::is_enabled()) return layer(inputs);
+  if (keep == Keep::kEverything || !c10::GradMode::is_enabled() || !use_rerun_engine()) return layer(inputs);
   return std::make_shared<Rerun>(keep, inputs, layer)->run();
 }
 

@@ -14,7 +14,7 @@ namespace keel::ops {
 enum class Keep : std::uint8_t {
   /// Whatever autograd would, so it never runs again.
   kEverything,
-  /// The results of large matrix products and of WKV. Only the cheap work between them is done again.
+  /// The results of large matrix products and of scans. Only the cheap work between them is done again.
   kCostlyResults,
   kNothing,
 };
@@ -23,7 +23,7 @@ using Layer = std::function<Tensors(const Tensors& inputs)>;
 
 /// Runs the layer. It must do the same when it is called again, until backward is over, change no tensor in
 /// place, and leave no weight for autocast to cast. Autograd's graph is that of a plain call, so `keep` changes no bit
-/// of any gradient.
+/// of any gradient. In a process with an autograd engine of its own, such as Python, the layer keeps everything.
 Tensors run_layer(Keep keep, const Tensors& inputs, const Layer& layer);
 
 /// For an operator's forward pass: the results of `compute`, which under kCostlyResults is not called the second time.

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/text.h"
+#include "ops/registry.h"
 
 namespace keel::profile {
 namespace {
@@ -30,8 +31,6 @@ constexpr std::array kProductNames{"aten::addbmm",      "aten::addmm",
                                    "aten::convolution", "aten::convolution_backward",
                                    "aten::mm",          "mkldnn::_linear_pointwise",
                                    "keel::bmm",         "keel::emulated_mm"};
-
-constexpr std::array kWkvNames{"keel::wkv6", "keel::wkv6_backward", "keel::wkv7", "keel::wkv7_backward"};
 
 bool is_among(std::string_view name, const auto& names) { return std::ranges::find(names, name) != names.end(); }
 
@@ -58,9 +57,12 @@ bool computes(const std::string& name, const std::string& overload) {
 bool is_attention(std::string_view name) { return lowercase(name).find("attention") != std::string::npos; }
 
 Kind kind_of(std::string_view name) {
-  if (is_among(name, kWkvNames)) return Kind::kWkv;
-  if (is_among(name, kProductNames)) return Kind::kProducts;
-  return name.starts_with(kOwnKernel) ? Kind::kFused : Kind::kOther;
+  for (const ops::Registration* entry : ops::all_operators()) {
+    if (entry->op.example && (name == entry->forward_name || name == entry->backward_name))
+      return {1, entry->op.family};
+  }
+  if (is_among(name, kProductNames)) return kProducts;
+  return name.starts_with(kOwnKernel) ? kFused : kOther;
 }
 
 }  // namespace keel::profile

@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "profile/event.h"
+#include "profile/summary.h"
 
 namespace torch::autograd::profiler {
 struct ProfilerResult;

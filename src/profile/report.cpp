@@ -19,39 +19,26 @@ struct Row {
   Cost cost;
 };
 
-using Labels = std::pair<const char*, const char*>;
-
-template <class Enum, std::size_t kCount>
-std::vector<Row> labelled(const std::map<Enum, Cost>& costs, const std::array<Labels, kCount>& labels) {
+std::vector<Row> phase_rows(const Summary& summary) {
+  constexpr std::array kKeys{"data", "forward", "ranks", "backward", "recompute", "all_reduce", "update", "other"};
+  constexpr std::array kLabels{
+      "waiting for data", "forward", "waiting for ranks", "backward", "  of which recomputation", "all-reduce",
+      "update",           "other"};
   std::vector<Row> rows;
-  for (const auto& [which, cost] : costs) {
-    const auto& [key, label] = labels.at(static_cast<std::size_t>(which));
-    rows.push_back({.key = key, .label = label, .cost = cost});
+  rows.reserve(summary.parts.size());
+  for (const auto& [part, cost] : summary.parts) {
+    rows.push_back({kKeys.at(static_cast<std::size_t>(part)), kLabels.at(static_cast<std::size_t>(part)), cost});
   }
   return rows;
 }
 
-std::vector<Row> phase_rows(const Summary& summary) {
-  constexpr std::array kLabels{Labels{"data", "waiting for data"},
-                               Labels{"forward", "forward"},
-                               Labels{"ranks", "waiting for ranks"},
-                               Labels{"backward", "backward"},
-                               Labels{"recompute", "  of which recomputation"},
-                               Labels{"all_reduce", "all-reduce"},
-                               Labels{"update", "update"},
-                               Labels{"other", "other"}};
-  return labelled(summary.parts, kLabels);
-}
-
 std::vector<Row> kind_rows(const Summary& summary) {
-  constexpr std::array kLabels{Labels{"matmul", "matrix products"}, Labels{"wkv", "WKV"},
-                               Labels{"attention", "attention"}, Labels{"fused", "fused operators"},
-                               Labels{"other", "other operators"}};
-  std::vector<Row> rows = labelled(summary.kinds, kLabels);
+  std::vector<Row> rows;
   Cost outside{.host_ms = summary.step.host_ms, .gpu_ms = summary.step.gpu_ms};
-  for (const Row& row : rows) {
-    outside.host_ms = std::max(0.0, outside.host_ms - row.cost.host_ms);
-    outside.gpu_ms = std::max(0.0, outside.gpu_ms - row.cost.gpu_ms);
+  for (const auto& [kind, cost] : summary.kinds) {
+    rows.push_back({lowercase(kind.key.empty() ? kind.label : kind.key), std::string(kind.label), cost});
+    outside.host_ms = std::max(0.0, outside.host_ms - cost.host_ms);
+    outside.gpu_ms = std::max(0.0, outside.gpu_ms - cost.gpu_ms);
   }
   rows.push_back({.key = "outside", .label = "outside operators", .cost = outside});
   return rows;

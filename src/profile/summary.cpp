@@ -139,7 +139,7 @@ class Tally {
     if (part == Part::kRecomputation) charge(summary_.parts[Part::kBackwardPass]);
     if (call.owner == nullptr) return;
     const std::string& name = call.owner->event->name;
-    const Kind kind = call.owner->in_attention ? Kind::kAttention : kind_of(name);
+    const Kind kind = call.owner->in_attention ? kAttention : kind_of(name);
     for (Cost* cost : {&summary_.kinds[kind], &summary_.operators[name]}) {
       charge(*cost);
       if (counts) cost->host_ms += mean_ms(event.end_ns - event.start_ns);

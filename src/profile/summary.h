@@ -6,10 +6,25 @@
 #include <string>
 #include <vector>
 
-#include "profile/event.h"
 #include "profile/operators.h"
 
 namespace keel::profile {
+
+/// An operator, a node of the backward pass or a scope, on the host. Those of one thread nest.
+struct Event {
+  std::string name;
+  /// Of an operator: "Tensor" in aten::add.Tensor.
+  std::string overload;
+  std::int64_t start_ns = 0;
+  std::int64_t end_ns = 0;
+  std::uint64_t thread = 0;
+  /// Of the kernels and copies that it launched itself, not through the events within it.
+  std::int64_t gpu_ns = 0;
+  /// Autograd's number for the node that an operator makes, and that a node has. Each thread counts its own.
+  std::int64_t sequence = -1;
+  /// Of a node: the thread that made it. Otherwise 0.
+  std::uint64_t forward_thread = 0;
+};
 
 /// kRecomputation is a part of kBackwardPass. The others add up to the step.
 enum class Part : std::uint8_t {
@@ -32,12 +47,12 @@ struct Cost {
 };
 
 struct Summary {
-  /// By the GPU's clock if it has been heard from, and else by the host's.
+  /// By the GPU's clock if the profiler has reported any kernel, and otherwise by the host's.
   [[nodiscard]] double ms(const Cost& cost) const { return step.gpu_ms > 0 ? cost.gpu_ms : cost.host_ms; }
 
   std::int64_t steps = 0;
   Cost step;
-  /// Those that occurred.
+  /// Only the parts and kinds that occurred.
   std::map<Part, Cost> parts;
   std::map<Kind, Cost> kinds;
   /// Each with what it has called, so no time stands twice.

@@ -5,10 +5,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <tuple>
 
 #include "core/log.h"
+#include "core/progress.h"
 #include "models/registry.h"
+#include "models/stages.h"
 #include "ops/accelerator.h"
+#include "ops/example.h"
 #include "ops/fused/fused.h"
 
 namespace keel::train {
@@ -16,136 +21,131 @@ namespace {
 
 double tokens_of(const ModelSettings& model) { return models::footprint(model, c10::kCPU, c10::kFloat).tokens; }
 
+/// What the checks of one operator's kernels found.
+struct Checks {
+  std::vector<ops::CheckedKernel> passed;
+  std::vector<std::string> problems;
+  /// The uses for which LibTorch offers none of the kernels that passed.
+  std::vector<ops::KernelCase> unserved;
+};
+
+/// Whether launch.kernels names one of this operator's kernels.
+bool is_named(const LaunchSettings& launch, const ops::Registration& entry) {
+  return std::ranges::count(entry.op.gpu_kernels, launch.kernels, &Kernel::name) > 0;
+}
+
+/// Checks each kernel that launch.kernels allows, for each use until it fails. Timed kernels are all checked, so that
+/// the fastest can be chosen. Any other is checked only for the uses that no earlier kernel takes.
+Checks run_checks(const config::Config& config, std::vector<ops::KernelCase> uses) {
+  const LaunchSettings& launch = config.settings().launch;
+  const ops::KernelCase first = uses.front();
+  const bool has_name = is_named(launch, *first.entry);
+  Checks checks{.unserved = uses};
+  for (const Kernel* kernel : first.entry->kernels_for(first.device, first.type)) {
+    if (has_name && launch.kernels != kernel->name) continue;
+    ops::CheckResult result;
+    std::vector<ops::KernelCase> declined;
+    for (auto use = uses.begin(); use != uses.end() && result.passed(); ++use) {
+      use->kernel = kernel;
+      result = ops::check_kernel(*use, launch.kernel_timeout);
+      if (!result.passed()) checks.problems.push_back(fmt::format("{} {}", use->text(), result.problem));
+      if (!result.is_offered) declined.push_back(*use);
+    }
+    if (!result.passed() || declined.size() == uses.size()) continue;
+    checks.passed.push_back({kernel, result});
+    checks.unserved = declined;
+    if (first.entry->checked_per != ops::CheckedPer::kHeadSize) uses = declined;
+  }
+  const Gpu& gpu = ops::gpu_of(first.device);
+  const int code = ops::accelerator().platform.code_for(gpu);
+  if (has_name && checks.passed.empty() && checks.problems.empty()) {
+    throw config.error(
+        {.key = "launch.kernels",
+         .cause = fmt::format("is {}, but there is no such kernel for {} on {}, with code for sm_{}.", launch.kernels,
+                              precision_name(first.type), gpu.text(), code),
+         .fix = "Use launch.kernels=auto. The chunked kernels need bf16 and sm_80, the recurrent ones sm_70."});
+  }
+  const bool has_chunked = std::ranges::count(first.entry->op.gpu_kernels, "chunked", &Kernel::name) > 0;
+  if (has_chunked && !checks.passed.empty() && gpu.has_bf16() && code < kFirstWithBf16) {
+    log::warn(
+        "{} runs code for sm_{}, which has no chunked kernels; scripts/run.sh and scripts/install.sh build for the "
+        "card",
+        gpu.text(), code);
+  }
+  return checks;
+}
+
 void warn_of_passing_over(const std::string& problem) {
   log::warn("{}, so it is passed over; keel doctor checks it again", problem);
 }
 
-/// The WKV kernels of one version that launch.kernels allows. Each is tried until it fails at a head size.
-class WkvChecks {
- public:
-  /// Throws InputError if there is no such kernel.
-  WkvChecks(const config::Config& config, const Compute& compute, int version, const std::set<std::int64_t>& head_sizes)
-      : gpu_(ops::gpu_of(compute.device)), code_(ops::accelerator().platform.code_for(gpu_)) {
-    const LaunchSettings& launch = config.settings().launch;
-    for (const ops::GpuWkv& kernel : ops::gpu_wkv_kernels(compute.device, version, compute.precision)) {
-      if (launch.kernels != "auto" && launch.kernels != kernel.method) continue;
-      ops::CheckedKernel& result = checked_.emplace_back();
-      for (const std::int64_t size : head_sizes) {
-        result = ops::check_kernel(kernel, size, {launch.kernel_timeout});
-        if (result.verdict.problem.empty()) continue;
-        problems_.push_back(fmt::format("{} {}", kernel.text(), result.verdict.problem));
-        break;
-      }
-    }
-    if (!checked_.empty()) return;
-    throw config.error(
-        {.key = "launch.kernels",
-         .cause = fmt::format("is {}, but there is no such kernel for {} on {}, with code for sm_{}.", launch.kernels,
-                              precision_name(compute.precision), gpu_.text(), code_),
-         .fix = "Use launch.kernels=auto. The chunked kernels need bf16 and sm_80, the recurrent ones sm_70."});
+std::string failure_of_all(const Checks& checks, c10::Device device) {
+  return fmt::format("no kernel passed its check on {}: {}", ops::gpu_of(device).text(),
+                     fmt::join(checks.problems, "; "));
+}
+
+void require_one_to_pass(const Checks& checks, const LaunchSettings& launch, c10::Device device) {
+  if (!checks.passed.empty() || checks.problems.empty()) return;
+  throw InputError(failure_of_all(checks, device) + ".",
+                   fmt::format("See that the GPU is free, and run keel doctor, which checks again. Or use {}.",
+                               launch.kernels == "auto" ? "launch.devices=cpu" : "launch.kernels=auto"));
+}
+
+/// The most images per second that the CPU's kernel allows on each thread.
+double images_per_cpu_second(const Operator& op, const Kernel& kernel, const ModelSettings& model) {
+  constexpr std::int64_t kTokens = 196, kRounds = 5;
+  const ops::Example example(op, {.tokens = kTokens, .head_size = model.head_size});
+  double least = std::numeric_limits<double>::infinity();
+  for (int round = 0; round < kRounds; ++round) {
+    const Stopwatch clock;
+    std::ignore = example.run(kernel);
+    least = std::min(least, clock.seconds());
   }
+  const models::Stages stages(model);
+  const std::int64_t sequences = stages.depth() * (stages.width() / model.head_size);
+  return kTokens / (least * tokens_of(model) * static_cast<double>(sequences));
+}
 
-  [[nodiscard]] bool all_failed() const { return problems_.size() == checked_.size(); }
-  [[nodiscard]] std::string failure() const {
-    return fmt::format("no kernel passed its check on {}: {}", gpu_.text(), fmt::join(problems_, "; "));
-  }
-
-  /// The verdicts, with a warning for each kernel that failed. Throws InputError if all did.
-  [[nodiscard]] const std::vector<ops::CheckedKernel>& report(const LaunchSettings& launch) const {
-    if (all_failed()) {
-      throw InputError(failure() + ".",
-                       fmt::format("See that the GPU is free, and run keel doctor, which checks again. Or use {}.",
-                                   launch.kernels == "auto" ? "launch.devices=cpu" : "launch.kernels=auto"));
-    }
-    if (gpu_.has_bf16() && code_ < kFirstWithBf16) {
-      log::warn(
-          "{} runs code for sm_{}, which has no chunked kernels; scripts/run.sh and scripts/install.sh build for the "
-          "card",
-          gpu_.text(), code_);
-    }
-    std::ranges::for_each(problems_, warn_of_passing_over);
-    return checked_;
-  }
-
- private:
-  const Gpu& gpu_;
-  int code_;
-  std::vector<ops::CheckedKernel> checked_;
-  std::vector<std::string> problems_;
-};
-
-void choose_wkv(const config::Config& config, std::vector<ModelSettings> users, int version, Compute& compute) {
-  std::erase_if(users, [&](const ModelSettings& model) { return wkv_version(model) != version; });
-  if (users.empty()) return;
-  std::set<std::int64_t> head_sizes;
-  for (const ModelSettings& model : users) head_sizes.insert(model.head_size);
+/// Gives the operator the kernels that pass their check for these models, or else its fallback.
+void choose_for(const ops::Registration& entry, const config::Config& config, std::vector<ModelSettings> models,
+                Compute& compute) {
+  std::vector<ops::KernelCase> uses;
+  std::erase_if(models, [&](const ModelSettings& model) {
+    const std::optional<ops::KernelCase> use = use_by(model, entry, compute);
+    if (use) uses.push_back(*use);
+    return !use;
+  });
+  if (uses.empty()) return;
   const LaunchSettings& launch = config.settings().launch;
-  const WkvChecks checks(config, compute, version, head_sizes);
-  if (!checks.all_failed() || launch.kernels != "auto") {
-    ops::use_wkv_kernel(ops::fastest_passed(checks.report(launch))->kernel);
-    return;
-  }
-  ops::use_wkv_kernel({compute.device, version, compute.precision, ops::kWkvThroughCpu});
-  compute.threads = launch.threads.value_or(compute.cores);
-  at::set_num_threads(static_cast<int>(compute.threads));
-  const ModelSettings& model = users.front();
-  const std::int64_t sequences = model.depth * (model.width / model.head_size);
-  const double seconds =
-      ops::cpu_wkv_seconds(version, model.head_size) * tokens_of(model) * static_cast<double>(sequences);
-  log::warn(
-      "{}. So WKV runs on the CPU, between copies, and by itself holds training below about {:.0f} images/s; see that "
-      "the GPU is free, and run keel doctor, which checks again",
-      checks.failure(), std::ceil(static_cast<double>(compute.threads) / seconds));
-}
+  const Checks checks = run_checks(config, uses);
+  if (is_named(launch, entry)) require_one_to_pass(checks, launch, compute.device);
 
-void choose_fused(const LaunchSettings& launch, Compute& compute) {
-  using enum ops::FusedKernels::Part;
-  for (const ops::FusedKernels& kernels :
-       {ops::FusedKernels{kOperators, compute.device, compute.precision}, ops::FusedKernels{kUpdate, compute.device}}) {
-    const std::string problem = ops::check_kernel(kernels, {launch.kernel_timeout}).problem;
-    if (problem.empty()) continue;
-    kernels.pass_over();
-    log::warn("{} {}, so LibTorch's operators take over, with more time and memory; keel doctor checks again",
-              kernels.text(), problem);
+  ops::Choice choice;
+  for (const ops::CheckedKernel& each : checks.passed) choice.kernels.push_back(each.kernel);
+  if (entry.checked_per == ops::CheckedPer::kHeadSize && !checks.passed.empty()) {
+    choice.kernels = {ops::fastest_passed(checks.passed)};
   }
-  compute.is_fused = ops::has_fused_kernels(compute.device);
-}
+  for (const ops::KernelCase& use : checks.unserved) choice.fallback_head_sizes.insert(use.head_size);
+  entry.choose(compute.device, choice);
 
-/// Each shape gets the first kernel that LibTorch offers for it, unless that fails at any shape that is still open.
-void choose_attention(const LaunchSettings& launch, const std::vector<ModelSettings>& users, const Compute& compute) {
-  std::vector<ops::AttentionShape> unsettled;
-  for (const ModelSettings& model : users) {
-    if (const auto shape = attention_shape(model)) unsettled.push_back(*shape);
-  }
-  if (unsettled.empty()) return;
-  ops::AttentionChoice choice;
-  std::vector<std::string> problems;
-  for (const ops::GpuAttention& kernel : ops::gpu_attention_kernels(compute.device, compute.precision)) {
-    std::vector<ops::AttentionShape> declined;
-    std::string problem;
-    for (auto shape = unsettled.begin(); shape != unsettled.end() && problem.empty(); ++shape) {
-      const ops::CheckResult verdict = ops::check_kernel(kernel, *shape, {launch.kernel_timeout});
-      problem = verdict.problem;
-      if (!verdict.is_offered) declined.push_back(*shape);
-    }
-    if (!problem.empty()) {
-      problems.push_back(fmt::format("{} {}", kernel.text(), problem));
-    } else if (declined.size() < unsettled.size()) {
-      choice.methods.insert(kernel.method);
-      unsettled = declined;
-    }
-  }
-  for (const ops::AttentionShape& shape : unsettled) choice.plain_head_sizes.insert(shape.head_size);
-  ops::use_attention(choice);
-  if (!unsettled.empty() && problems.empty()) {
-    ops::warn_of_unfused_attention(compute.device, unsettled.front().head_size);
-  }
-  for (const std::string& problem : problems) {
-    if (unsettled.empty() || &problem != &problems.back()) {
-      warn_of_passing_over(problem);
-    } else {
-      log::warn("{}, so plain products take over, with more time and memory; keel doctor checks again", problem);
-    }
+  if (checks.unserved.empty()) {
+    std::ranges::for_each(checks.problems, warn_of_passing_over);
+  } else if (checks.problems.empty()) {
+    const bool is_by_length = entry.checked_per == ops::CheckedPer::kLength;
+    if (is_by_length) ops::warn_of_no_kernel(entry, compute.device, checks.unserved.front().head_size);
+  } else if (entry.fallback_text.empty() && entry.op.cpu_kernel) {
+    const double speed = images_per_cpu_second(entry.op, *entry.op.cpu_kernel, models.front());
+    compute.threads = launch.threads.value_or(compute.cores);
+    at::set_num_threads(static_cast<int>(compute.threads));
+    log::warn(
+        "{}. So {} runs on the CPU, between copies, and by itself holds training below about {:.0f} images/s; see that "
+        "the GPU is free, and run keel doctor, which checks again",
+        failure_of_all(checks, compute.device), entry.op.family,
+        std::ceil(static_cast<double>(compute.threads) * speed));
+  } else {
+    std::for_each(checks.problems.begin(), checks.problems.end() - 1, warn_of_passing_over);
+    log::warn("{}, so {} take over, with more time and memory; keel doctor checks again", checks.problems.back(),
+              entry.fallback_text);
   }
 }
 
@@ -174,30 +174,31 @@ c10::ScalarType choose_precision(const config::Config& config, c10::Device devic
        .fix = "Use train.precision=fp16, which auto picks on this card, or fp32."});
 }
 
-std::vector<ops::CheckedKernel> check_kernels(const config::Config& config, const Compute& compute, int wkv_version,
-                                              const std::set<std::int64_t>& head_sizes) {
-  return WkvChecks(config, compute, wkv_version, head_sizes).report(config.settings().launch);
+std::vector<ops::CheckedKernel> passing_kernels(const config::Config& config, const ops::KernelCase& use) {
+  const Checks checks = run_checks(config, {use});
+  require_one_to_pass(checks, config.settings().launch, use.device);
+  std::ranges::for_each(checks.problems, warn_of_passing_over);
+  return checks.passed;
 }
 
-int wkv_version(const ModelSettings& model) {
-  for (const int version : {6, 7}) {
-    if (std::ranges::count(models::operators_of(model), fmt::format("wkv{}", version)) > 0) return version;
-  }
-  return 0;
-}
-
-std::optional<ops::AttentionShape> attention_shape(const ModelSettings& model) {
-  if (std::ranges::count(models::operators_of(model), "attention") == 0) return std::nullopt;
-  return ops::AttentionShape{.head_size = model.head_size, .tokens = std::llround(tokens_of(model))};
+std::optional<ops::KernelCase> use_by(const ModelSettings& model, const ops::Registration& entry,
+                                      const Compute& compute) {
+  const c10::ScalarType type = entry.checked_per == ops::CheckedPer::kDevice ? c10::kFloat : compute.precision;
+  ops::KernelCase use{.entry = &entry, .device = compute.device, .type = type};
+  if (entry.serves_every_model()) return use;
+  const bool calls_it = std::ranges::count(models::operators_of(model), entry.op.name) > 0;
+  if (!calls_it || !entry.takes_head_size(model.head_size)) return std::nullopt;
+  use.head_size = model.head_size;
+  if (entry.checked_per == ops::CheckedPer::kLength) use.tokens = std::llround(tokens_of(model));
+  return use;
 }
 
 void choose_kernels(const config::Config& config, const ModelSettings* teacher, Compute& compute) {
   if (!ops::can_check_kernels()) return;
-  std::vector users{config.settings().model};
-  if (teacher != nullptr) users.push_back(*teacher);
-  for (const int version : {6, 7}) choose_wkv(config, users, version, compute);
-  choose_fused(config.settings().launch, compute);
-  choose_attention(config.settings().launch, users, compute);
+  std::vector models{config.settings().model};
+  if (teacher != nullptr) models.push_back(*teacher);
+  for (const ops::Registration* entry : ops::all_operators()) choose_for(*entry, config, models, compute);
+  compute.is_fused = ops::has_fused_kernels(compute.device);
 }
 
 }  // namespace keel::train

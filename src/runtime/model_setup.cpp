@@ -6,28 +6,11 @@
 #include "models/stages.h"
 #include "nn/patches.h"
 #include "ops/accelerator.h"
-#include "ops/attention/attention_choice.h"
-#include "ops/fused/fused_trial.h"
 #include "ops/linear/products.h"
-#include "ops/scans/wkv_choice.h"
-#include "runtime/devices.h"
+#include "ops/registry.h"
 #include "weights/pretrained.h"
 
 namespace keel::train {
-namespace {
-
-void log_gpu(const Settings& settings, const Compute& compute) {
-  const Gpu& gpu = ops::gpu_of(compute.device);
-  const int version = wkv_version(settings.model);
-  const std::string attention = ops::attention_in_use();
-  log::info("compute: {}, {} free, {}, TF32 {}{}, {}{}", gpu.text(),
-            format_bytes(static_cast<double>(compute.free_bytes)), precision_name(compute.precision),
-            settings.train.tf32 && gpu.has_bf16() ? "on" : "off",
-            version > 0 ? ", WKV kernels " + ops::wkv_method_in_use(gpu.device, version, compute.precision) : "",
-            ops::fused_kernels_in_use(gpu.device), attention.empty() ? "" : ", attention " + attention);
-}
-
-}  // namespace
 
 void check_model(const config::Config& config) {
   if (const auto problem = models::check(config.settings().model)) throw config.error(*problem);
@@ -59,12 +42,16 @@ void log_model(const Settings& settings, const Backbone& model, const Compute& c
             shape.image_size.width,
             count_of(nn::grid_of(shape.image_size, stages.all.front().stride).tokens(), "patch", "patches"),
             count_of(parameters, "parameter"));
+  const std::string kernels = ops::kernels_in_use(models::operators_of(shape), compute.device, compute.precision);
   if (!compute.device.is_cpu()) {
-    log_gpu(settings, compute);
+    const Gpu& gpu = ops::gpu_of(compute.device);
+    log::info("compute: {}, {} free, {}, TF32 {}, {}", gpu.text(),
+              format_bytes(static_cast<double>(compute.free_bytes)), precision_name(compute.precision),
+              settings.train.tf32 && gpu.has_bf16() ? "on" : "off", kernels);
     return;
   }
-  log::info("compute: {}, {}, {}, WKV kernels {}, {}", compute.device.str(), precision_name(compute.precision),
-            count_of(compute.threads, "thread"), ops::cpu_wkv_name(), ops::fused_kernels_in_use(compute.device));
+  log::info("compute: {}, {}, {}, {}", compute.device.str(), precision_name(compute.precision),
+            count_of(compute.threads, "thread"), kernels);
   if (compute.precision == at::kBFloat16 && ops::emulates_bf16(compute.device)) {
     log::warn("this CPU has no bf16 instructions, so bf16 is emulated; train.precision=fp32 is faster here");
   }

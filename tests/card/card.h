@@ -11,7 +11,7 @@ namespace keel::card {
 
 /// A GPU, or the emulator.
 struct Card {
-  std::span<const kernels::WkvKernel> kernels;
+  std::span<const kernels::ScanKernel> kernels;
   /// As in sm_90.
   int architecture = 0;
   int multiprocessors = 0;

@@ -10,7 +10,7 @@ namespace keel::card {
 namespace {
 
 using kernels::Element;
-using kernels::WkvKernel;
+using kernels::ScanKernel;
 
 constexpr std::array<std::int64_t, 2> kHeadSizes{32, 64};
 
@@ -21,16 +21,14 @@ void print(std::ostream& out, const char* format, Values... values) {
   out << line.data() << '\n' << std::flush;
 }
 
-std::string label_of(const WkvKernel& kernel) {
-  return "wkv" + std::to_string(kernel.version) + " " + std::string(kernel.method);
-}
+std::string label_of(const ScanKernel& kernel) { return std::string(kernel.op) + " " + std::string(kernel.method); }
 
 const char* label_of(Element element) {
   if (element == Element::kFloat32) return "fp32";
   return element == Element::kBFloat16 ? "bf16" : "fp16";
 }
 
-bool check_one(const Card& card, const WkvKernel& kernel, Element element, const std::vector<Size>& sizes,
+bool check_one(const Card& card, const ScanKernel& kernel, Element element, const std::vector<Size>& sizes,
                std::ostream& out) {
   Deviation worst;
   kernels::Sequences worst_shape;
@@ -39,7 +37,8 @@ bool check_one(const Card& card, const WkvKernel& kernel, Element element, const
       for (const bool turned : {false, true}) {
         const kernels::Sequences shape{batch, tokens, width / head_size, head_size, element, turned ? columns : 1,
                                        turned};
-        const Trial trial = Trial::random(kernel.version, shape, {.high_w = kernel.version == 6 && turned ? 4 : -0.5});
+        const Trial trial =
+            Trial::random(wkv_version(kernel), shape, {.high_w = kernel.op == "wkv6" && turned ? 4 : -0.5});
         const Run run(card, kernel, trial);
         run.forward();
         run.backward();
@@ -80,8 +79,8 @@ bool measure_one(const Card& card, const Trial& image, std::int64_t batch, doubl
   const auto operand_bytes =
       static_cast<double>(batch * (image.version == 7 ? 20 : 14) * 2 * image.inputs.at("r").size());
   bool all_passed = true;
-  for (const WkvKernel& kernel : card.kernels) {
-    if (kernel.version != image.version || card.architecture < kernel.oldest_architecture) continue;
+  for (const ScanKernel& kernel : card.kernels) {
+    if (wkv_version(kernel) != image.version || card.architecture < kernel.oldest_architecture) continue;
     const Run run(card, kernel, image, batch);
     const double forward = best_seconds(card, [&] { run.forward(); });
     const double backward = best_seconds(card, [&] { run.backward(); });
@@ -105,7 +104,8 @@ bool measure_one(const Card& card, const Trial& image, std::int64_t batch, doubl
 
 bool check_results(const Card& card, const std::vector<Size>& sizes, std::ostream& out) {
   bool passed = true;
-  for (const WkvKernel& kernel : card.kernels) {
+  for (const ScanKernel& kernel : card.kernels) {
+    if (wkv_version(kernel) == 0) continue;
     if (card.architecture < kernel.oldest_architecture) {
       print(out, "%-14s not run: it needs sm_%d", label_of(kernel).c_str(), kernel.oldest_architecture);
       continue;

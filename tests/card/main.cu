@@ -43,7 +43,7 @@ Card open_card(const cudaDeviceProp& device, bool poisons) {
     require(cudaEventElapsedTime(&milliseconds, start, stop));
     return milliseconds / 1e3;
   };
-  return {.kernels = kernels::on_card::wkv_kernels(),
+  return {.kernels = kernels::on_card::scan_kernels(),
           .architecture = (10 * device.major) + device.minor,
           .multiprocessors = device.multiProcessorCount,
           .stream = stream,

@@ -18,9 +18,9 @@ auto with_type(Element element, const auto& action) {
 
 }  // namespace
 
-Run::Run(const Card& card, const kernels::WkvKernel& kernel, const Trial& trial, std::int64_t copies)
+Run::Run(const Card& card, const kernels::ScanKernel& kernel, const Trial& trial, std::int64_t copies)
     : card_(card), kernel_(kernel), letters_(trial.letters()), copies_(copies) {
-  kernels::WkvCall& call = forward_;
+  kernels::ScanCall& call = forward_;
   kernels::Sequences& shape = call.shape = trial.shape;
   shape.batch *= copies;
   call.plan = kernel.plan(shape, card.multiprocessors);
@@ -48,7 +48,7 @@ void Run::forward() const { kernel_.forward(forward_); }
 void Run::backward() const { kernel_.backward(backward_); }
 
 void Run::infer() const {
-  kernels::WkvCall call = forward_;
+  kernels::ScanCall call = forward_;
   call.saved = nullptr;
   kernel_.forward(call);
 }
@@ -98,7 +98,7 @@ std::vector<double> Run::download(const void* from, Element element, std::int64_
   });
 }
 
-Tensors results_of(const Card& card, const kernels::WkvKernel& kernel, const Trial& trial) {
+Tensors results_of(const Card& card, const kernels::ScanKernel& kernel, const Trial& trial) {
   const Run run(card, kernel, trial);
   run.forward();
   run.backward();

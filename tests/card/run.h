@@ -9,7 +9,7 @@ namespace keel::card {
 class Run {
  public:
   /// With `copies` above 1, the batch is the trial's that many times over.
-  Run(const Card& card, const kernels::WkvKernel& kernel, const Trial& trial, std::int64_t copies = 1);
+  Run(const Card& card, const kernels::ScanKernel& kernel, const Trial& trial, std::int64_t copies = 1);
 
   void forward() const;
   /// A forward pass that saves nothing.
@@ -18,7 +18,7 @@ class Run {
 
   /// Those of one copy, but with u's gradient the mean of all.
   [[nodiscard]] Tensors results(std::int64_t copy = 0) const;
-  [[nodiscard]] const kernels::WkvPlan& plan() const { return forward_.plan; }
+  [[nodiscard]] const kernels::ScanPlan& plan() const { return forward_.plan; }
 
  private:
   void* allocate(std::int64_t bytes);
@@ -27,14 +27,14 @@ class Run {
                                              std::int64_t count) const;
 
   const Card& card_;
-  const kernels::WkvKernel& kernel_;
+  const kernels::ScanKernel& kernel_;
   std::string letters_;
   std::int64_t copies_;
   std::vector<std::shared_ptr<void>> memory_;
-  kernels::WkvCall forward_, backward_;
+  kernels::ScanCall forward_, backward_;
 };
 
 /// Forward and backward.
-Tensors results_of(const Card& card, const kernels::WkvKernel& kernel, const Trial& trial);
+Tensors results_of(const Card& card, const kernels::ScanKernel& kernel, const Trial& trial);
 
 }  // namespace keel::card

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/sequence.h"
+#include "kernels/gpu.h"
 
 namespace keel::card {
 
@@ -46,5 +46,10 @@ struct Deviation {
 /// Of the tensors of `actual`, the one that is furthest from its namesake, relative to the size of that, or absolutely
 /// where that is zero. A NaN is infinitely far.
 Deviation worst_of(const Tensors& actual, const Tensors& expected, Norm norm = Norm::kRms);
+
+/// 6 or 7, or 0 for the kernel of another scan, which only keel doctor checks.
+inline int wkv_version(const kernels::ScanKernel& kernel) {
+  return kernel.op == "wkv6" ? 6 : (kernel.op == "wkv7" ? 7 : 0);
+}
 
 }  // namespace keel::card

@@ -27,11 +27,11 @@ TEST(CardCheck, PassesTheKernelsAndFindsTheirShareOfTheBandwidth) {
 }
 
 TEST(CardCheck, FailsAKernelThatScansTheWrongWay) {
-  kernels::WkvKernel wrong = kernels::emulated::wkv_kernels().back();
-  wrong.forward = [](const kernels::WkvCall& call) {
-    kernels::WkvCall turned = call;
+  kernels::ScanKernel wrong = kernels::emulated::scan_kernels().back();
+  wrong.forward = [](const kernels::ScanCall& call) {
+    kernels::ScanCall turned = call;
     turned.shape.reversed = !call.shape.reversed;
-    kernels::emulated::wkv_kernels().back().forward(turned);
+    kernels::emulated::scan_kernels().back().forward(turned);
   };
   card::Card card = emulated_card();
   card.kernels = {&wrong, 1};

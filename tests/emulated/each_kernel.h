@@ -24,7 +24,7 @@ class EachKernel : public testing::TestWithParam<std::string> {
     return {batch, tokens, heads, head_size, kernel.elements.front()};
   }
   [[nodiscard]] card::Trial trial(const kernels::Sequences& shape, card::Draw draw = {}) const {
-    return card::Trial::random(kernel.version, shape, draw);
+    return card::Trial::random(card::wkv_version(kernel), shape, draw);
   }
   [[nodiscard]] card::Tensors run(const card::Trial& trial) const { return card::results_of(card, kernel, trial); }
 
@@ -43,8 +43,8 @@ class EachKernel : public testing::TestWithParam<std::string> {
   }
 
   const card::Card card = emulated_card();
-  const kernels::WkvKernel& kernel = *std::ranges::find_if(card.kernels, [](const kernels::WkvKernel& candidate) {
-    return GetParam() == "wkv" + std::to_string(candidate.version) + "_" + std::string(candidate.method);
+  const kernels::ScanKernel& kernel = *std::ranges::find_if(card.kernels, [](const kernels::ScanKernel& candidate) {
+    return GetParam() == std::string(candidate.op) + "_" + std::string(candidate.method);
   });
 };
 

@@ -19,7 +19,7 @@ inline card::Card emulated_card() {
     return 1e-9 * static_cast<double>(emulator::usage().traffic_bytes);
   };
   return {
-      .kernels = kernels::emulated::wkv_kernels(),
+      .kernels = kernels::emulated::scan_kernels(),
       .architecture = 90,
       .multiprocessors = 132,
       .stream = emulator::stream_of(0),

@@ -9,14 +9,15 @@ namespace {
 using EmulatedOriginal = EachKernel;
 
 TEST_P(EmulatedOriginal, MatchesTheOriginalOperator) {
-  const fs::path file = reference_file("golden/wkv" + std::to_string(kernel.version) + ".safetensors");
+  const fs::path file = reference_file("golden/" + std::string(kernel.op) + ".safetensors");
   KEEL_SKIP_WITHOUT(file);
   const NamedTensors all = read_tensors(file);
-  const int cases = kernel.version == 6 ? 8 : 7;  // the last has w up to 4, which is outside WKV7's contract
+  const int cases = kernel.op == "wkv6" ? 8 : 7;  // the last has w up to 4, which is outside WKV7's contract
   for (int number = 0; number < cases; ++number) {
     const NamedTensors tensors = under_prefix(all, "case" + std::to_string(number) + ".");
     const at::Tensor& r = tensors.at("r");
-    card::Trial example{.version = kernel.version, .shape = shape(r.size(0), r.size(1), r.size(2), r.size(3))};
+    card::Trial example{.version = card::wkv_version(kernel),
+                        .shape = shape(r.size(0), r.size(1), r.size(2), r.size(3))};
     for (const auto& [name, tensor] : tensors) {
       example.inputs[name].assign(tensor.data_ptr<float>(), tensor.data_ptr<float>() + tensor.numel());
     }

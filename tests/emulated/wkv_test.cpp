@@ -36,7 +36,7 @@ TEST_P(EmulatedWkv, MatchesTheReferenceInEveryType) {
 
 TEST_P(EmulatedWkv, MatchesTheReferenceAtTheExtremesOfDecay) {
   std::vector<Draw> draws{{-0.55, -0.5}, {-30, -20}};
-  if (kernel.version == 6) draws.insert(draws.end(), {{-1, 0}, {0.5, 2}, {2, 4}, {-10, std::log(100)}, {-3, 200}});
+  if (kernel.op == "wkv6") draws.insert(draws.end(), {{-1, 0}, {0.5, 2}, {2, 4}, {-10, std::log(100)}, {-3, 200}});
   for (const Draw& draw : draws) {
     EXPECT_TRUE(matches_reference(trial(shape(1, 196, 2, 32), draw))) << ", w from " << draw.low_w;
   }
@@ -88,7 +88,7 @@ TEST_P(EmulatedWkv, NeverHidesANaN) {
   const auto has_nan = [](const std::vector<double>& x) {
     return std::ranges::any_of(x, [](double v) { return v != v; });
   };
-  for (const char letter : Trial{.version = kernel.version}.letters()) {
+  for (const char letter : Trial{.version = card::wkv_version(kernel)}.letters()) {
     Trial example = trial(shape(1, 5, 1, 32));
     EXPECT_FALSE(has_nan(run(example).at("y")));
     std::vector<double>& values = example.inputs.at({letter});
@@ -152,7 +152,7 @@ TEST_P(EmulatedChunkedWkv6, MatchesTheReferenceAroundTheBordersOfSpans) {
 INSTANTIATE_TEST_SUITE_P(Kernel, EmulatedChunkedWkv6, testing::Values("wkv6_chunked"), EachKernel::name_of);
 
 TEST(EmulatedWkvPlans, LeaveNoSegmentEmptyAndCutOnlyWhatWouldNotFillTheCard) {
-  const kernels::WkvKernel& kernel = kernels::emulated::wkv_kernels().front();
+  const kernels::ScanKernel& kernel = kernels::emulated::scan_kernels().front();
   const auto segments = [&](std::int64_t batch, std::int64_t tokens) {
     return kernel.plan({batch, tokens, 6, 32, kernels::Element::kBFloat16}, 132).segments;
   };

@@ -1,5 +1,6 @@
 // The fused update on a GPU.
 #include "gpu/fixtures.h"
+#include "ops/registry.h"
 #include "support/updates.h"
 
 namespace keel::test {
@@ -27,9 +28,9 @@ TEST_F(GpuUpdate, GivesTheSameBitsAtAnyAlignment) {
 }
 
 TEST_F(GpuUpdate, HasATwinThatRunsThereToo) {
-  ops::use_update_kernel(device(), false);
+  ops::find_operator("update").choose(device(), ops::Choice());
   expect_updates_like_the_twins(device(), kUpdateSizes);
-  ops::use_update_kernel(device(), true);
+  ops::find_operator("update").choose(device(), std::nullopt);
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include "core/compute.h"
 #include "core/device.h"
 #include "gpu/fixtures.h"
-#include "ops/scans/wkv_choice.h"
+#include "ops/registry.h"
 #include "support/messages.h"
 #include "support/tensors.h"
 #include "support/wkv_cases.h"
@@ -27,19 +27,21 @@ class GpuWkv : public OnGpu<> {
                                       ScanOrder order = ScanOrder::kRows, Grid grid = {}) {
     const std::map<c10::ScalarType, double> tolerances{{at::kFloat, 1e-5}, {at::kHalf, 2e-3}, {at::kBFloat16, 1e-2}};
     for (const c10::ScalarType type : precisions()) {
-      const std::vector<ops::GpuWkv> kernels = ops::gpu_wkv_kernels(device(), example.version, type);
-      for (const ops::GpuWkv& kernel : kernels) {
-        ops::use_wkv_kernel(kernel);
+      const ops::Registration& entry = ops::find_operator(fmt::format("wkv{}", example.version));
+      const std::vector<const Kernel*> kernels = entry.kernels_for(device(), type);
+      for (const Kernel* kernel : kernels) {
+        entry.choose(device(), ops::Choice{{kernel}});
         for (const auto& [name, result] : moved(example).run(type, order, grid)) {
           ASSERT_EQ(result.device(), device());
           const at::Tensor exact = expected.at(name).to(at::kDouble);
           const auto scale = exact.square().mean().item<double>();
           const auto error = result.cpu().sub(exact).square().mean().item<double>();
-          EXPECT_LE(std::sqrt(error / (scale > 0 ? scale : 1)), tolerances.at(type)) << name << " of " << kernel.text();
+          EXPECT_LE(std::sqrt(error / (scale > 0 ? scale : 1)), tolerances.at(type))
+              << name << " of " << kernel->name << " in " << precision_name(type);
         }
       }
       ASSERT_FALSE(kernels.empty());
-      ops::use_wkv_kernel(kernels.front());
+      entry.choose(device(), std::nullopt);
     }
   }
 
@@ -99,14 +101,14 @@ TEST_F(GpuWkv, GivesTheSameOutputWhenNoBackwardPassWillFollow) {
 
 TEST_F(GpuWkv, RunsBackwardWithTheKernelOfItsForwardPass) {
   const c10::ScalarType type = precisions().back();
-  const std::vector<ops::GpuWkv> kernels = ops::gpu_wkv_kernels(device(), 7, type);
+  const ops::Registration& entry = ops::find_operator("wkv7");
   const WkvCase example = moved(WkvCase::random(7, {1, 20, 1, 32}));
   const auto x = [&](const char* name) { return example.inputs.at(name).to(type); };
   const at::Tensor r = x("r").requires_grad_();
   const at::Tensor y = wkv7(r, x("w"), x("k"), x("v"), x("a"), x("b"));
-  ops::use_wkv_kernel(kernels.back());
+  entry.choose(device(), ops::Choice{{entry.kernels_for(device(), type).back()}});
   y.backward(x("grad_y"));
-  ops::use_wkv_kernel(kernels.front());
+  entry.choose(device(), std::nullopt);
   EXPECT_TRUE(same_bits({{"r", r.grad()}}, {{"r", example.run(type).at("grad_r")}}));
 }
 
@@ -133,7 +135,7 @@ TEST_F(GpuWkv, NamesWhatItCannotTake) {
   };
   EXPECT_THAT(error_of<Error>([&] { wkv7(x, x, x.cpu(), x, x, x); }),
               says("k is", "on cpu", device().str(), "one device"));
-  EXPECT_THAT(error_of<Error>([&] { wkv6(x, x, x, x, x[0][0].cpu()); }), says("u is", "on cpu", "same device"));
+  EXPECT_THAT(error_of<Error>([&] { wkv6(x, x, x, x, x[0][0].cpu()); }), says("u is", "on cpu", "one device"));
   EXPECT_THAT(refusal(x.to(at::kDouble)), says("no kernel for fp64", "Only the CPU"));
   EXPECT_THAT(refusal(x.narrow(3, 0, 16)), says("no kernel", "32 or 64"));
   EXPECT_THAT(refusal(x.expand({std::int64_t{1} << 31, 2, 1, 32})), says("within 2^30"));

@@ -4,6 +4,7 @@
 #include <ATen/record_function.h>
 
 #include "kernels/cpu/targets.h"
+#include "ops/registry.h"
 #include "support/tensors.h"
 #include "support/updates.h"
 
@@ -58,9 +59,9 @@ TEST(Update, CallsAFewOperatorsHoweverManyTensorsThereAreUnlessItsKernelIsOff) {
     return calls;
   };
   EXPECT_LE(calls_for(500), 10);
-  ops::use_update_kernel(at::kCPU, false);
+  ops::find_operator("update").choose(at::kCPU, ops::Choice());
   EXPECT_GT(calls_for(500), 500);
-  ops::use_update_kernel(at::kCPU, true);
+  ops::find_operator("update").choose(at::kCPU, std::nullopt);
 }
 
 }  // namespace

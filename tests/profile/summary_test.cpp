@@ -44,7 +44,7 @@ TEST(ProfileSummary, DividesTheMeanStepAmongItsPhasesAndLeavesOutTheRest) {
   for (const auto& [part, ms] : expected) EXPECT_EQ(summary.parts.at(part).host_ms, ms);
   EXPECT_EQ(summary.step.calls, 0.5);
   EXPECT_EQ(summary.parts.at(Part::kBackwardPass).calls, 0.5);
-  EXPECT_FALSE(summary.kinds.contains(Kind::kProducts));
+  EXPECT_FALSE(summary.kinds.contains(kProducts));
 }
 
 TEST(ProfileSummary, GivesAGpusKernelsToTheOperatorAndThePhaseThatLaunchedThem) {
@@ -71,7 +71,7 @@ TEST(ProfileRecording, CountsNoViewAllocationOrWrapperAndNothingWithinAnOperator
     within("keel::add_norm", [&] { return x.relu().sum(); });
   });
   EXPECT_EQ(summary.step.calls, 3);
-  for (const Kind kind : {Kind::kProducts, Kind::kFused, Kind::kOther}) EXPECT_EQ(summary.kinds.at(kind).calls, 1);
+  for (const Kind kind : {kProducts, kFused, kOther}) EXPECT_EQ(summary.kinds.at(kind).calls, 1);
 }
 
 TEST(ProfileRecording, CountsTheCastsOfAutocast) {
@@ -85,15 +85,15 @@ TEST(ProfileRecording, CountsTheCastsOfAutocast) {
 TEST(ProfileRecording, KeepsAttentionsProductsApartInBothPasses) {
   const at::Tensor x = at::ones({4, 4}).requires_grad_();
   const Summary summary = recorded([&] { within("attention", [&] { return x.mm(x); }).mm(x).mm(x).sum().backward(); });
-  EXPECT_EQ(summary.kinds.at(Kind::kProducts).calls, 6);  // each product makes two in backward
-  EXPECT_GE(summary.kinds.at(Kind::kAttention).calls, 3);
+  EXPECT_EQ(summary.kinds.at(kProducts).calls, 6);  // each product makes two in backward
+  EXPECT_GE(summary.kinds.at(kAttention).calls, 3);
 }
 
 TEST(ProfileRecording, CountsAllOfKeelsAttentionAsAttention) {
   const at::Tensor x = at::ones({1, 4, 197, 32}).requires_grad_();
   const Summary summary = recorded([&] { ops::attention(x, x, x).sum().backward(); });
-  EXPECT_FALSE(summary.kinds.contains(Kind::kProducts));
-  EXPECT_GE(summary.kinds.at(Kind::kAttention).calls, 6);
+  EXPECT_FALSE(summary.kinds.contains(kProducts));
+  EXPECT_GE(summary.kinds.at(kAttention).calls, 6);
 }
 
 TEST(ProfileRecording, RefusesASecondAtOnceAndEndsWithItsScope) {

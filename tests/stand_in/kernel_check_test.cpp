@@ -81,7 +81,8 @@ TEST_F(KernelCheck, PassesOverAKernelThatAnswersWrongly) {
 }
 
 TEST_F(KernelCheck, FindsOneBadGradientInThePlanForLongSequences) {
-  expect_the_next_kernel(start_with({{"chunked", "NaN in segments"}}), "answered wrongly: at 437 tokens, a gradient");
+  expect_the_next_kernel(start_with({{"chunked", "NaN in segments"}}),
+                         "answered wrongly: at 437 tokens, the gradient of k");
 }
 
 TEST_F(KernelCheck, PassesOverAKernelThatFaultsOnTheDevice) {

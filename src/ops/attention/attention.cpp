@@ -1,3 +1,4 @@
+// Attention, by one of LibTorch's fused kernels or by two plain products.
 #include <ATen/SDPBackend.h>
 #include <ATen/ops/_fused_sdp_choice.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
@@ -5,9 +6,8 @@
 
 #include <cmath>
 
-#include "ops/attention/attention_choice.h"
-#include "ops/autocast.h"
 #include "ops/linear/products.h"
+#include "ops/registry.h"
 
 namespace keel::ops {
 namespace {
@@ -29,7 +29,7 @@ Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v) {
     return by_two_products(q, k, v);
   }
   if (!q.is_cpu() && at::_fused_sdp_choice(q, k, v) == static_cast<std::int64_t>(at::SDPBackend::math)) {
-    warn_of_unfused_attention(q.device(), q.size(-1));  // LibTorch says nothing
+    warn_of_no_kernel(find_operator("attention"), q.device(), q.size(-1));  // LibTorch says nothing
   }
   return at::scaled_dot_product_attention(q, k, v);
 }
@@ -38,7 +38,7 @@ Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v) {
 
 // On the CPU, two plain products beat LibTorch's fused kernel. What they keep is little only at the usual image sizes.
 bool attention_keeps_weights(c10::Device device, c10::ScalarType type, std::int64_t tokens, std::int64_t head_size) {
-  if (!device.is_cpu()) return attention_is_plain(head_size);
+  if (!device.is_cpu()) return find_operator("attention").falls_back(device, head_size);
   constexpr std::int64_t kMostTokens = 320;
   return tokens <= kMostTokens && (type == at::kFloat || (type == at::kBFloat16 && !emulates_bf16(device)));
 }

@@ -1,11 +1,11 @@
-// The twin of each fused operator, from LibTorch's own.
+// The reference implementation of each fused operator, composed of LibTorch's own.
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/log_sigmoid.h>
 #include <ATen/ops/silu.h>
 
-#include "ops/fused/fused_signature.h"
+#include "ops/fused/fused.h"
 #include "ops/fused/quad_shift.h"
 
 namespace keel::ops {
@@ -14,9 +14,9 @@ namespace {
 using at::Tensor;
 
 /// `x` are the tokens and `p` the parameters, in the order of kernels/fused/operands.h and in one type.
-class Twins {
+class Composed {
  public:
-  Twins(const FusedOperands& operands, c10::ScalarType type, const Signature& signature)
+  Composed(const FusedOperands& operands, c10::ScalarType type, const Signature& signature)
       : given_(operands), x_(unstacked(operands.tokens)), p_(operands.parameters) {
     for (Tensor& token : x_) token = token.defined() ? token.to(type) : token;
     for (Tensor& parameter : p_) parameter = parameter.defined() ? parameter.to(type).flatten() : parameter;
@@ -121,11 +121,8 @@ Tensors run_composed(Fused op, const FusedOperands& operands) {
   const Signature& signature = signature_of(op);
   const c10::ScalarType narrow = narrow_type(operands);
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  Tensors outputs = Twins(operands, narrow == at::kDouble ? narrow : at::kFloat, signature)(op);
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    outputs[i] = outputs[i].to(signature.type_of(signature.inputs + i, narrow));
-  }
-  return outputs;
+  const Composed composed(operands, narrow == at::kDouble ? narrow : at::kFloat, signature);
+  return signature.typed(composed(op), narrow, signature.inputs);
 }
 
 }  // namespace keel::ops

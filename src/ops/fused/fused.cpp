@@ -6,26 +6,22 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <array>
-#include <atomic>
 #include <limits>
 #include <mutex>
 
 #include "core/log.h"
 #include "kernels/fused/blocks.h"
 #include "ops/accelerator.h"
-#include "ops/fused/fused_signature.h"
 #include "ops/gpu_launch.h"
 #include "ops/gradient.h"
 #include "ops/recompute.h"
-#include "ops/scans/wkv_backend.h"
+#include "ops/registry.h"
+#include "ops/scans/scan.h"
 
 namespace keel::ops {
 namespace {
 
 using kernels::fused::Call;
-
-std::array<std::atomic<bool>, 256> is_passed_over;  // by device index
 
 /// The tensor itself if a kernel can read it: rows at even distances, each of them dense and aligned.
 at::Tensor readable(const at::Tensor& x) {
@@ -42,20 +38,12 @@ kernels::fused::Rows rows_of(const at::Tensor& x) {
   return {.data = x.data_ptr(), .stride = x.is_contiguous() ? x.size(2) : x.stride(x.size(1) == 1 ? 0 : 1)};
 }
 
-Tensors each_defined(Tensors tensors, const auto& change) {
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    if (tensors[i].defined()) tensors[i] = change(tensors[i], i);
-  }
-  return tensors;
-}
+Tensors all_readable(const Tensors& tensors) { return map_tensors(tensors, readable); }
 
-Tensors readable(const Tensors& tensors) {
-  return each_defined(tensors, [](const at::Tensor& x, std::size_t /*place*/) { return readable(x); });
-}
-
-/// On the CPU their number follows from the rows alone, so that the threads change no bit. On a GPU, blocks that load
-/// parameters are as many as run at once. The others come in a few waves, so that the last to start delay little.
-/// Each takes a few rounds of rows at the least, so a small call, as in a check, runs the same loop as a large one.
+/// The groups of rows that work side by side. On the CPU their number follows from the rows alone, so that the threads
+/// change no bit. On a GPU, blocks that load parameters are as many as run at once. The others come in a few waves, so
+/// that the last to start delay little. Each takes a few rounds of rows at the least, so a small call, as in a check,
+/// runs the same loop as a large one.
 int count_groups(const Call& call, bool has_parameters, c10::Device device) {
   constexpr std::int64_t kRowsPerGroup = 64, kMostOnCpu = 256, kWaves = 4, kLeastRounds = 3;
   if (device.is_cpu()) return static_cast<int>(std::clamp<std::int64_t>(call.rows / kRowsPerGroup, 1, kMostOnCpu));
@@ -98,31 +86,32 @@ class FusedPasses {
       const bool is_input = i == 0 && signature_->repeats_input;
       outputs.push_back(is_input ? tokens.front().detach() : empty(shape_, signature_->inputs + i));
     }
-    const Tensors values = in_order(readable(tokens), outputs);
-    launch(call_, values, readable(parameters), scales);
+    const Tensors values = in_order(all_readable(tokens), outputs);
+    launch(call_, values, all_readable(parameters), scales);
     return outputs;
   }
 
   /// A token for each of the operator's, then the parameters and the scales.
   [[nodiscard]] Tensors to_save(const Tensors& tokens, const Tensors& outputs, const Tensors& parameters,
                                 const at::Tensor& scales) const {
-    const Tensors saved = each_defined(in_order(tokens, outputs), [&](const at::Tensor& x, std::size_t token) {
-      return signature_->is_saved(token) ? x : at::Tensor();
-    });
+    Tensors saved = in_order(tokens, outputs);
+    for (std::size_t token = 0; token < saved.size(); ++token) {
+      if (!signature_->is_saved(token)) saved[token].reset();
+    }
     return concatenate(concatenate(saved, parameters), scales);
   }
 
   /// The gradients of the tokens, then of the parameters.
   Tensors operator()(const Tensors& saved, const Tensors& grad_outputs) const {
     const auto first_parameter = saved.begin() + static_cast<std::ptrdiff_t>(signature_->tokens);
-    const Tensors values = readable(Tensors(saved.begin(), first_parameter));
-    const Tensors parameters = readable(Tensors(first_parameter, saved.end() - 1));
+    const Tensors values = all_readable(Tensors(saved.begin(), first_parameter));
+    const Tensors parameters = all_readable(Tensors(first_parameter, saved.end() - 1));
     Tensors grads;
     for (std::size_t i = 0; i < input_shapes_.size(); ++i) {
       const bool is_repeated = i == 0 && signature_->repeats_gradient;
       grads.push_back(is_repeated ? grad_outputs.front() : empty(input_shapes_[i], i));
     }
-    Tensors all_grads = in_order(grads, readable(grad_outputs));
+    Tensors all_grads = in_order(grads, all_readable(grad_outputs));
     if (signature_->repeats_gradient) all_grads.front().reset();
 
     Call call = call_;
@@ -208,7 +197,7 @@ bool has_kernel(Fused op, const FusedOperands& operands, c10::ScalarType narrow)
   if (!has_type || x.numel() == 0 || !has_fused_kernels(x.device())) return false;
   const std::int64_t width = x.size(2);
   const bool fits = signature.is_pointwise ? width >= 16 && width % 8 == 0 : width % 16 == 0;
-  if (!fits || (signature.needs_heads && !has_wkv_kernel(operands.head_size))) {
+  if (!fits || (signature.needs_heads && operands.head_size != 32 && operands.head_size != 64)) {
     static std::once_flag warned;
     std::call_once(warned, [&] {
       log::info("no fused kernel takes a width of {}, so the model is slower; multiples of 16 have one", width);
@@ -241,8 +230,8 @@ void check_operands(const Signature& signature, const FusedOperands& operands) {
           (scales.numel() == x.size(0) && scales.is_contiguous() && scales.device() == x.device()));
 }
 
-/// As a function of the tokens and the parameters in one list.
-auto twin_of(Fused op, FusedOperands rest) {
+/// `run_composed`, as a function of the tokens and the parameters in one list.
+auto composed_form(Fused op, FusedOperands rest) {
   const std::ptrdiff_t tokens = std::ssize(rest.tokens);
   rest.tokens.clear();
   rest.parameters.clear();
@@ -265,10 +254,8 @@ Tensors run_fused(Fused op, const FusedOperands& operands) {
   const c10::ScalarType narrow = narrow_type(operands);
   if (!has_kernel(op, operands, narrow)) return run_composed(op, operands);
 
-  const Tensors tokens = each_defined(
-      operands.tokens, [&](const at::Tensor& x, std::size_t token) { return x.to(signature.type_of(token, narrow)); });
-  const Tensors parameters =
-      each_defined(operands.parameters, [](const at::Tensor& x, std::size_t /*place*/) { return x.to(at::kFloat); });
+  const Tensors tokens = signature.typed(operands.tokens, narrow);
+  const Tensors parameters = map_tensors(operands.parameters, [](const at::Tensor& x) { return x.to(at::kFloat); });
   return with_gradient(concatenate(tokens, parameters), [&]() -> Pass {
     const FusedPasses passes(op, operands, narrow);
     const auto compute = [&] { return passes.forward(tokens, parameters, operands.scales); };
@@ -276,19 +263,12 @@ Tensors run_fused(Fused op, const FusedOperands& operands) {
     return {.outputs = outputs,
             .saved = passes.to_save(tokens, outputs, parameters, operands.scales),
             .backward = passes,
-            .composed = twin_of(op, operands)};
+            .composed = composed_form(op, operands)};
   });
 }
 
-void use_fused_kernels(c10::Device device, bool is_wanted) {
-  is_passed_over.at(static_cast<std::uint8_t>(device.index())) = !is_wanted;
-}
-
 bool has_fused_kernels(c10::Device device) {
-  if (device.is_cpu()) return true;
-  const Platform& platform = accelerator().platform;
-  return std::ranges::count(platform.gpus, device, &Gpu::device) > 0 &&
-         !is_passed_over.at(static_cast<std::uint8_t>(device.index()));
+  return (device.is_cpu() || find_gpu(device) != nullptr) && !find_operator("operators").falls_back(device);
 }
 
 }  // namespace keel::ops

@@ -1,10 +1,11 @@
-// The fused operators by number, for the code that treats them all alike. Models call them through
+// The fused operators as one family, for the code that treats them all alike. Models call them through
 // ops/fused/layer_ops.h.
 #pragma once
 
 #include <c10/core/Device.h>
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "keel/grid.h"
@@ -54,10 +55,36 @@ Tensors run_fused(Fused op, const FusedOperands& operands);
 /// is what it is given.
 Tensors run_composed(Fused op, const FusedOperands& operands);
 
-/// False makes later calls on that GPU, in any thread, take the composed operators.
-void use_fused_kernels(c10::Device device, bool is_wanted);
-
 /// Whether kernels run on the device at all.
 bool has_fused_kernels(c10::Device device);
+
+/// What kernels/fused/operands.h says of an operator, as values.
+struct Signature {
+  [[nodiscard]] bool is_wide(std::size_t token) const { return (wide >> token & 1U) != 0; }
+  [[nodiscard]] bool is_saved(std::size_t token) const { return (saved >> token & 1U) != 0; }
+
+  /// The type of a token tensor, where that of the matrix products is `narrow`.
+  [[nodiscard]] c10::ScalarType type_of(std::size_t token, c10::ScalarType narrow) const {
+    return is_wide(token) && narrow != c10::kDouble ? c10::kFloat : narrow;
+  }
+
+  /// The tokens from `first` on, each in its type.
+  [[nodiscard]] Tensors typed(Tensors given, c10::ScalarType narrow, std::size_t first = 0) const;
+
+  std::string_view name;
+  /// What a profile calls its passes.
+  std::string forward_name, backward_name;
+  std::size_t inputs, tokens, parameters;
+  unsigned wide, saved;
+  bool repeats_input, repeats_gradient, has_scalars, is_pointwise, needs_heads;
+};
+
+const Signature& signature_of(Fused op);
+
+/// The type of the matrix products: autocast's, or else the operands' own. Only the stream may be wider.
+c10::ScalarType narrow_type(const FusedOperands& operands);
+
+/// A stack at the end replaced by its members.
+Tensors unstacked(Tensors tokens);
 
 }  // namespace keel::ops

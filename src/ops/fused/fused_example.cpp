@@ -2,10 +2,15 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/empty.h>
+#include <spdlog/fmt/fmt.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include <bit>
+#include <tuple>
+
 #include "core/compute.h"
-#include "ops/fused/fused_signature.h"
+#include "ops/accelerator.h"
+#include "ops/registry.h"
 
 namespace keel::ops {
 namespace {
@@ -55,6 +60,46 @@ std::vector<Variant> variants_of(Fused op) {
   }
 }
 
+/// Checks every variant of every operator, in two shapes. One has many blocks, with several rows in a warp. The other
+/// has heads of 64, and rows that span warps, whose sums go through shared memory.
+CheckResult check_fused(const KernelCase& checked, const std::function<void()>& on_start) {
+  const c10::Device device = checked.device;
+  const unsigned images = device.is_cpu() ? 2 : std::bit_ceil(static_cast<unsigned>(gpu_of(device).multiprocessors));
+  const FusedExample::Shape tall{.batch = images, .grid = {.rows = 4, .columns = 7}, .width = 32, .head_size = 32};
+  const FusedExample::Shape wide{.batch = 2, .grid = {.rows = 3, .columns = 2}, .width = 320, .head_size = 64};
+  std::vector<std::pair<FusedExample, Tensors>> cases;
+  for (const Fused op : all_fused()) {
+    for (const FusedExample::Shape& shape : {tall, wide}) {
+      for (const FusedExample& example : fused_examples(op, shape)) {
+        cases.emplace_back(example, example.results(run_composed, at::kCPU, at::kDouble));
+      }
+    }
+  }
+  // The driver loads or compiles LibTorch's code at its first use, which must not count as the kernels' time.
+  std::ignore = cases.front().first.results(run_composed, device, checked.type);
+  on_start();
+
+  CheckResult result;
+  for (const auto& [example, expected] : cases) {
+    const Tensors actual = example.results(run_fused, device, checked.type);
+    for (std::size_t i = 0; i < actual.size(); ++i) {
+      result.compare(actual[i].cpu(), expected.at(i), tolerance_of(*checked.kernel, checked.type),
+                     fmt::format("in {}, result {}", name_of(example.op), i));
+    }
+    if (!result.passed()) break;
+  }
+  return result;
+}
+
+/// The fused operators are checked, and used or passed over, as one.
+const bool kFusedRegistered = add_to_registry({
+    .op = {.name = "operators", .cpu_kernel = Kernel{.name = "fused"}, .gpu_kernels = {{.name = "fused"}}},
+    .checked_per = CheckedPer::kType,
+    .fallback = {.name = "composed"},
+    .fallback_text = "LibTorch's operators",
+    .check = check_fused,
+});
+
 }  // namespace
 
 std::vector<FusedExample> fused_examples(Fused op, const FusedExample::Shape& shape) {
@@ -77,32 +122,37 @@ std::vector<FusedExample> fused_examples(Fused op, const FusedExample::Shape& sh
   return examples;
 }
 
+Tensors leaves_of(const FusedOperands& operands) {
+  Tensors leaves = concatenate(operands.tokens, operands.parameters);
+  std::erase_if(leaves, [](const at::Tensor& x) { return !x.defined(); });
+  return leaves;
+}
+
+FusedOperands FusedExample::placed(c10::Device device, c10::ScalarType precision, std::int64_t copies) const {
+  FusedOperands moved = operands;
+  moved.tokens = map_tensors(signature_of(op).typed(operands.tokens, precision), [&](const at::Tensor& x) {
+    return x.to(device).tile({copies, 1, 1}).detach().requires_grad_();
+  });
+  moved.parameters = map_tensors(operands.parameters, [&](const at::Tensor& x) {
+    return x.to(device, precision == at::kDouble ? precision : at::kFloat).detach().requires_grad_();
+  });
+  if (moved.scales.defined()) moved.scales = moved.scales.to(device).repeat({copies});
+  return moved;
+}
+
 Tensors FusedExample::results(const std::function<Tensors(Fused, const FusedOperands&)>& run, c10::Device device,
                               c10::ScalarType precision) const {
   const c10::AutoGradMode with_grad(true);
-  const c10::ScalarType wide = precision == at::kDouble ? precision : at::kFloat;
-  FusedOperands placed = operands;
-  Tensors leaves;
-  const auto place = [&](at::Tensor& x, c10::ScalarType type) {
-    if (x.defined()) leaves.push_back(x = x.to(device, type).detach().requires_grad_());
-  };
-  for (std::size_t i = 0; i < placed.tokens.size(); ++i) {
-    place(placed.tokens[i], signature_of(op).type_of(i, precision));
-  }
-  for (at::Tensor& parameter : placed.parameters) place(parameter, wide);
-  if (placed.scales.defined()) placed.scales = placed.scales.to(device);
-
+  const FusedOperands inputs = placed(device, precision);
   Tensors all = [&] {
-    const Autocast autocast({.device = device, .precision = precision == wide ? at::kFloat : precision});
-    return run(op, placed);
+    const Autocast autocast({.device = device, .precision = precision == at::kDouble ? at::kFloat : precision});
+    return run(op, inputs);
   }();
   const at::Generator generator = at::detail::createCPUGenerator(all_fused().size());  // the seed of no operands
   Tensors grad_outputs;
   for (const at::Tensor& y : all) grad_outputs.push_back(exact_values(y.sizes(), generator).to(y.options()));
-  const Tensors grads = torch::autograd::grad(all, leaves, grad_outputs);
-  for (at::Tensor& y : all) y = y.detach();
-  all.insert(all.end(), grads.begin(), grads.end());
-  return all;
+  const Tensors grads = torch::autograd::grad(all, leaves_of(inputs), grad_outputs);
+  return concatenate(map_tensors(all, std::mem_fn(&at::Tensor::detach)), grads);
 }
 
 }  // namespace keel::ops

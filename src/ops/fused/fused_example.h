@@ -1,4 +1,4 @@
-// Random operands for the checks of the fused operators.
+// Random operands for the checks and benchmarks of the fused operators.
 #pragma once
 
 #include <cstdint>
@@ -16,8 +16,11 @@ struct FusedExample {
     std::int64_t head_size = 32;
   };
 
-  /// y, then the gradients of the defined tokens and parameters, for a gradient of y that depends on its shape alone.
-  /// The operands are first put on the device, with tokens of that precision, in which `run` is then called.
+  /// On the device, with tokens of that precision, and the batch `copies` times over.
+  [[nodiscard]] FusedOperands placed(c10::Device device, c10::ScalarType precision, std::int64_t copies = 1) const;
+
+  /// The outputs of `run` on the placed operands, then the gradients of the defined tokens and parameters. The
+  /// outputs' gradients depend on their shapes alone.
   [[nodiscard]] Tensors results(const std::function<Tensors(Fused, const FusedOperands&)>& run, c10::Device device,
                                 c10::ScalarType precision) const;
 
@@ -28,5 +31,8 @@ struct FusedExample {
 
 /// One for each way in which models call the operator. The same for the same arguments.
 std::vector<FusedExample> fused_examples(Fused op, const FusedExample::Shape& shape);
+
+/// The defined tokens and parameters.
+Tensors leaves_of(const FusedOperands& operands);
 
 }  // namespace keel::ops

@@ -1,9 +1,8 @@
-#include "ops/fused/fused_signature.h"
-
+// What the kernels declare of their operands, read into `Signature`.
 #include <array>
 
 #include "kernels/fused/operands.h"
-#include "ops/autocast.h"
+#include "ops/fused/fused.h"
 
 namespace keel::ops {
 namespace {
@@ -32,6 +31,13 @@ const auto& all_signatures() {
 }
 
 }  // namespace
+
+Tensors Signature::typed(Tensors given, c10::ScalarType narrow, std::size_t first) const {
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    if (given[i].defined()) given[i] = given[i].to(type_of(first + i, narrow));
+  }
+  return given;
+}
 
 const Signature& signature_of(Fused op) { return all_signatures().at(static_cast<std::size_t>(op)); }
 

@@ -9,7 +9,6 @@
 #include <functional>
 #include <span>
 
-#include "ops/autocast.h"
 #include "ops/gradient.h"
 #include "ops/linear/token_sums.h"
 #include "ops/linear/weight_casts.h"

@@ -14,14 +14,6 @@
 namespace keel::ops {
 namespace {
 
-/// Null for the CPU, and for a device that only LibTorch knows.
-const Gpu* find_gpu(c10::Device device) {
-  if (device.is_cpu()) return nullptr;
-  const std::vector<Gpu>& gpus = accelerator().platform.gpus;
-  const auto found = std::ranges::find(gpus, device, &Gpu::device);
-  return found != gpus.end() ? &*found : nullptr;
-}
-
 /// Whether LibTorch has an fp32 result for operands of that type. Keel's commands meet neither of its exceptions.
 bool can_widen(const Gpu& gpu, c10::ScalarType type) {
   if (type == at::kBFloat16) return gpu.has_bf16();

@@ -6,20 +6,25 @@
 
 #include <map>
 #include <mutex>
+#include <utility>
 
 namespace keel::ops {
-namespace {
 
-/// The sources are held, so that no other tensor takes their addresses.
-struct Cast {
-  Tensors sources;
-  std::int64_t changes = 0;
-  at::Tensor result;
+struct WeightCasts::Cache {
+  /// The sources are held, so that no other tensor takes their addresses.
+  struct Cast {
+    Tensors sources;
+    std::int64_t changes = 0;
+    at::Tensor result;
+  };
+
+  std::mutex mutex;
+  std::map<std::vector<std::int64_t>, Cast> casts;
 };
 
-std::mutex casts_mutex;
-int cast_keepers = 0;
-std::map<std::vector<std::int64_t>, Cast> casts;
+namespace {
+
+thread_local std::weak_ptr<WeightCasts::Cache> current_casts;
 
 /// A weight may be a view that is made anew for each call, so it is known by its memory.
 std::vector<std::int64_t> cast_key(const Tensors& weights, c10::ScalarType type, RowPadding padding) {
@@ -54,25 +59,32 @@ at::Tensor RowPadding::remove_from(const at::Tensor& padded) const {
   return padded.view({blocks, -1, padded.size(-1)}).slice(1, 0, -zeros);
 }
 
-WeightCasts::WeightCasts() {
-  const std::scoped_lock lock(casts_mutex);
-  ++cast_keepers;
+WeightCasts::WeightCasts() : cache_(current()) {
+  if (!cache_) current_casts = cache_ = std::make_shared<Cache>();
 }
+
+WeightCasts::WeightCasts(std::shared_ptr<Cache> lent)
+    : cache_(std::move(lent)), outer_(std::exchange(current_casts, cache_)) {}
 
 WeightCasts::~WeightCasts() {
-  const std::scoped_lock lock(casts_mutex);
-  --cast_keepers;
-  casts.clear();
+  if (outer_) {
+    current_casts = *outer_;
+    return;
+  }
+  const std::scoped_lock lock(cache_->mutex);
+  cache_->casts.clear();
 }
 
+std::shared_ptr<WeightCasts::Cache> WeightCasts::current() { return current_casts.lock(); }
+
 at::Tensor cast_weights(const Tensors& weights, c10::ScalarType type, RowPadding padding) {
-  Tensors sources;
-  for (const at::Tensor& weight : weights) sources.push_back(weight.detach());
+  const Tensors sources = map_tensors(weights, std::mem_fn(&at::Tensor::detach));
   if (sources.size() == 1 && sources.front().scalar_type() == type && padding.zeros == 0) return sources.front();
-  const std::scoped_lock lock(casts_mutex);
+  const std::shared_ptr<WeightCasts::Cache> cache = WeightCasts::current();
   // What is made in inference mode cannot be saved for a later backward pass.
-  if (cast_keepers == 0 || c10::InferenceMode::is_enabled()) return make_cast(sources, type, padding);
-  Cast& cast = casts[cast_key(sources, type, padding)];
+  if (!cache || c10::InferenceMode::is_enabled()) return make_cast(sources, type, padding);
+  const std::scoped_lock lock(cache->mutex);
+  auto& cast = cache->casts[cast_key(sources, type, padding)];
   const std::int64_t changes = count_changes(weights);
   if (!cast.result.defined() || cast.changes != changes) cast = {sources, changes, make_cast(sources, type, padding)};
   return cast.result;

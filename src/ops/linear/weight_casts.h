@@ -2,18 +2,33 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 
 #include "ops/tensors.h"
 
 namespace keel::ops {
 
-/// While one lives, in any thread, a weight is cast or joined again only if it has changed.
+/// Owns a cache of cast weights. While it lives, this thread casts or joins a weight again only if that has changed.
 class WeightCasts {
  public:
+  struct Cache;
+
+  /// Within another's life, it shares that one's cache, and empties it at its end.
   WeightCasts();
+  /// Lends another thread's cache, or null for none, to this thread.
+  explicit WeightCasts(std::shared_ptr<Cache> lent);
   ~WeightCasts();
   WeightCasts(const WeightCasts&) = delete;
   WeightCasts& operator=(const WeightCasts&) = delete;
+
+  /// This thread's cache, or null.
+  static std::shared_ptr<Cache> current();
+
+ private:
+  std::shared_ptr<Cache> cache_;
+  /// What this thread had before it was lent one.
+  std::optional<std::weak_ptr<Cache>> outer_;
 };
 
 /// Takes a matrix, or a stack of them, as `blocks` equal runs of rows, and puts that many rows of zeros after each.

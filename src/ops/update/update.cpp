@@ -10,19 +10,15 @@
 #include <cmath>
 #include <cstddef>
 #include <limits>
-#include <mutex>
-#include <unordered_set>
 
 #include "core/device.h"
 #include "kernels/update/update.h"
 #include "ops/accelerator.h"
 #include "ops/gpu_launch.h"
+#include "ops/registry.h"
 
 namespace keel::ops {
 namespace {
-
-std::mutex update_choice_mutex;
-std::unordered_set<c10::Device> devices_without_update_kernel;
 
 bool suits_update_kernel(const UpdatedTensor& tensor, c10::Device device) {
   const at::Tensor& value = tensor.value;
@@ -130,16 +126,8 @@ UpdateFindings run_update(const UpdateOperands& operands, const UpdateRule& rule
           .worst = field(offsetof(kernels::UpdateStep, worst))};
 }
 
-void use_update_kernel(c10::Device device, bool wanted) {
-  const std::scoped_lock lock(update_choice_mutex);
-  devices_without_update_kernel.erase(device);
-  if (!wanted) devices_without_update_kernel.insert(device);
-}
-
 bool update_kernel_in_use(c10::Device device) {
-  const std::scoped_lock lock(update_choice_mutex);
-  if (devices_without_update_kernel.contains(device)) return false;
-  return device.is_cpu() || std::ranges::count(accelerator().platform.gpus, device, &Gpu::device) > 0;
+  return (device.is_cpu() || find_gpu(device) != nullptr) && !find_operator("update").falls_back(device);
 }
 
 }  // namespace keel::ops

@@ -76,8 +76,7 @@ UpdateFindings run_update(const UpdateOperands& operands, const UpdateRule& rule
 /// The reference implementation: the same update, composed of LibTorch's operators.
 UpdateFindings run_composed_update(const UpdateOperands& operands, const UpdateRule& rule);
 
-/// False sends later calls on that device to the reference implementation, in any thread.
-void use_update_kernel(c10::Device device, bool wanted);
+/// Whether the fused kernel runs on the device.
 bool update_kernel_in_use(c10::Device device);
 
 }  // namespace keel::ops

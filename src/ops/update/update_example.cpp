@@ -8,6 +8,8 @@
 #include <limits>
 #include <numeric>
 
+#include "ops/registry.h"
+
 namespace keel::ops {
 namespace {
 
@@ -60,6 +62,31 @@ UpdateExample example_of(const UpdateCase& kind, c10::Device device, const std::
   }
   return example;
 }
+
+CheckResult check_update(const KernelCase& checked, const std::function<void()>& on_start) {
+  const std::vector<std::int64_t> sizes{5, 64, 17001, 35};  // the third has two pieces
+  const std::vector<UpdateExample> examples = UpdateExample::all(checked.device, sizes);
+  const std::vector<UpdateExample> on_cpu = UpdateExample::all(at::kCPU, sizes);
+  on_start();
+
+  CheckResult result;
+  for (std::size_t i = 0; i < examples.size() && result.passed(); ++i) {
+    const NamedTensors actual = examples[i].results_of(run_update);
+    for (const auto& [name, expected] : on_cpu[i].results_of(run_composed_update)) {
+      result.compare(actual.at(name), expected, tolerance_of(*checked.kernel, at::kFloat),
+                     fmt::format("in {}, {}", examples[i].name, name));
+    }
+  }
+  return result;
+}
+
+const bool kUpdateRegistered = add_to_registry({
+    .op = {.name = "update", .cpu_kernel = Kernel{.name = "fused"}, .gpu_kernels = {{.name = "fused"}}},
+    .checked_per = CheckedPer::kDevice,
+    .fallback = {.name = "composed"},
+    .fallback_text = "LibTorch's operators",
+    .check = check_update,
+});
 
 }  // namespace
 

@@ -47,7 +47,7 @@ Usage& usage();
 }  // namespace keel::emulator
 
 namespace keel::kernels::emulated {
-std::span<const WkvKernel> wkv_kernels();
+std::span<const ScanKernel> scan_kernels();
 void run_fused(const fused::Call& call);
 void update(const UpdateCall& call, void* stream);
 }  // namespace keel::kernels::emulated

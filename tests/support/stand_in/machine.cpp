@@ -70,7 +70,7 @@ void launch(std::string_view kind, void* native, std::function<void(void*, const
   });
 }
 
-void run_pass(const kernels::WkvKernel& kernel, bool is_forward, const kernels::WkvCall& given) {
+void run_pass(const kernels::ScanKernel& kernel, bool is_forward, const kernels::ScanCall& given) {
   launch(kernel.method, given.stream, [&kernel, is_forward, call = given](void* stream, const auto& fault) mutable {
     call.stream = stream;
     (is_forward ? kernel.forward : kernel.backward)(call);
@@ -97,18 +97,22 @@ void run_update(const kernels::UpdateCall& call, void* native) {
   });
 }
 
-template <std::size_t kIndex>
-kernels::WkvKernel with_faults() {
-  static const kernels::WkvKernel& sound = kernels::emulated::wkv_kernels()[kIndex];
-  kernels::WkvKernel kernel = sound;
-  kernel.forward = [](const kernels::WkvCall& call) { run_pass(sound, true, call); };
-  kernel.backward = [](const kernels::WkvCall& call) { run_pass(sound, false, call); };
-  return kernel;
+template <std::size_t kIndex, bool kIsForward>
+void run_listed(const kernels::ScanCall& call) {
+  run_pass(kernels::emulated::scan_kernels()[kIndex], kIsForward, call);
 }
 
-std::span<const kernels::WkvKernel> wkv_kernels() {
-  static const std::array kAll{with_faults<0>(), with_faults<1>(), with_faults<2>(), with_faults<3>()};
-  TORCH_CHECK(kAll.size() == kernels::emulated::wkv_kernels().size());
+/// The emulator's table, with each pass sent through `run_pass`.
+std::span<const kernels::ScanKernel> scan_kernels() {
+  static const auto kAll = []<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
+    const std::array passes{std::pair{&run_listed<kIndex, true>, &run_listed<kIndex, false>}...};
+    std::vector<kernels::ScanKernel> all;
+    for (kernels::ScanKernel kernel : kernels::emulated::scan_kernels()) {
+      std::tie(kernel.forward, kernel.backward) = passes.at(all.size());
+      all.push_back(kernel);
+    }
+    return all;
+  }(std::make_index_sequence<16>());
   return kAll;
 }
 
@@ -143,7 +147,7 @@ void report() {
 
 const bool kIsAccelerator = [] {
   ops::set_accelerator({.platform = platform(),
-                        .wkv_kernels = wkv_kernels,
+                        .scan_kernels = scan_kernels,
                         .native_stream = native_stream,
                         .fused = run_fused,
                         .update = run_update,
