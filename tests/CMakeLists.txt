@@ -33,6 +33,10 @@ add_executable(keel_odd support/odd_program/main.cpp)
 target_compile_options(keel_odd PRIVATE -O0)
 target_link_libraries(keel_odd PRIVATE keel keel_warnings nlohmann_json::nlohmann_json)
 
+add_executable(keel_operators_alone ops/alone/main.cpp)
+target_compile_options(keel_operators_alone PRIVATE -O0)
+target_link_libraries(keel_operators_alone PRIVATE keel_kernels keel_core keel_ops keel_warnings)
+
 add_executable(keel_probe probe/main.cpp)
 target_include_directories(keel_probe PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(keel_probe PRIVATE -O0)
@@ -85,6 +89,7 @@ endif()
 keel_add_script_tests(RankScripts scripts/ranks_test.sh)
 keel_add_script_tests(Measuring scripts/measuring_test.sh)
 keel_add_script_tests(Completion scripts/completion_test.sh)
+keel_add_script_tests(Host scripts/host_test.sh $<TARGET_FILE:keel> $<TARGET_FILE:keel_operators_alone>)
 keel_add_script_tests(Install scripts/install_test.sh ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER} "${CMAKE_CXX_FLAGS}")
 
 # Only so that clang-tidy has a command for the example, which a test builds against an install.

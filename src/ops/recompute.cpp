@@ -114,6 +114,7 @@ class Rerun : public std::enable_shared_from_this<Rerun> {
 };
 
 /// LibTorch's own way to intercept saved tensors takes Python functions. Without Python, only the engine can.
+/// This file alone leans on the engine's internals, which tests/ops/libtorch_internals_test.cpp watches.
 struct RerunEngine final : torch::autograd::Engine {
   ~RerunEngine() override { stop(); }
   std::unique_ptr<SavedVariableHooks> get_default_saved_variable_hooks() override {

@@ -1,8 +1,11 @@
 #include "ops/recompute.h"
 
+#include <thread>
+
 #include "core/compute.h"
 #include "keel/error.h"
 #include "ops/linear/products.h"
+#include "ops/linear/weight_casts.h"
 #include "support/messages.h"
 #include "support/tensors.h"
 
@@ -58,6 +61,25 @@ TEST(Recompute, ServesASecondBackwardPassThroughARetainedGraph) {
   const at::Tensor once = layer.weight.grad().clone();
   loss.backward();
   EXPECT_TRUE(is_near(layer.weight.grad(), once.mul(2), 0));
+}
+
+// On a GPU, backward has a thread of its own.
+TEST(Recompute, ReusesTheCastsOfTheFirstRunInAnotherThread) {
+  const at::Tensor weight = random_tensor({4, 4}, 1);
+  const ops::WeightCasts kept;
+  Tensors casts;
+  const auto layer = [&](const Tensors& in) {
+    casts.push_back(ops::cast_weights({weight}, at::kBFloat16));
+    return Tensors{in[0].sin()};
+  };
+  const at::Tensor y = ops::run_layer(ops::Keep::kNothing, {random_tensor({}, 2).requires_grad_()}, layer).front();
+  std::thread([&] {
+    y.backward();
+    casts.push_back(ops::cast_weights({weight}, at::kBFloat16));
+  }).join();
+  ASSERT_EQ(casts.size(), 3U);
+  EXPECT_TRUE(casts[1].is_same(casts[0]));
+  EXPECT_FALSE(casts[2].is_same(casts[0]));
 }
 
 TEST(Recompute, FreesALayerWhoseBackwardPassNeverComes) {

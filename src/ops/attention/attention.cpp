@@ -1,11 +1,10 @@
 // Attention, by one of LibTorch's fused kernels or by two plain products.
-#include <ATen/SDPBackend.h>
-#include <ATen/ops/_fused_sdp_choice.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/record_function.h>
 
 #include <cmath>
 
+#include "ops/attention/backend.h"
 #include "ops/linear/products.h"
 #include "ops/registry.h"
 
@@ -28,7 +27,7 @@ Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v) {
       (!q.is_cpu() && q.size(-2) <= kMostClassTokens)) {
     return by_two_products(q, k, v);
   }
-  if (!q.is_cpu() && at::_fused_sdp_choice(q, k, v) == static_cast<std::int64_t>(at::SDPBackend::math)) {
+  if (!q.is_cpu() && attention_backend(q, k, v) == at::SDPBackend::math) {
     warn_of_no_kernel(find_operator("attention"), q.device(), q.size(-1));  // LibTorch says nothing
   }
   return at::scaled_dot_product_attention(q, k, v);

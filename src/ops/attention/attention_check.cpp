@@ -1,8 +1,6 @@
 // LibTorch's fused attention kernels as an operator of the registry, and their check against the CPU in fp64.
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Context.h>
-#include <ATen/SDPBackend.h>
-#include <ATen/ops/_fused_sdp_choice.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 #include <spdlog/fmt/fmt.h>
@@ -13,6 +11,7 @@
 #include <cmath>
 
 #include "ops/accelerator.h"
+#include "ops/attention/backend.h"
 #include "ops/registry.h"
 
 namespace keel::ops::attention_check {
@@ -96,7 +95,7 @@ bool is_offered(const KernelCase& checked, std::int64_t tokens) {
   enable_only(rest);
   const at::TensorOptions options = at::device(checked.device).dtype(checked.type);
   const Tensors parts = split_qkv(at::empty({1, tokens, 3, kHeads, checked.head_size}, options).requires_grad_());
-  return at::_fused_sdp_choice(parts[0], parts[1], parts[2]) == static_cast<std::int64_t>(kBackends.at(place));
+  return attention_backend(parts[0], parts[1], parts[2]) == kBackends.at(place);
 }
 
 CheckResult check(const KernelCase& checked, const std::function<void()>& on_start) {

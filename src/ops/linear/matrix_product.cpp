@@ -1,3 +1,6 @@
+// The only file that reaches oneDNN, through private operators of LibTorch, which tests/ops/libtorch_internals_test.cpp
+// watches. Do not link a second oneDNN for its faster interfaces: the two share some weak symbols, and with 3.13 beside
+// LibTorch 2.10 its fp32 product fell back to reference code, at a third of the speed.
 #include "ops/linear/matrix_product.h"
 
 #include <ATen/Parallel.h>

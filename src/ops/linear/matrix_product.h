@@ -1,4 +1,5 @@
-// One matrix product, by the fastest route that the device has.
+// One matrix product, by the fastest route that the device has: cuBLAS on a GPU; on the CPU, oneDNN for bf16 and for
+// large fp32 products on AMD's processors, and otherwise LibTorch's BLAS.
 #pragma once
 
 #include <ATen/core/Tensor.h>
