@@ -8,14 +8,15 @@
 
 namespace keel {
 
-ProgressBar::ProgressBar(std::int64_t total, std::int64_t done) : total_(total), first_(done), done_(done) {}
+ProgressBar::ProgressBar(std::int64_t total, std::int64_t done, ProgressUnit unit)
+    : total_(total), first_(done), done_(done), unit_(unit) {}
 
 ProgressBar::~ProgressBar() { log::set_status(""); }
 
-void ProgressBar::advance(std::int64_t images, std::string_view label) {
+void ProgressBar::advance(std::int64_t count, std::string_view label) {
   constexpr double kSecondsPerBar = 0.1;
   constexpr double kSecondsPerLine = 10;
-  done_ += images;
+  done_ += count;
   const int width = log::terminal_width();
   const double now = clock_.seconds();
   if (now - shown_at_ < (width > 0 ? kSecondsPerBar : kSecondsPerLine)) return;
@@ -23,7 +24,8 @@ void ProgressBar::advance(std::int64_t images, std::string_view label) {
 
   const double rate = static_cast<double>(done_ - first_) / now;
   const double fraction = static_cast<double>(done_) / static_cast<double>(total_);
-  const std::string line = progress_line(label, fraction, rate, static_cast<double>(total_ - done_) / rate, width);
+  const std::string line =
+      progress_line(label, fraction, rate, static_cast<double>(total_ - done_) / rate, width, unit_);
   if (width > 0) {
     log::set_status(line);
   } else {
@@ -31,10 +33,13 @@ void ProgressBar::advance(std::int64_t images, std::string_view label) {
   }
 }
 
-std::string progress_line(std::string_view label, double fraction, double images_per_s, double seconds_left,
-                          int width) {
-  const std::string figures = fmt::format("{:.0f}%  {:.{}f} images/s  {} left", std::floor(100 * fraction),
-                                          images_per_s, images_per_s < 100 ? 1 : 0, format_duration(seconds_left));
+std::string progress_line(std::string_view label, double fraction, double per_second, double seconds_left, int width,
+                          ProgressUnit unit) {
+  const std::string rate = unit == ProgressUnit::kBytes
+                               ? format_bytes(std::round(per_second))
+                               : fmt::format("{:.{}f} images", per_second, per_second < 100 ? 1 : 0);
+  const std::string figures =
+      fmt::format("{:.0f}%  {}/s  {} left", std::floor(100 * fraction), rate, format_duration(seconds_left));
   if (width == 0) return fmt::format("{}  {}", label, figures);
 
   // A line that reaches the last column wraps, and could not be erased.

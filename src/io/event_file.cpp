@@ -99,32 +99,25 @@ std::string scalars_record(double time, std::int64_t step, const Scalars& scalar
 
 EventFile::EventFile(const fs::path& folder, std::string_view rows) {
   std::map<std::int64_t, fs::path> old = list_event_files(folder);
-  const std::int64_t newest = old.empty() ? 0 : old.rbegin()->first;
-  if (!old.empty() && continue_file(old.at(newest), newest, rows)) {
-    old.erase(newest);
-  } else {
-    const std::int64_t stamp = std::max<std::int64_t>(std::time(nullptr), newest + 1);
-    file_ = std::make_unique<File>(File::open_to_append(folder / name_of_events(stamp)));
-    file_->write(whole_file(stamp, rows));
+  const auto whole_file = [&](std::int64_t time) {
+    time_ = static_cast<double>(time);
+    const std::string opening = opening_records(time_);
+    return opening + records_of(rows);
+  };
+  std::int64_t stamp = old.empty() ? 0 : old.rbegin()->first;
+  std::string wanted = whole_file(stamp);
+  // The newest file is continued if it holds a beginning of the rows.
+  std::string found = old.empty() ? "" : File::open_to_read(old.at(stamp)).read_start(std::ssize(wanted) + 1);
+  if (old.empty() || !wanted.starts_with(found)) {
+    stamp = std::max<std::int64_t>(std::time(nullptr), stamp + 1);
+    wanted = whole_file(stamp);
+    found.clear();
   }
-  std::error_code ignored;  // the newer file overrules one that stays
-  for (const auto& [stamp, path] : old) fs::resize_file(path, 0, ignored);
-}
-
-bool EventFile::continue_file(const fs::path& path, std::int64_t stamp, std::string_view rows) {
-  const std::string wanted = whole_file(stamp, rows);
-  if (File::open_to_read(path).size() > std::ssize(wanted)) return false;
-  const std::string found = read_file(path, std::ssize(wanted));
-  if (!wanted.starts_with(found)) return false;
-  file_ = std::make_unique<File>(File::open_to_append(path));
+  file_ = std::make_unique<File>(File::open_to_append(folder / name_of_events(stamp)));
   file_->write(std::string_view(wanted).substr(found.size()));
-  return true;
-}
-
-std::string EventFile::whole_file(std::int64_t stamp, std::string_view rows) {
-  time_ = static_cast<double>(stamp);
-  const std::string opening = opening_records(time_);
-  return opening + records_of(rows);
+  old.erase(stamp);
+  std::error_code ignored;  // the newer file overrules one that stays
+  for (const auto& item : old) fs::resize_file(item.second, 0, ignored);
 }
 
 std::string EventFile::records_of(std::string_view rows) {

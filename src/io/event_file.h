@@ -33,9 +33,6 @@ class EventFile {
   void append(std::string_view rows) { file_->write(records_of(rows)); }
 
  private:
-  /// False, with nothing changed, unless the file holds a beginning of the rows.
-  bool continue_file(const fs::path& path, std::int64_t stamp, std::string_view rows);
-  std::string whole_file(std::int64_t stamp, std::string_view rows);
   std::string records_of(std::string_view rows);
 
   /// The time of the last row that had one, or else the time in the file's name.

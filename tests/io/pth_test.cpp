@@ -217,6 +217,14 @@ TEST_F(Pth, NoticesAChangedBitInAZip) {
   }
 }
 
+TEST_F(Pth, RefusesZipMembersThatTogetherClaimMoreThanTheFile) {
+  std::string bytes = contents(file_with(state_with(1), {{"data/1", std::string(10'000, 'x')}}));
+  // The first entry's stored size, after the fixed fields, the name, zip64's tag and length, and the unpacked size.
+  const std::size_t size = bytes.find("PK\1\2") + 46 + std::string_view("any name/data.pkl").size() + 12;
+  bytes.replace(size, 8, to_little_endian(10'000, 8));
+  EXPECT_THAT(refusal(folder.write("y.pth", bytes)), says("y.pth", "zip directory does not match"));
+}
+
 TEST_F(Pth, RefusesATensorThatLeavesItsStorageOrClaimsTooMuch) {
   constexpr std::int64_t kHuge = std::int64_t{1} << 62;
   EXPECT_THAT(refusal_of({.shape = {25}}), says("'w' lies outside its storage"));

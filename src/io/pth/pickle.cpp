@@ -11,200 +11,155 @@
 namespace keel::io {
 namespace {
 
-enum class Action : std::uint8_t {
-  kUnknown,
-  kStop,
-  kProtocol,
-  kNothing,
-  kCollect,
-  kTrue,
-  kUnsigned,
-  kInt32,
-  kLong,
-  kDecimal,
-  kFloat,
-  kString,
-  kAppend,
-  kSetItems,
-  kNamedGlobal,
-  kStackGlobal,
-  kCall,
-  kInstance,
-  kBuild,
-  kPersistentId,
-  kMark,
-  kDup,
-  kPut,
-  kMemoize,
-  kGet,
-};
-
-/// As `Instruction::pops`: all values above the latest mark.
-constexpr int kMarked = -1;
-
-struct Instruction {
-  unsigned char code = 0;
-  Action action = Action::kUnknown;
-  /// The width of the unsigned number that follows the code. For a string, that number is its length.
-  int operand_bytes = 0;
-  /// How many values it takes off the stack.
-  int pops = 0;
-  /// What kCollect and kString make.
-  PickleValue::Kind kind = PickleValue::Kind::kNone;
-};
-
-/// Every instruction that torch.save writes, indexed by its code. The comments are the names in Python's pickletools.
-constexpr auto kInstructions = [] {
-  using enum Action;
-  using enum PickleValue::Kind;
-  const auto known = std::to_array<Instruction>({
-      {0x80, kProtocol, 1},                 // PROTO
-      {0x95, kNothing, 8},                  // FRAME
-      {'.', kStop, 0, 1},                   // STOP
-      {'N', kCollect, 0, 0, kNone},         // NONE
-      {0x89, kCollect, 0, 0, kBool},        // NEWFALSE
-      {0x88, kTrue},                        // NEWTRUE
-      {'K', kUnsigned, 1},                  // BININT1
-      {'M', kUnsigned, 2},                  // BININT2
-      {'J', kInt32, 4},                     // BININT
-      {0x8a, kLong, 1},                     // LONG1
-      {0x8b, kLong, 4},                     // LONG4
-      {'I', kDecimal},                      // INT
-      {'G', kFloat, 8},                     // BINFLOAT
-      {'U', kString, 1, 0, kText},          // SHORT_BINSTRING
-      {'T', kString, 4, 0, kText},          // BINSTRING
-      {0x8c, kString, 1, 0, kText},         // SHORT_BINUNICODE
-      {'X', kString, 4, 0, kText},          // BINUNICODE
-      {0x8d, kString, 8, 0, kText},         // BINUNICODE8
-      {'C', kString, 1, 0, kBytes},         // SHORT_BINBYTES
-      {'B', kString, 4, 0, kBytes},         // BINBYTES
-      {0x8e, kString, 8, 0, kBytes},        // BINBYTES8
-      {0x96, kString, 8, 0, kBytes},        // BYTEARRAY8
-      {')', kCollect, 0, 0, kTuple},        // EMPTY_TUPLE
-      {0x85, kCollect, 0, 1, kTuple},       // TUPLE1
-      {0x86, kCollect, 0, 2, kTuple},       // TUPLE2
-      {0x87, kCollect, 0, 3, kTuple},       // TUPLE3
-      {'t', kCollect, 0, kMarked, kTuple},  // TUPLE
-      {']', kCollect, 0, 0, kList},         // EMPTY_LIST
-      {0x8f, kCollect, 0, 0, kList},        // EMPTY_SET
-      {0x91, kCollect, 0, kMarked, kList},  // FROZENSET
-      {'}', kCollect, 0, 0, kDict},         // EMPTY_DICT
-      {'a', kAppend, 0, 1},                 // APPEND
-      {'e', kAppend, 0, kMarked},           // APPENDS
-      {0x90, kAppend, 0, kMarked},          // ADDITEMS
-      {'s', kSetItems, 0, 2},               // SETITEM
-      {'u', kSetItems, 0, kMarked},         // SETITEMS
-      {'c', kNamedGlobal},                  // GLOBAL
-      {0x93, kStackGlobal, 0, 2},           // STACK_GLOBAL
-      {'R', kCall, 0, 2},                   // REDUCE
-      {0x81, kCall, 0, 2},                  // NEWOBJ
-      {0x92, kCall, 0, 3},                  // NEWOBJ_EX
-      {'o', kInstance, 0, kMarked},         // OBJ
-      {'b', kBuild, 0, 1},                  // BUILD
-      {'Q', kPersistentId, 0, 1},           // BINPERSID
-      {'(', kMark},                         // MARK
-      {'0', kNothing, 0, 1},                // POP
-      {'1', kNothing, 0, kMarked},          // POP_MARK
-      {'2', kDup},                          // DUP
-      {'q', kPut, 1},                       // BINPUT
-      {'r', kPut, 4},                       // LONG_BINPUT
-      {0x94, kMemoize},                     // MEMOIZE
-      {'h', kGet, 1},                       // BINGET
-      {'j', kGet, 4},                       // LONG_BINGET
-  });
-  std::array<Instruction, 256> by_code{};
-  for (const Instruction& instruction : known) by_code.at(instruction.code) = instruction;
-  return by_code;
-}();
-
 /// The stack machine that a pickle is a program for.
 class Unpickler {
  public:
   Unpickler(std::string_view& bytes, std::deque<PickleValue>& values) : rest_(bytes), values_(values) {}
 
-  const PickleValue* run() {
-    while (true) {
-      spend(1);
-      const std::uint64_t code = unsigned_of(take(1));
-      const Instruction& instruction = kInstructions.at(code);
-      if (instruction.action == Action::kUnknown) {
-        throw Malformed(fmt::format("its pickle has the instruction 0x{:02x}, which torch.save does not write", code));
-      }
-      const std::uint64_t operand = unsigned_of(take(instruction.operand_bytes));
-      Values popped = instruction.pops == kMarked ? pop_marked() : pop_last(instruction.pops);
-      if (instruction.action == Action::kStop) return popped.front();
-      execute(instruction, operand, std::move(popped));
-    }
-  }
+  const PickleValue* run();
 
  private:
   using Kind = PickleValue::Kind;
   using Values = std::vector<const PickleValue*>;
 
-  void execute(const Instruction& instruction, std::uint64_t operand, Values popped) {
-    using enum Action;
-    switch (instruction.action) {
-      case kProtocol:
-        if (operand > 5) throw Malformed("its pickle has a protocol later than 5");
-        return;
-      case kCollect:
-        push(instruction.kind).items = std::move(popped);
-        return;
-      case kTrue:
-        push(Kind::kBool).integer = 1;
-        return;
-      case kUnsigned:
-        push(Kind::kInteger).integer = static_cast<std::int64_t>(operand);
-        return;
-      case kInt32:
-        push(Kind::kInteger).integer = static_cast<std::int32_t>(operand);
-        return;
-      case kLong:
-        return push_signed(take(operand));
-      case kDecimal:
-        return push_decimal(take_line());
-      case kFloat:
-        push(Kind::kReal).real = std::bit_cast<double>(__builtin_bswap64(operand));
-        return;
-      case kString:
-        push(instruction.kind).text = take(operand);
-        return;
-      case kAppend:
-        return append(popped);
-      case kSetItems:
-        return set_entries(popped);
-      case kNamedGlobal: {
-        const std::string_view module = take_line();
-        return push_global(module, take_line());
-      }
-      case kStackGlobal:
-        return push_global(popped[0]->text, popped[1]->text);
-      case kCall:
-        return push_call(popped[0], popped[1]);
-      case kInstance:
-        if (popped.empty()) refuse();
-        push(Kind::kTuple).items.assign(popped.begin() + 1, popped.end());
-        return push_call(popped[0], pop_last(1).front());
-      case kBuild:
-        top()->state = popped[0];
-        return;
-      case kPersistentId:
-        push(Kind::kStored).arguments = popped[0];
-        return;
-      case kMark:
-        return marks_.push_back(stack_.size());
-      case kDup:
-        return stack_.push_back(top());
-      case kPut:
-        return remember(operand);
-      case kMemoize:
-        return remember(memo_.size());
-      case kGet:
-        if (operand >= memo_.size() || memo_[operand] == nullptr) refuse();
-        return stack_.push_back(memo_[operand]);
-      default:
-        return;
+  /// As `Instruction::pops`: all values above the latest mark.
+  static constexpr int kMarked = -1;
+
+  struct Instruction {
+    unsigned char code = 0;
+    void (Unpickler::*load)() = nullptr;
+    /// The width of the unsigned number that follows the code. For a string, that number is its length.
+    int operand_bytes = 0;
+    /// How many values it takes off the stack.
+    int pops = 0;
+    /// What `load_container` and `load_string` make.
+    Kind kind = Kind::kNone;
+  };
+
+  /// Every instruction that torch.save writes. The comments are the names in Python's pickletools.
+  static constexpr std::array<Instruction, 256> instructions_by_code() {
+    using enum Kind;
+    const auto known = std::to_array<Instruction>({
+        {0x80, &Unpickler::load_protocol, 1},                   // PROTO
+        {0x95, &Unpickler::load_nothing, 8},                    // FRAME
+        {'.', &Unpickler::load_nothing, 0, 1},                  // STOP
+        {'N', &Unpickler::load_container, 0, 0, kNone},         // NONE
+        {0x89, &Unpickler::load_container, 0, 0, kBool},        // NEWFALSE
+        {0x88, &Unpickler::load_true},                          // NEWTRUE
+        {'K', &Unpickler::load_unsigned, 1},                    // BININT1
+        {'M', &Unpickler::load_unsigned, 2},                    // BININT2
+        {'J', &Unpickler::load_int32, 4},                       // BININT
+        {0x8a, &Unpickler::load_long, 1},                       // LONG1
+        {0x8b, &Unpickler::load_long, 4},                       // LONG4
+        {'I', &Unpickler::load_decimal},                        // INT
+        {'G', &Unpickler::load_float, 8},                       // BINFLOAT
+        {'U', &Unpickler::load_string, 1, 0, kText},            // SHORT_BINSTRING
+        {'T', &Unpickler::load_string, 4, 0, kText},            // BINSTRING
+        {0x8c, &Unpickler::load_string, 1, 0, kText},           // SHORT_BINUNICODE
+        {'X', &Unpickler::load_string, 4, 0, kText},            // BINUNICODE
+        {0x8d, &Unpickler::load_string, 8, 0, kText},           // BINUNICODE8
+        {'C', &Unpickler::load_string, 1, 0, kBytes},           // SHORT_BINBYTES
+        {'B', &Unpickler::load_string, 4, 0, kBytes},           // BINBYTES
+        {0x8e, &Unpickler::load_string, 8, 0, kBytes},          // BINBYTES8
+        {0x96, &Unpickler::load_string, 8, 0, kBytes},          // BYTEARRAY8
+        {')', &Unpickler::load_container, 0, 0, kTuple},        // EMPTY_TUPLE
+        {0x85, &Unpickler::load_container, 0, 1, kTuple},       // TUPLE1
+        {0x86, &Unpickler::load_container, 0, 2, kTuple},       // TUPLE2
+        {0x87, &Unpickler::load_container, 0, 3, kTuple},       // TUPLE3
+        {'t', &Unpickler::load_container, 0, kMarked, kTuple},  // TUPLE
+        {']', &Unpickler::load_container, 0, 0, kList},         // EMPTY_LIST
+        {0x8f, &Unpickler::load_container, 0, 0, kList},        // EMPTY_SET
+        {0x91, &Unpickler::load_container, 0, kMarked, kList},  // FROZENSET
+        {'}', &Unpickler::load_container, 0, 0, kDict},         // EMPTY_DICT
+        {'a', &Unpickler::load_append, 0, 1},                   // APPEND
+        {'e', &Unpickler::load_append, 0, kMarked},             // APPENDS
+        {0x90, &Unpickler::load_append, 0, kMarked},            // ADDITEMS
+        {'s', &Unpickler::load_set_items, 0, 2},                // SETITEM
+        {'u', &Unpickler::load_set_items, 0, kMarked},          // SETITEMS
+        {'c', &Unpickler::load_global},                         // GLOBAL
+        {0x93, &Unpickler::load_stack_global, 0, 2},            // STACK_GLOBAL
+        {'R', &Unpickler::load_call, 0, 2},                     // REDUCE
+        {0x81, &Unpickler::load_call, 0, 2},                    // NEWOBJ
+        {0x92, &Unpickler::load_call, 0, 3},                    // NEWOBJ_EX
+        {'o', &Unpickler::load_instance, 0, kMarked},           // OBJ
+        {'b', &Unpickler::load_build, 0, 1},                    // BUILD
+        {'Q', &Unpickler::load_persistent_id, 0, 1},            // BINPERSID
+        {'(', &Unpickler::load_mark},                           // MARK
+        {'0', &Unpickler::load_nothing, 0, 1},                  // POP
+        {'1', &Unpickler::load_nothing, 0, kMarked},            // POP_MARK
+        {'2', &Unpickler::load_dup},                            // DUP
+        {'q', &Unpickler::load_put, 1},                         // BINPUT
+        {'r', &Unpickler::load_put, 4},                         // LONG_BINPUT
+        {0x94, &Unpickler::load_memoize},                       // MEMOIZE
+        {'h', &Unpickler::load_get, 1},                         // BINGET
+        {'j', &Unpickler::load_get, 4},                         // LONG_BINGET
+    });
+    std::array<Instruction, 256> by_code{};
+    for (const Instruction& instruction : known) by_code.at(instruction.code) = instruction;
+    return by_code;
+  }
+
+  void load_nothing() {}
+  void load_container() { push(kind_).items = std::move(popped_); }
+  void load_string() { push(kind_).text = take(operand_); }
+  void load_true() { push(Kind::kBool).integer = 1; }
+  void load_unsigned() { push(Kind::kInteger).integer = static_cast<std::int64_t>(operand_); }
+  void load_int32() { push(Kind::kInteger).integer = static_cast<std::int32_t>(operand_); }
+  void load_float() { push(Kind::kReal).real = std::bit_cast<double>(__builtin_bswap64(operand_)); }
+  void load_set_items() { set_entries(popped_); }
+  void load_stack_global() { push_global(popped_[0]->text, popped_[1]->text); }
+  void load_call() { push_call(popped_[0], popped_[1]); }
+  void load_build() { top()->state = popped_[0]; }
+  void load_persistent_id() { push(Kind::kStored).arguments = popped_[0]; }
+  void load_mark() { marks_.push_back(stack_.size()); }
+  void load_dup() { stack_.push_back(top()); }
+  void load_put() { remember(operand_); }
+  void load_memoize() { remember(memo_.size()); }
+
+  void load_protocol() {
+    if (operand_ > 5) throw Malformed("its pickle has a protocol later than 5");
+  }
+
+  void load_get() {
+    if (operand_ >= memo_.size() || memo_[operand_] == nullptr) refuse();
+    stack_.push_back(memo_[operand_]);
+  }
+
+  /// Two's complement, least significant byte first.
+  void load_long() {
+    std::string bytes(take(operand_));
+    if (bytes.size() > 8) {
+      push(Kind::kBytes).text = std::move(bytes);
+      return;
     }
+    bytes.resize(8, !bytes.empty() && static_cast<unsigned char>(bytes.back()) >= 0x80 ? '\xff' : '\0');
+    push(Kind::kInteger).integer = static_cast<std::int64_t>(unsigned_of(bytes));
+  }
+
+  /// Python 2 writes its 64-bit integers in decimal.
+  void load_decimal() {
+    const std::string text(take_line());
+    const char* end = text.data() + text.size();
+    const auto [stop, error] = std::from_chars(text.data(), end, push(Kind::kInteger).integer);
+    if (error != std::errc() || stop != end) refuse();
+  }
+
+  void load_global() {
+    const std::string_view module = take_line();
+    push_global(module, take_line());
+  }
+
+  /// An instance of one of Python 2's old-style classes.
+  void load_instance() {
+    if (popped_.empty()) refuse();
+    push(Kind::kTuple).items.assign(popped_.begin() + 1, popped_.end());
+    push_call(popped_[0], pop_last(1).front());
+  }
+
+  void load_append() {
+    PickleValue& list = *top();
+    if (list.kind != Kind::kList && list.kind != Kind::kObject) refuse();
+    list.items.insert(list.items.end(), popped_.begin(), popped_.end());
   }
 
   [[noreturn]] static void refuse() { throw Malformed("its pickle's instructions do not fit together"); }
@@ -257,25 +212,6 @@ class Unpickler {
     return marked;
   }
 
-  /// Two's complement, least significant byte first.
-  void push_signed(std::string_view bytes) {
-    if (bytes.size() > 8) {
-      push(Kind::kBytes).text = bytes;
-      return;
-    }
-    std::string wide(bytes);
-    wide.resize(8, !bytes.empty() && static_cast<unsigned char>(bytes.back()) >= 0x80 ? '\xff' : '\0');
-    push(Kind::kInteger).integer = static_cast<std::int64_t>(unsigned_of(wide));
-  }
-
-  /// Python 2 writes its 64-bit integers in decimal.
-  void push_decimal(std::string_view digits) {
-    const std::string text(digits);
-    const char* end = text.data() + text.size();
-    const auto [stop, error] = std::from_chars(text.data(), end, push(Kind::kInteger).integer);
-    if (error != std::errc() || stop != end) refuse();
-  }
-
   /// The names are cut short, since one long text from the memo could be copied a million times.
   void push_global(std::string_view module, std::string_view name) {
     constexpr std::size_t kLongest = 64;
@@ -292,12 +228,6 @@ class Unpickler {
     // Python 2 passes the entries as a list of pairs.
     spend(arguments->items.front()->items.size());
     for (const PickleValue* pair : arguments->items.front()->items) set_entries(pair->items);
-  }
-
-  void append(const Values& items) {
-    PickleValue& list = *top();
-    if (list.kind != Kind::kList && list.kind != Kind::kObject) refuse();
-    list.items.insert(list.items.end(), items.begin(), items.end());
   }
 
   void set_entries(const Values& pairs) {
@@ -320,7 +250,28 @@ class Unpickler {
   std::vector<std::size_t> marks_;
   std::vector<PickleValue*> memo_;
   std::int64_t steps_ = 0;
+  // What the current instruction works on.
+  Kind kind_ = Kind::kNone;
+  std::uint64_t operand_ = 0;
+  Values popped_;
 };
+
+const PickleValue* Unpickler::run() {
+  static constexpr auto kByCode = instructions_by_code();
+  while (true) {
+    spend(1);
+    const std::uint64_t code = unsigned_of(take(1));
+    const Instruction& instruction = kByCode.at(code);
+    if (instruction.load == nullptr) {
+      throw Malformed(fmt::format("its pickle has the instruction 0x{:02x}, which torch.save does not write", code));
+    }
+    kind_ = instruction.kind;
+    operand_ = unsigned_of(take(instruction.operand_bytes));
+    popped_ = instruction.pops == kMarked ? pop_marked() : pop_last(instruction.pops);
+    if (code == '.') return popped_.front();
+    (this->*instruction.load)();
+  }
+}
 
 }  // namespace
 

@@ -66,42 +66,6 @@ double seconds_to_wait(const HttpReply& reply) {
   return seconds;
 }
 
-/// A terminal gets a line that changes, a pipe a line now and then.
-class DownloadProgress {
- public:
-  explicit DownloadProgress(const RemoteFile& file) : name_(file.name), total_(static_cast<double>(file.bytes)) {}
-  ~DownloadProgress() { log::set_status(""); }
-  DownloadProgress(const DownloadProgress&) = delete;
-  DownloadProgress& operator=(const DownloadProgress&) = delete;
-
-  void advance(std::int64_t bytes, std::int64_t left) {
-    constexpr double kSecondsPerStatus = 0.1;
-    constexpr double kSecondsPerLine = 10;
-    received_ += static_cast<double>(bytes);
-    const double now = clock_.seconds();
-    if (now - shown_at_ < (width_ > 0 ? kSecondsPerStatus : kSecondsPerLine)) return;
-    shown_at_ = now;
-    const double rate = received_ / now;
-    const auto rest = static_cast<double>(left);
-    const std::string line =
-        fmt::format("{:.0f}% of {}  {}/s  {} left  {}", std::floor(100 * (1 - (rest / total_))), format_bytes(total_),
-                    format_bytes(std::round(rate)), format_duration(rest / rate), name_);
-    if (width_ > 0) {
-      log::set_status(line.substr(0, width_ - 1));
-    } else {
-      log::info("{}", line);
-    }
-  }
-
- private:
-  std::string name_;
-  double total_;
-  double received_ = 0;
-  int width_ = log::terminal_width();
-  Stopwatch clock_;
-  double shown_at_ = 0;
-};
-
 }  // namespace
 
 bool is_hex(std::string_view text, std::size_t digits) {
@@ -207,7 +171,7 @@ void RemoteModel::append_rest(const RemoteFile& file, const fs::path& partial) {
   if (held < file.bytes) {
     const std::int64_t start = held;
     std::int64_t skipped = 0;
-    DownloadProgress progress(file);
+    ProgressBar progress(file.bytes, held, ProgressUnit::kBytes);
     const auto receive = [&](const HttpReply& reply, std::string_view bytes) {
       if (reply.status == 200) {  // a server that knows no ranges sends all again
         const std::int64_t known = std::min(start - skipped, std::ssize(bytes));
@@ -223,7 +187,7 @@ void RemoteModel::append_rest(const RemoteFile& file, const fs::path& partial) {
       if (bytes.empty()) return;
       out.write(bytes);
       held += std::ssize(bytes);
-      progress.advance(std::ssize(bytes), file.bytes - held);
+      progress.advance(std::ssize(bytes), file.name);
     };
     const HttpReply last =
         follow(file.commit, file.name, [&](const std::string& url) { return client_.request(url, receive, start); });
