@@ -1,19 +1,19 @@
+// keel data check and keel data pack
 #include "core/failure.h"
 #include "core/json.h"
 #include "core/log.h"
 #include "core/system/signals.h"
 #include "core/text.h"
-#include "data/commands/check.h"
-#include "data/commands/pack.h"
+#include "data/commands/commands.h"
 #include "tools/commands.h"
 
 namespace keel::tools {
 
 int data_check(const Arguments& arguments) {
   const data::CheckReport report = data::check_data(arguments.config());
-  print(arguments.json ? to_line(report.to_json()) + "\n" : report.text());
-  if (report.signal == 0) return report.problems.empty() ? 0 : kFailed;
-  log::info("stopped by {} after {}", signal_name(report.signal), count_of(report.checked, "image"));
+  print(arguments.json ? to_line(report.fields) + "\n" : report.text());
+  if (report.signal == 0) return report.fields.at("problems").empty() ? 0 : kFailed;
+  log::info("stopped by {} after {}", signal_name(report.signal), count_of(report.fields.at("checked"), "image"));
   return kStopped + report.signal;
 }
 

@@ -1,11 +1,11 @@
-#include "data/commands/preview.h"
-
+// keel data preview
 #include <spdlog/fmt/fmt.h>
 
 #include "core/files.h"
 #include "core/json.h"
 #include "core/text.h"
-#include "data/codecs/encode.h"
+#include "data/codecs/codecs.h"
+#include "data/commands/commands.h"
 #include "tools/commands.h"
 #include "tools/output_file.h"
 #include "weights/pretrained.h"
@@ -30,12 +30,15 @@ void check_preview_file(const fs::path& out, const fs::path& image) {
   check_writable(out);
 }
 
-std::string sheet_key(const data::Sheet& sheet) {
+std::string list_tiles(const data::Preview& preview) {
   std::string text;
-  for (std::int64_t i = 0; i < std::ssize(sheet.tiles); ++i) {
-    const auto& [label, partner, share] = sheet.tiles[i];
-    text += fmt::format("row {}, column {}: {}{}\n", (i / sheet.columns) + 1, (i % sheet.columns) + 1, label,
-                        share > 0 ? fmt::format(", with {:.0f}% of {}", 100 * share, partner) : "");
+  for (std::int64_t i = 0; i < std::ssize(preview.tiles); ++i) {
+    const Json& tile = preview.tiles[i];
+    const double share = tile.at("partner_share");
+    const auto name = [&](const char* key) { return printable(tile.at(key).get<std::string>()); };
+    text +=
+        fmt::format("row {}, column {}: {}{}\n", (i / preview.columns) + 1, (i % preview.columns) + 1, name("label"),
+                    share > 0 ? fmt::format(", with {:.0f}% of {}", 100 * share, name("partner")) : "");
   }
   return text;
 }
@@ -47,20 +50,15 @@ int data_preview(const Arguments& arguments) {
   check_preview_file(arguments.out, arguments.image);
   const std::optional<weights::Pretrained> pretrained = weights::read_initial_weights(config);
   const Weights* weights = pretrained ? &pretrained->weights() : nullptr;
-  const data::Sheet sheet = arguments.image.empty()
-                                ? data::draw_training_samples(config, weights)
-                                : data::Sheet{.image = data::draw_as_evaluated(arguments.image, config, weights)};
-  write_file(arguments.out, data::encode_png(sheet.image));
+  const data::Preview preview = arguments.image.empty() ? data::preview_training(config, weights)
+                                                        : data::preview_evaluation(arguments.image, config, weights);
+  write_file(arguments.out, data::encode_png(preview.image));
 
-  const auto [height, width] = sheet.image.size;
-  Json row{{"out", arguments.out}, {"width", width}, {"height", height}, {"tiles", Json::array()}};
-  for (const auto& [label, partner, share] : sheet.tiles) {
-    row["tiles"].push_back(
-        {{"label", label}, {"partner", share > 0 ? Json(partner) : Json()}, {"partner_share", share}});
-  }
+  const auto [height, width] = preview.image.size;
+  const Json row{{"out", arguments.out}, {"width", width}, {"height", height}, {"tiles", preview.tiles}};
   print(arguments.json
             ? to_line(row) + "\n"
-            : fmt::format("{}{}: {} x {} pixels\n", sheet_key(sheet), printable(arguments.out), width, height));
+            : fmt::format("{}{}: {} x {} pixels\n", list_tiles(preview), printable(arguments.out), width, height));
   return 0;
 }
 

@@ -6,7 +6,6 @@
 
 #include "config/config.h"
 #include "core/compute.h"
-#include "data/damage_log.h"
 #include "data/loader.h"
 
 namespace keel::bench {

@@ -6,7 +6,6 @@
 #include "bench/timing.h"
 #include "core/device.h"
 #include "core/system/machine.h"
-#include "data/damage_log.h"
 #include "data/data_set.h"
 #include "data/transforms/device_transform.h"
 #include "dist/launch/placement.h"

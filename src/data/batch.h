@@ -1,13 +1,11 @@
+// A collated batch of images on the host, and the damaged images that were met on the way to it.
 #pragma once
 
-#include <ATen/core/Tensor.h>
+#include <set>
 
-#include <cstdint>
-#include <string>
-#include <vector>
-
-#include "data/sampler.h"
-#include "data/transforms/erasing.h"
+#include "core/log.h"
+#include "data/transforms/mixup.h"
+#include "data/transforms/random_erasing.h"
 
 namespace keel::data {
 
@@ -16,7 +14,7 @@ struct Damage {
   std::string cause;
 };
 
-/// Images on the host, in the order of their samples, with what is still to be done to them on the device.
+/// Images in the order of their samples, with what DeviceTransform is still to do to them.
 struct LoadedBatch {
   /// The rows that the model sees. Any after them only serve as partners.
   [[nodiscard]] std::int64_t size() const { return partners.empty() ? pixels.size(0) : std::ssize(partners); }
@@ -28,10 +26,24 @@ struct LoadedBatch {
   /// The index in the source of each row.
   std::vector<std::int64_t> indices;
   std::vector<Damage> damaged;
-  /// For each row; or empty, if the job erases nothing.
+  /// The boxes of random erasing, for each row or for none.
   std::vector<std::vector<Erasure>> erasures;
-  /// As in `Hand`.
+  /// The partner in Mixup or CutMix, for each row that the model sees or for none.
   std::vector<Partner> partners;
+};
+
+/// Warns of each damaged image of one source once, and counts them.
+class DamageLog {
+ public:
+  void note(const std::vector<Damage>& damaged) {
+    for (const auto& [index, cause] : damaged) {
+      if (seen_.insert(index).second) log::warn("{}", cause);
+    }
+  }
+  [[nodiscard]] std::int64_t count() const { return std::ssize(seen_); }
+
+ private:
+  std::set<std::int64_t> seen_;
 };
 
 }  // namespace keel::data

@@ -1,11 +1,7 @@
-// Settles the settings that decide how a model sees images, where they depend on the data. docs/images.md has the
-// rules.
+// Resolves the preprocessing settings that depend on the data: EXIF orientation, alpha, the levels of deep images, and
+// whether to crop or stretch. What it measures, it measures on the same 256 images each time, in data.workers threads.
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "config/config.h"
 #include "data/data_set.h"
 
 namespace keel {
@@ -14,11 +10,11 @@ struct Weights;
 
 namespace keel::data {
 
-/// All that the functions below may change.
+/// The keys that the functions below may change.
 std::vector<std::string> keys_of_conventions();
 
-/// For a new run. `weights` are those that it starts from, which have filled in the settings, or null. Throws
-/// InputError, as do the next two.
+/// Resolves them for a new run. `weights` are those that it starts from, which have filled in the settings, or null.
+/// Throws InputError, as do the next two.
 void suit_conventions_to(const TrainingData& data, const Weights* weights, config::Config& config);
 
 /// Gives data.levels a value if it has none, and some of the images have more than 8 bits.
@@ -30,13 +26,13 @@ void choose_fit(const Source& images, config::Config& config);
 /// Turns data.exif off for ImageNet's images, unless it was given. Published results ignore their tags.
 void follow_imagenet(const Source& images, const std::vector<std::string>& class_names, config::Config& config);
 
-/// For a run that goes on: takes whatever is left open from its own settings, without a look at the data.
+/// For a resumed run: takes whatever is left open from its own settings, without a look at the data.
 void keep_conventions_of(const Settings& run, config::Config& config);
 
-/// Copies the conventions into `given`, except where `auto` there will come to them again.
-void record_conventions(const Settings& settled, Settings& given);
+/// Copies the resolved keys into `given`, except where `auto` there will come to them again.
+void record_conventions(const Settings& resolved, Settings& given);
 
-/// One line for the log.
+/// Describes the preprocessing in one line for the log.
 std::string describe_conventions(const DataSettings& data);
 
 }  // namespace keel::data

@@ -1,15 +1,9 @@
-// What data.root offers to training and to evaluation, under one numbering of the classes.
+// Opens the data set under data.root for training or evaluation, with one numbering of the classes. Every function here
+// throws InputError if it cannot be used.
 #pragma once
 
-#include <cstdint>
-#include <memory>
-#include <string>
-#include <vector>
-
 #include "config/config.h"
-#include "data/codecs/decode.h"
 #include "data/relabelling.h"
-#include "data/source.h"
 
 namespace keel::data {
 
@@ -32,6 +26,7 @@ struct TrainingData {
 
 /// What is known of the weights that the data is opened for. Empty for new or bare ones.
 struct History {
+  /// The fingerprint of their training data.
   std::string trained_on;
   std::vector<std::string> class_names;
   /// Whether their run goes on.
@@ -39,22 +34,19 @@ struct History {
 };
 
 /// With distill.teacher, images of one class or none are taken without labels, as are any under data.ignore_labels.
-/// The result then has no classes and no validation. Throws InputError.
+/// The result then has no classes and no validation.
 TrainingData open_for_training(const config::Config& config, const History& history = {});
 
-/// The same for a preview or a benchmark, which can do with one class, or with copies for validation images.
+/// The same for a preview or a benchmark, which can do with one class, or with copies for validation images. The result
+/// has no fingerprints, since those read from every image.
 TrainingData open_without_scoring(config::Config config);
 
-/// False too if there are no training images. Throws InputError.
+/// False too if there are no training images.
 bool has_training_labels(const config::Config& config);
-
-/// Renumbers the labels for the teacher, which has that many `classes`, and may have no names for them. Throws
-/// InputError, with nothing changed, if the data's classes are not among them.
-void label_for_teacher(TrainingData& data, const std::vector<std::string>& class_names, std::int64_t classes);
 
 /// The validation images that the weights have not seen, or all such images if the data has no splits. They are
 /// labelled for a model of model.classes outputs. `class_names` and `trained_on` are those of its weights, and empty
-/// for bare ones. Throws InputError.
+/// for bare ones.
 Split open_for_evaluation(const config::Config& config, const std::vector<std::string>& class_names,
                           const std::string& trained_on, SpareOutputs spare = SpareOutputs::kRefuse);
 
@@ -70,14 +62,14 @@ struct Parts {
   /// Whether a folder at that path would be taken for a part of the data.
   [[nodiscard]] bool surround(const std::filesystem::path& path) const;
 
-  Split train;
-  Split validation;
+  Split train, validation;
   std::vector<std::filesystem::path> places;
   /// The validation images that were left out as copies of training images.
-  std::vector<std::string> shared;
+  std::vector<std::string> copies;
+  /// As in `TrainingData`, if they were asked for.
+  std::string fingerprint, validation_fingerprint;
 };
 
-/// Throws InputError.
 Parts open_parts(const config::Config& config, const Opening& opening = {}, const History& history = {});
 
 }  // namespace keel::data

@@ -1,3 +1,4 @@
+// An image in memory, and a rectangle in it.
 #pragma once
 
 #include <algorithm>
@@ -18,8 +19,9 @@ enum class Filter : std::uint8_t { kBilinear, kBicubic };
 /// 8-bit red, green and blue, interleaved, row by row.
 struct Image {
   Image() = default;
-  /// Black.
+  /// Makes a black image.
   explicit Image(ImageSize dimensions) : size(dimensions), pixels(size.height * size.width * kChannels) {}
+  Image(ImageSize dimensions, std::vector<std::uint8_t> values) : size(dimensions), pixels(std::move(values)) {}
 
   [[nodiscard]] std::uint8_t* at(std::int64_t y, std::int64_t x = 0) {
     return pixels.data() + (((y * size.width) + x) * kChannels);
@@ -40,8 +42,11 @@ struct Box {
   std::int64_t left = 0;
   ImageSize size;
 
+  [[nodiscard]] bool covers_line(std::int64_t y) const { return y >= top && y < top + size.height; }
   bool operator==(const Box&) const = default;
 };
+
+inline double aspect_of(ImageSize size) { return static_cast<double>(size.width) / static_cast<double>(size.height); }
 
 /// The box must lie inside the image.
 inline Image crop(const Image& image, const Box& box) {

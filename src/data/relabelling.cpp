@@ -3,37 +3,21 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
-#include <optional>
 #include <set>
 
 #include "core/log.h"
 #include "core/text.h"
+#include "data/data_set.h"
 #include "data/sources/names.h"
-#include "data/subsets.h"
-#include "keel/error.h"
 
 namespace keel::data {
 namespace {
 
-class Relabelled final : public Source {
- public:
-  Relabelled(std::shared_ptr<const Source> whole, std::vector<std::int64_t> labels)
-      : whole_(std::move(whole)), labels_(std::move(labels)) {}
+constexpr const char* kNameTheClasses =
+    "Put a classes.txt in the data set's folder, with the names of its classes, one a line, from number 0 on.";
 
-  [[nodiscard]] std::int64_t size() const override { return whole_->size(); }
-  [[nodiscard]] std::int64_t label(std::int64_t index) const override { return labels_[whole_->label(index)]; }
-  [[nodiscard]] Picture open(std::int64_t index) const override { return whole_->open(index); }
-  [[nodiscard]] std::string name(std::int64_t index) const override { return whole_->name(index); }
-  [[nodiscard]] std::uint64_t digest(std::int64_t index) const override { return whole_->digest(index); }
-
- private:
-  std::shared_ptr<const Source> whole_;
-  /// By the label in the whole.
-  std::vector<std::int64_t> labels_;
-};
-
-/// By the number in its name, the place of each class that is named as most are: 7, 007, class7 or 7_cat. Where most
-/// have no number, of those that are named by nothing else.
+/// Maps the number in a class's name to its place, for the classes that are named as most are: 7, 007, class7 or 7_cat.
+/// Where most have no number, it maps those whose name is nothing but a number.
 std::multimap<std::int64_t, std::size_t> places_by_number(const std::vector<std::string>& names) {
   std::map<std::string_view, std::multimap<std::int64_t, std::size_t>> by_prefix;
   std::multimap<std::int64_t, std::size_t> plain;
@@ -51,8 +35,8 @@ std::multimap<std::int64_t, std::size_t> places_by_number(const std::vector<std:
   return plain;
 }
 
-/// A class number that has images, and a place among the names other than its own that it may mean: that of the class
-/// with this number in its name, or the one that counting gives where 10 was sorted before 2.
+/// Finds a class number that has images, and a place among the names other than its own that it may mean: that of the
+/// class with this number in its name, or the one that counting gives where 10 was sorted before 2.
 std::optional<std::pair<std::size_t, std::size_t>> second_meaning(const std::vector<std::int64_t>& totals,
                                                                   const std::vector<std::string>& names) {
   const auto places = places_by_number(names);
@@ -76,34 +60,37 @@ std::optional<std::pair<std::size_t, std::size_t>> second_meaning(const std::vec
   return std::nullopt;
 }
 
-/// Finds a class by its name in any Unicode form, or else in any case if only one class fits.
-class ClassFinder {
- public:
-  explicit ClassFinder(const std::vector<std::string>& names) {
-    for (std::int64_t label = 0; label < std::ssize(names); ++label) {
-      by_form_.emplace(composed(names[label]), label);
-      by_letters_.emplace(folded(names[label]), label);
-    }
-  }
-
-  [[nodiscard]] std::optional<std::int64_t> find(const std::string& name) const {
-    if (const auto found = by_form_.find(composed(name)); found != by_form_.end()) return found->second;
-    const std::string letters = folded(name);
-    const bool fits_one = letters.size() > 1 && by_letters_.count(letters) == 1;
-    return fits_one ? std::optional(by_letters_.find(letters)->second) : std::nullopt;
-  }
-
- private:
-  std::map<std::string, std::int64_t> by_form_;
-  std::multimap<std::string, std::int64_t> by_letters_;
+/// The place among `names` of each class of a split that has images, and the classes that are not there.
+struct NameMatch {
+  std::vector<std::int64_t> labels;
+  std::vector<std::string> unknown;
 };
 
-bool has_number_among(const std::vector<std::string>& class_names) {
-  return std::ranges::any_of(class_names, [](const std::string& name) { return class_number(name).has_value(); });
+/// Finds a class by its name in any Unicode form, or else in any case if only one class fits.
+NameMatch match_by_name(const Split& split, const std::vector<std::string>& names) {
+  std::map<std::string, std::int64_t> by_form;
+  std::multimap<std::string, std::int64_t> by_letters;
+  for (std::int64_t label = 0; label < std::ssize(names); ++label) {
+    by_form.emplace(composed(names[label]), label);
+    by_letters.emplace(folded(names[label]), label);
+  }
+  const std::vector<std::int64_t> totals = count_by_class(*split.images, split.class_names.size());
+  NameMatch match{.labels = std::vector<std::int64_t>(totals.size())};
+  for (std::size_t label = 0; label < totals.size(); ++label) {
+    const std::string& name = split.class_names[label];
+    if (totals[label] == 0) continue;
+    if (const auto found = by_form.find(composed(name)); found != by_form.end()) {
+      match.labels[label] = found->second;
+    } else if (const std::string letters = folded(name); letters.size() > 1 && by_letters.count(letters) == 1) {
+      match.labels[label] = by_letters.find(letters)->second;
+    } else {
+      match.unknown.push_back(name);
+    }
+  }
+  return match;
 }
 
-}  // namespace
-
+/// Whether each class is named by its own label.
 bool are_only_numbers(const std::vector<std::string>& class_names) {
   for (std::size_t label = 0; label < class_names.size(); ++label) {
     if (class_names[label] != std::to_string(label)) return false;
@@ -111,57 +98,44 @@ bool are_only_numbers(const std::vector<std::string>& class_names) {
   return true;
 }
 
+bool lacks_names(const Split& split) { return split.numbered && are_only_numbers(split.class_names); }
+
+/// Whether nothing but their order can match a model's classes to the data's.
+bool goes_by_order(const std::vector<std::string>& of_model, const std::vector<std::string>& of_data) {
+  const auto is_number = [](const std::string& name) { return class_number(name).has_value(); };
+  return of_model.empty() || (are_only_numbers(of_model) && std::ranges::none_of(of_data, is_number));
+}
+
+}  // namespace
+
 bool are_same_classes(const std::vector<std::string>& first, const std::vector<std::string>& second) {
   return std::ranges::equal(first, second, {}, composed, composed);
 }
 
-bool goes_by_order(const std::vector<std::string>& of_model, const std::vector<std::string>& of_data) {
-  return of_model.empty() || (are_only_numbers(of_model) && !has_number_among(of_data));
-}
-
 bool has_only_classes_of(const Split& split, const std::vector<std::string>& class_names) {
-  const ClassFinder known(class_names);
-  const std::vector<std::int64_t> totals = count_by_class(*split.images, split.class_names.size());
-  for (std::size_t label = 0; label < totals.size(); ++label) {
-    if (totals[label] > 0 && !known.find(split.class_names[label])) return false;
-  }
-  return true;
+  return match_by_name(split, class_names).unknown.empty();
 }
 
 std::shared_ptr<const Source> relabel(const Split& split, const Split& target, const std::filesystem::path& place,
                                       std::string_view owner) {
   const std::vector<std::string>& class_names = target.class_names;
-  const ClassFinder by_name(class_names);
-
-  const std::vector<std::int64_t> totals = count_by_class(*split.images, split.class_names.size());
-  std::vector<std::int64_t> labels(totals.size());
-  std::vector<std::string> unknown;
-  for (std::int64_t label = 0; label < std::ssize(totals); ++label) {
-    if (totals[label] == 0) continue;
-    if (const std::optional<std::int64_t> found = by_name.find(split.class_names[label])) {
-      labels[label] = *found;
-    } else {
-      unknown.push_back(split.class_names[label]);
-    }
-  }
-  const bool lacks_names = split.numbered && are_only_numbers(split.class_names);
-  const bool goes_by_number = lacks_names || (split.numbered && are_only_numbers(class_names));
-  const bool numbers_fit = totals.size() <= class_names.size();
-  if (lacks_names && numbers_fit) {
-    const auto doubt = target.numbered ? std::nullopt : second_meaning(totals, class_names);
+  auto [labels, unknown] = match_by_name(split, class_names);
+  const bool goes_by_number = lacks_names(split) || (split.numbered && are_only_numbers(class_names));
+  const bool numbers_fit = labels.size() <= class_names.size();
+  if (lacks_names(split) && numbers_fit) {
+    const auto doubt =
+        target.numbered ? std::nullopt : second_meaning(count_by_class(*split.images, labels.size()), class_names);
     if (!doubt) return split.images;
     throw InputError(
         fmt::format("class {0} of {1} may be the class of {2} that is named {3}, or the one in place {0}, "
                     "which is named {4}.",
                     doubt->first, place.string(), owner, class_names[doubt->second], class_names[doubt->first]),
-        std::string(kNameTheClasses));
+        kNameTheClasses);
   }
-  if (unknown.empty() && !(lacks_names && target.numbered)) {
-    return std::make_shared<Relabelled>(split.images, std::move(labels));
-  }
+  if (unknown.empty() && !(lacks_names(split) && target.numbered)) return map_labels(split.images, std::move(labels));
   if (goes_by_number && numbers_fit) return split.images;
   if (goes_by_number) {
-    throw InputError(fmt::format("{} has the class number {}, but {} has only {}.", place.string(), totals.size() - 1,
+    throw InputError(fmt::format("{} has the class number {}, but {} has only {}.", place.string(), labels.size() - 1,
                                  owner, count_of(std::ssize(class_names), "class", "classes")),
                      "Number the classes from 0, or give their names.");
   }
@@ -181,7 +155,6 @@ Split label_for_model(Split split, const std::function<Split()>& all_classes, co
   };
 
   // Where one side has only numbers, nothing but the count shows that the classes are the same.
-  const bool data_lacks_names = split.numbered && are_only_numbers(split.class_names);
   if (goes_by_order(class_names, split.class_names)) {
     const Split all = all_classes();
     const std::vector<std::string>& names = all.class_names;
@@ -193,13 +166,13 @@ Split label_for_model(Split split, const std::function<Split()>& all_classes, co
     if (!class_names.empty()) log::warn("the weights only number their classes: taking them in the data's order");
     return labelled(all, "the training set");
   }
-  if (data_lacks_names && !are_only_numbers(class_names)) {
+  if (lacks_names(split) && !are_only_numbers(class_names)) {
     split = labelled(all_classes(), "the training set");
     if (are_only_numbers(split.class_names) && !has_only_classes_of(split, class_names)) {
       if (split.class_names.size() != class_names.size()) {
         throw InputError(fmt::format("{} numbers {} without naming them, but the model has {}.", place.string(),
                                      count_of(std::ssize(split.class_names), "class", "classes"), class_names.size()),
-                         std::string(kNameTheClasses));
+                         kNameTheClasses);
       }
       split = labelled({.class_names = class_names}, "the model");
       log::info("the data only numbers its classes: taking them in the model's order");
@@ -207,6 +180,27 @@ Split label_for_model(Split split, const std::function<Split()>& all_classes, co
     }
   }
   return labelled({.class_names = class_names}, "the model");
+}
+
+void label_for_teacher(TrainingData& data, const std::vector<std::string>& class_names, std::int64_t classes) {
+  const Split own{.images = data.train, .class_names = data.class_names, .numbered = data.numbered};
+  const bool by_order = goes_by_order(class_names, own.class_names);
+  const bool by_number = lacks_names(own) && !has_only_classes_of(own, class_names);
+  if ((by_order || by_number) && data.classes != classes) {
+    throw InputError(fmt::format("the teacher has {} and the data {}, with no names to match them by.",
+                                 count_of(classes, "class", "classes"), data.classes),
+                     kNameTheClasses);
+  }
+  if (by_order) {
+    log::info("the teacher does not name its classes: taking them in the data's order");
+    return;
+  }
+  const auto relabelled = [&](const std::shared_ptr<const Source>& images) {
+    const Split split{.images = images, .class_names = own.class_names, .numbered = own.numbered};
+    return images ? relabel(split, {.class_names = class_names}, "data.root", "the teacher") : nullptr;
+  };
+  std::tie(data.train, data.validation) = std::pair{relabelled(data.train), relabelled(data.validation)};
+  data.class_names = class_names;
 }
 
 }  // namespace keel::data

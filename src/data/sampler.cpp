@@ -6,58 +6,45 @@
 
 namespace keel::data {
 
-Sampler::Sampler(std::int64_t images, const Settings& settings)
-    : images_(images),
-      batch_size_(settings.train.batch_size),
-      seed_(settings.train.seed),
-      image_size_(settings.model.image_size),
-      augment_(settings.augment) {}
-
 Sample Sampler::sample(std::int64_t update, std::int64_t place) const {
-  const std::int64_t epoch = update / updates_per_epoch();
-  const std::int64_t position = (update % updates_per_epoch() * batch_size_) + place;
-  const std::int64_t repeats = augment_.enabled ? augment_.repeats : 1;
-  return {.index = permute(position / repeats, images_, make_key(Purpose::kOrder, seed_, epoch)),
-          .seed = make_key(Purpose::kSample, seed_, epoch, position)};
+  const std::int64_t epoch = update / updates_per_epoch(), seed = settings_.train.seed;
+  const std::int64_t position = (update % updates_per_epoch() * settings_.train.batch_size) + place;
+  const std::int64_t repeats = settings_.augment.enabled ? settings_.augment.repeats : 1;
+  return {.index = permute(position / repeats, images_, make_key(Purpose::kOrder, seed, epoch)),
+          .seed = make_key(Purpose::kSample, seed, epoch, position)};
 }
 
-Hand Sampler::deal(std::int64_t update, Range turns) const {
-  Hand hand;
-  hand.samples.reserve(turns.size() + 2);
-  for (std::int64_t turn = turns.begin; turn < turns.end; ++turn) {
-    hand.samples.push_back(sample(update, place_of(turn)));
-  }
-  if (!mixes(augment_)) return hand;
+SampledBatch Sampler::deal(std::int64_t update, Range part) const {
+  const AugmentSettings& augment = settings_.augment;
+  const std::int64_t size = settings_.train.batch_size;
+  const auto sample_at = [&](std::int64_t i) {
+    if (!mixes(augment)) return sample(update, i);
+    return sample(update, i % 2 == 0 ? i / 2 : size - 1 - (i / 2));
+  };
+  SampledBatch batch;
+  batch.samples.reserve(part.size() + 2);
+  for (std::int64_t i = part.begin; i < part.end; ++i) batch.samples.push_back(sample_at(i));
+  if (!mixes(augment)) return batch;
 
-  for (std::int64_t turn = turns.begin; turn < turns.end; ++turn) {
-    const std::int64_t other = turn % 2 == 0 ? turn + 1 : turn - 1;
-    const Mix mix = other < batch_size_ ? mix_of(update, turn) : Mix();  // the middle of an odd batch has no partner
+  for (std::int64_t i = part.begin; i < part.end; ++i) {
+    // A mix is drawn from the seed of the first sample that it covers: the image, its pair or the batch.
+    const Sample first =
+        augment.mix_mode == "elem" ? sample_at(i) : sample(update, augment.mix_mode == "pair" ? i / 2 : 0);
+    const std::int64_t other = i % 2 == 0 ? i + 1 : i - 1;  // which the middle of an odd batch lacks
+    const Mix mix = other < size ? draw_mix(settings_.model.image_size, augment, first.seed) : Mix();
     if (mix.partner_share == 0) {
-      hand.partners.push_back({.row = turn - turns.begin});
-    } else if (other >= turns.begin && other < turns.end) {
-      hand.partners.push_back({.row = other - turns.begin, .mix = mix});
+      batch.partners.push_back({.row = i - part.begin});
+    } else if (other >= part.begin && other < part.end) {
+      batch.partners.push_back({.row = other - part.begin, .mix = mix});
     } else {
-      hand.partners.push_back({.row = std::ssize(hand.samples), .mix = mix});
-      hand.samples.push_back(sample(update, place_of(other)));
+      batch.partners.push_back({.row = std::ssize(batch.samples), .mix = mix});
+      batch.samples.push_back(sample_at(other));
     }
   }
-  if (std::ranges::all_of(hand.partners, [](const Partner& partner) { return partner.mix == Mix(); })) {
-    hand.partners.clear();
+  if (std::ranges::all_of(batch.partners, [](const Partner& partner) { return partner.mix == Mix(); })) {
+    batch.partners.clear();
   }
-  return hand;
-}
-
-std::int64_t Sampler::place_of(std::int64_t turn) const {
-  if (!mixes(augment_)) return turn;
-  return turn % 2 == 0 ? turn / 2 : batch_size_ - 1 - (turn / 2);
-}
-
-// A draw belongs to the first place that it covers.
-Mix Sampler::mix_of(std::int64_t update, std::int64_t turn) const {
-  std::int64_t place = 0;
-  if (augment_.mix_mode == "pair") place = turn / 2;
-  if (augment_.mix_mode == "elem") place = place_of(turn);
-  return draw_mix(image_size_, augment_, sample(update, place).seed);
+  return batch;
 }
 
 }  // namespace keel::data

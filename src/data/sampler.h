@@ -1,12 +1,8 @@
-// Which images make each update, and how they are mixed. All of it is a pure function of the seed and the update's
-// number.
+// Chooses the images of each update, and pairs them for Mixup and CutMix. All of it is a pure function of the seed and
+// the update's number.
 #pragma once
 
-#include <cstdint>
-#include <vector>
-
-#include "data/transforms/mixing.h"
-#include "keel/settings.h"
+#include "data/transforms/mixup.h"
 
 namespace keel::data {
 
@@ -18,7 +14,7 @@ struct Sample {
   bool operator==(const Sample&) const = default;
 };
 
-/// Consecutive places, in a batch or in a source.
+/// Consecutive positions, in a batch or in a source.
 struct Range {
   /// One of `parts` nearly equal ones. The first is never larger than another.
   [[nodiscard]] Range part(std::int64_t index, std::int64_t parts) const {
@@ -30,44 +26,33 @@ struct Range {
   std::int64_t end = 0;
 };
 
-struct Partner {
-  /// In the same hand.
-  std::int64_t row = 0;
-  Mix mix;
-};
-
-/// The part of a batch that is dealt to one pass.
-struct Hand {
-  /// Those that are trained on, then up to two that only serve as partners.
+/// The samples of one micro-batch, before they are loaded.
+struct SampledBatch {
+  /// The samples that are trained on, then up to two that only serve as partners.
   std::vector<Sample> samples;
   /// One for each sample that is trained on; none if nothing is mixed.
   std::vector<Partner> partners;
 };
 
-/// A new permutation of the images in each epoch, whose last partial batch is dropped.
+/// Shuffles the images anew in each epoch, and drops its last partial batch.
 class Sampler {
  public:
   /// Requires images >= train.batch_size.
-  Sampler(std::int64_t images, const Settings& settings);
+  Sampler(std::int64_t images, Settings settings) : images_(images), settings_(std::move(settings)) {}
 
-  [[nodiscard]] std::int64_t updates_per_epoch() const { return images_ / batch_size_; }
+  [[nodiscard]] std::int64_t updates_per_epoch() const { return images_ / settings_.train.batch_size; }
 
   /// The sample at that place of an update's batch. `update` counts from 0 across epochs.
   [[nodiscard]] Sample sample(std::int64_t update, std::int64_t place) const;
 
-  /// Those turns of the deal. Where samples are mixed it runs through the places 0, B-1, 1, B-2 and so on, so that a
-  /// pair is split only at the ends of a hand.
-  [[nodiscard]] Hand deal(std::int64_t update, Range turns) const;
+  /// That part of an update's batch of B samples. Mixing pairs sample i with B - 1 - i, so the parts then count in the
+  /// order 0, B-1, 1, B-2 and so on. A part that ends within a pair loads the partner too, so no split changes a
+  /// result.
+  [[nodiscard]] SampledBatch deal(std::int64_t update, Range part) const;
 
  private:
-  [[nodiscard]] std::int64_t place_of(std::int64_t turn) const;
-  [[nodiscard]] Mix mix_of(std::int64_t update, std::int64_t turn) const;
-
   std::int64_t images_;
-  std::int64_t batch_size_;
-  std::int64_t seed_;
-  ImageSize image_size_;
-  AugmentSettings augment_;
+  Settings settings_;
 };
 
 }  // namespace keel::data

@@ -1,10 +1,8 @@
-// Labelled images, however they are stored.
+// The interface to labelled images, however they are stored. A Source is what PyTorch calls a map-style dataset,
+// and the functions below make subsets of one.
 #pragma once
 
-#include <cstdint>
 #include <memory>
-#include <string>
-#include <vector>
 
 #include "core/random.h"
 #include "data/codecs/decode.h"
@@ -22,18 +20,20 @@ class Source {
   [[nodiscard]] virtual Picture open(std::int64_t index) const = 0;
   /// Where a user finds the image.
   [[nodiscard]] virtual std::string name(std::int64_t index) const { return "image " + std::to_string(index); }
-  /// The same for copies of an image, and 0 for one that cannot be read. The first call may read from all of them.
+  /// A hash of the image's content, or 0 if it cannot be read. The first call may read from all the images.
   [[nodiscard]] virtual std::uint64_t digest(std::int64_t index) const {
     const Image image = load(index);
     return hash_text(image.size.width, {reinterpret_cast<const char*>(image.pixels.data()), image.pixels.size()});
   }
 
-  /// All its pixels. Throws InputError if the image is damaged.
+  /// Decodes the whole image. Throws InputError if the image is damaged.
   [[nodiscard]] Image load(std::int64_t index) const { return open(index).pixels(); }
 };
 
 /// One part of a data set, such as its training images.
 struct Split {
+  [[nodiscard]] std::int64_t size() const { return images ? images->size() : 0; }
+
   std::shared_ptr<const Source> images;
   /// By label.
   std::vector<std::string> class_names;
@@ -43,10 +43,22 @@ struct Split {
   bool numbered = false;
   /// The first of the files that were passed over.
   std::vector<std::string> skipped;
-  /// All of them. In an archive, each member that is no file and leads to none inside it.
+  /// All the dead links. In an archive, that is each member that is no file and leads to none inside it.
   std::vector<std::string> dead_links;
   /// For the log: where the images are, and what labels them.
   std::string origin;
 };
+
+/// How many of the images each of that many classes has.
+std::vector<std::int64_t> count_by_class(const Source& images, std::size_t classes);
+
+/// The images whose mark is `marked`. The rest of the split stays as it is.
+Split subset(Split split, const std::vector<bool>& marks, bool marked);
+
+/// At most that many of the images, evenly spaced.
+std::shared_ptr<const Source> thin_out(const std::shared_ptr<const Source>& images, std::int64_t most);
+
+/// All the images, with each label i replaced by `labels[i]`.
+std::shared_ptr<const Source> map_labels(const std::shared_ptr<const Source>& images, std::vector<std::int64_t> labels);
 
 }  // namespace keel::data

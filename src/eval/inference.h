@@ -9,7 +9,6 @@
 #include <string_view>
 
 #include "core/compute.h"
-#include "data/damage_log.h"
 #include "data/loader.h"
 #include "data/transforms/device_transform.h"
 #include "dist/group.h"

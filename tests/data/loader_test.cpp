@@ -1,5 +1,6 @@
 #include "data/loader.h"
 
+#include <atomic>
 #include <set>
 
 #include "data/sources/synthetic.h"
@@ -28,9 +29,9 @@ class Numbered final : public data::Source {
 
 const Settings kFortyPixels{.model = {.image_size = {.height = 40, .width = 40}}, .train = {.batch_size = 3}};
 
-data::Loader::Job ten_in_order(const std::set<std::int64_t>& damaged, data::OnDamage on_damage) {
+data::Loader::Job ten_in_order(const std::set<std::int64_t>& damaged, bool substitutes) {
   auto job = data::Loader::Job::in_order(std::make_shared<Numbered>(damaged), kFortyPixels, 4);
-  job.on_damage = on_damage;
+  job.substitutes_damaged = substitutes;
   return job;
 }
 
@@ -40,11 +41,11 @@ TEST(Loader, GivesTheSameBatchesWithAnyNumberOfWorkers) {
     data::Loader loader(
         data::Loader::Job::for_training(std::make_shared<Numbered>(std::set<std::int64_t>{3}), kFortyPixels, 30, deal),
         workers);
-    const data::DeviceTransform finish(kFortyPixels.data, c10::kCPU);
+    const data::DeviceTransform transform(kFortyPixels.data, c10::kCPU);
     NamedTensors all;
     while (!loader.done()) {
       const data::LoadedBatch batch = loader.next();
-      for (const at::Tensor& part : {finish(batch), batch.labels, batch.seeds}) {
+      for (const at::Tensor& part : {transform(batch), batch.labels, batch.seeds}) {
         all.emplace(std::to_string(all.size()), part);
       }
     }
@@ -55,7 +56,7 @@ TEST(Loader, GivesTheSameBatchesWithAnyNumberOfWorkers) {
 }
 
 TEST(Loader, LeavesOutADamagedImageAndNamesIt) {
-  data::Loader loader(ten_in_order({1, 8, 9}, data::OnDamage::kLeaveOut), 2);
+  data::Loader loader(ten_in_order({1, 8, 9}, /*substitutes=*/false), 2);
   const data::LoadedBatch first = loader.next();
   EXPECT_THAT(first.indices, testing::ElementsAre(0, 2, 3));
   EXPECT_EQ(first.pixels.size(0), 3);
@@ -66,7 +67,7 @@ TEST(Loader, LeavesOutADamagedImageAndNamesIt) {
 }
 
 TEST(Loader, SubstitutesAnotherImageWithItsOwnLabel) {
-  const data::LoadedBatch batch = data::Loader(ten_in_order({1}, data::OnDamage::kSubstitute), 2).next();
+  const data::LoadedBatch batch = data::Loader(ten_in_order({1}, /*substitutes=*/true), 2).next();
   const auto label = batch.labels[1].item<std::int64_t>();
   const data::Image expected = data::Transform::for_evaluation(kFortyPixels)(Numbered({}).load(label), 0);
   EXPECT_NE(label, 1);
@@ -74,8 +75,27 @@ TEST(Loader, SubstitutesAnotherImageWithItsOwnLabel) {
 }
 
 TEST(Loader, FailsWhenNoImageCanBeRead) {
-  data::Loader loader(ten_in_order({0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, data::OnDamage::kSubstitute), 2);
+  data::Loader loader(ten_in_order({0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, /*substitutes=*/true), 2);
   EXPECT_THAT(error_of<Error>([&] { loader.next(); }), says("image 0 is damaged", "still mounted"));
+}
+
+TEST(Loader, StopsItsWorkersWithinABatchWhenItEnds) {
+  struct Slow final : data::Source {
+    [[nodiscard]] std::int64_t size() const override { return 10'000; }
+    [[nodiscard]] std::int64_t label(std::int64_t /*index*/) const override { return 0; }
+    [[nodiscard]] data::Picture open(std::int64_t /*index*/) const override {
+      ++opened;
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      return data::Image(kFortyPixels.model.image_size);
+    }
+    mutable std::atomic<int> opened = 0;
+  };
+  const auto source = std::make_shared<Slow>();
+  {
+    const data::Loader loader(data::Loader::Job::in_order(source, kFortyPixels, 5000), 2);
+    while (source->opened == 0) std::this_thread::yield();
+  }
+  EXPECT_LT(source->opened, 5000);
 }
 
 TEST(Synthetic, ImagesDifferFromEachOtherButNotFromCallToCall) {

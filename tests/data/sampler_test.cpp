@@ -49,29 +49,29 @@ TEST(Sampler, RepeatsAThirdOfTheImagesThreeTimesEachWithItsOwnSeed) {
 /// By a sample's seed: its partner's, and what it takes from that.
 using Pairing = std::map<std::uint64_t, std::pair<std::uint64_t, data::Mix>>;
 
-Pairing pairing_of(const data::Sampler& sampler, std::int64_t update, std::int64_t batch, std::int64_t hands) {
+Pairing pairing_of(const data::Sampler& sampler, std::int64_t update, std::int64_t batch, std::int64_t parts) {
   Pairing pairing;
-  for (std::int64_t part = 0; part < hands; ++part) {
-    const data::Range turns = data::Range{0, batch}.part(part, hands);
-    const data::Hand hand = sampler.deal(update, turns);
-    EXPECT_LE(std::ssize(hand.samples), turns.size() + (turns.begin % 2) + (turns.end % 2));
-    for (std::int64_t row = 0; row < turns.size(); ++row) {
-      const data::Partner partner = hand.partners.empty() ? data::Partner{.row = row} : hand.partners.at(row);
-      pairing[hand.samples[row].seed] = {hand.samples.at(partner.row).seed, partner.mix};
+  for (std::int64_t part = 0; part < parts; ++part) {
+    const data::Range range = data::Range{0, batch}.part(part, parts);
+    const data::SampledBatch sampled = sampler.deal(update, range);
+    EXPECT_LE(std::ssize(sampled.samples), range.size() + (range.begin % 2) + (range.end % 2));
+    for (std::int64_t row = 0; row < range.size(); ++row) {
+      const data::Partner partner = sampled.partners.empty() ? data::Partner{.row = row} : sampled.partners.at(row);
+      pairing[sampled.samples[row].seed] = {sampled.samples.at(partner.row).seed, partner.mix};
     }
   }
   return pairing;
 }
 
-TEST(Sampler, DealsTheSamePairsInAnyNumberOfHandsWithOneMoreImageForEachSplitPair) {
+TEST(Sampler, GivesTheSamePairsInAnyNumberOfPartsWithOneMoreImageForEachSplitPair) {
   for (const std::string mode : {"batch", "pair", "elem"}) {
     for (const std::int64_t batch : {1, 2, 3, 10, 11}) {
       const data::Sampler sampler(100, batch_of(batch, {.mix_chance = 0.8, .mix_mode = mode}));
       for (std::int64_t update = 0; update < 30; ++update) {
         const Pairing whole = pairing_of(sampler, update, batch, 1);
         ASSERT_EQ(std::ssize(whole), batch);
-        for (std::int64_t hands = 2; hands <= batch; ++hands) {
-          ASSERT_EQ(pairing_of(sampler, update, batch, hands), whole);
+        for (std::int64_t parts = 2; parts <= batch; ++parts) {
+          ASSERT_EQ(pairing_of(sampler, update, batch, parts), whole);
         }
         for (std::int64_t place = 0; place < batch; ++place) {
           const auto& [partner, mix] = whole.at(sampler.sample(update, place).seed);
@@ -95,14 +95,14 @@ TEST(Sampler, DrawsTheMixOncePerBatchPairOrImage) {
   }
 }
 
-TEST(Sampler, DealsConsecutivePlacesAndNoPartnerWithoutMixing) {
+TEST(Sampler, GivesConsecutivePlacesAndNoPartnerWithoutMixing) {
   for (const AugmentSettings& augment :
        {AugmentSettings{.enabled = false, .repeats = 3}, AugmentSettings{.mixup = 0, .cutmix = 0}}) {
     const data::Sampler sampler(100, batch_of(10, augment));
-    const data::Hand hand = sampler.deal(3, {3, 5});
-    EXPECT_THAT(hand.samples, testing::ElementsAre(sampler.sample(3, 3), sampler.sample(3, 4)));
-    EXPECT_NE(hand.samples[0].index, hand.samples[1].index);
-    EXPECT_TRUE(hand.partners.empty());
+    const data::SampledBatch sampled = sampler.deal(3, {3, 5});
+    EXPECT_THAT(sampled.samples, testing::ElementsAre(sampler.sample(3, 3), sampler.sample(3, 4)));
+    EXPECT_NE(sampled.samples[0].index, sampled.samples[1].index);
+    EXPECT_TRUE(sampled.partners.empty());
   }
 }
 

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "config/config.h"
-#include "data/transforms/erasing.h"
-#include "data/transforms/mixing.h"
-#include "data/transforms/photometric.h"
+#include "data/transforms/mixup.h"
+#include "data/transforms/rand_augment.h"
+#include "data/transforms/random_erasing.h"
 #include "data/transforms/transform.h"
 
 namespace keel::data {
@@ -40,8 +40,10 @@ void send_image(const Image& image) {
 
 json describe(const Box& box) { return {box.top, box.left, box.size.height, box.size.width}; }
 
-json describe(const Edit& edit) {
-  return {kOperationNames.at(static_cast<std::size_t>(edit.operation)), edit.argument, edit.filter == Filter::kBicubic};
+json describe(const Erasure& erasure) { return describe(erasure.box); }
+
+json describe(const AugmentOp& op) {
+  return {kOperationNames.at(static_cast<std::size_t>(op.operation)), op.argument, op.filter == Filter::kBicubic};
 }
 
 template <class T>
@@ -58,7 +60,7 @@ json draw(const json& request, const AugmentSettings& augment, std::uint64_t see
     return describe(policy ? draw_rand_augment(*policy, std::nullopt, seed)
                            : draw_colour_jitter(augment.color_jitter, seed));
   }
-  if (what == "erasing") return describe(erased_boxes(size_in(request), augment, seed));
+  if (what == "erasing") return describe(draw_erasures(size_in(request), augment, seed));
   if (what == "mix") {
     const Mix mix = draw_mix(size_in(request), augment, seed);
     return {1 - mix.partner_share, mix.box ? describe(*mix.box) : json()};
@@ -67,16 +69,16 @@ json draw(const json& request, const AugmentSettings& augment, std::uint64_t see
   return describe(random_crop(size_in(request), augment, random));
 }
 
-const Viewing kAsPillow{.upright = false, .blends_alpha = false};
+const DecodeOptions kAsPillow{.upright = false, .blends_alpha = false};
 
 void answer(const json& request) {
   const std::string action = request.at("action");
   if (action == "decode") return send_image(open_image(request.at("file").get<std::string>(), kAsPillow).pixels());
   if (action == "edit") {
-    const Edit edit{.operation = operation_in(request),
-                    .argument = request.at("argument"),
-                    .filter = request.at("bicubic") ? Filter::kBicubic : Filter::kBilinear};
-    return send_image(edited(receive_image(request), edit, request.at("fill")));
+    const AugmentOp op{.operation = operation_in(request),
+                       .argument = request.at("argument"),
+                       .filter = request.at("bicubic") ? Filter::kBicubic : Filter::kBilinear};
+    return send_image(apply_op(receive_image(request), op, request.at("fill")));
   }
   if (action == "arguments") {
     const auto argument = [&](bool negative) {

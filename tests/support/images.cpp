@@ -8,7 +8,7 @@
 #endif
 
 #include "core/random.h"
-#include "data/codecs/encode.h"
+#include "data/codecs/codecs.h"
 
 namespace keel::test {
 

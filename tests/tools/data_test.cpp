@@ -4,7 +4,7 @@
 #include <map>
 #include <thread>
 
-#include "data/commands/pack.h"
+#include "data/commands/commands.h"
 #include "data/data_set.h"
 #include "data/sources/archives/tar.h"
 #include "support/archives.h"

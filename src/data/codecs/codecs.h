@@ -1,29 +1,42 @@
-// The libraries that decode image files, each kept silent. They expect an header within the limits, and give nothing
-// if the bytes cannot be decoded. An Image has the pixels of Pillow's convert("RGB"): no alpha, and the top 8 bits.
+// The decoders and encoders of each file format, which call libjpeg, libpng and OpenCV and keep them silent.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string_view>
-#include <variant>
+#include <spdlog/fmt/fmt.h>
 
 #include "data/codecs/decode.h"
-#include "data/codecs/image_header.h"
-#include "data/codecs/raster.h"
+#include "keel/error.h"
+
+struct jpeg_decompress_struct;  // NOLINT(readability-identifier-naming): libjpeg's name
 
 namespace keel::data {
 
-enum class JpegFault : std::uint8_t { kUndecodable, kWrongBytes };
+// The decoders expect a header within the limits, and throw InputError if the bytes cannot be decoded. An Image has the
+// pixels of Pillow's convert("RGB"): no alpha, and the top 8 bits.
 
 /// Gives exactly what a full decode has in the box, and only steps through the codes of the rest. Whether it fails does
 /// not depend on the box. Of a lossless file, the box must be the whole.
-std::variant<Image, JpegFault> decode_jpeg(std::string_view bytes, const Box& box);
+Image decode_jpeg(const ImageFile& file, const Box& box);
 
-std::optional<Image> decode_png(std::string_view bytes, ImageSize size);
-std::optional<Raster> decode_png_raster(std::string_view bytes, ImageSize size);
+/// Walks the codes of a JPEG's one sequential Huffman scan, which begins `bytes`, and which `info` has decoded.
+/// Codes fall back into step soon after wrong bytes, so a damaged scan holds too few or too many whole units (MCUs).
+/// Bytes behind the last unit that are no units are harmless, as is a last unit that lacks its end.
+bool scan_holds_its_image(std::string_view bytes, const jpeg_decompress_struct& info);
 
-// Only if KEEL_WITH_OPENCV. They apply no orientation but a TIFF file's own.
-std::optional<Image> decode_with_opencv(std::string_view bytes, const ImageHeader& header);
-std::optional<Raster> decode_raster_with_opencv(std::string_view bytes, const ImageHeader& header);
+Image decode_png(const ImageFile& file);
+Raster decode_png_raster(const ImageFile& file);
+
+// These apply no orientation but a TIFF file's own. In a build without OpenCV they refuse every file.
+Image decode_with_opencv(const ImageFile& file);
+Raster decode_raster_with_opencv(const ImageFile& file);
+
+std::string encode_png(const Image& image);
+/// `quality` is from 1 to 100.
+std::string encode_jpeg(const Image& image, int quality);
+
+/// Throws the encoders' InputError for a size that the format cannot hold.
+[[noreturn]] inline void refuse_to_encode(const Image& image, std::string_view extension) {
+  throw InputError(fmt::format("{} x {} pixels do not fit a {} file.", image.size.width, image.size.height, extension),
+                   "Choose a smaller size.");
+}
 
 }  // namespace keel::data

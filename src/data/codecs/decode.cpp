@@ -1,66 +1,24 @@
 #include "data/codecs/decode.h"
 
-#include <spdlog/fmt/fmt.h>
-
 #include <algorithm>
-#include <optional>
-#include <variant>
 
 #include "core/files.h"
 #include "core/text.h"
 #include "data/codecs/codecs.h"
-#include "data/codecs/image_header.h"
-#include "keel/error.h"
 
 namespace keel::data {
 namespace {
 
-constexpr std::string_view kUndecodable = "is damaged, or is not an image in a format that Keel reads";
-
-[[noreturn]] void refuse_image(const std::string& name, std::string_view why) {
-  throw InputError(fmt::format("{} {}.", name, why), "Replace or remove the file.");
-}
-
-/// A format without an header is refused, since nothing would hold its decoder to the limits.
-void check_header(const ImageHeader& header, const std::string& name) {
-  const auto [height, width] = header.size;
-  if (height > 0 && width > kMaxImagePixels / height) {
-    refuse_image(
-        name, fmt::format("claims {} x {} pixels, and the limit is {}", width, height, with_commas(kMaxImagePixels)));
+/// Decodes a box to 8-bit RGB, and ignores any alpha.
+Image decode_opaque(const ImageFile& file, const Box& box) {
+  const ImageHeader& header = file.header;
+  if (header.format == ImageFormat::kJpeg) {
+    return header.lossless ? crop(decode_jpeg(file, {.size = header.size}), box) : decode_jpeg(file, box);
   }
-  if (header.cut_short) refuse_image(name, "is cut short");
-  if (height == 0 || width == 0) refuse_image(name, kUndecodable);
-  if (header.scans > kMaxJpegScans) {
-    refuse_image(name, fmt::format("has {} scans, and the limit is {}", with_commas(header.scans), kMaxJpegScans));
-  }
-}
-
-#if !KEEL_WITH_OPENCV
-[[noreturn]] void refuse_without_opencv(const std::string& name) {
-  throw InputError(fmt::format("{} is neither JPEG nor PNG, and this build of Keel has no OpenCV.", name),
-                   "Build it with scripts/run.sh, scripts/install.sh or -DKEEL_OPENCV=ON, or convert the file.");
-}
-#endif
-
-Image part_of_jpeg(std::string_view bytes, const Box& box, const std::string& name) {
-  std::variant<Image, JpegFault> part = decode_jpeg(bytes, box);
-  if (const JpegFault* fault = std::get_if<JpegFault>(&part)) {
-    refuse_image(name, *fault == JpegFault::kWrongBytes ? "is damaged: its scan holds wrong bytes" : kUndecodable);
-  }
-  return std::get<Image>(std::move(part));
-}
-
-Image decode_whole(std::string_view bytes, const ImageHeader& header, const std::string& name) {
-  if (header.format == ImageFormat::kJpeg) return part_of_jpeg(bytes, {.size = header.size}, name);
-  const bool is_png = header.format == ImageFormat::kPng;
-#if KEEL_WITH_OPENCV
-  std::optional<Image> image = is_png ? decode_png(bytes, header.size) : decode_with_opencv(bytes, header);
-#else
-  if (!is_png) refuse_without_opencv(name);
-  std::optional<Image> image = decode_png(bytes, header.size);
-#endif
-  if (!image) refuse_image(name, kUndecodable);
-  return *std::move(image);
+  Image whole = header.format == ImageFormat::kPng ? decode_png(file) : decode_with_opencv(file);
+  if (whole.size != header.size) file.refuse();
+  if (box.size == whole.size) return whole;
+  return crop(whole, box);
 }
 
 [[noreturn]] void refuse_tiff_layout(const std::string& name) {
@@ -69,11 +27,17 @@ Image decode_whole(std::string_view bytes, const ImageHeader& header, const std:
       "Convert it to PNG, or to a TIFF of plain grey or of interleaved RGB.");
 }
 
-/// Where OpenCV has no more than 8 bits to give.
-Raster widened(const Image& image) {
-  std::vector<std::uint16_t> samples(image.pixels.size());
-  std::ranges::transform(image.pixels, samples.begin(), [](std::uint8_t value) { return value * 257; });
-  return {.size = image.size, .channels = kChannels, .samples = std::move(samples)};
+Raster decode_raster(const ImageFile& file) {
+  if (file.header.only_top_bits) {
+    if (file.header.depth != Depth::kSixteenBits) refuse_tiff_layout(file.name);
+    const Image image = decode_opaque(file, {.size = file.header.size});
+    std::vector<std::uint16_t> widened(image.pixels.size());
+    std::ranges::transform(image.pixels, widened.begin(), [](std::uint8_t value) { return value * 257; });
+    return {.size = image.size, .channels = kChannels, .samples = std::move(widened)};
+  }
+  Raster raster = file.header.format == ImageFormat::kPng ? decode_png_raster(file) : decode_raster_with_opencv(file);
+  if (raster.size != file.header.size) file.refuse();
+  return raster;
 }
 
 /// Whether levels that were meant for integers would turn floating-point values black, or the reverse white.
@@ -85,80 +49,95 @@ bool is_on_another_scale(const Raster& raster, Depth depth, Levels levels) {
   return values.span() > 0 && values.black >= 0 && values.white <= levels.white / 255;
 }
 
+/// Decodes a box of the image as it is stored, and applies the options for alpha and levels.
+Image decode_stored(const ImageFile& file, const Box& box, const DecodeOptions& options) {
+  const ImageHeader& header = file.header;
+  const bool blends = header.transparent && options.blends_alpha;
+  const bool top_bits_do =
+      header.depth == Depth::kByte || (header.depth == Depth::kSixteenBits && options.levels == kSixteenBits);
+  if (top_bits_do && !blends) return decode_opaque(file, box);
+  const Raster raster = decode_raster(file);
+  if (blends && !raster.has_alpha() && header.format == ImageFormat::kTiff) {
+    throw InputError(fmt::format("{} is a TIFF whose alpha Keel cannot read, as it does only beside RGB.", file.name),
+                     "Convert it to PNG, or if it is opaque, add data.alpha=ignore.");
+  }
+  if (header.depth == Depth::kByte) return tone_map(raster, box, {.black = 0, .white = 255}, blends);
+  const Levels levels = options.levels ? *options.levels : levels_for(value_range(raster).value_or(Levels()));
+  if (header.only_top_bits && 4 * levels.span() < kSixteenBits.span()) refuse_tiff_layout(file.name);
+  if (options.levels && is_on_another_scale(raster, header.depth, levels)) {
+    throw InputError(
+        fmt::format("{} holds {} on another scale than data.levels, which is {:g} to {:g}.", file.name,
+                    header.depth == Depth::kFloat ? "floating-point values" : "integers", levels.black, levels.white),
+        "Give the values of its black and its white, as in data.levels=0,1, or convert the file.");
+  }
+  return tone_map(raster, box, levels, blends);
+}
+
+/// Where a box of an image that is shown with that size is stored, under an EXIF orientation from 2 to 8.
+Box stored_box(const Box& box, ImageSize shown, std::int64_t code) {
+  const bool mirrored = code == 2 || code == 3 || code == 6 || code == 7;
+  const bool upside_down = code == 3 || code == 4 || code == 7 || code == 8;
+  Box stored{.top = upside_down ? shown.height - box.top - box.size.height : box.top,
+             .left = mirrored ? shown.width - box.left - box.size.width : box.left,
+             .size = oriented_size(box.size, code)};
+  if (code >= 5) std::swap(stored.top, stored.left);
+  return stored;
+}
+
 }  // namespace
 
-Picture::Picture(std::string bytes, std::string name, const Viewing& viewing)
-    : bytes_(std::move(bytes)), name_(std::move(name)), header_(read_image_header(bytes_)), viewing_(viewing) {
-  if (bytes_.empty()) refuse_image(name_, "is empty");
-  check_header(header_, name_);
-  const bool is_plain = header_.depth == Depth::kByte && !header_.transparent;
-  if (!is_plain || header_.format == ImageFormat::kJpeg || header_.format == ImageFormat::kPng) return;
-  image_ = decode_whole(bytes_, header_, name_);
-  header_.size = image_.size;  // of which some headers give only a bound
+DecodeOptions DecodeOptions::of(const DataSettings& data) {
+  DecodeOptions options{.upright = data.exif, .blends_alpha = data.alpha == "blend"};
+  if (data.levels.size() == 2) options.levels = {.black = data.levels[0], .white = data.levels[1]};
+  return options;
+}
+
+void ImageFile::refuse(std::string_view why) const {
+  throw InputError(fmt::format("{} {}.", name, why), "Replace or remove the file.");
+}
+
+Picture::Picture(std::string bytes, std::string name, const DecodeOptions& options)
+    : file_{.bytes = std::move(bytes), .name = std::move(name)}, options_(options) {
+  if (file_.bytes.empty()) file_.refuse("is empty");
+  const ImageHeader& header = file_.header = read_image_header(file_.bytes);
+  const auto [height, width] = header.size;
+  if (height > 0 && width > kMaxImagePixels / height) {
+    file_.refuse(
+        fmt::format("claims {} x {} pixels, and the limit is {}", width, height, with_commas(kMaxImagePixels)));
+  }
+  if (header.cut_short) file_.refuse("is cut short");
+  if (height == 0 || width == 0) file_.refuse();  // without a size, nothing would hold its decoder to the limits
+  if (header.scans > kMaxJpegScans) {
+    file_.refuse(fmt::format("has {} scans, and the limit is {}", with_commas(header.scans), kMaxJpegScans));
+  }
+  const bool is_plain = header.depth == Depth::kByte && !header.transparent;
+  if (!is_plain || header.format == ImageFormat::kJpeg || header.format == ImageFormat::kPng) return;
+  image_ = decode_with_opencv(file_);
+  file_.header.size = image_.size;  // some headers give only a bound
 }
 
 Image Picture::pixels(const Box& box) const {
-  return orientation().turn(stored_pixels(orientation().stored_box(box, size())));
+  const std::int64_t code = orientation();
+  const bool is_upright = code < 2 || code > 8;
+  const Box read = is_upright ? box : stored_box(box, size(), code);
+  Image stored = image_.pixels.empty() ? decode_stored(file_, read, options_) : crop(image_, read);
+  if (is_upright) return stored;
+  Image shown(box.size);
+  for (std::int64_t y = 0; y < box.size.height; ++y) {
+    for (std::int64_t x = 0; x < box.size.width; ++x) {
+      const Box pixel = stored_box({.top = y, .left = x, .size = {.height = 1, .width = 1}}, box.size, code);
+      std::copy_n(stored.at(pixel.top, pixel.left), kChannels, shown.at(y, x));
+    }
+  }
+  return shown;
 }
 
 std::optional<Levels> Picture::values() const {
-  return header_.depth == Depth::kByte ? std::nullopt : value_range(decode_raster());
+  return depth() == Depth::kByte ? std::nullopt : value_range(decode_raster(file_));
 }
 
-Image Picture::stored_pixels(const Box& box) const {
-  if (!image_.pixels.empty()) return crop(image_, box);
-  const bool blends = header_.transparent && viewing_.blends_alpha;
-  const bool top_bits_do =
-      header_.depth == Depth::kByte || (header_.depth == Depth::kSixteenBits && viewing_.levels == kSixteenBits);
-  if (top_bits_do && !blends) return decode_opaque(box);
-  const Raster raster = decode_raster();
-  if (blends && !raster.has_alpha() && header_.format == ImageFormat::kTiff) {
-    throw InputError(fmt::format("{} is a TIFF whose alpha Keel cannot read, as it does only beside RGB.", name_),
-                     "Convert it to PNG, or if it is opaque, add data.alpha=ignore.");
-  }
-  return tone_map(raster, box, levels_of(raster), blends);
-}
-
-Image Picture::decode_opaque(const Box& box) const {
-  if (header_.format == ImageFormat::kJpeg && !header_.lossless) return part_of_jpeg(bytes_, box, name_);
-  Image whole = decode_whole(bytes_, header_, name_);
-  if (whole.size != header_.size) refuse_image(name_, kUndecodable);
-  if (box.size == whole.size) return whole;
-  return crop(whole, box);
-}
-
-Raster Picture::decode_raster() const {
-  if (header_.only_top_bits) {
-    if (header_.depth != Depth::kSixteenBits) refuse_tiff_layout(name_);
-    return widened(decode_opaque({.size = header_.size}));
-  }
-  const bool is_png = header_.format == ImageFormat::kPng;
-#if KEEL_WITH_OPENCV
-  std::optional<Raster> raster =
-      is_png ? decode_png_raster(bytes_, header_.size) : decode_raster_with_opencv(bytes_, header_);
-#else
-  if (!is_png) refuse_without_opencv(name_);
-  std::optional<Raster> raster = decode_png_raster(bytes_, header_.size);
-#endif
-  if (!raster || raster->size != header_.size) refuse_image(name_, kUndecodable);
-  return *std::move(raster);
-}
-
-Levels Picture::levels_of(const Raster& raster) const {
-  if (header_.depth == Depth::kByte) return {.black = 0, .white = 255};
-  const Levels levels = viewing_.levels ? *viewing_.levels : levels_for(value_range(raster).value_or(Levels()));
-  if (header_.only_top_bits && 4 * levels.span() < kSixteenBits.span()) refuse_tiff_layout(name_);
-  if (viewing_.levels && is_on_another_scale(raster, header_.depth, levels)) {
-    throw InputError(
-        fmt::format("{} holds {} on another scale than data.levels, which is {:g} to {:g}.", name_,
-                    header_.depth == Depth::kFloat ? "floating-point values" : "integers", levels.black, levels.white),
-        "Give the values of its black and its white, as in data.levels=0,1, or convert the file.");
-  }
-  return levels;
-}
-
-Picture open_image(const fs::path& file, const Viewing& viewing) {
-  return {read_file(file, kMaxImageFileBytes), file.string(), viewing};
+Picture open_image(const fs::path& file, const DecodeOptions& options) {
+  return {read_file(file, kMaxImageFileBytes), file.string(), options};
 }
 
 }  // namespace keel::data

@@ -1,15 +1,12 @@
+// Decodes an image file of any format into the 8-bit colours that a viewer shows.
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <utility>
 
 #include "data/codecs/image_header.h"
-#include "data/codecs/orientation.h"
-#include "data/codecs/viewing.h"
-#include "data/image.h"
+#include "data/codecs/raster.h"
 
 namespace keel::data {
 
@@ -18,23 +15,43 @@ inline constexpr std::int64_t kMaxImagePixels = 200'000'000;
 /// Each scan of a progressive JPEG is a pass over the whole image, and takes only a few bytes. Encoders write about 10.
 inline constexpr std::int64_t kMaxJpegScans = 100;
 
-struct Raster;
+struct DecodeOptions {
+  /// From data.exif, data.alpha and data.levels.
+  static DecodeOptions of(const DataSettings& data);
 
-/// An image whose size is known, and of which only the part that is wanted need be decoded.
+  /// Turns and mirrors the image as its EXIF orientation says.
+  bool upright = true;
+  /// Blends transparent pixels onto mid-grey. Otherwise they have the colour that is stored for them.
+  bool blends_alpha = true;
+  /// If empty, each image has the levels that suit it alone.
+  std::optional<Levels> levels;
+};
+
+struct ImageFile {
+  /// Throws the InputError that reports the file as damaged.
+  [[noreturn]] void refuse(std::string_view why = "is damaged, or is not an image in a format that Keel reads") const;
+
+  std::string bytes;
+  std::string name;
+  ImageHeader header;
+};
+
+/// An image whose size is known, and of which only the part that is wanted need be decoded, like Pillow's Image.open.
 class Picture {
  public:
-  explicit Picture(Image image) : header_{.size = image.size}, image_(std::move(image)) {}
+  /// Pixels in memory serve wherever a file would.
+  Picture(Image image) : file_{.header = {.size = image.size}}, image_(std::move(image)) {}
   /// The format is taken from the bytes; errors call them `name`. Throws InputError if they are no image, cut short or
   /// beyond the limits.
-  Picture(std::string bytes, std::string name, const Viewing& viewing = {});
+  Picture(std::string bytes, std::string name, const DecodeOptions& options = {});
 
-  /// Decides its size and its pixels from now on.
-  void view_as(const Viewing& viewing) { viewing_ = viewing; }
+  /// The options decide its size and its pixels from now on.
+  void set_options(const DecodeOptions& options) { options_ = options; }
 
-  [[nodiscard]] ImageSize size() const { return orientation().turn(header_.size); }
-  [[nodiscard]] Depth depth() const { return header_.depth; }
+  [[nodiscard]] ImageSize size() const { return oriented_size(file_.header.size, orientation()); }
+  [[nodiscard]] Depth depth() const { return file_.header.depth; }
   /// The bytes of its file; none if it was made from pixels.
-  [[nodiscard]] const std::string& bytes() const { return bytes_; }
+  [[nodiscard]] const std::string& bytes() const { return file_.bytes; }
 
   /// The box must lie inside size(). Throws InputError if the image is damaged, which does not depend on the box.
   [[nodiscard]] Image pixels(const Box& box) const;
@@ -44,21 +61,15 @@ class Picture {
   [[nodiscard]] std::optional<Levels> values() const;
 
  private:
-  [[nodiscard]] Orientation orientation() const { return Orientation(viewing_.upright ? header_.orientation : 1); }
-  [[nodiscard]] Image stored_pixels(const Box& box) const;
-  [[nodiscard]] Image decode_opaque(const Box& box) const;
-  [[nodiscard]] Raster decode_raster() const;
-  [[nodiscard]] Levels levels_of(const Raster& raster) const;
+  [[nodiscard]] std::int64_t orientation() const { return options_.upright ? file_.header.orientation : 1; }
 
-  std::string bytes_;
-  std::string name_;
-  ImageHeader header_;
-  Viewing viewing_;
-  /// As stored. Empty if the file is decoded when a part is wanted.
+  ImageFile file_;
+  DecodeOptions options_;
+  /// The pixels as they are stored. Empty if the file is decoded when a part is wanted.
   Image image_;
 };
 
 /// Throws InputError.
-Picture open_image(const std::filesystem::path& file, const Viewing& viewing = {});
+Picture open_image(const std::filesystem::path& file, const DecodeOptions& options = {});
 
 }  // namespace keel::data

@@ -3,15 +3,75 @@
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
+#include <optional>
 
 #include "core/bytes.h"
-#include "data/codecs/orientation.h"
-#include "data/codecs/tiff_field.h"
 
 namespace keel::data {
 namespace {
 
 constexpr std::string_view kExifSignature("Exif\0\0", 6);
+
+/// The fields of a TIFF file that are read here. EXIF data has the same structure.
+enum class TiffTag : std::uint16_t {
+  kWidth = 256,
+  kHeight = 257,
+  kBitsPerSample = 258,
+  kPhotometric = 262,
+  kOrientation = 274,
+  kSamplesPerPixel = 277,
+  kPlanarConfiguration = 284,
+  kExtraSamples = 338,
+  kSampleFormat = 339,
+};
+
+constexpr std::int64_t kClassicTiff = 42, kBigTiff = 43;
+
+/// Saturates at 2^48, which is beyond any file or image.
+std::int64_t tiff_number(std::string_view bytes, std::size_t at, std::size_t count) {
+  constexpr std::int64_t kMost = std::int64_t{1} << 48;
+  const bool little = bytes.starts_with("II");
+  std::int64_t number = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    number = std::min((number * 256) + big_endian(bytes, at + (little ? count - 1 - i : i), 1), kMost);
+  }
+  return number;
+}
+
+/// The bytes of each type of field, by its code. Zero for a type that is no integer.
+constexpr std::array<std::size_t, 18> kTiffIntegerBytes{0, 1, 0, 2, 4, 0, 1, 0, 2, 4, 0, 0, 0, 0, 0, 0, 8, 8};
+
+bool is_tiff(std::string_view bytes) {
+  const std::int64_t version = tiff_number(bytes, 2, 2);
+  return (bytes.starts_with("II") || bytes.starts_with("MM")) && (version == kClassicTiff || version == kBigTiff);
+}
+
+/// Finds a field of the first directory that holds one integer, or one for each sample, of which it gives the first.
+/// An entry is a tag, a type, a count, and the values or, if they take more than a word, their offset.
+std::optional<TiffField> tiff_field(std::string_view bytes, TiffTag tag) {
+  if (!is_tiff(bytes)) return std::nullopt;
+  const bool is_per_sample = tag == TiffTag::kBitsPerSample || tag == TiffTag::kSampleFormat;
+  const std::size_t word = tiff_number(bytes, 2, 2) == kBigTiff ? 8 : 4;
+  const std::size_t count_bytes = word == 8 ? 8 : 2;
+  const std::size_t entry_bytes = 4 + (2 * word);
+  const std::size_t directory = tiff_number(bytes, word, word);
+  const std::size_t first = directory + count_bytes;
+  const std::size_t end = std::min(bytes.size(), first + (tiff_number(bytes, directory, count_bytes) * entry_bytes));
+  for (std::size_t entry = first; entry + entry_bytes <= end; entry += entry_bytes) {
+    if (tiff_number(bytes, entry, 2) != static_cast<std::int64_t>(tag)) continue;
+    const std::size_t type = tiff_number(bytes, entry + 2, 2);
+    const std::size_t width = type < kTiffIntegerBytes.size() ? kTiffIntegerBytes.at(type) : 0;
+    const std::size_t count = tiff_number(bytes, entry + 4, word);
+    const std::size_t at = count * width > word ? tiff_number(bytes, entry + 4 + word, word) : entry + 4 + word;
+    if (width == 0 || count == 0 || (count > 1 && !is_per_sample) || at + width > bytes.size()) break;
+    return TiffField{.value = tiff_number(bytes, at, width), .low_byte = bytes.starts_with("II") ? at : at + width - 1};
+  }
+  return std::nullopt;
+}
+
+std::int64_t tiff_value(std::string_view bytes, TiffTag tag, std::int64_t absent = 0) {
+  return tiff_field(bytes, tag).value_or(TiffField{.value = absent}).value;
+}
 
 /// Walks the markers up to the end-of-image marker. Segments are stepped over, for a thumbnail has an end of its own.
 ImageHeader jpeg_header(std::string_view bytes) {
@@ -96,20 +156,8 @@ ImageHeader webp_header(std::string_view bytes) {
   return header;
 }
 
-/// Signed samples that would come as their top bits would be taken for unsigned ones.
-Depth tiff_depth(std::string_view bytes, bool is_plain) {
-  constexpr std::int64_t kUnsigned = 1;
-  constexpr std::int64_t kFloatingPoint = 3;
-  const std::int64_t bits = tiff_value(bytes, TiffTag::kBitsPerSample);
-  const std::int64_t format = tiff_value(bytes, TiffTag::kSampleFormat, kUnsigned);
-  if (bits <= 8) return Depth::kByte;
-  if (format == kFloatingPoint) return Depth::kFloat;
-  return bits == 16 && (is_plain || format == kUnsigned) ? Depth::kSixteenBits : Depth::kOtherInteger;
-}
-
 ImageHeader tiff_header(std::string_view bytes) {
-  constexpr std::int64_t kRgb = 2;
-  constexpr std::int64_t kSeparatePlanes = 2;
+  constexpr std::int64_t kWhiteIsZero = 0, kRgb = 2, kSeparatePlanes = 2, kUnsigned = 1, kFloatingPoint = 3;
   const ImageSize stored{.height = tiff_value(bytes, TiffTag::kHeight), .width = tiff_value(bytes, TiffTag::kWidth)};
   const std::int64_t samples = tiff_value(bytes, TiffTag::kSamplesPerPixel, 1);
   const bool is_rgb = tiff_value(bytes, TiffTag::kPhotometric) == kRgb;
@@ -117,12 +165,18 @@ ImageHeader tiff_header(std::string_view bytes) {
   // OpenCV writes RGBA without saying what the fourth sample is.
   const std::int64_t extra = tiff_value(bytes, TiffTag::kExtraSamples, is_rgb && samples == 4 ? kStraightAlpha : 0);
   const bool is_plain = samples == 1 || is_interleaved_rgb;
-  const Depth depth = tiff_depth(bytes, is_plain);
+  const std::int64_t bits = tiff_value(bytes, TiffTag::kBitsPerSample);
+  const std::int64_t format = tiff_value(bytes, TiffTag::kSampleFormat, kUnsigned);
+  // Signed samples of which OpenCV gives the top bits would be taken for unsigned ones.
+  const Depth integer = bits == 16 && (is_plain || format == kUnsigned) ? Depth::kSixteenBits : Depth::kOtherInteger;
+  const Depth deep = format == kFloatingPoint ? Depth::kFloat : integer;
   return {.format = ImageFormat::kTiff,
-          .size = Orientation(tiff_value(bytes, TiffTag::kOrientation)).turn(stored),
-          .depth = depth,
+          .size = oriented_size(stored, tiff_value(bytes, TiffTag::kOrientation)),
+          .depth = bits <= 8 ? Depth::kByte : deep,
           .transparent = extra == kPremultipliedAlpha || extra == kStraightAlpha,
-          .only_top_bits = depth != Depth::kByte && !is_plain};
+          .only_top_bits = bits > 8 && !is_plain,
+          .white_is_zero = tiff_value(bytes, TiffTag::kPhotometric, /*absent=*/1) == kWhiteIsZero,
+          .extra_samples = tiff_field(bytes, TiffTag::kExtraSamples).value_or(TiffField{})};
 }
 
 /// The width, the height and the greatest value are the first numbers after the signature, outside comments.
@@ -143,7 +197,7 @@ ImageHeader pnm_header(std::string_view bytes) {
           .depth = !is_bitmap && next_number() > 255 ? Depth::kSixteenBits : Depth::kByte};
 }
 
-/// Viewers go by its own properties, a number of quarter turns and then a mirror, and not by its EXIF data.
+/// Viewers go by an AVIF's own properties, a number of quarter turns and then a mirror, and not by its EXIF data.
 std::int64_t avif_orientation(std::string_view bytes) {
   // By the turns: with no mirror, with top and bottom exchanged, and with left and right.
   constexpr std::array<std::array<int, 3>, 4> kCodes{{{1, 4, 2}, {8, 5, 7}, {3, 2, 4}, {6, 7, 5}}};

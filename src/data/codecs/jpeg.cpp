@@ -1,13 +1,14 @@
+// Decodes a box of a JPEG, and encodes an image, with libjpeg-turbo. A file is damaged if a scan holds too few or too
+// many blocks, an invalid code, or a restart marker out of turn. Bytes between headers or after the end are harmless,
+// as is padding of one value behind a scan. JPEG has no checksum, so other wrong bytes go unnoticed.
 #include <algorithm>
-#include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <cstdlib>
 #include <functional>
 #include <new>
-#include <vector>
 
 #include "data/codecs/codecs.h"
-#include "data/codecs/jpeg_scan.h"
 
 // It needs <cstdio> before it.
 #include <jpeglib.h>
@@ -21,7 +22,7 @@ namespace {
 /// libjpeg's defaults, the accurate integer transform and smooth upsampling of chroma, are also Pillow's.
 class JpegReader {
  public:
-  JpegReader() {
+  explicit JpegReader(const ImageFile& file) : file_(file) {
     info_.err = jpeg_std_error(&errors_);
     info_.client_data = this;
     errors_.error_exit = [](j_common_ptr info) {
@@ -35,18 +36,19 @@ class JpegReader {
   JpegReader(const JpegReader&) = delete;
   JpegReader& operator=(const JpegReader&) = delete;
 
-  std::variant<Image, JpegFault> read(std::string_view bytes, const Box& box) {
+  Image read(const Box& box) {
     // An error jumps here over the calls below, so they hold nothing that has a destructor.
     if (setjmp(on_error_) != 0) {
       if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();  // no fault of the file
-      return JpegFault::kUndecodable;
+      file_.refuse();
     }
-    if (!start(bytes, box)) return JpegFault::kUndecodable;
+    start(box);
     const bool whole = box.size == ImageSize{.height = info_.output_height, .width = info_.output_width};
     if (!whole && !smooths_blocks()) skip_to(box);
     read_rows(box);
     if (jpeg_has_multiple_scans(&info_) == FALSE) finish_scan();  // several are all read before the first row
-    if (is_damaged_ || (is_in_doubt_ && !scan_holds_its_image(scan_, info_))) return JpegFault::kWrongBytes;
+    if (is_in_doubt_ && !is_damaged_) is_damaged_ = !scan_holds_its_image(scan_, info_);
+    if (is_damaged_) file_.refuse("is damaged: its scan holds wrong bytes");
     return std::move(image_);
   }
 
@@ -54,27 +56,26 @@ class JpegReader {
   static constexpr int kStripRows = 16;
   static constexpr int kInks = 4;
 
-  bool start(std::string_view bytes, const Box& box) {
-    file_ = bytes;
+  void start(const Box& box) {
     jpeg_create_decompress(&info_);
-    jpeg_mem_src(&info_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+    jpeg_mem_src(&info_, reinterpret_cast<const unsigned char*>(file_.bytes.data()), file_.bytes.size());
     jpeg_read_header(&info_, TRUE);
     if (box.top + box.size.height > info_.image_height || box.left + box.size.width > info_.image_width ||
         std::int64_t{info_.image_height} * info_.image_width > kMaxImagePixels || info_.data_precision != 8) {
-      return false;
+      file_.refuse();
     }
     // A lossless file has its predictor where others have the first coefficient.
     const bool is_sequential_huffman = info_.arith_code == FALSE && info_.Ss == 0;
     if (is_sequential_huffman && jpeg_has_multiple_scans(&info_) == FALSE) scan_ = unread();
     jpeg_start_decompress(&info_);
-    return info_.output_components != 2 && info_.output_components <= kInks;
+    if (info_.output_components == 2 || info_.output_components > kInks) file_.refuse();
   }
 
   [[nodiscard]] std::string_view unread() const {
     return {reinterpret_cast<const char*>(info_.src->next_input_byte), info_.src->bytes_in_buffer};
   }
 
-  /// Those about headers, and about bytes between them, do not touch the pixels.
+  /// Warnings about headers, and about bytes between them, do not touch the pixels.
   void note_warning() {
     if (info_.input_scan_number == 0) return;
     const int code = errors_.msg_code;
@@ -89,7 +90,7 @@ class JpegReader {
 
   /// Whether the bytes that libjpeg has just passed over, on its way to a marker, all have one value.
   [[nodiscard]] bool passed_over_filler() const {
-    const std::string_view read = file_.substr(0, file_.size() - std::min(unread().size(), file_.size()));
+    const std::string_view read(file_.bytes.data(), file_.bytes.size() - std::min(unread().size(), file_.bytes.size()));
     const std::string_view passed =
         read.substr(read.size() - std::min<std::size_t>(errors_.msg_parm.i[0], read.size()));
     return std::ranges::adjacent_find(passed, std::not_equal_to()) == passed.end();
@@ -159,11 +160,11 @@ class JpegReader {
     }
   }
 
+  const ImageFile& file_;
   jpeg_decompress_struct info_{};
   jpeg_error_mgr errors_{};
   std::jmp_buf on_error_{};
-  std::string_view file_;
-  /// The file from its scan on, if scan_holds_its_image() can judge that.
+  /// The file from its scan on, if scan_holds_its_image() can check that.
   std::string_view scan_;
   bool is_damaged_ = false;
   bool is_in_doubt_ = false;
@@ -172,10 +173,54 @@ class JpegReader {
   Image image_;
 };
 
+/// Writes with libjpeg's defaults: one scan, and chroma at half the resolution.
+class JpegWriter {
+ public:
+  JpegWriter() {
+    info_.err = jpeg_std_error(&errors_);
+    info_.client_data = &on_error_;
+    errors_.error_exit = [](j_common_ptr info) { std::longjmp(*static_cast<std::jmp_buf*>(info->client_data), 1); };
+  }
+  ~JpegWriter() {
+    if (info_.dest != nullptr) info_.dest->term_destination(&info_);  // or `bytes_` may be a buffer that it outgrew
+    jpeg_destroy_compress(&info_);
+    std::free(bytes_);
+  }
+  JpegWriter(const JpegWriter&) = delete;
+  JpegWriter& operator=(const JpegWriter&) = delete;
+
+  std::string write(const Image& image, int quality) {
+    // An error jumps here over the calls below, so they hold nothing that has a destructor.
+    if (setjmp(on_error_) != 0) refuse_to_encode(image, ".jpg");
+    jpeg_create_compress(&info_);
+    jpeg_mem_dest(&info_, &bytes_, &size_);
+    info_.image_height = image.size.height;
+    info_.image_width = image.size.width;
+    info_.input_components = kChannels;
+    info_.in_color_space = JCS_RGB;
+    jpeg_set_defaults(&info_);
+    jpeg_set_quality(&info_, quality, /*force_baseline=*/TRUE);
+    jpeg_start_compress(&info_, TRUE);
+    while (info_.next_scanline < info_.image_height) {
+      auto* row = const_cast<JSAMPLE*>(image.at(info_.next_scanline, 0));
+      jpeg_write_scanlines(&info_, &row, 1);
+    }
+    jpeg_finish_compress(&info_);
+    return {bytes_, bytes_ + size_};
+  }
+
+ private:
+  jpeg_compress_struct info_{};
+  jpeg_error_mgr errors_{};
+  std::jmp_buf on_error_{};
+  unsigned char* bytes_ = nullptr;
+  unsigned long size_ = 0;
+};
+
 }  // namespace
 
-std::variant<Image, JpegFault> decode_jpeg(std::string_view bytes, const Box& box) {
-  return JpegReader().read(bytes, box);
-}
+Image decode_jpeg(const ImageFile& file, const Box& box) { return JpegReader(file).read(box); }
+
+std::string encode_jpeg(const Image& image, int quality) { return JpegWriter().write(image, quality); }
 
 }  // namespace keel::data

@@ -1,11 +1,9 @@
-#include "data/codecs/jpeg_scan.h"
-
+// Tells wrong bytes in a JPEG's scan from the slips of encoders. libjpeg gives the same warnings for both.
 #include <algorithm>
-#include <cstdint>
 #include <cstdio>
-#include <string>
 
 #include "core/bytes.h"
+#include "data/codecs/codecs.h"
 
 // It needs <cstdio> before it.
 #include <jpeglib.h>
@@ -93,7 +91,7 @@ class RestartInterval {
   std::int64_t at_ = 0;
 };
 
-/// None unless all that is left of the interval is units.
+/// Counts the units that are left in the interval. Gives 0 if anything else is left.
 std::int64_t surplus_units(RestartInterval& interval) {
   std::int64_t units = 0;
   for (; !interval.at_end(); ++units) {

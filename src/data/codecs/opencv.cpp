@@ -1,21 +1,19 @@
+// Decodes the formats besides JPEG and PNG with OpenCV, and corrects it where it differs from Pillow.
+#include "core/bytes.h"
+#include "data/codecs/codecs.h"
+
 #if KEEL_WITH_OPENCV
 
 #include <algorithm>
-#include <array>
 #include <mutex>
 #include <opencv2/core.hpp>
 #include <opencv2/core/utils/logger.hpp>
 #include <opencv2/imgcodecs.hpp>
-#include <string>
-
-#include "core/bytes.h"
-#include "data/codecs/codecs.h"
-#include "data/codecs/tiff_field.h"
 
 namespace keel::data {
 namespace {
 
-/// Blue, green, red and maybe alpha. Empty if the bytes cannot be decoded.
+/// Gives blue, green, red and maybe alpha. Empty if the bytes cannot be decoded.
 cv::Mat opencv_pixels(std::string_view bytes, int flags) {
   static std::once_flag configured;
   std::call_once(configured, [] {
@@ -30,45 +28,25 @@ cv::Mat opencv_pixels(std::string_view bytes, int flags) {
   }
 }
 
-void divide_by_alpha(cv::Mat& bgra) {
+/// Pillow gives the colours without their alpha. libtiff multiplies them by it, unless the file says that they are.
+cv::Mat colours_without_alpha(const ImageFile& file) {
+  constexpr int kFlags = cv::IMREAD_COLOR | cv::IMREAD_IGNORE_ORIENTATION;
+  const TiffField alpha = file.header.extra_samples;
+  if (alpha.value == kStraightAlpha) {
+    std::string relabelled = file.bytes;
+    relabelled[alpha.low_byte] = kPremultipliedAlpha;
+    return opencv_pixels(relabelled, kFlags);
+  }
+  cv::Mat bgra = alpha.value == kPremultipliedAlpha ? opencv_pixels(file.bytes, cv::IMREAD_UNCHANGED) : cv::Mat();
+  if (bgra.type() == CV_16UC4) bgra.convertTo(bgra, CV_8U, 1.0 / 257);
+  if (bgra.type() != CV_8UC4) return opencv_pixels(file.bytes, kFlags);
   for (cv::Vec4b& pixel : cv::Mat_<cv::Vec4b>(bgra)) {
     for (int c = 0; c < kChannels; ++c) pixel[c] = pixel[3] == 0 ? 0 : std::min(pixel[c] * 255 / pixel[3], 255);
   }
+  return bgra;
 }
 
-/// Pillow gives the colours without their alpha. libtiff multiplies them by it, unless the file says that they are.
-cv::Mat tiff_pixels(std::string_view bytes, int flags) {
-  const TiffField alpha = tiff_field(bytes, TiffTag::kExtraSamples).value_or(TiffField{});
-  if (alpha.value == kStraightAlpha) {
-    std::string relabelled(bytes);
-    relabelled[alpha.low_byte] = kPremultipliedAlpha;
-    return opencv_pixels(relabelled, flags);
-  }
-  if (alpha.value == kPremultipliedAlpha) {
-    cv::Mat bgra = opencv_pixels(bytes, cv::IMREAD_UNCHANGED);
-    if (bgra.type() == CV_16UC4) bgra.convertTo(bgra, CV_8U, 1.0 / 257);
-    if (bgra.type() == CV_8UC4) {
-      divide_by_alpha(bgra);
-      return bgra;
-    }
-  }
-  return opencv_pixels(bytes, flags);
-}
-
-void stretch_to_8_bits(Image& image, const std::array<int, 3>& bits) {
-  for (std::size_t i = 0; i < image.pixels.size(); ++i) {
-    const int depth = bits.at(i % kChannels);
-    image.pixels[i] = static_cast<std::uint8_t>((image.pixels[i] >> (8 - depth)) * 255 / ((1 << depth) - 1));
-  }
-}
-
-/// Alpha that is nowhere above zero is padding, as browsers take it in a BMP.
-bool has_alpha(const cv::Mat& stored, const ImageHeader& header) {
-  if (!header.transparent || stored.channels() != 4) return false;
-  return header.format != ImageFormat::kBmp || cv::sum(stored)[3] > 0;
-}
-
-/// In the order of a Raster.
+/// Copies the samples into the channel order of a Raster.
 template <class Value>
 std::vector<Value> samples_of(cv::Mat stored, int channels) {
   constexpr std::array kFromBgra{2, 0, 1, 1, 0, 2, 3, 3};
@@ -82,22 +60,25 @@ std::vector<Value> samples_of(cv::Mat stored, int channels) {
 
 }  // namespace
 
-std::optional<Raster> decode_raster_with_opencv(std::string_view bytes, const ImageHeader& header) {
-  constexpr std::int64_t kWhiteIsZero = 0;
+Raster decode_raster_with_opencv(const ImageFile& file) {
+  const auto& [bytes, name, header] = file;
   cv::Mat stored = opencv_pixels(bytes, cv::IMREAD_UNCHANGED);
-  if (stored.empty() || stored.channels() == 2) return std::nullopt;
+  if (stored.empty() || stored.channels() == 2) file.refuse();
   const bool is_deep = header.depth != Depth::kByte;
   if (!is_deep && stored.depth() != CV_8U) {  // an AVIF of 10 or 12 bits, all of which it uses
     constexpr std::int64_t kTwelveBitFlag = 0x20;
     const bool has_twelve = (big_endian(bytes, bytes.find("av1C") + 6, 1) & kTwelveBitFlag) != 0;
     stored.convertTo(stored, CV_8U, 255.0 / (has_twelve ? 4095 : 1023));
   }
-  if (is_deep && tiff_value(bytes, TiffTag::kPhotometric, /*absent=*/1) == kWhiteIsZero) {
+  if (is_deep && header.white_is_zero) {
     stored.convertTo(stored, stored.depth() == CV_16U ? CV_16U : CV_32F, -1, stored.depth() == CV_16U ? 65535 : 0);
   }
+  // Alpha that is nowhere above zero is padding, as browsers take it in a BMP.
+  const bool has_alpha =
+      header.transparent && stored.channels() == 4 && (header.format != ImageFormat::kBmp || cv::sum(stored)[3] > 0);
+  const int channels = has_alpha ? 4 : std::min(stored.channels(), 3);
   // libtiff leaves deep samples as they are. It multiplies those of 8 bits by their alpha if they are not yet.
-  const std::int64_t alpha = tiff_value(bytes, TiffTag::kExtraSamples);
-  const int channels = has_alpha(stored, header) ? 4 : std::min(stored.channels(), 3);
+  const std::int64_t alpha = header.extra_samples.value;
   Raster raster{.size = {.height = stored.rows, .width = stored.cols},
                 .channels = channels,
                 .premultiplied = alpha == kPremultipliedAlpha || (alpha == kStraightAlpha && !is_deep)};
@@ -111,17 +92,31 @@ std::optional<Raster> decode_raster_with_opencv(std::string_view bytes, const Im
   return raster;
 }
 
-std::optional<Image> decode_with_opencv(std::string_view bytes, const ImageHeader& header) {
-  const int flags = cv::IMREAD_COLOR | cv::IMREAD_IGNORE_ORIENTATION;
-  const cv::Mat bgr = header.format == ImageFormat::kTiff ? tiff_pixels(bytes, flags) : opencv_pixels(bytes, flags);
-  if (bgr.empty() || bgr.depth() != CV_8U || bgr.channels() < kChannels) return std::nullopt;
+Image decode_with_opencv(const ImageFile& file) {
+  const cv::Mat bgr = colours_without_alpha(file);
+  if (bgr.empty() || bgr.depth() != CV_8U || bgr.channels() < kChannels) file.refuse();
   Image image({.height = bgr.rows, .width = bgr.cols});
   cv::Mat rgb(bgr.size(), CV_8UC3, image.pixels.data());
   cv::mixChannels(bgr, rgb, {0, 2, 1, 1, 2, 0});
-  if (header.bits != ImageHeader().bits) stretch_to_8_bits(image, header.bits);
+  if (file.header.bits == ImageHeader().bits) return image;
+  for (std::size_t i = 0; i < image.pixels.size(); ++i) {
+    const int bits = file.header.bits.at(i % kChannels);
+    image.pixels[i] = static_cast<std::uint8_t>((image.pixels[i] >> (8 - bits)) * 255 / ((1 << bits) - 1));
+  }
   return image;
 }
 
 }  // namespace keel::data
+
+#else
+
+keel::data::Image keel::data::decode_with_opencv(const ImageFile& file) {
+  throw InputError(file.name + " is neither JPEG nor PNG, and this build of Keel has no OpenCV.",
+                   "Build it with scripts/run.sh, scripts/install.sh or -DKEEL_OPENCV=ON, or convert the file.");
+}
+
+keel::data::Raster keel::data::decode_raster_with_opencv(const ImageFile& file) {
+  return {.size = decode_with_opencv(file).size};  // which throws
+}
 
 #endif

@@ -44,7 +44,7 @@ Image tone_map_samples(const Raster& raster, const Value* samples, const Box& bo
 /// The marks are those of GIS programs and of CT scanners' padding. NaN is no measurement either.
 bool is_measurement(float value) { return std::abs(value) < 1e30F && value != -9999 && value != -32768; }
 
-/// Of pixels that are spread over all rows and columns.
+/// Samples the colours of pixels that are spread over all rows and columns.
 template <class Value>
 std::vector<float> some_colours(const Raster& raster, const Value* samples) {
   constexpr std::int64_t kEnoughPixels = 1 << 16;
@@ -80,7 +80,7 @@ std::optional<Levels> value_range(const Raster& raster) {
     return Levels{.black = ranked(outliers), .white = ranked(values.size() - 1 - outliers)};
   };
   const Levels bulk = without(values.size() / 1000);
-  return bulk.span() > 0 ? bulk : without(0);  // a few pixels on a flat ground are the picture
+  return bulk.span() > 0 ? bulk : without(0);  // a few pixels on a flat ground are all that the image shows
 }
 
 Levels levels_for(Levels values) {

@@ -1,4 +1,4 @@
-// The samples of an image that has transparency or more than 8 bits, and the way from them to 8-bit colours.
+// Tone mapping: turns the samples of an image that has transparency or more than 8 bits into 8-bit colours.
 #pragma once
 
 #include <cstdint>
@@ -6,11 +6,22 @@
 #include <variant>
 #include <vector>
 
-#include "data/codecs/viewing.h"
 #include "data/image.h"
 
 namespace keel::data {
 
+/// The values that stand for black and white in an image of more than 8 bits.
+struct Levels {
+  double black = 0;
+  double white = 0;
+
+  [[nodiscard]] double span() const { return white - black; }
+  bool operator==(const Levels&) const = default;
+};
+
+inline constexpr Levels kSixteenBits{.black = 0, .white = 65535};
+
+/// The samples as the file stores them.
 struct Raster {
   [[nodiscard]] bool has_alpha() const { return channels % 2 == 0; }
 
@@ -23,7 +34,7 @@ struct Raster {
   std::variant<std::vector<std::uint8_t>, std::vector<std::uint16_t>, std::vector<float>> samples;
 };
 
-/// That part of the raster. Values beyond the levels are clipped, and NaN is black.
+/// Maps that box of the raster to 8 bits. Values beyond the levels are clipped, and NaN is black.
 Image tone_map(const Raster& raster, const Box& box, Levels levels, bool blends_alpha);
 
 /// The least and the greatest of the colours, less the thousandth at each end, where hot and dead pixels lie. What is

@@ -1,9 +1,9 @@
-// From a loaded batch to the model's input: normalising, then erasing, then mixing.
+// Turns a loaded batch into the model's input: normalises it, applies random erasing, then Mixup or CutMix.
 #pragma once
 
 #include "core/device.h"
 #include "data/batch.h"
-#include "data/transforms/simd/planes.h"
+#include "data/transforms/simd/pixelwise.h"
 #include "keel/settings.h"
 
 namespace keel::data {
@@ -16,20 +16,17 @@ class DeviceTransform {
   [[nodiscard]] c10::Device device() const { return mean_.device(); }
 
   /// [batch.size(), 3, height, width] fp32 on the device. Never waits for it.
-  at::Tensor operator()(const LoadedBatch& batch) const {
-    return device().is_cpu() ? in_one_pass(batch) : composed(batch);
-  }
+  at::Tensor operator()(const LoadedBatch& batch) const { return device().is_cpu() ? fused(batch) : composed(batch); }
 
   /// The same from LibTorch's operators, which is the way on a GPU.
   [[nodiscard]] at::Tensor composed(const LoadedBatch& batch) const;
 
   /// [..., 3, height, width], back on a scale of 0 to 255.
-  [[nodiscard]] at::Tensor undo(const at::Tensor& images) const { return images.mul(deviation_).add(mean_); }
+  [[nodiscard]] at::Tensor denormalise(const at::Tensor& images) const { return images.mul(deviation_).add(mean_); }
 
  private:
-  [[nodiscard]] at::Tensor in_one_pass(const LoadedBatch& batch) const;
-  void erase(const LoadedBatch& batch, const at::Tensor& images) const;
-  [[nodiscard]] at::Tensor mix(const LoadedBatch& batch, const at::Tensor& images) const;
+  /// Works line by line on the CPU, so that each value goes to memory once.
+  [[nodiscard]] at::Tensor fused(const LoadedBatch& batch) const;
 
   CopyStream copy_stream_;
   Normalisation normalisation_;

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "data/transforms/photometric.h"
 #include "data/transforms/simd/pixelwise.h"
 
 namespace keel::data {
@@ -13,7 +12,7 @@ namespace {
 /// Halves go to the even neighbour, as in Python.
 std::int64_t round_even(double value) { return std::llrint(value); }
 
-/// Moves the picture down and to the right; what comes in is black.
+/// Moves the image down and to the right; what comes in is black.
 Image shift(const Image& image, std::int64_t down, std::int64_t right) {
   Image out(image.size);
   const auto [height, width] = image.size;
@@ -33,69 +32,63 @@ ImageSize covering(ImageSize size, ImageSize shape) {
   return {.height = size.width * shape.height / shape.width, .width = size.width};
 }
 
+/// Inputs up to 32 pixels are evaluated whole, and shifted instead of cropped in training.
+bool is_small_input(ImageSize size) { return std::max(size.height, size.width) <= 32; }
+
+Image centre_crop(const Picture& image, const Settings& settings, Filter filter) {
+  const ImageSize size = settings.model.image_size;
+  const double ratio = settings.data.crop_ratio.value_or(is_small_input(size) ? 1.0 : 0.875);
+  const auto enlarged = [&](std::int64_t side) {
+    return static_cast<std::int64_t>((static_cast<double>(side) / ratio) + 1e-9);
+  };
+  const ImageSize least{.height = enlarged(size.height), .width = enlarged(size.width)};
+  const ImageSize cover = settings.data.fit == "stretch" ? least : covering(least, image.size());
+  const Box window{.top = round_even(static_cast<double>(cover.height - size.height) / 2),
+                   .left = round_even(static_cast<double>(cover.width - size.width) / 2),
+                   .size = size};
+  return resize(image, {.size = image.size()}, cover, window, filter);
+}
+
+Image random_crop_or_shift(const Picture& image, const Settings& settings, Filter filter, Random& random) {
+  const ImageSize size = settings.model.image_size;
+  const AugmentSettings& augment = settings.augment;
+  if (is_small_input(size)) {
+    const std::int64_t down = random.below((2 * augment.pad) + 1) - augment.pad;
+    const std::int64_t right = random.below((2 * augment.pad) + 1) - augment.pad;
+    return shift(centre_crop(image, settings, filter), down, right);
+  }
+  // A crop with the shape of the part that evaluation sees is stretched just as much as that part.
+  const ImageSize seen = settings.data.fit == "stretch" ? image.size() : size;
+  const double aspect = augment.relative_aspect ? aspect_of(seen) : 1;
+  return resize(image, random_crop(image.size(), augment, random, aspect), size, {.size = size}, filter);
+}
+
 }  // namespace
 
 Transform::Transform(const Settings& settings, bool augment)
-    : viewing_(viewing_of(settings.data)),
-      size_(settings.model.image_size),
-      small_(std::max(size_.height, size_.width) <= kSmallImage),
-      crop_ratio_(settings.data.crop_ratio.value_or(small_ ? 1.0 : 0.875)),
-      stretches_(settings.data.fit == "stretch"),
-      filter_(settings.data.interpolation == "bicubic" ? Filter::kBicubic : Filter::kBilinear),
-      random_filter_(settings.data.interpolation == "random"),
-      augment_(settings.augment),
-      policy_(augment ? config::rand_augment_of(settings.augment) : std::nullopt) {
-  augment_.enabled = augment;
-  std::ranges::transform(settings.data.mean, fill_.begin(),
-                         [](double mean) { return static_cast<std::uint8_t>(round_even(255 * mean)); });
+    : settings_(settings), policy_(augment ? config::rand_augment_of(settings.augment) : std::nullopt) {
+  settings_.augment.enabled = augment;
 }
 
-Image Transform::operator()(Picture picture, std::uint64_t seed) const {
-  picture.view_as(viewing_);
-  if (!augment_.enabled) return centre(picture, filter_);
-  Image image = crop_and_flip(picture, seed);
-  for (const Edit& edit : draw_edits(seed)) image = edited(std::move(image), edit, fill_);
-  return image;
-}
+Image Transform::operator()(Picture image, std::uint64_t seed) const {
+  const DataSettings& data = settings_.data;
+  image.set_options(DecodeOptions::of(data));
+  const Filter filter = data.interpolation == "bicubic" ? Filter::kBicubic : Filter::kBilinear;
+  if (!settings_.augment.enabled) return centre_crop(image, settings_, filter);
 
-std::vector<Edit> Transform::draw_edits(std::uint64_t seed) const {
-  if (!policy_) return draw_colour_jitter(augment_.color_jitter, seed);
-  return draw_rand_augment(*policy_, random_filter_ ? std::nullopt : std::optional(filter_), seed);
-}
-
-Image Transform::crop_and_flip(const Picture& picture, std::uint64_t seed) const {
   Random random(Purpose::kAugment, seed);
-  const Filter filter = random.chance(0.5) && random_filter_ ? Filter::kBicubic : filter_;
-  const bool flipped = random.chance(augment_.flip);
-  Image out;
-  if (small_) {
-    const std::int64_t down = random.below((2 * augment_.pad) + 1) - augment_.pad;
-    const std::int64_t right = random.below((2 * augment_.pad) + 1) - augment_.pad;
-    out = shift(centre(picture, filter), down, right);
-  } else {
-    const double aspect = augment_.relative_aspect ? undistorted_aspect(picture.size()) : 1;
-    out = resize(picture, random_crop(picture.size(), augment_, random, aspect), size_, {.size = size_}, filter);
-  }
+  const bool draws_filters = data.interpolation == "random";
+  const Filter crop_filter = random.chance(0.5) && draws_filters ? Filter::kBicubic : filter;
+  const bool flipped = random.chance(settings_.augment.flip);
+  Image out = random_crop_or_shift(image, settings_, crop_filter, random);
   if (flipped) out = mirrored(out);
+
+  Colour mean{};  // which normalises to zero
+  std::ranges::transform(data.mean, mean.begin(), [](double value) { return round_even(255 * value); });
+  const auto ops = policy_ ? draw_rand_augment(*policy_, draws_filters ? std::nullopt : std::optional(filter), seed)
+                           : draw_colour_jitter(settings_.augment.color_jitter, seed);
+  for (const AugmentOp& op : ops) out = apply_op(std::move(out), op, mean);
   return out;
-}
-
-// That of the part which evaluation sees. A crop of this shape is stretched just as much.
-double Transform::undistorted_aspect(ImageSize image) const {
-  const auto [height, width] = stretches_ ? image : size_;
-  return static_cast<double>(width) / static_cast<double>(height);
-}
-
-Image Transform::centre(const Picture& picture, Filter filter) const {
-  const auto enlarged = [&](std::int64_t side) {
-    return static_cast<std::int64_t>((static_cast<double>(side) / crop_ratio_) + 1e-9);
-  };
-  const ImageSize least{.height = enlarged(size_.height), .width = enlarged(size_.width)};
-  const ImageSize cover = stretches_ ? least : covering(least, picture.size());
-  const Box window{.top = round_even(static_cast<double>(cover.height - size_.height) / 2),
-                   .left = round_even(static_cast<double>(cover.width - size_.width) / 2),
-                   .size = size_};
-  return resize(picture, {.size = picture.size()}, cover, window, filter);
 }
 
 Box random_crop(ImageSize image, const AugmentSettings& augment, Random& random, double aspect) {

@@ -1,21 +1,12 @@
-// From a picture to one of the model's size, still in 8 bits.
+// The transforms of one image for training and for evaluation, which give the model's size, still in 8 bits.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <vector>
-
-#include "config/rand_augment.h"
 #include "core/random.h"
-#include "data/codecs/decode.h"
-#include "data/transforms/operations.h"
+#include "data/transforms/rand_augment.h"
+#include "data/transforms/random_erasing.h"
 #include "data/transforms/resize.h"
-#include "keel/settings.h"
 
 namespace keel::data {
-
-/// Inputs up to this size are evaluated whole, and shifted instead of cropped in training.
-inline constexpr std::int64_t kSmallImage = 32;
 
 class Transform {
  public:
@@ -25,32 +16,20 @@ class Transform {
   /// A random resized crop or shift, a flip, and RandAugment or colour jitter.
   static Transform for_training(const Settings& settings) { return {settings, settings.augment.enabled}; }
 
-  [[nodiscard]] ImageSize size() const { return size_; }
+  [[nodiscard]] ImageSize size() const { return settings_.model.image_size; }
 
-  /// A pure function of the image, which it views as the settings say, and the sample's seed.
-  /// Throws InputError if the picture is damaged.
-  Image operator()(Picture picture, std::uint64_t seed) const;
-  Image operator()(const Image& image, std::uint64_t seed) const { return (*this)(Picture(image), seed); }
+  /// A pure function of the image and the sample's seed. Throws InputError if the image is damaged.
+  Image operator()(Picture image, std::uint64_t seed) const;
+  /// Random erasing follows normalisation, so it is only drawn here, and DeviceTransform applies it.
+  [[nodiscard]] std::vector<Erasure> erasures(std::uint64_t seed) const {
+    return draw_erasures(size(), settings_.augment, seed);
+  }
 
  private:
   Transform(const Settings& settings, bool augment);
 
-  [[nodiscard]] Image centre(const Picture& picture, Filter filter) const;
-  [[nodiscard]] Image crop_and_flip(const Picture& picture, std::uint64_t seed) const;
-  [[nodiscard]] double undistorted_aspect(ImageSize image) const;
-  [[nodiscard]] std::vector<Edit> draw_edits(std::uint64_t seed) const;
-
-  Viewing viewing_;
-  ImageSize size_;
-  bool small_;
-  double crop_ratio_;
-  bool stretches_;
-  Filter filter_;
-  bool random_filter_;
-  AugmentSettings augment_;
+  Settings settings_;
   std::optional<config::RandAugmentPolicy> policy_;
-  /// The mean colour, which normalises to zero.
-  Colour fill_{};
 };
 
 /// The box of a random resized crop, whose width over its height is `aspect` times one of augment.crop_aspect.

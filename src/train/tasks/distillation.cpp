@@ -4,7 +4,6 @@
 
 #include "core/log.h"
 #include "core/text.h"
-#include "data/subsets.h"
 #include "distill/feature_loss.h"
 #include "models/stages.h"
 #include "train/tasks/classification.h"

@@ -13,7 +13,6 @@
 
 #include "core/log.h"
 #include "core/text.h"
-#include "data/subsets.h"
 #include "models/registry.h"
 #include "train/tasks/classification.h"
 

@@ -45,13 +45,13 @@ HWY_INLINE void store_pairs(hn::Vec<Bytes> quads, std::int16_t* pairs) {
   hn::Store(pixel_pair<1>(quads), Shorts(), pairs + kShorts);
 }
 
-/// Makes a vector of each pair of columns, with a row of the box in each block.
-void spread_rows(const Image& image, const Box& box, std::int64_t first, std::int16_t* pairs) {
+/// Makes a vector of each pair of columns, with a row of the image in each block.
+void spread_rows(const Image& image, std::int64_t first, std::int16_t* pairs) {
   std::array<const std::uint8_t*, kBlocks> rows{};
   for (std::int64_t i = 0; i < kBlocks; ++i) {
-    rows[i] = image.at(box.top + std::min(first + i, box.size.height - 1), box.left);
+    rows[i] = image.at(std::min(first + i, image.size.height - 1));
   }
-  const std::int64_t bytes = box.size.width * kChannels;
+  const std::int64_t bytes = image.size.width * kChannels;
   const std::int64_t readable = image.at(image.size.height) - rows.back();
   std::int64_t at = 0;
   for (; at < bytes && at + kBlockBytes <= readable; at += kQuadBytes, pairs += 2 * kShorts) {
@@ -125,17 +125,17 @@ hwy::AlignedFreeUniquePtr<T[]> zeroed(std::int64_t count) {
   return values;
 }
 
-Image convolve_box(const Image& image, const Box& box, const Taps& across, const Taps& down) {
+Image convolve_image(const Image& image, const Taps& across, const Taps& down) {
   Image out({.height = std::ssize(down.begins), .width = std::ssize(across.begins)});
   const std::int64_t bytes = out.size.width * kChannels;
   const std::int64_t stride = (bytes + kBlockBytes + kVectorBytes - 1) / kVectorBytes * kVectorBytes;
-  const auto pairs = zeroed<std::int16_t>(((box.size.width / 2) + across.pairs + 2) * kShorts);
-  const auto narrow = zeroed<std::uint8_t>((box.size.height + kBlocks + (2 * down.pairs)) * stride);
+  const auto pairs = zeroed<std::int16_t>(((image.size.width / 2) + across.pairs + 2) * kShorts);
+  const auto narrow = zeroed<std::uint8_t>((image.size.height + kBlocks + (2 * down.pairs)) * stride);
   std::int64_t done = 0;
   for (std::int64_t y = 0; y < out.size.height; ++y) {
     // Each row is filtered across just before its first use, so that it is still in the cache.
-    for (; done < std::min(down.begins[y] + (2 * down.pairs), box.size.height); done += kBlocks) {
-      spread_rows(image, box, done, pairs.get());
+    for (; done < std::min(down.begins[y] + (2 * down.pairs), image.size.height); done += kBlocks) {
+      spread_rows(image, done, pairs.get());
       filter_across(pairs.get(), across, &narrow[done * stride], stride);
     }
     filter_down(&narrow[down.begins[y] * stride], stride, &down.weights[y * down.pairs], down.pairs, out.at(y), bytes);
@@ -150,10 +150,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace keel::data {
 
-HWY_EXPORT(convolve_box);
+HWY_EXPORT(convolve_image);
 
-Image convolve(const Image& image, const Box& box, const Taps& across, const Taps& down) {
-  return HWY_DYNAMIC_DISPATCH(convolve_box)(image, box, across, down);
+Image convolve(const Image& image, const Taps& across, const Taps& down) {
+  return HWY_DYNAMIC_DISPATCH(convolve_image)(image, across, down);
 }
 
 }  // namespace keel::data

@@ -1,4 +1,4 @@
-// The two passes of a resize.
+// The two passes of a resize, vectorised.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 
 namespace keel::data {
 
-/// Weights are fixed-point, with room in 32 bits for an 8-bit value and the bicubic filter's overshoot.
+/// Weights are fixed-point, and leave space in 32 bits for an 8-bit value and the bicubic filter's overshoot.
 inline constexpr int kWeightBits = 22;
 
 /// The weights of two neighbouring inputs, each (high << kLowBits) + low. Processors multiply and add pairs of 16-bit
@@ -22,6 +22,8 @@ struct WeightPair {
 
 /// Along one axis, output i reads 2 * `pairs` inputs from begins[i]. Those beyond the image have no weight.
 struct Taps {
+  /// The first input that is read, from which `begins` count, and how many are read.
+  std::int64_t origin = 0, inputs = 0;
   std::int64_t pairs = 0;
   /// They never decrease.
   std::vector<std::int64_t> begins;
@@ -29,8 +31,7 @@ struct Taps {
   std::vector<WeightPair> weights;
 };
 
-/// Filters across, then down, and rounds to 8 bits after each. The taps count from the corner of the box, of which
-/// every row is filtered, and outside which nothing has weight. The begins of `across` must be even.
-Image convolve(const Image& image, const Box& box, const Taps& across, const Taps& down);
+/// Filters just the inputs that are read: across, then down, rounding to 8 bits after each. `across` has even begins.
+Image convolve(const Image& image, const Taps& across, const Taps& down);
 
 }  // namespace keel::data

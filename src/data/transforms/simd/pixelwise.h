@@ -1,4 +1,4 @@
-// Steps over whole images, from which the flip and the colour operations are made. They give Pillow's values.
+// Vectorised loops over pixels, for the flip, the photometric transforms (with Pillow's values), normalising and Mixup.
 #pragma once
 
 #include "data/image.h"
@@ -16,5 +16,18 @@ Image smoothed(const Image& image);
 
 /// Sets each value x to base + factor (x - base), clipped and truncated. `base` has the image's size.
 void blend_from(const Image& base, float factor, Image& image);
+
+/// On a scale of 0 to 255.
+struct Normalisation {
+  std::array<float, 3> mean{};
+  std::array<float, 3> deviation{};
+};
+
+/// (x - mean) / deviation of `width` interleaved pixels, into three rows that lie `plane` floats apart.
+void normalise_row(const std::uint8_t* pixels, std::int64_t width, const Normalisation& by, float* out,
+                   std::int64_t plane);
+
+/// own += share * (other - own)
+void blend_row(float* own, const float* other, std::int64_t width, float share);
 
 }  // namespace keel::data

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "data/codecs/encode.h"
+#include "data/codecs/codecs.h"
 #include "data/codecs/image_header.h"
 #include "support/images.h"
 #include "support/messages.h"
@@ -12,8 +12,8 @@
 namespace keel::test {
 namespace {
 
-const data::Viewing kAsPillow{.upright = false, .blends_alpha = false, .levels = data::kSixteenBits};
-const data::Viewing kTurned{.upright = true, .blends_alpha = false, .levels = data::kSixteenBits};
+const data::DecodeOptions kAsPillow{.upright = false, .blends_alpha = false, .levels = data::kSixteenBits};
+const data::DecodeOptions kTurned{.upright = true, .blends_alpha = false, .levels = data::kSixteenBits};
 
 void expect_channel_means(const data::Image& image, const nlohmann::json& expected) {
   std::array<double, 3> means{};
@@ -25,8 +25,8 @@ void expect_channel_means(const data::Image& image, const nlohmann::json& expect
 
 class Decode : public testing::Test {
  protected:
-  data::Image read(const std::string& bytes, const data::Viewing& viewing = kAsPillow) {
-    return data::open_image(folder.write("x.JPEG", bytes), viewing).pixels();
+  data::Image read(const std::string& bytes, const data::DecodeOptions& options = kAsPillow) {
+    return data::open_image(folder.write("x.JPEG", bytes), options).pixels();
   }
   std::string refusal(const std::string& bytes) {
     return error_of([&] { read(bytes); });
@@ -72,10 +72,13 @@ TEST_F(Decode, TurnsAPngAndAWebPToo) {
   std::string webp = encoded(image, ".webp").insert(12, "VP8X\x0a\0\0\0\x08\0\0\0\x27\0\0\x13\0\0"s);
   webp += "EXIF\x1a\0\0\0"s + exif;
   for (const unsigned byte : {0, 1}) webp[4 + byte] = static_cast<char>((webp.size() - 8) >> (8 * byte));
+  data::Image clockwise({.height = 40, .width = 20});
+  for (int y = 0; y < 40; ++y) {
+    for (int x = 0; x < 20; ++x) std::copy_n(image.at(19 - x, y), data::kChannels, clockwise.at(y, x));
+  }
   for (const std::string& file : {png, webp}) {
     EXPECT_EQ(read(file), image);
-    EXPECT_EQ(read(file, kTurned), data::Orientation(6).turn(image));
-    EXPECT_EQ(read(file, kTurned).size.width, 20);
+    EXPECT_EQ(read(file, kTurned), clockwise);
   }
 }
 
@@ -97,7 +100,7 @@ TEST_F(Decode, RefusesAHeaderThatClaimsAHugeImage) {
   EXPECT_THAT(refusal(jpeg), says("claims 60000 x 60000 pixels", "200,000,000"));
 }
 
-TEST_F(Decode, OutlinesAnyBytesAndFindsTheSizeThatTheDecoderFinds) {
+TEST_F(Decode, ReadsTheHeaderOfAnyBytesAndFindsTheSizeThatTheDecoderFinds) {
   int decoded = 0;
   log_of([&] {
     for (std::uint64_t seed = 0; seed < 1000; ++seed) {
@@ -196,10 +199,10 @@ TEST_F(Decode, AgreesWithPillowOnRealFilesOfEveryKindTurnedOrNot) {
       EXPECT_THAT(refusal(contents(list.parent_path() / name)), says("x.JPEG is neither JPEG nor PNG", "no OpenCV"));
       continue;
     }
-    for (const auto& [viewing, key] : {std::pair{kAsPillow, "raw"}, {kTurned, "exif_transposed"}}) {
+    for (const auto& [options, key] : {std::pair{kAsPillow, "raw"}, {kTurned, "exif_transposed"}}) {
       SCOPED_TRACE(name + ", " + key);
       const nlohmann::json& expected = about.at(about.contains("correct") ? "correct" : key);
-      const data::Image decoded = data::open_image(list.parent_path() / name, viewing).pixels();
+      const data::Image decoded = data::open_image(list.parent_path() / name, options).pixels();
       const auto [height, width] = decoded.size;
       EXPECT_EQ(decoded.size, (ImageSize{.height = expected.at("height"), .width = expected.at("width")}));
       expect_channel_means(decoded, expected.at("mean_rgb"));

@@ -72,7 +72,6 @@ TEST(Resize, GivesTheBitsOfPillowsFixedPointMethodOnEveryTarget) {
     for (const auto& target : kernels::cpu::available_targets()) {
       const kernels::cpu::ScopedTarget scope(target);
       ASSERT_TRUE(data::resize(image, from, size, window, filter) == expected) << target.name << ", trial " << trial;
-      ASSERT_TRUE(data::resize(data::Picture(image), from, size, window, filter) == expected) << "trial " << trial;
     }
   }
 }

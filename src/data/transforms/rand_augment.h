@@ -1,10 +1,12 @@
-// The operations of RandAugment and colour jitter at a given argument, with the pixels of timm's on Pillow.
+// RandAugment (Cubuk et al., 2020) and colour jitter: draws a training image's operations, and applies them. Both the
+// photometric and the geometric ones give the pixels of timm's on Pillow.
 #pragma once
 
-#include <array>
-#include <cstdint>
+#include <optional>
 #include <string_view>
+#include <vector>
 
+#include "config/rand_augment.h"
 #include "data/image.h"
 
 namespace keel::data {
@@ -32,16 +34,25 @@ inline constexpr std::array<std::string_view, 15> kOperationNames{
     "AutoContrast", "Equalize",   "Invert",    "Rotate", "Posterize", "Solarize",   "SolarizeAdd", "Color",
     "Contrast",     "Brightness", "Sharpness", "ShearX", "ShearY",    "TranslateX", "TranslateY"};
 
-struct Edit {
+/// An operation with the argument that was drawn for it.
+struct AugmentOp {
   Operation operation = Operation::kAutoContrast;
   double argument = 0;
   /// Only for the geometric operations.
   Filter filter = Filter::kBilinear;
-
-  bool operator==(const Edit&) const = default;
 };
 
 /// `fill` is what a geometric operation brings in from outside.
-Image edited(Image image, const Edit& edit, Colour fill);
+Image apply_op(Image image, const AugmentOp& op, Colour fill);
+
+/// timm's argument for a magnitude on the scale of 0 to 10. `negative` picks the direction, where there are two.
+double argument_at(Operation operation, double magnitude, bool increasing, bool negative);
+
+/// Without a `filter`, each operation draws its own.
+std::vector<AugmentOp> draw_rand_augment(const config::RandAugmentPolicy& policy, std::optional<Filter> filter,
+                                         std::uint64_t seed);
+
+/// Brightness, contrast and saturation in a random order, by factors within `strength` of 1. None if that is 0.
+std::vector<AugmentOp> draw_colour_jitter(double strength, std::uint64_t seed);
 
 }  // namespace keel::data

@@ -17,14 +17,14 @@ using testing::ElementsAre;
 
 constexpr ImageSize kThreePixels{.height = 1, .width = 3};
 
-std::vector<int> reds_of(const std::string& file, const data::Viewing& viewing = {}) {
-  const data::Image image = data::Picture(file, "x", viewing).pixels();
+std::vector<int> reds_of(const std::string& file, const data::DecodeOptions& options = {}) {
+  const data::Image image = data::Picture(file, "x", options).pixels();
   std::vector<int> reds;
   for (std::size_t i = 0; i < image.pixels.size(); i += data::kChannels) reds.push_back(image.pixels[i]);
   return reds;
 }
 
-data::Viewing from_to(double black, double white) { return {.levels = Levels{.black = black, .white = white}}; }
+data::DecodeOptions from_to(double black, double white) { return {.levels = Levels{.black = black, .white = white}}; }
 
 TEST(Raster, BlendsAPngOfAnyKindOntoMidGrey) {
   // 255 at an alpha of a fifth is 51 + 0.8 x 128.
@@ -69,8 +69,8 @@ TEST(Raster, OfATiffIsTurnedByItsOwnOrientation) {
 
 TEST(Raster, IsRefusedWhereItWouldComeOutWrong) {
   skip_without_opencv();
-  const auto refusal = [](const std::string& file, const data::Viewing& viewing = {}) {
-    return error_of([&] { reds_of(file, viewing); });
+  const auto refusal = [](const std::string& file, const data::DecodeOptions& options = {}) {
+    return error_of([&] { reds_of(file, options); });
   };
   const std::string bands = tiff_of<std::uint16_t>(kThreePixels, {0, 1, 2, 2000, 1, 2, 4000, 1, 2});
   EXPECT_THAT(refusal(bands), says("full depth Keel cannot read"));

@@ -18,7 +18,7 @@ using data::Transform;
 
 Settings with(const std::vector<std::string>& overrides) { return config::Config({}, overrides).settings(); }
 
-Transform without_edits(std::vector<std::string> overrides) {
+Transform without_ops(std::vector<std::string> overrides) {
   overrides.insert(overrides.end(), {"augment.rand_augment=none", "augment.color_jitter=0"});
   return Transform::for_training(with(overrides));
 }
@@ -101,7 +101,7 @@ TEST(Transforms, GiveTheModelsSizeForAnyImage) {
 
 TEST(TrainingTransform, FlipsHalfTheImages) {
   const Image image = noise_image({.height = 40, .width = 40}, 1);
-  const auto transform = without_edits({"model.image_size=40", "augment.crop_area=1,1", "augment.crop_aspect=1,1"});
+  const auto transform = without_ops({"model.image_size=40", "augment.crop_area=1,1", "augment.crop_aspect=1,1"});
   int flipped = 0;
   for (std::uint64_t seed = 0; seed < 400; ++seed) {
     const Image out = transform(image, seed);
@@ -114,7 +114,7 @@ TEST(TrainingTransform, FlipsHalfTheImages) {
 
 TEST(TrainingTransform, ShiftsASmallImageInEveryDirection) {
   const Image image = noise_image({.height = 8, .width = 8}, 1);
-  const auto transform = without_edits({"model.image_size=8", "augment.pad=1", "augment.flip=0"});
+  const auto transform = without_ops({"model.image_size=8", "augment.pad=1", "augment.flip=0"});
   std::set<std::uint32_t> centres;
   std::set<std::uint32_t> neighbours;
   const auto colour = [](const std::uint8_t* pixel) { return (pixel[0] * 65536U) + (pixel[1] * 256U) + pixel[2]; };

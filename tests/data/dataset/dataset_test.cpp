@@ -1,6 +1,6 @@
 #include "data/data_set.h"
 
-#include "data/seen_images.h"
+#include "data/data_record.h"
 #include "support/images.h"
 #include "support/messages.h"
 #include "support/mutation.h"
@@ -147,33 +147,33 @@ class ManyImages final : public data::Source {
   std::int64_t count_;
 };
 
-TEST(SeenImages, OfALargeDataSetAreASampleThatStillTellsTheSides) {
+TEST(TrainingDigests, OfALargeDataSetAreASampleThatStillTellsWhichWereHeldOut) {
   const auto many = [](std::int64_t first, std::int64_t count) {
     return data::Split{.images = std::make_shared<ManyImages>(first, count), .class_names = {"a", "b"}};
   };
   const data::Split large = many(0, 300'000);
-  data::SeenImages seen;
+  data::TrainingDigests seen;
   const std::vector<bool> held = seen.hold_out(large, 0.1);
   seen.add(large, held, 0.1);
   seen.shrink();
   EXPECT_LT(seen.text().size(), 2'500'000U);
-  const data::SeenImages stored = data::SeenImages::from_text(seen.text());
+  const data::TrainingDigests stored = data::TrainingDigests::from_text(seen.text());
   EXPECT_FALSE(stored.is_complete());
   EXPECT_TRUE(stored.hold_out(large, 0.5) == held);
-  std::vector<bool> unseen = stored.among(large);
+  std::vector<bool> unseen = stored.mark_seen(large);
   unseen.flip();
   EXPECT_TRUE(unseen == held);
-  EXPECT_THAT(stored.among(many(300'000, 1000)), testing::Each(false));
+  EXPECT_THAT(stored.mark_seen(many(300'000, 1000)), testing::Each(false));
 }
 
-TEST(SeenImages, AreReadBackOrRefusedAfterAnyDamage) {
+TEST(TrainingDigests, AreReadBackOrRefusedAfterAnyDamage) {
   const data::Split split{.images = std::make_shared<ManyImages>(0, 6), .class_names = {"a", "b"}};
-  data::SeenImages seen;
+  data::TrainingDigests seen;
   seen.add(split, seen.hold_out(split, 0.1), 0.1);
   for (std::uint64_t seed = 0; seed < 1000; ++seed) {
     error_of([&] {
-      const std::string text = data::SeenImages::from_text(mutated(seen.text(), seed, ":0f-")).text();
-      EXPECT_EQ(data::SeenImages::from_text(text).text(), text) << seed;
+      const std::string text = data::TrainingDigests::from_text(mutated(seen.text(), seed, ":0f-")).text();
+      EXPECT_EQ(data::TrainingDigests::from_text(text).text(), text) << seed;
     });
   }
 }
@@ -186,6 +186,14 @@ TEST_F(DataSet, HasAFingerprintThatFollowsItsFilesButNotItsPlace) {
   EXPECT_EQ(open().fingerprint, original);
   fs::rename(folder / "train/a/1.png", folder / "train/b/2.png");
   EXPECT_NE(open().fingerprint, original);
+}
+
+TEST_F(DataSet, ThatIsOpenedWithoutScoringHasTheSameImagesAndNoFingerprint) {
+  write_classes(folder, "train", {"a", "b"}, 3);
+  write_classes(folder, "val", {"a", "b"}, 1);
+  const data::TrainingData data = data::open_without_scoring(config());
+  EXPECT_EQ(names_of(*data.train), names_of(*open().train));
+  EXPECT_EQ(data.fingerprint + data.validation_fingerprint, "");
 }
 
 TEST_F(DataSet, SaysWhatIsWrongWithItsFolder) {

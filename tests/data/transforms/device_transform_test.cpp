@@ -73,19 +73,19 @@ TEST(Erasing, TakesItsShareOfImagesAndOfEach) {
   for (const std::int64_t count : {1, 3}) {
     int erased = 0;
     for (int i = 0; i < kManyDraws; ++i) {
-      const std::vector<data::Box> boxes = data::erased_boxes(kOblong, {.erase_count = count}, i);
+      const auto boxes = data::draw_erasures(kOblong, {.erase_mode = "const", .erase_count = count}, i);
       if (boxes.empty()) continue;
       ++erased;
       ASSERT_EQ(std::ssize(boxes), count);
-      for (const data::Box& box : boxes) {
+      for (const auto& [box, values] : boxes) {
         const double share = share_of_oblong(box) * static_cast<double>(count);
         ASSERT_TRUE(share > 0.017 && share < 0.345) << share;
       }
     }
     EXPECT_NEAR(erased, 0.25 * kManyDraws, 250);
   }
-  EXPECT_TRUE(data::erased_boxes(kOblong, {.enabled = false, .erase = 1}, 0).empty());
-  EXPECT_TRUE(data::erased_boxes({1, 1}, {.erase = 1}, 0).empty());
+  EXPECT_TRUE(data::draw_erasures(kOblong, {.enabled = false, .erase = 1}, 0).empty());
+  EXPECT_TRUE(data::draw_erasures({1, 1}, {.erase = 1}, 0).empty());
 }
 
 TEST(Erasing, FillsWithUnitNoiseOneColourOrZero) {
@@ -109,7 +109,7 @@ at::Tensor inside(const at::Tensor& image, const data::Box& box) {
 }
 
 /// The recipe, one image at a time.
-at::Tensor finished_by_the_book(const data::LoadedBatch& batch) {
+at::Tensor transformed_one_by_one(const data::LoadedBatch& batch) {
   const at::Tensor scaled = batch.pixels.to(at::kFloat).div(255);
   const at::Tensor unmixed =
       ((scaled - at::tensor({0.485F, 0.456F, 0.406F})) / at::tensor({0.229F, 0.224F, 0.225F})).permute({0, 3, 1, 2});
@@ -137,14 +137,14 @@ TEST(DeviceTransform, NormalisesThenErasesThenMixesByBothRoutes) {
   const data::Sampler sampler(50, settings);
   const auto deal = [&](std::int64_t update) { return sampler.deal(update, {update % 3, 3 + (update % 5)}); };
   data::Loader loader(data::Loader::Job::for_training(data::synthetic_images(50, {40, 50}, 5), settings, 60, deal), 0);
-  const data::DeviceTransform finish(settings.data, c10::kCPU);
+  const data::DeviceTransform transform(settings.data, c10::kCPU);
   while (!loader.done()) {
     const data::LoadedBatch batch = loader.next();
-    const at::Tensor expected = finished_by_the_book(batch);
-    ASSERT_TRUE(is_near(finish(batch), expected, 1e-6));  // a few roundings of fp32
-    ASSERT_TRUE(is_near(finish.composed(batch), expected, 1e-6));
+    const at::Tensor expected = transformed_one_by_one(batch);
+    ASSERT_TRUE(is_near(transform(batch), expected, 1e-6));  // a few roundings of fp32
+    ASSERT_TRUE(is_near(transform.composed(batch), expected, 1e-6));
     const data::LoadedBatch plain{.pixels = batch.pixels};
-    ASSERT_TRUE(finish(plain).equal(finish.composed(plain)));
+    ASSERT_TRUE(transform(plain).equal(transform.composed(plain)));
   }
 }
 

@@ -1,4 +1,4 @@
-#include "data/transforms/operations.h"
+#include "data/transforms/rand_augment.h"
 
 #include <gmock/gmock.h>
 
@@ -34,10 +34,10 @@ class Operations : public testing::Test {
   }
 
   /// With a tolerance of one level, at most one value in 20 may use it: more would be a bias, not rounding.
-  void expect(const data::Edit& edit, int tolerance, const Formula& formula) const {
-    SCOPED_TRACE(std::string(data::kOperationNames.at(static_cast<int>(edit.operation))) + " at " +
-                 std::to_string(edit.argument));
-    const data::Image out = data::edited(image, edit, kTestFill);
+  void expect(const data::AugmentOp& op, int tolerance, const Formula& formula) const {
+    SCOPED_TRACE(std::string(data::kOperationNames.at(static_cast<int>(op.operation))) + " at " +
+                 std::to_string(op.argument));
+    const data::Image out = data::apply_op(image, op, kTestFill);
     ASSERT_EQ(out.size, image.size);
     std::int64_t unequal = 0;
     for (std::int64_t i = 0; i < std::ssize(out.pixels); ++i) {
@@ -49,8 +49,8 @@ class Operations : public testing::Test {
     EXPECT_LE(unequal, 2 + (std::ssize(out.pixels) / 20));
   }
 
-  void expect_levels(const data::Edit& edit, const std::function<double(double)>& formula) const {
-    expect(edit, 0, [&](auto y, auto x, int c) { return formula(at(y, x, c)); });
+  void expect_levels(const data::AugmentOp& op, const std::function<double(double)>& formula) const {
+    expect(op, 0, [&](auto y, auto x, int c) { return formula(at(y, x, c)); });
   }
 
   void expect_blend(Operation operation, const Formula& base) const {
@@ -177,15 +177,16 @@ TEST_F(Operations, RotationIsAnticlockwiseAndKeepsAFlatColour) {
   image = noise_image({.height = 9, .width = 9}, 1);
   expect({Operation::kRotate, 90, data::Filter::kBicubic}, 0, [&](auto y, auto x, int c) { return at(x, 8 - y, c); });
   for (std::int64_t i = 0; i < 81; ++i) std::ranges::copy(kTestFill, image.at(0, i));
-  EXPECT_EQ(data::edited(image, {Operation::kRotate, 17.3, data::Filter::kBicubic}, kTestFill), image);
+  EXPECT_EQ(data::apply_op(image, {Operation::kRotate, 17.3, data::Filter::kBicubic}, kTestFill), image);
 }
 
 TEST_F(Operations, AndTheFlipGiveTheSameBitsOnEveryTarget) {
   const auto results = [&] {
     std::vector<data::Image> all{data::mirrored(image)};
     for (int i = 0; i < 4 * std::ssize(data::kOperationNames); ++i) {
-      const data::Edit edit{static_cast<Operation>(i / 4), i % 4 < 2 ? 0.27 : 1.81, static_cast<data::Filter>(i % 2)};
-      all.insert(all.end(), data::edited(image, edit, kTestFill));
+      const data::AugmentOp op{static_cast<Operation>(i / 4), i % 4 < 2 ? 0.27 : 1.81,
+                               static_cast<data::Filter>(i % 2)};
+      all.insert(all.end(), data::apply_op(image, op, kTestFill));
     }
     return all;
   };

@@ -1,4 +1,4 @@
-#include "data/transforms/photometric.h"
+#include "data/transforms/rand_augment.h"
 
 #include <gmock/gmock.h>
 
@@ -15,18 +15,18 @@ namespace {
 
 using data::Operation;
 
-constexpr int kEditDraws = 20000;
+constexpr int kPolicyDraws = 20000;
 
 /// The mean and the deviation of the magnitudes, which the angles of the rotations show.
 std::pair<double, double> drawn_magnitudes(config::RandAugmentPolicy policy) {
   policy.chance = 1;
   double count = 0, sum = 0, squares = 0;
-  for (int seed = 0; seed < kEditDraws; ++seed) {
-    for (const data::Edit& edit : data::draw_rand_augment(policy, std::nullopt, seed)) {
-      if (edit.operation != Operation::kRotate) continue;
+  for (int seed = 0; seed < kPolicyDraws; ++seed) {
+    for (const data::AugmentOp& op : data::draw_rand_augment(policy, std::nullopt, seed)) {
+      if (op.operation != Operation::kRotate) continue;
       count += 1;
-      sum += std::abs(edit.argument) / 3;
-      squares += edit.argument * edit.argument / 9;
+      sum += std::abs(op.argument) / 3;
+      squares += op.argument * op.argument / 9;
     }
   }
   return {sum / count, std::sqrt(std::max(0.0, (squares / count) - (sum * sum / count / count)))};
@@ -58,11 +58,11 @@ TEST(RandAugment, DrawsEveryOperationDirectionAndFilterAlike) {
   std::map<Operation, int> counts;
   int negative = 0;
   int bicubic = 0;
-  for (int seed = 0; seed < kEditDraws; ++seed) {
-    for (const data::Edit& edit : data::draw_rand_augment({.count = 3, .chance = 0.25}, std::nullopt, seed)) {
-      ++counts[edit.operation];
-      negative += edit.argument < 0 ? 1 : 0;
-      bicubic += edit.filter == data::Filter::kBicubic ? 1 : 0;
+  for (int seed = 0; seed < kPolicyDraws; ++seed) {
+    for (const data::AugmentOp& op : data::draw_rand_augment({.count = 3, .chance = 0.25}, std::nullopt, seed)) {
+      ++counts[op.operation];
+      negative += op.argument < 0 ? 1 : 0;
+      bicubic += op.filter == data::Filter::kBicubic ? 1 : 0;
     }
   }
   // Each margin is four deviations.
@@ -88,10 +88,10 @@ TEST(ColourJitter, DrawsThreeFactorsInAnyOrderAndNoneBelowZero) {
     std::map<std::vector<Operation>, int> orders;
     std::set<double> factors;
     for (int seed = 0; seed < 3000; ++seed) {
-      const std::vector<data::Edit> edits = data::draw_colour_jitter(strength, seed);
-      ASSERT_EQ(edits.size(), 3);
-      ++orders[{edits[0].operation, edits[1].operation, edits[2].operation}];
-      for (const data::Edit& edit : edits) factors.insert(edit.argument);
+      const std::vector<data::AugmentOp> ops = data::draw_colour_jitter(strength, seed);
+      ASSERT_EQ(ops.size(), 3);
+      ++orders[{ops[0].operation, ops[1].operation, ops[2].operation}];
+      for (const data::AugmentOp& op : ops) factors.insert(op.argument);
     }
     EXPECT_EQ(orders.size(), 6);
     for (const auto& [order, count] : orders) {
@@ -104,7 +104,7 @@ TEST(ColourJitter, DrawsThreeFactorsInAnyOrderAndNoneBelowZero) {
   }
 }
 
-TEST(TrainingTransform, EditsTheSameCropAndFlipWithTheConfiguredFilterAndTheMeanColour) {
+TEST(TrainingTransform, AugmentsTheSameCropAndFlipWithTheConfiguredFilterAndTheMeanColour) {
   const data::Image image = noise_image({.height = 50, .width = 70}, 1);
   const config::RandAugmentPolicy policy{.magnitude = 9, .deviation = 0.5, .increasing = true};
   for (const auto& [name, filter] : std::map<std::string, std::optional<data::Filter>>{
@@ -117,9 +117,9 @@ TEST(TrainingTransform, EditsTheSameCropAndFlipWithTheConfiguredFilterAndTheMean
       settings.augment.color_jitter = 0;
       const auto plain = data::Transform::for_training(settings);
       for (std::uint64_t seed = 0; seed < 40; ++seed) {
-        const auto after = [&](const std::vector<data::Edit>& edits) {
+        const auto after = [&](const std::vector<data::AugmentOp>& ops) {
           data::Image out = plain(image, seed);
-          for (const data::Edit& edit : edits) out = data::edited(out, edit, {51, 128, 255});
+          for (const data::AugmentOp& op : ops) out = data::apply_op(out, op, {51, 128, 255});
           return out;
         };
         EXPECT_EQ(augmenting(image, seed), after(data::draw_rand_augment(policy, filter, seed)));
