@@ -30,7 +30,7 @@ IndexCache index_cache_for(const config::Config& config, const fs::path& root) {
   return {.folder = *cache / "index", .fewest_entries = kLargeDataSet};
 }
 
-Layout layout_of(const config::Config& config, const Opening& opening, const History& history) {
+Layout layout_of(const config::Config& config, const OpenOptions& how, const History& weights) {
   const DataSettings& data = config.settings().data;
   if (!data.root) {
     throw config.error(
@@ -47,19 +47,19 @@ Layout layout_of(const config::Config& config, const Opening& opening, const His
          "Check the path. In a config file, data.* starts from that file, and DATA.* from the current folder."});
   }
   const fs::path root = *data.root;
-  LayoutOptions options{.data = data, .cache = index_cache_for(config, root), .ignores_labels = opening.ignores_labels};
-  options.cache.renews = opening.lists_again;
-  const DataRecord record(history.trained_on);
-  if (!record.has_only_names()) return find_layout(root, options);
+  LayoutOptions options{.data = data, .cache = index_cache_for(config, root), .ignores_labels = how.ignores_labels};
+  options.cache.renews = how.lists_again;
+  const DataRecord fingerprint(weights.trained_on);
+  if (!fingerprint.has_only_names()) return find_layout(root, options);
   // Weights that know their images only by name must find them as they did, which shows in the hash of those names.
   LayoutOptions stored = options;
   stored.takes_every_folder = true;
   for (const bool has_splits : {true, false}) {
-    if (record.holdout() && (history.resumes || !has_splits)) stored.data.val_split = kHoldoutSplit;
+    if (fingerprint.holdout() && (weights.resumes || !has_splits)) stored.data.val_split = kHoldoutSplit;
     if (!has_splits) stored.data.train_split = kWholeRoot;
     try {
       Layout layout = find_layout(root, stored);
-      if (layout.train.open && record.has_names_of(layout.train.open())) return layout;
+      if (layout.train.open && fingerprint.has_names_of(layout.train.open())) return layout;
     } catch (const InputError& error) {
       log::write(log::Level::kDetail, "not the data of the weights: " + error.cause());
     }
@@ -88,9 +88,9 @@ std::int64_t classes_with_images(const Split& split) {
 }
 
 /// Empty unless the training images have labels, of at least that many classes.
-std::optional<Layout> layout_with_classes(const config::Config& config, std::int64_t least, const History& history) {
+std::optional<Layout> layout_with_classes(const config::Config& config, std::int64_t least, const History& weights) {
   try {
-    Layout layout = layout_of(config, {}, history);
+    Layout layout = layout_of(config, {}, weights);
     if (!layout.train.open || classes_with_images(layout.train.open()) < least) return std::nullopt;
     return layout;
   } catch (const NoLabels&) {
@@ -102,37 +102,37 @@ std::optional<Layout> layout_with_classes(const config::Config& config, std::int
 }
 
 /// Images that were seen without their labels may still be scored, so the fingerprint gains no digests.
-TrainingData unlabelled_data(const config::Config& config, const History& history, bool trains) {
-  const Layout layout = layout_of(config, {.ignores_labels = true}, history);
+TrainingData unlabelled_data(const config::Config& config, const History& weights, bool trains) {
+  const Layout layout = layout_of(config, {.ignores_labels = true}, weights);
   check_for_training(config, layout);
   const Split all = layout.train.open();
   log_split("data set", all);
   log::info("training without labels, and so without evaluation");
-  const DataRecord earlier(history.trained_on);
-  if (!trains || (history.resumes && earlier.is_of_same_images(DataRecord::of(all, {}, false)))) {
+  const DataRecord earlier(weights.trained_on);
+  if (!trains || (weights.resumes && earlier.is_of_same_images(DataRecord::of(all, {}, false)))) {
     return {.train = all.images, .fingerprint = earlier.text()};
   }
   return {.train = all.images, .fingerprint = DataRecord::of(all, {}, true).text_with(earlier.digests(nullptr))};
 }
 
-TrainingData labelled_data(const config::Config& config, const Layout& layout, const History& history, bool trains) {
+TrainingData labelled_data(const config::Config& config, const Layout& layout, const History& weights, bool trains) {
   check_for_training(config, layout);
   if (const Split whole = layout.train.open(); trains && classes_with_images(whole) < 2) {
     throw InputError(fmt::format("all images of {} are of one class, {}, so there is nothing to tell apart.",
                                  layout.train.path.string(), whole.class_names.at(whole.images->label(0))),
                      "Give data.root the folder that holds a folder for each class, or add a label file.");
   }
-  const Parts parts = split_for_training(config, layout, history, /*with_fingerprints=*/trains);
-  return {.train = parts.train.images,
-          .validation = parts.validation.images,
-          .classes = std::ssize(parts.train.class_names),
-          .class_names = parts.train.class_names,
-          .fingerprint = parts.fingerprint,
-          .validation_fingerprint = parts.validation_fingerprint,
-          .numbered = parts.train.numbered};
+  const DatasetSplits splits = split_for_training(config, layout, weights, /*with_fingerprints=*/trains);
+  return {.train = splits.train.images,
+          .validation = splits.validation.images,
+          .classes = std::ssize(splits.train.class_names),
+          .class_names = splits.train.class_names,
+          .fingerprint = splits.fingerprint,
+          .validation_fingerprint = splits.validation_fingerprint,
+          .numbered = splits.train.numbered};
 }
 
-TrainingData open_dataset(const config::Config& config, const History& history, bool trains) {
+TrainingData open_dataset(const config::Config& config, const History& weights, bool trains) {
   const Settings& settings = config.settings();
   if (settings.data.root == config::kSynthetic) {
     const std::int64_t classes = settings.model.classes.value_or(kSyntheticClasses);
@@ -140,11 +140,11 @@ TrainingData open_dataset(const config::Config& config, const History& history, 
             .classes = classes,
             .fingerprint = std::string(config::kSynthetic)};
   }
-  if (!settings.distill.teacher) return labelled_data(config, layout_of(config, {}, history), history, trains);
-  const auto layout = settings.data.ignore_labels ? std::nullopt : layout_with_classes(config, 2, history);
-  if (!layout) return unlabelled_data(config, history, trains);
+  if (!settings.distill.teacher) return labelled_data(config, layout_of(config, {}, weights), weights, trains);
+  const auto layout = settings.data.ignore_labels ? std::nullopt : layout_with_classes(config, 2, weights);
+  if (!layout) return unlabelled_data(config, weights, trains);
   try {
-    return labelled_data(config, *layout, history, trains);
+    return labelled_data(config, *layout, weights, trains);
   } catch (const NoLabels& error) {
     throw InputError(error.cause(), error.fix() + " To distil without evaluating, add data.ignore_labels=true.");
   }
@@ -152,8 +152,8 @@ TrainingData open_dataset(const config::Config& config, const History& history, 
 
 }  // namespace
 
-TrainingData open_for_training(const config::Config& config, const History& history) {
-  return open_dataset(config, history, /*trains=*/true);
+TrainingData open_for_training(const config::Config& config, const History& weights) {
+  return open_dataset(config, weights, /*trains=*/true);
 }
 
 TrainingData open_without_scoring(config::Config config) {
@@ -177,19 +177,19 @@ Split open_for_evaluation(const config::Config& config, const std::vector<std::s
   return without_training_images(config, layout, {trained_on, class_names}, labelled, part.path);
 }
 
-Parts open_parts(const config::Config& config, const Opening& opening, const History& history) {
-  const Layout layout = layout_of(config, opening, history);
-  const bool fingerprints = opening.lists_again;  // making them is what renews the cached digests
-  if (layout.train.open && !opening.ignores_labels) return split_for_training(config, layout, history, fingerprints);
+DatasetSplits open_parts(const config::Config& config, const OpenOptions& how, const History& weights) {
+  const Layout layout = layout_of(config, how, weights);
+  const bool fingerprints = how.lists_again;  // making them is what renews the cached digests
+  if (layout.train.open && !how.ignores_labels) return split_for_training(config, layout, weights, fingerprints);
   const auto open = [](const Layout::Part& part) { return part.open ? part.open() : Split(); };
-  Parts parts{open(layout.train), open(layout.validation), {layout.train.path, layout.validation.path}};
+  DatasetSplits splits{open(layout.train), open(layout.validation), {layout.train.path, layout.validation.path}};
   if (!layout.train.open) {
-    parts.train = {.class_names = parts.validation.class_names, .numbered = parts.validation.numbered};
+    splits.train = {.class_names = splits.validation.class_names, .numbered = splits.validation.numbered};
   }
-  return parts;
+  return splits;
 }
 
-bool Parts::surround(const fs::path& path) const {
+bool DatasetSplits::surround(const fs::path& path) const {
   return std::ranges::any_of(places, [&](const fs::path& place) { return lies_within(path, place); });
 }
 

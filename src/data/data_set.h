@@ -35,7 +35,7 @@ struct History {
 
 /// With distill.teacher, images of one class or none are taken without labels, as are any under data.ignore_labels.
 /// The result then has no classes and no validation.
-TrainingData open_for_training(const config::Config& config, const History& history = {});
+TrainingData open_for_training(const config::Config& config, const History& weights = {});
 
 /// The same for a preview or a benchmark, which can do with one class, or with copies for validation images. The result
 /// has no fingerprints, since those read from every image.
@@ -50,7 +50,7 @@ bool has_training_labels(const config::Config& config);
 Split open_for_evaluation(const config::Config& config, const std::vector<std::string>& class_names,
                           const std::string& trained_on, SpareOutputs spare = SpareOutputs::kRefuse);
 
-struct Opening {
+struct OpenOptions {
   /// Takes every image, and holds none out. Labels and classes then mean nothing.
   bool ignores_labels = false;
   /// Does not trust a cached index.
@@ -58,7 +58,7 @@ struct Opening {
 };
 
 /// The images that training would see and evaluate on, with the same classes. Either split may lack `images`.
-struct Parts {
+struct DatasetSplits {
   /// Whether a folder at that path would be taken for a part of the data.
   [[nodiscard]] bool surround(const std::filesystem::path& path) const;
 
@@ -70,6 +70,6 @@ struct Parts {
   std::string fingerprint, validation_fingerprint;
 };
 
-Parts open_parts(const config::Config& config, const Opening& opening = {}, const History& history = {});
+DatasetSplits open_parts(const config::Config& config, const OpenOptions& how = {}, const History& weights = {});
 
 }  // namespace keel::data

@@ -200,7 +200,7 @@ double hits_by_cross_validation(const at::Tensor& folds) {
 
 }  // namespace
 
-Score score_linear_probe(Backbone& model, const data::Parts& data, const InferenceContext& context,
+Score score_linear_probe(Backbone& model, const data::DatasetSplits& data, const InferenceContext& context,
                          const MemoryBudget& budget) {
   const Settings& settings = context.settings;
   const dist::Group& group = context.group;

@@ -9,7 +9,7 @@ namespace keel::train {
 
 /// Gives linear_top1, and logs which head that was. All ranks call it: they share the backbone's passes, and each
 /// updates every head alike. Throws InputError if the heads do not fit the budget.
-Score score_linear_probe(Backbone& model, const data::Parts& data, const InferenceContext& context,
+Score score_linear_probe(Backbone& model, const data::DatasetSplits& data, const InferenceContext& context,
                          const MemoryBudget& budget);
 
 }  // namespace keel::train

@@ -162,7 +162,8 @@ data::Split TrainedModel::open_for_head(bool by_order) {
 }
 
 Score TrainedModel::probe(const EvalOptions& options) {
-  const data::Parts parts = data::open_parts(weights_.config, {}, {weights_.trained_on, weights_.class_names, true});
+  const data::DatasetSplits parts =
+      data::open_parts(weights_.config, {}, {weights_.trained_on, weights_.class_names, true});
   if (!parts.train.images || !parts.validation.images) {
     throw weights_.config.error(
         {.key = "data.root",

@@ -15,16 +15,16 @@ namespace keel::data {
 namespace {
 
 /// Images without labels are a data set too, unless they are the validation split of one that has labels.
-Parts open_to_check(const config::Config& config) {
-  const Opening unlabelled{.ignores_labels = true, .lists_again = true};
+DatasetSplits open_to_check(const config::Config& config) {
+  const OpenOptions unlabelled{.ignores_labels = true, .lists_again = true};
   if (config.settings().data.ignore_labels) return open_parts(config, unlabelled);
   try {
     return open_parts(config, {.lists_again = true});
   } catch (const NoLabels& error) {
-    Parts parts = open_parts(config, unlabelled);
-    if (parts.validation.images && (!parts.train.images || has_training_labels(config))) throw;
+    DatasetSplits splits = open_parts(config, unlabelled);
+    if (splits.validation.images && (!splits.train.images || has_training_labels(config))) throw;
     log::warn("{} Checking them without labels.", error.cause());
-    return parts;
+    return splits;
   }
 }
 
@@ -72,9 +72,8 @@ std::string CheckReport::text() const {
   const Json &problems = fields.at("problems"), &balance = fields.at("balance");
   std::string text;
   for (const Json& problem : problems) text += printable_field(problem.at("cause")) + "\n";
-  for (const Json& path : fields.at("skipped")) {
-    if (has_image_extension(path.get<std::string>()))
-      text += printable_field(path) + " has no class, and is skipped.\n";
+  for (const std::string& path : fields.at("skipped").get<std::vector<std::string>>()) {
+    if (has_image_extension(path)) text += printable(path) + " has no class, and is skipped.\n";
   }
   if (!text.empty()) text += "\n";
   if (!balance.empty() && balance.size() <= kMostRows) {
@@ -94,11 +93,11 @@ std::string CheckReport::text() const {
 }
 
 CheckReport check_data(const config::Config& config) {
-  const Parts parts = open_to_check(config);
-  const std::vector<std::string>& classes = parts.train.class_names;
+  const DatasetSplits splits = open_to_check(config);
+  const std::vector<std::string>& classes = splits.train.class_names;
   Json problems = Json::array(), skipped = Json::array(), balance = Json::array();
   for (const std::string& name : classes) balance.push_back({{"class", name}, {"train_images", 0}, {"val_images", 0}});
-  for (const auto& [split, key] : {std::pair{&parts.train, "train_images"}, {&parts.validation, "val_images"}}) {
+  for (const auto& [split, key] : {std::pair{&splits.train, "train_images"}, {&splits.validation, "val_images"}}) {
     if (split->images && !classes.empty()) {
       const std::vector<std::int64_t> counts = count_by_class(*split->images, classes.size());
       for (std::size_t label = 0; label < counts.size(); ++label) balance[label][key] = counts[label];
@@ -109,23 +108,23 @@ CheckReport check_data(const config::Config& config) {
       problems.push_back({{"path", path}, {"cause", printable(path) + cause}});
     }
   }
-  for (const std::string& path : parts.copies) {
+  for (const std::string& path : splits.copies) {
     problems.push_back(
         {{"path", path}, {"cause", printable(path) + " is a training image too, and is left out of scores."}});
   }
   CheckReport report;
   report.fields = {{"classes", classes.size()},
-                   {"train_images", parts.train.size()},
-                   {"val_images", parts.validation.size()},
+                   {"train_images", splits.train.size()},
+                   {"val_images", splits.validation.size()},
                    {"checked", 0},
                    {"problems", problems},
                    {"skipped", skipped},
                    {"balance", balance}};
 
   const StopSignals signals;
-  ProgressBar bar(parts.train.size() + parts.validation.size());
+  ProgressBar bar(splits.train.size() + splits.validation.size());
   const std::int64_t threads = config.settings().data.workers.value_or(usable_cores());
-  for (const Split* split : {&parts.train, &parts.validation}) {
+  for (const Split* split : {&splits.train, &splits.validation}) {
     if (split->images && report.signal == 0) decode_all(*split->images, threads, bar, report);
   }
   return report;

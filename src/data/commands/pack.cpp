@@ -195,20 +195,21 @@ void pack_split(const Source& images, std::string_view split, const PackOptions&
 }  // namespace
 
 PackReport pack_data(const config::Config& config, const PackOptions& options) {
-  const Parts parts = open_parts(config);
-  if (parts.surround(options.folder)) {
+  const DatasetSplits splits = open_parts(config);
+  if (splits.surround(options.folder)) {
     throw InputError(options.folder.string() + " is among the class folders of the data set.",
                      "Choose a folder outside them with --out.");
   }
   config::Config resolved = config;
-  if (const Split& first = parts.train.images ? parts.train : parts.validation; options.shorter_side && first.images) {
-    follow_imagenet(*first.images, parts.train.class_names, resolved);
+  if (const Split& first = splits.train.images ? splits.train : splits.validation;
+      options.shorter_side && first.images) {
+    follow_imagenet(*first.images, splits.train.class_names, resolved);
   }
   const StopSignals signals;
   ShardWriter writer(options);
-  ProgressBar bar(parts.train.size() + parts.validation.size());
-  PackReport report{.manifest = {.class_names = parts.train.class_names, .numbered = parts.train.numbered}};
-  for (const auto& [split, name] : {std::pair{&parts.train, "train"}, {&parts.validation, "val"}}) {
+  ProgressBar bar(splits.train.size() + splits.validation.size());
+  PackReport report{.manifest = {.class_names = splits.train.class_names, .numbered = splits.train.numbered}};
+  for (const auto& [split, name] : {std::pair{&splits.train, "train"}, {&splits.validation, "val"}}) {
     if (!split->images || report.signal != 0) continue;
     pack_split(*split->images, name, options, resolved.settings().data, writer, bar, report);
   }

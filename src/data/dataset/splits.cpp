@@ -10,11 +10,11 @@ namespace {
 /// Weights that know only names held images out by their places in a list of files, so after any change to that list
 /// nothing says what they saw.
 void refuse_unknown_holdout(const config::Config& config, const Layout& layout, const Split& scored,
-                            const History& history) {
-  const DataRecord record(history.trained_on);
-  if (!record.has_only_names() || !record.holdout() || config.settings().data.score_seen) return;
-  if (!has_only_classes_of(scored, history.class_names)) return;
-  if (layout.train.open && record.has_names_of(layout.train.open())) return;
+                            const History& weights) {
+  const DataRecord fingerprint(weights.trained_on);
+  if (!fingerprint.has_only_names() || !fingerprint.holdout() || config.settings().data.score_seen) return;
+  if (!has_only_classes_of(scored, weights.class_names)) return;
+  if (layout.train.open && fingerprint.has_names_of(layout.train.open())) return;
   throw InputError(
       fmt::format("the weights know their images only by name, and {} is not the list that they were trained on, so "
                   "they may have seen any of it.",
@@ -55,13 +55,13 @@ void log_classes(const Split& train) {
   log::warn("no training images for {}: {}", count_of(std::ssize(empty), "class", "classes"), list_some(empty));
 }
 
-void hold_out(const std::vector<bool>& held, double share, Parts& parts) {
-  const Split whole = parts.train;
-  parts.train = subset(whole, held, false);
+void hold_out(const std::vector<bool>& held, double share, DatasetSplits& splits) {
+  const Split whole = splits.train;
+  splits.train = subset(whole, held, false);
   const Split validation =
       subset({.images = whole.images, .class_names = whole.class_names, .numbered = whole.numbered}, held, true);
   if (validation.size() > 0) {
-    parts.validation = validation;
+    splits.validation = validation;
     log::info("no validation split: holding out {}, about {:g}% and at least one of each class (data.holdout)",
               count_of(validation.size(), "image"), 100 * share);
   } else if (share > 0) {
@@ -70,13 +70,13 @@ void hold_out(const std::vector<bool>& held, double share, Parts& parts) {
 }
 
 /// The training images, if they are there, say more than a hash of their names or a sample of their digests.
-TrainingDigests seen_in_training(const Layout& layout, const DataRecord& record) {
-  TrainingDigests seen = record.digests(nullptr);
-  if (!layout.train.open || (seen.is_complete() && !record.has_only_names())) return seen;
+TrainingDigests seen_in_training(const Layout& layout, const DataRecord& fingerprint) {
+  TrainingDigests seen = fingerprint.digests(nullptr);
+  if (!layout.train.open || (seen.is_complete() && !fingerprint.has_only_names())) return seen;
   try {
     const Split train = layout.train.open();
-    const bool is_training_split = layout.validation.open && record.has_names_of(train);
-    if (record.has_only_names() || !is_training_split) return record.digests(&train);
+    const bool is_training_split = layout.validation.open && fingerprint.has_names_of(train);
+    if (fingerprint.has_only_names() || !is_training_split) return fingerprint.digests(&train);
     seen.add(train);
     return seen.as_complete();
   } catch (const InputError&) {
@@ -90,46 +90,47 @@ void log_split(std::string_view kind, const Split& split) {
   log::info("{}: {} in {}", kind, count_of(split.size(), "image"), split.origin);
 }
 
-Parts split_for_training(const config::Config& config, const Layout& layout, const History& history,
-                         bool with_fingerprints) {
+DatasetSplits split_for_training(const config::Config& config, const Layout& layout, const History& weights,
+                                 bool with_fingerprints) {
   const DataSettings& data = config.settings().data;
   const Split whole = layout.train.open();
   const std::optional<double> holdout = layout.validation.open ? std::nullopt : std::optional(data.holdout);
-  const DataRecord earlier(history.trained_on);
+  const DataRecord earlier(weights.trained_on);
   // A run whose fingerprint has only names goes on with that fingerprint, and with the holdout that it has had.
-  const bool keeps_record = history.resumes && earlier.is_of_same_images(DataRecord::of(whole, holdout, false));
+  const bool keeps_fingerprint = weights.resumes && earlier.is_of_same_images(DataRecord::of(whole, holdout, false));
   TrainingDigests seen = earlier.digests(&whole);
   log_split(holdout ? "data set" : "training split", whole);
 
-  Parts parts{.train = whole, .places = {layout.train.path, layout.validation.path}};
+  DatasetSplits splits{.train = whole, .places = {layout.train.path, layout.validation.path}};
   if (holdout) {
-    if (data.holdout > 0) refuse_unknown_holdout(config, layout, whole, history);
-    const std::vector<bool> held = keeps_record
+    if (data.holdout > 0) refuse_unknown_holdout(config, layout, whole, weights);
+    const std::vector<bool> held = keeps_fingerprint
                                        ? earlier.held_by_place(whole)
                                        : (data.score_seen ? TrainingDigests() : seen).hold_out(whole, data.holdout);
     if (with_fingerprints) seen.add(whole, held, data.holdout);
-    hold_out(held, data.holdout, parts);
+    hold_out(held, data.holdout, splits);
   } else {
-    Split& validation = parts.validation = layout.validation.open();
+    Split& validation = splits.validation = layout.validation.open();
     log_split("validation split", validation);
-    if (with_fingerprints) parts.validation_fingerprint = DataRecord::of(validation, {}, !keeps_record).text();
+    if (with_fingerprints) splits.validation_fingerprint = DataRecord::of(validation, {}, !keeps_fingerprint).text();
     validation.images = relabel(validation, whole, layout.validation.path, "the training set");
     validation.class_names = whole.class_names;
-    refuse_unknown_holdout(config, layout, validation, history);
+    refuse_unknown_holdout(config, layout, validation, weights);
     if (with_fingerprints || !data.score_seen) seen.add(whole);
-    if (!data.score_seen)
-      validation = without_seen(validation, seen.as_complete(), layout.validation.path, &parts.copies);
+    if (!data.score_seen) {
+      validation = without_seen(validation, seen.as_complete(), layout.validation.path, &splits.copies);
+    }
   }
-  log_classes(parts.train);
-  if (!with_fingerprints) return parts;
-  parts.fingerprint = keeps_record ? earlier.text() : DataRecord::of(whole, holdout, true).text_with(seen);
-  return parts;
+  log_classes(splits.train);
+  if (!with_fingerprints) return splits;
+  splits.fingerprint = keeps_fingerprint ? earlier.text() : DataRecord::of(whole, holdout, true).text_with(seen);
+  return splits;
 }
 
-Split without_training_images(const config::Config& config, const Layout& layout, const History& history,
+Split without_training_images(const config::Config& config, const Layout& layout, const History& weights,
                               const Split& scored, const fs::path& place) {
-  refuse_unknown_holdout(config, layout, scored, history);
-  return without_seen(scored, seen_in_training(layout, DataRecord(history.trained_on)), place);
+  refuse_unknown_holdout(config, layout, scored, weights);
+  return without_seen(scored, seen_in_training(layout, DataRecord(weights.trained_on)), place);
 }
 
 }  // namespace keel::data

@@ -10,11 +10,11 @@ namespace keel::data {
 void log_split(std::string_view kind, const Split& split);
 
 /// Takes the layout's two splits, or holds out data.holdout of its training images if it has only those.
-Parts split_for_training(const config::Config& config, const Layout& layout, const History& history,
-                         bool with_fingerprints);
+DatasetSplits split_for_training(const config::Config& config, const Layout& layout, const History& weights,
+                                 bool with_fingerprints);
 
 /// Leaves the weights' training images out of `scored`, which is the part of the layout at `place`.
-Split without_training_images(const config::Config& config, const Layout& layout, const History& history,
+Split without_training_images(const config::Config& config, const Layout& layout, const History& weights,
                               const Split& scored, const fs::path& place);
 
 }  // namespace keel::data

@@ -1,6 +1,5 @@
 // Mixup (Zhang et al., 2018) and CutMix (Yun et al., 2019): draws what an image takes from its partner, and applies it.
-// Sampler::deal pairs the samples and calls draw_mix. DeviceTransform calls mix_batch on a GPU, and mix_line on the
-// CPU.
+// Sampler pairs the samples and calls draw_mix. DeviceTransform then calls mix_batch on a GPU, or mix_line on the CPU.
 #pragma once
 
 #include <ATen/core/Tensor.h>

@@ -44,17 +44,17 @@ data::Box any_box_in(ImageSize size, Random& random) {
   return {.top = top, .left = left, .size = {.height = height, .width = width}};
 }
 
-void expect_parts_of_the_whole(const data::Picture& picture, int boxes, Random& random) {
-  const data::Image whole = picture.pixels();
+void expect_parts_of_the_whole(const data::Picture& lazy, int boxes, Random& random) {
+  const data::Image whole = lazy.pixels();
   for (int i = 0; i < boxes; ++i) {
-    const data::Box box = any_box_in(picture.size(), random);
-    ASSERT_TRUE(picture.pixels(box) == data::crop(whole, box))
+    const data::Box box = any_box_in(lazy.size(), random);
+    ASSERT_TRUE(lazy.pixels(box) == data::crop(whole, box))
         << box.size.width << " x " << box.size.height << " at " << box.left << ", " << box.top << " of "
         << whole.size.width << " x " << whole.size.height;
   }
 }
 
-/// A picture with the long runs of zeros that a photograph's blocks have.
+/// An image with the long runs of zeros that a photograph's blocks have.
 data::Image soft_noise(std::uint64_t seed) {
   const data::Image coarse = noise_image({.height = 24, .width = 32}, seed);
   const ImageSize size{.height = 96, .width = 128};
@@ -100,18 +100,18 @@ TEST(Jpeg, IsDamagedForEveryBoxOrForNone) {
       SCOPED_TRACE("seed " + std::to_string(seed));
       const std::string bytes =
           mutated(jpeg_file(image, kinds[seed % kinds.size()]), seed, "\xff\xff\xff\xd0\xd3\xd9\xc0\xc4\xda");
-      std::optional<data::Picture> picture;
-      error_of([&] { picture.emplace(bytes, "x"); });
-      if (!picture || picture->size().height * picture->size().width > 100'000) continue;
+      std::optional<data::Picture> lazy;
+      error_of([&] { lazy.emplace(bytes, "x"); });
+      if (!lazy || lazy->size().height * lazy->size().width > 100'000) continue;
       const auto fails = [&](const data::Box& box) {
-        return error_of([&] { std::ignore = picture->pixels(box); }).starts_with("x is damaged");
+        return error_of([&] { std::ignore = lazy->pixels(box); }).starts_with("x is damaged");
       };
-      if (fails({.size = picture->size()})) {
+      if (fails({.size = lazy->size()})) {
         ++damaged;
-        for (int i = 0; i < 4; ++i) EXPECT_TRUE(fails(any_box_in(picture->size(), random)));
+        for (int i = 0; i < 4; ++i) EXPECT_TRUE(fails(any_box_in(lazy->size(), random)));
       } else {
         ++sound;
-        expect_parts_of_the_whole(*picture, 4, random);
+        expect_parts_of_the_whole(*lazy, 4, random);
       }
     }
   });
@@ -163,8 +163,8 @@ TEST(Jpeg, MultipliesEachInkByBlackAsPillowDoes) {
   data::Image flat({.height = 8, .width = 8});
   for (std::int64_t i = 0; i < 64; ++i) std::ranges::copy(data::Colour{255, 100, 0}, flat.at(0, i));
   for (const Colours colours : {Colours::kCmyk, Colours::kYcck}) {
-    const data::Picture picture(jpeg_file(flat, {.colours = colours, .quality = 100}), "x");
-    EXPECT_THAT(picture.pixels({.size = {.height = 1, .width = 1}}).pixels,
+    const data::Picture lazy(jpeg_file(flat, {.colours = colours, .quality = 100}), "x");
+    EXPECT_THAT(lazy.pixels({.size = {.height = 1, .width = 1}}).pixels,
                 testing::Pointwise(testing::DoubleNear(1), {128.0, 50.0, 0.0}));
   }
 }
@@ -180,11 +180,11 @@ TEST(Jpeg, CropsInTurnedCoordinatesForEachOrientation) {
     SCOPED_TRACE(code);
     const std::string marked = with_exif_orientation(file, static_cast<char>(code));
     EXPECT_EQ(data::Picture(marked, "x", {.upright = false}).pixels(), stored);
-    const data::Picture picture(marked, "x");
-    EXPECT_EQ(picture.size().width, code >= 5 && code <= 8 ? 21 : 38);
-    const data::Image shown = picture.pixels();
+    const data::Picture lazy(marked, "x");
+    EXPECT_EQ(lazy.size().width, code >= 5 && code <= 8 ? 21 : 38);
+    const data::Image shown = lazy.pixels();
     EXPECT_TRUE(std::equal(shown.at(0, 1), shown.at(0, 2), stored.at(places[code].first, places[code].second)));
-    expect_parts_of_the_whole(picture, 30, random);
+    expect_parts_of_the_whole(lazy, 30, random);
   }
 }
 
@@ -197,15 +197,15 @@ TEST(Jpeg, RefusesAFileOfEndlessScansAtOnce) {
 }
 
 TEST(Jpeg, IsTransformedAsItsDecodedPixelsAre) {
-  const data::Picture picture(jpeg_file(noise_image({.height = 150, .width = 211}, 1), {.across = 2, .down = 2}), "x");
-  const data::Image whole = picture.pixels();
+  const data::Picture lazy(jpeg_file(noise_image({.height = 150, .width = 211}, 1), {.across = 2, .down = 2}), "x");
+  const data::Image whole = lazy.pixels();
   for (const std::int64_t side : {24, 64}) {
     Settings settings;
     settings.model.image_size = {.height = side, .width = side};
     const auto evaluation = data::Transform::for_evaluation(settings);
     const auto training = data::Transform::for_training(settings);
-    EXPECT_EQ(evaluation(picture, 0), evaluation(whole, 0));
-    for (std::uint64_t seed = 0; seed < 50; ++seed) EXPECT_EQ(training(picture, seed), training(whole, seed));
+    EXPECT_EQ(evaluation(lazy, 0), evaluation(whole, 0));
+    for (std::uint64_t seed = 0; seed < 50; ++seed) EXPECT_EQ(training(lazy, seed), training(whole, seed));
   }
 }
 
