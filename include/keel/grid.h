@@ -1,3 +1,4 @@
+// The grid of patches, and the orders in which a scan can visit it.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The instruction sets that this build holds CPU kernels for.
 #pragma once
 
 #include <string>

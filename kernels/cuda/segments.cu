@@ -41,9 +41,9 @@ std::int64_t count_segments(const Sequences& shape, int warps) {
   // Cutting doubles or triples the work, and adds two launches.
   constexpr std::int64_t kFewestSegments = 6, kFewestChunks = 24;
   const std::int64_t chunks = divide_up(shape.tokens, kTile);
-  const std::int64_t room = warps / (shape.count() * shape.head_size / kTile);
+  const std::int64_t most = warps / (shape.count() * shape.head_size / kTile);
   // The longest path goes twice through a segment's chunks, and once through all segments.
-  const std::int64_t segments = std::min(room, static_cast<std::int64_t>(std::sqrt(2.0 * static_cast<double>(chunks))));
+  const std::int64_t segments = std::min(most, static_cast<std::int64_t>(std::sqrt(2.0 * static_cast<double>(chunks))));
   if (segments < kFewestSegments || chunks < kFewestChunks) return 1;
   return divide_up(chunks, divide_up(chunks, segments));
 }

@@ -32,9 +32,9 @@ std::vector<Json> measure_loader(const config::Config& config, int rounds) {
   const data::Sampler plain_sampler(source->size(), unaugmented);
   const data::DeviceTransform finish(settings.data, compute.device);
   data::DamageLog damage;
-  std::int64_t dealt = 0;
+  std::int64_t done = 0;
   const auto round = [&](const Settings& with, const data::Sampler& from) {
-    const auto deal = [&](std::int64_t i) { return from.deal(dealt + i, {0, batch}); };
+    const auto deal = [&](std::int64_t i) { return from.deal(done + i, {0, batch}); };
     data::Loader loader(data::Loader::Job::for_training(source, with, batches, deal), workers, compute.device);
     while (!loader.done()) {
       const data::LoadedBatch loaded = loader.next();
@@ -42,7 +42,7 @@ std::vector<Json> measure_loader(const config::Config& config, int rounds) {
       const at::Tensor images = finish(loaded);
       if (loader.done()) images.view(-1)[0].item();  // waits for the device
     }
-    dealt += batches;
+    done += batches;
   };
   const std::vector<Timing> timings =
       best_times({[&] { round(settings, sampler); }, [&] { round(unaugmented, plain_sampler); }}, rounds);

@@ -1,8 +1,11 @@
+// `keel bench step`: the time of a whole update, and its profile.
+#include <cmath>
+#include <limits>
+
 #include "bench/bench.h"
-#include "bench/feed.h"
-#include "bench/step_profile.h"
 #include "bench/timing.h"
 #include "core/device.h"
+#include "core/files.h"
 #include "core/log.h"
 #include "core/progress.h"
 #include "data/data_set.h"
@@ -11,8 +14,12 @@
 #include "memory/plan.h"
 #include "models/registry.h"
 #include "optim/schedule.h"
+#include "profile/recording.h"
+#include "profile/scopes.h"
+#include "runtime/machine_use.h"
 #include "runtime/model_setup.h"
 #include "train/engine.h"
+#include "train/profiler.h"
 #include "train/tasks/classification.h"
 
 namespace keel::bench {
@@ -29,6 +36,68 @@ Timing mean_time(const std::function<at::Tensor()>& update, int count) {
   const Stopwatch wall;
   series();
   return {.cpu_seconds = (cpu_seconds() - cpu_start) / count, .wall_seconds = wall.seconds() / count};
+}
+
+/// The training images of data.root, or null: with a warning, if they are there but cannot serve.
+std::shared_ptr<const data::Source> real_images(const config::Config& config, const Settings& settings) {
+  if (settings.data.root.value_or("synthetic") == "synthetic") return nullptr;
+  std::string problem = "data.root has fewer images than a batch, or more classes than model.classes.";
+  try {
+    const data::TrainingData data = data::open_without_scoring(config);
+    if (data.train->size() >= settings.train.batch_size && data.classes <= settings.model.classes) return data.train;
+  } catch (const InputError& error) {
+    problem = error.cause();
+  }
+  log::warn("{} So the loader is fed with noise.", problem);
+  return nullptr;
+}
+
+void refuse_unwritable(const fs::path& trace) {
+  constexpr const char* kOtherTrace = "Name another file with --trace.";
+  if (trace.empty()) throw InputError("--trace is empty.", kOtherTrace);
+  try {
+    profile::check_trace_file(trace);
+  } catch (const Error& error) {
+    throw InputError(error.cause(), kOtherTrace);
+  }
+}
+
+/// Profiles `step`, which is warm, and adds to its `row`. Without a `trace`, a profiler that fails costs only a
+/// warning.
+StepFigures with_profile(Json row, const train::MemoryEstimate& memory, const std::function<void()>& step,
+                         const std::optional<fs::path>& trace) {
+  const c10::Device device = memory.work.compute.device;
+  const std::int64_t resident = peak_resident_bytes();  // before the profiler adds to it
+  if (resident > 0 && device.is_cpu()) row["peak_resident_bytes"] = resident;
+  std::optional<profile::Recording> recording;
+  std::int64_t steps = 0;
+  try {
+    steps = train::steps_to_record(memory);
+    recording.emplace(device);
+  } catch (const Error& error) {
+    if (trace) throw;
+    log::warn("{} So operators are not counted. {}", error.cause(), error.fix());
+    return {.row = std::move(row)};
+  }
+  if (!trace) steps = 1;
+  for (std::int64_t i = 0; i < steps; ++i) profile::within(profile::kStep, step);
+  profile::Summary summary = profile::summarise(recording->stop(), steps);
+  if (trace) {
+    recording->save(*trace);
+    log::info("trace: {}", trace->string());
+  }
+
+  row["operator_calls"] = std::llround(summary.step.calls);
+  if (device.is_cpu() || summary.step.gpu_ms > 0) {
+    // The profiler slows a GPU's launches, but not its kernels. On the CPU, other load slows all of a step alike.
+    const double step_ms = device.is_cpu() ? summary.step.host_ms : row.at("step_ms").get<double>();
+    const double products_ms = summary.ms(summary.kinds[profile::kProducts]);
+    row["matmul_ms"] = products_ms;
+    row["matmul_share"] = products_ms / step_ms;
+  } else {
+    log::warn("CUPTI has reported no kernel, so the matrix products are not timed");
+  }
+  return {.row = std::move(row), .profile = std::move(summary)};
 }
 
 }  // namespace
@@ -80,14 +149,28 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
            {"images_per_cpu_s", static_cast<double>(batch) / timing.cpu_seconds}};
   if (device.is_cpu()) return with_profile(std::move(row), {work, budget, plan}, step, trace);
 
-  Feed feed(config, settings, compute, std::ssize(parts));
+  // On a GPU, the loader also feeds a series of updates, with the run's augmentation and workers.
+  const std::shared_ptr<const data::Source> real = real_images(config, settings), images = real ? real : noise;
+  const std::int64_t workers = data::loader_workers(settings.data, compute), count = std::ssize(parts);
+  const data::Sampler sampler(images->size(), settings);
+  const auto samples = [&](std::int64_t i) {
+    return sampler.deal(i / count, data::Range{0, batch}.part(i % count, count));
+  };
+  data::Loader feed(
+      data::Loader::Job::for_training(images, settings, std::numeric_limits<std::int64_t>::max(), samples), workers,
+      device);
+  data::DamageLog damage;
   const auto fed_update = [&] {
-    for (std::size_t i = 0; i < parts.size(); ++i) engine.accumulate(task.make_batch(feed.next(), transform, batch));
+    for (std::int64_t i = 0; i < count; ++i) {
+      const data::LoadedBatch loaded = profile::within(profile::kData, [&] { return feed.next(); });
+      damage.note(loaded.damaged);
+      engine.accumulate(task.make_batch(loaded, transform, batch));
+    }
     return update();
   };
   const Timing fed = mean_time(fed_update, 2 * rounds);
-  row.update({{"data", feed.data()},
-              {"workers", feed.workers()},
+  row.update({{"data", real ? settings.data.root.value_or("").string() : "synthetic"},
+              {"workers", workers},
               {"fed_step_ms", 1e3 * fed.wall_seconds},
               {"fed_images_per_s", static_cast<double>(batch) / fed.wall_seconds},
               {"fed_busy_cores", fed.cpu_seconds / fed.wall_seconds},

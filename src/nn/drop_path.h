@@ -1,3 +1,4 @@
+// Drop path, also called stochastic depth.
 #pragma once
 
 #include <ATen/core/Tensor.h>

@@ -1,3 +1,4 @@
+// How layers name their parameters.
 #pragma once
 
 #include <ATen/core/Tensor.h>

@@ -1,10 +1,13 @@
 #include "ops/accelerator.h"
 
+#include <c10/core/DeviceGuard.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 #include <optional>
 #include <utility>
+
+#include "core/device.h"
 
 namespace keel::ops {
 namespace {
@@ -41,6 +44,19 @@ const Gpu& gpu_of(c10::Device device) {
   if (const auto problem = accelerator().platform.why_unusable(*gpu))
     throw Error(problem->cause(), problem->fix() + ".");
   return *gpu;
+}
+
+void launch_on(c10::Device device, c10::function_ref<void(void*)> launch, c10::function_ref<std::string()> name,
+               std::string_view advice) {
+  const c10::DeviceGuard guard(device);
+  void* const stream = accelerator().native_stream(current_stream(device));
+  try {
+    launch(stream);
+  } catch (const std::runtime_error& error) {
+    if (is_out_of_memory(error)) throw;  // loading a kernel takes some, and the fix is the usual one
+    throw Error(fmt::format("{} could not be launched on {}: {}.", name(), device.str(), error.what()),
+                fmt::format("Run keel doctor, and report its output.{}", advice));
+  }
 }
 
 }  // namespace keel::ops

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <c10/core/Stream.h>
+#include <c10/util/FunctionRef.h>
 
 #include <span>
 
@@ -39,6 +40,11 @@ const Gpu* find_gpu(c10::Device device);
 
 /// Throws Error for a device that is none of its GPUs, or that this build cannot use.
 const Gpu& gpu_of(c10::Device device);
+
+/// Calls `launch` on that device, with its current stream. If the driver refuses, throws an Error about what `name`
+/// returns, whose fix ends with `advice`.
+void launch_on(c10::Device device, c10::function_ref<void(void*)> launch, c10::function_ref<std::string()> name,
+               std::string_view advice = {});
 
 /// Only in a CUDA build.
 Accelerator cuda_accelerator();

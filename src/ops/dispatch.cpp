@@ -1,5 +1,4 @@
-#include "ops/dispatch.h"
-
+// The way from `run_operator` to a kernel: the check of the signature, the fallbacks, autograd and the profile.
 #include <ATen/autocast_mode.h>
 #include <ATen/record_function.h>
 #include <spdlog/fmt/fmt.h>

@@ -10,7 +10,6 @@
 
 #include "core/device.h"
 #include "ops/accelerator.h"
-#include "ops/dispatch.h"
 
 namespace keel::ops {
 

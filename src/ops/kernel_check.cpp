@@ -21,6 +21,9 @@
 #include "ops/accelerator.h"
 
 namespace keel::ops {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckResult, problem, error, nanoseconds, is_final, hung_for, is_offered)
+
 namespace {
 
 constexpr const char* kRequestVariable = "KEEL_KERNEL_CHECK";
@@ -40,20 +43,9 @@ KernelCase case_from_json(const nlohmann::json& facts, c10::Device device) {
   return {&entry, &*kernel, device, facts.at(2), facts.at(3), facts.at(4)};
 }
 
-std::string to_text(const CheckResult& result) {
-  return to_line({{"problem", result.problem},
-                  {"error", std::min(result.error, 1e30)},  // JSON has no infinity
-                  {"nanoseconds", result.nanoseconds},
-                  {"is_final", result.is_final},
-                  {"hung_for", result.hung_for},
-                  {"is_offered", result.is_offered}});
-}
-
 std::optional<CheckResult> parse_result(std::string_view text) {
-  const nlohmann::json row = parse_json(text);
   try {
-    return CheckResult{row.at("problem"),  row.at("error"),    row.at("nanoseconds"),
-                       row.at("is_final"), row.at("hung_for"), row.at("is_offered")};
+    return parse_json(text).get<CheckResult>();
   } catch (const nlohmann::json::exception&) {
     return std::nullopt;
   }
@@ -135,7 +127,7 @@ CheckResult check_kernel(const KernelCase& checked, double timeout_seconds, bool
   if (!file || !result.is_final) return result;
   try {
     make_folder(file->parent_path());
-    write_file(*file, to_text(result));
+    write_file(*file, to_line(nlohmann::json(result)));
   } catch (const Error& error) {
     log::info("the next run will check again: {}", error.cause());
   }
@@ -184,7 +176,7 @@ void serve_kernel_check() {
     result.is_final = started && !is_out_of_memory(error);
     result.problem = fmt::format("{} ({})", result.is_final ? "failed" : "could not be checked", first_line_of(error));
   }
-  say(to_text(result) + "\n");
+  say(to_line(nlohmann::json(result)) + "\n");
   std::_Exit(0);  // the program's own `main` must not go on, and after a fault the driver may not shut down
 }
 

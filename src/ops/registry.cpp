@@ -63,7 +63,7 @@ void CheckResult::compare(const at::Tensor& actual, const at::Tensor& expected, 
   const at::Tensor exact = expected.flatten().to(actual.device(), actual.is_cpu() ? at::kDouble : at::kFloat);
   const auto worst = actual.reshape({-1, exact.numel()}).sub(exact).square().sum(1).max().item<double>();
   const double relative = std::sqrt(worst / std::max(exact.square().sum().item<double>(), kLeastSquare));
-  error = std::max(error, relative);
+  error = std::min(std::max(error, relative), 1e30);  // JSON has no infinity
   if (relative <= tolerance || !passed()) return;
   problem = fmt::format("answered wrongly: {} is off by {:.2g}, and the limit is {:g}", what, relative, tolerance);
 }

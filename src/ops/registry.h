@@ -107,6 +107,11 @@ const std::vector<const Registration*>& all_operators();
 /// Throws Error for an unknown name.
 const Registration& find_operator(std::string_view name);
 
+inline bool is_parameter(const Operand& operand) { return !operand.dimensions.starts_with('B'); }
+
+/// Checks the inputs against the signature, and gives them the types that kernels take. Throws Error.
+OperatorCall prepare_call(const Operator& op, Tensors& inputs, ScanOrder order, Grid grid);
+
 /// `Kernel::supports` and `Kernel::tolerance`, or their defaults.
 bool supports(const Kernel& kernel, c10::Device device, c10::ScalarType type);
 double tolerance_of(const Kernel& kernel, c10::ScalarType type);

@@ -1,5 +1,4 @@
-#include "profile/operators.h"
-
+// What an event of a profile is, by its name.
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include <algorithm>
@@ -7,6 +6,7 @@
 
 #include "core/text.h"
 #include "ops/registry.h"
+#include "profile/summary.h"
 
 namespace keel::profile {
 namespace {

@@ -37,13 +37,13 @@ bool check_one(const Card& card, const ScanKernel& kernel, Element element, cons
       for (const bool turned : {false, true}) {
         const kernels::Sequences shape{batch, tokens, width / head_size, head_size, element, turned ? columns : 1,
                                        turned};
-        const Trial trial =
-            Trial::random(wkv_version(kernel), shape, {.high_w = kernel.op == "wkv6" && turned ? 4 : -0.5});
-        const Run run(card, kernel, trial);
+        const Operands operands =
+            Operands::random(wkv_version(kernel), shape, {.high_w = kernel.op == "wkv6" && turned ? 4 : -0.5});
+        const Run run(card, kernel, operands);
         run.forward();
         run.backward();
         if (turned) run.infer();
-        const Deviation found = worst_of(run.results(), trial.reference());
+        const Deviation found = worst_of(run.results(), operands.reference());
         if (found.error < worst.error) continue;
         worst = found;
         worst_shape = shape;
@@ -73,7 +73,7 @@ double copy_bandwidth(const Card& card, std::size_t bytes) {
   return 2 * static_cast<double>(bytes) / best_seconds(card, [&] { card.copy(to.get(), from.get(), bytes); });
 }
 
-bool measure_one(const Card& card, const Trial& image, std::int64_t batch, double bandwidth, std::ostream& out) {
+bool measure_one(const Card& card, const Operands& image, std::int64_t batch, double bandwidth, std::ostream& out) {
   const Tensors expected = image.reference();
   // Forward reads the inputs and writes y; backward reads them and y's gradient, and writes theirs.
   const auto operand_bytes =
@@ -128,7 +128,7 @@ bool measure_speed(const Card& card, const std::vector<Size>& sizes, std::size_t
       for (const int version : {7, 6}) {
         const kernels::Sequences shape{1,         size.tokens,        size.width / head_size,
                                        head_size, Element::kBFloat16, size.columns};
-        passed &= measure_one(card, Trial::random(version, shape), size.batch, bandwidth, out);
+        passed &= measure_one(card, Operands::random(version, shape), size.batch, bandwidth, out);
       }
     }
   }

@@ -18,10 +18,10 @@ auto with_type(Element element, const auto& action) {
 
 }  // namespace
 
-Run::Run(const Card& card, const kernels::ScanKernel& kernel, const Trial& trial, std::int64_t copies)
-    : card_(card), kernel_(kernel), letters_(trial.letters()), copies_(copies) {
+Run::Run(const Card& card, const kernels::ScanKernel& kernel, const Operands& operands, std::int64_t copies)
+    : card_(card), kernel_(kernel), letters_(operands.letters()), copies_(copies) {
   kernels::ScanCall& call = forward_;
-  kernels::Sequences& shape = call.shape = trial.shape;
+  kernels::Sequences& shape = call.shape = operands.shape;
   shape.batch *= copies;
   call.plan = kernel.plan(shape, card.multiprocessors);
   call.stream = card.stream;
@@ -30,7 +30,7 @@ Run::Run(const Card& card, const kernels::ScanKernel& kernel, const Trial& trial
   for (std::size_t i = 0; i < letters_.size(); ++i) {
     const bool is_u = letters_[i] == 'u';
     call.inputs[i] =
-        upload(trial.inputs.at({letters_[i]}), is_u ? Element::kFloat32 : shape.element, is_u ? 1 : copies);
+        upload(operands.inputs.at({letters_[i]}), is_u ? Element::kFloat32 : shape.element, is_u ? 1 : copies);
   }
   call.saved = allocate(call.plan.saved_bytes);
 
@@ -38,7 +38,7 @@ Run::Run(const Card& card, const kernels::ScanKernel& kernel, const Trial& trial
   call.y = allocate(tensor_bytes);
   call.scratch = allocate(call.plan.forward_scratch_bytes);
   backward_.scratch = allocate(call.plan.backward_scratch_bytes);
-  backward_.grad_y = upload(trial.inputs.at("grad_y"), shape.element, copies);
+  backward_.grad_y = upload(operands.inputs.at("grad_y"), shape.element, copies);
   for (std::size_t i = 0; i < letters_.size(); ++i) {
     backward_.grads[i] = allocate(letters_[i] == 'u' ? call.plan.segments * channels * 4 : tensor_bytes);
   }
@@ -98,8 +98,8 @@ std::vector<double> Run::download(const void* from, Element element, std::int64_
   });
 }
 
-Tensors results_of(const Card& card, const kernels::ScanKernel& kernel, const Trial& trial) {
-  const Run run(card, kernel, trial);
+Tensors results_of(const Card& card, const kernels::ScanKernel& kernel, const Operands& operands) {
+  const Run run(card, kernel, operands);
   run.forward();
   run.backward();
   return run.results();

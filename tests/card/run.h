@@ -1,15 +1,15 @@
 #pragma once
 
 #include "card/card.h"
-#include "card/trial.h"
+#include "card/operands.h"
 
 namespace keel::card {
 
-/// A trial's tensors on a card, ready for one kernel.
+/// A operands's tensors on a card, ready for one kernel.
 class Run {
  public:
-  /// With `copies` above 1, the batch is the trial's that many times over.
-  Run(const Card& card, const kernels::ScanKernel& kernel, const Trial& trial, std::int64_t copies = 1);
+  /// With `copies` above 1, the batch is the operands's that many times over.
+  Run(const Card& card, const kernels::ScanKernel& kernel, const Operands& operands, std::int64_t copies = 1);
 
   void forward() const;
   /// A forward pass that saves nothing.
@@ -35,6 +35,6 @@ class Run {
 };
 
 /// Forward and backward.
-Tensors results_of(const Card& card, const kernels::ScanKernel& kernel, const Trial& trial);
+Tensors results_of(const Card& card, const kernels::ScanKernel& kernel, const Operands& operands);
 
 }  // namespace keel::card

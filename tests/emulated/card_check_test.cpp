@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "card/check.h"
-#include "card/trial.h"
+#include "card/operands.h"
 #include "emulated/emulated_card.h"
 
 namespace keel::test {

@@ -23,23 +23,25 @@ class EachKernel : public testing::TestWithParam<std::string> {
                                          std::int64_t head_size) const {
     return {batch, tokens, heads, head_size, kernel.elements.front()};
   }
-  [[nodiscard]] card::Trial trial(const kernels::Sequences& shape, card::Draw draw = {}) const {
-    return card::Trial::random(card::wkv_version(kernel), shape, draw);
+  [[nodiscard]] card::Operands random_operands(const kernels::Sequences& shape, card::Draw draw = {}) const {
+    return card::Operands::random(card::wkv_version(kernel), shape, draw);
   }
-  [[nodiscard]] card::Tensors run(const card::Trial& trial) const { return card::results_of(card, kernel, trial); }
+  [[nodiscard]] card::Tensors run(const card::Operands& operands) const {
+    return card::results_of(card, kernel, operands);
+  }
 
   /// In fp32 the tolerance bounds the largest error, as on the CPU; in 16 bits, the RMS error.
-  [[nodiscard]] testing::AssertionResult gives(const card::Trial& trial, const card::Tensors& expected) const {
-    const kernels::Element element = trial.shape.element;
+  [[nodiscard]] testing::AssertionResult gives(const card::Operands& operands, const card::Tensors& expected) const {
+    const kernels::Element element = operands.shape.element;
     const bool is_fp32 = element == kernels::Element::kFloat32;
     const auto [tensor, error] =
-        card::worst_of(run(trial), expected, is_fp32 ? card::Norm::kLargest : card::Norm::kRms);
+        card::worst_of(run(operands), expected, is_fp32 ? card::Norm::kLargest : card::Norm::kRms);
     return testing::AssertionResult(error <= std::min(kernel.tolerance(element), is_fp32 ? 1e-5 : 1e-2))
-           << "the error of " << tensor << " is " << error << " at T = " << trial.shape.tokens
-           << ", N = " << trial.shape.head_size;
+           << "the error of " << tensor << " is " << error << " at T = " << operands.shape.tokens
+           << ", N = " << operands.shape.head_size;
   }
-  [[nodiscard]] testing::AssertionResult matches_reference(const card::Trial& trial) const {
-    return gives(trial, trial.reference());
+  [[nodiscard]] testing::AssertionResult matches_reference(const card::Operands& operands) const {
+    return gives(operands, operands.reference());
   }
 
   const card::Card card = emulated_card();

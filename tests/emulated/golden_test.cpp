@@ -16,8 +16,8 @@ TEST_P(EmulatedOriginal, MatchesTheOriginalOperator) {
   for (int number = 0; number < cases; ++number) {
     const NamedTensors tensors = under_prefix(all, "case" + std::to_string(number) + ".");
     const at::Tensor& r = tensors.at("r");
-    card::Trial example{.version = card::wkv_version(kernel),
-                        .shape = shape(r.size(0), r.size(1), r.size(2), r.size(3))};
+    card::Operands example{.version = card::wkv_version(kernel),
+                           .shape = shape(r.size(0), r.size(1), r.size(2), r.size(3))};
     for (const auto& [name, tensor] : tensors) {
       example.inputs[name].assign(tensor.data_ptr<float>(), tensor.data_ptr<float>() + tensor.numel());
     }

@@ -8,15 +8,15 @@ namespace keel::test {
 namespace {
 
 using card::Draw;
+using card::Operands;
 using card::Tensors;
-using card::Trial;
 using EmulatedWkv = EachKernel;
 
 TEST_P(EmulatedWkv, MatchesTheReferenceAtAnyLengthInEveryScanOrder) {
   const std::vector<std::pair<int, int>> grids{{1, 1}, {1, 2}, {5, 3}, {2, 8}, {1, 17}, {14, 14}, {197, 1}, {1, 257}};
   for (const std::int64_t head_size : {32, 64}) {
     for (const auto& [rows, columns] : grids) {
-      Trial example = trial(shape(2, std::int64_t{rows} * columns, 2, head_size));
+      Operands example = random_operands(shape(2, std::int64_t{rows} * columns, 2, head_size));
       for (const int order : {0, 1, 2, 3}) {
         example.shape.columns = order < 2 ? 1 : columns;
         example.shape.reversed = order % 2 == 1;
@@ -29,7 +29,7 @@ TEST_P(EmulatedWkv, MatchesTheReferenceAtAnyLengthInEveryScanOrder) {
 TEST_P(EmulatedWkv, MatchesTheReferenceInEveryType) {
   for (const kernels::Element element : kernel.elements) {
     for (const std::int64_t head_size : {32, 64}) {
-      EXPECT_TRUE(matches_reference(trial({3, 35, 3, head_size, element, 7, true})));
+      EXPECT_TRUE(matches_reference(random_operands({3, 35, 3, head_size, element, 7, true})));
     }
   }
 }
@@ -38,18 +38,18 @@ TEST_P(EmulatedWkv, MatchesTheReferenceAtTheExtremesOfDecay) {
   std::vector<Draw> draws{{-0.55, -0.5}, {-30, -20}};
   if (kernel.op == "wkv6") draws.insert(draws.end(), {{-1, 0}, {0.5, 2}, {2, 4}, {-10, std::log(100)}, {-3, 200}});
   for (const Draw& draw : draws) {
-    EXPECT_TRUE(matches_reference(trial(shape(1, 196, 2, 32), draw))) << ", w from " << draw.low_w;
+    EXPECT_TRUE(matches_reference(random_operands(shape(1, 196, 2, 32), draw))) << ", w from " << draw.low_w;
   }
 }
 
 TEST_P(EmulatedWkv, MatchesTheReferenceOnAVeryLongSequence) {
-  EXPECT_TRUE(matches_reference(trial(shape(1, 16384, 1, 32))));
+  EXPECT_TRUE(matches_reference(random_operands(shape(1, 16384, 1, 32))));
 }
 
 // The decay is so weak that each segment depends on all the others.
 TEST_P(EmulatedWkv, MatchesTheReferenceWhenSequencesAreCutIntoSegments) {
   for (const std::int64_t head_size : {32, 64}) {
-    Trial example = trial(shape(2, 399, 2, head_size), {.low_w = -9, .high_w = -5});
+    Operands example = random_operands(shape(2, 399, 2, head_size), {.low_w = -9, .high_w = -5});
     example.shape.columns = 19;
     example.shape.reversed = true;
     EXPECT_EQ(kernel.plan(example.shape, card.multiprocessors).segments > 1, kernel.method == "chunked");
@@ -61,7 +61,8 @@ TEST_P(EmulatedWkv, MatchesTheReferenceWhenSequencesAreCutIntoSegments) {
 TEST_P(EmulatedWkv, MatchesTheReferenceOnAFlatImage) {
   for (const std::int64_t head_size : {32, 64}) {
     for (const double likeness : {0.9, 0.97, 1.0}) {
-      EXPECT_TRUE(matches_reference(trial(shape(1, 196, 4, head_size), {.likeness = likeness}))) << ", " << likeness;
+      EXPECT_TRUE(matches_reference(random_operands(shape(1, 196, 4, head_size), {.likeness = likeness})))
+          << ", " << likeness;
     }
   }
 }
@@ -69,12 +70,13 @@ TEST_P(EmulatedWkv, MatchesTheReferenceOnAFlatImage) {
 // There they hang on one or two dot products in each sequence, which are near zero in some draws.
 TEST_P(EmulatedWkv, MatchesTheReferenceInEveryDrawOfTwoTokens) {
   for (std::uint64_t seed = 0; seed < 100; ++seed) {
-    EXPECT_TRUE(matches_reference(trial(shape(2, 2, 2, seed % 2 == 0 ? 32 : 64), {.seed = seed}))) << ", seed " << seed;
+    EXPECT_TRUE(matches_reference(random_operands(shape(2, 2, 2, seed % 2 == 0 ? 32 : 64), {.seed = seed})))
+        << ", seed " << seed;
   }
 }
 
 TEST_P(EmulatedWkv, GivesTheSameBitsInAnyOrderOfThreadsAndWithoutSaving) {
-  const Trial example = trial(shape(2, 40, 2, 64));
+  const Operands example = random_operands(shape(2, 40, 2, 64));
   emulator::set_seed(1);
   const Tensors first = run(example);
   emulator::set_seed(2);
@@ -88,8 +90,8 @@ TEST_P(EmulatedWkv, NeverHidesANaN) {
   const auto has_nan = [](const std::vector<double>& x) {
     return std::ranges::any_of(x, [](double v) { return v != v; });
   };
-  for (const char letter : Trial{.version = card::wkv_version(kernel)}.letters()) {
-    Trial example = trial(shape(1, 5, 1, 32));
+  for (const char letter : Operands{.version = card::wkv_version(kernel)}.letters()) {
+    Operands example = random_operands(shape(1, 5, 1, 32));
     EXPECT_FALSE(has_nan(run(example).at("y")));
     std::vector<double>& values = example.inputs.at({letter});
     values[values.size() / 2] = NAN;
@@ -99,7 +101,7 @@ TEST_P(EmulatedWkv, NeverHidesANaN) {
 
 TEST_P(EmulatedWkv, MovesTheBytesThatItsPlanStates) {
   for (const std::int64_t head_size : {32, 64}) {
-    const card::Run example(card, kernel, trial(shape(1, 256, 1, head_size)));
+    const card::Run example(card, kernel, random_operands(shape(1, 256, 1, head_size)));
     const auto moves = [&](const std::function<void()>& pass, std::int64_t stated) {
       emulator::usage() = {};
       pass();
@@ -116,7 +118,7 @@ INSTANTIATE_TEST_SUITE_P(Kernel, EmulatedWkv, testing::ValuesIn(EachKernel::name
 using EmulatedWkv6 = EachKernel;
 
 TEST_P(EmulatedWkv6, ReadsOnlyItsNeighboursAtALogDecayOfMinus100) {
-  const Trial example = trial(shape(2, 40, 2, 32), {std::log(100), std::log(100)});
+  const Operands example = random_operands(shape(2, 40, 2, 32), {std::log(100), std::log(100)});
   Tensors expected = example.reference();
   std::ranges::fill(expected.at("grad_w"), 0);  // it is about 1e-42, which fp32 cannot hold
   EXPECT_TRUE(gives(example, expected));
@@ -132,7 +134,7 @@ TEST_P(EmulatedChunkedWkv6, MovesAtMostOneAndAHalfTimesItsOperands) {
   full.multiprocessors = 1;  // so that no sequence is cut
   for (const std::int64_t head_size : {32, 64}) {
     for (const std::int64_t tokens : {49, 196, 576}) {
-      const card::Run example(full, kernel, trial(shape(1, tokens, 1, head_size)));
+      const card::Run example(full, kernel, random_operands(shape(1, tokens, 1, head_size)));
       emulator::usage() = {};
       example.forward();
       example.backward();
@@ -145,7 +147,7 @@ TEST_P(EmulatedChunkedWkv6, MovesAtMostOneAndAHalfTimesItsOperands) {
 // A span is 128 tokens. The decay is so weak that each depends on all the others.
 TEST_P(EmulatedChunkedWkv6, MatchesTheReferenceAroundTheBordersOfSpans) {
   for (const std::int64_t tokens : {127, 128, 129, 256, 273}) {
-    EXPECT_TRUE(matches_reference(trial(shape(1, tokens, 2, 32), {.low_w = -9, .high_w = -5})));
+    EXPECT_TRUE(matches_reference(random_operands(shape(1, tokens, 2, 32), {.low_w = -9, .high_w = -5})));
   }
 }
 

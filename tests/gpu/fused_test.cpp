@@ -11,16 +11,17 @@ namespace {
 using GpuFused = OnGpu<testing::TestWithParam<ops::Fused>>;
 
 // Rows of 12, 24 and 48 threads, which begin anywhere in a warp. Each block takes several rounds, the last one partial.
-TEST_P(GpuFused, MatchesItsTwinInValuesAndGradients) {
+TEST_P(GpuFused, MatchesItsReferenceInValuesAndGradients) {
   ASSERT_TRUE(ops::has_fused_kernels(device()));
-  for (const c10::ScalarType precision : precisions()) expect_the_twin(GetParam(), {.width = 96}, device(), precision);
-  expect_the_twin(GetParam(), {.grid = {5, 7}, .width = 192, .head_size = 64}, device(), at::kFloat);
+  for (const c10::ScalarType precision : precisions())
+    expect_the_reference(GetParam(), {.width = 96}, device(), precision);
+  expect_the_reference(GetParam(), {.grid = {5, 7}, .width = 192, .head_size = 64}, device(), at::kFloat);
 }
 
-// By its registers, an operator pads such a row, cuts it among blocks, or leaves it to the twin.
+// By its registers, an operator pads such a row, cuts it among blocks, or leaves it to the reference.
 TEST_P(GpuFused, TakesWideRowsThatMakeNoWholeWarps) {
-  expect_the_twin(GetParam(), {.batch = 1, .grid = {1, 3}, .width = 1056}, device(), precisions().back());
-  expect_the_twin(GetParam(), {.batch = 1, .grid = {1, 3}, .width = 1600}, device(), at::kFloat);
+  expect_the_reference(GetParam(), {.batch = 1, .grid = {1, 3}, .width = 1056}, device(), precisions().back());
+  expect_the_reference(GetParam(), {.batch = 1, .grid = {1, 3}, .width = 1600}, device(), at::kFloat);
 }
 
 TEST_P(GpuFused, TakesOneHeadAndSlicesThatAreNotAligned) {
@@ -35,7 +36,7 @@ TEST_P(GpuFused, TakesOneHeadAndSlicesThatAreNotAligned) {
       return ops::run_fused(op, operands);
     };
     const c10::ScalarType precision = width == 32 ? at::kFloat : precisions().back();
-    expect_the_twin(example, device(), precision);
+    expect_the_reference(example, device(), precision);
     const ops::Tensors actual = example.results(sliced, device(), precision);
     const ops::Tensors expected = example.results(ops::run_fused, device(), precision);
     for (std::size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(actual[i].equal(expected[i])) << i;
@@ -56,14 +57,14 @@ using GpuFusedWidths = OnGpu<>;
 TEST_F(GpuFusedWidths, ReachFromTheLowRanksToRowsOfSeveralBlocks) {
   for (const ops::Fused op : {ops::Fused::kTanh, ops::Fused::kSigmoid, ops::Fused::kGelu}) {
     for (const std::int64_t width : {24, 120, 8200}) {
-      expect_the_twin(op, {.batch = 1, .grid = {1, width < 1000 ? 400 : 2}, .width = width}, device(),
-                      precisions().back());
+      expect_the_reference(op, {.batch = 1, .grid = {1, width < 1000 ? 400 : 2}, .width = width}, device(),
+                           precisions().back());
     }
   }
 }
 
-TEST_F(GpuFusedWidths, ThatNoBlockCanSumGoToTheTwin) {
-  expect_the_twin(ops::Fused::kNorm, {.batch = 1, .grid = {1, 2}, .width = 8208}, device(), precisions().back());
+TEST_F(GpuFusedWidths, ThatNoBlockCanSumGoToTheReference) {
+  expect_the_reference(ops::Fused::kNorm, {.batch = 1, .grid = {1, 2}, .width = 8208}, device(), precisions().back());
 }
 
 }  // namespace

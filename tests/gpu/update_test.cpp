@@ -8,13 +8,13 @@ namespace {
 
 using GpuUpdate = OnGpu<>;
 
-TEST_F(GpuUpdate, MatchesItsTwin) {
+TEST_F(GpuUpdate, MatchesItsReference) {
   ASSERT_TRUE(ops::update_kernel_in_use(device()));
-  expect_updates_like_the_twins(device(), kUpdateSizes);
+  expect_updates_like_the_reference(device(), kUpdateSizes);
 }
 
 TEST_F(GpuUpdate, TakesMoreTensorsThanABlockHasThreads) {
-  expect_updates_like_the_twins(device(), std::vector<std::int64_t>(150, 21));
+  expect_updates_like_the_reference(device(), std::vector<std::int64_t>(150, 21));
 }
 
 TEST_F(GpuUpdate, GivesTheSameBitsAtAnyAlignment) {
@@ -27,9 +27,9 @@ TEST_F(GpuUpdate, GivesTheSameBitsAtAnyAlignment) {
   EXPECT_TRUE(same_bits(example.results_of(ops::run_update), expected));
 }
 
-TEST_F(GpuUpdate, HasATwinThatRunsThereToo) {
+TEST_F(GpuUpdate, HasAReferenceThatRunsThereToo) {
   ops::find_operator("update").choose(device(), ops::Choice());
-  expect_updates_like_the_twins(device(), kUpdateSizes);
+  expect_updates_like_the_reference(device(), kUpdateSizes);
   ops::find_operator("update").choose(device(), std::nullopt);
 }
 

@@ -15,20 +15,20 @@ namespace {
 
 using EachFused = testing::TestWithParam<ops::Fused>;
 
-TEST_P(EachFused, MatchesItsTwinInValuesAndGradientsOnEachInstructionSet) {
+TEST_P(EachFused, MatchesItsReferenceInValuesAndGradientsOnEachInstructionSet) {
   for (const kernels::cpu::Target& target : kernels::cpu::available_targets()) {
     const kernels::cpu::ScopedTarget scoped(target);
     SCOPED_TRACE(target.name);
     for (const c10::ScalarType precision : {at::kFloat, at::kBFloat16}) {
-      expect_the_twin(GetParam(), {.width = 96}, at::kCPU, precision);
-      expect_the_twin(GetParam(), {.width = 128, .head_size = 64}, at::kCPU, precision);
+      expect_the_reference(GetParam(), {.width = 96}, at::kCPU, precision);
+      expect_the_reference(GetParam(), {.width = 128, .head_size = 64}, at::kCPU, precision);
     }
   }
 }
 
-TEST_P(EachFused, MatchesItsTwinOnGridsOfOneTokenOneLineAndSeveralGroups) {
+TEST_P(EachFused, MatchesItsReferenceOnGridsOfOneTokenOneLineAndSeveralGroups) {
   for (const Grid grid : {Grid{1, 1}, Grid{1, 5}, Grid{5, 1}, Grid{9, 8}}) {
-    expect_the_twin(GetParam(), {.batch = 3, .grid = grid, .width = 32}, at::kCPU, at::kFloat);
+    expect_the_reference(GetParam(), {.batch = 3, .grid = grid, .width = 32}, at::kCPU, at::kFloat);
   }
 }
 
@@ -52,7 +52,7 @@ TEST_P(EachFused, ReadsSlicesAndTransposedTokens) {
   }
 }
 
-TEST_P(EachFused, HasItsTwinsSecondDerivatives) {
+TEST_P(EachFused, HasTheSecondDerivativesOfItsReference) {
   const auto slopes_of = [](auto run) {
     return [=](ops::Fused op, const ops::FusedOperands& operands) {
       at::Tensor total = operands.tokens[0].new_zeros({});
@@ -76,14 +76,16 @@ TEST_P(EachFused, GivesTheSameBitsOnAnyNumberOfThreads) {
   for (std::size_t i = 0; i < one.size(); ++i) EXPECT_TRUE(one[i].equal(several[i])) << i;
 }
 
-TEST_P(EachFused, PassesOnEachNanAsItsTwinDoes) {
+TEST_P(EachFused, PassesOnEachNanAsItsReferenceDoes) {
   const ops::FusedOperands clean = ops::fused_examples(GetParam(), {}).back().operands;
   for (std::size_t token = 0; token < clean.tokens.size(); ++token) {
     ops::FusedOperands operands = clean;
     operands.tokens[token] = clean.tokens[token].clone();
     operands.tokens[token].select(-1, 5).select(-1, 5).fill_(NAN);
-    const ops::Tensors actual = ops::run_fused(GetParam(), operands), twin = ops::run_composed(GetParam(), operands);
-    for (std::size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(actual[i].isnan().equal(twin[i].isnan())) << token << i;
+    const ops::Tensors actual = ops::run_fused(GetParam(), operands),
+                       reference = ops::run_composed(GetParam(), operands);
+    for (std::size_t i = 0; i < actual.size(); ++i)
+      EXPECT_TRUE(actual[i].isnan().equal(reference[i].isnan())) << token << i;
   }
 }
 
@@ -94,7 +96,7 @@ TEST(Fused, ActivationsTakeTheLowRanksAndAnyMagnitude) {
     for (const double scale : {1e-6, 0.2, 5.0, 1e4}) {
       ops::FusedExample example = ops::fused_examples(op, {.width = 24}).front();
       example.operands.tokens[0].mul_(scale);
-      expect_the_twin(example, at::kCPU, at::kFloat);
+      expect_the_reference(example, at::kCPU, at::kFloat);
     }
   }
 }
@@ -104,11 +106,11 @@ TEST(Fused, Wkv7OperandsTakeSaturatedGatesAndAKeyOfZero) {
   ops::Tensors& tokens = example.operands.tokens;
   tokens[4][0].mul_(100);
   tokens[5].select(1, 0).mul_(100);
-  expect_the_twin(example, at::kCPU, at::kFloat);
+  expect_the_reference(example, at::kCPU, at::kFloat);
   EXPECT_LE(ops::run_fused(example.op, example.operands)[1].max().item<float>(), -0.5F);  // WKV7's contract
   tokens[1].zero_();
   tokens[5][2].zero_();
-  expect_the_twin(example, at::kCPU, at::kFloat);
+  expect_the_reference(example, at::kCPU, at::kFloat);
 }
 
 TEST(Fused, NormsKeepTheirDigitsFarFromZero) {
@@ -117,8 +119,8 @@ TEST(Fused, NormsKeepTheirDigitsFarFromZero) {
   EXPECT_TRUE(is_near(ops::norm(x.add(1000), norm).normed, ops::norm(x, norm).normed, 2e-4));  // 1000 * 2^-23
 }
 
-TEST(Fused, TakeTheirTwinsAtOtherWidthsAndSaySoOnce) {
-  const auto compare = [] { expect_the_twin(ops::Fused::kAddNorm, {.width = 20}, at::kCPU, at::kFloat); };
+TEST(Fused, TakeTheirReferenceAtOtherWidthsAndSaySoOnce) {
+  const auto compare = [] { expect_the_reference(ops::Fused::kAddNorm, {.width = 20}, at::kCPU, at::kFloat); };
   EXPECT_THAT(log_of(compare), says("no fused kernel", "width of 20"));
   EXPECT_EQ(log_of(compare), "");
 }

@@ -11,11 +11,11 @@
 namespace keel::test {
 namespace {
 
-TEST(Update, MatchesItsTwinOnEachInstructionSet) {
+TEST(Update, MatchesItsReferenceOnEachInstructionSet) {
   for (const kernels::cpu::Target& target : kernels::cpu::available_targets()) {
     SCOPED_TRACE(target.name);
     const kernels::cpu::ScopedTarget scope(target);
-    expect_updates_like_the_twins(at::kCPU, kUpdateSizes);
+    expect_updates_like_the_reference(at::kCPU, kUpdateSizes);
   }
 }
 

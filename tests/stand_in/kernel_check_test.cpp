@@ -32,7 +32,7 @@ class KernelCheck : public StandInWorkspace {
   }
 
   /// The run goes on, without the kernels that have this problem and with the others.
-  void expect_the_twins(const Exit& exit, const std::string& problem, const std::string& in_use) const {
+  void expect_the_fallback(const Exit& exit, const std::string& problem, const std::string& in_use) const {
     EXPECT_EQ(exit.status, 0) << exit;
     EXPECT_THAT(warnings(exit), ElementsAre(says(problem, "LibTorch's operators take over", "keel doctor")));
     EXPECT_THAT(exit.err, says(in_use));
@@ -127,7 +127,7 @@ TEST_F(KernelCheck, StopsBeforeTrainingWhenTheKernelThatIsNamedFails) {
 
 class AttentionCheck : public KernelCheck {
  protected:
-  /// The other kernels' verdicts stay.
+  /// The other kernels' results stay.
   Exit start_vit(const nlohmann::json& machine, const Words& more = {}) {
     if (path_exists(folder / "cache")) {
       for (const fs::directory_entry& entry : list_folder(folder / "cache/keel/kernels")) {
@@ -204,22 +204,22 @@ TEST_F(AttentionCheck, CoversTeachersAndEvaluationAtTheirOwnLengthAndDoctorForge
 TEST_F(KernelCheck, ComposesTheOperatorsOfEveryBackboneIfAFusedOneCrashes) {
   const std::string problem = "the fused operators for bf16 crashed (Segmentation fault)";
   for (const char* arch : {"model.arch=vit", "model.arch=vrwkv6", "model.arch=vrwkv7"}) {
-    expect_the_twins(start_with({{"fused", "crash"}}, {arch}), problem, "operators composed, update fused");
+    expect_the_fallback(start_with({{"fused", "crash"}}, {arch}), problem, "operators composed, update fused");
   }
   EXPECT_THAT(start_with(sound).err, AllOf(says(problem + ", as an earlier check found"), Not(says("checking"))));
 }
 
 TEST_F(KernelCheck, FindsOneBadGradientOfOneFusedOperator) {
-  expect_the_twins(start_with({{"fused", "NaN in a gradient of gelu"}}, {"model.arch=vit"}),
-                   "the fused operators for bf16 answered wrongly: in gelu, result 1", "operators composed");
+  expect_the_fallback(start_with({{"fused", "NaN in a gradient of gelu"}}, {"model.arch=vit"}),
+                      "the fused operators for bf16 answered wrongly: in gelu, result 1", "operators composed");
 }
 
 TEST_F(KernelCheck, ComposesAnUpdateThatAnswersWronglyAndTrainsAsWithoutTheFault) {
   const Words vit{"model.arch=vit", "train.precision=fp32"};
   EXPECT_THAT(start_with(sound, vit).err, AllOf(says("operators fused, update fused"), Not(says("warning"))));
   const NamedTensors fused = read_tensors(run("run").checkpoint(1));
-  expect_the_twins(start_with({{"update", "wrong"}, {"driver", 13010}}, vit),
-                   "the fused update answered wrongly: in AdamW, weight 3", "operators fused, update composed");
+  expect_the_fallback(start_with({{"update", "wrong"}, {"driver", 13010}}, vit),
+                      "the fused update answered wrongly: in AdamW, weight 3", "operators fused, update composed");
   const NamedTensors composed = read_tensors(run("run").checkpoint(1));
   ASSERT_EQ(composed.size(), fused.size());
   for (const auto& [name, tensor] : fused) EXPECT_TRUE(is_near(composed.at(name), tensor, 1e-5)) << name;
@@ -246,7 +246,7 @@ TEST_F(KernelCheck, SurvivesRunsSideBySideAndACacheThatIsDamagedOrCannotBeWritte
   EXPECT_THAT(train("homeless", one).err, says("will check again", "WKV kernels chunked"));
 }
 
-TEST_F(KernelCheck, LeavesNoChildAndNoVerdictWhenTheRunIsKilled) {
+TEST_F(KernelCheck, LeavesNoChildAndNoResultWhenTheRunIsKilled) {
   set_machine({{"chunked", "hang"}});
   Process process(training("run") + Words{"launch.kernel_timeout=1e6"}, surroundings);
   process.await(folder / "hanging", "\n");

@@ -160,7 +160,7 @@ TEST_F(StreamsOfARun, GiveTheSameBitsInAnyOrder) {
 }
 
 TEST_F(StreamsOfARun, NeedEverySafeguardThatKeelAsksFor) {
-  train("sound", vit);  // also caches the kernels' verdicts
+  train("sound", vit);  // also caches the kernels' results
   const NamedTensors weights = read_tensors(run("sound").model());
   for (const std::string safeguard : {"nothing", "stream waits", "record_stream", "events of pinned blocks"}) {
     set_machine({{"drops", safeguard}});

@@ -179,7 +179,7 @@ TEST_F(Runs, FitTheirMicroBatchToTheCardOrToTheLimit) {
     const Words large{"model.arch=" + arch, "model.patch_size=1", "train.batch_size=12", "train.precision=fp32",
                       "train.keep_activations=0"};
     set_machine({{"mebibytes", 200}});
-    EXPECT_THAT(train(arch, large + Words{"train.stop_after=1"}).err, says("in 1 micro-batch"));  // caches the verdict
+    EXPECT_THAT(train(arch, large + Words{"train.stop_after=1"}).err, says("in 1 micro-batch"));  // caches the result
     const auto limit = static_cast<std::int64_t>(0.7 * figures(arch, "train", "peak_bytes").at(0));
     train(arch + "-held",
           large + Words{"train.stop_after=1", "train.memory_limit=" + std::to_string(kLibraries + limit)});
@@ -227,7 +227,7 @@ TEST_F(Runs, EmptyTheCacheBeforeTheyEvaluateFewerImagesAtATime) {
 }
 
 TEST_F(Runs, ExplainAKernelThatFailsAfterItsCheck) {
-  train("sound", {"train.stop_after=1"});  // caches the verdict
+  train("sound", {"train.stop_after=1"});  // caches the result
   const Words vrwkv7{"model.arch=vrwkv7", "train.stop_after=6", "train.checkpoint_every=1"};
   EXPECT_TRUE(
       fails_with(start_on({{"chunked", "refused"}, {"sound_launches", 4}}, vrwkv7), 1,

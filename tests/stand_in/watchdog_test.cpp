@@ -9,7 +9,7 @@ namespace {
 
 class HungGpu : public StandInWorkspace {
  protected:
-  /// Also caches the kernels' verdicts, or their checks would meet the faults.
+  /// Also caches the kernels' results, or their checks would meet the faults.
   void train_soundly(const Words& more = {}) const { train("sound", vit + Words{"train.stop_after=1"} + more); }
 
   const Words vit{"model.arch=vit", "train.precision=fp32"};

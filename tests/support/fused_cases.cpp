@@ -5,7 +5,7 @@
 
 namespace keel::test {
 
-void expect_the_twin(const ops::FusedExample& example, c10::Device device, c10::ScalarType precision) {
+void expect_the_reference(const ops::FusedExample& example, c10::Device device, c10::ScalarType precision) {
   // Of the largest value. In 16 bits, three roundings: a saved output, a gradient between two stages, and the result.
   const double tolerance = precision == at::kFloat ? 3e-6 : (precision == at::kHalf ? 3 * 0x1p-11 : 3 * 0x1p-8);
   const ops::Tensors expected = example.results(ops::run_composed, at::kCPU, at::kDouble);
@@ -20,12 +20,12 @@ void expect_the_twin(const ops::FusedExample& example, c10::Device device, c10::
   }
 }
 
-void expect_the_twin(ops::Fused op, const ops::FusedExample::Shape& shape, c10::Device device,
-                     c10::ScalarType precision) {
+void expect_the_reference(ops::Fused op, const ops::FusedExample::Shape& shape, c10::Device device,
+                          c10::ScalarType precision) {
   int variant = 0;
   for (const ops::FusedExample& example : ops::fused_examples(op, shape)) {
     SCOPED_TRACE(testing::Message() << "variant " << variant++ << " at width " << shape.width);
-    expect_the_twin(example, device, precision);
+    expect_the_reference(example, device, precision);
   }
 }
 

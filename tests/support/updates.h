@@ -9,7 +9,7 @@ namespace keel::test {
 /// Less than a vector, whole vectors and a rest, exactly one piece, and several pieces with a rest.
 inline const std::vector<std::int64_t> kUpdateSizes{3, 64, 1, 16384, 35, 33283, 7};
 
-inline void expect_updates_like_the_twins(c10::Device device, const std::vector<std::int64_t>& sizes) {
+inline void expect_updates_like_the_reference(c10::Device device, const std::vector<std::int64_t>& sizes) {
   constexpr double kTolerance = 1e-5;  // fp32 sums in another order, and a weight that its move nearly cancels
   const auto examples = ops::UpdateExample::all(device, sizes), references = ops::UpdateExample::all(at::kCPU, sizes);
   for (std::size_t i = 0; i < examples.size(); ++i) {

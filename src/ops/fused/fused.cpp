@@ -12,7 +12,6 @@
 #include "core/log.h"
 #include "kernels/fused/blocks.h"
 #include "ops/accelerator.h"
-#include "ops/gpu_launch.h"
 #include "ops/gradient.h"
 #include "ops/recompute.h"
 #include "ops/registry.h"

@@ -1,3 +1,4 @@
+// The Q-shift of Vision-RWKV, composed of LibTorch's operators.
 #pragma once
 
 #include <ATen/core/Tensor.h>

@@ -13,7 +13,7 @@ at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tenso
 Tensors joined_linear(const at::Tensor& x, const Tensors& weights);
 
 /// x W^T, for a `weight` whose rows are that many blocks of one low rank. On a GPU, zeros follow each block of the
-/// result up to a multiple of 16 bytes, which the fast kernels of cuBLAS need.
+/// result up to a multiple of 16 bytes, which the fast kernels of cuBLAS need: in bf16, a rank of 28 becomes 32.
 at::Tensor linear_in_blocks(const at::Tensor& x, const at::Tensor& weight, std::int64_t blocks);
 
 /// x[i] W_i for x [K, ..., rank]. `matrices` are K of [rank, out], or one of [K, rank, out], for which x may have

@@ -1,12 +1,12 @@
 #include "ops/scans/scan.h"
 
+#include <ATen/ops/empty.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 
 #include "kernels/gpu.h"
-#include "ops/dispatch.h"
-#include "ops/gpu_launch.h"
+#include "ops/accelerator.h"
 #include "ops/registry.h"
 
 namespace keel::ops {

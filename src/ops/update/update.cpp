@@ -14,7 +14,6 @@
 #include "core/device.h"
 #include "kernels/update/update.h"
 #include "ops/accelerator.h"
-#include "ops/gpu_launch.h"
 #include "ops/registry.h"
 
 namespace keel::ops {

@@ -20,9 +20,9 @@ struct Draw {
   std::uint64_t seed = 0;
 };
 
-struct Trial {
+struct Operands {
   /// Inputs as a model would make them, exact in bf16 and fp16.
-  static Trial random(int version, const kernels::Sequences& shape, Draw draw = {});
+  static Operands random(int version, const kernels::Sequences& shape, Draw draw = {});
 
   /// The inputs' names, in the operator's order.
   [[nodiscard]] std::string letters() const { return version == 6 ? "rkvwu" : "rwkvab"; }

@@ -1,4 +1,4 @@
-#include "card/trial.h"
+#include "card/operands.h"
 
 #include <algorithm>
 #include <cmath>
@@ -32,7 +32,7 @@ double size_of(std::span<const double> values, Norm norm) {
 
 }  // namespace
 
-Trial Trial::random(int version, const kernels::Sequences& shape, Draw draw) {
+Operands Operands::random(int version, const kernels::Sequences& shape, Draw draw) {
   const std::int64_t width = shape.heads * shape.head_size;
   std::mt19937_64 generator(shape.tokens + (draw.seed << 32U));
   const auto next = [&] { return static_cast<double>(generator() >> 11U) * 0x1p-53; };
@@ -45,8 +45,8 @@ Trial Trial::random(int version, const kernels::Sequences& shape, Draw draw) {
     return values;
   };
 
-  Trial trial{.version = version, .shape = shape};
-  Tensors& x = trial.inputs;
+  Operands operands{.version = version, .shape = shape};
+  Tensors& x = operands.inputs;
   for (const char* name : {"r", "k", "v", "grad_y"}) x[name] = uniform(-1, 1);
   x["w"] = uniform(draw.low_w, draw.high_w);
   if (version == 6) {
@@ -59,10 +59,10 @@ Trial Trial::random(int version, const kernels::Sequences& shape, Draw draw) {
     }
   }
   for (auto& [name, values] : x) std::ranges::transform(values, values.begin(), rounded);
-  return trial;
+  return operands;
 }
 
-Tensors Trial::reference() const {
+Tensors Operands::reference() const {
   namespace reference = kernels::reference;
   Tensors results;
   const auto in = [&](const char* name) { return inputs.at(name).data(); };
