@@ -5,10 +5,10 @@
 
 namespace keel::card {
 
-/// A operands's tensors on a card, ready for one kernel.
+/// The operands on a card, ready for one kernel.
 class Run {
  public:
-  /// With `copies` above 1, the batch is the operands's that many times over.
+  /// With `copies` above 1, the batch is repeated that many times.
   Run(const Card& card, const kernels::ScanKernel& kernel, const Operands& operands, std::int64_t copies = 1);
 
   void forward() const;
