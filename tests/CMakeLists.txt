@@ -1,6 +1,5 @@
 find_package(GTest REQUIRED)
 find_package(benchmark REQUIRED)
-include(GoogleTest)
 
 set(KEEL_TEST_DATA ${PROJECT_SOURCE_DIR}/../shared CACHE PATH
     "Reference tensors and real images. Tests that need them are skipped where they are absent")
@@ -11,13 +10,24 @@ target_compile_definitions(keel_test_options INTERFACE
                            KEEL_SOURCE_DIR="${PROJECT_SOURCE_DIR}" KEEL_TEST_DATA="${KEEL_TEST_DATA}")
 target_link_libraries(keel_test_options INTERFACE keel_linking keel_warnings GTest::gmock)
 
-# keel_add_tests(TARGET [TEST_PREFIX text]): makes a program of GoogleTest's tests, and registers each of them.
+add_library(keel_test_main OBJECT support/main/main.cpp)
+target_link_libraries(keel_test_main PRIVATE keel_test_options)
+
+# keel_add_tests(TARGET [PREFIX]): makes a program of GoogleTest's tests, and registers each of its suites.
 function(keel_add_tests target)
-  target_link_libraries(${target} PRIVATE keel_test_options GTest::gmock_main)
-  # Tests run side by side, so each keeps to one thread.
-  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
-                       ${ARGN} PROPERTIES TIMEOUT 600 ENVIRONMENT OMP_NUM_THREADS=1)
+  target_link_libraries(${target} PRIVATE keel_test_options keel_test_main)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${target}_suites.cmake)
+  file(GENERATE OUTPUT ${script} CONTENT "include([[${PROJECT_SOURCE_DIR}/tests/register_suites.cmake]])
+if(EXISTS [[$<TARGET_FILE:${target}>]])
+  keel_register_suites([[$<TARGET_FILE:${target}>]] [[${ARGN}]])
+else()
+  add_test(${target}_NOT_BUILT ${target}_NOT_BUILT)
+endif()\n")
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
+
+add_library(keel_fork_server MODULE support/fork_server/preload.cpp)
+target_link_libraries(keel_fork_server PRIVATE keel_linking keel_warnings)
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(keel_test_support STATIC ${sources})
@@ -25,7 +35,9 @@ set_target_properties(keel_test_support PROPERTIES UNITY_BUILD ${KEEL_UNITY} UNI
 target_include_directories(keel_test_support PUBLIC ${PROJECT_SOURCE_DIR}/src)
 # The work is done in the library. Optimising the tests' own code would only double the time that they take to build.
 target_compile_options(keel_test_support PUBLIC -O0)
-target_compile_definitions(keel_test_support PUBLIC KEEL_PROGRAM="$<TARGET_FILE:keel_program>")
+target_compile_definitions(keel_test_support PUBLIC KEEL_PROGRAM="$<TARGET_FILE:keel_program>"
+                           PRIVATE KEEL_FORK_SERVER="$<TARGET_FILE:keel_fork_server>")
+add_dependencies(keel_test_support keel_fork_server)
 target_link_libraries(keel_test_support PUBLIC keel keel_test_options spdlog::spdlog nlohmann_json::nlohmann_json
                       ZLIB::ZLIB PRIVATE keel_codecs)
 

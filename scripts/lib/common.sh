@@ -48,5 +48,7 @@ exclusively() {
 skips_of() {
   local log=$1/Testing/Temporary/LastTest.log
   [[ -f $log ]] || return 0
-  awk '/^[0-9]+\/[0-9]+ Test: / { test = $3 } /: Skipped$/ && !seen[test]++ { getline; print test "\t" $0 }' "$log"
+  awk '/^[0-9]+\/[0-9]+ Test: / { suite = test = $3 }
+    /^\[ RUN +\] / { test = suite substr($4, index($4, ".")) }
+    /: Skipped$/ && !seen[test]++ { getline; print test "\t" $0 }' "$log"
 }

@@ -81,17 +81,21 @@ close_report() {
 # test_without_skips BUILD [CTEST ARGS]: a skip is a failure, unless the test needs a second GPU, or is not a test of
 # the GPU and needs OpenCV, libcurl, another program or more rights.
 test_without_skips() {
-  local log=$1/Testing/ctest.log status=0 skipped excused
+  local log=$1/Testing/ctest.log status=0 suite skipped excused
   mkdir -p -- "${log%/*}"
   ctest --test-dir "$1" --output-on-failure --no-tests=error "${@:2}" | tee -- "$log" |
     grep --line-buffered -v -E '^ *Start +[0-9]+: |[*(]Skipped' || status=$?
-  skipped=$(grep -c -E '^\s*[0-9]+ - .* \((Skipped|Disabled)\)' -- "$log" || true)
-  note "$(grep -E '^[0-9]+% tests passed' -- "$log"), with $skipped skipped"
   skips_of "$1" >"$log.skips"
+  # CTest names only the suites that were skipped whole. One that gave no reason counts too.
+  while read -r suite; do
+    grep -q -F -e "$suite." -e "$suite"$'\t' -- "$log.skips" || printf '%s\tno reason\n' "$suite" >>"$log.skips"
+  done < <(sed -n -E 's/^\s*[0-9]+ - (.*) \((Skipped|Disabled)\).*/\1/p' -- "$log")
+  skipped=$(wc -l <"$log.skips")
+  note "$(grep -E '^[0-9]+% tests passed' -- "$log"), with $skipped skipped"
   excused=$(grep -c -P '\t.*second GPU|^(?![^\t]*Gpu).*\t.*(OpenCV|libcurl|another program|more rights)' -- "$log.skips" || true)
   cut -f 2 -- "$log.skips" | sort | uniq -c
   ((skipped > excused)) || return "$status"
-  grep -E '\((Skipped|Disabled)\)' -- "$log"
+  cut -f 1 -- "$log.skips"
   fail "$((skipped - excused)) of these tests were skipped for want of something that this check should have." \
     "Their reasons are above."
 }

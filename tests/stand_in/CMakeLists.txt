@@ -15,7 +15,7 @@ add_executable(keel_stand_in_tests ${sources})
 target_compile_definitions(keel_stand_in_tests PRIVATE KEEL_GPU_PROGRAM="$<TARGET_FILE:keel_stand_in>")
 target_link_libraries(keel_stand_in_tests PRIVATE keel_stand_in_device keel_test_support)
 add_dependencies(keel_stand_in_tests keel_stand_in)
-keel_add_tests(keel_stand_in_tests TEST_PREFIX StandIn.)
+keel_add_tests(keel_stand_in_tests StandIn.)
 
 set_target_properties(keel_stand_in_device keel_stand_in_tests PROPERTIES
                       UNITY_BUILD ${KEEL_UNITY} UNITY_BUILD_BATCH_SIZE 0)

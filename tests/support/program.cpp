@@ -12,15 +12,19 @@
 #include <thread>
 
 #include "core/text.h"
+#include "support/fork_client.h"
 
 namespace keel::test {
 namespace {
 
-std::vector<char*> pointers_to(Words& words) {
-  std::vector<char*> pointers;
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
+bool can_be_forked(const Surroundings& surroundings) {
+#ifdef __SANITIZE_ADDRESS__
+  return false;  // its runtime must be loaded first
+#endif
+  // The loader would split the server's path at a blank.
+  return surroundings.may_fork && !surroundings.file_size_limit &&
+         fs::path(KEEL_FORK_SERVER).native().find_first_of(" :") == std::string::npos &&
+         surroundings.program.parent_path() == fs::path(KEEL_PROGRAM).parent_path();
 }
 
 }  // namespace
@@ -34,11 +38,15 @@ Process::Process(const Words& arguments, const Surroundings& surroundings) {
   Words variables;
   for (const auto& [name, value] : surroundings.environment) variables.push_back(fmt::format("{}={}", name, value));
   for (char** entry = environ; *entry != nullptr; ++entry) variables.emplace_back(*entry);
-  const std::vector<char*> argv = pointers_to(words);
-  const std::vector<char*> environment = pointers_to(variables);
   const fs::path out = streams_.write("out", "");
   const fs::path err = streams_.write("err", "");
+  if (can_be_forked(surroundings)) {
+    pid_ = fork_from_server(words, variables, surroundings.folder, out, err);
+    return;
+  }
 
+  const std::vector<char*> argv = pointers_to(words);
+  const std::vector<char*> environment = pointers_to(variables);
   pid_ = ::fork();
   if (pid_ < 0) throw std::runtime_error("cannot start a process");
   if (pid_ > 0) return;

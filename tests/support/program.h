@@ -38,6 +38,8 @@ struct Surroundings {
   fs::path program = KEEL_PROGRAM;
   /// Wins over this process's own. A test stays on the CPU unless it takes the default out.
   std::map<std::string, std::string> environment{{"CUDA_VISIBLE_DEVICES", ""}};
+  /// Keel's programs are forked from a server that has loaded them. A test of the resident memory needs a fresh one.
+  bool may_fork = true;
 };
 
 class Process {

@@ -13,6 +13,8 @@ namespace {
 
 class MemoryOfRuns : public Workspace {
  protected:
+  MemoryOfRuns() { surroundings.may_fork = false; }
+
   [[nodiscard]] nlohmann::json plan_of(const Words& more) const {
     return json_lines(succeed(Words{"plan", "small.yaml", "--json"} + more).out).at(0);
   }

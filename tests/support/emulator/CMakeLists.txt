@@ -6,6 +6,9 @@ add_library(keel_emulator_code STATIC ${sources} ${kernels})
 target_include_directories(keel_emulator_code BEFORE PUBLIC . ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR})
 target_include_directories(keel_emulator_code SYSTEM PUBLIC ${KEEL_CUTE_INCLUDE_DIRS})
 target_compile_options(keel_emulator_code PRIVATE -Wno-unknown-pragmas)
+# The emulator takes most of the tests' time, and GCC inlines only functions that no other library may replace.
+target_compile_options(keel_emulator_code PRIVATE -fno-semantic-interposition)
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 target_link_libraries(keel_emulator_code PRIVATE Boost::context keel_warnings)
 # The kernels add themselves to their table, so nothing refers to their files.
 add_library(keel_emulator INTERFACE)

@@ -14,7 +14,6 @@ namespace {
 
 namespace context = boost::context;
 
-thread_local Block* running_block = nullptr;
 std::atomic<std::uint64_t> next_seed = 0;
 
 std::vector<int> in_random_order(std::size_t count) {
@@ -64,12 +63,10 @@ Block::Block(dim3 blocks, int threads, std::size_t shared_bytes)
       threads_(threads),
       operands_(threads),
       at_instruction_(threads / kWarpSize) {
-  running_block = this;
+  running_ = this;
 }
 
-Block::~Block() { running_block = nullptr; }
-
-Block& Block::running() { return *running_block; }
+Block::~Block() { running_ = nullptr; }
 
 void Block::run(const std::function<void()>& kernel) {
   constexpr std::size_t kStackBytes = std::size_t{96} * 1024;

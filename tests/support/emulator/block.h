@@ -20,7 +20,7 @@ class Block {
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
 
-  static Block& running();
+  static Block& running() { return *running_; }
   [[nodiscard]] int thread() const { return thread_; }
 
   /// Throws what a thread throws.
@@ -41,6 +41,8 @@ class Block {
   /// Waits at `place` for the threads [first, first + size). True in the last to come, which does not wait.
   bool meet(Place place, int first, int size, int& arrived);
   [[noreturn]] void report_divergence() const;
+
+  static inline thread_local Block* running_ = nullptr;
 
   std::vector<Thread> threads_;
   std::vector<void*> operands_;

@@ -17,7 +17,7 @@ struct Caller {
   Place place;
 };
 
-[[noreturn]] void fail(const Caller& caller, const auto&... words) {
+[[noreturn, gnu::cold, gnu::noinline]] void fail(const Caller& caller, const auto&... words) {
   std::ostringstream message;
   message << caller.place.file_name() << ":" << caller.place.line() << ": thread " << caller.thread << ": ";
   (message << ... << words);

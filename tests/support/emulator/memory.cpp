@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <limits>
-#include <ranges>
 #include <span>
 
 #include "support/emulator/devices.h"
@@ -43,11 +43,26 @@ void Memory::begin_block() {
   shared_.cells.assign(shared_.bytes / kCellBytes, {});
 }
 
+void Memory::for_each_cell(Span span, std::size_t bytes, const auto& visit) {
+  const std::span cells(span.cells, bytes / kCellBytes);
+  for (std::size_t i = 0; i < cells.size();) {
+    const Cell before = cells[i];
+    visit(cells[i]);
+    const Cell after = cells[i];
+    using Bits = std::array<std::uint64_t, 2>;
+    const auto is_alike = [&](const Cell& cell) {
+      const auto a = std::bit_cast<Bits>(cell), b = std::bit_cast<Bits>(before);
+      return a[0] == b[0] && a[1] == b[1];
+    };
+    while (++i < cells.size() && is_alike(cells[i])) cells[i] = after;
+  }
+}
+
 void Memory::read(const Caller& caller, const void* address, void* value, std::size_t bytes) {
   const Span span = locate(caller, address, bytes);
   const Access mine = access_by(caller.thread);
   const bool shared = is_shared(address);
-  for (Cell& cell : std::span(span.cells, bytes / kCellBytes)) {
+  for_each_cell(span, bytes, [&](Cell& cell) {
     if (shared && cell.write.time == 0) fail(caller, "reads shared memory that nothing has written");
     check_order(caller, "reads", cell.write, "wrote");
     // One record stands for all the reads that a later write must follow.
@@ -56,18 +71,18 @@ void Memory::read(const Caller& caller, const void* address, void* value, std::s
     } else if (cell.reads.time >= block_start_) {
       cell.reads = {.time = now_, .warp = cell.reads.warp == mine.warp ? mine.warp : kSeveral};
     }
-  }
+  });
   std::memcpy(value, span.data, bytes);
   if (!shared) usage().traffic_bytes += static_cast<std::int64_t>(bytes);
 }
 
 void Memory::write(const Caller& caller, void* address, const void* value, std::size_t bytes) {
   const Span span = locate(caller, address, bytes);
-  for (Cell& cell : std::span(span.cells, bytes / kCellBytes)) {
+  for_each_cell(span, bytes, [&](Cell& cell) {
     check_order(caller, "writes", cell.write, "wrote");
     check_order(caller, "writes", cell.reads, "read");
     cell = {.write = access_by(caller.thread)};
-  }
+  });
   std::memcpy(span.data, value, bytes);
   if (!is_shared(address)) usage().traffic_bytes += static_cast<std::int64_t>(bytes);
 }
@@ -91,7 +106,7 @@ void Memory::finish_copies(int thread) {
 }
 
 Memory::Span Memory::locate(const Caller& caller, const void* address, std::size_t bytes) {
-  if (distance(nullptr, address) % static_cast<std::ptrdiff_t>(bytes) != 0) {
+  if (!std::has_single_bit(bytes) || (distance(nullptr, address) & (bytes - 1)) != 0) {
     fail(caller, "misaligned access of ", bytes, " bytes");
   }
   Region& region = is_shared(address) ? shared_ : global_region(caller, static_cast<const std::byte*>(address));
@@ -103,8 +118,11 @@ Memory::Span Memory::locate(const Caller& caller, const void* address, std::size
 }
 
 Memory::Region& Memory::global_region(const Caller& caller, const std::byte* address) {
-  for (Region& region : std::views::reverse(global_)) {  // most likely one that this block has added
-    if (static_cast<std::size_t>(distance(region.address, address)) < region.bytes) return region;
+  for (std::size_t i = 0; i < by_use_.size(); ++i) {
+    Region& region = *by_use_[i];
+    if (static_cast<std::size_t>(distance(region.address, address)) >= region.bytes) continue;
+    std::swap(by_use_[i], by_use_[i / 2]);
+    return region;
   }
   const std::optional<Allocation> found = allocation_before(address);
   if (!found || static_cast<std::size_t>(distance(found->start, address)) >= found->bytes) {
@@ -113,8 +131,8 @@ Memory::Region& Memory::global_region(const Caller& caller, const std::byte* add
   if (found->device != current_device()) {
     fail(caller, "runs on device ", current_device(), " but uses memory of device ", found->device);
   }
-  return global_.emplace_back(
-      Region{found->start, found->start, std::vector<Cell>(found->bytes / kCellBytes), found->bytes});
+  global_.push_back({found->start, found->start, std::vector<Cell>(found->bytes / kCellBytes), found->bytes});
+  return *by_use_.emplace_back(&global_.back());
 }
 
 Memory::Access Memory::access_by(int thread) const {
@@ -129,8 +147,11 @@ bool Memory::precedes(Access earlier, int thread) const {
 }
 
 void Memory::check_order(const Caller& caller, const char* now, Access earlier, const char* then) const {
+  if (earlier.time == kInFlight || !precedes(earlier, caller.thread)) report_race(caller, now, earlier, then);
+}
+
+void Memory::report_race(const Caller& caller, const char* now, Access earlier, const char* then) const {
   if (earlier.time == kInFlight) fail(caller, now, " the target of a cp.async before its wait");
-  if (precedes(earlier, caller.thread)) return;
   if (earlier.time < block_start_) fail(caller, "race: ", now, " what another block ", then);
   fail(caller, "race: ", now, " what another thread ", then, ", with no barrier between");
 }

@@ -25,7 +25,7 @@ class Memory {
   void pass_block_barrier() { block_barrier_ = ++now_; }
   void pass_warp_barrier(int warp) { warp_barriers_[warp] = ++now_; }
 
-  /// The address must be a multiple of the size.
+  /// The size is a power of two, and the address a multiple of it.
   void read(const Caller& caller, const void* address, void* value, std::size_t bytes);
   void write(const Caller& caller, void* address, const void* value, std::size_t bytes);
 
@@ -63,15 +63,20 @@ class Memory {
     std::array<std::byte, 16> value;
   };
 
+  /// Calls `visit` on each cell. The cells of one access are mostly alike, and those need one call between them.
+  static void for_each_cell(Span span, std::size_t bytes, const auto& visit);
   Span locate(const Caller& caller, const void* address, std::size_t bytes);
   Region& global_region(const Caller& caller, const std::byte* address);
   [[nodiscard]] Access access_by(int thread) const;
   [[nodiscard]] bool precedes(Access earlier, int thread) const;
   void check_order(const Caller& caller, const char* now, Access earlier, const char* then) const;
+  [[noreturn]] void report_race(const Caller& caller, const char* now, Access earlier, const char* then) const;
 
   std::vector<std::byte> shared_data_;
   Region shared_;
   std::deque<Region> global_;
+  /// The same regions, each moved halfway to the front whenever it is used.
+  std::vector<Region*> by_use_;
   std::vector<std::vector<Copy>> copies_;
   std::uint32_t now_ = 0;
   std::uint32_t block_start_ = 0;

@@ -74,9 +74,11 @@ struct Shuffle {
 };
 
 constexpr auto kShuffle = [](const auto& lane) {
+  bool has_one_mask = true;
+  for (int i = 1; i < kWarpSize; ++i) has_one_mask = has_one_mask && lane(i).mask == lane(0).mask;
   for (int i = 0; i < kWarpSize; ++i) {
     Shuffle& own = lane(i);
-    for (int other = 0; other < kWarpSize; ++other) {
+    for (int other = 0; !has_one_mask && other < kWarpSize; ++other) {
       if ((own.mask >> other & 1U) == 0 || lane(other).mask == own.mask) continue;
       fail(own.caller, "the shuffle's mask names a lane that gives another mask");
     }
