@@ -65,7 +65,7 @@ TEST_F(FaultsData, SplitsAreFoundUnderLongerNamesAndWrappers) {
   EXPECT_EQ(balance(), (Balance{{"forest", {2, 1}}, {"sea", {2, 1}}}));
 }
 
-TEST_F(FaultsData, FoldersOfFoldersStopWithTheSettingForEachReading) {
+TEST_F(FaultsData, FoldersOfFoldersStopWithTheSettingForEachLevel) {
   add_images("{a/airfield,a/alley,b/bar,b/beach}/{1,2}.jpg");
   EXPECT_TRUE(stops_with({"2 classes (a, b)", "4 classes (airfield", "data.class_level=1", "data.class_level=2"}));
   EXPECT_EQ(held_out_classes({"data.class_level=1"}), (Sizes{{"a", 4}, {"b", 4}}));
@@ -99,7 +99,7 @@ TEST_F(FaultsData, ANameIsTheSameInEitherUnicodeForm) {
   EXPECT_EQ(balance(), (Balance{{"cafe\xcc\x81", {2, 1}}, {"tea", {2, 1}}}));
 }
 
-TEST_F(FaultsData, ASlipOfCaseIsTheSameClassAndOtherTwinsStop) {
+TEST_F(FaultsData, ASlipOfCaseIsTheSameClassAndOtherNearDuplicatesStop) {
   add_labelled("cat{,,,} Cat dog{,}");
   EXPECT_EQ(held_out_classes(), (Sizes{{"cat", 5}, {"dog", 2}}));
   add_labelled("cat{,,,} ｃａｔ dog{,}");
@@ -168,7 +168,7 @@ TEST_F(FaultsData, ALabelFileForHalfTheImagesStopsTheRun) {
   EXPECT_TRUE(stops_with({"4 of the 8 images", "5.png", "data.max_unlabelled=0.5"}));
 }
 
-TEST_F(FaultsData, FoldersAndATableThatDisagreeStopWithBothReadings) {
+TEST_F(FaultsData, FoldersAndATableThatDisagreeStopWithTheClassesOfBoth) {
   add_images("north/{1,2}.png south/{3,4}.png");
   add_file("labels.csv", lines("{1,3}.png,cat {2,4}.png,dog"));
   EXPECT_TRUE(stops_with({"(north, south)", "(cat, dog)", "data.layout=folders", "data.layout=label_files"}));
