@@ -31,13 +31,13 @@ class IndexFile {
     field(count);
     indices.resize(count);
     for (Index& index : indices) index.visit_fields([&](auto&... fields) { (field(fields), ...); });
-    expect(constant(crc_) && (writes_ || at_ == size_));
+    expect(constant(std::uint32_t{crc_}) && (writes_ || at_ == size_));
     return true;
   }
 
  private:
   /// Writes the value, or says whether the file has it.
-  bool constant(auto value) {
+  bool constant(const auto& value) {
     auto stored = value;
     field(stored);
     return stored == value;
@@ -92,8 +92,8 @@ void write_indices(const fs::path& file, const std::vector<std::string>& inputs,
   make_folder(file.parent_path());
   for (const auto& entry : list_folder(file.parent_path())) {  // left by processes that were killed as they wrote
     const auto long_ago = fs::file_time_type::clock::now() - std::chrono::hours(1);
-    if (entry.path().native().ends_with(ending) && entry.last_write_time(ignored) < long_ago)
-      fs::remove(entry, ignored);
+    const bool is_partial = entry.path().native().ends_with(ending);
+    if (is_partial && entry.last_write_time(ignored) < long_ago) fs::remove(entry, ignored);
   }
   std::random_device entropy;
   const auto partial = fs::path(file).replace_extension(fmt::format("{:08x}{:08x}{}", entropy(), entropy(), ending));

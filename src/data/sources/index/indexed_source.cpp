@@ -21,8 +21,8 @@ class OpenArchives {
     // The archives of all sources are numbered through, so that they displace each other only once they are too many.
     static std::atomic<std::size_t> next_key = 0;
     first_key_ = next_key.fetch_add(paths.size());
-    if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0)
-      usable_ = std::clamp<rlim_t>(limit.rlim_cur / 2, 1, kSlots);
+    rlimit limit{};
+    if (::getrlimit(RLIMIT_NOFILE, &limit) == 0) usable_ = std::clamp<rlim_t>(limit.rlim_cur / 2, 1, kSlots);
   }
   OpenArchives(const OpenArchives&) = delete;
   OpenArchives& operator=(const OpenArchives&) = delete;

@@ -93,7 +93,11 @@ std::optional<CsvRow> CsvReader::next() {
 std::vector<CsvRow> CsvReader::sample() const {
   CsvReader ahead = *this;
   std::vector<CsvRow> rows;
-  for (std::optional<CsvRow> row; rows.size() < kSampleRows && (row = ahead.next());) rows.push_back(*std::move(row));
+  while (rows.size() < kSampleRows) {
+    std::optional<CsvRow> row = ahead.next();
+    if (!row) break;
+    rows.push_back(*std::move(row));
+  }
   return rows;
 }
 
