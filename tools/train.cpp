@@ -33,14 +33,19 @@ void show_profile(const profile::Summary& summary, bool as_json) {
   print(as_json ? to_line(row) + "\n" : profile::to_text(summary));
 }
 
-/// `chosen` is the section whose weights --best and --ema choose among.
-int run_training(const Arguments& arguments, const std::string& chosen) {
+/// `chosen` is the section whose weights --best and --ema choose among. `translation` is that of `arguments`, if the
+/// caller has it already.
+int run_training(const Arguments& arguments, const std::string& chosen,
+                 const std::optional<new_vrwkv::Translation>& translation = {}) {
   std::signal(SIGPIPE, SIG_IGN);  // in `keel train | tee`, Ctrl-C ends the reader first
   Arguments all = arguments;
   if (arguments.best) all.words.push_back(chosen + ".from_best=true");
   if (arguments.ema) all.words.push_back(chosen + ".from_ema=true");
   const auto configure = [&] {
-    config::Config config = all.config();
+    const bool is_reusable = translation && all.words == arguments.words;
+    const new_vrwkv::Translation translated = is_reusable ? *translation : all.translation();
+    translated.announce();
+    config::Config config = translated.config();
     if (chosen == "model" || config.settings().distill.teacher) return config;
     throw config.error({.key = "distill.teacher",
                         .cause = "is not set.",
@@ -65,16 +70,14 @@ int run_training(const Arguments& arguments, const std::string& chosen) {
                         .work = work});
 }
 
-/// Empty where there is a mistake, which training then reports, once for all ranks.
-std::optional<new_vrwkv::Translation> task_besides_training(const Arguments& arguments) {
+/// Empty in a rank of Keel's launcher, and where there is a mistake, which training then reports once for all ranks.
+std::optional<new_vrwkv::Translation> try_to_translate(const Arguments& arguments) {
   if (dist::launchers_arguments()) return std::nullopt;
   try {
-    new_vrwkv::Translation translation = arguments.translation();
-    if (translation.task() != new_vrwkv::Translation::Task::kTrain) return translation;
+    return arguments.translation();
   } catch (const InputError&) {
     return std::nullopt;
   }
-  return std::nullopt;
 }
 
 int evaluate_only(Arguments arguments, const new_vrwkv::Translation& translation) {
@@ -102,13 +105,14 @@ int show_throughput(const Arguments& arguments, const new_vrwkv::Translation& tr
 }  // namespace
 
 int train(const Arguments& arguments) {
-  const std::optional<new_vrwkv::Translation> other = task_besides_training(arguments);
-  if (!other) return run_training(arguments, "model");
+  using Task = new_vrwkv::Translation::Task;
+  const std::optional<new_vrwkv::Translation> translation = try_to_translate(arguments);
+  if (!translation || translation->task() == Task::kTrain) return run_training(arguments, "model", translation);
   const auto assignment = dist::read_assignment(dist::own_environment());
-  const bool speaks = !assignment || assignment->rank == 0;
-  if (speaks) other->announce();
-  if (other->task() == new_vrwkv::Translation::Task::kEvaluate) return evaluate_only(arguments, *other);
-  return speaks ? show_throughput(arguments, *other) : 0;
+  const bool is_main_rank = !assignment || assignment->rank == 0;
+  if (is_main_rank) translation->announce();
+  if (translation->task() == Task::kEvaluate) return evaluate_only(arguments, *translation);
+  return is_main_rank ? show_throughput(arguments, *translation) : 0;
 }
 
 int distill(const Arguments& arguments) { return run_training(arguments, "distill"); }

@@ -101,7 +101,7 @@ NamedTensors Archive::read(std::string_view prefix) const {
   return tensors;
 }
 
-NamedTensors Archive::outline(std::string_view prefix) const {
+NamedTensors Archive::meta_tensors(std::string_view prefix) const {
   NamedTensors tensors;
   for (const auto& [name, stored] : file_.tensors()) {
     if (name.starts_with(prefix)) tensors.emplace(name.substr(prefix.size()), at::empty(stored.shape, at::kMeta));

@@ -52,8 +52,8 @@ class Archive {
 
   /// The tensors whose names begin with `prefix`, without it.
   [[nodiscard]] NamedTensors read(std::string_view prefix = {}) const;
-  /// The same with their shapes only, on LibTorch's meta device.
-  [[nodiscard]] NamedTensors outline(std::string_view prefix = {}) const;
+  /// The same tensors with their shapes only, on LibTorch's meta device.
+  [[nodiscard]] NamedTensors meta_tensors(std::string_view prefix = {}) const;
   [[nodiscard]] at::Tensor read_one(const std::string& name) const;
   /// Checks the checksum of every tensor, holding one in memory at a time.
   void verify() const;

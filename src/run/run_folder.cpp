@@ -60,8 +60,8 @@ void read_model(const io::RunFiles& run, const std::function<void(const io::Arch
 }
 
 bool has_weights_of(const io::Archive& model, const io::Archive& checkpoint) {
-  const NamedTensors names = checkpoint.outline(io::kModelPrefix);
-  return std::ranges::all_of(model.outline(), [&](const auto& item) {
+  const NamedTensors names = checkpoint.meta_tensors(io::kModelPrefix);
+  return std::ranges::all_of(model.meta_tensors(), [&](const auto& item) {
     return names.contains(item.first) &&
            model.read_one(item.first).equal(checkpoint.read_one(std::string(io::kModelPrefix) + item.first));
   });

@@ -166,7 +166,7 @@ void Engine::restore(const io::Archive& checkpoint) {
     log::info("the checkpoint has no loss scale, which starts afresh");
   }
   if (!ema_) return;
-  if (checkpoint.outline().contains(kEmaUpdates) &&
+  if (checkpoint.meta_tensors().contains(kEmaUpdates) &&
       !weights::copy_tensors(checkpoint, io::kEmaPrefix, averaged_weights())) {
     ema_->updates().copy_(checkpoint.read_one(kEmaUpdates));
   } else {

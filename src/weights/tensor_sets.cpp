@@ -43,7 +43,7 @@ std::optional<std::string> copy_tensors(const NamedTensors& from, const NamedTen
 }
 
 std::optional<std::string> copy_tensors(const io::Archive& from, std::string_view prefix, const NamedTensors& to) {
-  if (auto mismatch = mismatch_of(from.outline(prefix), to)) return mismatch;
+  if (auto mismatch = mismatch_of(from.meta_tensors(prefix), to)) return mismatch;
   const c10::NoGradGuard no_grad;
   for (const auto& [name, target] : to) target.copy_(from.read_one(std::string(prefix) + name));
   return std::nullopt;
