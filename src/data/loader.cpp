@@ -10,7 +10,6 @@
 #include "keel/error.h"
 
 namespace keel::data {
-namespace {
 
 /// What a worker leaves of one sample, beside its pixels.
 struct LoadedRow {
@@ -19,6 +18,8 @@ struct LoadedRow {
   std::vector<Damage> damaged;
   std::exception_ptr failure;
 };
+
+namespace {
 
 /// Writes the sample's transformed image to `pixels`. If another image stands in for it, the sample takes that index.
 void load_row(const Loader::Job& job, Sample& sample, LoadedRow& row, std::uint8_t* pixels) {
