@@ -1,3 +1,4 @@
+// What the training loop minimises, and the micro-batch that it is given.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -39,11 +40,11 @@ class Objective {
   /// update. Runs under autocast, and must not wait for the device.
   virtual at::Tensor loss(Backbone& model, const Batch& batch) = 0;
 
-  /// Its own, by name and on the device, which are trained and checkpointed with the model's. Each takes part in every
-  /// loss.
+  /// The objective's own parameters, by name and on the device. They are trained and checkpointed with the model's, and
+  /// each takes part in every loss.
   [[nodiscard]] virtual std::map<std::string, at::Tensor> parameters() const { return {}; }
 
-  /// If not, the model's head is neither trained nor stored.
+  /// If this is false, the model's head is neither trained nor stored.
   [[nodiscard]] virtual bool uses_head() const { return true; }
 };
 

@@ -9,7 +9,7 @@
 #include "data/data_set.h"
 #include "data/transforms/device_transform.h"
 #include "dist/launch/placement.h"
-#include "runtime/machine_use.h"
+#include "runtime/devices.h"
 
 namespace keel::bench {
 

@@ -16,7 +16,6 @@
 #include "ops/example.h"
 #include "ops/linear/matrix_product.h"
 #include "runtime/devices.h"
-#include "runtime/machine_use.h"
 
 namespace keel::bench {
 namespace {

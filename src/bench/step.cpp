@@ -16,7 +16,7 @@
 #include "optim/schedule.h"
 #include "profile/recording.h"
 #include "profile/scopes.h"
-#include "runtime/machine_use.h"
+#include "runtime/devices.h"
 #include "runtime/model_setup.h"
 #include "train/engine.h"
 #include "train/profiler.h"

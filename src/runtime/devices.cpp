@@ -1,5 +1,6 @@
 #include "runtime/devices.h"
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <spdlog/fmt/ranges.h>
 
@@ -8,6 +9,7 @@
 #include <limits>
 #include <tuple>
 
+#include "core/device.h"
 #include "core/log.h"
 #include "core/progress.h"
 #include "models/registry.h"
@@ -149,14 +151,17 @@ void choose_for(const ops::Registration& entry, const config::Config& config, st
   }
 }
 
-}  // namespace
-
-std::vector<c10::ScalarType> precisions_of(c10::Device device) {
-  if (device.is_cpu()) return {c10::kFloat, c10::kBFloat16};
-  if (ops::gpu_of(device).has_bf16()) return {c10::kBFloat16, c10::kHalf, c10::kFloat};
-  return {c10::kHalf, c10::kFloat};
+/// Checks every kernel that the model and the teacher, if there is one, would run on the GPU, and passes over those
+/// that fail, with a warning. Throws InputError only if launch.kernels names one of those.
+void choose_kernels(const config::Config& config, const ModelSettings* teacher, Compute& compute) {
+  if (!ops::can_check_kernels()) return;
+  std::vector models{config.settings().model};
+  if (teacher != nullptr) models.push_back(*teacher);
+  for (const ops::Registration* entry : ops::all_operators()) choose_for(*entry, config, models, compute);
+  compute.is_fused = ops::has_fused_kernels(compute.device);
 }
 
+/// Under `auto` the precision named `earlier`, if the device has it, else the device's fastest. Throws InputError.
 c10::ScalarType choose_precision(const config::Config& config, c10::Device device, std::string_view earlier) {
   const std::vector<c10::ScalarType> types = precisions_of(device);
   const std::string& given = config.settings().train.precision;
@@ -172,6 +177,14 @@ c10::ScalarType choose_precision(const config::Config& config, c10::Device devic
       {.key = "train.precision",
        .cause = fmt::format("is bf16, which needs sm_80 or later, and the device is {}.", ops::gpu_of(device).text()),
        .fix = "Use train.precision=fp16, which auto picks on this card, or fp32."});
+}
+
+}  // namespace
+
+std::vector<c10::ScalarType> precisions_of(c10::Device device) {
+  if (device.is_cpu()) return {c10::kFloat, c10::kBFloat16};
+  if (ops::gpu_of(device).has_bf16()) return {c10::kBFloat16, c10::kHalf, c10::kFloat};
+  return {c10::kHalf, c10::kFloat};
 }
 
 std::vector<ops::CheckedKernel> passing_kernels(const config::Config& config, const ops::KernelCase& use) {
@@ -193,12 +206,32 @@ std::optional<ops::KernelCase> use_by(const ModelSettings& model, const ops::Reg
   return use;
 }
 
-void choose_kernels(const config::Config& config, const ModelSettings* teacher, Compute& compute) {
-  if (!ops::can_check_kernels()) return;
-  std::vector models{config.settings().model};
-  if (teacher != nullptr) models.push_back(*teacher);
-  for (const ops::Registration* entry : ops::all_operators()) choose_for(*entry, config, models, compute);
-  compute.is_fused = ops::has_fused_kernels(compute.device);
+Compute choose_compute(const config::Config& config, c10::Device device, std::int64_t cores,
+                       std::string_view earlier_precision) {
+  // Beside a GPU, the host's only parallel work is a few small copies in each step. After each of them OpenMP's team
+  // would spin for longer than the step takes, on the cores of the loader.
+  const std::int64_t threads = device.is_cpu() ? cores : 1;
+  const Compute compute{.device = device,
+                        .precision = choose_precision(config, device, earlier_precision),
+                        .threads = config.settings().launch.threads.value_or(threads),
+                        .cores = cores};
+  at::set_num_threads(static_cast<int>(compute.threads));
+  return compute;
+}
+
+Compute claim_compute(const config::Config& config, c10::Device device, std::int64_t cores,
+                      std::string_view earlier_precision, const ModelSettings* teacher) {
+  Compute compute = choose_compute(config, device, cores, earlier_precision);
+  if (compute.device.is_cpu()) return compute;
+  choose_kernels(config, teacher, compute);
+  open_device(compute.device);
+  compute.free_bytes = free_memory_bytes(compute.device);
+  at::globalContext().setAllowTF32CuBLAS(config.settings().train.tf32);
+  at::globalContext().setAllowTF32CuDNN(config.settings().train.tf32);
+  // Where cuBLAS splits a long sum, it may otherwise round each part to 16 bits.
+  at::globalContext().setAllowBF16ReductionCuBLAS(false);
+  at::globalContext().setAllowFP16ReductionCuBLAS(false);
+  return compute;
 }
 
 }  // namespace keel::train

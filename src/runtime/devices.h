@@ -1,4 +1,4 @@
-// The precision and the GPU kernels that the settings come to on a device.
+// The precision, the threads and the GPU kernels that the settings come to on a device.
 #pragma once
 
 #include <optional>
@@ -12,11 +12,17 @@
 
 namespace keel::train {
 
-/// Those that the device has, its default first.
-std::vector<c10::ScalarType> precisions_of(c10::Device device);
+/// Resolves launch.threads and train.precision, and sets the process's threads, but leaves a GPU untouched.
+/// `earlier_precision` is that of a run which is resumed or evaluated. Throws InputError.
+Compute choose_compute(const config::Config& config, c10::Device device, std::int64_t cores,
+                       std::string_view earlier_precision = {});
 
-/// Under `auto` the precision named `earlier`, if the device has it, else the device's fastest. Throws InputError.
-c10::ScalarType choose_precision(const config::Config& config, c10::Device device, std::string_view earlier = {});
+/// Calls that, and on a GPU also chooses the model's kernels and opens the device. The settings must make a model.
+Compute claim_compute(const config::Config& config, c10::Device device, std::int64_t cores,
+                      std::string_view earlier_precision = {}, const ModelSettings* teacher = nullptr);
+
+/// The precisions that the device has, its default first.
+std::vector<c10::ScalarType> precisions_of(c10::Device device);
 
 /// The kernels of a scan that launch.kernels allows and that pass their check, with a warning for each that fails.
 /// Throws InputError if all fail.
@@ -25,9 +31,5 @@ std::vector<ops::CheckedKernel> passing_kernels(const config::Config& config, co
 /// The sizes at which the model calls the operator, or none if it does not call it. No kernel is set.
 std::optional<ops::KernelCase> use_by(const ModelSettings& model, const ops::Registration& entry,
                                       const Compute& compute);
-
-/// Checks every kernel that the model and the teacher, if there is one, would run on the GPU, and passes over those
-/// that fail, with a warning. Throws InputError only if launch.kernels names one of those.
-void choose_kernels(const config::Config& config, const ModelSettings* teacher, Compute& compute);
 
 }  // namespace keel::train

@@ -8,7 +8,7 @@
 #include "core/compute.h"
 #include "keel/backbone.h"
 #include "memory/plan.h"
-#include "runtime/machine_use.h"
+#include "runtime/devices.h"
 
 namespace keel::train {
 

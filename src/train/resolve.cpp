@@ -129,8 +129,9 @@ Start read_start(const config::Config& config, const dist::Group& group, const C
   start.resumed = start.folder->read_latest();
   if (start.resumed) return start;
   const ModelSettings& model = settings.model;
-  if (model.weights)
+  if (model.weights) {
     start.pretrained.emplace(read_weights(*model.weights, {.best = model.from_best, .ema = model.from_ema}));
+  }
   if (settings.train.resume_from) start.imported = import_checkpoint(*settings.train.resume_from);
   return start;
 }

@@ -37,7 +37,7 @@ class Trainer {
   bool step();
   Batch next_batch(std::int64_t part);
   void sync_ranks();
-  /// Runs a step's forward and backward passes, and deals with whatever cuts them short. False after a stop signal.
+  /// Runs a step's forward and backward passes, and handles whatever cuts them short. False after a stop signal.
   bool with_recovery(const std::function<void()>& passes);
   void take_smaller_plan();
 

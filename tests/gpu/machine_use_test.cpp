@@ -1,6 +1,6 @@
 // How a command on a GPU uses the host's cores.
-#include "runtime/machine_use.h"
 #include "data/loader.h"
+#include "runtime/devices.h"
 
 #include <ATen/Parallel.h>
 #include <c10/util/ScopeExit.h>

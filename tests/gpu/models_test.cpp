@@ -5,7 +5,7 @@
 #include "gpu/fixtures.h"
 #include "models/registry.h"
 #include "ops/linear/products.h"
-#include "runtime/machine_use.h"
+#include "runtime/devices.h"
 #include "support/messages.h"
 #include "support/models.h"
 #include "support/tensors.h"
