@@ -10,7 +10,5 @@ add_custom_target(keel_commit COMMAND ${write_commit} BYPRODUCTS ${commit_source
 target_sources(keel PRIVATE ${commit_source})
 add_dependencies(keel keel_commit)
 
-target_compile_definitions(keel_tools PRIVATE KEEL_CUDA_VERSION="${CMAKE_CUDA_COMPILER_VERSION}"
-                                              KEEL_CUDA_ARCHITECTURES="${KEEL_CUDA_ARCHITECTURES}"
-                                              KEEL_WITH_NCCL=$<AND:$<BOOL:${KEEL_CUDA}>,$<BOOL:${KEEL_NCCL}>>
-                                              KEEL_WITH_CURL=$<BOOL:${KEEL_CURL}>)
+target_compile_definitions(keel_trainer PRIVATE KEEL_CUDA_VERSION="${CMAKE_CUDA_COMPILER_VERSION}"
+                                                KEEL_CUDA_ARCHITECTURES="${KEEL_CUDA_ARCHITECTURES}")

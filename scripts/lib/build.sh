@@ -129,7 +129,7 @@ set_up_and_build() {
   configure
   # Ninja has something to say even when there is nothing to do.
   "$KEEL_TOOLS/ninja" -C "$KEEL_BUILD" -j "$(parallel_jobs)" "$@" 2>&1 |
-    sed --unbuffered -e '/^ninja: \(Entering\|no work\)/d' -e '/Re-checking globbed\|Reading the commit/d' >&2 ||
+    sed --unbuffered -e '/^ninja: \(Entering\|no work\)/d' -e '/Re-checking globbed\|Reading the commit\|Checking the layers/d' >&2 ||
     fail "the build failed." "The compiler's message is above. If it was killed, free some memory and run this again."
 }
 
