@@ -21,7 +21,7 @@ lint() {
 # prepare_tidy_commands FOLDER: writes the build's commands there for clang-tidy, with the libraries' large headers
 # precompiled. It cannot read nvcc's commands, and meets the kernels where the emulator compiles them as C++.
 prepare_tidy_commands() {
-  local all=$KEEL_BUILD/compile_commands.json sysroot options
+  local commands=$KEEL_BUILD/compile_commands.json sysroot options
   sysroot=$("$CXX" -print-sysroot)
   # A precompiled header serves only commands that agree with it on these.
   options="--no-default-config --target=$("$CXX" -dumpmachine) --sysroot=${sysroot:-/} -O0 -fPIC -fno-openmp"
@@ -30,11 +30,11 @@ prepare_tidy_commands() {
     spdlog/fmt/ranges.h gmock/gmock.h filesystem >"$1/libraries.hpp"
   jq -r --arg options "$options" 'first(.[] | select(.output | contains("keel_core.dir"))).command
     | sub("^[^ ]+"; "clang++-22")
-    | sub(" -o .*"; " \($options) -w -fpch-instantiate-templates libraries.hpp -o libraries.hpp.pch")' "$all" |
+    | sub(" -o .*"; " \($options) -w -fpch-instantiate-templates libraries.hpp -o libraries.hpp.pch")' "$commands" |
     (cd -- "$1" && bash)
   jq --arg options "$options" --arg header "$1/libraries.hpp.pch" 'map(select(.command | contains(" -x cu ") | not)
     | if .command | contains("torch/csrc/api") and (test("keel_emulated_tests|/simd/") | not)
-      then .command += " \($options) -include-pch \($header | @sh)" end)' "$all" >"$1/compile_commands.json"
+      then .command += " \($options) -include-pch \($header | @sh)" end)' "$commands" >"$1/compile_commands.json"
 }
 
 git -C "$KEEL_ROOT" rev-parse HEAD >/dev/null ||
