@@ -11,7 +11,7 @@ int show_config(const Arguments& arguments) {
     print(arguments.json ? config::describe_keys_as_json() : config::describe_keys());
     return 0;
   }
-  train::resolve_model(config);
+  runtime::resolve_model(config);
   print(arguments.json ? config::to_stored(config.settings()) + "\n" : config::to_yaml(config.settings()));
   return 0;
 }

@@ -22,11 +22,11 @@ int doctor(const Arguments& arguments) {
   const auto configure = [&] { return read ? *read : read.emplace(arguments.config()); };
   const dist::Job all_reduce{.name = "doctor",
                              .demand = {.command = arguments.command, .ranks_on_cpu = 2},
-                             .needs_links = true,
+                             .needs_backends = true,
                              .configure = configure,
                              .work = [&](const config::Config& config, const dist::Group& group) {
                                const Json row = bench::examine_all_reduce(group, config.settings().launch.timeout);
-                               if (group.leads()) show(row);
+                               if (group.is_main_rank()) show(row);
                                return 0;
                              }};
   if (dist::is_rank()) return dist::run_job(all_reduce);

@@ -3,7 +3,7 @@
 #include "core/json.h"
 #include "core/log.h"
 #include "core/text.h"
-#include "data/image_files.h"
+#include "data/dataset/image_files.h"
 #include "eval/trained_model.h"
 #include "io/npy.h"
 #include "tools/commands.h"
@@ -52,17 +52,17 @@ int embed(const Arguments& arguments) {
   check_output_file("--out", arguments.out, "features.npy");
   const dist::Group alone(dist::first_device(overrides));
   const std::vector<std::string> files = data::find_images({operands.begin() + 1, operands.end()});
-  train::TrainedModel model(operands.front(), {.best = arguments.best, .ema = arguments.ema},
-                            train::TrainedModel::Head::kOptional, overrides, alone);
+  eval::TrainedModel model(operands.front(), {.best = arguments.best, .ema = arguments.ema},
+                           eval::TrainedModel::Head::kOptional, overrides, alone);
   std::optional<EmbeddingsFile> out;
-  const std::int64_t damaged = model.run(files, train::embeddings_pass, [&](std::int64_t index, const at::Tensor& row) {
+  const std::int64_t damaged = model.run(files, eval::embeddings_pass, [&](std::int64_t index, const at::Tensor& row) {
     if (!out) out.emplace(arguments, files, row.numel());
     out->add(index, row);
   });
   if (out) out->skip_to(std::ssize(files));
   log::info("wrote {} to {}{}", count_of(std::ssize(files), "row"), arguments.out,
             damaged > 0 ? ", with NaN for the damaged images" : "");
-  if (damaged > 0) throw train::images_unread(damaged, std::ssize(files));
+  if (damaged > 0) throw eval::images_unread(damaged, std::ssize(files));
   return 0;
 }
 

@@ -32,7 +32,7 @@ void check_class_tables(const Arguments& arguments) {
                    "Give each a file of its own.");
 }
 
-void write_class_tables(const Arguments& arguments, const train::Score& score, const std::vector<std::string>& names) {
+void write_class_tables(const Arguments& arguments, const eval::Score& score, const std::vector<std::string>& names) {
   if (arguments.per_class) {
     write_file(*arguments.per_class, reports::per_class_csv(io::results_by_class(score.confusion, names)));
     log::info("wrote each class's accuracy to {}", *arguments.per_class);
@@ -54,16 +54,16 @@ int eval(const Arguments& arguments) {
     return config::Config({}, arguments.overrides());
   };
   const auto work = [&](const config::Config& config, const dist::Group& group) {
-    using enum train::TrainedModel::Head;
+    using enum eval::TrainedModel::Head;
     const bool by_class = arguments.per_class || arguments.confusion;
-    if (group.leads()) check_class_tables(arguments);
-    train::TrainedModel model(weights(), {.best = arguments.best, .ema = arguments.ema},
-                              arguments.knn || arguments.linear ? kOptional : kRequired, config, group);
-    const train::Score score = model.evaluate({.knn = arguments.knn,
-                                               .linear = arguments.linear,
-                                               .needs_confusion = by_class,
-                                               .by_order = arguments.by_order});
-    if (!group.leads()) return 0;
+    if (group.is_main_rank()) check_class_tables(arguments);
+    eval::TrainedModel model(weights(), {.best = arguments.best, .ema = arguments.ema},
+                             arguments.knn || arguments.linear ? kOptional : kRequired, config, group);
+    const eval::Score score = model.evaluate({.knn = arguments.knn,
+                                              .linear = arguments.linear,
+                                              .needs_confusion = by_class,
+                                              .by_order = arguments.by_order});
+    if (!group.is_main_rank()) return 0;
     print((arguments.json ? to_line(score.to_json()) : score.text()) + "\n");
     if (by_class) write_class_tables(arguments, score, model.class_names());
     return 0;

@@ -4,7 +4,7 @@
 namespace keel::tools {
 
 int plan(const Arguments& arguments) {
-  const train::MemoryEstimate estimate =
+  const memory::MemoryEstimate estimate =
       train::estimate_run(arguments.config(), {.command = arguments.command, .splits_batch = true});
   print(arguments.json ? to_line(estimate.to_json()) + "\n" : estimate.table());
   return 0;

@@ -5,7 +5,7 @@
 
 #include "core/json.h"
 #include "core/text.h"
-#include "data/image_files.h"
+#include "data/dataset/image_files.h"
 #include "eval/trained_model.h"
 #include "tools/commands.h"
 
@@ -48,14 +48,14 @@ int predict(const Arguments& arguments) {
   const config::Config overrides({}, arguments.overrides());
   const dist::Group alone(dist::first_device(overrides));
   const std::vector<std::string> files = data::find_images({operands.begin() + 1, operands.end()});
-  train::TrainedModel model(operands.front(), {.best = arguments.best, .ema = arguments.ema},
-                            train::TrainedModel::Head::kRequired, overrides, alone);
+  eval::TrainedModel model(operands.front(), {.best = arguments.best, .ema = arguments.ema},
+                           eval::TrainedModel::Head::kRequired, overrides, alone);
   const std::vector<std::string> classes = model.class_names();
-  const std::int64_t damaged = model.run(files, train::logits_pass, [&](std::int64_t index, const at::Tensor& logits) {
+  const std::int64_t damaged = model.run(files, eval::logits_pass, [&](std::int64_t index, const at::Tensor& logits) {
     const Json row = prediction(classes, files[index], logits, arguments);
     print(arguments.json ? to_line(row) + "\n" : as_text(row));
   });
-  if (damaged > 0) throw train::images_unread(damaged, std::ssize(files));
+  if (damaged > 0) throw eval::images_unread(damaged, std::ssize(files));
   return 0;
 }
 

@@ -57,9 +57,9 @@ int run_training(const Arguments& arguments, const std::string& chosen,
     train::Profiler profiler =
         arguments.profile ? train::Profiler(config.settings().output.value_or(""), group, show) : train::Profiler();
     const train::Outcome outcome =
-        train::train_model(config, arguments.allow_changes ? train::Changes::kAllow : train::Changes::kRefuse, group,
+        train::train_model(config, arguments.allow_changes ? run::Changes::kAllow : run::Changes::kRefuse, group,
                            profiler, new_vrwkv::read_checkpoint);
-    if (group.leads()) show_outcome(outcome, arguments.json);
+    if (group.is_main_rank()) show_outcome(outcome, arguments.json);
     const int signal = outcome.signal != 0 ? outcome.signal : StopSignals::received();  // one may have come since
     return signal != 0 ? kStopped + signal : 0;
   };

@@ -18,16 +18,16 @@ Json examine_all_reduce(const dist::Group& group, double timeout) {
   const c10::Device device = group.device();
   if (!device.is_cpu()) open_device(device);
   const auto gpu_watch = group.watch_gpu(timeout);
-  const double ranks = group.size();
+  const double ranks = group.world_size();
   // A plain sum over one rank would leave NCCL nothing to do, and be right without it.
-  const bool halves = ranks == 1 && group.transport() == "NCCL";
+  const bool halves = ranks == 1 && group.backend_name() == "NCCL";
   double seconds = std::numeric_limits<double>::infinity();
   for (int round = 0; round < kRounds; ++round) {
     const at::Tensor values = at::full({kBytes / 4}, group.rank() + 1, at::device(device).dtype(at::kFloat));
     values[0].item();  // waits for the device
     group.barrier();
     const Stopwatch clock;
-    group.sum(values, halves ? std::optional(0.5) : std::nullopt);
+    group.all_reduce(values, halves ? std::optional(0.5) : std::nullopt);
     values[0].item();
     seconds = std::min(seconds, clock.seconds());
     if (values.eq(halves ? 0.5 : ranks * (ranks + 1) / 2).all().item<bool>()) continue;
@@ -41,9 +41,9 @@ Json examine_all_reduce(const dist::Group& group, double timeout) {
   return {{"subject", "ranks"},
           {"ok", true},
           {"text", fmt::format("an all-reduce of {} over {} with {} takes {:.3g} ms{}", format_bytes(kBytes),
-                               count_of(group.size(), "rank"), group.transport(), 1e3 * seconds, remark)},
-          {"ranks", group.size()},
-          {"transport", group.transport()},
+                               count_of(group.world_size(), "rank"), group.backend_name(), 1e3 * seconds, remark)},
+          {"ranks", group.world_size()},
+          {"transport", group.backend_name()},
           {"bytes", kBytes},
           {"ms", 1e3 * seconds},
           {"gb_per_s", gb_per_s}};

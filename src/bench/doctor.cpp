@@ -45,11 +45,11 @@ void examine_build(const Platform& platform, const Report& report) {
 std::vector<ops::KernelCase> uses_to_check(const config::Config& config, const ops::Registration& entry,
                                            c10::Device device) {
   const ModelSettings& model = config.settings().model;
-  std::vector types = device.is_cpu() ? std::vector{c10::kBFloat16, c10::kFloat} : train::precisions_of(device);
+  std::vector types = device.is_cpu() ? std::vector{c10::kBFloat16, c10::kFloat} : runtime::precisions_of(device);
   std::vector<std::int64_t> head_sizes{0};
   if (entry.checked_per == CheckedPer::kLength) {  // at the model's shape, or else at that of the usual ViTs
     const ops::KernelCase usual{&entry, nullptr, device, types.front(), /*head_size=*/64, /*tokens=*/197};
-    return {train::use_by(model, entry, {.device = device, .precision = usual.type}).value_or(usual)};
+    return {runtime::use_by(model, entry, {.device = device, .precision = usual.type}).value_or(usual)};
   }
   if (entry.checked_per == CheckedPer::kHeadSize) {
     head_sizes = entry.op.head_sizes.empty() ? std::vector<std::int64_t>{32, 64} : entry.op.head_sizes;
@@ -132,7 +132,7 @@ void examine_kernels(const config::Config& config, c10::Device device, const Rep
         report(row_about(use, checked.back().result));
       }
       const bool is_timed = !device.is_cpu() && entry->checked_per == CheckedPer::kHeadSize && !checked.empty();
-      if (is_timed && use.type == train::precisions_of(device).front()) report(choice_row(use, checked));
+      if (is_timed && use.type == runtime::precisions_of(device).front()) report(choice_row(use, checked));
     }
   }
 }
@@ -140,7 +140,7 @@ void examine_kernels(const config::Config& config, c10::Device device, const Rep
 }  // namespace
 
 void examine_machine(const config::Config& config, const Report& report) {
-  train::check_model(config);
+  runtime::check_model(config);
   const Platform& platform = ops::accelerator().platform;
   examine_build(platform, report);
   report(finding("cpu", true,

@@ -132,9 +132,9 @@ class FusedBench {
 }  // namespace
 
 void measure_fused(config::Config config, int rounds, const std::function<void(const Json& row)>& report) {
-  train::check_model(config);
+  runtime::check_model(config);
   const c10::Device device = dist::first_device(config);
-  const Compute compute = train::claim_compute(config, device, cores_beside(device));
+  const Compute compute = runtime::claim_compute(config, device, cores_beside(device));
   config.resolve_classes(models::kDefaultClasses);
   const ModelSettings& model = config.settings().model;
   const Grid grid = nn::grid_of(model.image_size, model.patch_size);
@@ -153,7 +153,7 @@ void measure_fused(config::Config config, int rounds, const std::function<void(c
       for (const ops::FusedExample& example : ops::fused_examples(op, shape)) report(bench.measure(example, batch));
     }
   }
-  report(bench.measure_update(*train::build_model(config)));
+  report(bench.measure_update(*runtime::build_model(config)));
 }
 
 }  // namespace keel::bench

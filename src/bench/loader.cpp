@@ -6,7 +6,7 @@
 #include "bench/timing.h"
 #include "core/device.h"
 #include "core/system/machine.h"
-#include "data/data_set.h"
+#include "data/dataset/dataset.h"
 #include "data/transforms/device_transform.h"
 #include "dist/launch/placement.h"
 #include "runtime/devices.h"
@@ -16,7 +16,7 @@ namespace keel::bench {
 std::vector<Json> measure_loader(const config::Config& config, int rounds) {
   constexpr std::int64_t kImagesPerWorker = 512;  // in a round, so that its start and its end weigh little
   const c10::Device device = dist::first_device(config);
-  Compute compute = train::choose_compute(config, device, cores_beside(device));
+  Compute compute = runtime::choose_compute(config, device, cores_beside(device));
   compute.cores = usable_cores();
   if (!compute.device.is_cpu()) open_device(compute.device);
   const std::shared_ptr<const data::Source> source = data::open_without_scoring(config).train;
@@ -34,8 +34,8 @@ std::vector<Json> measure_loader(const config::Config& config, int rounds) {
   data::DamageLog damage;
   std::int64_t done = 0;
   const auto round = [&](const Settings& with, const data::Sampler& from) {
-    const auto deal = [&](std::int64_t i) { return from.deal(done + i, {0, batch}); };
-    data::Loader loader(data::Loader::Job::for_training(source, with, batches, deal), workers, compute.device);
+    const auto sample_batch = [&](std::int64_t i) { return from.sample_batch(done + i, {0, batch}); };
+    data::Loader loader(data::Loader::Job::for_training(source, with, batches, sample_batch), workers, compute.device);
     while (!loader.done()) {
       const data::LoadedBatch loaded = loader.next();
       damage.note(loaded.damaged);

@@ -130,7 +130,7 @@ std::vector<Json> measure_on_gpu(const config::Config& config, const Operators& 
   std::vector<std::vector<ops::CheckedKernel>> passed;
   for (const ops::Registration* entry : operators) {
     passed.push_back(
-        train::passing_kernels(config, {entry, nullptr, compute.device, compute.precision, shapes[0].head_size}));
+        runtime::passing_kernels(config, {entry, nullptr, compute.device, compute.precision, shapes[0].head_size}));
   }
   open_device(compute.device);
   const double bandwidth = LargeCopy(compute.device).bandwidth(rounds);
@@ -152,7 +152,7 @@ std::vector<Json> measure_on_gpu(const config::Config& config, const Operators& 
 
 std::vector<Json> measure_wkv(const config::Config& config, int rounds) {
   const c10::Device device = dist::first_device(config);
-  const Compute compute = train::choose_compute(config, device, cores_beside(device));
+  const Compute compute = runtime::choose_compute(config, device, cores_beside(device));
   const std::vector<OperatorShape> shapes = shapes_to_measure(config, compute);
   Operators operators = ops::all_operators();
   std::erase_if(operators, [&](const ops::Registration* entry) {

@@ -8,7 +8,7 @@
 #include "core/files.h"
 #include "core/log.h"
 #include "core/progress.h"
-#include "data/data_set.h"
+#include "data/dataset/dataset.h"
 #include "data/sources/synthetic.h"
 #include "dist/launch/placement.h"
 #include "memory/plan.h"
@@ -64,7 +64,7 @@ void refuse_unwritable(const fs::path& trace) {
 
 /// Profiles `step`, which is warm, and adds to its `row`. Without a `trace`, a profiler that fails costs only a
 /// warning.
-StepFigures with_profile(Json row, const train::MemoryEstimate& memory, const std::function<void()>& step,
+StepFigures with_profile(Json row, const memory::MemoryEstimate& memory, const std::function<void()>& step,
                          const std::optional<fs::path>& trace) {
   const c10::Device device = memory.work.compute.device;
   const std::int64_t resident = peak_resident_bytes();  // before the profiler adds to it
@@ -104,23 +104,23 @@ StepFigures with_profile(Json row, const train::MemoryEstimate& memory, const st
 
 StepFigures measure_step(config::Config config, int rounds, const std::optional<fs::path>& trace) {
   if (trace) refuse_unwritable(*trace);
-  train::check_model(config);
+  runtime::check_model(config);
   const c10::Device device = dist::first_device(config);
-  const Compute compute = train::claim_compute(config, device, cores_beside(device));
+  const Compute compute = runtime::claim_compute(config, device, cores_beside(device));
   config.resolve_classes(data::kSyntheticClasses);
   Settings settings = config.settings();
   if (std::exchange(settings.distill.teacher, std::nullopt)) {
     log::warn("this step learns labels, without the teacher; keel distill --profile times a distillation");
   }
   const std::int64_t batch = settings.train.batch_size = batch_size(config, compute);
-  const train::MemoryBudget budget = train::find_budget(settings, compute, /*ranks_on_machine=*/1);
-  const train::Workload work(settings, compute);
-  const train::MemoryPlan plan = train::plan_training(config, work, budget);
+  const memory::MemoryBudget budget = memory::find_budget(settings, compute, /*local_world_size=*/1);
+  const memory::Workload work(settings, compute);
+  const memory::MemoryPlan plan = memory::plan_training(config, work, budget);
   const std::int64_t micro_batch = plan.images_per_pass(batch);
-  const auto model = train::build_model(config, plan);
+  const auto model = runtime::build_model(config, plan);
   const train::ClassificationTask task;
   train::Engine engine(model, task.make_objective(settings, *model, compute.device), settings, compute);
-  train::log_model(settings, *model, compute);
+  runtime::log_model(settings, *model, compute);
 
   const auto noise = data::synthetic_images(batch, settings.model.image_size, settings.model.classes.value_or(1));
   data::Loader loader(data::Loader::Job::in_order(noise, settings, micro_batch), /*workers=*/0, compute.device);
@@ -154,7 +154,7 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
   const std::int64_t workers = data::loader_workers(settings.data, compute), count = std::ssize(parts);
   const data::Sampler sampler(images->size(), settings);
   const auto samples = [&](std::int64_t i) {
-    return sampler.deal(i / count, data::Range{0, batch}.part(i % count, count));
+    return sampler.sample_batch(i / count, data::Range{0, batch}.part(i % count, count));
   };
   data::Loader feed(
       data::Loader::Job::for_training(images, settings, std::numeric_limits<std::int64_t>::max(), samples), workers,

@@ -46,12 +46,12 @@ double LargeCopy::bandwidth(int rounds) const {
 double LargeCopy::seconds_of(const std::function<void()>& work, int rounds) const {
   const c10::Device device = from_.device();
   work();
-  std::vector<std::pair<Moment, Moment>> spans;
+  std::vector<std::pair<DeviceTimestamp, DeviceTimestamp>> spans;
   for (int round = 0; round < rounds; ++round) {
     to_.copy_(from_);
-    Moment start(device);
+    DeviceTimestamp start(device);
     work();
-    spans.emplace_back(std::move(start), Moment(device));
+    spans.emplace_back(std::move(start), DeviceTimestamp(device));
   }
   if (!device.is_cpu()) current_stream(device).synchronize();
   double seconds = std::numeric_limits<double>::infinity();

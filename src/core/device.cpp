@@ -54,11 +54,11 @@ double seconds_on_device(c10::Device device, const std::function<void()>& work, 
   return milliseconds / 1e3;
 }
 
-Moment::Moment(c10::Device device) {
+DeviceTimestamp::DeviceTimestamp(c10::Device device) {
   if (!device.is_cpu()) event_.emplace(device.type(), c10::EventFlag::BACKEND_DEFAULT).record(current_stream(device));
 }
 
-double Moment::seconds_until(const Moment& later) const {
+double DeviceTimestamp::seconds_until(const DeviceTimestamp& later) const {
   if (event_ && later.event_) return event_->elapsedTime(*later.event_) / 1e3;
   return std::chrono::duration<double>(later.time_ - time_).count();
 }

@@ -31,12 +31,12 @@ std::int64_t peak_memory_bytes(c10::Device device);
 double seconds_on_device(c10::Device device, const std::function<void()>& work, int repeats);
 
 /// The time at which the work queued so far is done: now on the CPU, and a timing event on a GPU.
-class Moment {
+class DeviceTimestamp {
  public:
-  explicit Moment(c10::Device device);
+  explicit DeviceTimestamp(c10::Device device);
 
   /// Requires that the device has passed both.
-  [[nodiscard]] double seconds_until(const Moment& later) const;
+  [[nodiscard]] double seconds_until(const DeviceTimestamp& later) const;
 
  private:
   std::chrono::steady_clock::time_point time_ = std::chrono::steady_clock::now();

@@ -5,10 +5,10 @@
 
 #include "core/compute.h"
 #include "data/batch.h"
-#include "data/in_order.h"
 #include "data/sampler.h"
 #include "data/source.h"
 #include "data/transforms/transform.h"
+#include "data/worker_pool.h"
 
 namespace keel::data {
 

@@ -14,7 +14,7 @@ Sample Sampler::sample(std::int64_t update, std::int64_t place) const {
           .seed = make_key(Purpose::kSample, seed, epoch, position)};
 }
 
-SampledBatch Sampler::deal(std::int64_t update, Range part) const {
+SampledBatch Sampler::sample_batch(std::int64_t update, Range part) const {
   const AugmentSettings& augment = settings_.augment;
   const std::int64_t size = settings_.train.batch_size;
   const auto sample_at = [&](std::int64_t i) {

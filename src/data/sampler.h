@@ -48,7 +48,7 @@ class Sampler {
   /// That part of an update's batch of B samples. Mixing pairs sample i with B - 1 - i, so the parts then count in the
   /// order 0, B-1, 1, B-2 and so on. A part that ends within a pair loads the partner too, so no split changes a
   /// result.
-  [[nodiscard]] SampledBatch deal(std::int64_t update, Range part) const;
+  [[nodiscard]] SampledBatch sample_batch(std::int64_t update, Range part) const;
 
  private:
   std::int64_t images_;

@@ -12,7 +12,7 @@ struct Subset final : Source {
   [[nodiscard]] std::int64_t label(std::int64_t index) const override {
     return labels.empty() ? whole->label(indices[index]) : labels[whole->label(indices[index])];
   }
-  [[nodiscard]] Picture open(std::int64_t index) const override { return whole->open(indices[index]); }
+  [[nodiscard]] LazyImage open(std::int64_t index) const override { return whole->open(indices[index]); }
   [[nodiscard]] std::string name(std::int64_t index) const override { return whole->name(indices[index]); }
   [[nodiscard]] std::uint64_t digest(std::int64_t index) const override { return whole->digest(indices[index]); }
 
@@ -39,7 +39,7 @@ Split subset(Split split, const std::vector<bool>& marks, bool marked) {
   return split;
 }
 
-std::shared_ptr<const Source> thin_out(const std::shared_ptr<const Source>& images, std::int64_t most) {
+std::shared_ptr<const Source> even_subset(const std::shared_ptr<const Source>& images, std::int64_t most) {
   if (images->size() <= most) return images;
   const auto some = std::make_shared<Subset>(images);
   for (std::int64_t i = 0; i < most; ++i) some->indices.push_back(i * images->size() / most);

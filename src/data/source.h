@@ -17,7 +17,7 @@ class Source {
   [[nodiscard]] virtual std::int64_t size() const = 0;
   [[nodiscard]] virtual std::int64_t label(std::int64_t index) const = 0;
   /// Reads the image's bytes. Throws InputError if they cannot be read, or are plainly damaged.
-  [[nodiscard]] virtual Picture open(std::int64_t index) const = 0;
+  [[nodiscard]] virtual LazyImage open(std::int64_t index) const = 0;
   /// Where a user finds the image.
   [[nodiscard]] virtual std::string name(std::int64_t index) const { return "image " + std::to_string(index); }
   /// A hash of the image's content, or 0 if it cannot be read. The first call may read from all the images.
@@ -56,7 +56,7 @@ std::vector<std::int64_t> count_by_class(const Source& images, std::size_t class
 Split subset(Split split, const std::vector<bool>& marks, bool marked);
 
 /// At most that many of the images, evenly spaced.
-std::shared_ptr<const Source> thin_out(const std::shared_ptr<const Source>& images, std::int64_t most);
+std::shared_ptr<const Source> even_subset(const std::shared_ptr<const Source>& images, std::int64_t most);
 
 /// All the images, with each label i replaced by `labels[i]`.
 std::shared_ptr<const Source> map_labels(const std::shared_ptr<const Source>& images, std::vector<std::int64_t> labels);

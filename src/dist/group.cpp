@@ -36,11 +36,11 @@ Group::Group(Assignment assignment, std::vector<RankPlacement> placements, c10::
       backends_(std::move(backends)),
       activity_(std::move(activity)) {}
 
-std::int64_t Group::ranks_on_machine() const {
+std::int64_t Group::local_world_size() const {
   return std::ranges::count(placements_, placements_[rank()].machine, &RankPlacement::machine);
 }
 
-std::string Group::transport() const { return backends_->device->getBackendName() == "nccl" ? "NCCL" : "Gloo"; }
+std::string Group::backend_name() const { return backends_->device->getBackendName() == "nccl" ? "NCCL" : "Gloo"; }
 
 void Group::count_update(std::int64_t update) const {
   activity_->change([&](Heartbeat& heartbeat) { heartbeat.update = update; });
@@ -59,12 +59,12 @@ std::shared_ptr<void> Group::mark_writing() const {
   return {nullptr, [mark](void* /*nothing*/) { mark(false); }};
 }
 
-std::function<at::Tensor()> Group::start_gather(const at::Tensor& host) const {
-  if (size() == 1) return [all = host.unsqueeze(0)] { return all; };
+std::function<at::Tensor()> Group::start_all_gather(const at::Tensor& host) const {
+  if (world_size() == 1) return [all = host.unsqueeze(0)] { return all; };
   std::vector<std::int64_t> shape = host.sizes().vec();
-  shape.insert(shape.begin(), size());
+  shape.insert(shape.begin(), world_size());
   const at::Tensor all = at::empty(shape, host.options());
-  std::vector<std::vector<at::Tensor>> outputs{all.view({size(), host.numel()}).unbind()};
+  std::vector<std::vector<at::Tensor>> outputs{all.view({world_size(), host.numel()}).unbind()};
   std::vector inputs{host.contiguous().view({host.numel()})};
   activity_->begin_collective();
   return [backends = backends_, activity = activity_, work = backends_->host->allgather(outputs, inputs), all] {
@@ -75,22 +75,22 @@ std::function<at::Tensor()> Group::start_gather(const at::Tensor& host) const {
   };
 }
 
-std::vector<nlohmann::json> Group::gather(const nlohmann::json& own) const {
-  if (size() == 1) return std::vector(1, own);
+std::vector<nlohmann::json> Group::all_gather_object(const nlohmann::json& own) const {
+  if (world_size() == 1) return std::vector(1, own);
   Bytes bytes = encode(own);
-  const at::Tensor sizes = start_gather(size_of(bytes))();
+  const at::Tensor sizes = start_all_gather(size_of(bytes))();
   bytes.resize(sizes.max().item<std::int64_t>());
-  const at::Tensor all = start_gather(as_tensor(bytes))();
-  std::vector<nlohmann::json> values(size());
-  for (int rank = 0; rank < size(); ++rank) {
+  const at::Tensor all = start_all_gather(as_tensor(bytes))();
+  std::vector<nlohmann::json> values(world_size());
+  for (int rank = 0; rank < world_size(); ++rank) {
     values[rank] =
         decode({all[rank].data_ptr<std::uint8_t>(), static_cast<std::size_t>(sizes[rank].item<std::int64_t>())});
   }
   return values;
 }
 
-nlohmann::json Group::from_leader(const nlohmann::json& own) const {
-  if (size() == 1) return own;
+nlohmann::json Group::broadcast_object(const nlohmann::json& own) const {
+  if (world_size() == 1) return own;
   Bytes bytes = encode(own);
   const at::Tensor length = size_of(bytes);
   broadcast({{"length", length}});
@@ -112,7 +112,7 @@ void Group::broadcast(const NamedTensors& tensors) const {
   activity_->enter(before);
 }
 
-void Group::sum(const at::Tensor& tensor, std::optional<double> factor) const {
+void Group::all_reduce(const at::Tensor& tensor, std::optional<double> factor) const {
   const c10d::AllreduceOptions options = factor ? scaled_sum_options(*factor) : c10d::AllreduceOptions();
   std::vector buffer{tensor};
   activity_->enter(Phase::kAllReduce);
@@ -120,15 +120,15 @@ void Group::sum(const at::Tensor& tensor, std::optional<double> factor) const {
   communicate(*activity_, [&] { backends_->device->allreduce(buffer, options)->wait(); });
 }
 
-void Group::barrier() const { start_gather(at::scalar_tensor(0, at::kByte))(); }
+void Group::barrier() const { start_all_gather(at::scalar_tensor(0, at::kByte))(); }
 
 void Group::fail_together(const std::exception_ptr& own) const {
-  if (size() == 1) std::rethrow_exception(own);
+  if (world_size() == 1) std::rethrow_exception(own);
   throw SharedFailure(own);
 }
 
 void Group::fail_together(const std::function<Error()>& describe) const {
-  fail_together(leads() ? std::make_exception_ptr(describe()) : nullptr);
+  fail_together(is_main_rank() ? std::make_exception_ptr(describe()) : nullptr);
 }
 
 void Group::keep_output(const std::filesystem::path& output, const std::filesystem::path& log) const {

@@ -41,15 +41,15 @@ class Group {
         std::shared_ptr<Backends> backends, std::shared_ptr<Activity> activity);
 
   [[nodiscard]] int rank() const { return assignment_.rank; }
-  [[nodiscard]] int size() const { return static_cast<int>(placements_.size()); }
+  [[nodiscard]] int world_size() const { return static_cast<int>(placements_.size()); }
   /// Rank 0 alone prints, and reads and writes the run.
-  [[nodiscard]] bool leads() const { return rank() == 0; }
+  [[nodiscard]] bool is_main_rank() const { return rank() == 0; }
   [[nodiscard]] const std::vector<RankPlacement>& placements() const { return placements_; }
   [[nodiscard]] c10::Device device() const { return device_; }
   /// This rank's share of the machine's cores.
   [[nodiscard]] std::int64_t cores() const { return cores_; }
   /// The local world size.
-  [[nodiscard]] std::int64_t ranks_on_machine() const;
+  [[nodiscard]] std::int64_t local_world_size() const;
 
   /// Whether the launcher has started the ranks again, after a failure.
   [[nodiscard]] bool is_restart() const { return assignment_.rendezvous.restarts > 0; }
@@ -57,10 +57,10 @@ class Group {
   [[nodiscard]] const std::string& restart_note() const { return assignment_.note; }
 
   /// False in a process that no launcher has started, which has no backends.
-  [[nodiscard]] bool links() const { return backends_ != nullptr; }
+  [[nodiscard]] bool is_distributed() const { return backends_ != nullptr; }
   [[nodiscard]] const std::shared_ptr<Backends>& backends() const { return backends_; }
   /// "Gloo" or "NCCL": the backend that carries the gradients. Requires backends.
-  [[nodiscard]] std::string transport() const;
+  [[nodiscard]] std::string backend_name() const;
 
   // Progress, for the watchdog.
   [[nodiscard]] const std::shared_ptr<Activity>& activity() const { return activity_; }
@@ -73,15 +73,15 @@ class Group {
   [[nodiscard]] std::shared_ptr<void> mark_writing() const;
 
   /// Starts a collective. The function that it returns waits for the host tensors of all ranks, stacked.
-  [[nodiscard]] std::function<at::Tensor()> start_gather(const at::Tensor& host) const;
-  [[nodiscard]] std::vector<nlohmann::json> gather(const nlohmann::json& own) const;
+  [[nodiscard]] std::function<at::Tensor()> start_all_gather(const at::Tensor& host) const;
+  [[nodiscard]] std::vector<nlohmann::json> all_gather_object(const nlohmann::json& own) const;
   /// Returns the value that rank 0 has passed.
-  [[nodiscard]] nlohmann::json from_leader(const nlohmann::json& own) const;
+  [[nodiscard]] nlohmann::json broadcast_object(const nlohmann::json& own) const;
   /// Overwrites the tensors with rank 0's. They are on the host, or on this rank's device.
   void broadcast(const NamedTensors& tensors) const;
   /// Sums a tensor on this rank's device over the ranks, in place. Requires backends. A `factor`, which requires NCCL,
   /// multiplies each rank's values first: over one rank, NCCL launches a kernel for no other all-reduce.
-  void sum(const at::Tensor& tensor, std::optional<double> factor = std::nullopt) const;
+  void all_reduce(const at::Tensor& tensor, std::optional<double> factor = std::nullopt) const;
   void barrier() const;
 
   /// For a failure that all ranks know of. Exactly one passes it, and the others null.

@@ -26,7 +26,7 @@ std::vector<std::vector<std::size_t>> assign_buckets(const std::vector<at::Tenso
 c10::intrusive_ptr<c10d::ProcessGroup> process_group_of(const Group& group) {
   using Type = c10d::ProcessGroup::BackendType;
   const Type type = group.device().is_cuda() ? Type::NCCL : Type::GLOO;
-  auto process_group = c10::make_intrusive<c10d::ProcessGroup>(group.rank(), group.size());
+  auto process_group = c10::make_intrusive<c10d::ProcessGroup>(group.rank(), group.world_size());
   process_group->setBoundDeviceId(group.backends()->device->getBoundDeviceId());  // or setBackend would clear it
   process_group->setDefaultBackend(type);
   process_group->setBackend(group.device().type(), type, group.backends()->device);
@@ -36,7 +36,7 @@ c10::intrusive_ptr<c10d::ProcessGroup> process_group_of(const Group& group) {
 /// All-reduces each bucket. With a hook LibTorch does not divide by the world size, and an Objective expects the sum.
 class AllReduceHook final : public c10d::CppCommHookInterface<std::shared_ptr<Backends>> {
  public:
-  AllReduceHook(const Group& group, c10::ScalarType wire, std::optional<Moment>& last_bucket, bool& has_sent)
+  AllReduceHook(const Group& group, c10::ScalarType wire, std::optional<DeviceTimestamp>& last_bucket, bool& has_sent)
       : CppCommHookInterface(group.backends()),
         activity_(group.activity()),
         wire_(wire),
@@ -68,7 +68,7 @@ class AllReduceHook final : public c10d::CppCommHookInterface<std::shared_ptr<Ba
  private:
   std::shared_ptr<Activity> activity_;
   c10::ScalarType wire_;
-  std::optional<Moment>& last_bucket_;
+  std::optional<DeviceTimestamp>& last_bucket_;
   bool& has_sent_;
 };
 
@@ -100,11 +100,11 @@ Reducer::Reducer(const Group& group, std::vector<at::Tensor> parameters, c10::Sc
 
 Reducer::~Reducer() = default;
 
-Moment Reducer::backward(const at::Tensor& loss) {
+DeviceTimestamp Reducer::backward(const at::Tensor& loss) {
   reducer_->prepare_for_forward();
   reducer_->prepare_for_backward({});
   ReachAll::apply(loss, at::TensorList(parameters_)).backward();
-  std::optional<Moment> done = std::exchange(last_bucket_, std::nullopt);
+  std::optional<DeviceTimestamp> done = std::exchange(last_bucket_, std::nullopt);
   if (!done) throw std::logic_error("backward has not filled the last bucket");
   has_sent_ = false;
   return std::move(*done);

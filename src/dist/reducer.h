@@ -26,14 +26,14 @@ class Reducer {
   /// The last backward pass of an update; the others are plain ones. Afterwards each parameter has the sum over the
   /// ranks of all that they have accumulated, where one that took no part counts as zero. Never waits for a GPU.
   /// Returns when this rank had done its own work.
-  Moment backward(const at::Tensor& loss);
+  DeviceTimestamp backward(const at::Tensor& loss);
 
   /// After a `backward` that has thrown. False if it had begun to send; otherwise the update can be made again.
   [[nodiscard]] bool abandon();
 
  private:
   std::vector<at::Tensor> parameters_;
-  std::optional<Moment> last_bucket_;
+  std::optional<DeviceTimestamp> last_bucket_;
   bool has_sent_ = false;
   std::unique_ptr<FixedBucketReducer> reducer_;
 };

@@ -11,7 +11,7 @@
 #include "core/device.h"
 #include "distill/teacher.h"
 
-namespace keel::train {
+namespace keel::distill {
 namespace {
 
 constexpr const char* kMaskToken = "mask_token";
@@ -96,4 +96,4 @@ at::Tensor FeatureLoss::patch_term(const at::Tensor& patches, const at::Tensor& 
          weight;
 }
 
-}  // namespace keel::train
+}  // namespace keel::distill

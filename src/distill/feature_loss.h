@@ -10,7 +10,7 @@
 #include "models/registry.h"
 #include "nn/layers.h"
 
-namespace keel::train {
+namespace keel::distill {
 
 class FeatureLoss {
  public:
@@ -53,4 +53,4 @@ class FeatureLoss {
   Masking masking_;
 };
 
-}  // namespace keel::train
+}  // namespace keel::distill

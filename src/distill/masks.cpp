@@ -7,7 +7,7 @@
 #include "models/stages.h"
 #include "nn/patches.h"
 
-namespace keel::train {
+namespace keel::distill {
 namespace {
 
 /// Rounded down, though not from 28.999999999999996, which is 0.29 of 100.
@@ -46,4 +46,4 @@ Masks Masker::operator()(const Batch& batch) const {
   return masks;
 }
 
-}  // namespace keel::train
+}  // namespace keel::distill

@@ -8,7 +8,7 @@
 #include "keel/objective.h"
 #include "keel/settings.h"
 
-namespace keel::train {
+namespace keel::distill {
 
 /// The masks of a micro-batch.
 struct Masks {
@@ -43,4 +43,4 @@ class Masker {
   std::int64_t masked_ = 0;
 };
 
-}  // namespace keel::train
+}  // namespace keel::distill

@@ -15,7 +15,7 @@
 #include "models/stages.h"
 #include "nn/patches.h"
 
-namespace keel::train {
+namespace keel::distill {
 namespace {
 
 std::string fingerprint_of(const NamedTensors& tensors, const Settings& own) {
@@ -93,7 +93,7 @@ Teacher::Teacher(const config::Config& config, const dist::Group& group, const s
                         .fix = "Use distill.method=logits."});
   }
   nlohmann::json facts;
-  if (group.leads()) {
+  if (group.is_main_rank()) {
     const weights::Pretrained& read = pretrained_.emplace(read_teacher(config));
     const Settings own = settings_of_teacher(read, config);
     facts = {config::to_stored(own, config::keys_of_weights()), read.weights().class_names,
@@ -103,7 +103,7 @@ Teacher::Teacher(const config::Config& config, const dist::Group& group, const s
           config::Config(), "Teach with a copy from `keel export WEIGHTS --out FILE.safetensors`, to which you add");
     }
   }
-  facts = group.from_leader(facts);
+  facts = group.broadcast_object(facts);
   own_ = config::from_stored(facts.at(0).get<std::string>(), "the teacher");
   facts.at(1).get_to(class_names_);
   facts.at(2).get_to(fingerprint_);
@@ -158,4 +158,4 @@ Backbone::Tokens last_tokens(Backbone& model, const Backbone::Input& input, std:
                    "Use distill.method=logits, or override Backbone::tokens in it.");
 }
 
-}  // namespace keel::train
+}  // namespace keel::distill

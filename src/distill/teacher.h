@@ -11,7 +11,7 @@
 #include "keel/backbone.h"
 #include "weights/pretrained.h"
 
-namespace keel::train {
+namespace keel::distill {
 
 class Teacher {
  public:
@@ -48,4 +48,4 @@ class Teacher {
 /// "teacher".
 Backbone::Tokens last_tokens(Backbone& model, const Backbone::Input& input, std::string_view role);
 
-}  // namespace keel::train
+}  // namespace keel::distill

@@ -11,14 +11,15 @@
 #include "core/device.h"
 #include "eval/knn.h"
 
-namespace keel::train {
+namespace keel::eval {
 namespace {
 
 /// An embedding and then its label in each row, for all the ranks' images of `range`. Empty after a stop signal.
 std::optional<at::Tensor> gather_queries(Backbone& model, InferenceRunner& queries, data::Range range,
                                          std::int64_t width, std::string_view label) {
   const dist::Group& group = queries.context().group;
-  const at::Tensor own = at::full({(range.size() + group.size() - 1) / group.size(), width + 1}, -1, at::kFloat);
+  const at::Tensor own =
+      at::full({(range.size() + group.world_size() - 1) / group.world_size(), width + 1}, -1, at::kFloat);
   std::int64_t filled = 0;
   const auto keep = [&](const at::Tensor& embeddings, const data::LoadedBatch& batch) {
     const at::Tensor rows = own.narrow(0, std::exchange(filled, filled + batch.size()), batch.size());
@@ -26,7 +27,7 @@ std::optional<at::Tensor> gather_queries(Backbone& model, InferenceRunner& queri
     rows.select(1, width).copy_(batch.labels);
   };
   if (!queries.visit(model, embeddings_pass, label, keep, range)) return std::nullopt;
-  const at::Tensor all = group.start_gather(own)().flatten(0, 1);
+  const at::Tensor all = group.start_all_gather(own)().flatten(0, 1);
   return all.index_select(0, all.select(1, width).ge(0).nonzero().flatten());
 }
 
@@ -48,7 +49,7 @@ std::optional<Score> Evaluator::score_knn(Backbone& model, std::string_view labe
   const dist::Group& group = images_.context().group;
   const std::int64_t width = images_.width_of(model, embeddings_pass);
   // Ranks may have memory limits of their own, and must cut the queries alike.
-  const std::int64_t most = std::ranges::min(group.gather(queries_per_search(width, settings)));
+  const std::int64_t most = std::ranges::min(group.all_gather_object(queries_per_search(width, settings)));
   const std::int64_t searches = (images_.size() + most - 1) / most;
   std::int64_t scored = 0;
   double hits = 0;
@@ -72,4 +73,4 @@ std::optional<Score> Evaluator::score_knn(Backbone& model, std::string_view labe
   return Score{scored, images_.size() - scored, {{"knn_top1", 100 * hits / static_cast<double>(scored)}}};
 }
 
-}  // namespace keel::train
+}  // namespace keel::eval

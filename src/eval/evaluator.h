@@ -7,7 +7,7 @@
 
 #include "eval/inference.h"
 
-namespace keel::train {
+namespace keel::eval {
 
 /// All ranks call the methods. Each returns nothing if a stop signal came first, and throws Error if too many images
 /// cannot be read. `label` names the progress bar.
@@ -29,4 +29,4 @@ class Evaluator {
   InferenceRunner images_, neighbours_;
 };
 
-}  // namespace keel::train
+}  // namespace keel::eval

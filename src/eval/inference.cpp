@@ -15,7 +15,7 @@
 #include "runtime/rank_log.h"
 #include "runtime/rank_status.h"
 
-namespace keel::train {
+namespace keel::eval {
 
 InferenceRunner::InferenceRunner(std::shared_ptr<const data::Source> images, std::string kind,
                                  const InferenceContext& context)
@@ -31,14 +31,14 @@ std::optional<std::int64_t> InferenceRunner::visit(Backbone& model, Pass pass, s
   const ops::WeightCasts casts;
   const dist::Group& group = context_.group;
   const data::Range all = range.value_or(data::Range{0, size()});
-  const data::Range share = all.part(group.rank(), group.size());
+  const data::Range share = all.part(group.rank(), group.world_size());
   data::Loader loader(data::Loader::Job::in_order(images_, context_.settings, context_.batch, share),
                       data::loader_workers(context_.settings.data, context_.compute), context_.compute.device);
-  ProgressBar bar(share.size() * group.size());
-  const std::int64_t rounds = 1 + (all.size() / group.size() / kImagesPerRound);
+  ProgressBar bar(share.size() * group.world_size());
+  const std::int64_t rounds = 1 + (all.size() / group.world_size() / kImagesPerRound);
   std::int64_t visited = 0, all_damaged = 0;
   for (std::int64_t round = 1; round <= rounds; ++round) {
-    RankStatus status(group);
+    runtime::RankStatus status(group);
     status.sharing_failure([&] {
       while (visited < share.size() * round / rounds && StopSignals::received() == 0) {
         group.enter(dist::Phase::kEvaluating);
@@ -48,10 +48,10 @@ std::optional<std::int64_t> InferenceRunner::visit(Backbone& model, Pass pass, s
         if (!batch.indices.empty()) visitor(outputs_of(model, pass, batch), batch);
         const std::int64_t count = std::ssize(batch.indices) + std::ssize(batch.damaged);
         visited += count;
-        if (!label.empty()) bar.advance(count * group.size(), label);
+        if (!label.empty()) bar.advance(count * group.world_size(), label);
       }
     });
-    const RankStatus::Result result = status.receive();
+    const runtime::RankStatus::Result result = status.receive();
     if (result.signal != 0) return std::nullopt;
     damage_.note(result.damaged);
     all_damaged += std::ssize(result.damaged);
@@ -68,8 +68,9 @@ at::Tensor InferenceRunner::outputs_of(Backbone& model, Pass pass, const data::L
       if (tried == 1 || !is_out_of_memory(error)) throw;
       context_.batch = (tried + 1) / 2;
       release_cached_memory(context_.compute.device);
-      warn_from_any_rank(context_.group, fmt::format("evaluation ran out of memory, and goes on with {} at a time",
-                                                     count_of(context_.batch, "image")));
+      runtime::warn_from_any_rank(context_.group,
+                                  fmt::format("evaluation ran out of memory, and goes on with {} at a time",
+                                              count_of(context_.batch, "image")));
     }
   }
 }
@@ -98,7 +99,7 @@ void InferenceRunner::fail_if_too_many() const {
                    "Replace the files that are named above.");
     });
   }
-  fail_if_too_damaged(damage_.count(), size(), kind_, context_.settings.data, context_.group);
+  runtime::fail_if_too_damaged(damage_.count(), size(), kind_, context_.settings.data, context_.group);
 }
 
-}  // namespace keel::train
+}  // namespace keel::eval

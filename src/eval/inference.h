@@ -15,7 +15,7 @@
 #include "eval/metrics.h"
 #include "keel/backbone.h"
 
-namespace keel::train {
+namespace keel::eval {
 
 /// A forward pass, from normalised images to a row of outputs for each.
 using Pass = at::Tensor (*)(Backbone& model, const at::Tensor& images);
@@ -68,4 +68,4 @@ class InferenceRunner {
   data::DamageLog damage_;
 };
 
-}  // namespace keel::train
+}  // namespace keel::eval

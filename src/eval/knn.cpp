@@ -13,7 +13,7 @@
 #include "core/device.h"
 #include "models/stages.h"
 
-namespace keel::train {
+namespace keel::eval {
 namespace {
 
 /// The number of queries, and of embeddings, in one matrix product.
@@ -82,7 +82,7 @@ std::vector<std::int64_t> Neighbours::vote(double temperature, const dist::Group
   std::vector<std::int64_t> winners;
   winners.reserve(queries_.size(0));
   for (const at::Tensor& own : at::stack({cosines_, labels_}).cpu().split(kSearchBlock, 1)) {
-    const at::Tensor all = group.start_gather(own.contiguous())().permute({1, 2, 0, 3}).flatten(2);
+    const at::Tensor all = group.start_all_gather(own.contiguous())().permute({1, 2, 0, 3}).flatten(2);
     const auto [cosines, labels] = nearest_columns(all[0], all[1], cosines_.size(1));
     for (std::int64_t row = 0; row < cosines.size(0); ++row) {
       winners.push_back(winner_of(cosines.accessor<float, 2>()[row], labels.accessor<float, 2>()[row], temperature));
@@ -103,4 +103,4 @@ double bytes_for_neighbours(std::int64_t queries, const Settings& settings) {
   return static_cast<double>(held + (std::int64_t{sizeof(float)} * 3 * (searched + (kSearchBlock * width))));
 }
 
-}  // namespace keel::train
+}  // namespace keel::eval

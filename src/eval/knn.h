@@ -6,7 +6,7 @@
 #include "dist/group.h"
 #include "keel/settings.h"
 
-namespace keel::train {
+namespace keel::eval {
 
 /// Keeps the nearest neighbours of each query, by cosine, among embeddings that stream past.
 class Neighbours {
@@ -37,4 +37,4 @@ std::int64_t queries_per_search(std::int64_t width, const Settings& settings);
 /// The most memory that kNN holds, beside the passes of the model.
 double bytes_for_neighbours(std::int64_t queries, const Settings& settings);
 
-}  // namespace keel::train
+}  // namespace keel::eval

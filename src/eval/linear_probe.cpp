@@ -24,7 +24,7 @@
 #include "optim/schedule.h"
 #include "runtime/rank_status.h"
 
-namespace keel::train {
+namespace keel::eval {
 namespace {
 
 constexpr std::int64_t kProbedLayers = 4;
@@ -122,7 +122,7 @@ Settings probe_recipe(Settings settings, std::int64_t images) {
 }
 
 void refuse_unless_heads_fit(const Backbone& model, const std::vector<ProbeInput>& inputs, std::int64_t classes,
-                             std::int64_t batch, const MemoryBudget& budget) {
+                             std::int64_t batch, const memory::MemoryBudget& budget) {
   double values_per_logit = 3 * static_cast<double>(batch);
   for (const ProbeInput& input : inputs) values_per_logit += 2 * static_cast<double>(input.columns.size());
   const double bytes = sizeof(float) * values_per_logit * static_cast<double>(kHeadsPerInput * classes);
@@ -139,13 +139,13 @@ at::Tensor train_heads(std::vector<ProbeHeads>& heads, Backbone& model, const da
   const dist::Group& group = images.context().group;
   const Compute& compute = images.context().compute;
   const std::int64_t size = recipe.train.batch_size;
-  const data::Range share = data::Range{0, size}.part(group.rank(), group.size());
+  const data::Range share = data::Range{0, size}.part(group.rank(), group.world_size());
   const std::int64_t parts = (share.size() + images.context().batch - 1) / images.context().batch;
   const data::Sampler sampler(images.size(), recipe);
   const std::int64_t per_epoch = sampler.updates_per_epoch(), updates = recipe.train.epochs * per_epoch;
   const optim::Schedule schedule(recipe, per_epoch, updates);
   const auto samples = [&](std::int64_t batch) {
-    return sampler.deal(batch / parts, share.part(batch % parts, parts));
+    return sampler.sample_batch(batch / parts, share.part(batch % parts, parts));
   };
   data::Loader loader(data::Loader::Job::for_training(split.images, recipe, updates * parts, samples),
                       data::loader_workers(recipe.data, compute), compute.device);
@@ -154,7 +154,7 @@ at::Tensor train_heads(std::vector<ProbeHeads>& heads, Backbone& model, const da
   for (std::int64_t update = 0; update < updates; ++update) {
     // Each rank fills its own rows, with the label in the last column, so that their sum is the whole batch.
     const at::Tensor rows = at::zeros({size, width + 1}, compute.device);
-    RankStatus status(group);
+    runtime::RankStatus status(group);
     status.sharing_failure([&] {
       for (std::int64_t part = 0; part < parts; ++part) {
         group.enter(dist::Phase::kEvaluating);
@@ -167,7 +167,7 @@ at::Tensor train_heads(std::vector<ProbeHeads>& heads, Backbone& model, const da
     });
     images.note(status.receive().damaged);
     images.fail_if_too_many();
-    if (group.links()) group.sum(rows);
+    if (group.is_distributed()) group.all_reduce(rows);
     nan_flag.add_(rows.sum() * 0);
     const at::Tensor labels = rows.select(1, width).to(at::kLong);
     for (ProbeHeads& some : heads) some.step(rows, labels, schedule.rate(update));
@@ -201,7 +201,7 @@ double hits_by_cross_validation(const at::Tensor& folds) {
 }  // namespace
 
 Score score_linear_probe(Backbone& model, const data::DatasetSplits& data, const InferenceContext& context,
-                         const MemoryBudget& budget) {
+                         const memory::MemoryBudget& budget) {
   const Settings& settings = context.settings;
   const dist::Group& group = context.group;
   const c10::Device device = context.compute.device;
@@ -209,9 +209,9 @@ Score score_linear_probe(Backbone& model, const data::DatasetSplits& data, const
   const c10::NoGradGuard no_grad;
   const ops::WeightCasts casts;
   const Settings recipe = probe_recipe(settings, data.train.images->size());
-  if (recipe.train.batch_size < group.size()) {
+  if (recipe.train.batch_size < group.world_size()) {
     throw InputError(fmt::format("the linear probe's batch of {} leaves some of the {} ranks without an image.",
-                                 recipe.train.batch_size, group.size()),
+                                 recipe.train.batch_size, group.world_size()),
                      "Raise probe.batch_size, or start fewer ranks.");
   }
   InferenceRunner training(data.train.images, "training image", context);
@@ -237,7 +237,7 @@ Score score_linear_probe(Backbone& model, const data::DatasetSplits& data, const
   const std::int64_t damaged =
       validation.visit(model, probed_features, "linear probe: evaluating", count_hits).value_or(0);
   validation.fail_if_too_many();
-  const at::Tensor folds = group.start_gather(sums.add(nan_flag.cpu()))().sum(0).flatten(1, 2);
+  const at::Tensor folds = group.start_all_gather(sums.add(nan_flag.cpu()))().sum(0).flatten(1, 2);
   const std::int64_t best = best_head(folds.sum(0));
   const std::int64_t images = validation.size() - damaged;
   log::info("linear probe: the best of {} heads reads {}, and learnt at a rate of {:g} per 256 images", folds.size(1),
@@ -245,4 +245,4 @@ Score score_linear_probe(Backbone& model, const data::DatasetSplits& data, const
   return {images, damaged, {{"linear_top1", 100 * hits_by_cross_validation(folds) / static_cast<double>(images)}}};
 }
 
-}  // namespace keel::train
+}  // namespace keel::eval

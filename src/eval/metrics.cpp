@@ -13,7 +13,7 @@
 
 #include "core/text.h"
 
-namespace keel::train {
+namespace keel::eval {
 namespace {
 
 /// Every metric's name and its format, in the order of a row.
@@ -79,10 +79,11 @@ void AccuracyMeter::add(const at::Tensor& logits, const at::Tensor& labels) {
 Score AccuracyMeter::score(std::int64_t damaged, const dist::Group& group) const {
   const at::Tensor own = outcomes_.empty() ? at::full({0, 3}, -1, at::kLong) : at::cat(outcomes_).cpu();
   const double own_loss = loss_.defined() ? loss_.item<double>() : 0;
-  const at::Tensor totals = group.start_gather(at::tensor({static_cast<double>(own.size(0)), own_loss}, at::kDouble))();
+  const at::Tensor totals =
+      group.start_all_gather(at::tensor({static_cast<double>(own.size(0)), own_loss}, at::kDouble))();
   // The ranks' lists differ in length, so each is padded to the longest with the label -1.
   const at::Tensor padding = at::full({totals.select(1, 0).max().item<std::int64_t>() - own.size(0), 3}, -1, at::kLong);
-  const at::Tensor all = group.start_gather(at::cat({own, padding}))().flatten(0, 1);
+  const at::Tensor all = group.start_all_gather(at::cat({own, padding}))().flatten(0, 1);
 
   Score score{.damaged = damaged};
   std::map<std::pair<std::int64_t, std::int64_t>, io::ConfusionCell> cells;
@@ -105,4 +106,4 @@ Score AccuracyMeter::score(std::int64_t damaged, const dist::Group& group) const
   return score;
 }
 
-}  // namespace keel::train
+}  // namespace keel::eval

@@ -14,7 +14,7 @@
 #include "io/class_results.h"
 #include "io/metric_rows.h"
 
-namespace keel::train {
+namespace keel::eval {
 
 struct Metric {
   /// Its key in metrics.jsonl and in --json. metrics.cpp lists the names, and how each is printed.
@@ -61,4 +61,4 @@ class AccuracyMeter {
   std::vector<at::Tensor> outcomes_;
 };
 
-}  // namespace keel::train
+}  // namespace keel::eval

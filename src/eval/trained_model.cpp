@@ -5,8 +5,8 @@
 #include "config/stored.h"
 #include "core/log.h"
 #include "core/text.h"
-#include "data/conventions.h"
-#include "data/image_files.h"
+#include "data/dataset/image_files.h"
+#include "data/dataset/preprocessing.h"
 #include "eval/evaluator.h"
 #include "eval/linear_probe.h"
 #include "io/run_files.h"
@@ -16,7 +16,7 @@
 #include "runtime/model_setup.h"
 #include "runtime/rank_log.h"
 
-namespace keel::train {
+namespace keel::eval {
 namespace {
 
 /// What a run folder's config gives, beside the keys that weights store.
@@ -34,7 +34,7 @@ Error outputs_not_finite(const std::string& images) {
 }
 
 void agree_on_split(const data::Split& split, const std::string& kind, const dist::Group& group) {
-  agree_on_images(split.images->size(), kind, std::to_string(split.fingerprint), group);
+  runtime::agree_on_images(split.images->size(), kind, std::to_string(split.fingerprint), group);
 }
 
 /// So that `keel eval RUN` repeats the run's own evaluation. False if that is no run folder.
@@ -83,24 +83,24 @@ TrainedModel::TrainedModel(const fs::path& source, WeightsChoice choice, Head he
                            const dist::Group& group)
     : group_(group),
       weights_(resolve(source, choice, head, std::move(overrides))),
-      compute_(claim_compute(weights_.config, group.device(), group.cores(), weights_.precision)),
+      compute_(runtime::claim_compute(weights_.config, group.device(), group.cores(), weights_.precision)),
       gpu_watch_(group.watch_gpu(weights_.config.settings().launch.timeout)) {
-  if (group.size() > 1) log_ranks(group);
+  if (group.world_size() > 1) runtime::log_ranks(group);
   plan_memory();
   memory_limit_.emplace(budget_, compute_.device);
-  model_ = build_model(weights_.config);
+  model_ = runtime::build_model(weights_.config);
   using enum weights::Pretrained::Head;
   if (pretrained_) pretrained_->load_into(*model_, weights_.has_head ? kLoad : kKeepNew);
   pretrained_.reset();
   group.broadcast(models::parameters_of(*model_));
   model_->to(compute_.device);
-  log_model(weights_.config.settings(), *model_, compute_);
+  runtime::log_model(weights_.config.settings(), *model_, compute_);
 }
 
 TrainedModel::Resolved TrainedModel::resolve(const fs::path& source, WeightsChoice choice, Head head,
                                              config::Config config) {
   nlohmann::json facts;
-  if (group_.leads()) {
+  if (group_.is_main_rank()) {
     const weights::Pretrained& pretrained = pretrained_.emplace(read_weights(source, choice));
     const Weights& weights = pretrained.weights();
     const std::optional<std::int64_t> classes = pretrained.classes();
@@ -115,33 +115,33 @@ TrainedModel::Resolved TrainedModel::resolve(const fs::path& source, WeightsChoi
     facts = {weights.class_names, weights.trained_on, is_run ? pretrained.precision() : "",
              classes ? config.settings().model.classes.value_or(*classes) : 0};
   }
-  facts = group_.from_leader(facts);
+  facts = group_.broadcast_object(facts);
   const std::int64_t classes = facts.at(3);
   if (classes > 0) config.resolve_classes(classes);
   std::vector<std::string> keys = config::keys_of_weights();
   keys.insert(keys.end(), kKeysOfRun.begin(), kKeysOfRun.end());
-  inherit_from_leader(config, keys, group_);
-  agree_on_settings(config.settings(), group_);
-  check_model(config);
+  runtime::inherit_from_leader(config, keys, group_);
+  runtime::agree_on_settings(config.settings(), group_);
+  runtime::check_model(config);
   return {std::move(config), facts.at(0), facts.at(1), facts.at(2), classes > 0};
 }
 
 void TrainedModel::plan_memory() {
-  budget_ = find_budget(weights_.config.settings(), compute_, group_.ranks_on_machine());
-  batch_ = plan_inference(weights_.config, compute_, budget_);
+  budget_ = memory::find_budget(weights_.config.settings(), compute_, group_.local_world_size());
+  batch_ = memory::plan_inference(weights_.config, compute_, budget_);
 }
 
 Settings TrainedModel::settings_for(const data::Split& split, Use use) const {
   config::Config config = weights_.config;
-  if (group_.leads()) {
+  if (group_.is_main_rank()) {
     const bool is_foreign = use != Use::kPredict && weights_.trained_on.empty();
-    if (is_foreign) data::follow_imagenet(*split.images, split.class_names, config);
-    data::measure_levels(*split.images, config);
+    if (is_foreign) data::resolve_exif(*split.images, split.class_names, config);
+    data::resolve_levels(*split.images, config);
     const bool is_new_task = is_foreign && use == Use::kProbe && config.origin("data.fit") == nullptr;
-    if (is_new_task || config.settings().data.fit == "auto") data::choose_fit(*split.images, config);
+    if (is_new_task || config.settings().data.fit == "auto") data::resolve_fit(*split.images, config);
   }
-  broadcast_conventions(config, group_);
-  relay_warnings(group_);
+  runtime::broadcast_conventions(config, group_);
+  runtime::relay_warnings(group_);
   return config.settings();
 }
 
@@ -163,7 +163,7 @@ data::Split TrainedModel::open_for_head(bool by_order) {
 
 Score TrainedModel::probe(const EvalOptions& options) {
   const data::DatasetSplits parts =
-      data::open_parts(weights_.config, {}, {weights_.trained_on, weights_.class_names, true});
+      data::open_splits(weights_.config, {}, {weights_.trained_on, weights_.class_names, true});
   if (!parts.train.images || !parts.validation.images) {
     throw weights_.config.error(
         {.key = "data.root",
@@ -177,7 +177,7 @@ Score TrainedModel::probe(const EvalOptions& options) {
   agree_on_split(parts.validation, "validation image", group_);
   const Settings settings = settings_for(parts.train, Use::kProbe);
   // No other evaluation sends anything between GPUs, and their connections take memory.
-  if (options.linear && connect_ranks(group_, compute_)) plan_memory();
+  if (options.linear && memory::connect_ranks(group_, compute_)) plan_memory();
   const InferenceContext context{settings, compute_, group_, batch_};
   Score score = for_head ? checked(Evaluator(for_head, nullptr, context).score_head(*model_, kLabel)) : Score();
   if (options.knn) {
@@ -245,4 +245,4 @@ std::vector<std::string> TrainedModel::class_names() const {
   return names;
 }
 
-}  // namespace keel::train
+}  // namespace keel::eval

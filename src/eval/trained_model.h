@@ -13,7 +13,7 @@
 #include "memory/budget.h"
 #include "weights/pretrained.h"
 
-namespace keel::train {
+namespace keel::eval {
 
 struct EvalOptions {
   /// Two ways to score a backbone without its head. Beside them, the head is scored only if it is for these classes.
@@ -80,13 +80,13 @@ class TrainedModel {
   std::vector<std::string> names_in_data_;
   Compute compute_;
   std::unique_ptr<dist::GpuWatch> gpu_watch_;
-  MemoryBudget budget_;
+  memory::MemoryBudget budget_;
   std::int64_t batch_ = 1;
-  std::optional<ScopedMemoryLimit> memory_limit_;
+  std::optional<memory::ScopedMemoryLimit> memory_limit_;
   std::shared_ptr<Backbone> model_;
 };
 
 /// The failure of a command that has passed over that many damaged images.
 Error images_unread(std::int64_t damaged, std::int64_t images);
 
-}  // namespace keel::train
+}  // namespace keel::eval

@@ -15,7 +15,7 @@
 #include "ops/accelerator.h"
 #include "ops/linear/matrix_product.h"
 
-namespace keel::train {
+namespace keel::memory {
 namespace {
 
 constexpr double kMebibyte = 0x1.0p20;
@@ -38,7 +38,7 @@ double program_bytes(const ModelSettings& model, const Compute& compute) {
 }  // namespace
 
 bool connect_ranks(const dist::Group& group, Compute& compute) {
-  if (compute.device.is_cpu() || !group.links()) return false;
+  if (compute.device.is_cpu() || !group.is_distributed()) return false;
   const at::Tensor scalar = at::zeros({1}, compute.device);
   const std::int64_t before = free_memory_bytes(compute.device);
   group.broadcast({{"scalar", scalar}});
@@ -46,9 +46,9 @@ bool connect_ranks(const dist::Group& group, Compute& compute) {
   return true;
 }
 
-MemoryBudget find_budget(const Settings& settings, const Compute& compute, std::int64_t ranks_on_machine) {
+MemoryBudget find_budget(const Settings& settings, const Compute& compute, std::int64_t local_world_size) {
   const TrainSettings& train = settings.train;
-  const std::int64_t share = available_memory_bytes() / ranks_on_machine;
+  const std::int64_t share = available_memory_bytes() / local_world_size;
   const std::int64_t mappable = addresses_left() / 2;  // threads and malloc's gaps take addresses too
   MemoryBudget budget{.host_bytes = static_cast<double>(std::min(share, mappable))};
   if (compute.device.is_cpu()) {
@@ -56,7 +56,7 @@ MemoryBudget find_budget(const Settings& settings, const Compute& compute, std::
     budget.program = program_bytes(settings.model, compute);
     budget.text =
         fmt::format("{} {} free{}", mappable < share ? "ulimit leaves" : "this machine has", format_bytes(budget.bytes),
-                    ranks_on_machine > 1 ? fmt::format(" for each of its {} ranks", ranks_on_machine) : "");
+                    local_world_size > 1 ? fmt::format(" for each of its {} ranks", local_world_size) : "");
   } else {
     budget.bytes = static_cast<double>(compute.free_bytes);
     budget.program = kLibrariesOnGpu;
@@ -66,7 +66,7 @@ MemoryBudget find_budget(const Settings& settings, const Compute& compute, std::
   const auto limit = static_cast<double>(train.memory_limit->bytes);
   if (limit > budget.bytes) {
     // On the host, a limit may also count on memory that others hold for the moment, or that is not counted as free.
-    const auto whole = static_cast<double>(std::min(usable_memory_bytes() / ranks_on_machine, addresses_left()));
+    const auto whole = static_cast<double>(std::min(usable_memory_bytes() / local_world_size, addresses_left()));
     const bool keeps_limit = compute.device.is_cpu() && limit <= whole;
     log::warn("train.memory_limit is {}, but {}; the plan is for the {}", format_bytes(limit), budget.text,
               keeps_limit ? "limit" : "free memory");
@@ -104,4 +104,4 @@ ScopedMemoryLimit::~ScopedMemoryLimit() {
   if (limits_gpu_ && std::uncaught_exceptions() == 0) ops::accelerator().limit_memory(device_, 1);
 }
 
-}  // namespace keel::train
+}  // namespace keel::memory

@@ -8,7 +8,7 @@
 #include "dist/group.h"
 #include "keel/settings.h"
 
-namespace keel::train {
+namespace keel::memory {
 
 struct MemoryBudget {
   /// The memory on the rank's device.
@@ -28,7 +28,7 @@ struct MemoryBudget {
 bool connect_ranks(const dist::Group& group, Compute& compute);
 
 /// The host's free memory is shared among the ranks on the machine.
-MemoryBudget find_budget(const Settings& settings, const Compute& compute, std::int64_t ranks_on_machine);
+MemoryBudget find_budget(const Settings& settings, const Compute& compute, std::int64_t local_world_size);
 
 /// Logs the most that this rank has held, with a warning if that is more than its limit.
 void log_peak(const MemoryBudget& budget, c10::Device device);
@@ -46,4 +46,4 @@ class ScopedMemoryLimit {
   bool limits_gpu_;
 };
 
-}  // namespace keel::train
+}  // namespace keel::memory

@@ -7,7 +7,7 @@
 #include "core/text.h"
 #include "data/loader.h"
 
-namespace keel::train {
+namespace keel::memory {
 namespace {
 
 struct MemoryPart {
@@ -112,4 +112,4 @@ Json MemoryEstimate::to_json() const {
           {"parts", parts}};
 }
 
-}  // namespace keel::train
+}  // namespace keel::memory

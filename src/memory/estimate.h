@@ -6,7 +6,7 @@
 #include "core/json.h"
 #include "memory/plan.h"
 
-namespace keel::train {
+namespace keel::memory {
 
 struct MemoryEstimate {
   Workload work;
@@ -22,4 +22,4 @@ struct MemoryEstimate {
   [[nodiscard]] Json to_json() const;
 };
 
-}  // namespace keel::train
+}  // namespace keel::memory

@@ -11,7 +11,7 @@
 #include "core/log.h"
 #include "core/text.h"
 
-namespace keel::train {
+namespace keel::memory {
 namespace {
 
 /// Searches by bisection for the largest number from `least` to `most` that passes, or else returns `least`.
@@ -265,4 +265,4 @@ std::string out_of_memory_text(const Workload& work, std::int64_t step) {
   return fmt::format("step {} ran out of memory{}", step, work.compute.device.is_cpu() ? "" : " on the GPU");
 }
 
-}  // namespace keel::train
+}  // namespace keel::memory

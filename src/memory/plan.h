@@ -8,7 +8,7 @@
 #include "memory/budget.h"
 #include "memory/usage.h"
 
-namespace keel::train {
+namespace keel::memory {
 
 /// Plans that the run has had before.
 struct EarlierPlans {
@@ -47,4 +47,4 @@ std::string plan_text(const Workload& work, const MemoryPlan& plan);
 /// "step 7 ran out of memory on the GPU"
 std::string out_of_memory_text(const Workload& work, std::int64_t step);
 
-}  // namespace keel::train
+}  // namespace keel::memory

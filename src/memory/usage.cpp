@@ -8,7 +8,7 @@
 #include "nn/patches.h"
 #include "optim/algorithm.h"
 
-namespace keel::train {
+namespace keel::memory {
 namespace {
 
 constexpr double kFp32Bytes = sizeof(float);
@@ -176,4 +176,4 @@ MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
   return use;
 }
 
-}  // namespace keel::train
+}  // namespace keel::memory

@@ -7,7 +7,7 @@
 #include "core/compute.h"
 #include "models/stages.h"
 
-namespace keel::train {
+namespace keel::memory {
 
 /// How a rank fits its work into memory. None of it changes the batch or the rate.
 struct MemoryPlan {
@@ -75,4 +75,4 @@ MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan);
 /// What training holds for each image that the model sees in a micro-batch.
 double activations_per_image(const Workload& work, const MemoryPlan& plan);
 
-}  // namespace keel::train
+}  // namespace keel::memory

@@ -94,7 +94,7 @@ std::int64_t steps_in(io::PthFile& file, const PickleValue& state) {
   return static_cast<std::int64_t>(steps);
 }
 
-void read_optimizer(io::PthFile& file, train::ImportedCheckpoint& imported) {
+void read_optimizer(io::PthFile& file, run::ImportedCheckpoint& imported) {
   constexpr std::array<std::pair<std::string_view, const char*>, 3> kMoments{
       {{"exp_avg", "exp_avg."}, {"exp_avg_sq", "exp_avg_sq."}, {"momentum_buffer", "momentum."}}};
   const auto states = states_by_name(file, imported.weights.tensors);
@@ -113,13 +113,13 @@ void read_optimizer(io::PthFile& file, train::ImportedCheckpoint& imported) {
 
 }  // namespace
 
-train::ImportedCheckpoint read_checkpoint(const fs::path& path) {
+run::ImportedCheckpoint read_checkpoint(const fs::path& path) {
   io::PthFile file = open_checkpoint(path);
   const PickleValue& epoch = entry_of(file, file.root(), "epoch");
   if (epoch.kind != Kind::kInteger || epoch.integer < 0 || epoch.integer >= 1'000'000) {
     refuse_to_resume(path, "its epoch is not a count");
   }
-  train::ImportedCheckpoint imported{
+  run::ImportedCheckpoint imported{
       .weights = read_weights(path), .epochs = epoch.integer + 1, .decays_embeddings = true};
   read_optimizer(file, imported);
   imported.averages = io::read_pth_tensors(file, io::find_state_dict(file, io::Averaged::kYes));

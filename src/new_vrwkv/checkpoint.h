@@ -10,7 +10,7 @@
 namespace keel::new_vrwkv {
 
 /// Reads the weights, their average, the state of the optimiser and the loss scale. Throws InputError.
-train::ImportedCheckpoint read_checkpoint(const fs::path& path);
+run::ImportedCheckpoint read_checkpoint(const fs::path& path);
 
 /// The keys of its config that describe the training, and not one launch of it. The rates are already scaled. Throws
 /// InputError.

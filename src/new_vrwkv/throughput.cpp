@@ -24,17 +24,17 @@ int repeat(const auto& pass, int most, double most_seconds) {
 }  // namespace
 
 Json measure_throughput(config::Config config, std::int64_t batch) {
-  train::resolve_model(config);
+  runtime::resolve_model(config);
   const Settings& settings = config.settings();
   const dist::Group alone(dist::first_device(config));
-  const Compute compute = train::claim_compute(config, alone.device(), alone.cores(), "fp32");
+  const Compute compute = runtime::claim_compute(config, alone.device(), alone.cores(), "fp32");
   const auto gpu_watch = alone.watch_gpu(settings.launch.timeout);
-  const train::MemoryBudget budget = train::find_budget(settings, compute, /*ranks_on_machine=*/1);
-  const std::int64_t at_once = std::min(batch, train::plan_inference(config, compute, budget));
-  const std::shared_ptr<Backbone> model = train::build_model(config);
+  const memory::MemoryBudget budget = memory::find_budget(settings, compute, /*local_world_size=*/1);
+  const std::int64_t at_once = std::min(batch, memory::plan_inference(config, compute, budget));
+  const std::shared_ptr<Backbone> model = runtime::build_model(config);
   model->to(compute.device);
   model->eval();
-  train::log_model(settings, *model, compute);
+  runtime::log_model(settings, *model, compute);
 
   const auto [height, width] = settings.model.image_size;
   const at::Tensor images = at::randn({at_once, 3, height, width}, at::TensorOptions(compute.device));

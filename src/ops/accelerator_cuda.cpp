@@ -16,7 +16,7 @@ void limit_cuda_memory(c10::Device device, double share) {
 }  // namespace
 
 Accelerator cuda_accelerator() {
-  return {.platform = survey_cuda(),
+  return {.platform = query_cuda(),
           .scan_kernels = kernels::on_card::scan_kernels,
           .native_stream = [](c10::Stream stream) -> void* { return c10::cuda::CUDAStream(stream).stream(); },
           .fused = kernels::on_card::run_fused,

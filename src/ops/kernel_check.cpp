@@ -92,7 +92,7 @@ std::optional<CheckResult> cached_result(const fs::path& file) {
 CheckResult check_in_child(const KernelCase& checked, double timeout_seconds) {
   constexpr double kSecondsToStart = 600;  // LibTorch may come over a slow network, and the driver may compile it
   const Json message = Json::array({checked.device.index(), case_as_json(checked)});
-  Child child(Child::Role::kTrial, {fmt::format("{}={}", kRequestVariable, to_line(message))});
+  ChildProcess child(ChildProcess::Role::kCheck, {fmt::format("{}={}", kRequestVariable, to_line(message))});
   child.wait(kSecondsToStart, kStarted);
   const bool started = child.output().find(kStarted) != std::string::npos;
   if (started) child.wait(timeout_seconds);

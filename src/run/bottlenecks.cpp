@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace keel::train {
+namespace keel::run {
 
 void DataWait::add(double seconds, double waited) {
   // A window has at least so many batches and seconds, so that one slow file is not taken for a slow loader.
@@ -42,4 +42,4 @@ std::optional<Straggler> Stragglers::add(const std::vector<double>& seconds) {
   return named_.insert(typical.rank).second ? std::optional(typical) : std::nullopt;
 }
 
-}  // namespace keel::train
+}  // namespace keel::run

@@ -6,7 +6,7 @@
 #include <set>
 #include <vector>
 
-namespace keel::train {
+namespace keel::run {
 
 class DataWait {
  public:
@@ -48,4 +48,4 @@ class Stragglers {
   std::set<int> named_;
 };
 
-}  // namespace keel::train
+}  // namespace keel::run

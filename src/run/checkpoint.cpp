@@ -6,7 +6,7 @@
 #include "core/json.h"
 #include "io/safetensors.h"
 
-namespace keel::train {
+namespace keel::run {
 namespace {
 
 constexpr std::array<std::pair<const char*, std::int64_t Progress::*>, 5> kCounts{{
@@ -41,4 +41,4 @@ Progress Progress::from_json(const std::string& text, const std::string& file) {
   return progress;
 }
 
-}  // namespace keel::train
+}  // namespace keel::run

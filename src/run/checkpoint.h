@@ -10,7 +10,7 @@
 #include "io/archive.h"
 #include "keel/settings.h"
 
-namespace keel::train {
+namespace keel::run {
 
 /// How far a run has come. With the tensors and the settings, it is all that a resume needs.
 struct Progress {
@@ -58,4 +58,4 @@ struct ImportedCheckpoint {
 /// Reads train.resume_from. Throws InputError.
 using CheckpointImporter = std::function<ImportedCheckpoint(const std::filesystem::path& file)>;
 
-}  // namespace keel::train
+}  // namespace keel::run

@@ -7,10 +7,10 @@
 #include "config/stored.h"
 #include "core/log.h"
 #include "core/text.h"
-#include "data/data_record.h"
-#include "data/relabelling.h"
+#include "data/dataset/class_mapping.h"
+#include "data/dataset/fingerprint.h"
 
-namespace keel::train {
+namespace keel::run {
 namespace {
 
 /// Some of these would fit the old tensors, and silently give them another meaning.
@@ -46,7 +46,7 @@ void check_changes(const Checkpoint& resumed, const io::Description& now, std::i
   }
 
   std::vector<std::string> changed = config::changes_to_result(before, after);
-  if (!data::DataRecord(resumed.about.trained_on).is_of_same_images(data::DataRecord(now.trained_on))) {
+  if (!data::Fingerprint(resumed.about.trained_on).is_of_same_images(data::Fingerprint(now.trained_on))) {
     changed.emplace_back("data.root holds other training images");
   }
   if (resumed.progress.best_top1 && resumed.about.validated_on != now.validated_on) {
@@ -71,4 +71,4 @@ void check_changes(const Checkpoint& resumed, const io::Description& now, std::i
   }
 }
 
-}  // namespace keel::train
+}  // namespace keel::run

@@ -3,7 +3,7 @@
 
 #include "run/checkpoint.h"
 
-namespace keel::train {
+namespace keel::run {
 
 /// What to do if a resumed run's settings or data would alter its result.
 enum class Changes : bool { kRefuse, kAllow };
@@ -12,4 +12,4 @@ enum class Changes : bool { kRefuse, kAllow };
 /// no update is left to show. Logs the others. `now` describes the run as the command has it.
 void check_changes(const Checkpoint& resumed, const io::Description& now, std::int64_t updates_left, Changes changes);
 
-}  // namespace keel::train
+}  // namespace keel::run

@@ -8,7 +8,7 @@
 #include "core/log.h"
 #include "core/text.h"
 
-namespace keel::train {
+namespace keel::run {
 namespace {
 
 constexpr const char* kChooseAnother = "Choose another folder with output=FOLDER.";
@@ -159,4 +159,4 @@ void RunFolder::begin(const Settings& settings) {
   }
 }
 
-}  // namespace keel::train
+}  // namespace keel::run

@@ -8,7 +8,7 @@
 #include "io/run_files.h"
 #include "run/checkpoint.h"
 
-namespace keel::train {
+namespace keel::run {
 
 class RunFolder {
  public:
@@ -40,4 +40,4 @@ class RunFolder {
   std::int64_t model_step_ = 0;
 };
 
-}  // namespace keel::train
+}  // namespace keel::run

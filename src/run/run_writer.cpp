@@ -11,7 +11,7 @@
 #include "core/system/host_memory.h"
 #include "weights/tensor_sets.h"
 
-namespace keel::train {
+namespace keel::run {
 namespace {
 
 void refuse_not_finite(const NamedTensors& tensors) {
@@ -39,7 +39,7 @@ NamedTensors snapshot_of(const NamedTensors& state) {
 // In this order, no crash leaves a checkpoint without the rows before it, or without the best one that it speaks of.
 void write_checkpoint(const io::RunFiles& run, const Checkpoint& checkpoint, const NamedTensors& state,
                       IsBest is_best) {
-  const BeyondHostLimit exempt;
+  const IgnoreHostLimit exempt;
   refuse_not_finite(state);
   File::open_to_append(run.metrics()).sync();
   std::vector files{checkpoint.file};
@@ -89,8 +89,8 @@ std::string RunWriter::trim_metrics() {
     const bool is_evaluation = row.event == "eval";
     if (row.step > (is_evaluation ? progress_.evaluated_step : progress_.step)) return;
     kept.append(row.line).append("\n");
-    if (const auto score = is_evaluation ? Score::from_row(row, "") : std::nullopt) {
-      last_evaluation_ = {row.step, row.count("epoch"), *score, Score::from_row(row, "ema_")};
+    if (const auto score = is_evaluation ? eval::Score::from_row(row, "") : std::nullopt) {
+      last_evaluation_ = {row.step, row.count("epoch"), *score, eval::Score::from_row(row, "ema_")};
     }
   });
   if (kept != text) write_file(path, kept);
@@ -116,7 +116,7 @@ void RunWriter::write(const EvalRow& row, const std::vector<std::string>& class_
                           {.step = row.step, .classes = io::results_by_class(row.score.confusion, class_names)});
 }
 
-void RunWriter::set_plan(const MemoryPlan& plan) {
+void RunWriter::set_plan(const memory::MemoryPlan& plan) {
   finish_saving();
   saves_in_background_ = plan.saves_in_background;
   next_.settings.train.micro_batch = plan.micro_batch;
@@ -195,4 +195,4 @@ Error RunWriter::divergence_since(std::int64_t step, const std::string& cause) {
                                                  : fmt::format("delete the checkpoints after {}", older->string()))};
 }
 
-}  // namespace keel::train
+}  // namespace keel::run

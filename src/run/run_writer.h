@@ -12,15 +12,15 @@
 #include "memory/usage.h"
 #include "run/run_folder.h"
 
-namespace keel::train {
+namespace keel::run {
 
 enum class IsBest : bool { kNo, kYes };
 
 struct EvalRow {
   std::int64_t step = 0;
   std::int64_t epoch = 0;
-  Score score;
-  std::optional<Score> ema;
+  eval::Score score;
+  std::optional<eval::Score> ema;
 
   /// The row as it stands in metrics.jsonl.
   [[nodiscard]] std::string to_json() const;
@@ -38,7 +38,7 @@ class RunWriter {
   void write(const EvalRow& row, const std::vector<std::string>& class_names);
 
   /// Later checkpoints record this plan, and are written as it says.
-  void set_plan(const MemoryPlan& plan);
+  void set_plan(const memory::MemoryPlan& plan);
   /// Waits for the checkpoint before, and writes one of this progress unless there is one: in the background, from a
   /// copy on the host, if the plan has memory for that.
   void save_checkpoint(const NamedTensors& state, IsBest is_best = IsBest::kNo);
@@ -75,4 +75,4 @@ class RunWriter {
   std::future<void> saving_;
 };
 
-}  // namespace keel::train
+}  // namespace keel::run

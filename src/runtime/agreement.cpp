@@ -10,10 +10,10 @@
 #include "core/json.h"
 #include "core/random.h"
 #include "core/text.h"
-#include "data/conventions.h"
+#include "data/dataset/preprocessing.h"
 #include "runtime/rank_log.h"
 
-namespace keel::train {
+namespace keel::runtime {
 namespace {
 
 bool may_differ(const std::string& key) {
@@ -44,21 +44,22 @@ bool may_differ(const std::string& key) {
 }
 
 [[noreturn]] void refuse_together(const dist::Group& group, const std::string& cause, const std::string& fix) {
-  group.fail_together(group.leads() ? std::make_exception_ptr(InputError(cause, fix)) : nullptr);
+  group.fail_together(group.is_main_rank() ? std::make_exception_ptr(InputError(cause, fix)) : nullptr);
 }
 
 }  // namespace
 
 void inherit_from_leader(config::Config& config, const std::vector<std::string>& keys, const dist::Group& group) {
-  const nlohmann::json shared = group.from_leader({config::to_stored(config.settings(), keys), keys});
-  if (!group.leads()) config.inherit(config::from_stored(shared.at(0).get<std::string>(), "rank 0"), shared.at(1));
+  const nlohmann::json shared = group.broadcast_object({config::to_stored(config.settings(), keys), keys});
+  if (!group.is_main_rank())
+    config.inherit(config::from_stored(shared.at(0).get<std::string>(), "rank 0"), shared.at(1));
 }
 
 void broadcast_conventions(config::Config& config, const dist::Group& group) {
-  const std::vector<std::string> keys = data::keys_of_conventions();
-  config.replace(
-      config::from_stored(group.from_leader(config::to_stored(config.settings(), keys)).get<std::string>(), "rank 0"),
-      keys);
+  const std::vector<std::string> keys = data::preprocessing_keys();
+  config.replace(config::from_stored(
+                     group.broadcast_object(config::to_stored(config.settings(), keys)).get<std::string>(), "rank 0"),
+                 keys);
 }
 
 void agree_on_settings(const Settings& settings, const dist::Group& group) {
@@ -67,8 +68,8 @@ void agree_on_settings(const Settings& settings, const dist::Group& group) {
     if (!may_differ(key.name)) own[key.name] = to_line(key.get(settings));
   }
   own["distill.teacher"] = settings.distill.teacher ? "set" : "null";  // only rank 0 follows its path
-  const std::vector<nlohmann::json> all = group.gather(own);
-  for (int rank = 1; rank < group.size(); ++rank) {
+  const std::vector<nlohmann::json> all = group.all_gather_object(own);
+  for (int rank = 1; rank < group.world_size(); ++rank) {
     std::vector<std::string> differences;
     for (const auto& [key, value] : all.front().items()) {
       const std::string other = all[rank].value(key, "unknown");
@@ -83,8 +84,8 @@ void agree_on_settings(const Settings& settings, const dist::Group& group) {
 }
 
 void agree_on(const std::string& fact, const std::string& fix, const dist::Group& group) {
-  const std::vector<nlohmann::json> all = group.gather(fact);
-  for (int rank = 1; rank < group.size(); ++rank) {
+  const std::vector<nlohmann::json> all = group.all_gather_object(fact);
+  for (int rank = 1; rank < group.world_size(); ++rank) {
     const std::string first = all.front(), other = all[rank];
     if (first == other) continue;
     refuse_together(group,
@@ -99,4 +100,4 @@ void agree_on_images(std::int64_t count, const std::string& kind, const std::str
            "Put the same data set on every machine, with the same file names. Its path may differ.", group);
 }
 
-}  // namespace keel::train
+}  // namespace keel::runtime

@@ -7,12 +7,12 @@
 #include "config/config.h"
 #include "dist/group.h"
 
-namespace keel::train {
+namespace keel::runtime {
 
 /// Gives the other ranks the values that rank 0 has taken from weights, for those of `keys` that they leave open.
 void inherit_from_leader(config::Config& config, const std::vector<std::string>& keys, const dist::Group& group);
 
-/// Gives the other ranks the preprocessing that rank 0 has chosen for the images: see data/conventions.h.
+/// Gives the other ranks the preprocessing that rank 0 has chosen for the images: see data/dataset/preprocessing.h.
 void broadcast_conventions(config::Config& config, const dist::Group& group);
 
 /// Fails with an InputError that lists the differences. Paths, and the use of each machine, may differ.
@@ -25,4 +25,4 @@ void agree_on(const std::string& fact, const std::string& fix, const dist::Group
 void agree_on_images(std::int64_t count, const std::string& kind, const std::string& fingerprint,
                      const dist::Group& group);
 
-}  // namespace keel::train
+}  // namespace keel::runtime

@@ -18,7 +18,7 @@
 #include "ops/example.h"
 #include "ops/fused/fused.h"
 
-namespace keel::train {
+namespace keel::runtime {
 namespace {
 
 double tokens_of(const ModelSettings& model) { return models::footprint(model, c10::kCPU, c10::kFloat).tokens; }
@@ -234,4 +234,4 @@ Compute claim_compute(const config::Config& config, c10::Device device, std::int
   return compute;
 }
 
-}  // namespace keel::train
+}  // namespace keel::runtime

@@ -10,7 +10,7 @@
 #include "core/system/platform.h"
 #include "ops/kernel_check.h"
 
-namespace keel::train {
+namespace keel::runtime {
 
 /// Resolves launch.threads and train.precision, and sets the process's threads, but leaves a GPU untouched.
 /// `earlier_precision` is that of a run which is resumed or evaluated. Throws InputError.
@@ -32,4 +32,4 @@ std::vector<ops::CheckedKernel> passing_kernels(const config::Config& config, co
 std::optional<ops::KernelCase> use_by(const ModelSettings& model, const ops::Registration& entry,
                                       const Compute& compute);
 
-}  // namespace keel::train
+}  // namespace keel::runtime

@@ -10,7 +10,7 @@
 #include "ops/registry.h"
 #include "weights/pretrained.h"
 
-namespace keel::train {
+namespace keel::runtime {
 
 void check_model(const config::Config& config) {
   if (const auto problem = models::check(config.settings().model)) throw config.error(*problem);
@@ -25,9 +25,9 @@ void resolve_model(config::Config& config) {
   check_model(config);
 }
 
-std::shared_ptr<Backbone> build_model(const config::Config& config, const MemoryPlan& plan) {
+std::shared_ptr<Backbone> build_model(const config::Config& config, const memory::MemoryPlan& plan) {
   std::shared_ptr<Backbone> model = create_backbone(config.settings().model, config.settings().train.seed);
-  apply_plan(plan, *model);
+  memory::apply_plan(plan, *model);
   return model;
 }
 
@@ -57,4 +57,4 @@ void log_model(const Settings& settings, const Backbone& model, const Compute& c
   }
 }
 
-}  // namespace keel::train
+}  // namespace keel::runtime

@@ -10,7 +10,7 @@
 #include "memory/plan.h"
 #include "runtime/devices.h"
 
-namespace keel::train {
+namespace keel::runtime {
 
 /// Throws InputError, pointing to where the setting was given, if the settings make no model.
 void check_model(const config::Config& config);
@@ -20,9 +20,9 @@ void check_model(const config::Config& config);
 void resolve_model(config::Config& config);
 
 /// On the CPU, with initial values.
-std::shared_ptr<Backbone> build_model(const config::Config& config, const MemoryPlan& plan = {});
+std::shared_ptr<Backbone> build_model(const config::Config& config, const memory::MemoryPlan& plan = {});
 
 /// Says what runs, and on what. Without model.classes, the head does not count.
 void log_model(const Settings& settings, const Backbone& model, const Compute& compute);
 
-}  // namespace keel::train
+}  // namespace keel::runtime

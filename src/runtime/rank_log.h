@@ -5,7 +5,7 @@
 
 #include "dist/group.h"
 
-namespace keel::train {
+namespace keel::runtime {
 
 /// "rank 1 on HOST"
 std::string rank_text(const dist::Group& group, int rank);
@@ -19,4 +19,4 @@ void warn_from_any_rank(const dist::Group& group, const std::string& text);
 /// Rank 0 logs the warnings that only other ranks have had so far. All ranks call it.
 void relay_warnings(const dist::Group& group);
 
-}  // namespace keel::train
+}  // namespace keel::runtime

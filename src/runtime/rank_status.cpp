@@ -8,7 +8,7 @@
 #include "core/text.h"
 #include "profile/scopes.h"
 
-namespace keel::train {
+namespace keel::runtime {
 
 void RankStatus::sharing_failure(const std::function<void()>& work) {
   try {
@@ -22,18 +22,18 @@ void RankStatus::sharing_failure(const std::function<void()>& work) {
 
 void RankStatus::send() {
   if (is_sent()) return;
-  gather_ = group_.start_gather(at::tensor({StopSignals::received(), failure_ ? 1 : 0, damaged_.empty() ? 0 : 1}));
+  gather_ = group_.start_all_gather(at::tensor({StopSignals::received(), failure_ ? 1 : 0, damaged_.empty() ? 0 : 1}));
 }
 
 RankStatus::Result RankStatus::receive() {
   enum Column : std::uint8_t { kSignal, kHasFailed, kHasDamaged };
   send();
-  const at::Tensor table = group_.size() > 1 ? profile::within(profile::kRanks, gather_) : gather_();
+  const at::Tensor table = group_.world_size() > 1 ? profile::within(profile::kRanks, gather_) : gather_();
   is_received_ = true;
   const auto statuses = table.accessor<int, 2>();
   Result result;
   bool any_damaged = false;
-  for (int rank = 0; rank < group_.size(); ++rank) {
+  for (int rank = 0; rank < group_.world_size(); ++rank) {
     if (statuses[rank][kHasFailed] != 0) group_.fail_together(rank == group_.rank() ? failure_ : nullptr);
     if (result.signal == 0) result.signal = statuses[rank][kSignal];
     any_damaged = any_damaged || statuses[rank][kHasDamaged] != 0;
@@ -41,7 +41,7 @@ RankStatus::Result RankStatus::receive() {
   if (!any_damaged) return result;
   nlohmann::json own = nlohmann::json::array();
   for (const auto& [index, cause] : damaged_) own.push_back({index, cause});
-  for (const nlohmann::json& list : group_.gather(own)) {
+  for (const nlohmann::json& list : group_.all_gather_object(own)) {
     for (const nlohmann::json& item : list) result.damaged.push_back({.index = item.at(0), .cause = item.at(1)});
   }
   return result;
@@ -57,4 +57,4 @@ void fail_if_too_damaged(std::int64_t damaged, std::int64_t images, const std::s
   });
 }
 
-}  // namespace keel::train
+}  // namespace keel::runtime

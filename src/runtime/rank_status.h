@@ -11,7 +11,7 @@
 #include "dist/group.h"
 #include "keel/settings.h"
 
-namespace keel::train {
+namespace keel::runtime {
 
 /// One all-gather on the host. Each rank does some work of its own, sends its status, and receives those of all.
 class RankStatus {
@@ -51,4 +51,4 @@ class RankStatus {
 void fail_if_too_damaged(std::int64_t damaged, std::int64_t images, const std::string& kind, const DataSettings& data,
                          const dist::Group& group, std::string_view then = {});
 
-}  // namespace keel::train
+}  // namespace keel::runtime

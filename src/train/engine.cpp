@@ -67,9 +67,10 @@ Engine::Engine(std::shared_ptr<Backbone> model, std::unique_ptr<Objective> objec
       weights_(weights_on(compute.device, *model_, *objective_, settings.train)),
       optimizer_(trained_parameters(*model_, all_parameters(), settings), settings.optimizer) {
   if (settings.train.ema_decay) ema_.emplace(all_parameters(), *settings.train.ema_decay);
-  const bool has_links = group != nullptr && group->links();
-  const c10::ScalarType wire = has_links ? wire_type(settings.launch) : at::kFloat;
-  if (has_links) reducer_ = std::make_unique<dist::Reducer>(*group, in_order_of_forward(*model_, *objective_), wire);
+  const bool is_distributed = group != nullptr && group->is_distributed();
+  const c10::ScalarType wire = is_distributed ? wire_type(settings.launch) : at::kFloat;
+  if (is_distributed)
+    reducer_ = std::make_unique<dist::Reducer>(*group, in_order_of_forward(*model_, *objective_), wire);
   if (compute.precision == at::kHalf || wire == at::kHalf) loss_scale_.emplace(compute.device);
 }
 
@@ -108,12 +109,12 @@ void Engine::backward(const at::Tensor& loss) {
   loss.backward();
 }
 
-Moment Engine::backward_and_reduce(const at::Tensor& loss) {
+DeviceTimestamp Engine::backward_and_reduce(const at::Tensor& loss) {
   enter(dist::Phase::kBackward);
   RECORD_USER_SCOPE(profile::kBackward);
   if (reducer_) return reducer_->backward(loss);
   loss.backward();
-  return Moment(compute_.device);
+  return DeviceTimestamp(compute_.device);
 }
 
 bool Engine::discard() {
@@ -175,7 +176,7 @@ void Engine::restore(const io::Archive& checkpoint) {
   }
 }
 
-void Engine::restore(const ImportedCheckpoint& imported) {
+void Engine::restore(const run::ImportedCheckpoint& imported) {
   casts_.reset();
   const std::string file = imported.weights.file.string();
   if (const auto difference = weights::copy_tensors(imported.weights.tensors, weights_)) {

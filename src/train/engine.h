@@ -39,7 +39,7 @@ class Engine {
   void accumulate(const Batch& batch) { backward(forward(batch)); }
   /// The backward pass of an update's last micro-batch, which also all-reduces the gradients: dist/reducer.cpp sums
   /// them over the ranks, bucket by bucket. Returns when this rank had done its own work.
-  Moment backward_and_reduce(const at::Tensor& loss);
+  DeviceTimestamp backward_and_reduce(const at::Tensor& loss);
 
   /// Drops what has been accumulated since the last update, so that this rank can make it again. False if that is too
   /// late, because some of it has gone to the other ranks.
@@ -64,7 +64,7 @@ class Engine {
   /// Throws InputError if the weights do not fit. An optimiser or a moving average that the checkpoint lacks starts
   /// afresh, with a warning.
   void restore(const io::Archive& checkpoint);
-  void restore(const ImportedCheckpoint& imported);
+  void restore(const run::ImportedCheckpoint& imported);
 
  private:
   /// The model's and the objective's.

@@ -25,14 +25,14 @@ std::vector<std::int64_t> shares_of(std::int64_t batch, int ranks) {
 }  // namespace
 
 Monitor::Monitor(const TrainSettings& settings, const dist::Group& group, const UpdateSchedule& schedule,
-                 const Engine& engine, Progress& progress, RunWriter* writer)
+                 const Engine& engine, run::Progress& progress, run::RunWriter* writer)
     : settings_(settings),
       group_(group),
       schedule_(schedule),
       engine_(engine),
       progress_(progress),
       writer_(writer),
-      stragglers_(shares_of(settings.batch_size, group.size())),
+      stragglers_(shares_of(settings.batch_size, group.world_size())),
       bar_(schedule.total_updates() * settings.batch_size,
            (schedule.total_updates() - schedule.updates_left(progress)) * settings.batch_size) {}
 
@@ -54,7 +54,7 @@ void Monitor::note_wait_for_data(double seconds, std::int64_t workers) {
   since_batch_.emplace();
   const std::optional<double> share = data_wait_.share();
   if (!share || std::exchange(has_told_of_wait_, true)) return;
-  warn_from_any_rank(
+  runtime::warn_from_any_rank(
       group_,
       fmt::format(
           "training is waiting for data {:.0f}% of the time. Raise data.workers (now {}) if cores are idle or the disk "
@@ -85,9 +85,10 @@ at::Tensor Monitor::read_figures() {
   }
   beginnings_.clear();
   ends_.clear();
-  const at::Tensor all = group_.start_gather(at::stack({table.select(1, kLoss), at::tensor(seconds)}))();
+  const at::Tensor all = group_.start_all_gather(at::stack({table.select(1, kLoss), at::tensor(seconds)}))();
   table.select(1, kLoss).copy_(all.select(1, 0).sum(0));
-  if (group_.leads() && group_.size() > 1) note_stragglers(all.select(1, 1).t().to(at::kDouble).contiguous());
+  if (group_.is_main_rank() && group_.world_size() > 1)
+    note_stragglers(all.select(1, 1).t().to(at::kDouble).contiguous());
   return table;
 }
 

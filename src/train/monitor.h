@@ -19,7 +19,7 @@ class Monitor {
  public:
   /// Keeps `progress.skipped_in_a_row` up to date. Only rank 0 has a writer.
   Monitor(const TrainSettings& settings, const dist::Group& group, const UpdateSchedule& schedule, const Engine& engine,
-          Progress& progress, RunWriter* writer);
+          run::Progress& progress, run::RunWriter* writer);
 
   void count_micro_batch(std::int64_t part);
   /// Call for each micro-batch. Warns once, and then tells in the progress bar, while the loader is too slow.
@@ -27,7 +27,7 @@ class Monitor {
 
   // These time this rank's own work, twice in each update: before it waits for the other ranks' status, and after.
   void begin_own_work();
-  void end_own_work(Moment moment) { ends_.push_back(std::move(moment)); }
+  void end_own_work(DeviceTimestamp moment) { ends_.push_back(std::move(moment)); }
 
   /// Call when `progress` has advanced past the update.
   void record(const UpdateReport& report, double rate);
@@ -51,10 +51,10 @@ class Monitor {
   const dist::Group& group_;
   const UpdateSchedule& schedule_;
   const Engine& engine_;
-  Progress& progress_;
-  RunWriter* writer_;
-  Stragglers stragglers_;
-  DataWait data_wait_;
+  run::Progress& progress_;
+  run::RunWriter* writer_;
+  run::Stragglers stragglers_;
+  run::DataWait data_wait_;
   /// Empty before the first batch, for which nothing could be loaded ahead.
   std::optional<Stopwatch> since_batch_;
   bool has_told_of_wait_ = false;
@@ -64,7 +64,7 @@ class Monitor {
   Stopwatch clock_;
   std::vector<at::Tensor> unread_;
   /// When this rank's own work began and ended in the unread updates.
-  std::vector<Moment> beginnings_, ends_;
+  std::vector<DeviceTimestamp> beginnings_, ends_;
   double rate_ = 0;
   /// The row of the last update that has been read, or null.
   Json latest_;

@@ -14,16 +14,17 @@ namespace keel::train {
 namespace {
 
 /// For the rank that writes the checkpoints. The task need not have been opened.
-Workload workload_of(const Settings& settings, const Compute& compute, std::int64_t ranks, const Task& task) {
+memory::Workload workload_of(const Settings& settings, const Compute& compute, std::int64_t ranks, const Task& task) {
   const TrainSettings& train = settings.train;
   const data::TrainingData& data = task.data();
-  Workload work(settings, compute, ranks);
+  memory::Workload work(settings, compute, ranks);
   work.evaluates = !data.train || data.validation;
   work.saves_midway = true;
   if (task.teacher() != nullptr) work.teacher = task.teacher()->shape();
-  work.masked_images = Masker(settings).masked_images();
+  work.masked_images = distill::Masker(settings).masked_images();
   if (!data.train) return work;
-  if (data.validation && task.neighbours()) work.neighbours = bytes_for_neighbours(data.validation->size(), settings);
+  if (data.validation && task.neighbours())
+    work.neighbours = eval::bytes_for_neighbours(data.validation->size(), settings);
   const std::int64_t per_epoch = data.train->size() / train.batch_size;
   const std::int64_t length = train.steps.value_or(train.epochs * per_epoch);
   const std::int64_t first_save = std::min(per_epoch, train.checkpoint_every.value_or(per_epoch));
@@ -47,28 +48,29 @@ void open_if_present(config::Config& config, Task& task) {
 
 }  // namespace
 
-MemoryEstimate plan_run(const ResolvedRun& run, const dist::Group& group) {
-  EarlierPlans earlier{.ceiling = plan_in_note(group.restart_note()), .resumes = run.resumed.has_value()};
+memory::MemoryEstimate plan_run(const ResolvedRun& run, const dist::Group& group) {
+  memory::EarlierPlans earlier{.ceiling = memory::plan_in_note(group.restart_note()),
+                               .resumes = run.resumed.has_value()};
   // train.micro_batch=auto on the command line asks for a new plan.
   const config::Origin* given = run.config.origin("train.micro_batch");
   const TrainSettings before = run.resumed ? run.resumed->train : TrainSettings();
   if (before.micro_batch && (given == nullptr || given->kind != config::Origin::Kind::kCommandLine)) {
     earlier.recorded = {.micro_batch = *before.micro_batch, .recomputed_layers = before.recompute.value_or(0)};
   }
-  Workload work = workload_of(run.settings(), run.compute, group.size(), *run.task);
-  work.exchanges_gradients = group.links();
-  work.saves_midway = work.saves_midway && group.leads();
-  const MemoryBudget budget = find_budget(run.settings(), run.compute, group.ranks_on_machine());
-  return {.work = work, .budget = budget, .plan = plan_training(run.config, work, budget, earlier)};
+  memory::Workload work = workload_of(run.settings(), run.compute, group.world_size(), *run.task);
+  work.exchanges_gradients = group.is_distributed();
+  work.saves_midway = work.saves_midway && group.is_main_rank();
+  const memory::MemoryBudget budget = memory::find_budget(run.settings(), run.compute, group.local_world_size());
+  return {.work = work, .budget = budget, .plan = memory::plan_training(run.config, work, budget, earlier)};
 }
 
 // The steps are those of resolve_run, without ranks, a run folder or the check of the kernels.
-MemoryEstimate estimate_run(config::Config config, const dist::Demand& demand) {
+memory::MemoryEstimate estimate_run(config::Config config, const dist::RankRequest& demand) {
   weights::read_initial_weights(config);
-  check_model(config);
+  runtime::check_model(config);
   const std::vector<c10::Device> devices = dist::place_ranks(config, dist::platform_for(config), demand);
   const std::int64_t here = std::ssize(devices), ranks = here * config.settings().launch.nodes;
-  Compute compute = choose_compute(config, devices.front(), std::max<std::int64_t>(usable_cores() / here, 1));
+  Compute compute = runtime::choose_compute(config, devices.front(), std::max<std::int64_t>(usable_cores() / here, 1));
   if (!compute.device.is_cpu()) {
     open_device(compute.device);
     compute.free_bytes = free_memory_bytes(compute.device);
@@ -81,10 +83,10 @@ MemoryEstimate estimate_run(config::Config config, const dist::Demand& demand) {
   } catch (const InputError& error) {
     log::warn("training would be refused: {} {}", error.cause(), error.fix());
   }
-  Workload work = workload_of(config.settings(), compute, ranks, *task);
+  memory::Workload work = workload_of(config.settings(), compute, ranks, *task);
   work.exchanges_gradients = work.exchanges_gradients || config.settings().launch.max_restarts > 0;
-  const MemoryBudget budget = find_budget(config.settings(), compute, here);
-  return {.work = work, .budget = budget, .plan = plan_training(config, work, budget)};
+  const memory::MemoryBudget budget = memory::find_budget(config.settings(), compute, here);
+  return {.work = work, .budget = budget, .plan = memory::plan_training(config, work, budget)};
 }
 
 }  // namespace keel::train

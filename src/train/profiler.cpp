@@ -22,12 +22,13 @@ void warn_on_error(const std::function<void()>& work) {
 }
 
 fs::path trace_of(const io::RunFiles& run, const dist::Group& group) {
-  return group.leads() ? run.folder() / "trace.json" : run.rank_log(group.rank()).replace_extension("trace.json");
+  return group.is_main_rank() ? run.folder() / "trace.json"
+                              : run.rank_log(group.rank()).replace_extension("trace.json");
 }
 
 }  // namespace
 
-std::int64_t steps_to_record(const MemoryEstimate& memory) {
+std::int64_t steps_to_record(const memory::MemoryEstimate& memory) {
   constexpr double kPerLayerAndPass = 4 * 0x1.0p20;  // LibTorch's events of VRWKV7, which has the most
   constexpr double kMostSteps = 3, kEnough = 0x1.0p30;
   const std::int64_t passes = memory.plan.passes(memory.work.share);
@@ -48,9 +49,9 @@ Profiler::Profiler(const fs::path& run, const dist::Group& group, Show show)
     : pending_(true),
       device_(group.device()),
       trace_(trace_of(io::RunFiles(run), group)),
-      show_(group.leads() ? std::move(show) : Show()) {}
+      show_(group.is_main_rank() ? std::move(show) : Show()) {}
 
-void Profiler::fit_to(const MemoryEstimate& memory) {
+void Profiler::fit_to(const memory::MemoryEstimate& memory) {
   if (pending_) warn_on_error([&] { wanted_ = steps_to_record(memory); });
   pending_ = wanted_ > 0;
 }

@@ -15,7 +15,7 @@ namespace keel::train {
 
 /// How many steps a recording takes: three, or fewer if they are long. Throws InputError if the memory that the plan
 /// leaves does not hold one.
-std::int64_t steps_to_record(const MemoryEstimate& memory);
+std::int64_t steps_to_record(const memory::MemoryEstimate& memory);
 
 class Profiler {
  public:
@@ -27,7 +27,7 @@ class Profiler {
   Profiler(const std::filesystem::path& run, const dist::Group& group, Show show);
 
   /// Call it before the first step.
-  void fit_to(const MemoryEstimate& memory);
+  void fit_to(const memory::MemoryEstimate& memory);
 
   /// Runs `update` and returns its result, which is false if it was left unfinished. `left` counts the updates to go,
   /// this one included, so that a short run can cut the warm-up.

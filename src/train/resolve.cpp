@@ -4,7 +4,7 @@
 
 #include "config/stored.h"
 #include "core/log.h"
-#include "data/conventions.h"
+#include "data/dataset/preprocessing.h"
 #include "runtime/agreement.h"
 #include "runtime/model_setup.h"
 #include "runtime/rank_log.h"
@@ -16,7 +16,7 @@ namespace {
 constexpr const char* kDecayEmbeddings = "optimizer.decay_embeddings";
 
 /// A resumed run takes these settings from its checkpoint, so the file that it started from may be gone.
-void fill_from_checkpoint(config::Config& config, const Checkpoint& resumed) {
+void fill_from_checkpoint(config::Config& config, const run::Checkpoint& resumed) {
   if (!config.settings().model.weights) config.inherit(resumed.settings, {"train.resume_from"});
   const std::optional<fs::path> given = config.settings().train.resume_from;
   if (given || config.settings().model.weights) weights::fill_settings(config, resumed.settings, resumed.file);
@@ -52,55 +52,55 @@ void fill_from_start(config::Config& config, const Start& start, const dist::Gro
     std::ranges::copy(config::keys_of_weights(), std::back_inserter(keys));
     keys.insert(keys.end(), {"train.resume_from", kDecayEmbeddings});
   }
-  inherit_from_leader(config, keys, group);
+  runtime::inherit_from_leader(config, keys, group);
 }
 
 std::optional<Settings> broadcast_resumed_settings(const Start& start, const dist::Group& group) {
-  const std::string stored = group.from_leader(start.resumed ? start.resumed->about.settings : "");
+  const std::string stored = group.broadcast_object(start.resumed ? start.resumed->about.settings : "");
   if (start.resumed) return start.resumed->settings;
   return stored.empty() ? std::nullopt : std::optional(config::from_stored(stored, "the run"));
 }
 
-data::History broadcast_history(const Start& start, const dist::Group& group) {
-  data::History own;
+data::Provenance broadcast_provenance(const Start& start, const dist::Group& group) {
+  data::Provenance own;
   if (start.resumed) own = {start.resumed->about.trained_on, start.resumed->about.class_names, true};
   if (start.pretrained) own = {start.pretrained->weights().trained_on, start.pretrained->weights().class_names};
-  const nlohmann::json shared = group.from_leader({own.trained_on, own.class_names, own.resumes});
+  const nlohmann::json shared = group.broadcast_object({own.trained_on, own.class_names, own.resumes});
   return {shared.at(0).get<std::string>(), shared.at(1).get<std::vector<std::string>>(), shared.at(2).get<bool>()};
 }
 
 void check_shares(const config::Config& config, const dist::Group& group) {
   const std::int64_t batch = config.settings().train.batch_size;
-  if (batch >= group.size()) return;
-  throw config.error(
-      {.key = "train.batch_size",
-       .cause = fmt::format("is {} over all ranks, which leaves some of the {} without an image.", batch, group.size()),
-       .fix = fmt::format("Raise it to {} or more, or start fewer ranks.", group.size())});
+  if (batch >= group.world_size()) return;
+  throw config.error({.key = "train.batch_size",
+                      .cause = fmt::format("is {} over all ranks, which leaves some of the {} without an image.", batch,
+                                           group.world_size()),
+                      .fix = fmt::format("Raise it to {} or more, or start fewer ranks.", group.world_size())});
 }
 
 void agree_on_work(const Compute& compute, const data::TrainingData& data, const dist::Group& group) {
-  agree_on(fmt::format("train.precision {}", precision_name(compute.precision)), "Set one that all the cards have.",
-           group);
-  agree_on_images(data.train->size(), "training image", data.fingerprint, group);
-  agree_on_images(data.validation ? data.validation->size() : 0, "validation image", data.validation_fingerprint,
-                  group);
+  runtime::agree_on(fmt::format("train.precision {}", precision_name(compute.precision)),
+                    "Set one that all the cards have.", group);
+  runtime::agree_on_images(data.train->size(), "training image", data.fingerprint, group);
+  runtime::agree_on_images(data.validation ? data.validation->size() : 0, "validation image",
+                           data.validation_fingerprint, group);
 }
 
 /// Rank 0 decides how the model sees images, such as cropped or stretched, and tells the others.
 void resolve_conventions(config::Config& config, const Start& start, const data::TrainingData& data,
                          const dist::Group& group) {
   if (start.resumed) {
-    data::keep_conventions_of(start.resumed->settings, config);
+    data::restore_preprocessing(start.resumed->settings, config);
   } else if (start.imported) {
     // new-vrwkv reads images as Pillow does, which is also how Keel did before it had keys for that.
     Settings theirs = config::from_stored("{}", "the checkpoint");
     if (config.settings().data.fit != "auto") theirs.data.fit = config.settings().data.fit;
-    data::keep_conventions_of(theirs, config);
-  } else if (group.leads()) {
-    data::suit_conventions_to(data, start.pretrained ? &start.pretrained->weights() : nullptr, config);
+    data::restore_preprocessing(theirs, config);
+  } else if (group.is_main_rank()) {
+    data::resolve_preprocessing(data, start.pretrained ? &start.pretrained->weights() : nullptr, config);
   }
-  broadcast_conventions(config, group);
-  log::info("{}", data::describe_conventions(config.settings().data));
+  runtime::broadcast_conventions(config, group);
+  log::info("{}", data::describe_preprocessing(config.settings().data));
 }
 
 /// It records what `auto` came to, which another machine may decide otherwise. RunWriter adds the memory plan.
@@ -116,7 +116,8 @@ io::Description describe_run(Settings settings, const Compute& compute, const Ta
 
 }  // namespace
 
-Start read_start(const config::Config& config, const dist::Group& group, const CheckpointImporter& import_checkpoint) {
+Start read_start(const config::Config& config, const dist::Group& group,
+                 const run::CheckpointImporter& import_checkpoint) {
   const Settings& settings = config.settings();
   if (settings.train.resume_from && settings.model.weights) {
     throw config.error({.key = "train.resume_from",
@@ -124,8 +125,8 @@ Start read_start(const config::Config& config, const dist::Group& group, const C
                         .fix = "Leave out one: the first goes on with a run, the second starts a new one."});
   }
   Start start;
-  if (!group.leads()) return start;
-  start.folder = std::make_unique<RunFolder>(settings.output.value_or(""));
+  if (!group.is_main_rank()) return start;
+  start.folder = std::make_unique<run::RunFolder>(settings.output.value_or(""));
   start.resumed = start.folder->read_latest();
   if (start.resumed) return start;
   const ModelSettings& model = settings.model;
@@ -139,32 +140,33 @@ Start read_start(const config::Config& config, const dist::Group& group, const C
 ResolvedRun resolve_run(config::Config config, const Start& start, const dist::Group& group) {
   // The weights decide the architecture.
   fill_from_start(config, start, group);
-  agree_on_settings(config.settings(), group);
-  check_model(config);
+  runtime::agree_on_settings(config.settings(), group);
+  runtime::check_model(config);
   const std::optional<Settings> resumed = broadcast_resumed_settings(start, group);
   if (resumed) keep_earlier_recipe(config, *resumed);
   if (!resumed) check_new_run(config);
   std::unique_ptr<Task> task = make_task(config, group, start.resumed ? start.resumed->about.taught_by : "");
 
   // The device decides the precision and the kernels.
-  Compute compute = claim_compute(config, group.device(), group.cores(), resumed ? resumed->train.precision : "",
-                                  task->teacher() != nullptr ? &task->teacher()->shape() : nullptr);
+  Compute compute =
+      runtime::claim_compute(config, group.device(), group.cores(), resumed ? resumed->train.precision : "",
+                             task->teacher() != nullptr ? &task->teacher()->shape() : nullptr);
   auto gpu_watch = group.watch_gpu(config.settings().launch.timeout);
-  log_ranks(group);
+  runtime::log_ranks(group);
 
   // The data decides the classes, the batch and the warm-up of a preset, and the preprocessing.
   Settings as_given = config.settings();
-  task->open(config, broadcast_history(start, group));
+  task->open(config, broadcast_provenance(start, group));
   agree_on_work(compute, task->data(), group);
-  fit_recipe(config, task->data().train->size(), group.size(), resumed);
+  fit_recipe(config, task->data().train->size(), group.world_size(), resumed);
   check_shares(config, group);
   resolve_conventions(config, start, task->data(), group);
   as_given.train.batch_size = config.settings().train.batch_size;
   as_given.optimizer = config.settings().optimizer;
   as_given.schedule = config.settings().schedule;
-  data::record_conventions(config.settings(), as_given);
+  data::store_preprocessing(config.settings(), as_given);
 
-  connect_ranks(group, compute);
+  memory::connect_ranks(group, compute);
   const io::Description about = describe_run(config.settings(), compute, *task);
   return {std::move(config), as_given, resumed, about, compute, std::move(gpu_watch), std::move(task)};
 }

@@ -12,14 +12,15 @@ namespace keel::train {
 
 /// What a run starts from. It is empty in all ranks but 0, where it has at most one of the last three.
 struct Start {
-  std::unique_ptr<RunFolder> folder;
-  std::optional<Checkpoint> resumed;
+  std::unique_ptr<run::RunFolder> folder;
+  std::optional<run::Checkpoint> resumed;
   std::optional<weights::Pretrained> pretrained;
-  std::optional<ImportedCheckpoint> imported;
+  std::optional<run::ImportedCheckpoint> imported;
 };
 
 /// Throws InputError, as does `resolve_run`.
-Start read_start(const config::Config& config, const dist::Group& group, const CheckpointImporter& import_checkpoint);
+Start read_start(const config::Config& config, const dist::Group& group,
+                 const run::CheckpointImporter& import_checkpoint);
 
 /// A run with nothing left to decide but its memory plan.
 struct ResolvedRun {

@@ -9,21 +9,22 @@
 namespace keel::train {
 namespace {
 
-void log_batch(const MemoryEstimate& memory, const UpdateSchedule& schedule, const dist::Group& group) {
+void log_batch(const memory::MemoryEstimate& memory, const UpdateSchedule& schedule, const dist::Group& group) {
   const Settings& settings = memory.work.settings;
   const std::int64_t batch = settings.train.batch_size, largest_share = memory.work.share;
   const std::string split =
-      fmt::format(" over {} ranks, {}{} each", group.size(), batch / group.size(),
-                  batch % group.size() == 0 ? "" : fmt::format(" or {}", (batch / group.size()) + 1));
-  log::info("batch: {}{} in {} of up to {}; {}, {} per epoch", count_of(batch, "image"), group.size() > 1 ? split : "",
+      fmt::format(" over {} ranks, {}{} each", group.world_size(), batch / group.world_size(),
+                  batch % group.world_size() == 0 ? "" : fmt::format(" or {}", (batch / group.world_size()) + 1));
+  log::info("batch: {}{} in {} of up to {}; {}, {} per epoch", count_of(batch, "image"),
+            group.world_size() > 1 ? split : "",
             count_of(memory.plan.passes(largest_share), "micro-batch", "micro-batches"),
             memory.plan.images_per_pass(largest_share), count_of(schedule.total_updates(), "update"),
             with_commas(schedule.updates_per_epoch()));
-  if (!group.links()) {
+  if (!group.is_distributed()) {
     if (settings.launch.compression) log::info("gradients: not compressed, since there is one rank");
     return;
   }
-  log::info("gradients: summed over {} with {}, as {}", count_of(group.size(), "rank"), group.transport(),
+  log::info("gradients: summed over {} with {}, as {}", count_of(group.world_size(), "rank"), group.backend_name(),
             settings.launch.compression.value_or("fp32"));
 }
 
@@ -66,7 +67,7 @@ void log_rate(const Settings& settings, const UpdateSchedule& schedule) {
 }
 
 /// Warns if the rate, the batch or the weight decay is not that of the checkpoint's run.
-void log_imported(const ImportedCheckpoint& imported, const Settings& settings, std::int64_t step) {
+void log_imported(const run::ImportedCheckpoint& imported, const Settings& settings, std::int64_t step) {
   log::info("resuming at epoch {} (counted from 0), from {}, with the state of its optimiser after {}", imported.epochs,
             imported.weights.file.string(), count_of(imported.updates, "update"));
   if (settings.optimizer.decay_embeddings != imported.decays_embeddings) {
@@ -88,8 +89,8 @@ void log_imported(const ImportedCheckpoint& imported, const Settings& settings, 
 
 }  // namespace
 
-void log_startup(const Start& start, const Task& task, const MemoryEstimate& memory, const UpdateSchedule& schedule,
-                 std::int64_t step, const dist::Group& group) {
+void log_startup(const Start& start, const Task& task, const memory::MemoryEstimate& memory,
+                 const UpdateSchedule& schedule, std::int64_t step, const dist::Group& group) {
   const Settings& settings = memory.work.settings;
   if (settings.train.freeze_backbone) log::info("the backbone is frozen: only the head is trained");
   if (!settings.model.weights && !settings.train.resume_from && settings.optimizer.layer_decay < 1) {

@@ -12,13 +12,13 @@ namespace keel::train {
 namespace {
 
 /// Throws InputError if a new run would start at its end, or any run would end before its saved weights.
-Progress starting_point(const Start& start, const ResolvedRun& run, const UpdateSchedule& schedule,
-                        const dist::Group& group) {
-  Progress progress;
+run::Progress starting_point(const Start& start, const ResolvedRun& run, const UpdateSchedule& schedule,
+                             const dist::Group& group) {
+  run::Progress progress;
   if (start.resumed) {
     progress = start.resumed->progress;
     if (start.resumed->about.validated_on != run.about.validated_on) progress.best_top1.reset();  // of other images
-  } else if (group.leads()) {
+  } else if (group.is_main_rank()) {
     const TrainSettings& train = run.settings().train;
     progress.epoch = start.imported ? start.imported->epochs : train.start_epoch;
     progress.step = progress.epoch * schedule.updates_per_epoch();
@@ -31,11 +31,11 @@ Progress starting_point(const Start& start, const ResolvedRun& run, const Update
     }
   }
   if (start.folder) start.folder->check_last_step(progress.step + schedule.updates_left(progress));
-  return Progress::from_json(group.from_leader(progress.to_json()), "rank 0");
+  return run::Progress::from_json(group.broadcast_object(progress.to_json()), "rank 0");
 }
 
 /// Loads model.weights into the model, if the run starts from them, and frees them.
-void load_pretrained(Start& start, const ResolvedRun& run, Backbone& model, const MemoryEstimate& memory,
+void load_pretrained(Start& start, const ResolvedRun& run, Backbone& model, const memory::MemoryEstimate& memory,
                      const UpdateSchedule& schedule) {
   if (!start.pretrained) return;
   using enum weights::Pretrained::Head;
@@ -49,20 +49,20 @@ void load_pretrained(Start& start, const ResolvedRun& run, Backbone& model, cons
 }
 
 /// Nothing is written before this. Each rank's own output goes to the run folder on its machine.
-void begin_run(RunFolder* folder, const Settings& as_given, dist::Group& group) {
-  relay_warnings(group);
+void begin_run(run::RunFolder* folder, const Settings& as_given, dist::Group& group) {
+  runtime::relay_warnings(group);
   group.catch_stop_signals();
   if (folder != nullptr) folder->begin(as_given);
   group.barrier();
   const io::RunFiles files(as_given.output.value_or(""));
-  group.keep_output(files.rank_log(group.rank()), group.leads() ? files.log() : files.rank_log(group.rank()));
+  group.keep_output(files.rank_log(group.rank()), group.is_main_rank() ? files.log() : files.rank_log(group.rank()));
   log::info("run folder: {}", files.folder().string());
 }
 
 }  // namespace
 
-Outcome train_model(const config::Config& given, Changes changes, dist::Group& group, Profiler& profiler,
-                    const CheckpointImporter& import_checkpoint) {
+Outcome train_model(const config::Config& given, run::Changes changes, dist::Group& group, Profiler& profiler,
+                    const run::CheckpointImporter& import_checkpoint) {
   // Read the inputs, and resolve the settings. They are constant from here on.
   Start start = read_start(given, group, import_checkpoint);
   const ResolvedRun run = resolve_run(given, start, group);
@@ -70,37 +70,39 @@ Outcome train_model(const config::Config& given, Changes changes, dist::Group& g
   const Task& task = *run.task;
 
   // Plan the memory and the updates.
-  const MemoryEstimate memory = plan_run(run, group);
-  const data::Range share = data::Range{0, settings.train.batch_size}.part(group.rank(), group.size());
+  const memory::MemoryEstimate memory = plan_run(run, group);
+  const data::Range share = data::Range{0, settings.train.batch_size}.part(group.rank(), group.world_size());
   UpdateSchedule schedule(settings, task.data().train->size(), share, memory.plan.micro_batch);
-  if (start.resumed) check_changes(*start.resumed, run.about, schedule.updates_left(start.resumed->progress), changes);
-  Progress progress = starting_point(start, run, schedule, group);
+  if (start.resumed)
+    run::check_changes(*start.resumed, run.about, schedule.updates_left(start.resumed->progress), changes);
+  run::Progress progress = starting_point(start, run, schedule, group);
 
   // Build the model and the engine. Only rank 0 loads weights, and the others get its state below.
-  const ScopedMemoryLimit limit(memory.budget, run.compute.device);
+  const memory::ScopedMemoryLimit limit(memory.budget, run.compute.device);
   if (task.teacher() != nullptr) task.teacher()->load(group);
   const models::ScopedSeed seeded(settings.train.seed);  // for the initial values of the model, then of the objective
   const std::shared_ptr<Backbone> model = models::build(settings.model);
-  apply_plan(memory.plan, *model);
+  memory::apply_plan(memory.plan, *model);
   load_pretrained(start, run, *model, memory, schedule);
   Engine engine(model, task.make_objective(settings, *model, run.compute.device), settings, run.compute, &group);
   if (start.resumed) engine.restore(io::Archive(start.resumed->file));
   if (start.imported && start.imported->updates == 0) start.imported->updates = progress.step;  // SGD counts none
   if (start.imported) engine.restore(*start.imported);
-  log_model(settings, *model, run.compute);
+  runtime::log_model(settings, *model, run.compute);
   log_startup(start, task, memory, schedule, progress.step, group);
   start.imported.reset();
 
   // Begin to write, and run the loop.
   begin_run(start.folder.get(), run.as_given, group);
-  const auto writer =
-      start.folder ? std::make_unique<RunWriter>(*start.folder, run.about, start.resumed, progress, group) : nullptr;
+  const auto writer = start.folder
+                          ? std::make_unique<run::RunWriter>(*start.folder, run.about, start.resumed, progress, group)
+                          : nullptr;
   if (writer && progress.step > 0) writer->save_checkpoint(engine.state());  // unless that is where it has resumed
   group.broadcast(engine.state());
   profiler.fit_to(memory);
   const Outcome outcome = Trainer(task, memory, schedule, engine, progress, writer.get(), profiler, group).run();
   profiler.finish();
-  log_peak(memory.budget, run.compute.device);
+  memory::log_peak(memory.budget, run.compute.device);
   return outcome;
 }
 

@@ -8,7 +8,7 @@ namespace keel::train {
 
 /// Trains on labels or from distill.teacher, or resumes the run in `output`. All is checked before anything is written.
 /// All ranks call it.
-Outcome train_model(const config::Config& given, Changes changes, dist::Group& group, Profiler& profiler,
-                    const CheckpointImporter& import_checkpoint);
+Outcome train_model(const config::Config& given, run::Changes changes, dist::Group& group, Profiler& profiler,
+                    const run::CheckpointImporter& import_checkpoint);
 
 }  // namespace keel::train

@@ -20,8 +20,8 @@ struct StopRequested : std::exception {};
 
 }  // namespace
 
-Trainer::Trainer(const Task& task, const MemoryEstimate& memory, UpdateSchedule& schedule, Engine& engine,
-                 Progress& progress, RunWriter* writer, Profiler& profiler, const dist::Group& group)
+Trainer::Trainer(const Task& task, const memory::MemoryEstimate& memory, UpdateSchedule& schedule, Engine& engine,
+                 run::Progress& progress, run::RunWriter* writer, Profiler& profiler, const dist::Group& group)
     : task_(task),
       work_(memory.work),
       settings_(memory.work.settings),
@@ -86,7 +86,7 @@ Batch Trainer::next_batch(std::int64_t part) {
   monitor_.count_micro_batch(part);
   // The status travels during the last forward pass, so no rank waits for it. Under the smallest plan it is sent after
   // that pass, so that all ranks can save if it runs out of memory.
-  if (part + 1 == schedule_.micro_batches() && smaller_plan(work_, plan_)) status_->send();
+  if (part + 1 == schedule_.micro_batches() && memory::smaller_plan(work_, plan_)) status_->send();
   return batch;
 }
 
@@ -95,19 +95,19 @@ Batch Trainer::next_batch(std::int64_t part) {
 void Trainer::sync_ranks() {
   if (status_->is_received()) return;
   status_->send();
-  monitor_.end_own_work(Moment(work_.compute.device));
-  const RankStatus::Result result = status_->receive();
+  monitor_.end_own_work(DeviceTimestamp(work_.compute.device));
+  const runtime::RankStatus::Result result = status_->receive();
   monitor_.begin_own_work();
   damage_.note(result.damaged);
-  fail_if_too_damaged(damage_.count(), task_.data().train->size(), "training image", settings_.data, group_,
-                      " The same command then resumes the run.");
+  runtime::fail_if_too_damaged(damage_.count(), task_.data().train->size(), "training image", settings_.data, group_,
+                               " The same command then resumes the run.");
   if (result.signal != 0) throw StopRequested();
 }
 
 bool Trainer::with_recovery(const std::function<void()>& passes) {
   group_.count_update(progress_.step + 1);
   monitor_.begin_own_work();
-  status_ = std::make_unique<RankStatus>(group_);
+  status_ = std::make_unique<runtime::RankStatus>(group_);
   bool is_stopped = false;
   const auto retry_when_out_of_memory = [&] {
     for (;; take_smaller_plan()) {
@@ -129,14 +129,15 @@ bool Trainer::with_recovery(const std::function<void()>& passes) {
 // Drops the update so far, so that this rank can make it again alone.
 void Trainer::take_smaller_plan() {
   const std::int64_t step = progress_.step + 1;
-  plan_ = plan_for_retry(work_, plan_, step, /*can_retry=*/engine_.discard());
-  warn_from_any_rank(
-      group_, fmt::format("{}, and is tried again with {}", out_of_memory_text(work_, step), plan_text(work_, plan_)));
+  plan_ = memory::plan_for_retry(work_, plan_, step, /*can_retry=*/engine_.discard());
+  runtime::warn_from_any_rank(group_,
+                              fmt::format("{}, and is tried again with {}", memory::out_of_memory_text(work_, step),
+                                          memory::plan_text(work_, plan_)));
   profiler_.cancel();
   loader_.reset();
   release_cached_memory(work_.compute.device);
   schedule_.set_micro_batch(plan_.micro_batch);
-  apply_plan(plan_, engine_.model());
+  memory::apply_plan(plan_, engine_.model());
   if (writer_ != nullptr) writer_->set_plan(plan_);
 }
 
@@ -147,7 +148,7 @@ void Trainer::evaluate_and_save_if_due() {
   const bool due = at_boundary || (every && progress_.step % *every == 0);
   if (progress_.step == 0 || !due) return;
   monitor_.catch_up();
-  IsBest is_best = IsBest::kNo;
+  run::IsBest is_best = run::IsBest::kNo;
   if (at_boundary && task_.data().validation && progress_.evaluated_step != progress_.step) {
     saving_on_failure([&] { is_best = evaluate(); });
   }
@@ -156,24 +157,24 @@ void Trainer::evaluate_and_save_if_due() {
   monitor_.restart_clock();
 }
 
-IsBest Trainer::evaluate() {
+run::IsBest Trainer::evaluate() {
   profiler_.interrupt();
   const auto score = task_.score(evaluator_, engine_.model(), "evaluating");
-  if (!score) return IsBest::kNo;
-  EvalRow row{.step = progress_.step, .epoch = schedule_.last_epoch(progress_), .score = *score};
+  if (!score) return run::IsBest::kNo;
+  run::EvalRow row{.step = progress_.step, .epoch = schedule_.last_epoch(progress_), .score = *score};
   if (optim::Ema* ema = engine_.ema()) {
     const optim::Ema::Applied averaged(*ema);
     row.ema = task_.score(evaluator_, engine_.model(), "evaluating the EMA");
-    if (!row.ema) return IsBest::kNo;
+    if (!row.ema) return run::IsBest::kNo;
   }
   if (writer_ != nullptr) writer_->write(row, task_.data().class_names);
   log::info("epoch {}, step {}: {}{}", row.epoch + 1, row.step, score->text(),
-            row.ema ? "; EMA " + metric_text(row.ema->metrics.front()) : "");
+            row.ema ? "; EMA " + eval::metric_text(row.ema->metrics.front()) : "");
   progress_.evaluated_step = progress_.step;
   const double value = score->metrics.front().value;
-  if (value <= progress_.best_top1.value_or(-1) || !score->is_finite()) return IsBest::kNo;
+  if (value <= progress_.best_top1.value_or(-1) || !score->is_finite()) return run::IsBest::kNo;
   progress_.best_top1 = value;
-  return IsBest::kYes;
+  return run::IsBest::kYes;
 }
 
 Outcome Trainer::finish() {
@@ -194,7 +195,7 @@ Outcome Trainer::finish() {
     }
     writer_->save_model(engine_.weights());
   }
-  outcome.signal = RankStatus(group_).receive().signal;
+  outcome.signal = runtime::RankStatus(group_).receive().signal;
   return outcome;
 }
 
@@ -208,7 +209,7 @@ void Trainer::saving_on_failure(const std::function<void()>& work) {
     group_.barrier();
     throw;
   } catch (const std::exception&) {
-    if (group_.size() == 1) save_after_failure();
+    if (group_.world_size() == 1) save_after_failure();
     throw;
   }
 }

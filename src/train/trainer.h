@@ -20,14 +20,14 @@ struct Outcome {
   /// The signal that stopped it, or 0.
   int signal = 0;
   /// In rank 0, the evaluation of the weights at `step`, if they had one.
-  std::optional<EvalRow> evaluation;
+  std::optional<run::EvalRow> evaluation;
 };
 
 class Trainer {
  public:
   /// The engine stands at `progress`, and it and the schedule follow the memory plan. Only rank 0 has a writer.
-  Trainer(const Task& task, const MemoryEstimate& memory, UpdateSchedule& schedule, Engine& engine, Progress& progress,
-          RunWriter* writer, Profiler& profiler, const dist::Group& group);
+  Trainer(const Task& task, const memory::MemoryEstimate& memory, UpdateSchedule& schedule, Engine& engine,
+          run::Progress& progress, run::RunWriter* writer, Profiler& profiler, const dist::Group& group);
 
   /// Trains to the end, to train.stop_after or to a stop signal, and saves.
   Outcome run();
@@ -42,28 +42,28 @@ class Trainer {
   void take_smaller_plan();
 
   void evaluate_and_save_if_due();
-  IsBest evaluate();
+  run::IsBest evaluate();
   Outcome finish();
   /// For work that leaves the engine's state whole when it throws, so that the updates before it need not be lost.
   void saving_on_failure(const std::function<void()>& work);
   void save_after_failure();
 
   const Task& task_;
-  const Workload& work_;
+  const memory::Workload& work_;
   const Settings& settings_;
-  MemoryPlan plan_;
+  memory::MemoryPlan plan_;
   UpdateSchedule& schedule_;
   Engine& engine_;
-  Progress& progress_;
-  RunWriter* writer_;
+  run::Progress& progress_;
+  run::RunWriter* writer_;
   Profiler& profiler_;
   const dist::Group& group_;
   Monitor monitor_;
   data::DeviceTransform transform_;
-  Evaluator evaluator_;
+  eval::Evaluator evaluator_;
   data::DamageLog damage_;
-  std::unique_ptr<RankStatus> status_;    // of the step that is under way
-  std::unique_ptr<data::Loader> loader_;  // made at its first use under each plan
+  std::unique_ptr<runtime::RankStatus> status_;  // of the step that is under way
+  std::unique_ptr<data::Loader> loader_;         // made at its first use under each plan
 };
 
 }  // namespace keel::train

@@ -8,7 +8,7 @@
 #include "config/stored.h"
 #include "core/log.h"
 #include "core/text.h"
-#include "data/data_set.h"
+#include "data/dataset/dataset.h"
 #include "data/sources/names.h"
 #include "models/registry.h"
 #include "models/stages.h"

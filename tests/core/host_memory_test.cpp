@@ -36,7 +36,7 @@ TEST_F(HostAllocator, RefusesALargeTensorPastItsLimitUnlessTheThreadIsExempt) {
   EXPECT_THROW(mebibytes(2), c10::OutOfMemoryError);
   at::Tensor beyond;
   {
-    const BeyondHostLimit exempt;
+    const IgnoreHostLimit exempt;
     beyond = mebibytes(2);
   }
   EXPECT_THROW(mebibytes(1), c10::OutOfMemoryError);

@@ -3,7 +3,7 @@
 #include <fstream>
 #include <thread>
 
-#include "data/data_set.h"
+#include "data/dataset/dataset.h"
 #include "data/sources/index/digests.h"
 #include "data/sources/index/index_cache.h"
 #include "support/archives.h"

@@ -6,7 +6,7 @@
 
 #include "core/random.h"
 #include "core/text.h"
-#include "data/data_set.h"
+#include "data/dataset/dataset.h"
 #include "support/archives.h"
 #include "support/images.h"
 #include "support/messages.h"
@@ -189,8 +189,8 @@ TEST_F(Layouts, OfManyShardsKeepThemOpenWithinHalfOfTheLimitOnOpenFiles) {
     ::getrlimit(RLIMIT_NOFILE, &usual);
     const rlimit lowered{.rlim_cur = most, .rlim_max = usual.rlim_max};
     EXPECT_EQ(::setrlimit(RLIMIT_NOFILE, &lowered), 0);
-    const std::array splits{data::open_parts(config("set"), {.ignores_labels = true}).train,
-                            data::open_parts(config("set"), {.ignores_labels = true}).train};
+    const std::array splits{data::open_splits(config("set"), {.ignores_labels = true}).train,
+                            data::open_splits(config("set"), {.ignores_labels = true}).train};
     ::setrlimit(RLIMIT_NOFILE, &usual);
     std::vector<std::thread> threads;
     threads.reserve(4);
@@ -390,9 +390,9 @@ TEST_F(Layouts, WithoutLabelsOpenForWorkThatNeedsNone) {
   folder.write("set/deep/er/x.png", flat[0].second);
   folder.write("set.zip", zip_bytes(members_of(folder / "set")));
   for (const char* root : {"set", "set.zip"}) {
-    EXPECT_EQ(data::open_parts(config(root), {.ignores_labels = true}).train.images->size(), 4);
+    EXPECT_EQ(data::open_splits(config(root), {.ignores_labels = true}).train.images->size(), 4);
   }
-  EXPECT_EQ(data::open_parts(config("plain"), {.ignores_labels = true}).train.images->size(), 6);
+  EXPECT_EQ(data::open_splits(config("plain"), {.ignores_labels = true}).train.images->size(), 6);
 }
 
 TEST_F(Layouts, OfClassFoldersTakeOnlyTheArchivesOfOtherSplits) {

@@ -18,9 +18,9 @@ class Numbered final : public data::Source {
   explicit Numbered(std::set<std::int64_t> damaged) : damaged_(std::move(damaged)) {}
   [[nodiscard]] std::int64_t size() const override { return 10; }
   [[nodiscard]] std::int64_t label(std::int64_t index) const override { return index; }
-  [[nodiscard]] data::Picture open(std::int64_t index) const override {
+  [[nodiscard]] data::LazyImage open(std::int64_t index) const override {
     if (damaged_.contains(index)) throw InputError("image " + std::to_string(index) + " is damaged.", "");
-    return data::Picture(noise_image({.height = 50, .width = 60}, index));
+    return data::LazyImage(noise_image({.height = 50, .width = 60}, index));
   }
 
  private:
@@ -37,10 +37,12 @@ data::Loader::Job ten_in_order(const std::set<std::int64_t>& damaged, bool subst
 
 TEST(Loader, GivesTheSameBatchesWithAnyNumberOfWorkers) {
   const auto load = [](std::int64_t workers) {
-    const auto deal = [](std::int64_t batch) { return data::Sampler(10, kFortyPixels).deal(batch, {1, 3}); };
-    data::Loader loader(
-        data::Loader::Job::for_training(std::make_shared<Numbered>(std::set<std::int64_t>{3}), kFortyPixels, 30, deal),
-        workers);
+    const auto sample_batch = [](std::int64_t batch) {
+      return data::Sampler(10, kFortyPixels).sample_batch(batch, {1, 3});
+    };
+    data::Loader loader(data::Loader::Job::for_training(std::make_shared<Numbered>(std::set<std::int64_t>{3}),
+                                                        kFortyPixels, 30, sample_batch),
+                        workers);
     const data::DeviceTransform transform(kFortyPixels.data, c10::kCPU);
     NamedTensors all;
     while (!loader.done()) {
@@ -83,7 +85,7 @@ TEST(Loader, StopsItsWorkersWithinABatchWhenItEnds) {
   struct Slow final : data::Source {
     [[nodiscard]] std::int64_t size() const override { return 10'000; }
     [[nodiscard]] std::int64_t label(std::int64_t /*index*/) const override { return 0; }
-    [[nodiscard]] data::Picture open(std::int64_t /*index*/) const override {
+    [[nodiscard]] data::LazyImage open(std::int64_t /*index*/) const override {
       ++opened;
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
       return data::Image(kFortyPixels.model.image_size);

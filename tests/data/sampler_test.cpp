@@ -20,7 +20,7 @@ TEST(Sampler, ShowsEachImageAtMostOncePerEpochInANewOrderWithNewSeeds) {
   for (std::int64_t epoch = 0; epoch < 3; ++epoch) {
     std::vector<std::int64_t> order;
     for (std::int64_t update = 4 * epoch; update < 4 * (epoch + 1); ++update) {
-      for (const auto& [index, seed] : sampler.deal(update, {0, 5}).samples) {
+      for (const auto& [index, seed] : sampler.sample_batch(update, {0, 5}).samples) {
         order.push_back(index);
         seeds.insert(seed);
       }
@@ -53,7 +53,7 @@ Pairing pairing_of(const data::Sampler& sampler, std::int64_t update, std::int64
   Pairing pairing;
   for (std::int64_t part = 0; part < parts; ++part) {
     const data::Range range = data::Range{0, batch}.part(part, parts);
-    const data::SampledBatch sampled = sampler.deal(update, range);
+    const data::SampledBatch sampled = sampler.sample_batch(update, range);
     EXPECT_LE(std::ssize(sampled.samples), range.size() + (range.begin % 2) + (range.end % 2));
     for (std::int64_t row = 0; row < range.size(); ++row) {
       const data::Partner partner = sampled.partners.empty() ? data::Partner{.row = row} : sampled.partners.at(row);
@@ -87,7 +87,7 @@ TEST(Sampler, DrawsTheMixOncePerBatchPairOrImage) {
     const data::Sampler sampler(100, batch_of(10, {.cutmix = 0, .mix_mode = mode}));
     std::set<double> shares;
     for (const std::int64_t update : {0, 1}) {
-      for (const data::Partner& partner : sampler.deal(update, {0, 10}).partners) {
+      for (const data::Partner& partner : sampler.sample_batch(update, {0, 10}).partners) {
         shares.insert(partner.mix.partner_share);
       }
     }
@@ -99,7 +99,7 @@ TEST(Sampler, GivesConsecutivePlacesAndNoPartnerWithoutMixing) {
   for (const AugmentSettings& augment :
        {AugmentSettings{.enabled = false, .repeats = 3}, AugmentSettings{.mixup = 0, .cutmix = 0}}) {
     const data::Sampler sampler(100, batch_of(10, augment));
-    const data::SampledBatch sampled = sampler.deal(3, {3, 5});
+    const data::SampledBatch sampled = sampler.sample_batch(3, {3, 5});
     EXPECT_THAT(sampled.samples, testing::ElementsAre(sampler.sample(3, 3), sampler.sample(3, 4)));
     EXPECT_NE(sampled.samples[0].index, sampled.samples[1].index);
     EXPECT_TRUE(sampled.partners.empty());

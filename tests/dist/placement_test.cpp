@@ -21,7 +21,7 @@ Platform machine_with(const std::vector<int>& architectures) {
 }
 
 Words placed(const Platform& platform, const Words& settings) {
-  const dist::Demand demand{.command = Words{"keel", "train", "my run.yaml"} + settings, .splits_batch = true};
+  const dist::RankRequest demand{.command = Words{"keel", "train", "my run.yaml"} + settings, .splits_batch = true};
   Words names;
   for (const c10::Device device : dist::place_ranks(config::Config({}, settings), platform, demand)) {
     names.push_back(device.str());

@@ -27,9 +27,9 @@ class TorchInternals : public testing::Test {
 
 TEST_F(TorchInternals, GlooWorksThroughKeelsDeclarationsOfItsTypes) {
   const at::Tensor values = at::arange(4.0);
-  group.sum(values);
+  group.all_reduce(values);
   EXPECT_TRUE(values.equal(at::arange(4.0)));
-  EXPECT_EQ(group.transport(), "Gloo");
+  EXPECT_EQ(group.backend_name(), "Gloo");
 }
 
 TEST_F(TorchInternals, TheReducerKeepsItsBucketsAndCountsAnUnusedParameterAsZero) {

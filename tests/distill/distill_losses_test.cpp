@@ -12,11 +12,11 @@
 namespace keel::test {
 namespace {
 
-using train::FeatureLoss;
+using distill::FeatureLoss;
 
 /// Those of the rows from `first` on of a [B, T] table, in which a patch that is masked is not 0.
-train::Masks masks_in(const at::Tensor& table, std::int64_t first, std::int64_t count) {
-  train::Masks masks{.in_update = table.count_nonzero().item<std::int64_t>()};
+distill::Masks masks_in(const at::Tensor& table, std::int64_t first, std::int64_t count) {
+  distill::Masks masks{.in_update = table.count_nonzero().item<std::int64_t>()};
   for (std::int64_t row = 0; row < count; ++row) {
     const at::Tensor patches = table[first + row].nonzero().flatten().contiguous();
     const auto* const begin = patches.const_data_ptr<std::int64_t>();

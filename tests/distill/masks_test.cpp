@@ -16,15 +16,15 @@ Settings masking(std::int64_t batch, double share, std::array<double, 2> ratio) 
           .distill = {.teacher = "teacher", .mask_share = share, .mask_ratio = ratio}};
 }
 
-train::Masks masks_of(const Settings& settings, std::int64_t begin, std::int64_t end, std::uint64_t seed = 7) {
-  return train::Masker(settings)({.places = at::arange(begin, end), .update_seed = seed});
+distill::Masks masks_of(const Settings& settings, std::int64_t begin, std::int64_t end, std::uint64_t seed = 7) {
+  return distill::Masker(settings)({.places = at::arange(begin, end), .update_seed = seed});
 }
 
 TEST(Masker, HidesTheStatedShareOfTheStatedImages) {
-  const train::Masks masks = masks_of(masking(10, 0.35, {0.29, 0.29}), 0, 10);
+  const distill::Masks masks = masks_of(masking(10, 0.35, {0.29, 0.29}), 0, 10);
   ASSERT_EQ(masks.images.size(), 3U);
   EXPECT_EQ(masks.in_update, 3 * 29);
-  for (const train::Masks::Image& image : masks.images) {
+  for (const distill::Masks::Image& image : masks.images) {
     const std::set<std::int64_t> distinct(image.patches.begin(), image.patches.end());
     EXPECT_EQ(distinct.size(), 29U);
     EXPECT_THAT(distinct, testing::Each(testing::AllOf(testing::Ge(0), testing::Lt(100))));
@@ -36,7 +36,7 @@ TEST(Masker, DrawsEachRatioFromItsOwnPartOfTheRangeAndEveryPatchAsOften) {
   std::vector<int> hidden(100);
   std::set<std::size_t> first_counts;
   for (std::uint64_t seed = 0; seed < 500; ++seed) {
-    const train::Masks masks = masks_of(masking(8, 0.5, {0.1, 0.5}), 0, 8, seed);
+    const distill::Masks masks = masks_of(masking(8, 0.5, {0.1, 0.5}), 0, 8, seed);
     ASSERT_EQ(masks.images.size(), 4U);
     for (std::size_t i = 0; i < 4; ++i) {
       EXPECT_EQ(masks.images[i].patches.size() / 10, i + 1);
@@ -55,7 +55,7 @@ TEST(Masker, GivesTheSameMasksHoweverTheBatchIsSplit) {
     std::map<std::int64_t, std::vector<std::int64_t>> found;
     std::int64_t patches = 0, stated = 0;
     for (std::int64_t first = 0; first < 11; first += step) {
-      const train::Masks masks = masks_of(settings, first, std::min<std::int64_t>(first + step, 11));
+      const distill::Masks masks = masks_of(settings, first, std::min<std::int64_t>(first + step, 11));
       for (const auto& image : masks.images) patches += std::ssize(found[first + image.row] = image.patches);
       stated = masks.in_update;
     }
@@ -66,9 +66,9 @@ TEST(Masker, GivesTheSameMasksHoweverTheBatchIsSplit) {
 }
 
 TEST(Masker, IsOffWhereNoPatchCouldBeMasked) {
-  EXPECT_EQ(train::Masker(masking(1, 0.5, {0.5, 0.5})).masked_images(), 0);
-  EXPECT_EQ(train::Masker(masking(8, 0.5, {0, 0.009})).masked_images(), 0);
-  EXPECT_EQ(train::Masker(masking(8, 1, {0, 0.01})).masked_images(), 8);
+  EXPECT_EQ(distill::Masker(masking(1, 0.5, {0.5, 0.5})).masked_images(), 0);
+  EXPECT_EQ(distill::Masker(masking(8, 0.5, {0, 0.009})).masked_images(), 0);
+  EXPECT_EQ(distill::Masker(masking(8, 1, {0, 0.01})).masked_images(), 8);
 }
 
 }  // namespace

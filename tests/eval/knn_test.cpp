@@ -13,7 +13,7 @@ TEST(Neighbours, VoteAsThePlainDefinitionOverSeveralBlocks) {
   const at::Tensor queries = random_tensor({1100, 6}, 1), voters = random_tensor({2500, 6}, 2);
   const at::Tensor labels = random_tensor({2500}, 3, 0, 7).to(at::kLong);
   for (const auto& [count, temperature] : {std::pair{1, 0.07}, {20, 0.07}, {20, 10.0}, {3000, 0.05}}) {
-    train::Neighbours neighbours(queries, count);
+    eval::Neighbours neighbours(queries, count);
     for (std::int64_t first = 0; first < 2500; first += 300) {
       neighbours.add(voters.slice(0, first, first + 300), labels.slice(0, first, first + 300));
     }
@@ -25,7 +25,7 @@ TEST(Neighbours, VoteAsThePlainDefinitionOverSeveralBlocks) {
 TEST(Neighbours, NameNoWinnerWhereAnEmbeddingIsNotFinite) {
   const at::Tensor queries = random_tensor({2, 4}, 1);
   queries[1][2].fill_(NAN);
-  train::Neighbours neighbours(queries, 3);
+  eval::Neighbours neighbours(queries, 3);
   neighbours.add(random_tensor({5, 4}, 2), at::full({5}, 4, at::kLong));
   EXPECT_EQ(neighbours.vote(0.07, dist::Group(at::kCPU)), (std::vector<std::int64_t>{4, -1}));
 }
@@ -37,8 +37,8 @@ TEST(Neighbours, ScoreTheSameWhenTheQueriesTakeSeveralSearches) {
   const auto images = [&](std::int64_t count) { return data::synthetic_images(count, settings.model.image_size, 3); };
   const auto score = [&](std::int64_t limit) {
     settings.train.memory_limit = ByteSize{limit};  // of which the queries get an eighth
-    train::Evaluator evaluator(images(50), images(20), {settings, {}, alone, 7});
-    return evaluator.score_knn(*model, "").value_or(train::Score()).to_json();
+    eval::Evaluator evaluator(images(50), images(20), {settings, {}, alone, 7});
+    return evaluator.score_knn(*model, "").value_or(eval::Score()).to_json();
   };
   EXPECT_EQ(score(96'000), score(1 << 30));
   EXPECT_EQ(score(8).at("images"), 50);

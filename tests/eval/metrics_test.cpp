@@ -11,7 +11,7 @@ namespace {
 
 TEST(AccuracyMeter, CountsEachImageOnceOverUnevenBatches) {
   const at::Tensor falling = at::arange(7, at::kFloat).neg();  // class c is ranked c + 1
-  train::AccuracyMeter meter;
+  eval::AccuracyMeter meter;
   meter.add(falling.expand({3, 7}), at::tensor({0L, 4L, 5L}));
   meter.add(falling.expand({1, 7}), at::tensor({1L}));
   const Json score = meter.score(2, dist::Group(at::kCPU)).to_json();
@@ -22,9 +22,9 @@ TEST(AccuracyMeter, CountsEachImageOnceOverUnevenBatches) {
 }
 
 TEST(AccuracyMeter, CapsTopFiveAtTheClassesAndGivesANaNNoCredit) {
-  train::AccuracyMeter meter;
+  eval::AccuracyMeter meter;
   meter.add(at::tensor({1.0F, 0.0F, NAN, 0.0F}).view({2, 2}), at::tensor({1L, 0L}));
-  const train::Score score = meter.score(0, dist::Group(at::kCPU));
+  const eval::Score score = meter.score(0, dist::Group(at::kCPU));
   EXPECT_EQ(score.to_json()["top1"], 0);
   EXPECT_EQ(score.to_json()["top5"], 50);
   EXPECT_FALSE(score.is_finite());
@@ -33,11 +33,11 @@ TEST(AccuracyMeter, CapsTopFiveAtTheClassesAndGivesANaNNoCredit) {
 TEST(Score, ReadsFromARowTheMetricsWithItsPrefix) {
   const io::MetricRow row{.fields = {{"images", 9}, {"top1", 50.0}, {"knn_top1", nullptr}, {"ema_knn_top1", 25.0}}};
   const auto text = [&](const char* prefix) {
-    return train::Score::from_row(row, prefix).value_or(train::Score()).text();
+    return eval::Score::from_row(row, prefix).value_or(eval::Score()).text();
   };
   EXPECT_EQ(text(""), "top-1 50.00%, embeddings that are not finite, on 9 images");
   EXPECT_EQ(text("ema_"), "kNN top-1 25.00%, on 9 images");
-  EXPECT_FALSE(train::Score::from_row(row, "other_").has_value());
+  EXPECT_FALSE(eval::Score::from_row(row, "other_").has_value());
 }
 
 }  // namespace

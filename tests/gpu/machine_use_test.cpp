@@ -16,7 +16,7 @@ class GpuHost : public OnGpu<> {
   static std::pair<int, int> threads_of(c10::Device device, std::int64_t cores, const Words& settings = {}) {
     const auto restore = c10::make_scope_exit([before = at::get_num_threads()] { at::set_num_threads(before); });
     const config::Config config("vit_tiny", settings);
-    const Compute compute = train::choose_compute(config, device, cores);
+    const Compute compute = runtime::choose_compute(config, device, cores);
     return {at::get_num_threads(), data::loader_workers(config.settings().data, compute)};
   }
 };

@@ -127,7 +127,7 @@ TEST_F(GpuModels, UseTf32OnlyWhereItIsSet) {
   for (const bool wanted : {true, false}) {
     const Words settings{"launch.devices=" + std::to_string(device().index()),
                          wanted ? "train.tf32=true" : "train.tf32=false"};
-    train::claim_compute(config::Config("vit_tiny", settings), device(), /*cores=*/1);
+    runtime::claim_compute(config::Config("vit_tiny", settings), device(), /*cores=*/1);
     EXPECT_EQ(at::globalContext().allowTF32CuBLAS(), wanted);
     EXPECT_EQ(at::globalContext().allowTF32CuDNN(), wanted);
   }

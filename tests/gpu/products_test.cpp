@@ -98,7 +98,7 @@ TEST_F(GpuProducts, LetCublasRoundNoPartOfASumTo16Bits) {
   at::Context& context = at::globalContext();
   context.setAllowBF16ReductionCuBLAS(true);
   context.setAllowFP16ReductionCuBLAS(true);
-  train::claim_compute(config::Config("vit_tiny", {}), device(), /*cores=*/1);
+  runtime::claim_compute(config::Config("vit_tiny", {}), device(), /*cores=*/1);
   EXPECT_EQ(context.allowBF16ReductionCuBLAS(), at::CuBLASReductionOption::DisallowReducedPrecisionAllowSplitK);
   EXPECT_EQ(context.allowFP16ReductionCuBLAS(), at::CuBLASReductionOption::DisallowReducedPrecisionAllowSplitK);
 }

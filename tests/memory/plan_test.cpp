@@ -12,7 +12,7 @@
 namespace keel::test {
 namespace {
 
-using train::MemoryPlan;
+using memory::MemoryPlan;
 
 constexpr double kGibibyte = 0x1.0p30;
 
@@ -23,18 +23,18 @@ struct Planned {
     work.evaluates = work.saves_midway = true;
   }
 
-  [[nodiscard]] MemoryPlan within(double gibibytes, const train::EarlierPlans& earlier = {},
+  [[nodiscard]] MemoryPlan within(double gibibytes, const memory::EarlierPlans& earlier = {},
                                   double on_host = 100) const {
-    const train::MemoryBudget budget{
+    const memory::MemoryBudget budget{
         .bytes = gibibytes * kGibibyte, .host_bytes = on_host * kGibibyte, .text = "there is little"};
-    return train::plan_training(config, work, budget, earlier);
+    return memory::plan_training(config, work, budget, earlier);
   }
   [[nodiscard]] std::string refusal(double gibibytes) const {
     return error_of([&] { std::ignore = within(gibibytes); });
   }
 
   config::Config config;
-  train::Workload work;
+  memory::Workload work;
 };
 
 TEST(MemoryPlan, OnTheCpuIsTheSameWithAnyAmpleMemoryAndOnAGpuUsesIt) {
@@ -54,7 +54,7 @@ TEST(MemoryPlan, OfRandomRunsFitsAndRecomputesOnlyWhatASmallerMicroBatchCannotSa
                        "model.image_size=" + std::to_string(224 * (1 + random.below(5))),
                        "train.batch_size=" + std::to_string(1 + random.below(300))});
     const double gibibytes = random.uniform(0.2, 3);
-    const auto peak = [&](const MemoryPlan& plan) { return train::estimate_memory(run.work, plan).peak / kGibibyte; };
+    const auto peak = [&](const MemoryPlan& plan) { return memory::estimate_memory(run.work, plan).peak / kGibibyte; };
     try {
       const MemoryPlan plan = run.within(gibibytes);
       EXPECT_LE(peak(plan), gibibytes);
@@ -98,10 +98,10 @@ TEST(MemoryPlan, KeepsActivationsWithTheMemoryThatIsLeftAndNeverSplitsTheBatchFo
       EXPECT_EQ(lean.keeping_layers, 0);
       EXPECT_EQ(plan.micro_batch, lean.micro_batch);
       EXPECT_EQ(plan.recomputed_layers, lean.recomputed_layers);
-      EXPECT_LE(1.25 * train::estimate_memory(run.work, plan).peak, gibibytes * kGibibyte);
+      EXPECT_LE(1.25 * memory::estimate_memory(run.work, plan).peak, gibibytes * kGibibyte);
       seen.insert(plan.keeping_layers);
       if (++plan.keeping_layers > 12) continue;
-      EXPECT_GT(1.25 * train::estimate_memory(run.work, plan).peak, gibibytes * kGibibyte);
+      EXPECT_GT(1.25 * memory::estimate_memory(run.work, plan).peak, gibibytes * kGibibyte);
     }
     EXPECT_THAT(seen, testing::IsSupersetOf({1, 12})) << arch;
     EXPECT_GT(seen.size(), 6U) << arch;
@@ -121,18 +121,19 @@ TEST(MemoryPlan, KeepsActivationsInNoMoreLayersThanAreSetOrLeftToIt) {
 TEST(MemoryPlan, GivesUpKeptActivationsFirstAndARestartRemembersThat) {
   const Planned run({"train.batch_size=8"}, {c10::kCUDA, 0});
   std::vector<std::pair<std::int64_t, std::int64_t>> steps;
-  for (std::optional plan = run.within(8); plan && plan->micro_batch > 2; plan = train::smaller_plan(run.work, *plan)) {
+  for (std::optional plan = run.within(8); plan && plan->micro_batch > 2;
+       plan = memory::smaller_plan(run.work, *plan)) {
     steps.emplace_back(plan->micro_batch, plan->keeping_layers);
   }
   EXPECT_EQ(steps, (decltype(steps){{8, 12}, {8, 6}, {8, 3}, {8, 1}, {4, 0}}));
   Failure failure;
   try {
-    train::plan_for_retry(run.work, run.within(8), /*step=*/1, /*can_retry=*/false);
+    memory::plan_for_retry(run.work, run.within(8), /*step=*/1, /*can_retry=*/false);
   } catch (const RelayedError& error) {
     failure = error.failure();
   }
   EXPECT_THAT(failure.fix, says("train.keep_activations=6"));
-  EXPECT_EQ(run.within(8, {.ceiling = train::plan_in_note(failure.note_for_restart)}).keeping_layers, 6);
+  EXPECT_EQ(run.within(8, {.ceiling = memory::plan_in_note(failure.note_for_restart)}).keeping_layers, 6);
 }
 
 TEST(MemoryPlan, NamesOnlyFixesThatWouldWork) {
@@ -144,8 +145,8 @@ TEST(MemoryPlan, NamesOnlyFixesThatWouldWork) {
   EXPECT_THAT(error_of([&] { std::ignore = wide.within(8, {.resumes = true}); }),
               testing::AllOf(says("Free some memory"), Not(HasSubstr("lower"))));
   EXPECT_THAT(Planned({"model.width=4096", "model.weights=w.safetensors"}).refusal(8), Not(HasSubstr("lower")));
-  const train::MemoryBudget little{.bytes = kGibibyte, .is_limit = true};
-  EXPECT_THAT(error_of([&] { train::plan_inference(wide.config, {}, little); }),
+  const memory::MemoryBudget little{.bytes = kGibibyte, .is_limit = true};
+  EXPECT_THAT(error_of([&] { memory::plan_inference(wide.config, {}, little); }),
               testing::AllOf(says("Raise train.memory_limit"), Not(HasSubstr("lower"))));
 }
 
@@ -160,7 +161,7 @@ TEST(MemoryPlan, FitsInWhatItsRefusalAsksFor) {
 
 TEST(MemoryPlan, LeavesAProfileFewerStepsWhereTheyAreLongOrMemoryIsShort) {
   const auto steps = [](std::int64_t micro_batch, double gibibytes) {
-    const train::Workload work = Planned({"train.batch_size=32"}).work;
+    const memory::Workload work = Planned({"train.batch_size=32"}).work;
     return train::steps_to_record({work, {.bytes = gibibytes * kGibibyte}, {micro_batch}});
   };
   EXPECT_EQ(steps(8, 100), 3);
@@ -190,10 +191,10 @@ TEST(MemoryPlan, SavesInTheForegroundWhereACopyOfTheStateWouldNotFit) {
 
 TEST(MemoryPlan, ExpectsASaveInTheBackgroundToOutlastOnlyShortPasses) {
   const auto added_by_saving = [](std::int64_t micro_batch) {
-    train::Workload work = Planned({}).work;
+    memory::Workload work = Planned({}).work;
     work.compute.threads = 1;
     const auto peak = [&](bool in_background) {
-      const train::MemoryEstimate estimate{
+      const memory::MemoryEstimate estimate{
           work, {}, {.micro_batch = micro_batch, .saves_in_background = in_background}};
       return estimate.to_json().at("peak_bytes").get<double>();
     };
@@ -208,7 +209,7 @@ TEST(MemoryPlan, ShrinksItsMicroBatchFirstUnlessThatIsSet) {
   const auto steps = [](const Words& overrides) {
     const Planned run(overrides + Words{"model.depth=4", "train.batch_size=5"});
     Steps all;
-    for (std::optional plan = run.within(8); plan; plan = train::smaller_plan(run.work, *plan)) {
+    for (std::optional plan = run.within(8); plan; plan = memory::smaller_plan(run.work, *plan)) {
       all.emplace_back(plan->micro_batch, plan->recomputed_layers);
     }
     return all;

@@ -45,17 +45,17 @@ class Estimate : public testing::TestWithParam<std::string> {
   }
 
   /// The estimate of an update's peak over the measured one. No loader runs here, and nothing is saved.
-  [[nodiscard]] double ratio_in_training(const Compute& compute, const train::MemoryPlan& plan) const {
+  [[nodiscard]] double ratio_in_training(const Compute& compute, const memory::MemoryPlan& plan) const {
     const std::int64_t before = host_memory().live_bytes;
     train::Engine engine(create_backbone(settings.model), std::make_unique<train::LabelObjective>(0.1), settings,
                          compute);
-    train::apply_plan(plan, engine.model());
+    memory::apply_plan(plan, engine.model());
     reset_host_peak();
     for (std::int64_t pass = 0; pass < plan.passes(settings.train.batch_size); ++pass) {
       engine.accumulate(batch_of(plan.micro_batch));
     }
     engine.update(1e-3);
-    const train::MemoryUse use = train::estimate_memory({settings, compute}, plan);
+    const memory::MemoryUse use = memory::estimate_memory({settings, compute}, plan);
     return (use.peak - use.loader - use.saving) / static_cast<double>(host_memory().peak_bytes - before);
   }
 
@@ -76,7 +76,7 @@ TEST_P(Estimate, CountsEveryParameter) {
 
 TEST_P(Estimate, IsNearThePeakOfAnUpdate) {
   for (const c10::ScalarType precision : {at::kFloat, at::kBFloat16}) {
-    for (const train::MemoryPlan plan : {train::MemoryPlan{8, 0}, {4, 0}, {8, 2}, {4, 4}}) {
+    for (const memory::MemoryPlan plan : {memory::MemoryPlan{8, 0}, {4, 0}, {8, 2}, {4, 4}}) {
       EXPECT_NEAR(ratio_in_training({.precision = precision}, plan), 1, kEstimateError)
           << precision << ", " << plan.micro_batch << " images, " << plan.recomputed_layers << " recomputed";
     }
@@ -86,7 +86,7 @@ TEST_P(Estimate, IsNearThePeakOfAnUpdate) {
 TEST_P(Estimate, IsNearThePeakOfAnUpdateWhoseLayersKeepAllActivations) {
   for (const c10::ScalarType precision : {at::kFloat, at::kBFloat16}) {
     for (const auto& [recomputed, keeping] : {std::pair{0, 4}, {0, 1}, {1, 2}}) {
-      const train::MemoryPlan plan{.micro_batch = 8, .recomputed_layers = recomputed, .keeping_layers = keeping};
+      const memory::MemoryPlan plan{.micro_batch = 8, .recomputed_layers = recomputed, .keeping_layers = keeping};
       EXPECT_NEAR(ratio_in_training({.precision = precision}, plan), 1, kEstimateError)
           << precision << ", " << recomputed << " recomputed, " << keeping << " keeping";
     }
@@ -96,7 +96,7 @@ TEST_P(Estimate, IsNearThePeakOfAnUpdateWhoseLayersKeepAllActivations) {
 TEST_P(Estimate, IsNearThePeakOfInference) {
   for (const c10::ScalarType precision : {at::kFloat, at::kBFloat16}) {
     const Compute compute{.precision = precision};
-    train::Workload work(settings, compute);
+    memory::Workload work(settings, compute);
     work.trains = false;
     work.evaluates = true;
     const std::int64_t before = host_memory().live_bytes;
@@ -107,7 +107,7 @@ TEST_P(Estimate, IsNearThePeakOfInference) {
     const ops::WeightCasts casts;
     const Autocast autocast(compute);
     model->forward({.images = batch_of(16).images});
-    const double ratio = train::estimate_memory(work, {.evaluation_batch = 16}).peak /
+    const double ratio = memory::estimate_memory(work, {.evaluation_batch = 16}).peak /
                          static_cast<double>(host_memory().peak_bytes - before);
     EXPECT_GT(ratio, 1 - kEstimateError) << precision;
     EXPECT_LT(ratio, 1.4) << precision;  // it includes a loader
@@ -152,12 +152,12 @@ TEST_P(Estimate, IsNearThePeakOfADistillationAndOfAFrozenBackbone) {
   const dist::Group alone(at::kCPU);
   const auto ratio = [&] {
     const std::int64_t before = host_memory().live_bytes;
-    train::Workload work(settings, {});
+    memory::Workload work(settings, {});
     const auto task = train::make_task(settings.distill.teacher ? config : config::Config(), alone);
     if (task->teacher() != nullptr) {
       task->teacher()->load(alone);
       work.teacher = task->teacher()->shape();
-      work.masked_images = train::Masker(settings).masked_images();
+      work.masked_images = distill::Masker(settings).masked_images();
     }
     const auto model = create_backbone(settings.model);
     train::Engine engine(model, task->make_objective(settings, *model, at::kCPU), settings, {});
@@ -166,7 +166,7 @@ TEST_P(Estimate, IsNearThePeakOfADistillationAndOfAFrozenBackbone) {
     reset_host_peak();
     engine.accumulate(batch);
     engine.update(1e-3);
-    const train::MemoryUse use = train::estimate_memory(work, {.micro_batch = 8});
+    const memory::MemoryUse use = memory::estimate_memory(work, {.micro_batch = 8});
     return (use.peak - use.loader - use.saving) / static_cast<double>(host_memory().peak_bytes - before);
   };
   settings.train.freeze_backbone = true;

@@ -10,7 +10,7 @@ namespace keel::test {
 namespace {
 
 TEST(DataWait, IsToldAfterAWholeWindowAndEndsWithIt) {
-  train::DataWait wait;
+  run::DataWait wait;
   wait.add(20, 20);
   EXPECT_EQ(wait.share(), std::nullopt);
   for (int batch = 0; batch < 4; ++batch) wait.add(5, 0);

@@ -9,7 +9,7 @@ namespace {
 
 std::vector<int> named_in_100_updates(const std::vector<std::int64_t>& images,
                                       const std::function<std::vector<double>(int)>& seconds) {
-  train::Stragglers stragglers(images);
+  run::Stragglers stragglers(images);
   std::vector<int> named;
   for (int update = 0; update < 100; ++update) {
     if (const auto slow = stragglers.add(seconds(update))) named.push_back(slow->rank);

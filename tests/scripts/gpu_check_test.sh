@@ -70,7 +70,7 @@ test_ExcusesOnlyTheSkipsThatItExpects() {
   add_test GpuWkv.Passes true
   add_test Decode.Reads "$(skip "this build has no OpenCV")"
   add_test GpuWkv.Elsewhere "$(skip "needs a second GPU")"
-  add_test Guests.OfMpirun "$(skip "another program is needed")"
+  add_test ExternalRanks.OfMpirun "$(skip "another program is needed")"
   expect test_without_skips .
   expect_refusal "1 of these tests" GpuWkv.Runs "$(skip "no GPU")"
   expect_refusal "1 of these tests" GpuTrain.Learns "$(skip "this build has no OpenCV")"

@@ -52,9 +52,9 @@ TEST_F(Streams, RunNothingUntilTheHostWaits) {
 }
 
 TEST_F(Streams, HaveNoTimeForAnEventThatIsStillQueued) {
-  const Moment start(gpu);
+  const DeviceTimestamp start(gpu);
   const at::Tensor x = send(values, gpu);
-  const Moment end(gpu);
+  const DeviceTimestamp end(gpu);
   EXPECT_THAT(error_of<c10::Error>([&] { std::ignore = start.seconds_until(end); }), says("must be completed"));
   stand_in::synchronize();
   EXPECT_GT(start.seconds_until(end), 0);

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "data/commands/commands.h"
-#include "data/data_set.h"
+#include "data/dataset/dataset.h"
 #include "data/sources/archives/tar.h"
 #include "support/archives.h"
 #include "support/images.h"
@@ -87,7 +87,7 @@ TEST_F(DataCheck, FailsOnADeadLinkWhereverItLies) {
 TEST_F(DataCheck, AndPackSeeDamageThatOnlyDecodingShows) {
   std::string jpeg = encoded(noise_image({.height = 64, .width = 64}, 1), ".jpg");
   jpeg.replace(jpeg.find("\xff\xc4") + 5, 16, 16, '\x7f');  // the code lengths of a Huffman table
-  EXPECT_EQ(data::Picture(jpeg, "").size().width, 64);
+  EXPECT_EQ(data::LazyImage(jpeg, "").size().width, 64);
   folder.write("data/val/a/bad.jpg", jpeg);
   const Exit check = keel({"data", "check", "small.yaml"});
   EXPECT_EQ(check.status, 1);

@@ -1,4 +1,4 @@
-#include "data/data_set.h"
+#include "data/dataset/dataset.h"
 #include "data/sources/synthetic.h"
 #include "io/archive.h"
 #include "support/images.h"

@@ -40,7 +40,7 @@ TEST_F(Preview, WithoutAugmentationShowsAnImageAsEvaluationSeesIt) {
   draw("single.png", {"--image", "one/a/1.png"});
   EXPECT_TRUE(pixels_of("single.png") == expected);
   draw("grid.png", {"data.root=one", "augment.enabled=false"});
-  EXPECT_TRUE(data::Picture(pixels_of("grid.png")).pixels({.top = 38, .left = 76, .size = {36, 36}}) == expected);
+  EXPECT_TRUE(data::LazyImage(pixels_of("grid.png")).pixels({.top = 38, .left = 76, .size = {36, 36}}) == expected);
 }
 
 TEST_F(Preview, ListsTheLabelsAsTextThatCannotSteerATerminal) {

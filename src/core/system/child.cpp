@@ -31,7 +31,7 @@ std::vector<std::string> own_command_line() {
 
 }  // namespace
 
-Child::Child(Role role, std::vector<std::string> assignments) {
+ChildProcess::ChildProcess(Role role, std::vector<std::string> assignments) {
   // All is made ready here: between fork and exec, the child of a process with threads may not allocate.
   std::vector<char*> environment(assignments.size());
   std::ranges::transform(assignments, environment.begin(), [](std::string& text) { return text.data(); });
@@ -46,7 +46,7 @@ Child::Child(Role role, std::vector<std::string> assignments) {
   pid_ = ::pipe2(ends.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
   if (pid_ == 0) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (role == Role::kTrial) {
+    if (role == Role::kCheck) {
       const rlimit no_core{};
       ::setrlimit(RLIMIT_CORE, &no_core);
       ::dup2(ends[1], STDOUT_FILENO);
@@ -66,14 +66,14 @@ Child::Child(Role role, std::vector<std::string> assignments) {
   ::fcntl(pipe_, F_SETFL, O_NONBLOCK);
 }
 
-Child::~Child() {
+ChildProcess::~ChildProcess() {
   constexpr double kSecondsToDie = 20;  // a process that is stuck in a driver may never go
   send(SIGKILL);
   wait(kSecondsToDie);
   ::close(pipe_);
 }
 
-void Child::wait(double seconds, std::string_view text) {
+void ChildProcess::wait(double seconds, std::string_view text) {
   constexpr std::chrono::duration<double> kNap(0.01);
   const auto has_printed = [&] { return !text.empty() && output_.find(text) != std::string::npos; };
   for (std::chrono::duration<double> left(seconds); left.count() > 0 && !has_ended() && !has_printed(); left -= kNap) {
@@ -82,7 +82,7 @@ void Child::wait(double seconds, std::string_view text) {
   }
 }
 
-void Child::poll() {
+void ChildProcess::poll() {
   if (int status = 0; !has_ended() && ::waitpid(pid_, &status, WNOHANG) != 0) status_ = status;
   std::array<char, 1U << 16U> buffer;  // as much as a pipe holds
   if (const ssize_t count = ::read(pipe_, buffer.data(), buffer.size()); count > 0) {
@@ -90,14 +90,14 @@ void Child::poll() {
   }
 }
 
-void Child::send(int signal) const {
+void ChildProcess::send(int signal) const {
   if (!has_ended()) ::kill(pid_, signal);
 }
 
-std::optional<int> Child::exit_status() const {
+std::optional<int> ChildProcess::exit_status() const {
   return status_ && WIFEXITED(*status_) ? std::optional(WEXITSTATUS(*status_)) : std::nullopt;
 }
 
-int Child::signal() const { return status_ && WIFSIGNALED(*status_) ? WTERMSIG(*status_) : 0; }
+int ChildProcess::signal() const { return status_ && WIFSIGNALED(*status_) ? WTERMSIG(*status_) : 0; }
 
 }  // namespace keel

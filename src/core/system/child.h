@@ -12,16 +12,16 @@ namespace keel {
 
 /// This program again, with the same arguments and more environment variables. It outlives neither this object nor
 /// this thread.
-class Child {
+class ChildProcess {
  public:
   /// A check's output is captured, and it leaves no core dump. A rank writes where this process does.
-  enum class Role : bool { kTrial, kRank };
+  enum class Role : bool { kCheck, kRank };
 
   /// `assignments` are NAME=VALUE. Throws Error if no process can be made.
-  Child(Role role, std::vector<std::string> assignments);
-  ~Child();
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
+  ChildProcess(Role role, std::vector<std::string> assignments);
+  ~ChildProcess();
+  ChildProcess(const ChildProcess&) = delete;
+  ChildProcess& operator=(const ChildProcess&) = delete;
 
   /// Returns when the child has ended, or has printed `text` if that is not empty, or after that many seconds.
   /// Time that this process spends suspended does not count.

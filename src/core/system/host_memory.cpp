@@ -141,8 +141,8 @@ void reset_host_peak() { HostAllocator::instance().reset_peak(); }
 
 void limit_host_memory(std::optional<std::int64_t> bytes) { HostAllocator::instance().set_limit(bytes); }
 
-BeyondHostLimit::BeyondHostLimit() { ++exemptions_from_limit; }
+IgnoreHostLimit::IgnoreHostLimit() { ++exemptions_from_limit; }
 
-BeyondHostLimit::~BeyondHostLimit() { --exemptions_from_limit; }
+IgnoreHostLimit::~IgnoreHostLimit() { --exemptions_from_limit; }
 
 }  // namespace keel

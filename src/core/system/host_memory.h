@@ -28,12 +28,12 @@ void reset_host_peak();
 void limit_host_memory(std::optional<std::int64_t> bytes);
 
 /// While it lives, no tensor of this thread is refused: saving a run matters more than the limit.
-class BeyondHostLimit {
+class IgnoreHostLimit {
  public:
-  BeyondHostLimit();
-  ~BeyondHostLimit();
-  BeyondHostLimit(const BeyondHostLimit&) = delete;
-  BeyondHostLimit& operator=(const BeyondHostLimit&) = delete;
+  IgnoreHostLimit();
+  ~IgnoreHostLimit();
+  IgnoreHostLimit(const IgnoreHostLimit&) = delete;
+  IgnoreHostLimit& operator=(const IgnoreHostLimit&) = delete;
 };
 
 }  // namespace keel

@@ -76,6 +76,6 @@ bool gpus_are_hidden();
 std::string read_driver_release();
 
 /// Only in a CUDA build. Makes no context on any GPU.
-Platform survey_cuda();
+Platform query_cuda();
 
 }  // namespace keel

@@ -29,7 +29,7 @@ Gpu describe_gpu(int index, const cudaDeviceProp& card) {
 }  // namespace
 
 // Through the runtime, not LibTorch, which turns a driver's failure into a warning and a count of zero.
-Platform survey_cuda() {
+Platform query_cuda() {
   Platform platform{.runtime = CUDART_VERSION,
                     .driver_release = read_driver_release(),
                     .keel = Architectures::parse(KEEL_CUDA_ARCHITECTURES)};

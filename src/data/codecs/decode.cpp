@@ -96,7 +96,7 @@ void ImageFile::refuse(std::string_view why) const {
   throw InputError(fmt::format("{} {}.", name, why), "Replace or remove the file.");
 }
 
-Picture::Picture(std::string bytes, std::string name, const DecodeOptions& options)
+LazyImage::LazyImage(std::string bytes, std::string name, const DecodeOptions& options)
     : file_{.bytes = std::move(bytes), .name = std::move(name)}, options_(options) {
   if (file_.bytes.empty()) file_.refuse("is empty");
   const ImageHeader& header = file_.header = read_image_header(file_.bytes);
@@ -116,7 +116,7 @@ Picture::Picture(std::string bytes, std::string name, const DecodeOptions& optio
   file_.header.size = image_.size;  // some headers give only a bound
 }
 
-Image Picture::pixels(const Box& box) const {
+Image LazyImage::pixels(const Box& box) const {
   const std::int64_t code = orientation();
   const bool is_upright = code < 2 || code > 8;
   const Box read = is_upright ? box : stored_box(box, size(), code);
@@ -132,11 +132,11 @@ Image Picture::pixels(const Box& box) const {
   return shown;
 }
 
-std::optional<Levels> Picture::values() const {
+std::optional<Levels> LazyImage::values() const {
   return depth() == Depth::kByte ? std::nullopt : value_range(decode_raster(file_));
 }
 
-Picture open_image(const fs::path& file, const DecodeOptions& options) {
+LazyImage open_image(const fs::path& file, const DecodeOptions& options) {
   return {read_file(file, kMaxImageFileBytes), file.string(), options};
 }
 

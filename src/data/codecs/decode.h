@@ -37,13 +37,13 @@ struct ImageFile {
 };
 
 /// An image whose size is known, and of which only the part that is wanted need be decoded, like Pillow's Image.open.
-class Picture {
+class LazyImage {
  public:
   /// Pixels in memory serve wherever a file would.
-  Picture(Image image) : file_{.header = {.size = image.size}}, image_(std::move(image)) {}
+  LazyImage(Image image) : file_{.header = {.size = image.size}}, image_(std::move(image)) {}
   /// The format is taken from the bytes; errors call them `name`. Throws InputError if they are no image, cut short or
   /// beyond the limits.
-  Picture(std::string bytes, std::string name, const DecodeOptions& options = {});
+  LazyImage(std::string bytes, std::string name, const DecodeOptions& options = {});
 
   /// The options decide its size and its pixels from now on.
   void set_options(const DecodeOptions& options) { options_ = options; }
@@ -70,6 +70,6 @@ class Picture {
 };
 
 /// Throws InputError.
-Picture open_image(const std::filesystem::path& file, const DecodeOptions& options = {});
+LazyImage open_image(const std::filesystem::path& file, const DecodeOptions& options = {});
 
 }  // namespace keel::data

@@ -5,11 +5,11 @@
 #include "core/system/signals.h"
 #include "core/text.h"
 #include "data/commands/commands.h"
-#include "data/data_set.h"
-#include "data/in_order.h"
+#include "data/dataset/dataset.h"
 #include "data/sources/list_files.h"
 #include "data/sources/names.h"
 #include "data/sources/options.h"
+#include "data/worker_pool.h"
 
 namespace keel::data {
 namespace {
@@ -17,11 +17,11 @@ namespace {
 /// Images without labels are a data set too, unless they are the validation split of one that has labels.
 DatasetSplits open_to_check(const config::Config& config) {
   const OpenOptions unlabelled{.ignores_labels = true, .lists_again = true};
-  if (config.settings().data.ignore_labels) return open_parts(config, unlabelled);
+  if (config.settings().data.ignore_labels) return open_splits(config, unlabelled);
   try {
-    return open_parts(config, {.lists_again = true});
+    return open_splits(config, {.lists_again = true});
   } catch (const NoLabels& error) {
-    DatasetSplits splits = open_parts(config, unlabelled);
+    DatasetSplits splits = open_splits(config, unlabelled);
     if (splits.validation.images && (!splits.train.images || has_training_labels(config))) throw;
     log::warn("{} Checking them without labels.", error.cause());
     return splits;

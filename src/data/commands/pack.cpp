@@ -8,13 +8,13 @@
 #include "core/text.h"
 #include "data/codecs/codecs.h"
 #include "data/commands/commands.h"
-#include "data/conventions.h"
-#include "data/data_set.h"
-#include "data/in_order.h"
+#include "data/dataset/dataset.h"
+#include "data/dataset/preprocessing.h"
 #include "data/sources/archives/tar.h"
 #include "data/sources/index/digests.h"
 #include "data/sources/names.h"
 #include "data/transforms/resize.h"
+#include "data/worker_pool.h"
 
 namespace keel::data {
 namespace {
@@ -133,7 +133,7 @@ class ShardWriter {
 /// The extension and the bytes of an image in the pack. Throws InputError if it is damaged, which only decoding shows.
 std::pair<std::string, std::string> pack_image(const Source& images, std::int64_t index, const PackOptions& options,
                                                const DataSettings& data) {
-  Picture image = images.open(index);
+  LazyImage image = images.open(index);
   image.set_options(DecodeOptions::of(data));
   const auto [height, width] = image.size();
   const std::int64_t shorter = std::min(height, width);
@@ -195,7 +195,7 @@ void pack_split(const Source& images, std::string_view split, const PackOptions&
 }  // namespace
 
 PackReport pack_data(const config::Config& config, const PackOptions& options) {
-  const DatasetSplits splits = open_parts(config);
+  const DatasetSplits splits = open_splits(config);
   if (splits.surround(options.folder)) {
     throw InputError(options.folder.string() + " is among the class folders of the data set.",
                      "Choose a folder outside them with --out.");
@@ -203,7 +203,7 @@ PackReport pack_data(const config::Config& config, const PackOptions& options) {
   config::Config resolved = config;
   if (const Split& first = splits.train.images ? splits.train : splits.validation;
       options.shorter_side && first.images) {
-    follow_imagenet(*first.images, splits.train.class_names, resolved);
+    resolve_exif(*first.images, splits.train.class_names, resolved);
   }
   const StopSignals signals;
   ShardWriter writer(options);

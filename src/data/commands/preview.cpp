@@ -2,7 +2,7 @@
 #include <ATen/ops/from_blob.h>
 
 #include "data/commands/commands.h"
-#include "data/conventions.h"
+#include "data/dataset/preprocessing.h"
 #include "data/loader.h"
 #include "data/transforms/device_transform.h"
 
@@ -31,8 +31,8 @@ Json describe_tile(const LoadedBatch& batch, std::int64_t row, const std::vector
 Preview preview_training(config::Config config, const Weights* weights) {
   constexpr std::int64_t kGap = 2;
   const TrainingData data = open_without_scoring(config);
-  suit_conventions_to(data, weights, config);
-  log::info("{}", describe_conventions(config.settings().data));
+  resolve_preprocessing(data, weights, config);
+  log::info("{}", describe_preprocessing(config.settings().data));
   Settings settings = config.settings();
   settings.train.batch_size = std::min(settings.train.batch_size, data.train->size());
   const auto [height, width] = settings.model.image_size;
@@ -45,7 +45,7 @@ Preview preview_training(config::Config config, const Weights* weights) {
   const Range pair{0, std::min<std::int64_t>(2, settings.train.batch_size)};
   const Sampler sampler(data.train->size(), settings);
   Loader loader(Loader::Job::for_training(data.train, settings, rows * columns / pair.size(),
-                                          [&](std::int64_t update) { return sampler.deal(update, pair); }),
+                                          [&](std::int64_t update) { return sampler.sample_batch(update, pair); }),
                 /*workers=*/0);
   const DeviceTransform transform(settings.data, c10::kCPU);
   DamageLog damage;
@@ -64,11 +64,11 @@ Preview preview_training(config::Config config, const Weights* weights) {
 }
 
 Preview preview_evaluation(const fs::path& file, config::Config config, const Weights* weights) {
-  Picture image = open_image(file);
+  LazyImage image = open_image(file);
   const DataSettings& data = config.settings().data;
   const bool has_data = data.root && path_exists(*data.root);
-  if (has_data) suit_conventions_to(open_without_scoring(config), weights, config);
-  log::info("{}{}", describe_conventions(data),
+  if (has_data) resolve_preprocessing(open_without_scoring(config), weights, config);
+  log::info("{}{}", describe_preprocessing(data),
             has_data || weights != nullptr ? "" : "; with data.root, these would be suited to the data set");
   return {Transform::for_evaluation(config.settings())(std::move(image), /*seed=*/0)};
 }

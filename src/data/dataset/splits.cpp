@@ -2,7 +2,7 @@
 
 #include "core/log.h"
 #include "core/text.h"
-#include "data/data_record.h"
+#include "data/dataset/fingerprint.h"
 
 namespace keel::data {
 namespace {
@@ -10,8 +10,8 @@ namespace {
 /// Weights that know only names held images out by their places in a list of files, so after any change to that list
 /// nothing says what they saw.
 void refuse_unknown_holdout(const config::Config& config, const Layout& layout, const Split& scored,
-                            const History& weights) {
-  const DataRecord fingerprint(weights.trained_on);
+                            const Provenance& weights) {
+  const Fingerprint fingerprint(weights.trained_on);
   if (!fingerprint.has_only_names() || !fingerprint.holdout() || config.settings().data.score_seen) return;
   if (!has_only_classes_of(scored, weights.class_names)) return;
   if (layout.train.open && fingerprint.has_names_of(layout.train.open())) return;
@@ -70,7 +70,7 @@ void hold_out(const std::vector<bool>& held, double share, DatasetSplits& splits
 }
 
 /// The training images, if they are there, say more than a hash of their names or a sample of their digests.
-TrainingDigests seen_in_training(const Layout& layout, const DataRecord& fingerprint) {
+TrainingDigests seen_in_training(const Layout& layout, const Fingerprint& fingerprint) {
   TrainingDigests seen = fingerprint.digests(nullptr);
   if (!layout.train.open || (seen.is_complete() && !fingerprint.has_only_names())) return seen;
   try {
@@ -90,14 +90,14 @@ void log_split(std::string_view kind, const Split& split) {
   log::info("{}: {} in {}", kind, count_of(split.size(), "image"), split.origin);
 }
 
-DatasetSplits split_for_training(const config::Config& config, const Layout& layout, const History& weights,
+DatasetSplits split_for_training(const config::Config& config, const Layout& layout, const Provenance& weights,
                                  bool with_fingerprints) {
   const DataSettings& data = config.settings().data;
   const Split whole = layout.train.open();
   const std::optional<double> holdout = layout.validation.open ? std::nullopt : std::optional(data.holdout);
-  const DataRecord earlier(weights.trained_on);
+  const Fingerprint earlier(weights.trained_on);
   // A run whose fingerprint has only names goes on with that fingerprint, and with the holdout that it has had.
-  const bool keeps_fingerprint = weights.resumes && earlier.is_of_same_images(DataRecord::of(whole, holdout, false));
+  const bool keeps_fingerprint = weights.resumes && earlier.is_of_same_images(Fingerprint::of(whole, holdout, false));
   TrainingDigests seen = earlier.digests(&whole);
   log_split(holdout ? "data set" : "training split", whole);
 
@@ -112,7 +112,7 @@ DatasetSplits split_for_training(const config::Config& config, const Layout& lay
   } else {
     Split& validation = splits.validation = layout.validation.open();
     log_split("validation split", validation);
-    if (with_fingerprints) splits.validation_fingerprint = DataRecord::of(validation, {}, !keeps_fingerprint).text();
+    if (with_fingerprints) splits.validation_fingerprint = Fingerprint::of(validation, {}, !keeps_fingerprint).text();
     validation.images = relabel(validation, whole, layout.validation.path, "the training set");
     validation.class_names = whole.class_names;
     refuse_unknown_holdout(config, layout, validation, weights);
@@ -123,14 +123,14 @@ DatasetSplits split_for_training(const config::Config& config, const Layout& lay
   }
   log_classes(splits.train);
   if (!with_fingerprints) return splits;
-  splits.fingerprint = keeps_fingerprint ? earlier.text() : DataRecord::of(whole, holdout, true).text_with(seen);
+  splits.fingerprint = keeps_fingerprint ? earlier.text() : Fingerprint::of(whole, holdout, true).text_with(seen);
   return splits;
 }
 
-Split without_training_images(const config::Config& config, const Layout& layout, const History& weights,
+Split without_training_images(const config::Config& config, const Layout& layout, const Provenance& weights,
                               const Split& scored, const fs::path& place) {
   refuse_unknown_holdout(config, layout, scored, weights);
-  return without_seen(scored, seen_in_training(layout, DataRecord(weights.trained_on)), place);
+  return without_seen(scored, seen_in_training(layout, Fingerprint(weights.trained_on)), place);
 }
 
 }  // namespace keel::data

@@ -67,14 +67,14 @@ class GreyImages final : public Source {
   [[nodiscard]] std::int64_t size() const override { return std::ssize(labels_); }
   [[nodiscard]] std::int64_t label(std::int64_t index) const override { return big_endian(labels_, index, 1); }
 
-  [[nodiscard]] Picture open(std::int64_t index) const override {
+  [[nodiscard]] LazyImage open(std::int64_t index) const override {
     Image image({.height = images_.shape[1], .width = images_.shape[2]});
     const std::int64_t area = image.size.height * image.size.width;
     auto out = image.pixels.begin();
     for (const char grey : std::string_view(images_.bytes).substr(index * area, area)) {
       out = std::fill_n(out, kChannels, grey);
     }
-    return Picture(std::move(image));
+    return LazyImage(std::move(image));
   }
 
  private:

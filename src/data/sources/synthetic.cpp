@@ -18,14 +18,14 @@ class Noise final : public Source {
     return Random(Purpose::kSynthetic, make_key(index, 0)).below(classes_);
   }
 
-  [[nodiscard]] Picture open(std::int64_t index) const override {
+  [[nodiscard]] LazyImage open(std::int64_t index) const override {
     Image image(size_);
     Random random(Purpose::kSynthetic, make_key(index, 1));
     for (std::size_t at = 0; at < image.pixels.size(); at += sizeof(std::uint64_t)) {
       const std::uint64_t bits = random.bits();
       std::memcpy(&image.pixels[at], &bits, std::min(sizeof(bits), image.pixels.size() - at));
     }
-    return Picture(std::move(image));
+    return LazyImage(std::move(image));
   }
 
  private:

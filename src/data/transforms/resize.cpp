@@ -61,7 +61,7 @@ Taps filter_taps(Filter filter, std::int64_t inputs, std::int64_t outputs, std::
 
 }  // namespace
 
-Image resize(const Picture& image, const Box& from, ImageSize size, const Box& window, Filter filter) {
+Image resize(const LazyImage& image, const Box& from, ImageSize size, const Box& window, Filter filter) {
   if (from.size == size) return image.pixels({from.top + window.top, from.left + window.left, window.size});
   const Taps across = filter_taps(filter, from.size.width, size.width, window.left, window.size.width, 2);
   const Taps down = filter_taps(filter, from.size.height, size.height, window.top, window.size.height, 1);

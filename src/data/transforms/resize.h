@@ -9,6 +9,6 @@ namespace keel::data {
 
 /// Crops `from` out of the image, resizes that to `size`, and returns the part `window` of the result.
 /// Only what the window reads is decoded and computed. Throws InputError if the image is damaged.
-Image resize(const Picture& image, const Box& from, ImageSize size, const Box& window, Filter filter);
+Image resize(const LazyImage& image, const Box& from, ImageSize size, const Box& window, Filter filter);
 
 }  // namespace keel::data

@@ -35,7 +35,7 @@ ImageSize covering(ImageSize size, ImageSize shape) {
 /// Inputs up to 32 pixels are evaluated whole, and shifted instead of cropped in training.
 bool is_small_input(ImageSize size) { return std::max(size.height, size.width) <= 32; }
 
-Image centre_crop(const Picture& image, const Settings& settings, Filter filter) {
+Image centre_crop(const LazyImage& image, const Settings& settings, Filter filter) {
   const ImageSize size = settings.model.image_size;
   const double ratio = settings.data.crop_ratio.value_or(is_small_input(size) ? 1.0 : 0.875);
   const auto enlarged = [&](std::int64_t side) {
@@ -49,7 +49,7 @@ Image centre_crop(const Picture& image, const Settings& settings, Filter filter)
   return resize(image, {.size = image.size()}, cover, window, filter);
 }
 
-Image random_crop_or_shift(const Picture& image, const Settings& settings, Filter filter, Random& random) {
+Image random_crop_or_shift(const LazyImage& image, const Settings& settings, Filter filter, Random& random) {
   const ImageSize size = settings.model.image_size;
   const AugmentSettings& augment = settings.augment;
   if (is_small_input(size)) {
@@ -70,7 +70,7 @@ Transform::Transform(const Settings& settings, bool augment)
   settings_.augment.enabled = augment;
 }
 
-Image Transform::operator()(Picture image, std::uint64_t seed) const {
+Image Transform::operator()(LazyImage image, std::uint64_t seed) const {
   const DataSettings& data = settings_.data;
   image.set_options(DecodeOptions::of(data));
   const Filter filter = data.interpolation == "bicubic" ? Filter::kBicubic : Filter::kBilinear;

@@ -19,7 +19,7 @@ class Transform {
   [[nodiscard]] ImageSize size() const { return settings_.model.image_size; }
 
   /// A pure function of the image and the sample's seed. Throws InputError if the image is damaged.
-  Image operator()(Picture image, std::uint64_t seed) const;
+  Image operator()(LazyImage image, std::uint64_t seed) const;
   /// Random erasing follows normalisation, so it is only drawn here, and DeviceTransform applies it.
   [[nodiscard]] std::vector<Erasure> erasures(std::uint64_t seed) const {
     return draw_erasures(size(), settings_.augment, seed);

@@ -15,7 +15,7 @@ int start_here(const Job& job, const config::Config& config) {
                         .fix = "Number the machines from 0, and set launch.nodes to their count."});
   }
   const std::vector<c10::Device> devices = place_ranks(config, platform_for(config), job.demand);
-  if (devices.size() > 1 || launch.nodes > 1 || launch.max_restarts > 0 || job.needs_links) {
+  if (devices.size() > 1 || launch.nodes > 1 || launch.max_restarts > 0 || job.needs_backends) {
     return launch_ranks(config, devices, job.demand.command);
   }
   Group alone(devices.front());

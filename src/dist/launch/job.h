@@ -14,9 +14,9 @@ namespace keel::dist {
 struct Job {
   /// Such as "train". All ranks must have the same.
   std::string name;
-  Demand demand;
+  RankRequest demand;
   /// Whether even a single rank is started by the launcher, and so has backends.
-  bool needs_links = false;
+  bool needs_backends = false;
   /// Not called in the ranks of Keel's launcher, which get its result.
   std::function<config::Config()> configure;
   /// Optional: what the work is on. Tasks of srun or mpirun that all differ in it are separate jobs.

@@ -54,7 +54,7 @@ struct RankProcess {
 
   int rank;
   std::shared_ptr<CrashRecord> crash_record;
-  std::unique_ptr<Child> child;
+  std::unique_ptr<ChildProcess> child;
 };
 
 /// One start of this machine's ranks. None outlives it. Machine 0's launcher watches the ranks of all machines.
@@ -72,7 +72,8 @@ class Attempt {
       const std::shared_ptr<CrashRecord> record = CrashRecord::create();
       next.crash_record = record ? record->id : -1;
       next.gpu = device.is_cpu() ? -1 : static_cast<std::uint8_t>(device.index());
-      ranks_.push_back({next.rank, record, std::make_unique<Child>(Child::Role::kRank, to_variables(next))});
+      ranks_.push_back(
+          {next.rank, record, std::make_unique<ChildProcess>(ChildProcess::Role::kRank, to_variables(next))});
       ++next.rank;
     }
   }

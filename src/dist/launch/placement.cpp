@@ -133,7 +133,8 @@ std::vector<Gpu> usable_gpus(const config::Config& config, const Platform& platf
 
 c10::Device first_device(const config::Config& config) { return place_rank(config, platform_for(config), 0); }
 
-std::vector<c10::Device> place_ranks(const config::Config& config, const Platform& platform, const Demand& demand) {
+std::vector<c10::Device> place_ranks(const config::Config& config, const Platform& platform,
+                                     const RankRequest& demand) {
   const Settings& settings = config.settings();
   const std::vector<Gpu> gpus = usable_gpus(config, platform);
   std::int64_t ranks = settings.launch.ranks.value_or(gpus.empty() ? demand.ranks_on_cpu : std::ssize(gpus));

@@ -24,7 +24,7 @@ std::vector<Gpu> usable_gpus(const config::Config& config, const Platform& platf
 /// For a command that is one process. Throws InputError.
 c10::Device first_device(const config::Config& config);
 
-struct Demand {
+struct RankRequest {
   /// The words of the command, for an error to show the one that would work.
   std::vector<std::string> command;
   /// Each rank needs an image of train.batch_size.
@@ -33,7 +33,7 @@ struct Demand {
 };
 
 /// The device of each rank that Keel starts on this machine. Throws InputError.
-std::vector<c10::Device> place_ranks(const config::Config& config, const Platform& platform, const Demand& demand);
+std::vector<c10::Device> place_ranks(const config::Config& config, const Platform& platform, const RankRequest& demand);
 
 /// For a rank of another launcher. That may show each rank only its own GPU, so `check_placements` finds the clashes.
 /// Throws InputError.

@@ -28,7 +28,7 @@ at::Tensor label_loss(const at::Tensor& logits, const Batch& batch, double smoot
   return mixed.lerp(log_p.mean(1), smoothing).sum() / -batch.update_size;
 }
 
-data::TrainingData ClassificationTask::open_data(config::Config& config, const data::History& history) {
+data::TrainingData ClassificationTask::open_data(config::Config& config, const data::Provenance& history) {
   if (config.settings().data.ignore_labels) {
     throw config.error({.key = "data.ignore_labels",
                         .cause = "is true, and there is no teacher, so there is nothing to learn from.",

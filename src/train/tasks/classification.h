@@ -29,15 +29,15 @@ class ClassificationTask final : public Task {
                                                           c10::Device /*device*/) const override {
     return std::make_unique<LabelObjective>(settings.train.label_smoothing, settings.train.freeze_backbone);
   }
-  [[nodiscard]] std::optional<Score> score(Evaluator& evaluator, Backbone& model,
-                                           std::string_view label) const override {
+  [[nodiscard]] std::optional<eval::Score> score(eval::Evaluator& evaluator, Backbone& model,
+                                                 std::string_view label) const override {
     return evaluator.score_head(model, label);
   }
   /// In new_head.cpp. Moves the model to the device.
-  void init_new_head(Backbone& model, const MemoryEstimate& memory, std::int64_t updates) const override;
+  void init_new_head(Backbone& model, const memory::MemoryEstimate& memory, std::int64_t updates) const override;
 
  private:
-  data::TrainingData open_data(config::Config& config, const data::History& history) override;
+  data::TrainingData open_data(config::Config& config, const data::Provenance& history) override;
 };
 
 }  // namespace keel::train

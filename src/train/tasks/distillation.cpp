@@ -14,9 +14,9 @@ namespace {
 
 class Distillation : public Task {
  public:
-  explicit Distillation(std::unique_ptr<Teacher> teacher) : teacher_(std::move(teacher)) {}
+  explicit Distillation(std::unique_ptr<distill::Teacher> teacher) : teacher_(std::move(teacher)) {}
 
-  [[nodiscard]] Teacher* teacher() const final { return teacher_.get(); }
+  [[nodiscard]] distill::Teacher* teacher() const final { return teacher_.get(); }
   [[nodiscard]] std::shared_ptr<const data::Source> neighbours() const final { return neighbours_; }
 
   void log_setup(const Settings& settings) const final {
@@ -31,26 +31,27 @@ class Distillation : public Task {
   }
 
  private:
-  data::TrainingData open_data(config::Config& config, const data::History& history) final {
+  data::TrainingData open_data(config::Config& config, const data::Provenance& history) final {
     data::TrainingData data = open_for_student(config, history);
-    neighbours_ = data::thin_out(data.train, config.settings().probe.images_in_run.value_or(data.train->size()));
+    neighbours_ = data::even_subset(data.train, config.settings().probe.images_in_run.value_or(data.train->size()));
     return data;
   }
-  virtual data::TrainingData open_for_student(config::Config& config, const data::History& history) = 0;
+  virtual data::TrainingData open_for_student(config::Config& config, const data::Provenance& history) = 0;
   [[nodiscard]] virtual std::string method_text(const Settings& settings) const = 0;
 
-  std::unique_ptr<Teacher> teacher_;
+  std::unique_ptr<distill::Teacher> teacher_;
   std::shared_ptr<const data::Source> neighbours_;
 };
 
 class FeatureObjective final : public Objective {
  public:
-  FeatureObjective(const Settings& settings, Backbone& student, const Teacher& teacher, c10::Device device)
+  FeatureObjective(const Settings& settings, Backbone& student, const distill::Teacher& teacher, c10::Device device)
       : settings_(settings.distill),
         teacher_(teacher),
         masker_(settings),
         loss_(student, models::Stages(settings.model).width(), models::Stages(teacher.shape()).width(),
-              masker_.masked_images() > 0 ? FeatureLoss::Masking::kOn : FeatureLoss::Masking::kOff, device) {}
+              masker_.masked_images() > 0 ? distill::FeatureLoss::Masking::kOn : distill::FeatureLoss::Masking::kOff,
+              device) {}
 
   at::Tensor loss(Backbone& model, const Batch& batch) override {
     const auto [token, feature, patch] = loss_(model, batch, teacher_.tokens(batch.images), masker_(batch));
@@ -61,9 +62,9 @@ class FeatureObjective final : public Objective {
 
  private:
   DistillSettings settings_;
-  const Teacher& teacher_;
-  Masker masker_;
-  FeatureLoss loss_;
+  const distill::Teacher& teacher_;
+  distill::Masker masker_;
+  distill::FeatureLoss loss_;
 };
 
 /// The targets are the teacher's tokens, and the student has no head. Its metric is kNN accuracy.
@@ -75,20 +76,21 @@ class FeatureDistillation final : public Distillation {
                                                           c10::Device device) const override {
     return std::make_unique<FeatureObjective>(settings, model, *teacher(), device);
   }
-  [[nodiscard]] std::optional<Score> score(Evaluator& evaluator, Backbone& model,
-                                           std::string_view label) const override {
+  [[nodiscard]] std::optional<eval::Score> score(eval::Evaluator& evaluator, Backbone& model,
+                                                 std::string_view label) const override {
     return evaluator.score_knn(model, label);
   }
 
  private:
-  data::TrainingData open_for_student(config::Config& config, const data::History& history) override {
+  data::TrainingData open_for_student(config::Config& config, const data::Provenance& history) override {
     const Settings& settings = config.settings();
     if (settings.model.classes) {
       throw config.error({.key = "model.classes",
                           .cause = "is set, but a student of distill.method=features has no head.",
                           .fix = "Use model.classes=null. Fine-tuning the student later gives it one."});
     }
-    if (settings.distill.token_weight + settings.distill.feature_weight == 0 && Masker(settings).masked_images() == 0) {
+    if (settings.distill.token_weight + settings.distill.feature_weight == 0 &&
+        distill::Masker(settings).masked_images() == 0) {
       throw config.error({.key = "distill.feature_weight",
                           .cause = "is 0, as is distill.token_weight, and no patch is masked, so there is no loss.",
                           .fix = "Raise one of them."});
@@ -101,7 +103,7 @@ class FeatureDistillation final : public Distillation {
   }
 
   [[nodiscard]] std::string method_text(const Settings& settings) const override {
-    const std::int64_t masked = Masker(settings).masked_images();
+    const std::int64_t masked = distill::Masker(settings).masked_images();
     return masked > 0 ? fmt::format("features, with {} of each batch also masked", count_of(masked, "image"))
                       : "features, without masking";
   }
@@ -109,7 +111,7 @@ class FeatureDistillation final : public Distillation {
 
 class LogitObjective final : public Objective {
  public:
-  LogitObjective(const Settings& settings, const Teacher& teacher)
+  LogitObjective(const Settings& settings, const distill::Teacher& teacher)
       : settings_(settings.distill), train_(settings.train), teacher_(teacher) {}
 
   at::Tensor loss(Backbone& model, const Batch& batch) override {
@@ -123,11 +125,11 @@ class LogitObjective final : public Objective {
  private:
   DistillSettings settings_;
   TrainSettings train_;
-  const Teacher& teacher_;
+  const distill::Teacher& teacher_;
 };
 
 /// Renumbers the labels as the teacher's logits are. Returns why that cannot be done, if so.
-std::optional<std::string> label_as(const Teacher& teacher, data::TrainingData& data) {
+std::optional<std::string> label_as(const distill::Teacher& teacher, data::TrainingData& data) {
   if (data.classes == 0) return "the images have no labels.";
   const std::int64_t classes = teacher.shape().classes.value_or(0);
   const std::vector<std::string>& ids = weights::imagenet_ids();
@@ -151,17 +153,17 @@ class LogitDistillation final : public Distillation {
                                                           c10::Device /*device*/) const override {
     return std::make_unique<LogitObjective>(settings, *teacher());
   }
-  [[nodiscard]] std::optional<Score> score(Evaluator& evaluator, Backbone& model,
-                                           std::string_view label) const override {
-    std::optional<Score> score = has_teachers_labels_ ? evaluator.score_head(model, label) : Score();
-    const std::optional<Score> by_knn = score ? evaluator.score_knn(model, label) : std::nullopt;
+  [[nodiscard]] std::optional<eval::Score> score(eval::Evaluator& evaluator, Backbone& model,
+                                                 std::string_view label) const override {
+    std::optional<eval::Score> score = has_teachers_labels_ ? evaluator.score_head(model, label) : eval::Score();
+    const std::optional<eval::Score> by_knn = score ? evaluator.score_knn(model, label) : std::nullopt;
     if (!score || !by_knn) return std::nullopt;
     score->merge(*by_knn);
     return score;
   }
 
  private:
-  data::TrainingData open_for_student(config::Config& config, const data::History& history) override {
+  data::TrainingData open_for_student(config::Config& config, const data::Provenance& history) override {
     const std::int64_t classes = teacher()->shape().classes.value_or(0);
     config.resolve_classes(classes);
     if (const std::int64_t given = config.settings().model.classes.value_or(0); given != classes) {
@@ -197,7 +199,7 @@ class LogitDistillation final : public Distillation {
 
 }  // namespace
 
-std::unique_ptr<Task> make_distillation(const Settings& settings, std::unique_ptr<Teacher> teacher) {
+std::unique_ptr<Task> make_distillation(const Settings& settings, std::unique_ptr<distill::Teacher> teacher) {
   if (config::matches_features(settings)) return std::make_unique<FeatureDistillation>(std::move(teacher));
   return std::make_unique<LogitDistillation>(std::move(teacher));
 }

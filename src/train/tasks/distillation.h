@@ -6,7 +6,7 @@
 namespace keel::train {
 
 /// The task of distill.method.
-std::unique_ptr<Task> make_distillation(const Settings& settings, std::unique_ptr<Teacher> teacher);
+std::unique_ptr<Task> make_distillation(const Settings& settings, std::unique_ptr<distill::Teacher> teacher);
 
 /// Summed over the images. Without a temperature, the mean squared error over the classes. With one, its square times
 /// the Kullback-Leibler divergence of the student's softened probabilities from the teacher's.

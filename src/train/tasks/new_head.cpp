@@ -72,7 +72,8 @@ LinearHead logistic_regression(const at::Tensor& embeddings, const at::Tensor& l
 
 }  // namespace
 
-void ClassificationTask::init_new_head(Backbone& model, const MemoryEstimate& memory, std::int64_t updates) const {
+void ClassificationTask::init_new_head(Backbone& model, const memory::MemoryEstimate& memory,
+                                       std::int64_t updates) const {
   constexpr std::int64_t kMostImages = 2048, kFewestPerClass = 4;
   const c10::NoGradGuard no_grad;
   const Settings& settings = memory.work.settings;
@@ -82,14 +83,15 @@ void ClassificationTask::init_new_head(Backbone& model, const MemoryEstimate& me
   model.to(compute.device);
   shrink_head(model, classes);
   const std::optional<LinearHead> head = linear_head_of(model, classes);
-  const auto some = data::thin_out(data().train, std::min(kMostImages, updates * settings.train.batch_size));
+  const auto some = data::even_subset(data().train, std::min(kMostImages, updates * settings.train.batch_size));
   const bool are_too_few = some->size() < data().train->size() && some->size() < kFewestPerClass * classes;
   if (!head || are_too_few || classes > kMostImages) return;
 
   const dist::Group alone(compute.device);
   std::vector<at::Tensor> rows, labels;
-  InferenceRunner(some, "training image", {settings, compute, alone, memory.plan.images_per_pass(memory.work.share)})
-      .visit(model, embeddings_pass, "fitting the new head",
+  eval::InferenceRunner(some, "training image",
+                        {settings, compute, alone, memory.plan.images_per_pass(memory.work.share)})
+      .visit(model, eval::embeddings_pass, "fitting the new head",
              [&](const at::Tensor& found, const data::LoadedBatch& batch) {
                rows.push_back(found.cpu());
                labels.push_back(batch.labels);

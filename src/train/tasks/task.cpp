@@ -9,7 +9,7 @@ namespace keel::train {
 
 std::unique_ptr<Task> make_task(const config::Config& config, const dist::Group& group, const std::string& taught_by) {
   if (!config.settings().distill.teacher) return std::make_unique<ClassificationTask>();
-  return make_distillation(config.settings(), std::make_unique<Teacher>(config, group, taught_by));
+  return make_distillation(config.settings(), std::make_unique<distill::Teacher>(config, group, taught_by));
 }
 
 Batch Task::make_batch(const data::LoadedBatch& loaded, const data::DeviceTransform& transform,

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "config/config.h"
-#include "data/data_set.h"
+#include "data/dataset/dataset.h"
 #include "distill/teacher.h"
 #include "eval/evaluator.h"
 #include "keel/objective.h"
@@ -21,7 +21,7 @@ class Task {
   virtual ~Task() = default;
 
   /// Opens data.root, and gives model.classes its value. Throws InputError.
-  void open(config::Config& config, const data::History& history = {}) { data_ = open_data(config, history); }
+  void open(config::Config& config, const data::Provenance& history = {}) { data_ = open_data(config, history); }
   /// Its classes are those of the model's head.
   [[nodiscard]] const data::TrainingData& data() const { return data_; }
 
@@ -32,20 +32,21 @@ class Task {
   [[nodiscard]] virtual std::unique_ptr<Objective> make_objective(const Settings& settings, Backbone& model,
                                                                   c10::Device device) const = 0;
   /// The metrics on the validation images, or nothing if a stop signal came first. All ranks call it.
-  [[nodiscard]] virtual std::optional<Score> score(Evaluator& evaluator, Backbone& model,
-                                                   std::string_view label) const = 0;
+  [[nodiscard]] virtual std::optional<eval::Score> score(eval::Evaluator& evaluator, Backbone& model,
+                                                         std::string_view label) const = 0;
 
   /// The training images that `score` searches by kNN, if it does.
   [[nodiscard]] virtual std::shared_ptr<const data::Source> neighbours() const { return nullptr; }
   /// The frozen model that gives the targets, if there is one.
-  [[nodiscard]] virtual Teacher* teacher() const { return nullptr; }
+  [[nodiscard]] virtual distill::Teacher* teacher() const { return nullptr; }
   /// May improve on the initial values of a new head on trained weights. Only rank 0 calls it.
-  virtual void init_new_head(Backbone& /*model*/, const MemoryEstimate& /*memory*/, std::int64_t /*updates*/) const {}
+  virtual void init_new_head(Backbone& /*model*/, const memory::MemoryEstimate& /*memory*/,
+                             std::int64_t /*updates*/) const {}
   /// Adds its lines to the start of the log.
   virtual void log_setup(const Settings& /*settings*/) const {}
 
  protected:
-  [[nodiscard]] virtual data::TrainingData open_data(config::Config& config, const data::History& history) = 0;
+  [[nodiscard]] virtual data::TrainingData open_data(config::Config& config, const data::Provenance& history) = 0;
   /// By default a target is the image's label, and for a mixed image also its partner's label and share.
   virtual void add_targets(const data::LoadedBatch& loaded, Batch& batch) const;
 

@@ -174,7 +174,7 @@ TEST_F(Decode, PrintsNothingAndSeesACutInAnyFormat) {
         const std::string bytes = mutated(whole, seed, "\x01\x02\x08\xff");
         const auto [height, width] = data::read_image_header(bytes).size;
         if (height > 1000 || width > 1000) continue;
-        error_of([&] { std::ignore = data::Picture(bytes, "x").pixels(); });
+        error_of([&] { std::ignore = data::LazyImage(bytes, "x").pixels(); });
       }
     }
   });

@@ -44,7 +44,7 @@ data::Box any_box_in(ImageSize size, Random& random) {
   return {.top = top, .left = left, .size = {.height = height, .width = width}};
 }
 
-void expect_parts_of_the_whole(const data::Picture& lazy, int boxes, Random& random) {
+void expect_parts_of_the_whole(const data::LazyImage& lazy, int boxes, Random& random) {
   const data::Image whole = lazy.pixels();
   for (int i = 0; i < boxes; ++i) {
     const data::Box box = any_box_in(lazy.size(), random);
@@ -62,7 +62,7 @@ data::Image soft_noise(std::uint64_t seed) {
 }
 
 std::string fault_at_the_top_left(const std::string& file) {
-  return error_of([&] { std::ignore = data::Picture(file, "x").pixels({.size = {.height = 1, .width = 1}}); });
+  return error_of([&] { std::ignore = data::LazyImage(file, "x").pixels({.size = {.height = 1, .width = 1}}); });
 }
 
 TEST(Jpeg, GivesThePixelsOfAFullDecodeForAnyBoxOfAnyKindOfFile) {
@@ -100,7 +100,7 @@ TEST(Jpeg, IsDamagedForEveryBoxOrForNone) {
       SCOPED_TRACE("seed " + std::to_string(seed));
       const std::string bytes =
           mutated(jpeg_file(image, kinds[seed % kinds.size()]), seed, "\xff\xff\xff\xd0\xd3\xd9\xc0\xc4\xda");
-      std::optional<data::Picture> lazy;
+      std::optional<data::LazyImage> lazy;
       error_of([&] { lazy.emplace(bytes, "x"); });
       if (!lazy || lazy->size().height * lazy->size().width > 100'000) continue;
       const auto fails = [&](const data::Box& box) {
@@ -138,7 +138,7 @@ TEST(Jpeg, IsDamagedByAStretchThatItsScanHasLostOrHasTwice) {
 TEST(Jpeg, IsNotDamagedByTheSlipsOfEncoders) {
   const auto expect_harmless = [](const std::string& file, std::size_t at, const std::string& extra) {
     const std::string odd = std::string(file).insert(at, extra);
-    EXPECT_TRUE(data::Picture(odd, "x").pixels() == data::Picture(file, "x").pixels()) << at;
+    EXPECT_TRUE(data::LazyImage(odd, "x").pixels() == data::LazyImage(file, "x").pixels()) << at;
   };
   for (std::uint64_t seed = 0; seed < 10; ++seed) {
     std::string plain = jpeg_file(soft_noise(seed), {.across = 2, .down = 2});
@@ -152,9 +152,9 @@ TEST(Jpeg, IsNotDamagedByTheSlipsOfEncoders) {
     expect_harmless(plain, plain.size() - 2, junk);
     expect_harmless(restarted, restarted.rfind("\xff\xd2"), junk);
     expect_harmless(restarted, restarted.size() - 2, "\xff\xd3");
-    const data::Image whole = data::Picture(plain, "x").pixels();
+    const data::Image whole = data::LazyImage(plain, "x").pixels();
     plain.at(plain.rfind("\xff\xda") + 12) = 0;  // the last coefficient of the scan, as some phones state it
-    EXPECT_TRUE(data::Picture(plain, "x").pixels() == whole);
+    EXPECT_TRUE(data::LazyImage(plain, "x").pixels() == whole);
     EXPECT_THAT(fault_at_the_top_left(plain.erase(plain.size() - 3, 1)), says("nothing was thrown"));  // not flushed
   }
 }
@@ -163,7 +163,7 @@ TEST(Jpeg, MultipliesEachInkByBlackAsPillowDoes) {
   data::Image flat({.height = 8, .width = 8});
   for (std::int64_t i = 0; i < 64; ++i) std::ranges::copy(data::Colour{255, 100, 0}, flat.at(0, i));
   for (const Colours colours : {Colours::kCmyk, Colours::kYcck}) {
-    const data::Picture lazy(jpeg_file(flat, {.colours = colours, .quality = 100}), "x");
+    const data::LazyImage lazy(jpeg_file(flat, {.colours = colours, .quality = 100}), "x");
     EXPECT_THAT(lazy.pixels({.size = {.height = 1, .width = 1}}).pixels,
                 testing::Pointwise(testing::DoubleNear(1), {128.0, 50.0, 0.0}));
   }
@@ -171,7 +171,7 @@ TEST(Jpeg, MultipliesEachInkByBlackAsPillowDoes) {
 
 TEST(Jpeg, CropsInTurnedCoordinatesForEachOrientation) {
   const std::string file = jpeg_file(noise_image({.height = 21, .width = 38}, 1), {.across = 2, .down = 2});
-  const data::Image stored = data::Picture(file, "x").pixels();
+  const data::Image stored = data::LazyImage(file, "x").pixels();
   // Where the shown pixel in row 0 and column 1 is stored, by the standard's table. 0 and 9 are not in it.
   const std::vector<std::pair<int, int>> places{{0, 1}, {0, 1},  {0, 36},  {20, 36}, {20, 1},
                                                 {1, 0}, {19, 0}, {19, 37}, {1, 37},  {0, 1}};
@@ -179,8 +179,8 @@ TEST(Jpeg, CropsInTurnedCoordinatesForEachOrientation) {
   for (int code = 0; code < std::ssize(places); ++code) {
     SCOPED_TRACE(code);
     const std::string marked = with_exif_orientation(file, static_cast<char>(code));
-    EXPECT_EQ(data::Picture(marked, "x", {.upright = false}).pixels(), stored);
-    const data::Picture lazy(marked, "x");
+    EXPECT_EQ(data::LazyImage(marked, "x", {.upright = false}).pixels(), stored);
+    const data::LazyImage lazy(marked, "x");
     EXPECT_EQ(lazy.size().width, code >= 5 && code <= 8 ? 21 : 38);
     const data::Image shown = lazy.pixels();
     EXPECT_TRUE(std::equal(shown.at(0, 1), shown.at(0, 2), stored.at(places[code].first, places[code].second)));
@@ -193,11 +193,11 @@ TEST(Jpeg, RefusesAFileOfEndlessScansAtOnce) {
   const std::size_t last = file.rfind("\xff\xda");
   const std::string scan = file.substr(last, file.size() - 2 - last);
   for (int i = 0; i < 1000; ++i) file.insert(last, scan);
-  EXPECT_THAT(error_of([&] { data::Picture(file, "x"); }), says("1,010 scans", "limit is 100"));
+  EXPECT_THAT(error_of([&] { data::LazyImage(file, "x"); }), says("1,010 scans", "limit is 100"));
 }
 
 TEST(Jpeg, IsTransformedAsItsDecodedPixelsAre) {
-  const data::Picture lazy(jpeg_file(noise_image({.height = 150, .width = 211}, 1), {.across = 2, .down = 2}), "x");
+  const data::LazyImage lazy(jpeg_file(noise_image({.height = 150, .width = 211}, 1), {.across = 2, .down = 2}), "x");
   const data::Image whole = lazy.pixels();
   for (const std::int64_t side : {24, 64}) {
     Settings settings;

@@ -18,7 +18,7 @@ using testing::ElementsAre;
 constexpr ImageSize kThreePixels{.height = 1, .width = 3};
 
 std::vector<int> reds_of(const std::string& file, const data::DecodeOptions& options = {}) {
-  const data::Image image = data::Picture(file, "x", options).pixels();
+  const data::Image image = data::LazyImage(file, "x", options).pixels();
   std::vector<int> reds;
   for (std::size_t i = 0; i < image.pixels.size(); i += data::kChannels) reds.push_back(image.pixels[i]);
   return reds;
@@ -63,7 +63,7 @@ TEST(Raster, MapsItsLevelsToBlackAndWhiteInEveryType) {
 TEST(Raster, OfATiffIsTurnedByItsOwnOrientation) {
   skip_without_opencv();
   const std::string file = tiff_of<float>(kThreePixels, {0, 0.2, 1}, {{274, 8}});
-  EXPECT_EQ(data::Picture(file, "x").size(), (ImageSize{.height = 3, .width = 1}));
+  EXPECT_EQ(data::LazyImage(file, "x").size(), (ImageSize{.height = 3, .width = 1}));
   EXPECT_THAT(reds_of(file), ElementsAre(255, 51, 0));
 }
 

@@ -1,6 +1,6 @@
-#include "data/data_set.h"
+#include "data/dataset/dataset.h"
 
-#include "data/data_record.h"
+#include "data/dataset/fingerprint.h"
 #include "support/images.h"
 #include "support/messages.h"
 #include "support/mutation.h"
@@ -103,7 +103,7 @@ TEST_F(DataSet, KeepsTheHoldoutOfWeightsThatKnowOnlyNames) {
   write_classes(folder, "", {"a", "b"}, 10);
   folder.write("notes/todo.md", "");
   // As the release of format 1 recorded and divided these files.
-  const data::History stored{"1bc1c55e3215cc7c-holdout-0.2", {"a", "b", "notes"}, true};
+  const data::Provenance stored{"1bc1c55e3215cc7c-holdout-0.2", {"a", "b", "notes"}, true};
   const std::vector<std::string> held{"a/0.png", "a/8.png", "b/6.png", "b/8.png"};
   const auto below_root = [&](const data::Source& images) {
     std::vector<std::string> names = names_of(images);
@@ -139,7 +139,7 @@ class ManyImages final : public data::Source {
 
   [[nodiscard]] std::int64_t size() const override { return count_; }
   [[nodiscard]] std::int64_t label(std::int64_t index) const override { return (first_ + index) % 2; }
-  [[nodiscard]] data::Picture open(std::int64_t /*index*/) const override { return data::Picture(data::Image()); }
+  [[nodiscard]] data::LazyImage open(std::int64_t /*index*/) const override { return data::LazyImage(data::Image()); }
   [[nodiscard]] std::uint64_t digest(std::int64_t index) const override { return make_key(first_ + index); }
 
  private:

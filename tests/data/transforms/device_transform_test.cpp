@@ -135,8 +135,11 @@ TEST(DeviceTransform, NormalisesThenErasesThenMixesByBothRoutes) {
                           .augment = {.erase = 0.6, .erase_count = 2, .mix_chance = 0.7, .mix_mode = "elem"},
                           .train = {.batch_size = 7}};
   const data::Sampler sampler(50, settings);
-  const auto deal = [&](std::int64_t update) { return sampler.deal(update, {update % 3, 3 + (update % 5)}); };
-  data::Loader loader(data::Loader::Job::for_training(data::synthetic_images(50, {40, 50}, 5), settings, 60, deal), 0);
+  const auto sample_batch = [&](std::int64_t update) {
+    return sampler.sample_batch(update, {update % 3, 3 + (update % 5)});
+  };
+  data::Loader loader(
+      data::Loader::Job::for_training(data::synthetic_images(50, {40, 50}, 5), settings, 60, sample_batch), 0);
   const data::DeviceTransform transform(settings.data, c10::kCPU);
   while (!loader.done()) {
     const data::LoadedBatch batch = loader.next();

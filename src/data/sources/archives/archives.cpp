@@ -8,8 +8,8 @@
 
 #include "core/text.h"
 #include "core/zip.h"
-#include "data/in_order.h"
 #include "data/sources/archives/tar.h"
+#include "data/worker_pool.h"
 
 namespace keel::data {
 namespace {

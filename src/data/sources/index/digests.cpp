@@ -3,7 +3,7 @@
 #include <charconv>
 
 #include "core/log.h"
-#include "data/in_order.h"
+#include "data/worker_pool.h"
 
 namespace keel::data {
 namespace {

@@ -71,7 +71,7 @@ class IndexedSource final : public Source {
   [[nodiscard]] std::int64_t label(std::int64_t index) const override { return index_.labels[index]; }
   [[nodiscard]] std::string name(std::int64_t index) const override { return index_.path(index); }
 
-  [[nodiscard]] Picture open(std::int64_t index) const override {
+  [[nodiscard]] LazyImage open(std::int64_t index) const override {
     const std::string path = index_.path(index);
     const Location at = location(index);
     if (at.is_on_disk()) return open_image(path);

@@ -1,11 +1,11 @@
-#include "data/conventions.h"
+#include "data/dataset/preprocessing.h"
 
 #include "config/stored.h"
 #include "core/json.h"
 #include "core/log.h"
 #include "core/system/machine.h"
-#include "data/in_order.h"
 #include "data/sources/names.h"
+#include "data/worker_pool.h"
 #include "keel/weights.h"
 
 namespace keel::data {
@@ -29,7 +29,7 @@ std::vector<ImageStatistics> sample_images(const Source& images, const DataSetti
   const auto sample_one = [&](std::int64_t position) {
     ImageStatistics one{.index = permute(position, images.size(), /*key=*/0)};
     try {
-      Picture image = images.open(one.index);
+      LazyImage image = images.open(one.index);
       image.set_options(DecodeOptions::of(data));
       one.aspect = aspect_of(image.size());
       one.is_float = image.depth() == Depth::kFloat;
@@ -122,7 +122,7 @@ void set_levels(config::Config& config, const std::optional<Levels>& levels) {
 
 }  // namespace
 
-std::vector<std::string> keys_of_conventions() {
+std::vector<std::string> preprocessing_keys() {
   return {"data.exif",
           "data.alpha",
           "data.levels",
@@ -132,7 +132,7 @@ std::vector<std::string> keys_of_conventions() {
           "augment.relative_aspect"};
 }
 
-void suit_conventions_to(const TrainingData& data, const Weights* weights, config::Config& config) {
+void resolve_preprocessing(const TrainingData& data, const Weights* weights, config::Config& config) {
   const DataSettings& settings = config.settings().data;
   if (settings.root == config::kSynthetic) return set_fit({}, config);
   const bool keeps_task = weights != nullptr && !weights->settings.empty() && !data.class_names.empty() &&
@@ -143,7 +143,7 @@ void suit_conventions_to(const TrainingData& data, const Weights* weights, confi
   }
   if (!keeps_task) {
     fill_in(config, {}, {"data.exif"});
-    follow_imagenet(*data.train, data.class_names, config);
+    resolve_exif(*data.train, data.class_names, config);
   }
   const bool wants_levels = is_left_open(config, "data.levels"), wants_fit = is_left_open(config, "data.fit");
   if (!wants_levels && !wants_fit) return;
@@ -160,7 +160,7 @@ void suit_conventions_to(const TrainingData& data, const Weights* weights, confi
   if (wants_fit) set_fit(sample, config);
 }
 
-void measure_levels(const Source& images, config::Config& config) {
+void resolve_levels(const Source& images, config::Config& config) {
   const DataSettings& data = config.settings().data;
   if (!data.levels.empty()) return;
   const std::optional<Levels> levels = levels_of(sample_images(images, data, /*with_values=*/true), images);
@@ -169,17 +169,17 @@ void measure_levels(const Source& images, config::Config& config) {
   log::info("measured on the images of more than 8 bits: data.levels={},{}", levels->black, levels->white);
 }
 
-void choose_fit(const Source& images, config::Config& config) {
+void resolve_fit(const Source& images, config::Config& config) {
   set_fit(sample_images(images, config.settings().data, /*with_values=*/false), config);
 }
 
-void follow_imagenet(const Source& images, const std::vector<std::string>& class_names, config::Config& config) {
+void resolve_exif(const Source& images, const std::vector<std::string>& class_names, config::Config& config) {
   if (!is_left_open(config, "data.exif") || !is_imagenet(images, class_names)) return;
   fill_in(config, {.data = {.exif = false}}, {"data.exif"});
   log::info("these are ImageNet's images, whose EXIF orientation is ignored, as in published results (data.exif)");
 }
 
-void keep_conventions_of(const Settings& run, config::Config& config) {
+void restore_preprocessing(const Settings& run, config::Config& config) {
   if (is_left_open(config, "data.fit") && run.data.fit == "stretch") {
     if (run.data.crop_ratio == 1) fill_in(config, run, {"data.crop_ratio"});
     if (run.augment.crop_area == kNearlyWhole) fill_in(config, run, {"augment.crop_area"});
@@ -187,15 +187,15 @@ void keep_conventions_of(const Settings& run, config::Config& config) {
   fill_in(config, run, {"data.exif", "data.alpha", "data.levels", "data.fit", "augment.relative_aspect"});
 }
 
-void record_conventions(const Settings& resolved, Settings& given) {
-  std::vector<std::string> keys = keys_of_conventions();
+void store_preprocessing(const Settings& resolved, Settings& given) {
+  std::vector<std::string> keys = preprocessing_keys();
   if (given.data.levels.empty()) std::erase(keys, "data.levels");
   if (given.data.fit == "auto") std::erase(keys, "data.fit");
   if (given.data.fit == "auto" && !given.data.crop_ratio) std::erase(keys, "data.crop_ratio");
   given = config::from_stored(config::to_stored(resolved, keys), "the run", given);
 }
 
-std::string describe_conventions(const DataSettings& data) {
+std::string describe_preprocessing(const DataSettings& data) {
   const std::optional<Levels> levels = DecodeOptions::of(data).levels;
   return fmt::format("images: {}, {}, {}{}", data.exif ? "upright" : "EXIF orientation ignored",
                      data.alpha == "blend" ? "transparency on grey" : "alpha ignored",

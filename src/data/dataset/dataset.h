@@ -3,7 +3,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "data/relabelling.h"
+#include "data/dataset/class_mapping.h"
 
 namespace keel::data {
 
@@ -25,7 +25,7 @@ struct TrainingData {
 };
 
 /// What is known of the weights that the data is opened for. Empty for new or bare ones.
-struct History {
+struct Provenance {
   /// The fingerprint of their training data.
   std::string trained_on;
   std::vector<std::string> class_names;
@@ -35,7 +35,7 @@ struct History {
 
 /// With distill.teacher, images of one class or none are taken without labels, as are any under data.ignore_labels.
 /// The result then has no classes and no validation.
-TrainingData open_for_training(const config::Config& config, const History& weights = {});
+TrainingData open_for_training(const config::Config& config, const Provenance& weights = {});
 
 /// The same for a preview or a benchmark, which can do with one class, or with copies for validation images. The result
 /// has no fingerprints, since those read from every image.
@@ -70,6 +70,6 @@ struct DatasetSplits {
   std::string fingerprint, validation_fingerprint;
 };
 
-DatasetSplits open_parts(const config::Config& config, const OpenOptions& how = {}, const History& weights = {});
+DatasetSplits open_splits(const config::Config& config, const OpenOptions& how = {}, const Provenance& weights = {});
 
 }  // namespace keel::data

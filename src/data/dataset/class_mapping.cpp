@@ -1,4 +1,4 @@
-#include "data/relabelling.h"
+#include "data/dataset/class_mapping.h"
 
 #include <algorithm>
 #include <charconv>
@@ -7,7 +7,7 @@
 
 #include "core/log.h"
 #include "core/text.h"
-#include "data/data_set.h"
+#include "data/dataset/dataset.h"
 #include "data/sources/names.h"
 
 namespace keel::data {

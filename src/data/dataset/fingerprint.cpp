@@ -1,4 +1,4 @@
-#include "data/data_record.h"
+#include "data/dataset/fingerprint.h"
 
 #include <spdlog/fmt/ranges.h>
 
@@ -172,30 +172,30 @@ std::vector<bool> TrainingDigests::hold_out(const Split& split, double share) co
   return held;
 }
 
-DataRecord DataRecord::of(const Split& split, std::optional<double> holdout, bool with_content) {
+Fingerprint Fingerprint::of(const Split& split, std::optional<double> holdout, bool with_content) {
   std::string names = fmt::format("{:016x}", split.fingerprint);
   if (holdout) names += fmt::format("{}{}", kHoldoutMark, *holdout);
-  if (!with_content) return DataRecord(names);
+  if (!with_content) return Fingerprint(names);
   std::uint64_t content = 0;
   for (std::int64_t i = 0; i < split.size(); ++i) content = make_key(content, split.images->digest(i));
-  return DataRecord(fmt::format("{} {:016x}", names, content));
+  return Fingerprint(fmt::format("{} {:016x}", names, content));
 }
 
-std::string DataRecord::text_with(TrainingDigests digests) const {
+std::string Fingerprint::text_with(TrainingDigests digests) const {
   digests.shrink();
   return fmt::format("{} {}", identity(), digests.text());
 }
 
-bool DataRecord::has_only_names() const {
+bool Fingerprint::has_only_names() const {
   return !text_.empty() && text_ != config::kSynthetic && names().size() == text_.size();
 }
 
-std::optional<double> DataRecord::holdout() const {
+std::optional<double> Fingerprint::holdout() const {
   const std::size_t mark = names().find(kHoldoutMark);
   return mark == std::string::npos ? std::nullopt : config::parse_number(names().substr(mark + kHoldoutMark.size()));
 }
 
-TrainingDigests DataRecord::digests(const Split* train) const {
+TrainingDigests Fingerprint::digests(const Split* train) const {
   if (identity().size() < text_.size()) {
     return TrainingDigests::from_text(std::string_view(text_).substr(identity().size() + 1));
   }
@@ -204,7 +204,7 @@ TrainingDigests DataRecord::digests(const Split* train) const {
   return seen;
 }
 
-std::vector<bool> DataRecord::held_by_place(const Split& split) const {
+std::vector<bool> Fingerprint::held_by_place(const Split& split) const {
   const Source& images = *split.images;
   const double share = std::clamp(holdout().value_or(0), 0.0, 1.0);
   const std::vector<std::int64_t> totals = count_by_class(images, split.class_names.size());

@@ -1,8 +1,8 @@
-#include "data/data_set.h"
+#include "data/dataset/dataset.h"
 
 #include "core/log.h"
 #include "core/system/user_cache.h"
-#include "data/data_record.h"
+#include "data/dataset/fingerprint.h"
 #include "data/dataset/splits.h"
 #include "data/sources/synthetic.h"
 
@@ -30,7 +30,7 @@ IndexCache index_cache_for(const config::Config& config, const fs::path& root) {
   return {.folder = *cache / "index", .fewest_entries = kLargeDataSet};
 }
 
-Layout layout_of(const config::Config& config, const OpenOptions& how, const History& weights) {
+Layout layout_of(const config::Config& config, const OpenOptions& how, const Provenance& weights) {
   const DataSettings& data = config.settings().data;
   if (!data.root) {
     throw config.error(
@@ -49,7 +49,7 @@ Layout layout_of(const config::Config& config, const OpenOptions& how, const His
   const fs::path root = *data.root;
   LayoutOptions options{.data = data, .cache = index_cache_for(config, root), .ignores_labels = how.ignores_labels};
   options.cache.renews = how.lists_again;
-  const DataRecord fingerprint(weights.trained_on);
+  const Fingerprint fingerprint(weights.trained_on);
   if (!fingerprint.has_only_names()) return find_layout(root, options);
   // Weights that know their images only by name must find them as they did, which shows in the hash of those names.
   LayoutOptions stored = options;
@@ -88,7 +88,7 @@ std::int64_t classes_with_images(const Split& split) {
 }
 
 /// Empty unless the training images have labels, of at least that many classes.
-std::optional<Layout> layout_with_classes(const config::Config& config, std::int64_t least, const History& weights) {
+std::optional<Layout> layout_with_classes(const config::Config& config, std::int64_t least, const Provenance& weights) {
   try {
     Layout layout = layout_of(config, {}, weights);
     if (!layout.train.open || classes_with_images(layout.train.open()) < least) return std::nullopt;
@@ -102,20 +102,20 @@ std::optional<Layout> layout_with_classes(const config::Config& config, std::int
 }
 
 /// Images that were seen without their labels may still be scored, so the fingerprint gains no digests.
-TrainingData unlabelled_data(const config::Config& config, const History& weights, bool trains) {
+TrainingData unlabelled_data(const config::Config& config, const Provenance& weights, bool trains) {
   const Layout layout = layout_of(config, {.ignores_labels = true}, weights);
   check_for_training(config, layout);
   const Split all = layout.train.open();
   log_split("data set", all);
   log::info("training without labels, and so without evaluation");
-  const DataRecord earlier(weights.trained_on);
-  if (!trains || (weights.resumes && earlier.is_of_same_images(DataRecord::of(all, {}, false)))) {
+  const Fingerprint earlier(weights.trained_on);
+  if (!trains || (weights.resumes && earlier.is_of_same_images(Fingerprint::of(all, {}, false)))) {
     return {.train = all.images, .fingerprint = earlier.text()};
   }
-  return {.train = all.images, .fingerprint = DataRecord::of(all, {}, true).text_with(earlier.digests(nullptr))};
+  return {.train = all.images, .fingerprint = Fingerprint::of(all, {}, true).text_with(earlier.digests(nullptr))};
 }
 
-TrainingData labelled_data(const config::Config& config, const Layout& layout, const History& weights, bool trains) {
+TrainingData labelled_data(const config::Config& config, const Layout& layout, const Provenance& weights, bool trains) {
   check_for_training(config, layout);
   if (const Split whole = layout.train.open(); trains && classes_with_images(whole) < 2) {
     throw InputError(fmt::format("all images of {} are of one class, {}, so there is nothing to tell apart.",
@@ -132,7 +132,7 @@ TrainingData labelled_data(const config::Config& config, const Layout& layout, c
           .numbered = splits.train.numbered};
 }
 
-TrainingData open_dataset(const config::Config& config, const History& weights, bool trains) {
+TrainingData open_dataset(const config::Config& config, const Provenance& weights, bool trains) {
   const Settings& settings = config.settings();
   if (settings.data.root == config::kSynthetic) {
     const std::int64_t classes = settings.model.classes.value_or(kSyntheticClasses);
@@ -152,7 +152,7 @@ TrainingData open_dataset(const config::Config& config, const History& weights, 
 
 }  // namespace
 
-TrainingData open_for_training(const config::Config& config, const History& weights) {
+TrainingData open_for_training(const config::Config& config, const Provenance& weights) {
   return open_dataset(config, weights, /*trains=*/true);
 }
 
@@ -177,7 +177,7 @@ Split open_for_evaluation(const config::Config& config, const std::vector<std::s
   return without_training_images(config, layout, {trained_on, class_names}, labelled, part.path);
 }
 
-DatasetSplits open_parts(const config::Config& config, const OpenOptions& how, const History& weights) {
+DatasetSplits open_splits(const config::Config& config, const OpenOptions& how, const Provenance& weights) {
   const Layout layout = layout_of(config, how, weights);
   const bool fingerprints = how.lists_again;  // making them is what renews the cached digests
   if (layout.train.open && !how.ignores_labels) return split_for_training(config, layout, weights, fingerprints);

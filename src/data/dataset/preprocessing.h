@@ -2,7 +2,7 @@
 // whether to crop or stretch. What it measures, it measures on the same 256 images each time, in data.workers threads.
 #pragma once
 
-#include "data/data_set.h"
+#include "data/dataset/dataset.h"
 
 namespace keel {
 struct Weights;
@@ -11,28 +11,28 @@ struct Weights;
 namespace keel::data {
 
 /// The keys that the functions below may change.
-std::vector<std::string> keys_of_conventions();
+std::vector<std::string> preprocessing_keys();
 
 /// Resolves them for a new run. `weights` are those that it starts from, which have filled in the settings, or null.
 /// Throws InputError, as do the next two.
-void suit_conventions_to(const TrainingData& data, const Weights* weights, config::Config& config);
+void resolve_preprocessing(const TrainingData& data, const Weights* weights, config::Config& config);
 
 /// Gives data.levels a value if it has none, and some of the images have more than 8 bits.
-void measure_levels(const Source& images, config::Config& config);
+void resolve_levels(const Source& images, config::Config& config);
 
 /// Stretches the images whole if many are long, and otherwise turns a data.fit of auto into crop.
-void choose_fit(const Source& images, config::Config& config);
+void resolve_fit(const Source& images, config::Config& config);
 
 /// Turns data.exif off for ImageNet's images, unless it was given. Published results ignore their tags.
-void follow_imagenet(const Source& images, const std::vector<std::string>& class_names, config::Config& config);
+void resolve_exif(const Source& images, const std::vector<std::string>& class_names, config::Config& config);
 
 /// For a resumed run: takes whatever is left open from its own settings, without a look at the data.
-void keep_conventions_of(const Settings& run, config::Config& config);
+void restore_preprocessing(const Settings& run, config::Config& config);
 
 /// Copies the resolved keys into `given`, except where `auto` there will come to them again.
-void record_conventions(const Settings& resolved, Settings& given);
+void store_preprocessing(const Settings& resolved, Settings& given);
 
 /// Describes the preprocessing in one line for the log.
-std::string describe_conventions(const DataSettings& data);
+std::string describe_preprocessing(const DataSettings& data);
 
 }  // namespace keel::data

@@ -1,4 +1,4 @@
-#include "data/image_files.h"
+#include "data/dataset/image_files.h"
 
 #include <utility>
 

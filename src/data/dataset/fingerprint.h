@@ -55,11 +55,11 @@ class TrainingDigests {
 
 /// The value of `keel.trained_on` or `keel.validated_on`: a hash of the images' names, one of their contents, and the
 /// TrainingDigests. Early weights have only the first, and held images out by their places in the list.
-class DataRecord {
+class Fingerprint {
  public:
-  explicit DataRecord(std::string text) : text_(std::move(text)) {}
+  explicit Fingerprint(std::string text) : text_(std::move(text)) {}
   /// `holdout` is given if the data has no validation split.
-  static DataRecord of(const Split& split, std::optional<double> holdout, bool with_content);
+  static Fingerprint of(const Split& split, std::optional<double> holdout, bool with_content);
 
   [[nodiscard]] const std::string& text() const { return text_; }
   [[nodiscard]] std::string text_with(TrainingDigests digests) const;
@@ -67,7 +67,7 @@ class DataRecord {
   [[nodiscard]] bool has_only_names() const;
   [[nodiscard]] bool has_names_of(const Split& split) const { return text_.starts_with(of(split, {}, false).text_); }
   /// Whether both are of the same images, divided by the same share.
-  [[nodiscard]] bool is_of_same_images(const DataRecord& other) const { return identity() == other.identity(); }
+  [[nodiscard]] bool is_of_same_images(const Fingerprint& other) const { return identity() == other.identity(); }
   [[nodiscard]] std::optional<double> holdout() const;
 
   /// `train` are the training images, or null. Only they can tell what a hash of names means. Throws InputError.
