@@ -3,7 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 #include <spdlog/fmt/ranges.h>
 #include <unicode/ucnv.h>
-#include <unicode/ucnv_cb.h>
+#include <unicode/unistr.h>
 #include <unicode/utf8.h>
 
 #include <algorithm>
@@ -15,14 +15,6 @@
 
 namespace keel {
 namespace {
-
-static_assert(U_CHARSET_IS_UTF8, "decode_text relies on ICU taking a file without a byte-order mark for UTF-8");
-
-/// An ICU callback. Its default would write U+FFFD, which a sound file may hold too.
-void write_nul(const void* /*context*/, UConverterToUnicodeArgs* output, const char* /*bytes*/, std::int32_t /*count*/,
-               UConverterCallbackReason reason, UErrorCode* status) {
-  if (reason <= UCNV_IRREGULAR) ucnv_cbToUWriteUChars(output, u"", 1, 0, &(*status = U_ZERO_ERROR));
-}
 
 /// Insertions, deletions and substitutions; swapping two neighbours counts as one.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
@@ -45,20 +37,15 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::string decode_text(std::string_view bytes) {
-  if (bytes.empty()) return {};
   const auto size = static_cast<std::int32_t>(bytes.size());
   std::int32_t mark = 0;
   UErrorCode status = U_ZERO_ERROR;
-  const icu::LocalUConverterPointer converter(
-      ucnv_open(ucnv_detectUnicodeSignature(bytes.data(), size, &mark, &status), &status));
-  ucnv_setToUCallBack(converter.getAlias(), write_nul, nullptr, nullptr, nullptr, &status);
-  std::string text(std::min<std::size_t>(bytes.size() * 3 / 2, INT32_MAX), '\0');  // UTF-16 grows by half at most
-  const auto capacity = static_cast<std::int32_t>(text.size());
-  const std::int32_t length = ucnv_toAlgorithmic(UCNV_UTF8, converter.getAlias(), text.data(), capacity,
-                                                 bytes.data() + mark, size - mark, &status);
-  if (U_FAILURE(status)) return {'\0'};
-  text.resize(length);
-
+  const char* encoding = ucnv_detectUnicodeSignature(bytes.data(), size, &mark, &status);
+  std::string text(bytes.substr(mark));
+  if (encoding != nullptr) {
+    text.clear();
+    icu::UnicodeString(bytes.data() + mark, size - mark, encoding).toUTF8String(text);
+  }
   std::size_t kept = 0;
   for (std::size_t at = 0; at < text.size(); ++at) {
     if (text[at] != '\r' || text[at + 1] != '\n') text[kept++] = text[at] == '\r' ? '\n' : text[at];
@@ -72,7 +59,7 @@ std::optional<InputError> encoding_error(std::string_view text, std::string_view
   if (bad == std::string_view::npos) return std::nullopt;
   return InputError(fmt::format("{}:{}: this line is neither UTF-8, nor UTF-16 with a byte-order mark.", file,
                                 1 + std::ranges::count(text.substr(0, bad), '\n')),
-                    "Save the file as UTF-8 (in Excel, as CSV UTF-8), or convert it: iconv -f WINDOWS-1252 -t UTF-8.");
+                    "Save the file as UTF-8 (in Excel, as CSV UTF-8).");
 }
 
 std::string printable(std::string_view text) {

@@ -11,10 +11,10 @@
 
 namespace keel {
 
-/// A text file of under 2 GiB as UTF-8 with "\n" for each line ending. ICU reads the encoding from the byte-order mark,
-/// and takes a file without one for UTF-8. Bytes that it cannot decode become NUL, so check with `encoding_error`.
+/// A text file of under 2 GiB as UTF-8 with "\n" for each line ending. ICU reads the encoding from the byte-order mark.
+/// A file without one keeps its bytes, since the paths in it may not be UTF-8.
 std::string decode_text(std::string_view bytes);
-/// Names the first line of decoded text that holds a NUL, if there is one.
+/// Names the first line of decoded text that holds a NUL, as binary files and UTF-16 without a mark do.
 std::optional<InputError> encoding_error(std::string_view text, std::string_view file);
 
 /// Valid UTF-8 on one line that cannot steer a terminal: control characters and stray bytes become \xNN.

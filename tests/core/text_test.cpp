@@ -33,16 +33,13 @@ TEST(Encoding, ReadsUtf8AndUtf16WithAnyLineEnding) {
   }
 }
 
-TEST(Encoding, NamesTheFirstLineThatItCannotRead) {
-  const std::vector<std::pair<std::string, std::string>> table{
-      {"a\r\ncaf\xe9,1\r\n", "x.csv:2:"},                   // Windows-1252
-      {"a\nb\ncaf\xe9", "x.csv:3:"},                        // the same, at the very end
-      {as_utf16(u"a,1\n", false), "x.csv:1:"},              // no byte-order mark
-      {as_utf16(u"\ufeffa\nb", false) + "c", "x.csv:2:"}};  // cut short
-  for (const auto& [bytes, place] : table) {
-    const InputError error = encoding_error(decode_text(bytes), "x.csv").value_or(InputError("none", ""));
-    EXPECT_THAT(error.what(), says(place, "Save the file as UTF-8"));
-  }
+TEST(Encoding, KeepsTheBytesOfAFileWithoutAMark) {
+  EXPECT_EQ(decode_text("# Gr\xf6\xdf\r\nroot: caf\xe9"), "# Gr\xf6\xdf\nroot: caf\xe9");  // Windows-1252
+}
+
+TEST(Encoding, NamesTheFirstLineThatIsNoText) {
+  const auto error = encoding_error(decode_text("a\r\n" + as_utf16(u"a,1\n", false)), "x.csv");
+  EXPECT_THAT(error.value_or(InputError("none", "")).what(), says("x.csv:2:", "Save the file as UTF-8"));
 }
 
 TEST(Text, KeepsAccentsAndEscapesWhatCouldSteerATerminal) {

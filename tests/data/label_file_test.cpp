@@ -54,8 +54,9 @@ TEST(LabelFile, ReadsTheSameRowsHoweverItWasSaved) {
             "a=1");
 }
 
-TEST(LabelFile, RefusesAnEncodingThatItCouldOnlyMisread) {
-  EXPECT_THAT(error_of([] { label_rows("a.jpg,tea\r\nb.jpg,caf\xe9\r\n"); }), says(":2:", "CSV UTF-8"));
+TEST(LabelFile, RefusesUtf16WithoutAMarkButReadsWhatExcelSavesAsCsv) {
+  EXPECT_THAT(error_of([] { label_rows(std::string("a\0,\0b\0", 6)); }), says(":1:", "CSV UTF-8"));
+  EXPECT_EQ(label_rows("a.jpg,tea\r\nb.jpg,caf\xe9\r\n").size(), 2U);  // Windows-1252
 }
 
 TEST(LabelFile, KeepsSeparatorsInsideNamesAndDropsKagglesBoxes) {

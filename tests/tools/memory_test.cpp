@@ -119,8 +119,7 @@ TEST_F(MemoryOfRuns, IsNoLongerLimitedOnceTheCommandHasEnded) {
   use_host_allocator();
   constexpr std::int64_t kRoom = 1 << 20;
   {
-    const keel::train::ScopedMemoryLimit limit({.bytes = static_cast<double>(host_memory().live_bytes + kRoom)},
-                                               at::kCPU);
+    const memory::ScopedMemoryLimit limit({.bytes = static_cast<double>(host_memory().live_bytes + kRoom)}, at::kCPU);
     EXPECT_THROW(at::empty({kRoom}), c10::OutOfMemoryError);
   }
   EXPECT_NO_THROW(at::empty({kRoom}));
