@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numbers>
 #include <numeric>
 #include <utility>
@@ -16,14 +17,18 @@ namespace {
 constexpr int kLevels = 256;
 constexpr int kWhite = kLevels - 1;
 
-/// Replaces each value by `new_level(channel, level)`, which is called for each level in rising order, and clipped.
-Image map_levels(Image image, auto new_level) {
-  std::array<std::array<std::uint8_t, kLevels>, kChannels> tables{};
-  for (int c = 0; c < kChannels; ++c) {
-    for (int level = 0; level < kLevels; ++level) {
-      tables[c][level] = static_cast<std::uint8_t>(std::clamp<std::int64_t>(new_level(c, level), 0, kWhite));
-    }
+using LevelTable = std::array<std::uint8_t, kLevels>;
+
+/// `new_level` is called for each level in rising order, and clipped.
+LevelTable level_table(auto new_level) {
+  LevelTable table{};
+  for (int level = 0; level < kLevels; ++level) {
+    table[level] = static_cast<std::uint8_t>(std::clamp<std::int64_t>(new_level(level), 0, kWhite));
   }
+  return table;
+}
+
+Image map_levels(Image image, const std::array<LevelTable, kChannels>& tables) {
   const std::uint8_t* const end = image.at(image.size.height);
   for (std::uint8_t* pixel = image.at(0); pixel != end; pixel += kChannels) {
     const std::uint8_t red = tables[0][pixel[0]], green = tables[1][pixel[1]], blue = tables[2][pixel[2]];
@@ -40,7 +45,8 @@ struct Histogram {
   int brightest = kWhite;
 };
 
-std::array<Histogram, kChannels> histograms_of(const Image& image) {
+/// Maps each channel by the table that `table_for` makes of its histogram.
+Image map_by_histogram(Image image, LevelTable (*table_for)(const Histogram&)) {
   std::array<Histogram, kChannels> channels;
   const std::uint8_t* const end = image.at(image.size.height);
   for (const std::uint8_t* pixel = image.at(0); pixel != end; pixel += kChannels) {
@@ -52,32 +58,23 @@ std::array<Histogram, kChannels> histograms_of(const Image& image) {
     while (darkest < brightest && counts[darkest] == 0) ++darkest;
     while (darkest < brightest && counts[brightest] == 0) --brightest;
   }
-  return channels;
+  return map_levels(std::move(image), {table_for(channels[0]), table_for(channels[1]), table_for(channels[2])});
 }
 
-Image auto_contrast(Image image) {
-  const auto channels = histograms_of(image);
-  return map_levels(std::move(image), [&](int c, int level) {
-    const auto& [counts, darkest, brightest] = channels[c];
-    if (darkest == brightest) return level;
-    // In this order the products round as Pillow's do.
-    const double scale = static_cast<double>(kWhite) / (brightest - darkest);
-    const double offset = darkest * scale;
-    return static_cast<int>((level * scale) - offset);
-  });
+LevelTable auto_contrast(const Histogram& channel) {
+  if (channel.darkest == channel.brightest) return level_table(std::identity());
+  // In this order the products round as Pillow's do.
+  const double scale = static_cast<double>(kWhite) / (channel.brightest - channel.darkest);
+  const double offset = channel.darkest * scale;
+  return level_table([&](int level) { return static_cast<int>((level * scale) - offset); });
 }
 
-Image equalize(Image image) {
-  const auto channels = histograms_of(image);
-  std::int64_t step = 0, below = 0;
-  return map_levels(std::move(image), [&](int c, int level) {
-    const auto& [counts, darkest, brightest] = channels[c];
-    if (level == 0) {
-      step = std::accumulate(counts.begin(), counts.begin() + brightest, std::int64_t{0}) / kWhite;
-      below = step / 2;
-    }
-    return step == 0 ? level : std::exchange(below, below + counts[level]) / step;
-  });
+LevelTable equalize(const Histogram& channel) {
+  const auto& counts = channel.counts;
+  const auto step = std::accumulate(counts.begin(), counts.begin() + channel.brightest, std::int64_t{0}) / kWhite;
+  if (step == 0) return level_table(std::identity());
+  std::int64_t below = step / 2;
+  return level_table([&](int level) { return std::exchange(below, below + counts[level]) / step; });
 }
 
 /// An image of the same size in the mean grey.
@@ -103,7 +100,10 @@ Affine rotation_about_centre(ImageSize size, double degrees) {
 Image apply_op(Image image, const AugmentOp& op, Colour fill) {
   const double argument = op.argument;
   const auto whole = static_cast<int>(argument);
-  const auto mapped = [&](auto new_level) { return map_levels(std::move(image), new_level); };
+  const auto mapped = [&](auto new_level) {
+    const LevelTable table = level_table(new_level);
+    return map_levels(std::move(image), {table, table, table});
+  };
   const auto warped = [&](const Affine& map) { return warp(image, map, op.filter, fill); };
   const auto blended = [&](const Image& base) {
     blend_from(base, static_cast<float>(argument), image);
@@ -111,18 +111,17 @@ Image apply_op(Image image, const AugmentOp& op, Colour fill) {
   };
   switch (op.operation) {
     case Operation::kAutoContrast:
-      return auto_contrast(std::move(image));
+      return map_by_histogram(std::move(image), auto_contrast);
     case Operation::kEqualize:
-      return equalize(std::move(image));
+      return map_by_histogram(std::move(image), equalize);
     case Operation::kInvert:
-      return mapped([](int /*c*/, int level) { return kWhite - level; });
+      return mapped([](int level) { return kWhite - level; });
     case Operation::kPosterize:
-      return mapped(
-          [dropped = 8 - std::clamp(whole, 0, 8)](int /*c*/, int level) { return level >> dropped << dropped; });
+      return mapped([dropped = 8 - std::clamp(whole, 0, 8)](int level) { return level >> dropped << dropped; });
     case Operation::kSolarize:
-      return mapped([&](int /*c*/, int level) { return level < whole ? level : kWhite - level; });
+      return mapped([&](int level) { return level < whole ? level : kWhite - level; });
     case Operation::kSolarizeAdd:
-      return mapped([&](int /*c*/, int level) { return level < kLevels / 2 ? level + whole : level; });
+      return mapped([&](int level) { return level < kLevels / 2 ? level + whole : level; });
     case Operation::kColor:
       return blended(greyed(image));
     case Operation::kContrast:
