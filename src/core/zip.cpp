@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "core/bytes.h"
-#include "core/crc.h"
 #include "core/text.h"
 #include "keel/error.h"
 
@@ -118,6 +117,11 @@ std::string zip_fields(std::initializer_list<std::pair<std::uint64_t, std::size_
 }
 
 }  // namespace
+
+std::uint32_t extend_crc(std::uint32_t so_far, std::string_view bytes) {
+  if (bytes.empty()) return so_far;
+  return static_cast<std::uint32_t>(crc32_z(so_far, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
 
 void list_zip(const File& file, const std::function<void(std::string_view, const ZipEntry&)>& visit) {
   const std::string archive = file.path().string();

@@ -11,6 +11,9 @@
 
 namespace keel {
 
+/// The CRC-32 of zip and gzip, which starts from 0.
+std::uint32_t extend_crc(std::uint32_t so_far, std::string_view bytes);
+
 struct ZipEntry {
   enum class Kind : std::uint8_t { kStored, kDeflated, kOtherMethod, kEncrypted, kLink };
 

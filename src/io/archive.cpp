@@ -8,9 +8,9 @@
 #include <tuple>
 
 #include "config/value.h"
-#include "core/crc.h"
 #include "core/json.h"
 #include "core/text.h"
+#include "core/zip.h"
 
 namespace keel::io {
 namespace {

@@ -16,7 +16,7 @@
 #include "core/log.h"
 #include "core/random.h"
 #include "core/system/child.h"
-#include "core/system/user_cache.h"
+#include "core/system/machine.h"
 #include "core/text.h"
 #include "ops/accelerator.h"
 

@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <ctime>
 #include <fstream>
-#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -120,6 +120,14 @@ std::string affinity_identity() {
   cpu_set_t allowed{};
   sched_getaffinity(0, sizeof allowed, &allowed);
   return {reinterpret_cast<const char*>(&allowed), sizeof allowed};
+}
+
+std::optional<std::filesystem::path> user_cache_folder() {
+  for (const auto& [variable, below] : {std::pair{"XDG_CACHE_HOME", ""}, std::pair{"HOME", ".cache"}}) {
+    const char* folder = std::getenv(variable);
+    if (folder != nullptr && *folder == '/') return std::filesystem::path(folder) / below / "keel";
+  }
+  return std::nullopt;
 }
 
 double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <limits>
+#include <optional>
 #include <string>
 
 namespace keel {
@@ -35,6 +36,9 @@ std::string host_name();
 std::string machine_identity();
 /// The same text in the processes of a machine that may use the same cores.
 std::string affinity_identity();
+
+/// Where Keel keeps what it can make again. None if the user has no home.
+std::optional<std::filesystem::path> user_cache_folder();
 
 /// The CPU time of this process so far, over all threads.
 double cpu_seconds();

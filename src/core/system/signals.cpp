@@ -12,17 +12,15 @@ namespace {
 
 std::atomic<int> first_signal = 0;
 
-void note(int signal) {
-  int none = 0;
-  first_signal.compare_exchange_strong(none, signal);
-}
-
 }  // namespace
 
 StopSignals::StopSignals() {
   first_signal = 0;
   struct sigaction action{};
-  action.sa_handler = note;
+  action.sa_handler = [](int signal) {
+    int none = 0;
+    first_signal.compare_exchange_strong(none, signal);
+  };
   action.sa_flags = SA_RESTART;
   for (std::size_t i = 0; i < kAll.size(); ++i) {
     sigaction(kAll[i], nullptr, &old_[i]);

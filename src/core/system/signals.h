@@ -7,7 +7,7 @@
 
 namespace keel {
 
-/// While it lives, these signals only leave a note, so that a run can save before it exits.
+/// While it lives, these signals are only recorded, so that a run can save before it exits.
 class StopSignals {
  public:
   static constexpr std::array kAll{SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2};

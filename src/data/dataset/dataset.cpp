@@ -1,7 +1,7 @@
 #include "data/dataset/dataset.h"
 
 #include "core/log.h"
-#include "core/system/user_cache.h"
+#include "core/system/machine.h"
 #include "data/dataset/fingerprint.h"
 #include "data/dataset/splits.h"
 #include "data/sources/synthetic.h"

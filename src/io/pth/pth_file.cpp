@@ -7,7 +7,6 @@
 #include <utility>
 #include <vector>
 
-#include "core/crc.h"
 #include "core/zip.h"
 #include "io/file_format.h"
 #include "keel/error.h"

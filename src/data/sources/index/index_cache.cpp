@@ -5,9 +5,9 @@
 #include <random>
 #include <thread>
 
-#include "core/crc.h"
 #include "core/log.h"
 #include "core/text.h"
+#include "core/zip.h"
 
 namespace keel::data {
 namespace {
