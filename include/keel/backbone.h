@@ -112,6 +112,8 @@ struct Stage {
   std::int64_t width = 0;
   /// The pixels from one token to the next.
   std::int64_t stride = 0;
+
+  bool operator==(const Stage&) const = default;
 };
 
 /// What `Architecture::layer_of` returns for a parameter before the first layer, and for one after the last.
@@ -142,6 +144,7 @@ struct Architecture {
   /// The architecture's own `model.*` keys, which it reads with `ModelSettings::option`.
   std::vector<Option> options;
   /// Optional, and then `layer_of` is needed too. By default there is one stage of `depth`, `width` and `patch_size`.
+  /// Of those three keys, Keel refuses on the command line any that has no effect on the stages.
   std::function<std::vector<Stage>(const ModelSettings&)> stages;
   /// The layer that a parameter belongs to, counted from 0 through all stages, for layer-wise learning rate decay.
   /// Return kHeadLayer for an unknown name. The default reads timm's names, such as `pos_embed` and `blocks.3.`.

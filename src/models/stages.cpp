@@ -7,6 +7,8 @@
 #include <charconv>
 #include <cmath>
 
+#include "core/files.h"
+#include "core/log.h"
 #include "core/text.h"
 #include "keel/error.h"
 #include "models/registry.h"
@@ -24,6 +26,16 @@ std::int64_t layer_by_name(const std::string& parameter) {
     std::from_chars(parts[1].data(), parts[1].data() + parts[1].size(), layer);
   }
   return layer;
+}
+
+/// Tries twice the value and the default. A size that the backbone's own `check` objects to counts as read.
+bool stages_read(const ModelSettings& model, std::int64_t ModelSettings::* size) {
+  const auto& stages = architecture_of(model).stages;
+  return !stages || std::ranges::any_of(std::array{2 * (model.*size), ModelSettings().*size}, [&](std::int64_t value) {
+    ModelSettings changed = model;
+    changed.*size = value;
+    return check(changed) || stages(changed) != stages(model);
+  });
 }
 
 }  // namespace
@@ -49,6 +61,21 @@ std::string Stages::text() const {
     depths += fmt::format("/{}", stage.layers);
   }
   return fmt::format("width {}, depth {}", widths.substr(1), depths.substr(1));
+}
+
+void refuse_unused_sizes(const config::Config& config) {
+  const ModelSettings& model = config.settings().model;
+  for (const auto& [key, size] :
+       {std::pair{"model.depth", &ModelSettings::depth}, std::pair{"model.width", &ModelSettings::width},
+        std::pair{"model.patch_size", &ModelSettings::patch_size}}) {
+    if (config.is_unchosen(key) || stages_read(model, size)) continue;
+    const InputError error =
+        config.error({key, fmt::format("has no effect on {}, whose stages have {}.", model.arch, Stages(model).text()),
+                      "Leave it out. `keel config --keys` lists the backbone's own keys."});
+    if (config.origin(key)->kind == config::Origin::Kind::kCommandLine) throw InputError(error);
+    // The config.yaml from which a run resumes holds every key.
+    if (!is_folder(config.settings().output.value_or("") / config::kRunCheckpoints)) log::warn("{}", error.cause());
+  }
 }
 
 double rate_scale_of(const std::string& parameter, const Settings& settings) {

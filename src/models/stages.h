@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "config/config.h"
 #include "keel/backbone.h"
 #include "ops/recompute.h"
 
@@ -25,6 +26,10 @@ struct Stages {
 
   std::vector<Stage> all;
 };
+
+/// Throws InputError if the command line sets model.depth, model.width or model.patch_size and the backbone's stages
+/// ignore that key. If a file sets it, this only warns. Requires settings that pass `check`.
+void refuse_unused_sizes(const config::Config& config);
 
 /// The factor on the parameter's learning rate under optimizer.layer_decay.
 double rate_scale_of(const std::string& parameter, const Settings& settings);

@@ -14,6 +14,7 @@ namespace keel::runtime {
 
 void check_model(const config::Config& config) {
   if (const auto problem = models::check(config.settings().model)) throw config.error(*problem);
+  models::refuse_unused_sizes(config);
 }
 
 void resolve_model(config::Config& config) {

@@ -51,7 +51,8 @@ TEST_F(StagedBackbone, ResumesExactlyAndRefusesToChangeItsOptions) {
   train("resumed", settings + Words{"train.stop_after=3"});
   EXPECT_TRUE(fails_with(keel(training("resumed") + Words{"optimizer.layer_decay=0.8", "--allow-changes"}), 2,
                          {"cannot change", "model.both_ways was false, is true"}));
-  EXPECT_THAT(succeed({"train", "resumed/config.yaml", "train.stop_after=null"}).err, says("resuming after step 3"));
+  EXPECT_THAT(succeed({"train", "resumed/config.yaml", "train.stop_after=null"}).err,
+              testing::AllOf(says("resuming after step 3"), testing::Not(says("has no effect"))));
   expect_same_run("resumed", "whole");
 }
 
@@ -79,6 +80,13 @@ TEST_F(StagedBackbone, HasOptionsThatWorkLikeAnyKey) {
   const std::string of_a_vit = succeed({"config", "vit_tiny"}).out;
   surroundings.program = KEEL_PROGRAM;
   EXPECT_EQ(of_a_vit, succeed({"config", "vit_tiny"}).out);
+}
+
+TEST_F(StagedBackbone, RefusesASizeThatItsStagesIgnoreOrWarnsIfAFileHasIt) {
+  EXPECT_TRUE(fails_with(keel(training("run") + Words{"model.depth=6"}), 2,
+                         {"command line: model.depth has no effect on scannet", "depth 1/2"}));
+  EXPECT_THAT(train("run", {"model.width=4", "model.patch_size=9", "train.steps=1"}).err,
+              says("base.yaml:1: model.depth has no effect", "model: scannet, width 4/8, depth 1/2"));
 }
 
 TEST_F(StagedBackbone, HasAnOperatorThatDoctorChecksAgainstItsReference) {
