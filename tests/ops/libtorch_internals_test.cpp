@@ -1,9 +1,10 @@
 // The private parts of LibTorch that the operators use. A failure here names the file to mend for a new release.
 #include <ATen/Context.h>
+#include <ATen/SDPBackend.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/_fused_sdp_choice.h>
 #include <c10/util/ScopeExit.h>
 
-#include "ops/attention/backend.h"
 #include "ops/linear/matrix_product.h"
 #include "ops/recompute.h"
 #include "support/tensors.h"
@@ -39,13 +40,14 @@ TEST(LibTorchInternals, TheEngineIsAskedAboutEachSavedTensor) {
 }
 
 TEST(LibTorchInternals, AttentionTellsWhichKernelItWouldTake) {
-  SCOPED_TRACE("Mend src/ops/attention/backend.h.");
+  SCOPED_TRACE("Mend attention_backend in src/ops/attention.cpp.");
   const at::Tensor x = random_tensor({1, 1, 4, 32}, 1);
   const auto restore = c10::make_scope_exit(
       [was = at::globalContext().userEnabledFlashSDP()] { at::globalContext().setSDPUseFlash(was); });
   for (const bool has_flash : {true, false}) {
     at::globalContext().setSDPUseFlash(has_flash);
-    EXPECT_EQ(ops::attention_backend(x, x, x), has_flash ? at::SDPBackend::flash_attention : at::SDPBackend::math);
+    EXPECT_EQ(static_cast<at::SDPBackend>(at::_fused_sdp_choice(x, x, x)),
+              has_flash ? at::SDPBackend::flash_attention : at::SDPBackend::math);
   }
 }
 

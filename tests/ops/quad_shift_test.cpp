@@ -1,4 +1,4 @@
-#include "ops/fused/quad_shift.h"
+#include "ops/fused/layer_ops.h"
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/tensor.h>

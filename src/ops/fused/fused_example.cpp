@@ -6,6 +6,7 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include <bit>
+#include <map>
 #include <tuple>
 
 #include "core/compute.h"
@@ -28,36 +29,25 @@ struct Variant {
 };
 
 std::vector<Variant> variants_of(Fused op) {
+  using enum Fused;
   using enum ScanOrder;
-  switch (op) {
-    case Fused::kNorm:
-      return {{"x", "xx"}};
-    case Fused::kAddNorm:
-      return {{"xx", "xx"}, {"xx", "xx", true}};
-    case Fused::kMixNorm:
-      return {{"xx", "xx2"}};
-    case Fused::kResidual:
-      return {{"xx-", "---"}, {"xxx", "---", true}, {"xx-", "--x"}, {"xx-", "xx-"}, {"xxx", "xxx", true}};
-    case Fused::kShiftBlend:
-      return {{"x", "x"},
-              {"x", "x", false, kRowsReversed},
-              {"x", "x", false, kColumnsReversed},
-              {"x", "x", false, kColumns}};
-    case Fused::kBlends:
-      return {{"xx4", "xxxx"}, {"xx5", "xxxxx"}};
-    case Fused::kShiftMixes:
-      return {{"x", "xx"}};
-    case Fused::kWkv7Operands:
-      return {{"xxx-x4", "xxxx-x"}, {"xxxxx5", "xxxxxx"}};
-    case Fused::kWkv7Output:
-      return {{"xxx", "xx"}};
-    case Fused::kWkv6Output:
-      return {{"xx", "xx--"}, {"xx", "xxxx"}};
-    case Fused::kSquaredRelu:
-      return {{"x", "--"}, {"x", "xx"}};
-    default:
-      return {{"x", ""}};
-  }
+  static const std::map<Fused, std::vector<Variant>> kVariants{
+      {kNorm, {Variant{"x", "xx"}}},
+      {kAddNorm, {{"xx", "xx"}, {"xx", "xx", true}}},
+      {kMixNorm, {Variant{"xx", "xx2"}}},
+      {kResidual, {{"xx-", "---"}, {"xxx", "---", true}, {"xx-", "--x"}, {"xx-", "xx-"}, {"xxx", "xxx", true}}},
+      {kShiftBlend,
+       {{"x", "x"},
+        {"x", "x", false, kRowsReversed},
+        {"x", "x", false, kColumnsReversed},
+        {"x", "x", false, kColumns}}},
+      {kBlends, {{"xx4", "xxxx"}, {"xx5", "xxxxx"}}},
+      {kShiftMixes, {Variant{"x", "xx"}}},
+      {kWkv7Operands, {{"xxx-x4", "xxxx-x"}, {"xxxxx5", "xxxxxx"}}},
+      {kWkv7Output, {Variant{"xxx", "xx"}}},
+      {kWkv6Output, {{"xx", "xx--"}, {"xx", "xxxx"}}},
+      {kSquaredRelu, {{"x", "--"}, {"x", "xx"}}}};
+  return kVariants.contains(op) ? kVariants.at(op) : std::vector{Variant{"x", ""}};
 }
 
 /// Checks every variant of every operator, in two shapes. One has many blocks, with several rows in a warp. The other

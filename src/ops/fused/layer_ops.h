@@ -37,7 +37,12 @@ struct Gated {
 at::Tensor residual(const at::Tensor& x, const Gated& branch, const at::Tensor& scales, const Norm& norm = {},
                     const at::Tensor& gamma = {});
 
-/// Q-shift, as ops/fused/quad_shift.h defines it.
+/// The Q-shift of Vision-RWKV, composed of LibTorch's operators. The four quarters of each `group` of channels come
+/// from the token's four neighbours, and are zero outside the grid: before it, after it, in the line before and in the
+/// line after, as `order` sees them. For kRows that is left, right, above and below.
+at::Tensor quad_shift(const at::Tensor& x, Grid grid, std::int64_t group, ScanOrder order = ScanOrder::kRows);
+
+/// The arguments of `quad_shift`, for the operators that include it.
 struct Shift {
   Grid grid;
   std::int64_t head_size = 0;

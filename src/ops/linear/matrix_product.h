@@ -20,6 +20,14 @@ bool has_one_dnn();
 at::Tensor matrix_product(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias = {},
                           Fp32Route route = Fp32Route::kFastest);
 
+/// a^T b, for a [rows, M] and b [rows, N] or for two stacks of them, of one type, as the gradient of a weight is. On a
+/// GPU, 16-bit operands give an fp32 result, and no partial sum is rounded to their type. Not for use under autograd or
+/// autocast.
+at::Tensor product_over_rows(const at::Tensor& a, const at::Tensor& b);
+
+/// The sum of the rows of x [rows, C], likewise.
+at::Tensor sum_over_rows(const at::Tensor& x);
+
 /// True for a CPU without bf16 products, where LibTorch's own stand-in is over ten times slower than fp32. Keel then
 /// rounds inputs and results to bf16 and multiplies in fp32, which gives the same precision.
 bool emulates_bf16(c10::Device device);

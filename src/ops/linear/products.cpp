@@ -10,7 +10,6 @@
 #include <span>
 
 #include "ops/gradient.h"
-#include "ops/linear/token_sums.h"
 #include "ops/linear/weight_casts.h"
 #include "ops/recompute.h"
 

@@ -1,5 +1,4 @@
-#include "ops/linear/token_sums.h"
-
+// Sums over all the tokens of a micro-batch, as the gradients of weights and biases are.
 #include <ATen/Context.h>
 #include <ATen/ops/bmm.h>
 #include <ATen/ops/cat.h>
