@@ -1,11 +1,15 @@
 #include "bench/doctor.h"
 
+#include <ATen/ops/full.h>
 #include <spdlog/fmt/fmt.h>
 #include <torch/version.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <limits>
 
 #include "core/device.h"
+#include "core/progress.h"
 #include "core/system/machine.h"
 #include "core/text.h"
 #include "dist/launch/placement.h"
@@ -53,8 +57,9 @@ std::vector<ops::KernelCase> uses_to_check(const config::Config& config, const o
   }
   if (entry.checked_per == CheckedPer::kHeadSize) {
     head_sizes = entry.op.head_sizes.empty() ? std::vector<std::int64_t>{32, 64} : entry.op.head_sizes;
-    if (config.origin("model.head_size") != nullptr && entry.takes_head_size(model.head_size))
+    if (config.origin("model.head_size") != nullptr && entry.takes_head_size(model.head_size)) {
       head_sizes = {model.head_size};
+    }
     if (device.is_cpu()) types = {c10::kFloat};
   }
   if (entry.checked_per == CheckedPer::kDevice) types = {c10::kFloat};
@@ -176,6 +181,43 @@ void examine_memory(const config::Config& config, const Report& report) {
                      {{"device", device}}));
     }
   }
+}
+
+Json examine_all_reduce(const dist::Group& group, double timeout) {
+  constexpr std::int64_t kBytes = std::int64_t{25} << 20U;  // the largest bucket
+  constexpr int kRounds = 6;                                // of which the first connects
+  const c10::Device device = group.device();
+  if (!device.is_cpu()) open_device(device);
+  const auto gpu_watch = group.watch_gpu(timeout);
+  const double ranks = group.world_size();
+  // A plain sum over one rank would leave NCCL nothing to do, and be right without it.
+  const bool halves = ranks == 1 && group.backend_name() == "NCCL";
+  double seconds = std::numeric_limits<double>::infinity();
+  for (int round = 0; round < kRounds; ++round) {
+    const at::Tensor values = at::full({kBytes / 4}, group.rank() + 1, at::device(device).dtype(at::kFloat));
+    values[0].item();  // waits for the device
+    group.barrier();
+    const Stopwatch clock;
+    group.all_reduce(values, halves ? std::optional(0.5) : std::nullopt);
+    values[0].item();
+    seconds = std::min(seconds, clock.seconds());
+    if (values.eq(halves ? 0.5 : ranks * (ranks + 1) / 2).all().item<bool>()) continue;
+    throw Error(fmt::format("the all-reduce gave a wrong sum on {}.", device.str()),
+                "On one machine, try NCCL_P2P_DISABLE=1; if that helps, turn PCIe ACS or the IOMMU off.");
+  }
+  // What each link must carry in a ring, which is comparable between numbers of ranks.
+  const double gb_per_s = 2 * (ranks - 1) / ranks * kBytes / seconds / 1e9;
+  std::string remark = halves ? ", in its kernel for one rank, which scales the values" : "";
+  if (ranks > 1) remark = fmt::format(", which is {:.3g} GB/s on each link", gb_per_s);
+  const std::string text =
+      fmt::format("an all-reduce of {} over {} with {} takes {:.3g} ms{}", format_bytes(kBytes),
+                  count_of(group.world_size(), "rank"), group.backend_name(), 1e3 * seconds, remark);
+  return finding("ranks", true, text,
+                 {{"ranks", group.world_size()},
+                  {"transport", group.backend_name()},
+                  {"bytes", kBytes},
+                  {"ms", 1e3 * seconds},
+                  {"gb_per_s", gb_per_s}});
 }
 
 }  // namespace keel::bench

@@ -19,17 +19,9 @@ namespace {
 
 /// The widths at which a model of that width calls the operator.
 std::vector<std::int64_t> widths_of(ops::Fused op, std::int64_t width) {
-  switch (op) {
-    case ops::Fused::kSquaredRelu:
-    case ops::Fused::kGelu:
-      return {4 * width};
-    case ops::Fused::kTanh:  // VRWKV7's low ranks, as a GPU pads them
-      return {24, 64, 128};
-    case ops::Fused::kSigmoid:
-      return {120};
-    default:
-      return {width};
-  }
+  if (op == ops::Fused::kTanh) return {24, 64, 128};  // VRWKV7's low ranks, as a GPU pads them
+  if (op == ops::Fused::kSigmoid) return {120};
+  return {op == ops::Fused::kSquaredRelu || op == ops::Fused::kGelu ? 4 * width : width};
 }
 
 /// What sets the operands apart from the operator's other examples, such as "3 inputs, 2 parameters, drop path".
@@ -61,73 +53,55 @@ Kernel::Traffic traffic_of(ops::Fused op, const ops::FusedOperands& operands, co
   return traffic;
 }
 
-class FusedBench {
- public:
-  FusedBench(const Compute& compute, int rounds)
-      : compute_(compute), rounds_(rounds), copy_(compute.device), bandwidth_(copy_.bandwidth(rounds)) {}
+/// Times a pass that moves that many bytes, and returns the fields for its row, each with the prefix.
+using Figures = std::function<Json(const std::string& prefix, std::int64_t bytes, const std::function<void()>& pass)>;
 
-  [[nodiscard]] Json copy() const { return copy_row(compute_.device, bandwidth_); }
+/// The example has one image.
+Json measure_operator(const ops::FusedExample& example, std::int64_t batch, const Compute& compute,
+                      const Figures& figures) {
+  const ops::FusedOperands operands = example.placed(compute.device, compute.precision, batch);
+  const auto forward = [&](bool with_grad) {
+    const c10::AutoGradMode mode(with_grad);
+    const Autocast autocast(compute);
+    return ops::run_fused(example.op, operands);
+  };
+  const Tensors leaves = ops::leaves_of(operands), outputs = forward(true);
+  const Tensors grads = ops::map_tensors(outputs, [](const at::Tensor& y) { return y.detach().clone(); });
+  const Kernel::Traffic bytes = traffic_of(example.op, operands, outputs);
+  const at::Tensor& x = example.operands.tokens.front();
+  Json row{{"case", "fused"},
+           {"operator", ops::name_of(example.op)},
+           {"variant", variant_of(operands)},
+           {"precision", precision_name(compute.precision)},
+           {"batch", batch},
+           {"tokens", x.size(1)},
+           {"width", x.size(2)}};
+  row.update(figures("forward_", bytes.forward, [&] { forward(false); }));
+  row.update(figures("backward_", bytes.backward,
+                     [&] { torch::autograd::grad(outputs, leaves, grads, /*retain_graph=*/true); }));
+  return row;
+}
 
-  /// The example has one image.
-  [[nodiscard]] Json measure(const ops::FusedExample& example, std::int64_t batch) const {
-    const ops::FusedOperands operands = example.placed(compute_.device, compute_.precision, batch);
-    const auto forward = [&](bool with_grad) {
-      const c10::AutoGradMode mode(with_grad);
-      const Autocast autocast(compute_);
-      return ops::run_fused(example.op, operands);
-    };
-    const Tensors leaves = ops::leaves_of(operands), outputs = forward(true);
-    const Tensors grads = ops::map_tensors(outputs, [](const at::Tensor& y) { return y.detach().clone(); });
-    const Kernel::Traffic bytes = traffic_of(example.op, operands, outputs);
-    const at::Tensor& x = example.operands.tokens.front();
-    Json row{{"case", "fused"},
-             {"operator", ops::name_of(example.op)},
-             {"variant", variant_of(operands)},
-             {"precision", precision_name(compute_.precision)},
-             {"batch", batch},
-             {"tokens", x.size(1)},
-             {"width", x.size(2)}};
-    row.update(figures("forward_", bytes.forward, [&] { forward(false); }));
-    row.update(figures("backward_", bytes.backward,
-                       [&] { torch::autograd::grad(outputs, leaves, grads, /*retain_graph=*/true); }));
-    return row;
+/// With AdamW, clipping and the moving average.
+Json measure_update(const Backbone& model, const Compute& compute, const Figures& figures) {
+  // The gradient is read twice. The weight, both moments and the average are read and written.
+  constexpr std::int64_t kBytesPerWeight = sizeof(float) * (2 + 8);
+  const auto one = [&] { return at::ones({}).to(compute.device); };
+  ops::UpdateOperands operands{.steps = one(), .average_steps = one()};
+  for (const auto& [name, parameter] : models::parameters_of(model)) {
+    const at::Tensor value = parameter.detach().to(compute.device);
+    operands.tensors.push_back({.value = value,
+                                .gradient = value.clone(),
+                                .first = value.clone(),
+                                .second = value.abs(),
+                                .average = value.clone()});
   }
-
-  /// With AdamW, clipping and the moving average.
-  [[nodiscard]] Json measure_update(const Backbone& model) const {
-    // The gradient is read twice. The weight, both moments and the average are read and written.
-    constexpr std::int64_t kBytesPerWeight = sizeof(float) * (2 + 8);
-    const auto one = [&] { return at::ones({}).to(compute_.device); };
-    ops::UpdateOperands operands{.steps = one(), .average_steps = one()};
-    for (const auto& [name, parameter] : models::parameters_of(model)) {
-      const at::Tensor value = parameter.detach().to(compute_.device);
-      operands.tensors.push_back({.value = value,
-                                  .gradient = value.clone(),
-                                  .first = value.clone(),
-                                  .second = value.abs(),
-                                  .average = value.clone()});
-    }
-    const ops::UpdateRule rule{
-        .rate = 1e-3, .clip_norm = 5, .betas = {0.9, 0.999}, .eps = 1e-8, .average_decay = 0.999};
-    const std::int64_t weights = models::count_parameters(model);
-    Json row{{"case", "update"}, {"parameters", weights}};
-    row.update(figures("", kBytesPerWeight * weights, [&] { ops::run_update(operands, rule); }));
-    return row;
-  }
-
- private:
-  [[nodiscard]] Json figures(const std::string& prefix, std::int64_t bytes, const std::function<void()>& pass) const {
-    const double seconds = copy_.seconds_of(pass, rounds_);
-    return {{prefix + "ms", 1e3 * seconds},
-            {prefix + "bytes", bytes},
-            {prefix + "share_of_copy", static_cast<double>(bytes) / seconds / bandwidth_}};
-  }
-
-  Compute compute_;
-  int rounds_;
-  LargeCopy copy_;
-  double bandwidth_;
-};
+  const ops::UpdateRule rule{.rate = 1e-3, .clip_norm = 5, .betas = {0.9, 0.999}, .eps = 1e-8, .average_decay = 0.999};
+  const std::int64_t weights = models::count_parameters(model);
+  Json row{{"case", "update"}, {"parameters", weights}};
+  row.update(figures("", kBytesPerWeight * weights, [&] { ops::run_update(operands, rule); }));
+  return row;
+}
 
 }  // namespace
 
@@ -139,21 +113,28 @@ void measure_fused(config::Config config, int rounds, const std::function<void(c
   const ModelSettings& model = config.settings().model;
   const Grid grid = nn::grid_of(model.image_size, model.patch_size);
   const std::int64_t batch = batch_size(config, compute);
-  const FusedBench bench(compute, rounds);
+  const LargeCopy copy(device);
   // The largest operator has 17 tensors, each with a gradient, and makes its 7 results anew.
   constexpr double kTensorsAlive = 42;
   refuse_unless_it_fits(kTensorsAlive * static_cast<double>(c10::elementSize(compute.precision)) *
                             static_cast<double>(batch * grid.tokens() * model.width),
                         device.is_cpu() ? usable_memory_bytes() : free_memory_bytes(device));
 
-  report(bench.copy());
+  const double bandwidth = copy.bandwidth(rounds);
+  report(copy_row(device, bandwidth));
+  const Figures figures = [&](const std::string& prefix, std::int64_t bytes, const std::function<void()>& pass) {
+    const double seconds = copy.seconds_of(pass, rounds);
+    return Json{{prefix + "ms", 1e3 * seconds},
+                {prefix + "bytes", bytes},
+                {prefix + "share_of_copy", static_cast<double>(bytes) / seconds / bandwidth}};
+  };
   for (const ops::Fused op : ops::all_fused()) {
     for (const std::int64_t width : widths_of(op, model.width)) {
       const ops::FusedExample::Shape shape{.batch = 1, .grid = grid, .width = width, .head_size = model.head_size};
-      for (const ops::FusedExample& example : ops::fused_examples(op, shape)) report(bench.measure(example, batch));
+      for (const auto& each : ops::fused_examples(op, shape)) report(measure_operator(each, batch, compute, figures));
     }
   }
-  report(bench.measure_update(*runtime::build_model(config)));
+  report(measure_update(*runtime::build_model(config), compute, figures));
 }
 
 }  // namespace keel::bench

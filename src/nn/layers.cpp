@@ -1,12 +1,23 @@
 #include "nn/layers.h"
 
 #include <ATen/ops/layer_norm.h>
+#include <torch/nn/module.h>
 
 #include <cmath>
 
 #include "nn/init.h"
 
 namespace keel::nn {
+
+Scope Scope::operator/(const std::string& name) const {
+  const auto children = module_->named_children();
+  if (const auto* child = children.find(name)) return Scope(**child);
+  return Scope(*module_->register_module(name, std::make_shared<torch::nn::Module>(name)));
+}
+
+at::Tensor Scope::parameter(const std::string& name, const at::Tensor& initial) const {
+  return module_->register_parameter(name, initial.to(at::kFloat).clone(at::MemoryFormat::Contiguous));
+}
 
 Linear::Linear(const Scope& scope, const at::Tensor& weight, const at::Tensor& bias)
     : weight_(scope.parameter("weight", weight)), bias_(bias.defined() ? scope.parameter("bias", bias) : bias) {}

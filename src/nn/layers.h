@@ -1,4 +1,4 @@
-// The small layers that models share. Each registers its parameters at the scope it is given.
+// The small layers that models share, and the scopes at which layers register their parameters.
 #pragma once
 
 #include <algorithm>
@@ -6,11 +6,31 @@
 #include <cstdint>
 #include <string>
 
-#include "nn/scope.h"
 #include "ops/fused/layer_ops.h"
 #include "ops/linear/products.h"
 
+namespace torch::nn {
+class Module;
+}
+
 namespace keel::nn {
+
+/// A place in a LibTorch module tree. Layers register their parameters at the scope they are given, which is how a
+/// model gets its key names: `scope / "layers" / 3 / "attn"`.
+class Scope {
+ public:
+  explicit Scope(torch::nn::Module& module) : module_(&module) {}
+
+  /// The sub-module of that name, which is made if need be.
+  Scope operator/(const std::string& name) const;
+  Scope operator/(std::int64_t index) const { return *this / std::to_string(index); }
+
+  /// Registers `initial`, as fp32, and returns the parameter.
+  [[nodiscard]] at::Tensor parameter(const std::string& name, const at::Tensor& initial) const;
+
+ private:
+  torch::nn::Module* module_;
+};
 
 /// x W^T + bias, with `weight` [out, in].
 class Linear {

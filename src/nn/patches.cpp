@@ -11,7 +11,6 @@
 
 #include "keel/error.h"
 #include "nn/init.h"
-#include "ops/linear/products.h"
 
 namespace keel::nn {
 

@@ -7,7 +7,7 @@
 
 #include "keel/grid.h"
 #include "keel/settings.h"
-#include "nn/scope.h"
+#include "nn/layers.h"
 
 namespace keel::nn {
 

@@ -1,30 +1,24 @@
 #include "optim/ema.h"
 
-#include <ATen/ops/_foreach_copy.h>
 #include <ATen/ops/zeros.h>
-#include <c10/core/GradMode.h>
 
 namespace keel::optim {
 
-Ema::Ema(const NamedTensors& parameters, double decay) : decay_(decay) {
-  for (const auto& [name, parameter] : parameters) {
-    parameters_.push_back(parameter);
-    averages_.push_back(named_[name] = parameter.detach().clone());
-  }
-  updates_ = at::zeros({}, parameters_.front().options().dtype(at::kFloat));
+Ema::Ema(const NamedTensors& parameters, double decay) : decay_(decay), parameters_(parameters) {
+  for (const auto& [name, parameter] : parameters) averages_[name] = parameter.detach().clone();
+  updates_ = at::zeros({}, parameters.begin()->second.options().dtype(at::kFloat));
 }
 
 void Ema::reset() {
-  const c10::NoGradGuard no_grad;
-  at::_foreach_copy_(averages_, parameters_);
+  for (const auto& [name, parameter] : parameters_) averages_.at(name).copy_(parameter.detach());
   updates_.zero_();
 }
 
 void Ema::exchange() {
-  for (std::size_t i = 0; i < parameters_.size(); ++i) {
-    const at::Tensor own = parameters_[i].detach();
-    parameters_[i].set_data(averages_[i]);
-    averages_[i].set_data(own);
+  for (const auto& [name, parameter] : parameters_) {
+    const at::Tensor own = parameter.detach();
+    parameter.set_data(averages_.at(name));
+    averages_.at(name).set_data(own);
   }
 }
 

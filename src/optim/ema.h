@@ -3,8 +3,6 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <vector>
-
 #include "keel/weights.h"
 
 namespace keel::optim {
@@ -21,7 +19,7 @@ class Ema {
   [[nodiscard]] double decay() const { return decay_; }
 
   // The tensors themselves: save them, or copy into them to restore.
-  [[nodiscard]] const NamedTensors& averages() const { return named_; }
+  [[nodiscard]] const NamedTensors& averages() const { return averages_; }
   [[nodiscard]] const at::Tensor& updates() const { return updates_; }
 
   /// Gives the model the averages while it lives, by exchanging memory.
@@ -40,9 +38,7 @@ class Ema {
   void exchange();
 
   double decay_;
-  std::vector<at::Tensor> parameters_;
-  std::vector<at::Tensor> averages_;
-  NamedTensors named_;
+  NamedTensors parameters_, averages_;
   at::Tensor updates_;
 };
 

@@ -50,16 +50,6 @@ struct Kind {
 inline constexpr Kind kProducts{0, "matrix products", "matmul"}, kAttention{2, "attention", "attention"},
     kFused{3, "fused operators", "fused"}, kOther{4, "other operators", "other"};
 
-/// Whether it launches a kernel on a GPU. Views, allocations, scopes and nodes of the backward pass do not, nor do
-/// wrappers such as aten::linear, which leave the work to other operators. benchmarks/count_calls.py has the same rule.
-bool computes(const std::string& name, const std::string& overload);
-
-/// Whether all that it calls, and the backward pass of that, belongs to attention.
-bool is_attention(std::string_view name);
-
-/// Of an operator that computes, outside attention.
-Kind kind_of(std::string_view name);
-
 /// The mean over the steps.
 struct Cost {
   double host_ms = 0;
