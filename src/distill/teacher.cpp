@@ -37,17 +37,17 @@ std::string fingerprint_of(const NamedTensors& tensors, const Settings& own) {
 }
 
 Weights read_teacher(const config::Config& config) {
-  const DistillSettings& distill = config.settings().distill;
-  const fs::path source = distill.teacher.value_or(""), output = config.settings().output.value_or("");
+  const DistillSettings& given = config.settings().distill;
+  const fs::path source = given.teacher.value_or(""), output = config.settings().output.value_or("");
   if (std::error_code ignored; fs::equivalent(source, output, ignored)) {
     throw config.error({.key = "distill.teacher",
                         .cause = "is this run's own folder, whose weights change as it goes on.",
                         .fix = "Choose another folder with output=FOLDER."});
   }
   try {
-    Weights weights = read_weights(source, {.best = distill.from_best, .ema = distill.from_ema});
+    Weights weights = read_weights(source, {.best = given.from_best, .ema = given.from_ema});
     log::info("teacher's weights: {}{}", (config::is_hub_name(source.native()) ? source : weights.file).string(),
-              distill.from_ema ? ", the moving average" : "");
+              given.from_ema ? ", the moving average" : "");
     return weights;
   } catch (const InputError& error) {
     throw InputError(error.cause(), error.fix() + " The key is distill.teacher, on a resume too.");

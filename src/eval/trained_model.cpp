@@ -38,10 +38,10 @@ void agree_on_split(const data::Split& split, const std::string& kind, const dis
 }
 
 /// So that `keel eval RUN` repeats the run's own evaluation. False if that is no run folder.
-bool inherit_from_run(config::Config& config, const io::RunFiles& run) {
-  if (!run.exist()) return false;
+bool inherit_from_run(config::Config& config, const io::RunFiles& files) {
+  if (!files.exist()) return false;
   try {
-    const config::Config own(run.config().string(), {"output=" + run.folder().string()});
+    const config::Config own(files.config().string(), {"output=" + files.folder().string()});
     std::vector<std::string> keys(kKeysOfRun.begin(), kKeysOfRun.end());
     if (config.origin("data.root") != nullptr) {  // these are of the run's images
       std::erase_if(keys, [](const std::string& key) {
@@ -120,7 +120,7 @@ TrainedModel::Resolved TrainedModel::resolve(const fs::path& source, WeightsChoi
   if (classes > 0) config.resolve_classes(classes);
   std::vector<std::string> keys = config::keys_of_weights();
   keys.insert(keys.end(), kKeysOfRun.begin(), kKeysOfRun.end());
-  runtime::inherit_from_leader(config, keys, group_);
+  runtime::inherit_from_main_rank(config, keys, group_);
   runtime::agree_on_settings(config.settings(), group_);
   runtime::check_model(config);
   return {std::move(config), facts.at(0), facts.at(1), facts.at(2), classes > 0};
@@ -140,7 +140,7 @@ Settings TrainedModel::settings_for(const data::Split& split, Use use) const {
     const bool is_new_task = is_foreign && use == Use::kProbe && config.origin("data.fit") == nullptr;
     if (is_new_task || config.settings().data.fit == "auto") data::resolve_fit(*split.images, config);
   }
-  runtime::broadcast_conventions(config, group_);
+  runtime::broadcast_preprocessing(config, group_);
   runtime::relay_warnings(group_);
   return config.settings();
 }

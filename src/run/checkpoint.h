@@ -31,7 +31,7 @@ struct Progress {
   static Progress from_json(const std::string& text, const std::string& file);
 };
 
-/// The tensors stay in the file.
+/// A stored checkpoint without its tensors, which stay in the file.
 struct Checkpoint {
   fs::path file;
   io::Description about;

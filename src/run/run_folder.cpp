@@ -25,23 +25,23 @@ void before_any_work(const std::function<void()>& write) {
 }
 
 /// Whether a run without a checkpoint has written the folder. Other programs leave a .lock too, and a config.yaml.
-bool has_begun(const io::RunFiles& run) {
-  return path_exists(run.lock()) && path_exists(run.config()) &&
-         File::open_to_read(run.config()).read_start(64).starts_with("output: ");
+bool has_begun(const io::RunFiles& files) {
+  return path_exists(files.lock()) && path_exists(files.config()) &&
+         File::open_to_read(files.config()).read_start(64).starts_with("output: ");
 }
 
 /// What the folder holds under the names that a run writes to. An empty folder is nothing to lose.
-std::vector<std::string> names_in_the_way(const io::RunFiles& run) {
-  const std::vector<fs::path> written{run.config(),
-                                      run.metrics(),
-                                      run.model(),
-                                      run.log(),
-                                      run.checkpoints(),
-                                      run.rank_log(0).parent_path(),
-                                      run.folder() / "per_class.json",
-                                      run.folder() / "trace.json"};
+std::vector<std::string> names_in_the_way(const io::RunFiles& files) {
+  const std::vector<fs::path> written{files.config(),
+                                      files.metrics(),
+                                      files.model(),
+                                      files.log(),
+                                      files.checkpoints(),
+                                      files.rank_log(0).parent_path(),
+                                      files.folder() / "per_class.json",
+                                      files.folder() / "trace.json"};
   std::vector<std::string> names;
-  for (const fs::directory_entry& entry : list_folder(run.folder())) {
+  for (const fs::directory_entry& entry : list_folder(files.folder())) {
     const std::string name = entry.path().filename().string();
     const bool holds_events = name.starts_with("events.out.tfevents.") && name.ends_with(".keel");
     if (!holds_events && std::ranges::count(written, entry.path()) == 0) continue;
@@ -51,9 +51,9 @@ std::vector<std::string> names_in_the_way(const io::RunFiles& run) {
 }
 
 /// Calls `read` with the run's model.safetensors, unless that is missing or damaged and so nothing to lose.
-void read_model(const io::RunFiles& run, const std::function<void(const io::Archive&)>& read) {
+void read_model(const io::RunFiles& files, const std::function<void(const io::Archive&)>& read) {
   try {
-    if (path_exists(run.model())) read(io::Archive(run.model()));
+    if (path_exists(files.model())) read(io::Archive(files.model()));
   } catch (const io::DamagedFile& error) {
     log::info("{} The run will write it again.", error.cause());
   }
@@ -67,11 +67,11 @@ bool has_weights_of(const io::Archive& model, const io::Archive& checkpoint) {
   });
 }
 
-InputError would_go_back(const io::RunFiles& run, const std::string& why) {
-  return {fmt::format("going on would replace {} by older weights: {}.", run.model().string(), why),
+InputError would_go_back(const io::RunFiles& files, const std::string& why) {
+  return {fmt::format("going on would replace {} by older weights: {}.", files.model().string(), why),
           fmt::format("Use the weights as they are, or train on from them in another output with model.weights={}. To "
                       "go back all the same, move that file away.",
-                      shell_word(run.model().string()))};
+                      shell_word(files.model().string()))};
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ void refuse_not_finite(const NamedTensors& tensors) {
   }
 }
 
-/// Empty if the memory runs out.
+/// Copies the state to the host. The result is empty if the memory runs out.
 NamedTensors snapshot_of(const NamedTensors& state) {
   NamedTensors snapshot;
   try {
@@ -37,22 +37,22 @@ NamedTensors snapshot_of(const NamedTensors& state) {
 }
 
 // In this order, no crash leaves a checkpoint without the rows before it, or without the best one that it speaks of.
-void write_checkpoint(const io::RunFiles& run, const Checkpoint& checkpoint, const NamedTensors& state,
+void write_checkpoint(const io::RunFiles& files, const Checkpoint& checkpoint, const NamedTensors& state,
                       IsBest is_best) {
   const IgnoreHostLimit exempt;
   refuse_not_finite(state);
-  File::open_to_append(run.metrics()).sync();
-  std::vector files{checkpoint.file};
-  if (is_best == IsBest::kYes) files.insert(files.begin(), run.best());
-  for (const fs::path& file : files) {
+  File::open_to_append(files.metrics()).sync();
+  std::vector paths{checkpoint.file};
+  if (is_best == IsBest::kYes) paths.insert(paths.begin(), files.best());
+  for (const fs::path& file : paths) {
     // This writes a temporary file, which AtomicFile::commit in core/files.cpp syncs and renames to the checkpoint.
     io::write_archive(file, state, checkpoint.about);
     log::write(log::Level::kDetail, fmt::format("step {}: saved {}", checkpoint.progress.step, file.string()));
   }
 }
 
-void remove_old_checkpoints(const io::RunFiles& run, std::int64_t keep) {
-  const std::vector<fs::path> all = run.list_checkpoints();
+void remove_old_checkpoints(const io::RunFiles& files, std::int64_t keep) {
+  const std::vector<fs::path> all = files.list_checkpoints();
   std::error_code ignored;
   for (std::int64_t i = keep; i < std::ssize(all); ++i) fs::remove(all[i], ignored);
 }
@@ -180,10 +180,10 @@ bool RunWriter::diverged() const {
 
 Error RunWriter::divergence_since(std::int64_t step, const std::string& cause) {
   finish_saving();
-  const io::RunFiles& run = folder_.files();
+  const io::RunFiles& files = folder_.files();
   const std::string lower = "Lower optimizer.lr or lengthen schedule.warmup_epochs, and ";
-  const std::vector<fs::path> checkpoints = run.list_checkpoints();
-  const auto older = std::ranges::find_if(checkpoints, [&](const auto& file) { return file < run.checkpoint(step); });
+  const std::vector<fs::path> checkpoints = files.list_checkpoints();
+  const auto older = std::ranges::find_if(checkpoints, [&](const auto& file) { return file < files.checkpoint(step); });
   if (checkpoints.empty()) return {cause, lower + "start again."};
   if (older == checkpoints.begin()) return {cause, lower + "resume with --allow-changes."};
   // Settings or data may be the cause, and then these weights are sound. So they are not set aside unasked.

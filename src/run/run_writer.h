@@ -64,7 +64,7 @@ class RunWriter {
   const RunFolder& folder_;
   const dist::Group& group_;
   const Progress& progress_;
-  /// An earlier process may have written it.
+  /// The last evaluation in metrics.jsonl, which an earlier process may have written.
   std::optional<EvalRow> last_evaluation_;
   io::EventFile events_;
   File metrics_;

@@ -49,13 +49,14 @@ bool may_differ(const std::string& key) {
 
 }  // namespace
 
-void inherit_from_leader(config::Config& config, const std::vector<std::string>& keys, const dist::Group& group) {
+void inherit_from_main_rank(config::Config& config, const std::vector<std::string>& keys, const dist::Group& group) {
   const nlohmann::json shared = group.broadcast_object({config::to_stored(config.settings(), keys), keys});
-  if (!group.is_main_rank())
+  if (!group.is_main_rank()) {
     config.inherit(config::from_stored(shared.at(0).get<std::string>(), "rank 0"), shared.at(1));
+  }
 }
 
-void broadcast_conventions(config::Config& config, const dist::Group& group) {
+void broadcast_preprocessing(config::Config& config, const dist::Group& group) {
   const std::vector<std::string> keys = data::preprocessing_keys();
   config.replace(config::from_stored(
                      group.broadcast_object(config::to_stored(config.settings(), keys)).get<std::string>(), "rank 0"),

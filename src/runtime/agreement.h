@@ -10,10 +10,10 @@
 namespace keel::runtime {
 
 /// Gives the other ranks the values that rank 0 has taken from weights, for those of `keys` that they leave open.
-void inherit_from_leader(config::Config& config, const std::vector<std::string>& keys, const dist::Group& group);
+void inherit_from_main_rank(config::Config& config, const std::vector<std::string>& keys, const dist::Group& group);
 
 /// Gives the other ranks the preprocessing that rank 0 has chosen for the images: see data/dataset/preprocessing.h.
-void broadcast_conventions(config::Config& config, const dist::Group& group);
+void broadcast_preprocessing(config::Config& config, const dist::Group& group);
 
 /// Fails with an InputError that lists the differences. Paths, and the use of each machine, may differ.
 void agree_on_settings(const Settings& settings, const dist::Group& group);

@@ -77,7 +77,7 @@ Checks run_checks(const config::Config& config, std::vector<ops::KernelCase> use
   return checks;
 }
 
-void warn_of_passing_over(const std::string& problem) {
+void warn_of_failed_kernel(const std::string& problem) {
   log::warn("{}, so it is passed over; keel doctor checks it again", problem);
 }
 
@@ -131,7 +131,7 @@ void choose_for(const ops::Registration& entry, const config::Config& config, st
   entry.choose(compute.device, choice);
 
   if (checks.unserved.empty()) {
-    std::ranges::for_each(checks.problems, warn_of_passing_over);
+    std::ranges::for_each(checks.problems, warn_of_failed_kernel);
   } else if (checks.problems.empty()) {
     const bool is_by_length = entry.checked_per == ops::CheckedPer::kLength;
     if (is_by_length) ops::warn_of_no_kernel(entry, compute.device, checks.unserved.front().head_size);
@@ -145,7 +145,7 @@ void choose_for(const ops::Registration& entry, const config::Config& config, st
         failure_of_all(checks, compute.device), entry.op.family,
         std::ceil(static_cast<double>(compute.threads) * speed));
   } else {
-    std::for_each(checks.problems.begin(), checks.problems.end() - 1, warn_of_passing_over);
+    std::for_each(checks.problems.begin(), checks.problems.end() - 1, warn_of_failed_kernel);
     log::warn("{}, so {} take over, with more time and memory; keel doctor checks again", checks.problems.back(),
               entry.fallback_text);
   }
@@ -190,7 +190,7 @@ std::vector<c10::ScalarType> precisions_of(c10::Device device) {
 std::vector<ops::CheckedKernel> passing_kernels(const config::Config& config, const ops::KernelCase& use) {
   const Checks checks = run_checks(config, {use});
   require_one_to_pass(checks, config.settings().launch, use.device);
-  std::ranges::for_each(checks.problems, warn_of_passing_over);
+  std::ranges::for_each(checks.problems, warn_of_failed_kernel);
   return checks.passed;
 }
 

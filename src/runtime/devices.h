@@ -17,7 +17,7 @@ namespace keel::runtime {
 Compute choose_compute(const config::Config& config, c10::Device device, std::int64_t cores,
                        std::string_view earlier_precision = {});
 
-/// Calls that, and on a GPU also chooses the model's kernels and opens the device. The settings must make a model.
+/// Calls `choose_compute`, and on a GPU also chooses the kernels and opens the device. The settings must make a model.
 Compute claim_compute(const config::Config& config, c10::Device device, std::int64_t cores,
                       std::string_view earlier_precision = {}, const ModelSettings* teacher = nullptr);
 

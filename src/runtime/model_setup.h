@@ -19,7 +19,7 @@ void check_model(const config::Config& config);
 /// they cannot be read, since a run outlives the weights that it started from. Then calls `check_model`.
 void resolve_model(config::Config& config);
 
-/// On the CPU, with initial values.
+/// Builds the model on the CPU, with its initial values.
 std::shared_ptr<Backbone> build_model(const config::Config& config, const memory::MemoryPlan& plan = {});
 
 /// Says what runs, and on what. Without model.classes, the head does not count.

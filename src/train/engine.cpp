@@ -69,8 +69,9 @@ Engine::Engine(std::shared_ptr<Backbone> model, std::unique_ptr<Objective> objec
   if (settings.train.ema_decay) ema_.emplace(all_parameters(), *settings.train.ema_decay);
   const bool is_distributed = group != nullptr && group->is_distributed();
   const c10::ScalarType wire = is_distributed ? wire_type(settings.launch) : at::kFloat;
-  if (is_distributed)
+  if (is_distributed) {
     reducer_ = std::make_unique<dist::Reducer>(*group, in_order_of_forward(*model_, *objective_), wire);
+  }
   if (compute.precision == at::kHalf || wire == at::kHalf) loss_scale_.emplace(compute.device);
 }
 

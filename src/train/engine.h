@@ -52,9 +52,9 @@ class Engine {
   [[nodiscard]] Backbone& model() const { return *model_; }
   /// The model's parameters, without a head that the objective does not use.
   [[nodiscard]] const NamedTensors& weights() const { return weights_; }
-  /// Whether fp16 is computed in or sent.
+  /// Whether the loss is scaled, which it is if gradients are computed or sent in fp16.
   [[nodiscard]] bool scales_loss() const { return loss_scale_.has_value(); }
-  /// Null if there is none.
+  /// The moving average of the weights, or null without train.ema_decay.
   [[nodiscard]] optim::Ema* ema() { return ema_ ? &*ema_ : nullptr; }
   [[nodiscard]] const std::vector<optim::Parameter>& parameters() const { return optimizer_.parameters(); }
 
@@ -67,7 +67,7 @@ class Engine {
   void restore(const run::ImportedCheckpoint& imported);
 
  private:
-  /// The model's and the objective's.
+  /// The parameters of the model and of the objective.
   [[nodiscard]] NamedTensors all_parameters() const;
   /// The update averages the objective's parameters too, but nothing reads those.
   [[nodiscard]] NamedTensors averaged_weights() const;

@@ -53,7 +53,7 @@ void Monitor::note_wait_for_data(double seconds, std::int64_t workers) {
   if (since_batch_) data_wait_.add(since_batch_->seconds(), seconds);
   since_batch_.emplace();
   const std::optional<double> share = data_wait_.share();
-  if (!share || std::exchange(has_told_of_wait_, true)) return;
+  if (!share || std::exchange(has_warned_of_wait_, true)) return;
   runtime::warn_from_any_rank(
       group_,
       fmt::format(
@@ -87,8 +87,9 @@ at::Tensor Monitor::read_figures() {
   ends_.clear();
   const at::Tensor all = group_.start_all_gather(at::stack({table.select(1, kLoss), at::tensor(seconds)}))();
   table.select(1, kLoss).copy_(all.select(1, 0).sum(0));
-  if (group_.is_main_rank() && group_.world_size() > 1)
+  if (group_.is_main_rank() && group_.world_size() > 1) {
     note_stragglers(all.select(1, 1).t().to(at::kDouble).contiguous());
+  }
   return table;
 }
 

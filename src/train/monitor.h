@@ -22,7 +22,7 @@ class Monitor {
           run::Progress& progress, run::RunWriter* writer);
 
   void count_micro_batch(std::int64_t part);
-  /// Call for each micro-batch. Warns once, and then tells in the progress bar, while the loader is too slow.
+  /// Call for each micro-batch. If the loader is too slow, it warns once, and the progress bar says so.
   void note_wait_for_data(double seconds, std::int64_t workers);
 
   // These time this rank's own work, twice in each update: before it waits for the other ranks' status, and after.
@@ -57,7 +57,7 @@ class Monitor {
   run::DataWait data_wait_;
   /// Empty before the first batch, for which nothing could be loaded ahead.
   std::optional<Stopwatch> since_batch_;
-  bool has_told_of_wait_ = false;
+  bool has_warned_of_wait_ = false;
   ProgressBar bar_;
   /// The images of this update that the bar has counted. One that is tried again counts once.
   std::int64_t counted_ = 0;

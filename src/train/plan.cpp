@@ -23,8 +23,9 @@ memory::Workload workload_of(const Settings& settings, const Compute& compute, s
   if (task.teacher() != nullptr) work.teacher = task.teacher()->shape();
   work.masked_images = distill::Masker(settings).masked_images();
   if (!data.train) return work;
-  if (data.validation && task.neighbours())
+  if (data.validation && task.neighbours()) {
     work.neighbours = eval::bytes_for_neighbours(data.validation->size(), settings);
+  }
   const std::int64_t per_epoch = data.train->size() / train.batch_size;
   const std::int64_t length = train.steps.value_or(train.epochs * per_epoch);
   const std::int64_t first_save = std::min(per_epoch, train.checkpoint_every.value_or(per_epoch));
@@ -48,29 +49,31 @@ void open_if_present(config::Config& config, Task& task) {
 
 }  // namespace
 
-memory::MemoryEstimate plan_run(const ResolvedRun& run, const dist::Group& group) {
+memory::MemoryEstimate plan_run(const ResolvedRun& resolved, const dist::Group& group) {
   memory::EarlierPlans earlier{.ceiling = memory::plan_in_note(group.restart_note()),
-                               .resumes = run.resumed.has_value()};
+                               .resumes = resolved.resumed.has_value()};
   // train.micro_batch=auto on the command line asks for a new plan.
-  const config::Origin* given = run.config.origin("train.micro_batch");
-  const TrainSettings before = run.resumed ? run.resumed->train : TrainSettings();
+  const config::Origin* given = resolved.config.origin("train.micro_batch");
+  const TrainSettings before = resolved.resumed ? resolved.resumed->train : TrainSettings();
   if (before.micro_batch && (given == nullptr || given->kind != config::Origin::Kind::kCommandLine)) {
     earlier.recorded = {.micro_batch = *before.micro_batch, .recomputed_layers = before.recompute.value_or(0)};
   }
-  memory::Workload work = workload_of(run.settings(), run.compute, group.world_size(), *run.task);
+  memory::Workload work = workload_of(resolved.settings(), resolved.compute, group.world_size(), *resolved.task);
   work.exchanges_gradients = group.is_distributed();
   work.saves_midway = work.saves_midway && group.is_main_rank();
-  const memory::MemoryBudget budget = memory::find_budget(run.settings(), run.compute, group.local_world_size());
-  return {.work = work, .budget = budget, .plan = memory::plan_training(run.config, work, budget, earlier)};
+  const memory::MemoryBudget budget =
+      memory::find_budget(resolved.settings(), resolved.compute, group.local_world_size());
+  return {.work = work, .budget = budget, .plan = memory::plan_training(resolved.config, work, budget, earlier)};
 }
 
 // The steps are those of resolve_run, without ranks, a run folder or the check of the kernels.
-memory::MemoryEstimate estimate_run(config::Config config, const dist::RankRequest& demand) {
+memory::MemoryEstimate estimate_run(config::Config config, const dist::RankRequest& request) {
   weights::read_initial_weights(config);
   runtime::check_model(config);
-  const std::vector<c10::Device> devices = dist::place_ranks(config, dist::platform_for(config), demand);
-  const std::int64_t here = std::ssize(devices), ranks = here * config.settings().launch.nodes;
-  Compute compute = runtime::choose_compute(config, devices.front(), std::max<std::int64_t>(usable_cores() / here, 1));
+  const std::vector<c10::Device> devices = dist::place_ranks(config, dist::platform_for(config), request);
+  const std::int64_t local_ranks = std::ssize(devices), ranks = local_ranks * config.settings().launch.nodes;
+  Compute compute =
+      runtime::choose_compute(config, devices.front(), std::max<std::int64_t>(usable_cores() / local_ranks, 1));
   if (!compute.device.is_cpu()) {
     open_device(compute.device);
     compute.free_bytes = free_memory_bytes(compute.device);
@@ -85,7 +88,7 @@ memory::MemoryEstimate estimate_run(config::Config config, const dist::RankReque
   }
   memory::Workload work = workload_of(config.settings(), compute, ranks, *task);
   work.exchanges_gradients = work.exchanges_gradients || config.settings().launch.max_restarts > 0;
-  const memory::MemoryBudget budget = memory::find_budget(config.settings(), compute, here);
+  const memory::MemoryBudget budget = memory::find_budget(config.settings(), compute, local_ranks);
   return {.work = work, .budget = budget, .plan = memory::plan_training(config, work, budget)};
 }
 

@@ -21,21 +21,21 @@ void warn_on_error(const std::function<void()>& work) {
   }
 }
 
-fs::path trace_of(const io::RunFiles& run, const dist::Group& group) {
-  return group.is_main_rank() ? run.folder() / "trace.json"
-                              : run.rank_log(group.rank()).replace_extension("trace.json");
+fs::path trace_of(const io::RunFiles& files, const dist::Group& group) {
+  return group.is_main_rank() ? files.folder() / "trace.json"
+                              : files.rank_log(group.rank()).replace_extension("trace.json");
 }
 
 }  // namespace
 
-std::int64_t steps_to_record(const memory::MemoryEstimate& memory) {
+std::int64_t steps_to_record(const memory::MemoryEstimate& estimate) {
   constexpr double kPerLayerAndPass = 4 * 0x1.0p20;  // LibTorch's events of VRWKV7, which has the most
   constexpr double kMostSteps = 3, kEnough = 0x1.0p30;
-  const std::int64_t passes = memory.plan.passes(memory.work.share);
-  const double step = kPerLayerAndPass * static_cast<double>(passes * memory.work.stages.depth());
-  const double spare = memory.spare_on_host();
+  const std::int64_t passes = estimate.plan.passes(estimate.work.share);
+  const double step = kPerLayerAndPass * static_cast<double>(passes * estimate.work.stages.depth());
+  const double spare = estimate.spare_on_host();
   if (step > spare) {
-    const bool is_limit = memory.budget.is_limit && memory.work.compute.device.is_cpu();
+    const bool is_limit = estimate.budget.is_limit && estimate.work.compute.device.is_cpu();
     throw InputError(
         fmt::format("the profile of a step in {} needs about {}, and the plan leaves {}.",
                     count_of(passes, "micro-batch", "micro-batches"), format_bytes(step), format_bytes(spare)),
@@ -45,14 +45,14 @@ std::int64_t steps_to_record(const memory::MemoryEstimate& memory) {
   return static_cast<std::int64_t>(std::clamp(std::min(spare, kEnough) / step, 1.0, kMostSteps));
 }
 
-Profiler::Profiler(const fs::path& run, const dist::Group& group, Show show)
+Profiler::Profiler(const fs::path& folder, const dist::Group& group, Show show)
     : pending_(true),
       device_(group.device()),
-      trace_(trace_of(io::RunFiles(run), group)),
+      trace_(trace_of(io::RunFiles(folder), group)),
       show_(group.is_main_rank() ? std::move(show) : Show()) {}
 
-void Profiler::fit_to(const memory::MemoryEstimate& memory) {
-  if (pending_) warn_on_error([&] { wanted_ = steps_to_record(memory); });
+void Profiler::fit_to(const memory::MemoryEstimate& estimate) {
+  if (pending_) warn_on_error([&] { wanted_ = steps_to_record(estimate); });
   pending_ = wanted_ > 0;
 }
 

@@ -15,19 +15,19 @@ namespace keel::train {
 
 /// How many steps a recording takes: three, or fewer if they are long. Throws InputError if the memory that the plan
 /// leaves does not hold one.
-std::int64_t steps_to_record(const memory::MemoryEstimate& memory);
+std::int64_t steps_to_record(const memory::MemoryEstimate& estimate);
 
 class Profiler {
  public:
   using Show = std::function<void(const profile::Summary&)>;
 
-  /// This one records nothing.
+  /// A profiler that records nothing.
   Profiler() = default;
   /// Each rank writes its trace into the run folder and its tables into its log. Rank 0 also calls `show`.
-  Profiler(const std::filesystem::path& run, const dist::Group& group, Show show);
+  Profiler(const std::filesystem::path& folder, const dist::Group& group, Show show);
 
-  /// Call it before the first step.
-  void fit_to(const memory::MemoryEstimate& memory);
+  /// Chooses how many updates to record. Call it before the first step.
+  void fit_to(const memory::MemoryEstimate& estimate);
 
   /// Runs `update` and returns its result, which is false if it was left unfinished. `left` counts the updates to go,
   /// this one included, so that a short run can cut the warm-up.

@@ -52,7 +52,7 @@ void fill_from_start(config::Config& config, const Start& start, const dist::Gro
     std::ranges::copy(config::keys_of_weights(), std::back_inserter(keys));
     keys.insert(keys.end(), {"train.resume_from", kDecayEmbeddings});
   }
-  runtime::inherit_from_leader(config, keys, group);
+  runtime::inherit_from_main_rank(config, keys, group);
 }
 
 std::optional<Settings> broadcast_resumed_settings(const Start& start, const dist::Group& group) {
@@ -87,8 +87,8 @@ void agree_on_work(const Compute& compute, const data::TrainingData& data, const
 }
 
 /// Rank 0 decides how the model sees images, such as cropped or stretched, and tells the others.
-void resolve_conventions(config::Config& config, const Start& start, const data::TrainingData& data,
-                         const dist::Group& group) {
+void choose_preprocessing(config::Config& config, const Start& start, const data::TrainingData& data,
+                          const dist::Group& group) {
   if (start.resumed) {
     data::restore_preprocessing(start.resumed->settings, config);
   } else if (start.imported) {
@@ -99,11 +99,11 @@ void resolve_conventions(config::Config& config, const Start& start, const data:
   } else if (group.is_main_rank()) {
     data::resolve_preprocessing(data, start.pretrained ? &start.pretrained->weights() : nullptr, config);
   }
-  runtime::broadcast_conventions(config, group);
+  runtime::broadcast_preprocessing(config, group);
   log::info("{}", data::describe_preprocessing(config.settings().data));
 }
 
-/// It records what `auto` came to, which another machine may decide otherwise. RunWriter adds the memory plan.
+/// The description records what `auto` came to, which another machine may decide otherwise. RunWriter adds the plan.
 io::Description describe_run(Settings settings, const Compute& compute, const Task& task) {
   settings.train.precision = precision_name(compute.precision);
   settings.launch.threads = compute.threads;
@@ -160,7 +160,7 @@ ResolvedRun resolve_run(config::Config config, const Start& start, const dist::G
   agree_on_work(compute, task->data(), group);
   fit_recipe(config, task->data().train->size(), group.world_size(), resumed);
   check_shares(config, group);
-  resolve_conventions(config, start, task->data(), group);
+  choose_preprocessing(config, start, task->data(), group);
   as_given.train.batch_size = config.settings().train.batch_size;
   as_given.optimizer = config.settings().optimizer;
   as_given.schedule = config.settings().schedule;

@@ -9,16 +9,16 @@
 namespace keel::train {
 namespace {
 
-void log_batch(const memory::MemoryEstimate& memory, const UpdateSchedule& schedule, const dist::Group& group) {
-  const Settings& settings = memory.work.settings;
-  const std::int64_t batch = settings.train.batch_size, largest_share = memory.work.share;
+void log_batch(const memory::MemoryEstimate& estimate, const UpdateSchedule& schedule, const dist::Group& group) {
+  const Settings& settings = estimate.work.settings;
+  const std::int64_t batch = settings.train.batch_size, largest_share = estimate.work.share;
   const std::string split =
       fmt::format(" over {} ranks, {}{} each", group.world_size(), batch / group.world_size(),
                   batch % group.world_size() == 0 ? "" : fmt::format(" or {}", (batch / group.world_size()) + 1));
   log::info("batch: {}{} in {} of up to {}; {}, {} per epoch", count_of(batch, "image"),
             group.world_size() > 1 ? split : "",
-            count_of(memory.plan.passes(largest_share), "micro-batch", "micro-batches"),
-            memory.plan.images_per_pass(largest_share), count_of(schedule.total_updates(), "update"),
+            count_of(estimate.plan.passes(largest_share), "micro-batch", "micro-batches"),
+            estimate.plan.images_per_pass(largest_share), count_of(schedule.total_updates(), "update"),
             with_commas(schedule.updates_per_epoch()));
   if (!group.is_distributed()) {
     if (settings.launch.compression) log::info("gradients: not compressed, since there is one rank");
@@ -89,9 +89,9 @@ void log_imported(const run::ImportedCheckpoint& imported, const Settings& setti
 
 }  // namespace
 
-void log_startup(const Start& start, const Task& task, const memory::MemoryEstimate& memory,
+void log_startup(const Start& start, const Task& task, const memory::MemoryEstimate& estimate,
                  const UpdateSchedule& schedule, std::int64_t step, const dist::Group& group) {
-  const Settings& settings = memory.work.settings;
+  const Settings& settings = estimate.work.settings;
   if (settings.train.freeze_backbone) log::info("the backbone is frozen: only the head is trained");
   if (!settings.model.weights && !settings.train.resume_from && settings.optimizer.layer_decay < 1) {
     log::warn(
@@ -99,10 +99,10 @@ void log_startup(const Start& start, const Task& task, const memory::MemoryEstim
         "weights");
   }
   task.log_setup(settings);
-  log_data(settings, memory.work.compute, task.data());
+  log_data(settings, estimate.work.compute, task.data());
   log_augmentation(settings.augment);
-  log_batch(memory, schedule, group);
-  log::info("memory: {}", memory.summary());
+  log_batch(estimate, schedule, group);
+  log::info("memory: {}", estimate.summary());
   log_rate(settings, schedule);
   if (start.resumed) log::info("resuming after step {}, from {}", step, start.resumed->file.string());
   if (start.imported) log_imported(*start.imported, settings, step);

@@ -20,12 +20,12 @@ struct StopRequested : std::exception {};
 
 }  // namespace
 
-Trainer::Trainer(const Task& task, const memory::MemoryEstimate& memory, UpdateSchedule& schedule, Engine& engine,
+Trainer::Trainer(const Task& task, const memory::MemoryEstimate& estimate, UpdateSchedule& schedule, Engine& engine,
                  run::Progress& progress, run::RunWriter* writer, Profiler& profiler, const dist::Group& group)
     : task_(task),
-      work_(memory.work),
-      settings_(memory.work.settings),
-      plan_(memory.plan),
+      work_(estimate.work),
+      settings_(estimate.work.settings),
+      plan_(estimate.plan),
       schedule_(schedule),
       engine_(engine),
       progress_(progress),

@@ -26,7 +26,7 @@ struct Outcome {
 class Trainer {
  public:
   /// The engine stands at `progress`, and it and the schedule follow the memory plan. Only rank 0 has a writer.
-  Trainer(const Task& task, const memory::MemoryEstimate& memory, UpdateSchedule& schedule, Engine& engine,
+  Trainer(const Task& task, const memory::MemoryEstimate& estimate, UpdateSchedule& schedule, Engine& engine,
           run::Progress& progress, run::RunWriter* writer, Profiler& profiler, const dist::Group& group);
 
   /// Trains to the end, to train.stop_after or to a stop signal, and saves.

@@ -33,8 +33,8 @@ class ClassificationTask final : public Task {
                                                  std::string_view label) const override {
     return evaluator.score_head(model, label);
   }
-  /// In new_head.cpp. Moves the model to the device.
-  void init_new_head(Backbone& model, const memory::MemoryEstimate& memory, std::int64_t updates) const override;
+  /// Moves the model to the device. It is defined in new_head.cpp.
+  void init_new_head(Backbone& model, const memory::MemoryEstimate& estimate, std::int64_t updates) const override;
 
  private:
   data::TrainingData open_data(config::Config& config, const data::Provenance& history) override;

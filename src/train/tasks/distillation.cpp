@@ -187,11 +187,11 @@ class LogitDistillation final : public Distillation {
   }
 
   [[nodiscard]] std::string method_text(const Settings& settings) const override {
-    const DistillSettings& distill = settings.distill;
+    const DistillSettings& given = settings.distill;
     return fmt::format(
         "logits, {}{}",
-        distill.temperature ? fmt::format("at temperature {:g}", *distill.temperature) : "by mean squared error",
-        distill.label_weight > 0 ? fmt::format(", and labels with weight {:g}", distill.label_weight) : "");
+        given.temperature ? fmt::format("at temperature {:g}", *given.temperature) : "by mean squared error",
+        given.label_weight > 0 ? fmt::format(", and labels with weight {:g}", given.label_weight) : "");
   }
 
   bool has_teachers_labels_ = false;

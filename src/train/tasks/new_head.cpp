@@ -72,12 +72,12 @@ LinearHead logistic_regression(const at::Tensor& embeddings, const at::Tensor& l
 
 }  // namespace
 
-void ClassificationTask::init_new_head(Backbone& model, const memory::MemoryEstimate& memory,
+void ClassificationTask::init_new_head(Backbone& model, const memory::MemoryEstimate& estimate,
                                        std::int64_t updates) const {
   constexpr std::int64_t kMostImages = 2048, kFewestPerClass = 4;
   const c10::NoGradGuard no_grad;
-  const Settings& settings = memory.work.settings;
-  const Compute& compute = memory.work.compute;
+  const Settings& settings = estimate.work.settings;
+  const Compute& compute = estimate.work.compute;
   if (settings.data.root == config::kSynthetic) return;
   const std::int64_t classes = settings.model.classes.value_or(0);
   model.to(compute.device);
@@ -90,7 +90,7 @@ void ClassificationTask::init_new_head(Backbone& model, const memory::MemoryEsti
   const dist::Group alone(compute.device);
   std::vector<at::Tensor> rows, labels;
   eval::InferenceRunner(some, "training image",
-                        {settings, compute, alone, memory.plan.images_per_pass(memory.work.share)})
+                        {settings, compute, alone, estimate.plan.images_per_pass(estimate.work.share)})
       .visit(model, eval::embeddings_pass, "fitting the new head",
              [&](const at::Tensor& found, const data::LoadedBatch& batch) {
                rows.push_back(found.cpu());

@@ -22,7 +22,7 @@ class Task {
 
   /// Opens data.root, and gives model.classes its value. Throws InputError.
   void open(config::Config& config, const data::Provenance& history = {}) { data_ = open_data(config, history); }
-  /// Its classes are those of the model's head.
+  /// The opened data, whose classes are those of the model's head.
   [[nodiscard]] const data::TrainingData& data() const { return data_; }
 
   /// Moves a micro-batch to the device, where the transform normalises, erases and mixes it, and adds its targets.
@@ -40,7 +40,7 @@ class Task {
   /// The frozen model that gives the targets, if there is one.
   [[nodiscard]] virtual distill::Teacher* teacher() const { return nullptr; }
   /// May improve on the initial values of a new head on trained weights. Only rank 0 calls it.
-  virtual void init_new_head(Backbone& /*model*/, const memory::MemoryEstimate& /*memory*/,
+  virtual void init_new_head(Backbone& /*model*/, const memory::MemoryEstimate& /*estimate*/,
                              std::int64_t /*updates*/) const {}
   /// Adds its lines to the start of the log.
   virtual void log_setup(const Settings& /*settings*/) const {}
