@@ -6,22 +6,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
-#include <tuple>
 
 #include "core/device.h"
 #include "core/log.h"
-#include "core/progress.h"
 #include "models/registry.h"
-#include "models/stages.h"
 #include "ops/accelerator.h"
-#include "ops/example.h"
 #include "ops/fused/fused.h"
 
 namespace keel::runtime {
 namespace {
-
-double tokens_of(const ModelSettings& model) { return models::footprint(model, c10::kCPU, c10::kFloat).tokens; }
 
 /// What the checks of one operator's kernels found.
 struct Checks {
@@ -93,30 +86,13 @@ void require_one_to_pass(const Checks& checks, const LaunchSettings& launch, c10
                                launch.kernels == "auto" ? "launch.devices=cpu" : "launch.kernels=auto"));
 }
 
-/// The most images per second that the CPU's kernel allows on each thread.
-double images_per_cpu_second(const Operator& op, const Kernel& kernel, const ModelSettings& model) {
-  constexpr std::int64_t kTokens = 196, kRounds = 5;
-  const ops::Example example(op, {.tokens = kTokens, .head_size = model.head_size});
-  double least = std::numeric_limits<double>::infinity();
-  for (int round = 0; round < kRounds; ++round) {
-    const Stopwatch clock;
-    std::ignore = example.run(kernel);
-    least = std::min(least, clock.seconds());
-  }
-  const models::Stages stages(model);
-  const std::int64_t sequences = stages.depth() * (stages.width() / model.head_size);
-  return kTokens / (least * tokens_of(model) * static_cast<double>(sequences));
-}
-
 /// Gives the operator the kernels that pass their check for these models, or else its fallback.
-void choose_for(const ops::Registration& entry, const config::Config& config, std::vector<ModelSettings> models,
+void choose_for(const ops::Registration& entry, const config::Config& config, const std::vector<ModelSettings>& models,
                 Compute& compute) {
   std::vector<ops::KernelCase> uses;
-  std::erase_if(models, [&](const ModelSettings& model) {
-    const std::optional<ops::KernelCase> use = use_by(model, entry, compute);
-    if (use) uses.push_back(*use);
-    return !use;
-  });
+  for (const ModelSettings& model : models) {
+    if (const auto use = use_by(model, entry, compute)) uses.push_back(*use);
+  }
   if (uses.empty()) return;
   const LaunchSettings& launch = config.settings().launch;
   const Checks checks = run_checks(config, uses);
@@ -136,14 +112,12 @@ void choose_for(const ops::Registration& entry, const config::Config& config, st
     const bool is_by_length = entry.checked_per == ops::CheckedPer::kLength;
     if (is_by_length) ops::warn_of_no_kernel(entry, compute.device, checks.unserved.front().head_size);
   } else if (entry.fallback_text.empty() && entry.op.cpu_kernel) {
-    const double speed = images_per_cpu_second(entry.op, *entry.op.cpu_kernel, models.front());
     compute.threads = launch.threads.value_or(compute.cores);
     at::set_num_threads(static_cast<int>(compute.threads));
     log::warn(
-        "{}. So {} runs on the CPU, between copies, and by itself holds training below about {:.0f} images/s; see that "
-        "the GPU is free, and run keel doctor, which checks again",
-        failure_of_all(checks, compute.device), entry.op.family,
-        std::ceil(static_cast<double>(compute.threads) * speed));
+        "{}. So {} runs on the CPU, between copies, which is slow; see that the GPU is free, and run keel "
+        "doctor, which checks again",
+        failure_of_all(checks, compute.device), entry.op.family);
   } else {
     std::for_each(checks.problems.begin(), checks.problems.end() - 1, warn_of_failed_kernel);
     log::warn("{}, so {} take over, with more time and memory; keel doctor checks again", checks.problems.back(),
@@ -202,7 +176,8 @@ std::optional<ops::KernelCase> use_by(const ModelSettings& model, const ops::Reg
   const bool calls_it = std::ranges::count(models::operators_of(model), entry.op.name) > 0;
   if (!calls_it || !entry.takes_head_size(model.head_size)) return std::nullopt;
   use.head_size = model.head_size;
-  if (entry.checked_per == ops::CheckedPer::kLength) use.tokens = std::llround(tokens_of(model));
+  const double tokens = models::footprint(model, c10::kCPU, c10::kFloat).tokens;
+  if (entry.checked_per == ops::CheckedPer::kLength) use.tokens = std::llround(tokens);
   return use;
 }
 

@@ -111,7 +111,7 @@ TEST_F(KernelCheck, RunsWkvOnTheCpuWhenNoKernelPasses) {
                          "train.stop_after=3"};
     const Exit exit = train(name, settings);
     EXPECT_THAT(warnings(exit),
-                ElementsAre(says("no kernel passed", "too many resources", "WKV runs on the CPU", "images/s")));
+                ElementsAre(says("no kernel passed", "too many resources", "WKV runs on the CPU", "slow")));
     EXPECT_THAT(exit.err, says("standin:1", "WKV kernels on the CPU"));
     train(name + "-cpu", settings + Words{"launch.devices=cpu"});
     expect_same_steps(name, name + "-cpu", tolerance);
