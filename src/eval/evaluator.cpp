@@ -61,8 +61,8 @@ std::optional<Score> Evaluator::score_knn(Backbone& model, std::string_view labe
     if (rows->size(0) == 0) continue;
     Neighbours nearest(rows->narrow(1, 0, width).to(group.device()), settings.probe.neighbours);
     const auto add = [&](const at::Tensor& found, const data::LoadedBatch& batch) { nearest.add(found, batch.labels); };
-    if (!neighbours_.visit(model, embeddings_pass, fmt::format("{}: neighbours", label), add)) return std::nullopt;
-    neighbours_.fail_if_too_many();
+    if (!training_.visit(model, embeddings_pass, fmt::format("{}: neighbours", label), add)) return std::nullopt;
+    training_.fail_if_too_many();
     const std::vector<std::int64_t> winners = nearest.vote(settings.probe.temperature, group);
     for (std::int64_t row = 0; row < rows->size(0); ++row) {
       if (winners[row] < 0) hits = std::numeric_limits<double>::quiet_NaN();

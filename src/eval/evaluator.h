@@ -1,4 +1,4 @@
-// Scores a model on validation images: by its head, or by the nearest neighbours of its embeddings.
+// Scores a model on validation images: by its head, by the nearest neighbours of its embeddings, or by a linear probe.
 #pragma once
 
 #include <memory>
@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "eval/inference.h"
+#include "memory/budget.h"
 
 namespace keel::eval {
 
@@ -13,20 +14,23 @@ namespace keel::eval {
 /// cannot be read. `label` names the progress bar.
 class Evaluator {
  public:
-  /// `neighbours` are the training images that kNN searches, under the same labels, or null.
-  Evaluator(const std::shared_ptr<const data::Source>& images, const std::shared_ptr<const data::Source>& neighbours,
+  /// kNN and the linear probe need `training` images, under the same labels. They may otherwise be null.
+  Evaluator(const std::shared_ptr<const data::Source>& images, const std::shared_ptr<const data::Source>& training,
             const InferenceContext& context)
-      : images_(images, "validation image", context), neighbours_(neighbours, "training image", context) {}
+      : images_(images, "validation image", context), training_(training, "training image", context) {}
 
   /// Gives top1, top5 and loss. The images' labels are those of the model's head.
   std::optional<Score> score_head(Backbone& model, std::string_view label);
   /// Gives knn_top1, which is NaN if an embedding is not finite.
   std::optional<Score> score_knn(Backbone& model, std::string_view label);
+  /// Gives linear_top1, and logs which head that was. It is defined in linear_probe.cpp, and does not stop for a
+  /// signal. Throws InputError if the heads do not fit the budget.
+  Score score_linear_probe(Backbone& model, std::int64_t classes, const memory::MemoryBudget& budget);
   /// For a task with metrics of its own.
   [[nodiscard]] InferenceRunner& images() { return images_; }
 
  private:
-  InferenceRunner images_, neighbours_;
+  InferenceRunner images_, training_;
 };
 
 }  // namespace keel::eval

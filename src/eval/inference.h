@@ -38,6 +38,7 @@ class InferenceRunner {
   /// `kind` is such as "validation image".
   InferenceRunner(std::shared_ptr<const data::Source> images, std::string kind, const InferenceContext& context);
 
+  [[nodiscard]] const std::shared_ptr<const data::Source>& source() const { return images_; }
   [[nodiscard]] std::int64_t size() const { return images_->size(); }
   [[nodiscard]] const InferenceContext& context() const { return context_; }
 

@@ -1,8 +1,7 @@
-#include "eval/linear_probe.h"
-
+// DINOv2's linear evaluation: many heads learn at once on the frozen backbone, and the best is reported. The ranks
+// share the backbone's passes, and each updates every head alike.
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/full.h>
 #include <ATen/ops/randn.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
@@ -17,7 +16,7 @@
 #include "core/progress.h"
 #include "core/random.h"
 #include "core/text.h"
-#include "keel/error.h"
+#include "eval/evaluator.h"
 #include "models/registry.h"
 #include "models/stages.h"
 #include "ops/linear/weight_casts.h"
@@ -134,8 +133,8 @@ void refuse_unless_heads_fit(const Backbone& model, const std::vector<ProbeInput
 }
 
 /// Returns 0, or NaN if a feature was not finite.
-at::Tensor train_heads(std::vector<ProbeHeads>& heads, Backbone& model, const data::Split& split,
-                       InferenceRunner& images, std::int64_t width, const Settings& recipe) {
+at::Tensor train_heads(std::vector<ProbeHeads>& heads, Backbone& model, InferenceRunner& images, std::int64_t width,
+                       const Settings& recipe) {
   const dist::Group& group = images.context().group;
   const Compute& compute = images.context().compute;
   const std::int64_t size = recipe.train.batch_size;
@@ -147,7 +146,7 @@ at::Tensor train_heads(std::vector<ProbeHeads>& heads, Backbone& model, const da
   const auto samples = [&](std::int64_t batch) {
     return sampler.sample_batch(batch / parts, share.part(batch % parts, parts));
   };
-  data::Loader loader(data::Loader::Job::for_training(split.images, recipe, updates * parts, samples),
+  data::Loader loader(data::Loader::Job::for_training(images.source(), recipe, updates * parts, samples),
                       data::loader_workers(recipe.data, compute), compute.device);
   ProgressBar bar(updates * size);
   at::Tensor nan_flag = at::zeros({}, compute.device);
@@ -200,30 +199,26 @@ double hits_by_cross_validation(const at::Tensor& folds) {
 
 }  // namespace
 
-Score score_linear_probe(Backbone& model, const data::DatasetSplits& data, const InferenceContext& context,
-                         const memory::MemoryBudget& budget) {
-  const Settings& settings = context.settings;
-  const dist::Group& group = context.group;
-  const c10::Device device = context.compute.device;
-  const std::int64_t classes = std::ssize(data.train.class_names);
+Score Evaluator::score_linear_probe(Backbone& model, std::int64_t classes, const memory::MemoryBudget& budget) {
+  const Settings& settings = images_.context().settings;
+  const dist::Group& group = images_.context().group;
+  const c10::Device device = images_.context().compute.device;
   const c10::NoGradGuard no_grad;
   const ops::WeightCasts casts;
-  const Settings recipe = probe_recipe(settings, data.train.images->size());
+  const Settings recipe = probe_recipe(settings, training_.size());
   if (recipe.train.batch_size < group.world_size()) {
     throw InputError(fmt::format("the linear probe's batch of {} leaves some of the {} ranks without an image.",
                                  recipe.train.batch_size, group.world_size()),
                      "Raise probe.batch_size, or start fewer ranks.");
   }
-  InferenceRunner training(data.train.images, "training image", context);
-  InferenceRunner validation(data.validation.images, "validation image", context);
-  const std::int64_t width = training.width_of(model, probed_features);
+  const std::int64_t width = training_.width_of(model, probed_features);
   const std::vector<ProbeInput> inputs = probe_inputs(width, settings.model);
   refuse_unless_heads_fit(model, inputs, classes, recipe.train.batch_size, budget);
   const at::Generator generator = at::detail::createCPUGenerator(make_key(Purpose::kProbe, settings.train.seed));
   std::vector<ProbeHeads> heads;
   heads.reserve(inputs.size());
   for (const ProbeInput& input : inputs) heads.emplace_back(input.columns, classes, generator, device);
-  const at::Tensor nan_flag = train_heads(heads, model, data.train, training, width, recipe);
+  const at::Tensor nan_flag = train_heads(heads, model, training_, width, recipe);
 
   const at::Tensor sums = at::zeros({kFolds, std::ssize(heads), kHeadsPerInput, 2}, at::kDouble);
   const auto count_hits = [&](const at::Tensor& features, const data::LoadedBatch& loaded) {
@@ -235,11 +230,11 @@ Score score_linear_probe(Backbone& model, const data::DatasetSplits& data, const
     sums.index_add_(0, at::tensor(loaded.indices).remainder(kFolds), at::stack(figures, 1).cpu().to(at::kDouble));
   };
   const std::int64_t damaged =
-      validation.visit(model, probed_features, "linear probe: evaluating", count_hits).value_or(0);
-  validation.fail_if_too_many();
+      images_.visit(model, probed_features, "linear probe: evaluating", count_hits).value_or(0);
+  images_.fail_if_too_many();
   const at::Tensor folds = group.start_all_gather(sums.add(nan_flag.cpu()))().sum(0).flatten(1, 2);
   const std::int64_t best = best_head(folds.sum(0));
-  const std::int64_t images = validation.size() - damaged;
+  const std::int64_t images = images_.size() - damaged;
   log::info("linear probe: the best of {} heads reads {}, and learnt at a rate of {:g} per 256 images", folds.size(1),
             inputs[best / kHeadsPerInput].text, kProbeRates.at(best % kHeadsPerInput));
   return {images, damaged, {{"linear_top1", 100 * hits_by_cross_validation(folds) / static_cast<double>(images)}}};

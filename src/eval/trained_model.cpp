@@ -8,7 +8,6 @@
 #include "data/dataset/image_files.h"
 #include "data/dataset/preprocessing.h"
 #include "eval/evaluator.h"
-#include "eval/linear_probe.h"
 #include "io/run_files.h"
 #include "memory/plan.h"
 #include "models/registry.h"
@@ -180,10 +179,10 @@ Score TrainedModel::probe(const EvalOptions& options) {
   if (options.linear && memory::connect_ranks(group_, compute_)) plan_memory();
   const InferenceContext context{settings, compute_, group_, batch_};
   Score score = for_head ? checked(Evaluator(for_head, nullptr, context).score_head(*model_, kLabel)) : Score();
-  if (options.knn) {
-    score.merge(checked(Evaluator(parts.validation.images, parts.train.images, context).score_knn(*model_, kLabel)));
-  }
-  if (options.linear) score.merge(checked(score_linear_probe(*model_, parts, context, budget_)));
+  Evaluator evaluator(parts.validation.images, parts.train.images, context);
+  if (options.knn) score.merge(checked(evaluator.score_knn(*model_, kLabel)));
+  const std::int64_t classes = std::ssize(parts.train.class_names);
+  if (options.linear) score.merge(checked(evaluator.score_linear_probe(*model_, classes, budget_)));
   return score;
 }
 
