@@ -6,8 +6,6 @@
 #include <ATen/ops/zeros.h>
 #include <ATen/ops/zeros_like.h>
 
-#include <algorithm>
-
 #include "core/device.h"
 #include "distill/teacher.h"
 

@@ -10,7 +10,6 @@
 #include "config/stored.h"
 #include "core/log.h"
 #include "core/random.h"
-#include "core/text.h"
 #include "models/registry.h"
 #include "models/stages.h"
 #include "nn/patches.h"

@@ -1,10 +1,17 @@
 #include "run/checkpoint.h"
 
+#include <spdlog/fmt/ranges.h>
+
+#include <algorithm>
 #include <array>
 #include <utility>
 
+#include "config/stored.h"
 #include "core/json.h"
-#include "io/safetensors.h"
+#include "core/log.h"
+#include "core/text.h"
+#include "data/dataset/class_mapping.h"
+#include "data/dataset/fingerprint.h"
 
 namespace keel::run {
 namespace {
@@ -17,6 +24,19 @@ constexpr std::array<std::pair<const char*, std::int64_t Progress::*>, 5> kCount
     {"skipped_in_a_row", &Progress::skipped_in_a_row},
 }};
 constexpr const char* kBest = "best_top1";
+
+/// Some of these would fit the old tensors, and silently give them another meaning.
+std::vector<std::string> changes_to_model(const Checkpoint& resumed, const Settings& after,
+                                          const std::vector<std::string>& class_names) {
+  std::vector<std::string> changed = config::changes_to_result(resumed.settings, after, config::keys_of_architecture());
+  if (!data::are_same_classes(resumed.about.class_names, class_names)) {
+    const auto [old_name, new_name] = std::ranges::mismatch(resumed.about.class_names, class_names);
+    changed.push_back(fmt::format("class {} was {}, is {}", new_name - class_names.begin(),
+                                  old_name == resumed.about.class_names.end() ? "absent" : excerpt(*old_name),
+                                  new_name == class_names.end() ? "absent" : excerpt(*new_name)));
+  }
+  return changed;
+}
 
 }  // namespace
 
@@ -39,6 +59,49 @@ Progress Progress::from_json(const std::string& text, const std::string& file) {
   }
   if (object.contains(kBest) && object[kBest].is_number()) progress.best_top1 = object[kBest].get<double>();
   return progress;
+}
+
+void check_changes(const Checkpoint& resumed, const io::Description& now, std::int64_t updates_left, Changes changes) {
+  const Settings& before = resumed.settings;
+  const Settings after = config::from_stored(now.settings, "the run");
+  const std::string folder = after.output.value_or("").string();
+  const std::string prefix = fmt::format("the run in {} stands at step {}", folder, resumed.progress.step);
+
+  if (auto fixed = changes_to_model(resumed, after, now.class_names); !fixed.empty()) {
+    if (before.distill.teacher.has_value() != after.distill.teacher.has_value()) {
+      fixed = {before.distill.teacher ? "it is a distillation, and distill.teacher is not set"
+                                      : "it learns labels, and distill.teacher is set"};
+    }
+    throw InputError(
+        fmt::format("{}, and its model and classes cannot change: {}.", prefix, fmt::join(fixed, "; ")),
+        fmt::format("Start a new run with output=FOLDER. To start it from these weights, add model.weights={}",
+                    shell_word(folder)));
+  }
+
+  std::vector<std::string> changed = config::changes_to_result(before, after);
+  if (!data::Fingerprint(resumed.about.trained_on).is_of_same_images(data::Fingerprint(now.trained_on))) {
+    changed.emplace_back("data.root holds other training images");
+  }
+  if (resumed.progress.best_top1 && resumed.about.validated_on != now.validated_on) {
+    changed.emplace_back("data.root holds other validation images");
+  }
+  if (resumed.about.taught_by != now.taught_by) {
+    changed.emplace_back(
+        "distill.teacher holds other weights (of a run that has gone on, give the earlier checkpoint)");
+  }
+  if (changed.empty()) return;
+  if (updates_left == 0) {
+    throw InputError(fmt::format("{}, and has no update left for these changes: {}.", prefix, fmt::join(changed, "; ")),
+                     "Start a new run with output=FOLDER, or make this one longer and add --allow-changes.");
+  }
+  if (changes == Changes::kRefuse) {
+    throw InputError(fmt::format("{}, and going on would alter its result: {}.", prefix, fmt::join(changed, "; ")),
+                     "Add --allow-changes to go on all the same, or start a new run with output=FOLDER.");
+  }
+  for (const std::string& change : changed) log::warn("changed since step {}: {}", resumed.progress.step, change);
+  if (after.model.weights && after.model.weights != before.model.weights) {
+    log::warn("a resumed run keeps its own weights; to start from model.weights, choose another output");
+  }
 }
 
 }  // namespace keel::run

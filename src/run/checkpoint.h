@@ -1,4 +1,4 @@
-// What a checkpoint holds beside its tensors, and the same for a checkpoint of another program.
+// What a checkpoint holds beside its tensors, and what may differ between it and the command that resumes it.
 #pragma once
 
 #include <cstdint>
@@ -39,6 +39,13 @@ struct Checkpoint {
   Settings settings;
   Progress progress;
 };
+
+/// What to do if a resumed run's settings or data would alter its result.
+enum class Changes : bool { kRefuse, kAllow };
+
+/// Throws InputError for another model or other classes, and for any change to the result that is not allowed or that
+/// no update is left to show. Logs the others. `now` describes the run as the command has it.
+void check_changes(const Checkpoint& resumed, const io::Description& now, std::int64_t updates_left, Changes changes);
 
 /// A checkpoint of another program, in Keel's terms.
 struct ImportedCheckpoint {

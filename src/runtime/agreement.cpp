@@ -2,9 +2,6 @@
 
 #include <spdlog/fmt/ranges.h>
 
-#include <algorithm>
-#include <array>
-
 #include "config/keys.h"
 #include "config/stored.h"
 #include "core/json.h"
@@ -16,31 +13,18 @@
 namespace keel::runtime {
 namespace {
 
+/// Whether the key is about a machine's own files, memory or devices.
 bool may_differ(const std::string& key) {
-  constexpr std::array kPerRank{"output",
-                                "model.weights",
-                                "model.from_best",
-                                "model.from_ema",
-                                "data.root",
-                                "data.labels",
-                                "data.index_folder",
-                                "data.workers",
-                                "train.micro_batch",
-                                "train.keep_checkpoints",
-                                "launch.devices",
-                                "launch.ranks",
-                                "launch.threads",
-                                "launch.kernels",
-                                "launch.node_rank",
-                                "launch.master",
-                                "launch.kernel_timeout",
-                                "train.memory_limit",
-                                "train.recompute",
-                                "train.keep_activations",
-                                "distill.from_best",
-                                "distill.from_ema",
-                                "train.resume_from"};
-  return std::ranges::find(kPerRank, key) != kPerRank.end();
+  const std::vector<std::string> inputs{"model.weights",     "model.from_best",   "model.from_ema",
+                                        "train.resume_from", "distill.from_best", "distill.from_ema"};
+  const std::vector<std::string> files{"output", "data.root", "data.labels", "data.index_folder",
+                                       "train.keep_checkpoints"};
+  const std::vector<std::string> resources{"data.workers", "train.micro_batch", "train.memory_limit", "train.recompute",
+                                           "train.keep_activations"};
+  const std::vector<std::string> launch{"launch.devices",   "launch.ranks",  "launch.threads",       "launch.kernels",
+                                        "launch.node_rank", "launch.master", "launch.kernel_timeout"};
+  return config::is_among(key, inputs) || config::is_among(key, files) || config::is_among(key, resources) ||
+         config::is_among(key, launch);
 }
 
 [[noreturn]] void refuse_together(const dist::Group& group, const std::string& cause, const std::string& fix) {

@@ -6,7 +6,7 @@
 #include "models/stages.h"
 #include "nn/patches.h"
 #include "ops/accelerator.h"
-#include "ops/linear/products.h"
+#include "ops/linear/matrix_product.h"
 #include "ops/registry.h"
 #include "weights/pretrained.h"
 

@@ -3,7 +3,6 @@
 
 #include <memory>
 #include <optional>
-#include <string>
 
 #include "core/compute.h"
 #include "dist/reducer.h"

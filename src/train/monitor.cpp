@@ -3,7 +3,7 @@
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 
-#include <algorithm>
+#include <utility>
 
 #include "core/device.h"
 #include "core/log.h"

@@ -1,7 +1,6 @@
 // A whole run, for `keel train` and `keel distill`. train.cpp goes through its stages, and trainer.cpp has the loop.
 #pragma once
 
-#include "run/resume_rules.h"
 #include "train/trainer.h"
 
 namespace keel::train {

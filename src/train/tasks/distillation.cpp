@@ -14,10 +14,13 @@ namespace {
 
 class Distillation : public Task {
  public:
-  explicit Distillation(std::unique_ptr<distill::Teacher> teacher) : teacher_(std::move(teacher)) {}
+  Distillation(const Settings& settings, std::unique_ptr<distill::Teacher> teacher)
+      : teacher_(std::move(teacher)), most_neighbours_(settings.probe.images_in_run) {}
 
   [[nodiscard]] distill::Teacher* teacher() const final { return teacher_.get(); }
-  [[nodiscard]] std::shared_ptr<const data::Source> neighbours() const final { return neighbours_; }
+  [[nodiscard]] std::shared_ptr<const data::Source> neighbours() const final {
+    return data::even_subset(data().train, most_neighbours_.value_or(data().train->size()));
+  }
 
   void log_setup(const Settings& settings) const final {
     const ModelSettings& shape = teacher_->shape();
@@ -26,21 +29,15 @@ class Distillation : public Task {
               stages.all.front().stride, shape.image_size.height, shape.image_size.width);
     log::info("distilling: {}{}", method_text(settings),
               data().validation ? fmt::format("; after each epoch, kNN among {}, unless data.ignore_labels=true",
-                                              count_of(neighbours_->size(), "image"))
+                                              count_of(neighbours()->size(), "image"))
                                 : "");
   }
 
  private:
-  data::TrainingData open_data(config::Config& config, const data::Provenance& history) final {
-    data::TrainingData data = open_for_student(config, history);
-    neighbours_ = data::even_subset(data.train, config.settings().probe.images_in_run.value_or(data.train->size()));
-    return data;
-  }
-  virtual data::TrainingData open_for_student(config::Config& config, const data::Provenance& history) = 0;
   [[nodiscard]] virtual std::string method_text(const Settings& settings) const = 0;
 
   std::unique_ptr<distill::Teacher> teacher_;
-  std::shared_ptr<const data::Source> neighbours_;
+  std::optional<std::int64_t> most_neighbours_;
 };
 
 class FeatureObjective final : public Objective {
@@ -82,7 +79,7 @@ class FeatureDistillation final : public Distillation {
   }
 
  private:
-  data::TrainingData open_for_student(config::Config& config, const data::Provenance& history) override {
+  data::TrainingData open_data(config::Config& config, const data::Provenance& history) override {
     const Settings& settings = config.settings();
     if (settings.model.classes) {
       throw config.error({.key = "model.classes",
@@ -163,7 +160,7 @@ class LogitDistillation final : public Distillation {
   }
 
  private:
-  data::TrainingData open_for_student(config::Config& config, const data::Provenance& history) override {
+  data::TrainingData open_data(config::Config& config, const data::Provenance& history) override {
     const std::int64_t classes = teacher()->shape().classes.value_or(0);
     config.resolve_classes(classes);
     if (const std::int64_t given = config.settings().model.classes.value_or(0); given != classes) {
@@ -200,8 +197,8 @@ class LogitDistillation final : public Distillation {
 }  // namespace
 
 std::unique_ptr<Task> make_distillation(const Settings& settings, std::unique_ptr<distill::Teacher> teacher) {
-  if (config::matches_features(settings)) return std::make_unique<FeatureDistillation>(std::move(teacher));
-  return std::make_unique<LogitDistillation>(std::move(teacher));
+  if (config::matches_features(settings)) return std::make_unique<FeatureDistillation>(settings, std::move(teacher));
+  return std::make_unique<LogitDistillation>(settings, std::move(teacher));
 }
 
 at::Tensor logit_error(const at::Tensor& logits, const at::Tensor& taught, std::optional<double> temperature) {

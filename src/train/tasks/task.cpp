@@ -17,14 +17,9 @@ Batch Task::make_batch(const data::LoadedBatch& loaded, const data::DeviceTransf
   // Mixup and CutMix happen here, in data/transforms/device_transform.cpp. data/sampler.cpp has drawn the partners.
   Batch batch{
       .images = transform(loaded), .seeds = loaded.seeds.narrow(0, 0, loaded.size()), .update_size = update_size};
-  add_targets(loaded, batch);
-  return batch;
-}
-
-void Task::add_targets(const data::LoadedBatch& loaded, Batch& batch) const {
   const c10::Device device = batch.images.device();
   batch.labels = send(loaded.labels.narrow(0, 0, loaded.size()), device);
-  if (loaded.partners.empty()) return;
+  if (loaded.partners.empty()) return batch;
   std::vector<std::int64_t> labels(loaded.size());
   std::vector<float> shares(loaded.size());
   for (std::int64_t row = 0; row < loaded.size(); ++row) {
@@ -33,6 +28,7 @@ void Task::add_targets(const data::LoadedBatch& loaded, Batch& batch) const {
   }
   batch.partner_labels = send(at::tensor(labels, at::kLong), device);
   batch.partner_shares = send(at::tensor(shares, at::kFloat), device);
+  return batch;
 }
 
 }  // namespace keel::train

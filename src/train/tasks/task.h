@@ -26,8 +26,9 @@ class Task {
   [[nodiscard]] const data::TrainingData& data() const { return data_; }
 
   /// Moves a micro-batch to the device, where the transform normalises, erases and mixes it, and adds its targets.
-  [[nodiscard]] Batch make_batch(const data::LoadedBatch& loaded, const data::DeviceTransform& transform,
-                                 std::int64_t update_size) const;
+  /// By default a target is the image's label, and for a mixed image also its partner's label and share.
+  [[nodiscard]] virtual Batch make_batch(const data::LoadedBatch& loaded, const data::DeviceTransform& transform,
+                                         std::int64_t update_size) const;
   /// The loss. The task outlives the result, and its teacher has been loaded.
   [[nodiscard]] virtual std::unique_ptr<Objective> make_objective(const Settings& settings, Backbone& model,
                                                                   c10::Device device) const = 0;
@@ -45,12 +46,9 @@ class Task {
   /// Adds its lines to the start of the log.
   virtual void log_setup(const Settings& /*settings*/) const {}
 
- protected:
-  [[nodiscard]] virtual data::TrainingData open_data(config::Config& config, const data::Provenance& history) = 0;
-  /// By default a target is the image's label, and for a mixed image also its partner's label and share.
-  virtual void add_targets(const data::LoadedBatch& loaded, Batch& batch) const;
-
  private:
+  [[nodiscard]] virtual data::TrainingData open_data(config::Config& config, const data::Provenance& history) = 0;
+
   data::TrainingData data_;
 };
 
