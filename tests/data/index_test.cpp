@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "data/dataset/dataset.h"
-#include "data/sources/index/digests.h"
 #include "data/sources/index/index_cache.h"
+#include "data/sources/index/indexed_source.h"
 #include "support/archives.h"
 #include "support/images.h"
 #include "support/messages.h"

@@ -6,8 +6,6 @@
 #include "data/codecs/decode.h"
 #include "keel/error.h"
 
-struct jpeg_decompress_struct;  // NOLINT(readability-identifier-naming): libjpeg's name
-
 namespace keel::data {
 
 // The decoders expect a header within the limits, and throw InputError if the bytes cannot be decoded. An Image has the
@@ -16,11 +14,6 @@ namespace keel::data {
 /// Gives exactly what a full decode has in the box, and only steps through the codes of the rest. Whether it fails does
 /// not depend on the box. Of a lossless file, the box must be the whole.
 Image decode_jpeg(const ImageFile& file, const Box& box);
-
-/// Walks the codes of a JPEG's one sequential Huffman scan, which begins `bytes`, and which `info` has decoded.
-/// Codes fall back into step soon after wrong bytes, so a damaged scan holds too few or too many whole units (MCUs).
-/// Bytes behind the last unit that are no units are harmless, as is a last unit that lacks its end.
-bool scan_holds_its_image(std::string_view bytes, const jpeg_decompress_struct& info);
 
 Image decode_png(const ImageFile& file);
 Raster decode_png_raster(const ImageFile& file);

@@ -11,7 +11,7 @@
 #include "data/dataset/dataset.h"
 #include "data/dataset/preprocessing.h"
 #include "data/sources/archives/tar.h"
-#include "data/sources/index/digests.h"
+#include "data/sources/index/indexed_source.h"
 #include "data/sources/names.h"
 #include "data/transforms/resize.h"
 #include "data/worker_pool.h"

@@ -1,5 +1,5 @@
-// Opens the data set under data.root for training or evaluation, with one numbering of the classes. Every function here
-// throws InputError if it cannot be used.
+// Opens the data set under data.root for training or evaluation, with one numbering of the classes, and so that no
+// score is of an image that the weights were trained on. Every function here throws InputError if that cannot be done.
 #pragma once
 
 #include "config/config.h"
@@ -16,7 +16,7 @@ struct TrainingData {
   std::int64_t classes = 0;
   /// Empty for `synthetic`.
   std::vector<std::string> class_names;
-  /// Identifies the training images, and lists those that the weights have then seen. See DataRecord.
+  /// Identifies the training images, and lists those that the weights have then seen. See Fingerprint.
   std::string fingerprint;
   /// Identifies the validation images, if they are a split of their own.
   std::string validation_fingerprint;

@@ -3,15 +3,19 @@
 #include <sys/resource.h>
 
 #include <atomic>
+#include <charconv>
 #include <mutex>
 
 #include "core/log.h"
 #include "core/text.h"
 #include "data/sources/archives/archives.h"
-#include "data/sources/index/digests.h"
+#include "data/worker_pool.h"
 
 namespace keel::data {
 namespace {
+
+constexpr std::string_view kSourceMark = "keel-source:";
+constexpr std::int64_t kSourceBytes = kSourceMark.size() + 16;
 
 /// Keeps a source's archives open between reads. All sources of a process share one table, so that together they keep
 /// at most half of the files that it may open (ulimit -n), and 16,384 at most. Any thread may use it.
@@ -79,8 +83,7 @@ class IndexedSource final : public Source {
   }
 
   [[nodiscard]] std::uint64_t digest(std::int64_t index) const override {
-    const auto read = [&](std::int64_t image) { return read_digest(image); };
-    std::call_once(digested_, [&] { digests_ = cached_digests(index_, cache_, cache_inputs_, read); });
+    std::call_once(digested_, [&] { digests_ = cached_digests(); });
     return digests_[index];
   }
 
@@ -106,6 +109,51 @@ class IndexedSource final : public Source {
     return 0;  // whoever opens the image reports it
   }
 
+  [[nodiscard]] std::vector<std::uint64_t> read_all_digests() const {
+    constexpr std::int64_t kThreads = 16;  // they wait for the disk
+    constexpr std::int64_t kChunk = 64;
+    constexpr std::int64_t kManyImages = 20'000;
+    std::optional<ProgressBar> bar;
+    if (size() >= kManyImages) {
+      log::info("reading a part of each image of {} once, to know it by its content", index_.place);
+      bar.emplace(size());
+    }
+    std::vector<std::uint64_t> digests(size());
+    const auto read_chunk = [&](std::int64_t chunk) {
+      const std::int64_t end = std::min(size(), (chunk + 1) * kChunk);
+      for (std::int64_t image = chunk * kChunk; image < end; ++image) digests[image] = read_digest(image);
+      return end - (chunk * kChunk);
+    };
+    map_in_order((size() + kChunk - 1) / kChunk, kThreads, read_chunk, [&](std::int64_t, std::int64_t images) {
+      if (bar) bar->advance(images, "indexing");
+      return true;
+    });
+    return digests;
+  }
+
+  /// The digests are cached for as long as the index's stamp and a sample of the files stay the same.
+  [[nodiscard]] std::vector<std::uint64_t> cached_digests() const {
+    const std::uint64_t stamp = make_key(index_.stamp, index_.fingerprint);
+    bool is_fresh = false;
+    const auto build = [&](Dependencies& dependencies) {
+      is_fresh = true;
+      Index kept{.stamp = stamp, .digests = read_all_digests()};
+      dependencies.count(size());
+      return kept;
+    };
+    Index kept = cache_.get_one(index_.place, cache_inputs_, build);
+    bool is_current = kept.stamp == stamp && std::ssize(kept.digests) == size();
+    // A file that is written over leaves no trace in its folder.
+    const std::int64_t sampled = is_fresh ? 0 : std::min<std::int64_t>(size(), 64);
+    for (std::int64_t i = 0; i < sampled && is_current; ++i) {
+      is_current = read_digest(i * size() / sampled) == kept.digests[i * size() / sampled];
+    }
+    if (is_current) return std::move(kept.digests);
+    IndexCache renewing = cache_;
+    renewing.renews = true;
+    return renewing.get_one(index_.place, cache_inputs_, build).digests;
+  }
+
   Index index_;
   OpenArchives archives_{index_.archives.paths};
   IndexCache cache_;
@@ -115,6 +163,28 @@ class IndexedSource final : public Source {
 };
 
 }  // namespace
+
+std::uint64_t digest_of(std::int64_t bytes, const std::function<std::string(std::int64_t, std::int64_t)>& read) {
+  constexpr std::int64_t kPiece = 4096;
+  if (bytes == 0) return 0;
+  const std::string start = read(0, std::min(bytes, kPiece));
+  std::uint64_t digest = hash_text(make_key(bytes), start);
+  if (const std::string end = bytes > kSourceBytes ? read(bytes - kSourceBytes, kSourceBytes) : "";
+      end.starts_with(kSourceMark)) {
+    std::from_chars(end.data() + kSourceMark.size(), end.data() + end.size(), digest, 16);
+    return digest;
+  }
+  if (bytes <= kPiece) return digest;
+  // A change to a compressed image changes its size or all the bytes that follow. In other formats it may be anywhere.
+  const bool is_compressed = start.starts_with("\xff\xd8") || start.starts_with("\x89PNG");
+  if (!is_compressed || bytes <= 3 * kPiece) return hash_text(digest, read(kPiece, bytes - kPiece));
+  for (const std::int64_t offset : {bytes / 2, bytes - kPiece}) digest = hash_text(digest, read(offset, kPiece));
+  return digest;
+}
+
+std::string with_digest_of_source(std::string bytes, std::uint64_t digest) {
+  return std::move(bytes) + fmt::format("{}{:016x}", kSourceMark, digest);
+}
 
 Split open_index(Index index, IndexCache cache, std::vector<std::string> cache_inputs) {
   for (const std::string& warning : index.warnings) log::warn("{}", warning);
