@@ -9,7 +9,6 @@
 #include "core/log.h"
 #include "core/progress.h"
 #include "data/dataset/dataset.h"
-#include "data/sources/synthetic.h"
 #include "dist/launch/placement.h"
 #include "memory/plan.h"
 #include "models/registry.h"

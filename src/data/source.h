@@ -1,5 +1,5 @@
-// The interface to labelled images, however they are stored. A Source is what PyTorch calls a map-style dataset,
-// and the functions below make subsets of one.
+// The interface to labelled images, however they are stored. A Source is what PyTorch calls a map-style dataset. The
+// functions below make those that have no files of their own: subsets of another, and noise.
 #pragma once
 
 #include <memory>
@@ -60,5 +60,8 @@ std::shared_ptr<const Source> even_subset(const std::shared_ptr<const Source>& i
 
 /// All the images, with each label i replaced by `labels[i]`.
 std::shared_ptr<const Source> map_labels(const std::shared_ptr<const Source>& images, std::vector<std::int64_t> labels);
+
+/// Noise, for measuring speed. Each image and its label are a pure function of the index.
+std::shared_ptr<const Source> synthetic_images(std::int64_t count, ImageSize size, std::int64_t classes);
 
 }  // namespace keel::data

@@ -1,7 +1,6 @@
 #include "data/sources/labels/label_file.h"
 
 #include "data/sources/index/build_index.h"
-#include "data/sources/labels/clean_labels.h"
 #include "support/messages.h"
 #include "support/mutation.h"
 

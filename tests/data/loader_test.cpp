@@ -3,7 +3,6 @@
 #include <atomic>
 #include <set>
 
-#include "data/sources/synthetic.h"
 #include "data/transforms/device_transform.h"
 #include "support/images.h"
 #include "support/messages.h"

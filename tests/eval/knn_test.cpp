@@ -1,6 +1,6 @@
 #include "eval/knn.h"
 
-#include "data/sources/synthetic.h"
+#include "data/source.h"
 #include "eval/evaluator.h"
 #include "support/models.h"
 #include "support/neighbours.h"

@@ -2,7 +2,6 @@
 #include <cstdlib>
 
 #include "data/sources/index/build_index.h"
-#include "data/sources/labels/clean_labels.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* input, std::size_t size) {

@@ -1,5 +1,4 @@
 #include "data/dataset/dataset.h"
-#include "data/sources/synthetic.h"
 #include "io/archive.h"
 #include "support/images.h"
 #include "support/messages.h"

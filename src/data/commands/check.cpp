@@ -6,7 +6,6 @@
 #include "core/text.h"
 #include "data/commands/commands.h"
 #include "data/dataset/dataset.h"
-#include "data/sources/list_files.h"
 #include "data/sources/names.h"
 #include "data/sources/options.h"
 #include "data/worker_pool.h"
@@ -104,8 +103,7 @@ CheckReport check_data(const config::Config& config) {
     }
     for (const std::string& path : split->skipped) skipped.push_back(path);
     for (const std::string& path : split->dead_links) {
-      const char* const cause = is_dead_link(path) ? " is a dead link." : " is a dead link, or no plain file.";
-      problems.push_back({{"path", path}, {"cause", printable(path) + cause}});
+      problems.push_back({{"path", path}, {"cause", printable(path) + " is a dead link, or no plain file."}});
     }
   }
   for (const std::string& path : splits.copies) {

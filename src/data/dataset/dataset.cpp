@@ -5,7 +5,6 @@
 #include "core/text.h"
 #include "data/dataset/fingerprint.h"
 #include "data/sources/layout.h"
-#include "data/sources/synthetic.h"
 
 namespace keel::data {
 namespace {

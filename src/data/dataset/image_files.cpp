@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "core/log.h"
-#include "core/text.h"
 #include "data/sources/index/indexed_source.h"
 #include "data/sources/list_files.h"
 #include "data/sources/names.h"

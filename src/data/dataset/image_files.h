@@ -4,8 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "core/files.h"
-#include "data/codecs/decode.h"
 #include "data/source.h"
 
 namespace keel::data {

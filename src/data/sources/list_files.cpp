@@ -7,7 +7,6 @@
 
 #include "core/text.h"
 #include "data/sources/archives/archives.h"
-#include "data/sources/archives/choose_archives.h"
 
 namespace keel::data {
 namespace {
@@ -55,7 +54,7 @@ struct FolderWalk {
       } else if (entry.is_file) {
         visit(path, has_image_extension(entry.name) ? EntryKind::kImage : EntryKind::kOther);
       } else {
-        visit(path, is_dead_link(path) ? EntryKind::kDeadLink : EntryKind::kOther);
+        visit(path, entry.is_link && !path_exists(path) ? EntryKind::kDeadLink : EntryKind::kOther);
       }
     }
     inside.pop_back();
@@ -178,11 +177,6 @@ std::vector<std::string> other_files_in(const fs::path& folder) {
     if (entry.is_file && !has_image_extension(entry.name)) files.push_back(std::move(entry.name));
   }
   return files;
-}
-
-bool is_dead_link(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_symlink(path, ignored) && !path_exists(path);
 }
 
 }  // namespace keel::data

@@ -24,6 +24,4 @@ void walk_folder(const fs::path& top, const EntryVisitor& visit, Dependencies* d
 /// The names of the files in one folder, sorted, without junk and images.
 std::vector<std::string> other_files_in(const fs::path& folder);
 
-bool is_dead_link(const fs::path& path);
-
 }  // namespace keel::data

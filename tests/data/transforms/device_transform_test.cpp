@@ -8,7 +8,6 @@
 #include <set>
 
 #include "data/loader.h"
-#include "data/sources/synthetic.h"
 #include "support/tensors.h"
 
 namespace keel::test {

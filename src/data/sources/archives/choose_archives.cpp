@@ -1,11 +1,11 @@
-#include "data/sources/archives/choose_archives.h"
-
+// Decides which of the archives in a data set's folder belong to it.
 #include <spdlog/fmt/fmt.h>
 
 #include <regex>
 #include <set>
 
 #include "core/text.h"
+#include "data/sources/archives/archives.h"
 #include "data/sources/options.h"
 
 namespace keel::data {

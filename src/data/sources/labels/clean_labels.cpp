@@ -1,5 +1,4 @@
-#include "data/sources/labels/clean_labels.h"
-
+// Checks the labels of a label file against each other.
 #include <spdlog/fmt/fmt.h>
 
 #include <map>
@@ -7,6 +6,7 @@
 
 #include "config/value.h"
 #include "core/text.h"
+#include "data/sources/labels/label_file.h"
 
 namespace keel::data {
 namespace {

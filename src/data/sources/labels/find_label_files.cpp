@@ -6,7 +6,6 @@
 #include "core/result_tables.h"
 #include "core/text.h"
 #include "data/sources/archives/archives.h"
-#include "data/sources/labels/clean_labels.h"
 
 namespace keel::data {
 namespace {

@@ -57,6 +57,11 @@ struct LabelFile {
   std::string text;
 };
 
+/// Empties the labels that mark a missing value, such as NA or -1, and gives each class one spelling where others
+/// differ in their Unicode form, or are rare and differ in case. Other near duplicates, a cell with several labels and
+/// a column of measurements become the file's problem. The `declared` names are classes, whatever they look like.
+void clean_labels(LabelFile& file, const std::vector<std::string>& declared);
+
 /// Streams [[path, class], ...], where a class is a number or a string. Throws InputError, which calls the file `name`.
 void read_json_list(std::istream& stream, const std::string& name, const std::function<void(const LabelRow&)>& visit);
 
