@@ -29,8 +29,6 @@ Json finding(std::string_view subject, bool ok, const std::string& text, const J
   return row;
 }
 
-std::string size_text(std::int64_t bytes) { return format_bytes(static_cast<double>(bytes)); }
-
 void examine_build(const Platform& platform, const Report& report) {
   std::string text = fmt::format("LibTorch {}, without CUDA", TORCH_VERSION);
   if (platform.runtime > 0) {
@@ -150,7 +148,8 @@ void examine_machine(const config::Config& config, const Report& report) {
   examine_build(platform, report);
   report(finding("cpu", true,
                  fmt::format("{}, {}, WKV kernels {} {}", count_of(usable_cores(), "core"),
-                             size_text(usable_memory_bytes()), ops::kHighway, ops::instruction_set_in_use())));
+                             format_bytes(static_cast<double>(usable_memory_bytes())), ops::kHighway,
+                             ops::instruction_set_in_use())));
   examine_kernels(config, c10::kCPU, report);
   for (const Gpu& gpu : dist::named_gpus(config, dist::platform_for(config))) {
     const std::optional<Error> problem = platform.why_unusable(gpu);
@@ -174,7 +173,7 @@ void examine_memory(const config::Config& config, const Report& report) {
     try {
       open_device(gpu.device);
       const std::int64_t free = free_memory_bytes(gpu.device);
-      report(finding("memory", true, fmt::format("{} has {} free", device, size_text(free)),
+      report(finding("memory", true, fmt::format("{} has {} free", device, format_bytes(static_cast<double>(free))),
                      {{"device", device}, {"free_bytes", free}}));
     } catch (const c10::Error& error) {
       report(finding("memory", false, fmt::format("{} cannot be opened: {}", device, first_line_of(error)),

@@ -1,6 +1,5 @@
 // `keel bench wkv`: the kernels of every operator that has an example.
 #include <ATen/ops/randn.h>
-#include <spdlog/fmt/fmt.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include <algorithm>
@@ -8,7 +7,6 @@
 #include "bench/bench.h"
 #include "bench/timing.h"
 #include "core/device.h"
-#include "core/system/machine.h"
 #include "dist/launch/placement.h"
 #include "models/checks.h"
 #include "nn/patches.h"

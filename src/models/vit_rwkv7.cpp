@@ -6,7 +6,7 @@
 #include "models/footprints.h"
 #include "models/inference.h"
 #include "models/transformer.h"
-#include "nn/time_mix.h"
+#include "nn/rwkv.h"
 
 namespace keel::models::vit_rwkv7 {
 namespace {

@@ -7,7 +7,6 @@
 #include "models/footprints.h"
 #include "models/vrwkv.h"
 #include "nn/rwkv.h"
-#include "nn/time_mix.h"
 
 namespace keel::models::vrwkv7 {
 namespace {

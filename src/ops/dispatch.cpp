@@ -40,21 +40,19 @@ Kernel in_fp32(const Kernel& reference) {
 /// The CPU's kernel for inputs on a GPU, in fp32 and between copies. It waits for the device.
 Kernel through_cpu(const Kernel& kernel, std::size_t input_count) {
   const auto on_cpu = [](const at::Tensor& x) { return x.cpu().to(at::kFloat); };
-  return {.name = "on the CPU",
-          .forward =
-              [=](const Tensors& inputs, const OperatorCall& call) {
-                Tensors results = kernel.forward(map_tensors(inputs, on_cpu), call);
-                results[0] = results[0].to(inputs[0].options());
-                return results;
-              },
-          .backward =
-              [=](const Tensors& saved, const at::Tensor& grad_output, const OperatorCall& call) {
-                Tensors copies = saved;
-                for (std::size_t i = 0; i < input_count; ++i) copies[i] = on_cpu(saved[i]);
-                Tensors grads = kernel.backward(copies, on_cpu(grad_output), call);
-                for (std::size_t i = 0; i < input_count; ++i) grads[i] = grads[i].to(saved[i].options());
-                return grads;
-              }};
+  const auto forward = [=](const Tensors& inputs, const OperatorCall& call) {
+    Tensors results = kernel.forward(map_tensors(inputs, on_cpu), call);
+    results[0] = results[0].to(inputs[0].options());
+    return results;
+  };
+  const auto backward = [=](const Tensors& saved, const at::Tensor& grad_output, const OperatorCall& call) {
+    Tensors copies = saved;
+    for (std::size_t i = 0; i < input_count; ++i) copies[i] = on_cpu(saved[i]);
+    Tensors grads = kernel.backward(copies, on_cpu(grad_output), call);
+    for (std::size_t i = 0; i < input_count; ++i) grads[i] = grads[i].to(saved[i].options());
+    return grads;
+  };
+  return {.name = "on the CPU", .forward = forward, .backward = backward};
 }
 
 const Kernel& select_kernel(const Registration& entry, const at::Tensor& x, std::int64_t head_size) {

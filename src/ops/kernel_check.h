@@ -2,8 +2,6 @@
 // Only for code under run_command_line, since the child is this program again.
 #pragma once
 
-#include <vector>
-
 #include "ops/registry.h"
 
 namespace keel::ops {

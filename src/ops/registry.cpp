@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <tuple>
 
@@ -23,7 +24,7 @@ struct Registry {
   std::map<std::string, Registration, std::less<>> by_name;
   std::vector<const Registration*> in_order;
   std::mutex choices_mutex;
-  std::map<std::pair<const Registration*, c10::DeviceIndex>, Choice> choices;
+  std::map<std::pair<const Registration*, int>, std::shared_ptr<const Choice>> choices;
 };
 
 Registry& registry() {
@@ -31,22 +32,18 @@ Registry& registry() {
   return one;
 }
 
-/// Calls `read` with the choice for that device, or with null.
-auto with_choice(const Registration* entry, c10::Device device, const auto& read) {
+/// Null if no choice has been made for that device.
+std::shared_ptr<const Choice> choice_for(const Registration* entry, c10::Device device) {
   const std::scoped_lock lock(registry().choices_mutex);
-  const auto found = registry().choices.find({entry, device.is_cpu() ? -1 : device.index()});
-  return read(found != registry().choices.end() ? &found->second : nullptr);
+  return registry().choices[{entry, device.is_cpu() ? -1 : device.index()}];
 }
 
-/// Such as "flash and plain". It is empty if no choice has been made.
-std::string chosen_names(const Registration& entry, c10::Device device) {
-  return with_choice(&entry, device, [&](const Choice* choice) -> std::string {
-    if (choice == nullptr) return "";
-    std::vector<std::string> names(choice->kernels.size());
-    std::ranges::transform(choice->kernels, names.begin(), &Kernel::name);
-    if (names.empty() || !choice->fallback_head_sizes.empty()) names.push_back(entry.fallback.name);
-    return list_some(names, names.size());
-  });
+/// Such as "flash and plain".
+std::string names_of(const Choice& choice, const Kernel& fallback) {
+  std::vector<std::string> names(choice.kernels.size());
+  std::ranges::transform(choice.kernels, names.begin(), &Kernel::name);
+  if (names.empty() || !choice.fallback_head_sizes.empty()) names.push_back(fallback.name);
+  return list_some(names, names.size());
 }
 
 }  // namespace
@@ -85,24 +82,21 @@ std::vector<const Kernel*> Registration::kernels_for(c10::Device device, c10::Sc
 
 const Kernel* Registration::kernel_in_use(c10::Device device, c10::ScalarType type) const {
   const std::vector<const Kernel*> all = kernels_for(device, type);
-  return with_choice(this, device, [&](const Choice* choice) -> const Kernel* {
-    if (all.empty() || (choice != nullptr && choice->kernels.empty())) return nullptr;
-    const auto chosen = choice != nullptr ? std::ranges::find_first_of(all, choice->kernels) : all.end();
-    return chosen != all.end() ? *chosen : all.front();
-  });
+  const auto choice = choice_for(this, device);
+  if (all.empty() || (choice && choice->kernels.empty())) return nullptr;
+  const auto chosen = choice ? std::ranges::find_first_of(all, choice->kernels) : all.end();
+  return chosen != all.end() ? *chosen : all.front();
 }
 
 bool Registration::falls_back(c10::Device device, std::int64_t head_size) const {
-  return with_choice(this, device, [&](const Choice* choice) {
-    return choice != nullptr && (choice->kernels.empty() || choice->fallback_head_sizes.contains(head_size));
-  });
+  const auto choice = choice_for(this, device);
+  return choice && (choice->kernels.empty() || choice->fallback_head_sizes.contains(head_size));
 }
 
 void Registration::choose(c10::Device device, const std::optional<Choice>& choice) const {
   const std::scoped_lock lock(registry().choices_mutex);
-  const std::pair<const Registration*, c10::DeviceIndex> key(this, device.is_cpu() ? -1 : device.index());
-  registry().choices.erase(key);
-  if (choice) registry().choices.emplace(key, *choice);
+  registry().choices[{this, device.is_cpu() ? -1 : device.index()}] =
+      choice ? std::make_shared<Choice>(*choice) : nullptr;
   if (choice && on_choice) on_choice(*choice);
 }
 
@@ -165,12 +159,13 @@ std::string kernels_in_use(const std::vector<std::string>& operators, c10::Devic
   std::vector<std::string> parts;
   for (const Registration* entry : all_operators()) {
     const bool is_scan = entry->checked_per == CheckedPer::kHeadSize;
-    std::string names = chosen_names(*entry, device);
-    if (names.empty()) {
-      if (!entry->serves_every_model() && !(is_scan && std::ranges::count(operators, entry->op.name) > 0)) continue;
-      const Kernel* kernel = entry->kernel_in_use(device, type);
-      names = full_name(kernel != nullptr ? *kernel : entry->fallback);
-    }
+    const auto choice = choice_for(entry, device);
+    const bool is_called =
+        entry->serves_every_model() || (is_scan && std::ranges::count(operators, entry->op.name) > 0);
+    if (!choice && !is_called) continue;
+    const Kernel* first = choice ? nullptr : entry->kernel_in_use(device, type);
+    const std::string names =
+        choice ? names_of(*choice, entry->fallback) : full_name(first != nullptr ? *first : entry->fallback);
     const std::string part = fmt::format("{}{} {}", entry->op.family, is_scan ? " kernels" : "", names);
     if (parts.empty() || parts.back() != part) parts.push_back(part);
   }

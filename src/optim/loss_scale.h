@@ -13,6 +13,7 @@ class LossScale {
  public:
   /// Above this, a gradient that is not finite is only a sign that the scale is too large.
   static constexpr float kSmallest = 1;
+  static constexpr float kFirst = 0x1p16F, kLargest = 0x1p24F;
   static constexpr float kUpdatesToDouble = 2000;
 
   explicit LossScale(c10::Device device);

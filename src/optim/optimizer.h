@@ -8,7 +8,6 @@
 
 #include "keel/settings.h"
 #include "keel/weights.h"
-#include "ops/update/update.h"
 #include "optim/algorithm.h"
 #include "optim/ema.h"
 

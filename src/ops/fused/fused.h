@@ -60,12 +60,11 @@ bool has_fused_kernels(c10::Device device);
 
 /// What kernels/fused/operands.h says of an operator, as values.
 struct Signature {
-  [[nodiscard]] bool is_wide(std::size_t token) const { return (wide >> token & 1U) != 0; }
   [[nodiscard]] bool is_saved(std::size_t token) const { return (saved >> token & 1U) != 0; }
 
   /// The type of a token tensor, where that of the matrix products is `narrow`.
   [[nodiscard]] c10::ScalarType type_of(std::size_t token, c10::ScalarType narrow) const {
-    return is_wide(token) && narrow != c10::kDouble ? c10::kFloat : narrow;
+    return (wide >> token & 1U) != 0 && narrow != c10::kDouble ? c10::kFloat : narrow;
   }
 
   /// The tokens from `first` on, each in its type.

@@ -91,15 +91,9 @@ const bool kUpdateRegistered = add_to_registry({
 }  // namespace
 
 std::vector<UpdateExample> UpdateExample::all(c10::Device device, const std::vector<std::int64_t>& sizes) {
-  constexpr std::array<UpdateCase, 5> kCases{{{"AdamW", 2, true},
-                                              {"plain AdamW", 2, false},
-                                              {"SGD", 1, true},
-                                              {"plain SGD", 0, false},
-                                              {"an overflow", 2, true, /*overflows=*/true}}};
-  std::vector<UpdateExample> examples;
-  examples.reserve(kCases.size());
-  for (const UpdateCase& kind : kCases) examples.push_back(example_of(kind, device, sizes));
-  return examples;
+  return {example_of({"AdamW", 2, true}, device, sizes), example_of({"plain AdamW", 2, false}, device, sizes),
+          example_of({"SGD", 1, true}, device, sizes), example_of({"plain SGD", 0, false}, device, sizes),
+          example_of({"an overflow", 2, true, /*overflows=*/true}, device, sizes)};
 }
 
 NamedTensors UpdateExample::results_of(UpdateFindings (*run)(const UpdateOperands&, const UpdateRule&)) const {
