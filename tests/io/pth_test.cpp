@@ -340,6 +340,9 @@ TEST_F(Pth, CarriesADescriptionWholeOrIsRefused) {
   std::string bytes = contents(folder / "x.pth");
   bytes[bytes.find("stretch")] = 'S';
   EXPECT_THAT(refusal(folder.write("x.pth", bytes)), says("keel/settings fails its checksum"));
+  // In the zip's directory the checksum stands 30 bytes before the name. A zero there does not turn the check off.
+  bytes.replace(bytes.rfind("archive/keel/settings") - 30, 4, 4, '\0');
+  EXPECT_THAT(refusal(folder.write("x.pth", bytes)), says("keel/settings fails its checksum"));
 }
 
 TEST_F(Pth, ThatPyTorchWroteIsNotTakenForAnExport) {

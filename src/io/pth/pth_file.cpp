@@ -207,10 +207,13 @@ std::optional<std::string> PthFile::own_member(const std::string& name) const {
 }
 
 std::string PthFile::read_whole(const Storage& member, std::string_view name) const {
-  if (member.bytes > kMaxPickleBytes)
+  if (member.bytes > kMaxPickleBytes) {
     refuse(fmt::format("its {} passes the limit of {}", name, format_bytes(kMaxPickleBytes)));
+  }
   std::string bytes = file_.read(member.offset, member.bytes);
-  if (member.crc != 0 && member.crc != extend_crc(0, bytes)) refuse(fmt::format("its {} fails its checksum", name));
+  const bool has_crc =
+      member.crc != 0 || name.starts_with("keel/");  // PyTorch can leave checksums out, Keel never does
+  if (has_crc && member.crc != extend_crc(0, bytes)) refuse(fmt::format("its {} fails its checksum", name));
   return bytes;
 }
 
