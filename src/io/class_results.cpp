@@ -1,6 +1,6 @@
 #include "io/class_results.h"
 
-#include <spdlog/fmt/fmt.h>
+#include <algorithm>
 
 #include "core/json.h"
 #include "keel/error.h"
@@ -15,25 +15,14 @@ InputError damaged_class_results(const fs::path& file) {
   return {file.string() + " is damaged.", "The run's next evaluation replaces it."};
 }
 
-ClassResult class_result_of(const nlohmann::json& row, const fs::path& file) {
-  const auto count = [&](const char* key) {
-    if (!row.at(key).is_number_unsigned() || row.at(key).get<std::int64_t>() < 0) throw damaged_class_results(file);
-    return row.at(key).get<std::int64_t>();
-  };
-  ClassResult result{.index = count("index"),
-                     .name = row.at("name"),
-                     .images = count("images"),
-                     .top1_hits = count("top1_hits"),
-                     .top5_hits = count("top5_hits"),
-                     .mistaken_for = row.at("mistaken_for"),
-                     .mistakes = count("mistakes")};
-  if (result.images == 0 || result.top1_hits > result.top5_hits || result.top5_hits > result.images) {
-    throw damaged_class_results(file);
-  }
-  return result;
+bool is_consistent(const ClassResult& result) {
+  return std::min({result.index, result.top1_hits, result.mistakes}) >= 0 && result.images > 0 &&
+         result.top1_hits <= result.top5_hits && result.top5_hits <= result.images;
 }
 
 }  // namespace
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ClassResult, index, name, images, top1_hits, top5_hits, mistaken_for, mistakes)
 
 std::string name_of_class(const std::vector<std::string>& names, std::int64_t index) {
   return index < std::ssize(names) ? names[index] : std::to_string(index);
@@ -80,12 +69,9 @@ std::optional<ClassResults> read_class_results(const fs::path& run_folder) {
   if (!path_exists(file)) return std::nullopt;
   const nlohmann::json whole = parse_json(read_file(file, kMostBytes));
   try {
-    if (!whole.at("version").is_number_unsigned() || !whole.at("step").is_number_unsigned()) {
-      throw damaged_class_results(file);
-    }
     refuse_later_version(file, whole.at("version"), kClassResultsVersion);
-    ClassResults results{.step = whole.at("step")};
-    for (const nlohmann::json& row : whole.at("classes")) results.classes.push_back(class_result_of(row, file));
+    ClassResults results{.step = whole.at("step"), .classes = whole.at("classes").get<std::vector<ClassResult>>()};
+    if (results.step < 0 || !std::ranges::all_of(results.classes, is_consistent)) throw damaged_class_results(file);
     return results;
   } catch (const nlohmann::json::exception&) {
     throw damaged_class_results(file);

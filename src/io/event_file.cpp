@@ -3,7 +3,6 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <charconv>
 #include <cmath>
@@ -28,16 +27,6 @@ constexpr char kValueTag = (8 * 1) + 2;
 constexpr char kValueSimple = (8 * 2) + 5;
 constexpr char kSessionStatus = (8 * 1) + 0;
 constexpr char kSessionStart = 1;
-
-constexpr auto kCastagnoliTable = [] {
-  std::array<std::uint32_t, 256> table{};
-  for (std::uint32_t byte = 0; byte < table.size(); ++byte) {
-    std::uint32_t crc = byte;
-    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1U) ^ ((crc & 1U) != 0 ? 0x82f63b78U : 0U);
-    table.at(byte) = crc;
-  }
-  return table;
-}();
 
 std::string varint_bytes(std::uint64_t number) {
   std::string bytes;
@@ -79,7 +68,10 @@ std::map<std::int64_t, fs::path> list_event_files(const fs::path& folder) {
 
 std::uint32_t crc32c(std::string_view bytes) {
   std::uint32_t crc = ~0U;
-  for (const unsigned char byte : bytes) crc = (crc >> 8U) ^ kCastagnoliTable.at((crc ^ byte) & 0xffU);
+  for (const unsigned char byte : bytes) {
+    crc ^= byte;
+    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1U) ^ ((crc & 1U) * 0x82f63b78U);
+  }
   return ~crc;
 }
 

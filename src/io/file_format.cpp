@@ -15,19 +15,20 @@ constexpr std::int64_t kSignatureBytes = 512;
 
 struct Signature {
   std::size_t offset;
-  std::string_view bytes;
-  std::string_view what;
-  std::string_view fix;
+  std::string_view bytes, what, fix;
 };
 
 constexpr std::string_view kUnpack = "Unpack it, and give the weights inside.";
 constexpr std::string_view kFindPyTorch = "Give the model's PyTorch weights: a .safetensors, .pth or .bin file.";
 constexpr std::string_view kCheckOrder = "Check the order of the arguments: the weights come first.";
 
-constexpr std::array<Signature, 10> kSignatures{{
+constexpr std::array<Signature, 11> kSignatures{{
     {0, "version https://", "a Git LFS pointer", "Fetch them with: git lfs pull"},
     {0, "\x1f\x8b\x08", "a gzip archive", kUnpack},
     {257, "ustar", "a tar archive", kUnpack},
+    {0, "<", "a web page",
+     "Download them again by their direct link, which on Hugging Face has /resolve/ in place of /blob/, or give "
+     "hf:OWNER/NAME."},
     {0, "\x89HDF", "an HDF5 file, as Keras writes", kFindPyTorch},
     {0, "GGUF", "a GGUF file", kFindPyTorch},
     {0, "\x93NUMPY", "a NumPy array", kFindPyTorch},
@@ -51,21 +52,11 @@ FileFormat format_of(const File& file) {
 
 void refuse_mistaken_file(const File& file) {
   if (format_of(file) != FileFormat::kOther) return;
-  const std::string start = file.read_start(kSignatureBytes);
-  const auto mistake = [&](std::string_view what, std::string_view fix) {
-    return DamagedFile{fmt::format("{} is {}, not the weights themselves.", file.path().string(), what),
-                       std::string(fix)};
-  };
-  for (const Signature& signature : kSignatures) {
-    if (start.size() > signature.offset && start.substr(signature.offset).starts_with(signature.bytes)) {
-      throw mistake(signature.what, signature.fix);
-    }
-  }
-  const std::string text = lowercase(trim(start));
-  if (text.starts_with("<!doctype") || text.starts_with("<html") || text.starts_with("<?xml")) {
-    throw mistake("a web page",
-                  "Download them again by their direct link, which on Hugging Face has /resolve/ in place of /blob/, "
-                  "or give hf:OWNER/NAME.");
+  const std::string start(trim(file.read_start(kSignatureBytes)));
+  for (const auto& [offset, bytes, what, fix] : kSignatures) {
+    if (start.size() <= offset || !start.substr(offset).starts_with(bytes)) continue;
+    throw DamagedFile(fmt::format("{} is {}, not the weights themselves.", file.path().string(), what),
+                      std::string(fix));
   }
 }
 

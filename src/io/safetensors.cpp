@@ -30,10 +30,6 @@ std::string read_header(const File& file) {
   const std::uint64_t length = unsigned_of(file.read(0, kLengthBytes));
   if (length > kMaxHeaderBytes) {
     refuse_mistaken_file(file);
-    if (is_pth(format_of(file))) {
-      throw DamagedFile(file.path().string() + " is a PyTorch pickle or a zip archive, not a safetensors file.",
-                        "Move it out of the run's folder, and give it as the weights.");
-    }
     refuse_invalid(file, fmt::format("it claims a header of {}, and the limit is {}",
                                      format_bytes(static_cast<double>(length)), format_bytes(kMaxHeaderBytes)));
   }

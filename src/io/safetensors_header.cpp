@@ -38,16 +38,6 @@ StoredTensor tensor_in_header(const std::string& name, const nlohmann::json& ent
   return {.type = type, .shape = *shape, .offset = span->front(), .span = span->back() - span->front()};
 }
 
-std::map<std::string, std::string> metadata_in_header(const nlohmann::json& object) {
-  if (!object.is_object() && !object.is_null()) throw Malformed("its metadata is not an object");
-  std::map<std::string, std::string> metadata;
-  for (auto item = object.begin(); item != object.end(); ++item) {
-    if (!item->is_string()) throw Malformed(fmt::format("its metadata {} is not text", excerpt(item.key())));
-    metadata[item.key()] = item->get<std::string>();
-  }
-  return metadata;
-}
-
 /// Tensors that shared bytes would let a small file claim any amount of memory.
 void check_layout(const std::map<std::string, StoredTensor>& tensors, std::int64_t available) {
   std::vector<std::pair<std::int64_t, std::int64_t>> spans;
@@ -71,10 +61,12 @@ SafetensorsHeader parse_safetensors_header(std::string_view text, std::int64_t d
   }
   SafetensorsHeader header;
   for (const auto& [name, entry] : json.items()) {
-    if (name == kMetadataKey) {
-      header.metadata = metadata_in_header(entry);
-    } else {
+    if (name != kMetadataKey) {
       header.tensors[name] = tensor_in_header(name, entry);
+    } else if (entry.is_object() && std::ranges::all_of(entry, &nlohmann::json::is_string)) {
+      entry.get_to(header.metadata);
+    } else if (!entry.is_null()) {
+      throw Malformed("its metadata is not an object of strings");
     }
   }
   check_layout(header.tensors, data_bytes);

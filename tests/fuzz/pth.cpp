@@ -8,7 +8,7 @@
 #include "core/log.h"
 #include "core/zip.h"
 #include "io/file_format.h"
-#include "io/pth/state_dict.h"
+#include "io/pth/pth_file.h"
 #include "keel/error.h"
 
 namespace {

@@ -50,7 +50,7 @@ TEST_F(Safetensors, KeepsEveryTypeShapeAndNote) {
 TEST_F(Safetensors, NamesWhatWasGivenInPlaceOfWeights) {
   EXPECT_THAT(refusal(""), says("x.safetensors", "only 0 bytes"));
   EXPECT_THAT(refusal("version https://git-lfs.github.com/spec/v1\n"), says("Git LFS pointer", "git lfs pull"));
-  EXPECT_THAT(refusal("PK\x03\x04 and the rest of an archive"), says("PyTorch pickle", "give it as the weights"));
+  EXPECT_THAT(refusal("PK\x03\x04 and the rest of an archive"), says("not a valid safetensors file"));
   EXPECT_THAT(refusal("<!DOCTYPE html>"), says("a web page"));
   EXPECT_THAT(refusal("anything else"), says("not a valid safetensors file"));
 }

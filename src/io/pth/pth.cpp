@@ -42,10 +42,10 @@ std::string pickle_sizes(at::IntArrayRef sizes) {
 }
 
 /// The call _rebuild_tensor_v2(storage, 0, sizes, strides, False, OrderedDict()).
-std::string pickle_tensor(const at::Tensor& tensor, const std::string& storage_key) {
+std::string pickle_tensor(const at::Tensor& tensor, std::int64_t storage_key) {
   const std::string storage =
       fmt::format("({}ctorch\n{}\n{}{}{}tQ", pickle_text("storage"), element_type(tensor.scalar_type()).storage,
-                  pickle_text(storage_key), pickle_text("cpu"), pickle_int(tensor.numel()));
+                  pickle_text(std::to_string(storage_key)), pickle_text("cpu"), pickle_int(tensor.numel()));
   return "ctorch._utils\n_rebuild_tensor_v2\n(" + storage + pickle_int(0) + pickle_sizes(tensor.sizes()) +
          pickle_sizes(at::empty(tensor.sizes(), at::kMeta).strides()) + "\x89" + "ccollections\nOrderedDict\n)RtR";
 }
@@ -63,8 +63,7 @@ NamedTensors read_pth_tensors(PthFile& file, const PickledTensors& tensors) {
 void write_pth(const fs::path& path, const NamedTensors& tensors, const Description& description) {
   std::string dict = "\x80\x02}";
   std::int64_t key = 0;
-  for (const auto& [name, tensor] : tensors)
-    dict += pickle_text(name) + pickle_tensor(tensor, std::to_string(key++)) + "s";
+  for (const auto& [name, tensor] : tensors) dict += pickle_text(name) + pickle_tensor(tensor, key++) + "s";
 
   ZipWriter zip(path);
   zip.add("archive/data.pkl", dict + ".");

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "io/archive.h"
-#include "io/pth/state_dict.h"
+#include "io/pth/pth_file.h"
 #include "keel/weights.h"
 
 namespace keel::io {

@@ -1,5 +1,4 @@
-#include "io/pth/state_dict.h"
-
+// Finds a model's weights and settings among all that a training script saved.
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include <vector>
 
 #include "core/json.h"
+#include "io/pth/pth_file.h"
 #include "keel/error.h"
 
 namespace keel::io {
