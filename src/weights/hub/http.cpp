@@ -79,9 +79,9 @@ class Transfer {
     set(CURLOPT_NOBODY, receive ? 0L : 1L);
     set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     set(CURLOPT_ERRORBUFFER, message_.data());
-    set(CURLOPT_HEADERFUNCTION, &on_header);
+    set(CURLOPT_HEADERFUNCTION, &deliver<&Transfer::take_header>);
     set(CURLOPT_HEADERDATA, this);
-    set(CURLOPT_WRITEFUNCTION, &on_body);
+    set(CURLOPT_WRITEFUNCTION, &deliver<&Transfer::take_body>);
     set(CURLOPT_WRITEDATA, this);
     if (!settings.certificate_file.empty()) set(CURLOPT_CAINFO, settings.certificate_file.c_str());
     if (!settings.certificate_folder.empty()) set(CURLOPT_CAPATH, settings.certificate_folder.c_str());
@@ -103,7 +103,7 @@ class Transfer {
     set(CURLOPT_HTTPHEADER, headers_.get());
     const CURLcode result = wait();
     if (thrown_) std::rethrow_exception(thrown_);
-    if (result != CURLE_OK && !is_body_declined_) fail(result);
+    if (result != CURLE_OK && unwanted_ <= kMaxUnwantedBody) fail(result);
     char* location = nullptr;
     curl_easy_getinfo(handle_.get(), CURLINFO_REDIRECT_URL, &location);
     if (location != nullptr) reply_.location = location;
@@ -164,27 +164,20 @@ class Transfer {
       receive_(reply_, bytes);
     } else {
       unwanted_ += bytes.size();
-      is_body_declined_ = unwanted_ > kMaxUnwantedBody;
     }
   }
 
-  /// No exception may pass through libcurl. An answer of 0 ends the transfer.
-  std::size_t deliver(void (Transfer::*take)(std::string_view), std::string_view bytes) noexcept {
+  /// libcurl's callback. No exception may pass through it, and an answer of 0 ends the transfer.
+  template <void (Transfer::*Take)(std::string_view)>
+  static std::size_t deliver(char* bytes, std::size_t /*one*/, std::size_t count, void* transfer) {
+    Transfer& self = *static_cast<Transfer*>(transfer);
     try {
-      (this->*take)(bytes);
+      (self.*Take)({bytes, count});
     } catch (...) {
-      thrown_ = std::current_exception();
+      self.thrown_ = std::current_exception();
     }
-    silence_ = {};
-    return thrown_ || is_body_declined_ ? 0 : bytes.size();
-  }
-
-  static std::size_t on_header(char* bytes, std::size_t /*one*/, std::size_t count, void* self) {
-    return static_cast<Transfer*>(self)->deliver(&Transfer::take_header, {bytes, count});
-  }
-
-  static std::size_t on_body(char* bytes, std::size_t /*one*/, std::size_t count, void* self) {
-    return static_cast<Transfer*>(self)->deliver(&Transfer::take_body, {bytes, count});
+    self.silence_ = {};
+    return self.thrown_ || self.unwanted_ > kMaxUnwantedBody ? 0 : count;
   }
 
   CURLM* pool_;
@@ -195,9 +188,8 @@ class Transfer {
   std::unique_ptr<CURL, FreedBy<curl_easy_cleanup>> handle_{curl_easy_init()};
   HttpReply reply_;
   Stopwatch silence_;
-  std::size_t header_total_ = 0;
-  std::size_t unwanted_ = 0;
-  bool is_body_declined_ = false;
+  /// The bytes of headers, and of a body such as an error page, which is dropped when it grows too long.
+  std::size_t header_total_ = 0, unwanted_ = 0;
   std::exception_ptr thrown_;
 };
 

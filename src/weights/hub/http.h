@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "keel/error.h"
-#include "weights/hub/options.h"
+#include "weights/hub/hub.h"
 
 namespace keel::weights {
 

@@ -157,14 +157,6 @@ class CachedModel {
   fs::path folder_, locks_;
 };
 
-/// Python fetches only the files that it is asked for, so its snapshot may lack the notes.
-fs::path snapshot_without_update(const HubName& name, const CachedModel& cache, const std::string& commit) {
-  if (const auto names = cache.unknown_notes(commit); !names.empty()) {
-    log::warn("the cache lacks {} of {}, so any settings in there are not known", list_some(names), name.text);
-  }
-  return cache.snapshot(commit);
-}
-
 [[noreturn]] void refuse_uncached(const HubName& name, const HubSettings& settings) {
   const bool is_offline = !settings.offline_by.empty();
   throw InputError(
@@ -180,17 +172,13 @@ fs::path snapshot_without_update(const HubName& name, const CachedModel& cache, 
 fs::path fetch_model(const HubName& name, const HubSettings& settings) {
   CachedModel cache(name, settings);
   const std::optional<std::string> cached = cache.complete_commit();
-  if (!settings.offline_by.empty() || !can_download()) {
-    if (!cached) refuse_uncached(name, settings);
-    return snapshot_without_update(name, cache, *cached);
-  }
-  if (cached && *cached == name.revision && cache.unknown_notes(*cached).empty()) return cache.snapshot(*cached);
+  const bool is_pinned = cached && *cached == name.revision && cache.unknown_notes(*cached).empty();
   try {
-    return cache.snapshot(cache.update(cached ? 1 : kHubAttempts));
+    const bool asks_hub = !is_pinned && settings.offline_by.empty() && can_download();
+    if (asks_hub) return cache.snapshot(cache.update(cached ? 1 : kHubAttempts));
   } catch (const HubFailure& failure) {
     if (!cached) throw;
     log::warn("{} So {} comes from the cache, as of commit {}.", failure.cause(), name.text, cached->substr(0, 7));
-    return snapshot_without_update(name, cache, *cached);
   } catch (const InputError&) {
     throw;
   } catch (const RelayedError&) {
@@ -198,6 +186,12 @@ fs::path fetch_model(const HubName& name, const HubSettings& settings) {
   } catch (const Error& error) {
     throw InputError(error.cause(), error.fix() + " HF_HOME chooses another place for downloads.");
   }
+  if (!cached) refuse_uncached(name, settings);
+  // Python fetches only the files that it is asked for, so its snapshot may lack the notes.
+  if (const auto names = cache.unknown_notes(*cached); !names.empty()) {
+    log::warn("the cache lacks {} of {}, so any settings in there are not known", list_some(names), name.text);
+  }
+  return cache.snapshot(*cached);
 }
 
 }  // namespace keel::weights

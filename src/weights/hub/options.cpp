@@ -1,5 +1,4 @@
-#include "weights/hub/options.h"
-
+// Parses what to download and how: a model's name, and the variables of the environment.
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include "config/value.h"
 #include "core/text.h"
 #include "keel/error.h"
+#include "weights/hub/hub.h"
 
 namespace keel::weights {
 namespace {

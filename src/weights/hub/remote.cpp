@@ -74,7 +74,7 @@ bool is_hex(std::string_view text, std::size_t digits) {
 
 std::string hash_of(const fs::path& path, [[maybe_unused]] HashKind kind) {
 #if KEEL_WITH_CURL
-  constexpr std::int64_t kPieceBytes = std::int64_t{1024} * 1024;
+  constexpr std::int64_t kPiece = 1 << 20;
   const File file = File::open_to_read(path);
   const std::int64_t size = file.size();
   const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> state(EVP_MD_CTX_new(), EVP_MD_CTX_free);
@@ -84,8 +84,7 @@ std::string hash_of(const fs::path& path, [[maybe_unused]] HashKind kind) {
     works = works && EVP_DigestUpdate(state.get(), bytes.data(), bytes.size()) == 1;
   };
   if (kind == HashKind::kGitBlob) add(fmt::format("blob {}{}", size, '\0'));
-  for (std::int64_t done = 0; done < size; done += kPieceBytes)
-    add(file.read(done, std::min(kPieceBytes, size - done)));
+  for (std::int64_t done = 0; done < size; done += kPiece) add(file.read(done, std::min(kPiece, size - done)));
   std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
   unsigned length = 0;
   if (works && EVP_DigestFinal_ex(state.get(), digest.data(), &length) == 1) {
