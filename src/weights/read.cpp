@@ -69,8 +69,8 @@ Weights weights_of_pth(const fs::path& path, bool ema) {
   io::PthFile file(path);
   const io::PickledTensors tensors = io::find_state_dict(file, ema ? io::Averaged::kYes : io::Averaged::kNo);
   if (tensors.empty()) refuse_ema(path);
-  if (const auto about = io::read_pth_description(file))
-    return described_weights(path, io::read_pth_tensors(file, tensors), *about);
+  const std::optional<io::Description> about = io::read_pth_description(file);
+  if (about) return described_weights(path, io::read_pth_tensors(file, tensors), *about);
   Weights weights = bare_weights(path, io::read_pth_tensors(file, tensors));
   weights.notes.merge(io::notes_in(file));
   if (weights.notes.empty() && file.is_by_keel()) weights.notes["keel export"] = "{}";
@@ -94,22 +94,17 @@ NamedTensors read_shard(const fs::path& path, const std::set<std::string>& names
 }
 
 Weights weights_of_shards(const fs::path& index, bool ema) {
-  constexpr const char* kFetchAll = "Copy or download the index and all its shards again, into one folder.";
   const Shards shards = read_shard_index(index);
   if (ema) refuse_ema(index);
-  for (const auto& shard : shards) {
-    if (path_exists(index.parent_path() / shard.first)) continue;
-    throw InputError(fmt::format("{} lists the shard {}, which is missing.", index.string(), excerpt(shard.first)),
-                     kFetchAll);
-  }
   NamedTensors tensors;
   for (const auto& [shard, names] : shards) {
-    NamedTensors part = read_shard(index.parent_path() / shard, names);
+    const fs::path path = index.parent_path() / shard;
+    NamedTensors part = path_exists(path) ? read_shard(path, names) : NamedTensors();
     for (const std::string& name : names) {
       if (part.contains(name)) continue;
-      throw InputError(fmt::format("{} puts the tensor {} in {}, which does not have it.", index.string(),
-                                   excerpt(name), excerpt(shard)),
-                       kFetchAll);
+      throw InputError(fmt::format("{} puts the tensor {} in {}, which {}.", index.string(), excerpt(name),
+                                   excerpt(shard), path_exists(path) ? "does not have it" : "is missing"),
+                       "Copy or download the index and all its shards again, into one folder.");
     }
     tensors.merge(part);
   }
@@ -121,8 +116,8 @@ Weights weights_of(const io::Archive& archive, bool ema) {
   if (ema && !about.is_checkpoint()) refuse_ema(archive.path());
   NamedTensors tensors = archive.read(about.is_checkpoint() ? (ema ? io::kEmaPrefix : io::kModelPrefix) : "");
   if (ema && tensors.empty()) refuse_ema(archive.path());
-  if (about.is_checkpoint() || !about.settings.empty())
-    return described_weights(archive.path(), std::move(tensors), about);
+  const bool is_described = about.is_checkpoint() || !about.settings.empty();
+  if (is_described) return described_weights(archive.path(), std::move(tensors), about);
   Weights weights = bare_weights(archive.path(), tensors);
   weights.class_names = about.class_names;
   weights.trained_on = about.trained_on;

@@ -144,14 +144,9 @@ TEST(Families, TakeADistillationTokenThatNoHeadReadsAsARegister) {
   EXPECT_TRUE(is_near(model->embed(input), deit->embed(input).slice(1, 0, 64), 1e-5));
 }
 
-TEST(Families, ThatKeelLacksAreNamed) {
-  const auto refusal = [](const std::string& key, const NoteTexts& notes = {}) {
-    return error_of([&] { weights::Pretrained({.tensors = {{key, chirp({2}, 0)}}, .notes = notes}); });
-  };
-  EXPECT_THAT(refusal("layer1.0.conv1.weight"), says("a ResNet", "Give weights of", "DINOv2"));
-  EXPECT_THAT(refusal("layers.0.att.spatial_decay"), says("RWKV-4"));
-  EXPECT_THAT(refusal("wte.weight", {{"config.json", R"({"model_type": "gpt2"})"}}), says("look like", "gpt2"));
-  EXPECT_THAT(refusal("wte.weight"), says("their keys are", "wte.weight"));
+TEST(Families, ThatKeelLacksAreRefusedWithTheirKeys) {
+  EXPECT_THAT(error_of([] { weights::Pretrained({.tensors = {{"layer1.0.conv1.weight", chirp({2}, 0)}}}); }),
+              says("their keys are", "layer1.0.conv1.weight", "Give weights of", "DINOv2"));
   EXPECT_THAT(error_of([] { settings_from({{"config.json", R"({"hidden_act": "quick_gelu"})"}}); }),
               says("quick_gelu"));
   EXPECT_THAT(error_of([] { settings_from({{"config.json", R"({"global_pool": "avg"})"}}); }), says("global_pool"));

@@ -75,7 +75,7 @@ TEST_F(ModelFolder, RefusesAnIndexThatDoesNotHoldOrLeavesItsFolder) {
     EXPECT_THAT(refusal("model"), says("not the name of a file beside it")) << name;
   }
   write_index(index, "1", "2");
-  EXPECT_THAT(refusal("model"), says("the shard '2', which is missing", "download"));
+  EXPECT_THAT(refusal("model"), says("'2', which is missing", "download"));
   write_index(index, "1", "1");
   EXPECT_THAT(refusal("model"), says("'module.b' in '1', which does not have it"));
   folder.write(index, R"({"weight_map": {"a": )");

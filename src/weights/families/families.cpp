@@ -1,10 +1,8 @@
 #include "weights/families/families.h"
 
 #include <spdlog/fmt/fmt.h>
-#include <spdlog/fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 
 #include "config/stored.h"
 #include "core/text.h"
@@ -15,7 +13,6 @@
 #include "nn/patches.h"
 #include "weights/families/imagenet.h"
 #include "weights/families/notes.h"
-#include "weights/families/renaming.h"
 
 namespace keel::weights {
 namespace {
@@ -32,20 +29,15 @@ struct Family {
   bool normalises_as_imagenet = true;
 };
 
-/// For weights with its keys. TIPS has those too, with one register and no normalisation.
-bool is_dinov2(const ModelSettings& model) { return model.layer_scale && model.registers != 1; }
-
-Family hugging_face_family(const ModelSettings& model, bool is_deit) {
-  if (model.layer_scale) {
-    return {"Hugging Face's DINOv2", model.registers > 0 ? "antialias" : "plain", is_dinov2(model)};
-  }
-  return {is_deit ? "Hugging Face's DeiT" : "Hugging Face's ViT", "plain", false};
-}
-
 Family vit_family(const KeyHints& hints, const ModelSettings& model, const Notes& notes) {
-  if (hints.is_hugging_face) return hugging_face_family(model, hints.has_distillation_token);
+  // TIPS has DINOv2's keys too, with one register and no normalisation.
+  const bool is_dinov2 = model.layer_scale && model.registers != 1;
+  if (hints.is_hugging_face) {
+    if (model.layer_scale) return {"Hugging Face's DINOv2", model.registers > 0 ? "antialias" : "plain", is_dinov2};
+    return {hints.has_distillation_token ? "Hugging Face's DeiT" : "Hugging Face's ViT", "plain", false};
+  }
   if (hints.is_proteus || notes.are_from_proteus()) return {"Proteus's ViT student", "offset"};
-  if (model.mask_token) return {"DINOv2", model.registers > 0 ? "antialias" : "offset", is_dinov2(model)};
+  if (model.mask_token) return {"DINOv2", model.registers > 0 ? "antialias" : "offset", is_dinov2};
   if (hints.has_decoder) return {"MAE, without its decoder", "plain"};
   if (model.pool == "mean" && !notes.are_from_timm()) return {"MAE, fine-tuned", "plain", false};
   if (model.pool == "distilled") return {"distilled DeiT"};
@@ -59,31 +51,6 @@ Family family_of(const KeyHints& hints, const ModelSettings& model, const Notes&
   if (model.arch == "vrwkv7") return {"new-vrwkv's VRWKV7"};
   if (model.arch == "vrwkv6") return {model.key_norm ? "new-vrwkv's VRWKV6" : "OpenGVLab's VRWKV6"};
   return {"a backbone that this program has registered"};
-}
-
-InputError unknown_family(const Weights& weights, const Notes& notes) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kMarks{
-      {{".att.spatial_decay", "the first VRWKV, on RWKV-4"},
-       {"relative_position_bias_table", "Swin or BEiT"},
-       {"layer1.0.conv1.weight", "a ResNet"},
-       {"embedder.embedder.convolution.weight", "a ResNet"},
-       {"conv_dw.weight", "a ConvNeXt or a MobileNet"},
-       {"dwconv.weight", "a ConvNeXt"},
-       {"encoder_layer_0.self_attention.in_proj_weight", "torchvision's ViT"},
-       {"vision_model.embeddings.patch_embedding.weight", "CLIP or SigLIP"}}};
-  std::string looks = notes.model_name();
-  std::vector<std::string> keys;
-  for (const auto& [key, tensor] : weights.tensors) {
-    keys.push_back(excerpt(key));
-    for (const auto& [ending, name] : kMarks) {
-      if (key.ends_with(ending)) looks = name;
-    }
-  }
-  const std::string hint = looks.empty() ? "their keys are " + list_some(keys) : "they look like " + looks;
-  return {fmt::format("the {} in {} are not those of any known backbone{}.", count_of(std::ssize(keys), "tensor"),
-                      weights.file.string(), keys.empty() ? "" : ": " + hint),
-          "Give weights of new-vrwkv, Proteus, OpenGVLab's VRWKV6, DINOv2, MAE, or a ViT or DeiT of timm or Hugging "
-          "Face, under their original key names."};
 }
 
 /// What a ViT's family usually has, where that differs from Keel's defaults.
@@ -181,7 +148,7 @@ void ask_about_vit(const Family& family, const KeyHints& hints, const Notes& not
                                   "data.mean=0.485,0.456,0.406 data.std=0.229,0.224,0.225 for DeiT, DINO and MAE"});
 }
 
-void list_assumptions(const Notes& notes, Recognised& found) {
+void list_assumptions(Recognised& found) {
   const auto asks_for_mean = [](const MissingSetting& setting) { return setting.keys.front() == "data.mean"; };
   for (const std::string& key : found.stated) {
     std::erase_if(found.assumptions, [&](const std::string& text) { return text.find(key) != std::string::npos; });
@@ -190,14 +157,12 @@ void list_assumptions(const Notes& notes, Recognised& found) {
     if (found.is_stated("data.crop_ratio")) return;
     found.assumptions.emplace_back("the family's usual resize (data.fit, data.crop_ratio, data.interpolation)");
   } else if (!found.is_stated("data.mean")) {
-    found.assumptions.emplace_back(notes.are_from_plain_export()
-                                       ? "ImageNet's preprocessing, as the Keel that exported it did (data.*)"
-                                       : "ImageNet's preprocessing (data.*)");
+    found.assumptions.emplace_back("ImageNet's preprocessing (data.*)");
   }
 }
 
 /// Gives the tensors Keel's names. Throws InputError.
-std::pair<Architecture::Inferred, KeyHints> identify(Weights& weights, const Notes& notes) {
+std::pair<Architecture::Inferred, KeyHints> identify(Weights& weights) {
   constexpr int kMostWrappers = 8;
   NamedTensors unwrapped = weights.tensors;
   for (int wrappers = 0; wrappers <= kMostWrappers; ++wrappers) {
@@ -215,20 +180,28 @@ std::pair<Architecture::Inferred, KeyHints> identify(Weights& weights, const Not
     }
     if (!remove_common_prefix(unwrapped)) break;
   }
-  throw unknown_family(weights, notes);
+  std::vector<std::string> keys;
+  for (const auto& item : weights.tensors) keys.push_back(excerpt(item.first));
+  throw InputError(
+      fmt::format("the {} in {} are not those of any known backbone{}.", count_of(std::ssize(keys), "tensor"),
+                  weights.file.string(), keys.empty() ? "" : ": their keys are " + list_some(keys)),
+      "Give weights of new-vrwkv, Proteus, OpenGVLab's VRWKV6, DINOv2, MAE, or a ViT or DeiT of timm or Hugging Face, "
+      "under their original key names.");
 }
 
 }  // namespace
 
 Recognised recognise(Weights& weights) {
   const Notes notes(weights);
-  const auto [inferred, hints] = identify(weights, notes);
+  const auto [inferred, hints] = identify(weights);
 
   // Through text, so that inferred sizes are held to the same bounds as typed ones.
   const Settings settings = config::from_stored(config::to_stored({.model = inferred.model}), weights.file.string());
   const Family family = family_of(hints, settings.model, notes);
   Recognised found{.family = family.name, .settings = settings, .assumptions = inferred.assumptions};
-  if (notes.are_from_plain_export()) found.settings.data = config::from_stored(R"({"data": {"exif": false}})", "").data;
+  // Early releases of Keel exported a .pth without a description, and did not turn images by their EXIF tags.
+  const bool is_plain_export = weights.notes.contains("keel export");
+  if (is_plain_export) found.settings.data = config::from_stored(R"({"data": {"exif": false}})", "").data;
   found.settings.data.fit = "crop";
   const bool is_vit = settings.model.arch == "vit";
   if (is_vit) assume_for_vit(family, hints, found);
@@ -237,11 +210,11 @@ Recognised recognise(Weights& weights) {
     infer_class_position(weights.tensors, found);
     check_table(weights, found);
   }
-  if (is_built_in(settings.model.arch) && !notes.are_from_plain_export()) {
+  if (is_built_in(settings.model.arch) && !is_plain_export) {
     ask_about_grid(weights.tensors, found);
     if (is_vit) ask_about_vit(family, hints, notes, found);
   }
-  list_assumptions(notes, found);
+  list_assumptions(found);
   const std::int64_t classes = settings.model.classes.value_or(0);
   if (weights.class_names.empty()) weights.class_names = notes.class_names(classes);
   if (weights.class_names.empty() && could_be_imagenet({}, classes)) {

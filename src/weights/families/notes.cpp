@@ -3,18 +3,12 @@
 #include <spdlog/fmt/fmt.h>
 
 #include "core/text.h"
-#include "keel/error.h"
 
 namespace keel::weights {
 namespace {
 
 Note parse_note(const Weights& weights, const std::string& name) {
-  const auto found = weights.notes.find(name);
-  if (found == weights.notes.end()) return {};
-  Note note = parse_json(found->second);
-  if (note.is_object()) return note;
-  throw InputError(fmt::format("the {} of {} is not a JSON object.", name, weights.file.string()),
-                   "Copy or download it again.");
+  return weights.notes.contains(name) ? parse_json(weights.notes.at(name)) : Note();
 }
 
 /// Null if there is none.
@@ -55,8 +49,7 @@ Notes::Notes(const Weights& weights)
       model_(parse_note(weights, "config.json")),
       processor_(parse_note(weights, "preprocessor_config.json")),
       config_(parse_note(weights, "config")),
-      args_(parse_note(weights, "args")),
-      is_plain_export_(weights.notes.contains("keel export")) {}
+      args_(parse_note(weights, "args")) {}
 
 bool Notes::are_from_timm() const {
   return model_.contains("architecture") || model_.contains("pretrained_cfg") || are_timm_flags(args_);
@@ -67,11 +60,6 @@ bool Notes::are_from_proteus() const { return args_.contains("target_model"); }
 bool Notes::imply_imagenet_normalisation() const {
   if (args_.contains("imagenet_default_mean_and_std")) return entry(args_, "imagenet_default_mean_and_std") == true;
   return are_from_proteus() || args_.contains("distillation_type") || args_.contains("blr");
-}
-
-std::string Notes::model_name() const {
-  const Note& name = either(entry(model_, "architecture"), entry(model_, "model_type"));
-  return name.is_string() ? excerpt(name.get<std::string>()) : "";
 }
 
 void Notes::read_into(Recognised& found, bool is_built_in) const {

@@ -12,17 +12,13 @@ namespace keel::weights {
 
 class Notes {
  public:
-  /// Throws InputError.
+  /// Requires each note to be a JSON object, as those of `read_weights` are.
   explicit Notes(const Weights& weights);
 
   [[nodiscard]] bool are_from_timm() const;
   [[nodiscard]] bool are_from_proteus() const;
   /// Whether they are the flags of DeiT, MAE or Proteus, whose code knows only ImageNet's mean and std.
   [[nodiscard]] bool imply_imagenet_normalisation() const;
-  /// Whether the file is a .pth of a Keel whose exports had no description.
-  [[nodiscard]] bool are_from_plain_export() const { return is_plain_export_; }
-  /// The model's name in quotes, or empty if they give none.
-  [[nodiscard]] std::string model_name() const;
 
   /// Throws InputError if they describe a model that Keel does not have, or hold an entry that it does not know. The
   /// config.json of a backbone that is not built in is not read.
@@ -35,7 +31,6 @@ class Notes {
   std::string file_;
   /// The two files of a model's folder, new-vrwkv's settings, and the flags of timm, DeiT, MAE or Proteus.
   Note model_, processor_, config_, args_;
-  bool is_plain_export_;
 };
 
 // The readers of each program's notes, in hugging_face.cpp and timm.cpp. They throw InputError for an entry that Keel

@@ -1,5 +1,4 @@
-#include "weights/families/renaming.h"
-
+// Renames the keys of other code bases to those of timm and DINOv2, which are Keel's.
 #include <ATen/ops/cat.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 
 #include "core/text.h"
 #include "models/inference.h"
+#include "weights/families/families.h"
 
 namespace keel::weights {
 namespace {
@@ -105,10 +105,9 @@ std::string without_block_group(const std::string& key) {
 
 /// For registers that have rows in the position table, after the class token's: each takes its row into itself.
 void fold_positions_into_registers(NamedTensors& tensors) {
-  const std::int64_t count = models::size_of(tensors, "register_tokens", 1),
-                     rows = models::size_of(tensors, "pos_embed", 1);
-  if (count == 0 || models::is_square(rows) || models::is_square(rows - 1) || !models::is_square(rows - 1 - count))
-    return;
+  using models::is_square, models::size_of;
+  const std::int64_t count = size_of(tensors, "register_tokens", 1), rows = size_of(tensors, "pos_embed", 1);
+  if (count == 0 || is_square(rows) || is_square(rows - 1) || !is_square(rows - 1 - count)) return;
   at::Tensor &table = tensors.at("pos_embed"), &registers = tensors.at("register_tokens");
   if (table.narrow(1, 1, count).sizes() != registers.sizes()) return;
   registers = registers.to(at::kFloat).add(table.narrow(1, 1, count));
