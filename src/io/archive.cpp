@@ -1,7 +1,6 @@
 #include "io/archive.h"
 
 #include <ATen/ops/empty.h>
-#include <spdlog/fmt/fmt.h>
 #include <spdlog/fmt/ranges.h>
 
 #include <algorithm>

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -73,8 +74,9 @@ struct StoredTensor {
   /// In elements. None in safetensors, whose tensors are contiguous.
   std::vector<std::int64_t> strides;
   /// The bytes from its first element to the end of its last.
-  std::int64_t offset = 0;
-  std::int64_t span = 0;
+  std::int64_t offset = 0, span = 0;
+  /// In a .pth file, the key of the storage that it is a view of.
+  std::string storage_key;
 };
 
 }  // namespace keel::io

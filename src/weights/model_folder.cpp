@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::int64_t kMaxJsonBytes = std::int64_t{16} * 1024 * 1024;
 
-/// Any folder may have a config.json, of any program.
+/// Tells a model's config.json from that of some other program.
 bool names_an_architecture(const fs::path& config) {
   try {
     const nlohmann::json json = parse_json(read_file(config, kMaxJsonBytes));
@@ -21,7 +21,7 @@ bool names_an_architecture(const fs::path& config) {
   }
 }
 
-/// Whether it can name nothing but an entry of one folder.
+/// Whether the name of a shard stays within the folder of its index.
 bool is_plain_name(std::string_view name) {
   return !name.empty() && name.size() <= 200 && !name.starts_with('.') && printable(name) == name &&
          name.find_first_of("/\\") == std::string_view::npos;

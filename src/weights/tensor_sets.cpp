@@ -1,7 +1,6 @@
 #include "weights/tensor_sets.h"
 
 #include <c10/core/GradMode.h>
-#include <spdlog/fmt/fmt.h>
 #include <spdlog/fmt/ranges.h>
 
 #include <vector>

@@ -49,10 +49,10 @@ void read_everything(const fs::path& path) {
   }
   for (const io::Averaged averaged : {io::Averaged::kYes, io::Averaged::kNo}) {
     for (const auto& [name, value] : io::find_state_dict(file, averaged)) {
-      const io::PthFile::Located located = file.locate(*value, name);
-      check_view(located.tensor);
-      if (located.tensor.offset + located.tensor.span > File::open_to_read(path).size()) std::abort();
-      std::string bytes(located.tensor.span, '\0');
+      const io::StoredTensor located = file.locate(*value, name);
+      check_view(located);
+      if (located.offset + located.span > File::open_to_read(path).size()) std::abort();
+      std::string bytes(located.span, '\0');
       file.read(located, bytes);
     }
   }

@@ -15,12 +15,11 @@
 namespace keel::io {
 namespace {
 
-at::Tensor read_located(PthFile& file, const PthFile::Located& located) {
-  const StoredTensor& stored = located.tensor;
+at::Tensor read_located(PthFile& file, const StoredTensor& stored) {
   const at::ScalarType type = scalar_type(*stored.type);
   if (stored.span == 0) return at::empty(stored.shape, type);
   const at::Tensor span = at::empty({stored.span / stored.type->bytes}, type);
-  file.read(located, {static_cast<char*>(span.data_ptr()), span.nbytes()});
+  file.read(stored, {static_cast<char*>(span.data_ptr()), span.nbytes()});
   const at::Tensor view = span.as_strided(stored.shape, stored.strides);
   return view.is_contiguous() ? span.view(stored.shape) : view.contiguous();
 }
@@ -53,7 +52,7 @@ std::string pickle_tensor(const at::Tensor& tensor, std::int64_t storage_key) {
 }  // namespace
 
 NamedTensors read_pth_tensors(PthFile& file, const PickledTensors& tensors) {
-  std::map<std::string, PthFile::Located> places;
+  std::map<std::string, StoredTensor> places;
   for (const auto& [name, value] : tensors) places[name] = file.locate(*value, name);
   NamedTensors read;
   for (const auto& [name, place] : places) read[name] = read_located(file, place);

@@ -93,7 +93,7 @@ const Pickled& tensor_arguments(const PickleValue& value, std::string_view& make
 }
 
 /// The result's offset counts from the start of its storage.
-PthFile::Located describe_tensor(const PickleValue& value) {
+StoredTensor describe_tensor(const PickleValue& value) {
   std::string_view maker;
   const Pickled& arguments = tensor_arguments(value, maker);
   const Pickled* id = storage_id(*arguments[0]);
@@ -102,13 +102,14 @@ PthFile::Located describe_tensor(const PickleValue& value) {
   const std::string_view type_name = last_name(has_dtype ? *arguments[6] : *(*id)[1]);
   StoredTensor tensor{.type = find_element_type(has_dtype ? &ElementType::dtype : &ElementType::storage, type_name),
                       .shape = sizes_from(*arguments[2]),
-                      .strides = sizes_from(*arguments[3])};
+                      .strides = sizes_from(*arguments[3]),
+                      .storage_key = (*id)[2]->text};
   if (tensor.type == nullptr) throw Unsupported("has the type " + excerpt(type_name));
   if (arguments.size() > (has_dtype ? 7U : 6U) && !arguments.back()->entries.empty()) {
     throw Unsupported("is a negated or conjugated view");
   }
   if (tensor.shape.size() != tensor.strides.size()) throw Malformed("has not one stride for each size");
-  if (std::ranges::count(tensor.shape, 0) > 0) return {tensor, (*id)[2]->text};
+  if (std::ranges::count(tensor.shape, 0) > 0) return tensor;
 
   std::int64_t first = size_from(*arguments[1]);
   if (id->size() > 5 && (*id)[5]->items.size() == 3) first = saturated(1, first, size_from(*(*id)[5]->items[1]));
@@ -119,7 +120,7 @@ PthFile::Located describe_tensor(const PickleValue& value) {
   }
   tensor.offset = saturated(first, tensor.type->bytes, 0);
   tensor.span = saturated(elements, tensor.type->bytes, 0);
-  return {tensor, (*id)[2]->text};
+  return tensor;
 }
 
 /// Members that shared bytes would let a small file claim any amount of work, so together they must fit in the file.
@@ -245,11 +246,10 @@ void PthFile::open_stream() {
   }
 }
 
-PthFile::Located PthFile::locate(const PickleValue& value, std::string_view name) {
+StoredTensor PthFile::locate(const PickleValue& value, std::string_view name) {
   try {
-    Located located = describe_tensor(value);
-    StoredTensor& tensor = located.tensor;
-    const auto storage = storages_.find(located.storage_key);
+    StoredTensor tensor = describe_tensor(value);
+    const auto storage = storages_.find(tensor.storage_key);
     if (storage == storages_.end()) throw Malformed("has a storage that is not in the file");
     if (saturated(1, tensor.offset, tensor.span) > storage->second.bytes) throw Malformed("lies outside its storage");
     const std::optional<std::int64_t> bytes = count_bytes(tensor.shape, *tensor.type);
@@ -258,7 +258,7 @@ PthFile::Located PthFile::locate(const PickleValue& value, std::string_view name
     }
     bytes_left_ -= std::max(*bytes, tensor.span);
     tensor.offset += storage->second.offset;
-    return located;
+    return tensor;
   } catch (const Unsupported& kind) {
     throw InputError(
         fmt::format("the tensor {} in {} {}, which Keel does not read.", excerpt(name), path().string(), kind.what()),
@@ -268,10 +268,10 @@ PthFile::Located PthFile::locate(const PickleValue& value, std::string_view name
   }
 }
 
-void PthFile::read(const Located& located, std::span<char> into) {
+void PthFile::read(const StoredTensor& tensor, std::span<char> into) {
   constexpr std::int64_t kPieceBytes = std::int64_t{1024} * 1024;
-  file_.read_at(located.tensor.offset, into);
-  Storage& storage = storages_.at(located.storage_key);
+  file_.read_at(tensor.offset, into);
+  Storage& storage = storages_.at(tensor.storage_key);
   if (storage.crc == 0) return;
   std::uint32_t sum = 0;
   if (std::ssize(into) == storage.bytes) {
@@ -281,7 +281,7 @@ void PthFile::read(const Located& located, std::span<char> into) {
       sum = extend_crc(sum, file_.read(storage.offset + done, std::min(kPieceBytes, storage.bytes - done)));
     }
   }
-  if (sum != storage.crc) refuse(fmt::format("the storage {} fails its checksum", excerpt(located.storage_key)));
+  if (sum != storage.crc) refuse(fmt::format("the storage {} fails its checksum", excerpt(tensor.storage_key)));
   storage.crc = 0;
 }
 

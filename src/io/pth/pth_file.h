@@ -34,11 +34,6 @@ class PthFile {
     std::uint32_t crc = 0;
   };
 
-  struct Located {
-    StoredTensor tensor;
-    std::string storage_key;
-  };
-
   explicit PthFile(const fs::path& path);
 
   [[nodiscard]] const fs::path& path() const { return file_.path(); }
@@ -51,9 +46,9 @@ class PthFile {
   [[nodiscard]] bool is_by_keel() const { return is_by_keel_; }
 
   /// Checks that a pickled tensor lies within its storage, and counts it towards the limit. `name` is for errors.
-  [[nodiscard]] Located locate(const PickleValue& value, std::string_view name);
+  [[nodiscard]] StoredTensor locate(const PickleValue& value, std::string_view name);
   /// Fills `into` with the tensor's span, and checks its storage's CRC.
-  void read(const Located& located, std::span<char> into);
+  void read(const StoredTensor& tensor, std::span<char> into);
 
  private:
   void open_zip();

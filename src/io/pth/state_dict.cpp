@@ -32,7 +32,7 @@ bool starts_with_tensors(const PickleValue& dict) {
   return std::ranges::any_of(first, [](const auto& entry) { return is_pickled_tensor(*entry.second); });
 }
 
-/// The first of those entries that holds weights; else the first that may hold them further in; else null.
+/// Returns the first named entry that holds weights, or else the first that may hold them further in, or else null.
 const PickleValue* first_entry(const PickleValue& dict, std::span<const std::string_view> names) {
   const PickleValue* found = nullptr;
   for (const std::string_view name : names) {

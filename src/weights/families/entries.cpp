@@ -1,6 +1,5 @@
 #include "weights/families/entries.h"
 
-#include <spdlog/fmt/fmt.h>
 #include <spdlog/fmt/ranges.h>
 
 #include <algorithm>

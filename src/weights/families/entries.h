@@ -2,7 +2,6 @@
 // or refused, so that no setting of the original model is ignored in silence.
 #pragma once
 
-#include <optional>
 #include <set>
 #include <string>
 #include <string_view>

@@ -9,7 +9,7 @@ namespace keel::weights {
 namespace {
 
 constexpr std::array kModelTypes{"vit", "vit_mae", "vit_msn", "deit", "dinov2", "dinov2_with_registers"};
-/// The head of any other class may read anything.
+/// The classes of transformers whose head reads the same features as Keel's.
 constexpr std::array kClassifiers{"ViTForImageClassification",    "ViTMSNForImageClassification",
                                   "DeiTForImageClassification",   "DeiTForImageClassificationWithTeacher",
                                   "Dinov2ForImageClassification", "Dinov2WithRegistersForImageClassification"};

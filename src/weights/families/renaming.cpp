@@ -31,7 +31,7 @@ void rename_beginnings(NamedTensors& tensors, Renamings renamings) {
   });
 }
 
-/// The first of the renamings that occurs anywhere in a block's key.
+/// Applies the first of the renamings that occurs anywhere in a block's key.
 void rename_in_blocks(NamedTensors& tensors, Renamings renamings) {
   rename_each(tensors, [&](std::string key) {
     for (const auto& [from, to] : renamings) {

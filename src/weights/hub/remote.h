@@ -53,7 +53,7 @@ class RemoteModel {
   /// The first reply that is no redirect.
   [[nodiscard]] HttpReply follow(const std::string& revision, std::string_view file, const Request& request) const;
   [[noreturn]] void refuse(const HttpReply& reply, std::string_view file) const;
-  /// After the failed attempt number `failures`: waits for the next, unless it throws the failure.
+  /// Pauses before the next attempt, or throws the failure if another attempt is of no use.
   void wait_or_give_up(const HubFailure& failure, int failures, int attempts) const;
 
   const HubName& name_;
