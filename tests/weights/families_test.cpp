@@ -222,9 +222,9 @@ TEST(Notes, WithAValueThatKeelCannotUseAreRefusedOrAskedAbout) {
                                                 {"args", R"({"input_size":)"},
                                                 {"args", R"({"gp": null, "crop_pct":)"}}) {
       const NoteTexts notes{{note, std::string(opening).append(value).append("}")}};
-      bool is_passed_over = false;
-      error_of([&] { is_passed_over = asked_of(tensors, notes).empty(); });
-      EXPECT_FALSE(is_passed_over) << opening << value;
+      bool is_ignored = false;
+      error_of([&] { is_ignored = asked_of(tensors, notes).empty(); });
+      EXPECT_FALSE(is_ignored) << opening << value;
     }
   }
 }

@@ -181,6 +181,7 @@ std::pair<Architecture::Inferred, KeyHints> identify(Weights& weights) {
     if (!remove_common_prefix(unwrapped)) break;
   }
   std::vector<std::string> keys;
+  keys.reserve(weights.tensors.size());
   for (const auto& item : weights.tensors) keys.push_back(excerpt(item.first));
   throw InputError(
       fmt::format("the {} in {} are not those of any known backbone{}.", count_of(std::ssize(keys), "tensor"),
