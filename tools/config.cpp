@@ -1,4 +1,3 @@
-#include "config/dump.h"
 #include "config/stored.h"
 #include "runtime/model_setup.h"
 #include "tools/commands.h"
@@ -8,7 +7,7 @@ namespace keel::tools {
 int show_config(const Arguments& arguments) {
   config::Config config = arguments.config();
   if (arguments.keys) {
-    print(arguments.json ? config::describe_keys_as_json() : config::describe_keys());
+    print(config::describe_keys(arguments.json));
     return 0;
   }
   runtime::resolve_model(config);

@@ -14,6 +14,7 @@ namespace keel::config {
 namespace {
 
 Origin::Kind precedence_of(const Origin* origin) { return origin != nullptr ? origin->kind : Origin::Kind::kPreset; }
+std::string place_of(const Origin* origin) { return origin != nullptr ? origin->place + ": " : ""; }
 
 }  // namespace
 
@@ -98,21 +99,7 @@ void Config::inherit(const Settings& other, const std::vector<std::string>& keys
 }
 
 InputError Config::error(const SettingProblem& problem) const {
-  const Origin* given = origin(problem.key);
-  return {fmt::format("{}{} {}", given != nullptr ? given->place + ": " : "", problem.key, problem.cause), problem.fix};
-}
-
-void Config::check_distillation() const {
-  const DistillSettings& distill = settings_.distill;
-  if (!matches_features(settings_)) return;
-  const auto refuse = [&](const std::string& key, const std::string& what) {
-    return error({.key = key,
-                  .cause = what + ", and distill.method is features.",
-                  .fix = "Leave it out, or use distill.method=logits."});
-  };
-  if (settings_.train.freeze_backbone) throw refuse("train.freeze_backbone", "leaves only a head to train");
-  if (distill.temperature) throw refuse("distill.temperature", "softens logits");
-  if (distill.label_weight > 0) throw refuse("distill.label_weight", "needs a student with a head");
+  return {fmt::format("{}{} {}", place_of(origin(problem.key)), problem.key, problem.cause), problem.fix};
 }
 
 void Config::check_combinations() const {
@@ -122,7 +109,15 @@ void Config::check_combinations() const {
                                       model.from_best ? "--best" : "--ema"),
                  .fix = "Add model.weights=RUN, or leave it out."});
   }
-  check_distillation();
+  for (const auto& [is_set, key, effect] :
+       {std::tuple{settings_.train.freeze_backbone, "train.freeze_backbone", "leaves only a head to train"},
+        {settings_.distill.temperature.has_value(), "distill.temperature", "softens logits"},
+        {settings_.distill.label_weight > 0, "distill.label_weight", "needs a student with a head"}}) {
+    if (!is_set || !matches_features(settings_)) continue;
+    throw error({.key = key,
+                 .cause = fmt::format("{}, and distill.method is features.", effect),
+                 .fix = "Leave it out, or use distill.method=logits."});
+  }
   for (const auto& [key, range] : {std::pair{"augment.crop_area", settings_.augment.crop_area},
                                    std::pair{"distill.mask_ratio", settings_.distill.mask_ratio},
                                    std::pair{"augment.crop_aspect", settings_.augment.crop_aspect}}) {
@@ -139,10 +134,7 @@ void Config::check_combinations() const {
                  "Give the least and the greatest, as in augment.cutmix_sides=0.2,0.8, or [] for none.");
   require_rising("data.levels", settings_.data.levels, "values",
                  "Give those of black and of white, as in data.levels=0,4095, or [] to have them measured.");
-  if (const std::optional<std::string>& policy = settings_.augment.rand_augment) {
-    const auto parsed = parse_rand_augment(*policy);
-    if (const auto* problem = std::get_if<SettingProblem>(&parsed)) throw error(*problem);
-  }
+  rand_augment_of(settings_.augment, place_of(origin("augment.rand_augment")));
   if (settings_.schedule.name == "multistep" && settings_.schedule.milestones.empty()) {
     throw error({.key = "schedule.name",
                  .cause = "is multistep, but schedule.milestones is empty.",

@@ -49,7 +49,6 @@ class Config {
  private:
   /// The config of a run that was moved or copied goes on with the folder in which it lies.
   void follow_run(const std::string& file);
-  void check_distillation() const;
   void check_combinations() const;
 
   Assignments assignments_;

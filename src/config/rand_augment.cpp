@@ -40,32 +40,22 @@ bool read_policy_part(const std::string& part, RandAugmentPolicy& policy) {
 
 }  // namespace
 
-std::variant<RandAugmentPolicy, SettingProblem> parse_rand_augment(const std::string& text) {
-  const auto refuse = [&](const std::string& why) {
-    return SettingProblem{
-        .key = "augment.rand_augment",
-        .cause = fmt::format("is {}, {}.", excerpt(text), why),
-        .fix =
-            "Write none, or rand and any of -m, -n and -mmax (each up to 100), -mstd, -p (up to 1) and -inc1, as in "
-            "rand-m9-mstd0.5-inc1."};
+std::optional<RandAugmentPolicy> rand_augment_of(const AugmentSettings& augment, std::string_view place) {
+  if (!augment.rand_augment) return std::nullopt;
+  const std::string& text = *augment.rand_augment;
+  const auto refusal = [&](const std::string& why) {
+    return InputError(fmt::format("{}augment.rand_augment is {}, {}.", place, excerpt(text), why),
+                      "Write none, or rand and any of -m, -n and -mmax (each up to 100), -mstd, -p (up to 1) and "
+                      "-inc1, as in rand-m9-mstd0.5-inc1.");
   };
   const std::vector<std::string> parts = split(lowercase(trim(text)), '-');
-  if (parts.empty() || parts.front() != "rand") return refuse("which is not a policy of RandAugment");
+  if (parts.empty() || parts.front() != "rand") throw refusal("which is not a policy of RandAugment");
   RandAugmentPolicy policy;
   for (std::size_t i = 1; i < parts.size(); ++i) {
     if (read_policy_part(parts[i], policy)) continue;
-    return refuse(fmt::format("in which {} is not known or out of range", excerpt(parts[i])));
+    throw refusal(fmt::format("in which {} is not known or out of range", excerpt(parts[i])));
   }
   return policy;
-}
-
-std::optional<RandAugmentPolicy> rand_augment_of(const AugmentSettings& augment) {
-  if (!augment.rand_augment) return std::nullopt;
-  const auto parsed = parse_rand_augment(*augment.rand_augment);
-  if (const auto* problem = std::get_if<SettingProblem>(&parsed)) {
-    throw InputError(fmt::format("{} {}", problem->key, problem->cause), problem->fix);
-  }
-  return std::get<RandAugmentPolicy>(parsed);
 }
 
 }  // namespace keel::config

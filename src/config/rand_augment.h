@@ -3,8 +3,7 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
-#include <variant>
+#include <string_view>
 
 #include "keel/settings.h"
 
@@ -25,9 +24,7 @@ struct RandAugmentPolicy {
   bool operator==(const RandAugmentPolicy&) const = default;
 };
 
-std::variant<RandAugmentPolicy, SettingProblem> parse_rand_augment(const std::string& text);
-
-/// Empty if RandAugment is off. Throws InputError.
-std::optional<RandAugmentPolicy> rand_augment_of(const AugmentSettings& augment);
+/// Empty if RandAugment is off. Throws InputError, whose message begins with `place`.
+std::optional<RandAugmentPolicy> rand_augment_of(const AugmentSettings& augment, std::string_view place = {});
 
 }  // namespace keel::config

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "config/keys.h"
 #include "config/yaml_reader.h"
 #include "core/files.h"
 #include "core/text.h"
@@ -139,10 +138,6 @@ void assign(Assignments& assignments, const std::string& key, const Assignment& 
                      fmt::format("Give {}.", declared->expected));
   }
   assignments[key] = assignment;
-}
-
-Assignments read_config(const std::string& file_or_preset) {
-  return read_config(file_or_preset, {.is_section = is_section, .assign = assign});
 }
 
 Assignments read_config(const std::string& file_or_preset, const Dialect& dialect) {

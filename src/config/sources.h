@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "config/value.h"
+#include "config/keys.h"
 
 namespace keel::config {
 
@@ -39,16 +39,15 @@ using Assignments = std::map<std::string, Assignment>;
 /// it.
 void assign(Assignments& assignments, const std::string& key, const Assignment& assignment);
 
-/// Which keys a kind of config file has.
+/// Which keys a kind of config file has. The default is Keel's own.
 struct Dialect {
   /// The key that names a file's bases.
   std::string_view base = "base";
-  bool (*is_section)(std::string_view name);
-  void (*assign)(Assignments& assignments, const std::string& key, const Assignment& assignment);
+  bool (*is_section)(std::string_view name) = config::is_section;
+  void (*assign)(Assignments& assignments, const std::string& key, const Assignment& assignment) = config::assign;
 };
 
 /// All that a file or a preset assigns, itself or through its bases. A file wins over a preset of the same name.
-Assignments read_config(const std::string& file_or_preset);
-Assignments read_config(const std::string& file_or_preset, const Dialect& dialect);
+Assignments read_config(const std::string& file_or_preset, const Dialect& dialect = {});
 
 }  // namespace keel::config

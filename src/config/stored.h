@@ -1,4 +1,4 @@
-// Settings as JSON text, nested as in YAML: the form in which checkpoints and weights carry them.
+// Settings as text: the YAML of a run's config.yaml, and the JSON, nested alike, that checkpoints and weights carry.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -15,8 +15,14 @@ namespace keel::config {
 /// The name of every key, once.
 std::vector<std::string> key_names();
 
-/// Leaves out the options of other architectures.
+/// Gives JSON, without the options of other architectures.
 std::string to_stored(const Settings& settings, const std::vector<std::string>& keys = key_names());
+
+/// Writes every key but `left_out`. Reading the text back as a config gives the same settings.
+std::string to_yaml(const Settings& settings, std::string_view left_out = {});
+
+/// Lists every key with its default, its meaning and the values that it takes, as text or as JSON lines.
+std::string describe_keys(bool as_json);
 
 /// Keys that the text lacks keep their value in `defaults`. `file` is for errors. Throws InputError.
 Settings from_stored(std::string_view text, const std::string& file, Settings defaults);

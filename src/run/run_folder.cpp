@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <system_error>
 
-#include "config/dump.h"
 #include "config/stored.h"
 #include "core/log.h"
 #include "core/text.h"

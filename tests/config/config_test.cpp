@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "config/dump.h"
 #include "config/stored.h"
 #include "core/json.h"
 #include "support/files.h"

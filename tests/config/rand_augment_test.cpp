@@ -32,9 +32,10 @@ TEST(RandAugmentString, IsRefusedWithThePartThatIsWrong) {
 TEST(RandAugmentString, GivesAUsablePolicyOrAProblemWhateverIsTyped) {
   int read = 0;
   for (std::uint64_t seed = 0; seed < 3000; ++seed) {
-    const auto parsed = config::parse_rand_augment(mutated("rand-m9-n2-p0.5-mstd0.5-mmax12-inc1", seed, "-.0159emnp"));
-    const auto* policy = std::get_if<RandAugmentPolicy>(&parsed);
-    if (policy == nullptr) continue;
+    const AugmentSettings augment{.rand_augment = mutated("rand-m9-n2-p0.5-mstd0.5-mmax12-inc1", seed, "-.0159emnp")};
+    std::optional<RandAugmentPolicy> policy;
+    error_of([&] { policy = config::rand_augment_of(augment); });
+    if (!policy) continue;
     ++read;
     ASSERT_TRUE(policy->magnitude >= 0 && policy->deviation >= 0 && policy->most > 0 && policy->most <= 100 &&
                 policy->count >= 0 && policy->count <= 100 && policy->chance >= 0 && policy->chance <= 1)

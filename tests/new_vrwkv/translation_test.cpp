@@ -1,8 +1,8 @@
 // new-vrwkv's config files and flags. The expected values are those of its config.py and main.py.
 #include "new_vrwkv/translation.h"
 
-#include "config/dump.h"
 #include "config/keys.h"
+#include "config/stored.h"
 #include "models/registry.h"
 #include "new_vrwkv/keys.h"
 #include "optim/schedule.h"
