@@ -7,8 +7,6 @@
 #include <limits>
 #include <utility>
 
-#include "report/html.h"
-
 namespace keel::reports {
 namespace {
 
@@ -104,7 +102,9 @@ class Plot {
     for (std::size_t i = 1; i < curve.size(); ++i) {
       const Bucket& from = curve[i - 1];
       const Bucket& to = curve[i];
-      if (from.count > 0 && to.count > 0 && from.count + to.count > 2) commands += between(from, to);
+      if (from.count == 0 || to.count == 0 || from.count + to.count <= 2) continue;
+      commands += fmt::format("M{}V{:.1f}L{}V{:.1f}z", at(from.step, from.least), y(from.most), at(to.step, to.most),
+                              y(to.least));
     }
     return path("band", commands);
   }
@@ -131,10 +131,6 @@ class Plot {
   [[nodiscard]] double y(double value) const { return kBottom - ((kBottom - kTop) * values_.place_of(value)); }
   [[nodiscard]] std::string at(double step, double value) const {
     return fmt::format("{:.1f} {:.1f}", x(step), y(value));
-  }
-  [[nodiscard]] std::string between(const Bucket& from, const Bucket& to) const {
-    return fmt::format("M{}V{:.1f}L{}V{:.1f}z", at(from.step, from.least), y(from.most), at(to.step, to.most),
-                       y(to.least));
   }
 
   static std::string path(const char* kind, const std::string& commands) {
@@ -193,28 +189,28 @@ std::string tick_text(double value) {
   return size >= 1e4 ? fmt::format("{:.4g}k", value / 1e3) : fmt::format("{:.4g}", value);
 }
 
-std::string chart_html(const Chart& chart, const std::vector<Run>& runs) {
+std::string chart_html(const Chart& chart, const std::vector<Line>& lines) {
   std::vector<Curve> curves;
   std::int64_t last_step = 1;
-  for (const Run& run : runs) {
-    const Series& series = run.series(chart.figure);
+  for (const Line& line : lines) {
+    const Series& series = line.run->series(chart.figure);
     curves.push_back(curve_of(series, chart.unit));
-    if (!series.empty()) last_step = std::max({last_step, run.step, series.back().step});
+    if (!series.empty()) last_step = std::max({last_step, line.run->step, series.back().step});
   }
   if (std::ranges::all_of(curves, [](const Curve& curve) { return curve.empty(); })) return {};
   const Axis values = axis_of_values(curves, chart.scale);
   const Plot plot(static_cast<double>(last_step), values);
-  std::string bands, lines;  // so that no run's band veils another's line
-  for (std::size_t i = 0; i < runs.size(); ++i) {
+  std::string bands, means;  // the bands come first, so that none covers another run's line
+  for (std::size_t i = 0; i < lines.size(); ++i) {
     if (curves[i].empty()) continue;
-    bands += fmt::format("\n<g class=\"{}\">{}</g>", css_classes_of_run(i), plot.band(curves[i]));
-    lines += fmt::format("\n<g class=\"{}\"><title>{}</title>{}</g>", css_classes_of_run(i), html_text(runs[i].name),
+    bands += fmt::format("\n<g class=\"{}\">{}</g>", lines[i].css_classes, plot.band(curves[i]));
+    means += fmt::format("\n<g class=\"{}\"><title>{}</title>{}</g>", lines[i].css_classes, lines[i].title,
                          plot.drawing(curves[i]));
   }
   return fmt::format(R"(<figure><figcaption>{0}{1}</figcaption><svg viewBox="0 0 {2} {3}" role="img" aria-label="{0}">)"
                      "{4}</svg></figure>\n",
-                     html_text(chart.title), values.is_logarithmic() ? " <small>logarithmic</small>" : "", kWidth,
-                     kHeight, plot.axes() + bands + lines);
+                     chart.title, values.is_logarithmic() ? " <small>logarithmic</small>" : "", kWidth, kHeight,
+                     plot.axes() + bands + means);
 }
 
 }  // namespace keel::reports

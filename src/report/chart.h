@@ -39,6 +39,7 @@ enum class Scale : std::uint8_t {
 };
 
 struct Chart {
+  /// As HTML.
   std::string title;
   /// As in `Run::figures`.
   std::string figure;
@@ -47,7 +48,13 @@ struct Chart {
   double unit = 1;
 };
 
+/// How a run appears in every chart. The texts are HTML.
+struct Line {
+  const Run* run = nullptr;
+  std::string css_classes, title;
+};
+
 /// A <figure> whose size does not grow with the runs' length, or nothing if no run has the figure.
-std::string chart_html(const Chart& chart, const std::vector<Run>& runs);
+std::string chart_html(const Chart& chart, const std::vector<Line>& lines);
 
 }  // namespace keel::reports

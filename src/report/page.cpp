@@ -10,7 +10,6 @@
 #include "config/keys.h"
 #include "core/text.h"
 #include "report/chart.h"
-#include "report/html.h"
 
 namespace keel::reports {
 namespace {
@@ -37,7 +36,71 @@ constexpr std::string_view kPage = R"html(<!DOCTYPE html>
 </html>
 )html";
 
+/// It follows the system's choice of light or dark.
+constexpr std::string_view kStyle = R"css(
+:root { color-scheme: light dark; --page: #fff; --ink: #1c2128; --soft: #59636e; --rule: #dfe3e8; --bad: #c4262e;
+  --c0: #1769c4; --c1: #e06c00; --c2: #14915a; --c3: #cf3560; --c4: #8250df; --c5: #8a6a1c; --c6: #12a5b8;
+  --c7: #57606a }
+@media (prefers-color-scheme: dark) {
+  :root { --page: #14171c; --ink: #e4e8ed; --soft: #9aa4b0; --rule: #2f353d; --bad: #ff7b72;
+    --c0: #58a6ff; --c1: #ffa040; --c2: #45c97f; --c3: #ff7096; --c4: #b893ff; --c5: #d9cb55; --c6: #5fe0e6;
+    --c7: #b7bfc9 } }
+body { margin: 0 auto; padding: 8px 24px 48px; max-width: 1360px; background: var(--page); color: var(--ink);
+  font: 14px/1.45 system-ui, sans-serif }
+h1 { font-size: 22px } h2 { font-size: 17px; margin: 32px 0 8px }
+h3, figcaption { font-size: 14px; font-weight: 600; margin: 0 0 4px; overflow-wrap: anywhere }
+p, small { color: var(--soft); font-weight: 400 } p { margin: 4px 0 8px } .bad { color: var(--bad) }
+.wide { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: 5px 16px 5px 0; border-bottom: 1px solid var(--rule); text-align: left; vertical-align: top;
+  unicode-bidi: isolate }
+thead th { color: var(--soft); font-weight: 500; vertical-align: bottom } tbody th { font-weight: 500 }
+td { overflow-wrap: anywhere; min-width: 5em; max-width: 24em }
+.n { text-align: right } td.n { white-space: nowrap; min-width: 0 }
+.summary, .grid table { width: 100% } .summary tbody th { min-width: 12em; overflow-wrap: anywhere }
+.grid { display: grid; gap: 20px 28px; grid-template-columns: repeat(auto-fill, minmax(min(380px, 100%), 1fr)) }
+.grid:has(.classes) { grid-template-columns: repeat(auto-fill, minmax(min(560px, 100%), 1fr)) }
+.legend { position: sticky; top: 0; display: flex; flex-wrap: wrap; gap: 2px 20px; padding: 8px 0; margin-bottom: 8px;
+  background: var(--page) }
+.legend label { cursor: pointer; overflow-wrap: anywhere } .legend input { accent-color: var(--c); margin: 0 6px 0 0 }
+figure { margin: 0 } figure svg { display: block; width: 100% } summary { cursor: pointer; margin: 12px 0 4px }
+text { fill: var(--soft); font-size: 11px } .rules { stroke: var(--rule) }
+.line, .dots, .gaps { fill: none; stroke: var(--c); stroke-width: 1.6; stroke-linejoin: round; stroke-linecap: round }
+.line { stroke-dasharray: var(--d) } .line:hover { stroke-width: 3 } .dots { stroke-width: 5 }
+.band { fill: var(--c); opacity: .13; pointer-events: none }
+.swatch { width: 22px; height: 10px; margin-right: 6px } .swatch .line { stroke-width: 3; stroke-linecap: butt }
+.d0 { --d: none } .d1 { --d: 7 4 } .d2 { --d: 2 4 }
+)css";
+
+constexpr std::size_t kColours = 8, kDashes = 3;  // as many as kStyle has
 constexpr const char* kNothing = "–";
+
+/// For an element's content or a quoted attribute. Control characters and stray bytes become \xNN.
+std::string html_text(std::string_view text) {
+  std::string html;
+  for (const char c : printable(text)) {
+    const bool is_markup = std::string_view("&<>\"'").find(c) != std::string_view::npos;
+    html += is_markup ? fmt::format("&#{};", static_cast<int>(c)) : std::string(1, c);
+  }
+  return html;
+}
+
+/// The CSS classes that give the run at that place its colour and its dashes.
+std::string css_classes_of_run(std::size_t place) { return fmt::format("r{} d{}", place, place / kColours % kDashes); }
+
+/// A sample of the run's line, to go before its name.
+std::string swatch_of_run(std::size_t place) {
+  return fmt::format(R"(<svg class="swatch {}" aria-hidden="true"><path class="line" d="M0 5H22"/></svg>)",
+                     css_classes_of_run(place));
+}
+
+std::string style_sheet(std::size_t runs) {
+  std::string css(kStyle);
+  for (std::size_t run = 0; run < runs; ++run) {
+    css += fmt::format(".r{0} {{ --c: var(--c{1}) }} body:has(#show{0}:not(:checked)) g.r{0} {{ display: none }}\n",
+                       run, run % kColours);
+  }
+  return css;
+}
 
 std::string table_html(const char* kind, const std::string& head, const std::string& rows) {
   return fmt::format("<div class=\"wide\"><table class=\"{}\">{}<tbody>\n{}</tbody></table></div>\n", kind,
@@ -49,10 +112,9 @@ std::string run_label(const std::vector<Run>& runs, std::size_t place) {
                      html_text(runs[place].name));
 }
 
-std::string figure_text(const std::optional<double>& figure, int decimals, const char* unit = "") {
-  if (!figure) return {};
-  if (!std::isfinite(*figure)) return R"(<span class="bad">not finite</span>)";
-  return std::abs(*figure) < 1e7 ? fmt::format("{:.{}f}{}", *figure, decimals, unit) : fmt::format("{:.2e}", *figure);
+std::string figure_text(double figure, int decimals, const char* unit = "") {
+  if (!std::isfinite(figure)) return R"(<span class="bad">not finite</span>)";
+  return std::abs(figure) < 1e7 ? fmt::format("{:.{}f}{}", figure, decimals, unit) : fmt::format("{:.2e}", figure);
 }
 
 std::string model_text(const Run& run) {
@@ -68,26 +130,28 @@ std::string model_text(const Run& run) {
 
 /// Each column's heading and its cell, which is empty where the run has no such figure.
 std::vector<std::pair<const char*, std::string>> summary_cells(const Run& run) {
-  const Summary summary(run);
-  std::string loss = figure_text(summary.loss, 4);
-  if (summary.diverged_at) loss += fmt::format("<br><small>from step {}</small>", with_commas(*summary.diverged_at));
-  std::string best;
-  if (summary.best) {
-    best = fmt::format("{}<br><small>step {}{}</small>", figure_text(summary.best->value, 2, "%"),
-                       with_commas(summary.best->step),
-                       summary.best_images ? ", " + count_of(*summary.best_images, "image") : "");
+  const Json summary = summary_json(run);
+  const auto figure = [&](const char* key, int decimals, const char* unit = "") {
+    return summary.contains(key) ? figure_text(summary.at(key), decimals, unit) : "";
+  };
+  const auto count = [&](const char* key) { return summary.contains(key) ? with_commas(summary.at(key)) : ""; };
+  std::string loss = figure("loss", 4), best = figure("best", 2, "%");
+  if (summary.contains("diverged_at")) loss += fmt::format("<br><small>from step {}</small>", count("diverged_at"));
+  if (!best.empty()) {
+    best += fmt::format("<br><small>step {}{}</small>", count("best_step"),
+                        summary.contains("best_images") ? ", " + count_of(summary.at("best_images"), "image") : "");
   }
   return {{"Model", model_text(run)},
-          {"Step", with_commas(run.step)},
+          {"Step", count("step")},
           {"Epoch", run.epoch ? figure_text(*run.epoch + 1, 0) : ""},
           {"Training loss", loss},
-          {"Top-1", figure_text(summary.top1, 2, "%")},
-          {"EMA top-1", figure_text(summary.ema_top1, 2, "%")},
-          {"kNN top-1", figure_text(summary.knn_top1, 2, "%")},
-          {"Images scored", summary.images ? with_commas(*summary.images) : ""},
+          {"Top-1", figure("top1", 2, "%")},
+          {"EMA top-1", figure("ema_top1", 2, "%")},
+          {"kNN top-1", figure("knn_top1", 2, "%")},
+          {"Images scored", count("images")},
           {"Best", best},
-          {"Images/s", figure_text(summary.images_per_s, 1)},
-          {"Peak memory", summary.peak_bytes ? format_bytes(*summary.peak_bytes) : ""}};
+          {"Images/s", figure("images_per_s", 1)},
+          {"Peak memory", summary.contains("peak_bytes") ? format_bytes(summary.at("peak_bytes")) : ""}};
 }
 
 std::string setting_text(const Run& run, const std::string& key) {
@@ -178,14 +242,6 @@ std::string worst_classes_html(const std::vector<Run>& runs) {
   return fmt::format("<div class=\"grid\">\n{}</div>\n", html);
 }
 
-Chart memory_chart(const std::vector<Run>& runs) {
-  constexpr double kMebibyte = 1024 * 1024, kGibibyte = 1024 * kMebibyte;
-  const bool is_large =
-      std::ranges::any_of(runs, [](const Run& run) { return Summary(run).peak_bytes.value_or(0) >= kGibibyte; });
-  return {is_large ? "Peak memory, GiB" : "Peak memory, MiB", "train/memory", Scale::kFromZero,
-          is_large ? kGibibyte : kMebibyte};
-}
-
 std::string curves_html(const std::vector<Run>& runs) {
   const std::vector<Chart> charts{{"Training loss", "train/loss", Scale::kWide},
                                   {"Validation loss", "eval/loss", Scale::kWide},
@@ -197,14 +253,16 @@ std::string curves_html(const std::vector<Run>& runs) {
                                   {"Learning rate", "train/lr", Scale::kFromZero},
                                   {"Gradient norm", "train/grad_norm", Scale::kWide},
                                   {"Throughput, images/s", "train/images_per_s", Scale::kFromZero},
-                                  memory_chart(runs)};
+                                  {"Peak memory, GiB", "train/memory", Scale::kFromZero, 1 << 30}};
   std::string figures, legend;
-  for (const Chart& chart : charts) figures += chart_html(chart, runs);
-  if (figures.empty()) return "<p>No step has been logged yet.</p>\n";
+  std::vector<Line> lines;
   for (std::size_t i = 0; i < runs.size(); ++i) {
+    lines.push_back({.run = &runs[i], .css_classes = css_classes_of_run(i), .title = html_text(runs[i].name)});
     legend += fmt::format(R"(<label class="{}"><input type="checkbox" id="show{}" checked>{}<bdi>{}</bdi></label>)",
-                          css_classes_of_run(i), i, swatch_of_run(i), html_text(runs[i].name));
+                          lines[i].css_classes, i, swatch_of_run(i), lines[i].title);
   }
+  for (const Chart& chart : charts) figures += chart_html(chart, lines);
+  if (figures.empty()) return "<p>No step has been logged yet.</p>\n";
   return fmt::format(
       "<div class=\"legend\">{}</div>\n<div class=\"grid\">\n{}</div>\n"
       "<p>A long curve shows the mean of neighbouring rows, over a band from their least to their greatest. "

@@ -92,10 +92,6 @@ std::string name_among(const fs::path& folder, const std::vector<fs::path>& all)
   }
 }
 
-std::optional<double> latest_of(const Series& series) {
-  return series.empty() ? std::nullopt : std::optional(series.back().value);
-}
-
 std::optional<Point> highest_of(const Series& series) {
   std::optional<Point> highest;
   for (const Point& point : series) {
@@ -107,10 +103,8 @@ std::optional<Point> highest_of(const Series& series) {
 std::optional<double> median_of(Series series) {
   std::erase_if(series, [](const Point& point) { return !std::isfinite(point.value); });
   if (series.empty()) return std::nullopt;
-  const auto middle = series.begin() + (std::ssize(series) / 2);
-  std::ranges::nth_element(series, middle, {}, &Point::value);
-  if (series.size() % 2 == 1) return middle->value;
-  return std::midpoint(std::ranges::max_element(series.begin(), middle, {}, &Point::value)->value, middle->value);
+  std::ranges::sort(series, {}, &Point::value);
+  return std::midpoint(series[(series.size() - 1) / 2].value, series[series.size() / 2].value);
 }
 
 /// The accuracy of a model whose outputs are not finite means nothing.
@@ -159,38 +153,23 @@ std::vector<Run> read_runs(const std::vector<std::string>& folders) {
   return runs;
 }
 
-Summary::Summary(const Run& run)
-    : loss(latest_of(run.series("train/loss"))),
-      top1(latest_of(run.series("eval/top1"))),
-      ema_top1(latest_of(run.series("eval/ema_top1"))),
-      knn_top1(latest_of(run.series("eval/knn_top1"))),
-      best(highest_of(top1 ? valid_accuracies(run) : run.series("eval/knn_top1"))),
-      images_per_s(median_of(run.series("train/images_per_s"))),
-      diverged_at(step_of_divergence(run)) {
-  if (const auto peak = highest_of(run.series("train/memory"))) peak_bytes = peak->value;
+Json summary_json(const Run& run) {
+  Json row{{"run", run.name}, {"folder", run.folder.string()}, {"step", run.step}};
+  for (const std::string figure : {"train/loss", "eval/top1", "eval/ema_top1", "eval/knn_top1"}) {
+    if (!run.series(figure).empty()) row[figure.substr(figure.find('/') + 1)] = run.series(figure).back().value;
+  }
+  const auto best = highest_of(row.contains("top1") ? valid_accuracies(run) : run.series("eval/knn_top1"));
+  std::optional<std::int64_t> best_images;
   for (const Point& count : run.series("eval/images")) {
     if (!std::isfinite(count.value)) continue;
-    images = std::llround(count.value);
-    if (best && best->step == count.step) best_images = images;
+    row["images"] = std::llround(count.value);
+    if (best && best->step == count.step) best_images = std::llround(count.value);
   }
-}
-
-Json summary_json(const Run& run) {
-  const Summary summary(run);
-  Json row{{"run", run.name}, {"folder", run.folder.string()}, {"step", run.step}};
-  const auto add = [&](const char* key, const auto& figure) {
-    if (figure) row[key] = *figure;
-  };
-  add("loss", summary.loss);
-  add("top1", summary.top1);
-  add("ema_top1", summary.ema_top1);
-  add("knn_top1", summary.knn_top1);
-  add("images", summary.images);
-  if (summary.best) row.update({{"best", summary.best->value}, {"best_step", summary.best->step}});
-  add("best_images", summary.best_images);
-  add("images_per_s", summary.images_per_s);
-  if (summary.peak_bytes) row["peak_bytes"] = std::llround(*summary.peak_bytes);
-  add("diverged_at", summary.diverged_at);
+  if (best) row.update({{"best", best->value}, {"best_step", best->step}});
+  if (best_images) row["best_images"] = *best_images;
+  if (const auto speed = median_of(run.series("train/images_per_s"))) row["images_per_s"] = *speed;
+  if (const auto peak = highest_of(run.series("train/memory"))) row["peak_bytes"] = std::llround(peak->value);
+  if (const auto step = step_of_divergence(run)) row["diverged_at"] = *step;
   return row;
 }
 

@@ -42,24 +42,9 @@ struct Run {
 /// out. Throws InputError for a folder that holds no run.
 std::vector<Run> read_runs(const std::vector<std::string>& folders);
 
-/// A run in a few numbers. Each is empty if the run has not recorded it, and NaN if it was not finite.
-struct Summary {
-  explicit Summary(const Run& run);
-
-  /// The latest values.
-  std::optional<double> loss, top1, ema_top1, knn_top1;
-  /// How many images the latest evaluation and the best one scored.
-  std::optional<std::int64_t> images, best_images;
-  /// The first evaluation that reached the highest top-1, or without a head the highest kNN top-1.
-  std::optional<Point> best;
-  /// The median over the run.
-  std::optional<double> images_per_s;
-  std::optional<double> peak_bytes;
-  /// The step from which the loss, in training or in evaluation, has not been finite again.
-  std::optional<std::int64_t> diverged_at;
-};
-
-/// The summary with the run's name, folder and step, as `keel report --json` prints it.
+/// A run in a few numbers, as `keel report --json` prints them. A field is absent if the run has not recorded it, and
+/// NaN if it was not finite. `best` is the first evaluation that reached the highest top-1, or without a head the
+/// highest kNN top-1. `diverged_at` is the step from which the loss has not been finite again.
 Json summary_json(const Run& run);
 
 }  // namespace keel::reports

@@ -72,12 +72,12 @@ TEST(RunSummary, TakesDivergenceFromAnEvaluationUnlessTrainingRecovered) {
   EXPECT_EQ(reports::summary_json(run).at("diverged_at"), 12);
   EXPECT_EQ(reports::summary_json(run).at("best_step"), 6);
   run.figures["train/loss"].push_back({15, 1});
-  EXPECT_EQ(reports::Summary(run).diverged_at, std::nullopt);
+  EXPECT_FALSE(reports::summary_json(run).contains("diverged_at"));
 }
 
 TEST(RunSummary, TheMedianOfAnEvenCountLiesBetweenTwoSpeeds) {
   const reports::Run run{.figures = {{"train/images_per_s", {{1, 9}, {2, 1}, {3, 4}, {4, 2}}}}};
-  EXPECT_EQ(reports::Summary(run).images_per_s, 3);
+  EXPECT_EQ(reports::summary_json(run).at("images_per_s"), 3);
 }
 
 TEST(Page, ListsTheWorstClassesFirst) {
@@ -128,7 +128,7 @@ TEST_F(Report, ComparesRunsOfOneNameAndKeepsTheirTextAsText) {
   EXPECT_GT(lines[1].at("peak_bytes"), 1 << 20);
 
   const std::string page = contents(folder / "r.html");
-  EXPECT_THAT(page, says("&#60;script&#62;", "&#34;&#62;&#60;b&#62;/run", "Peak memory, MiB", "Top-1 of the EMA"));
+  EXPECT_THAT(page, says("&#60;script&#62;", "&#34;&#62;&#60;b&#62;/run", "Peak memory, GiB", "Top-1 of the EMA"));
   for (const char* markup : {"<script", "<b>", "<i>", "src=", "href=", "url("}) EXPECT_THAT(page, lacks(markup));
   const std::string differing = part_of(page, R"(class="differing")", "</table>");
   EXPECT_THAT(differing, says("<th>model.arch</th><td>vrwkv7</td><td>vit</td>"));
