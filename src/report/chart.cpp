@@ -83,12 +83,12 @@ class Plot {
 
   [[nodiscard]] std::string axes() const {
     std::string rules, texts;
-    for (const double tick : values_.ticks()) {
+    for (const double tick : values_.ticks) {
       rules += fmt::format("M{} {:.1f}H{}", kLeft, y(tick), kRight);
-      const bool is_among_decimals = !values_.is_logarithmic() && std::abs(tick) < 1 && values_.ticks().back() >= 1e-3;
+      const bool is_among_decimals = !values_.is_logarithmic && std::abs(tick) < 1 && values_.ticks.back() >= 1e-3;
       texts += text(kLeft - 7, y(tick) + 4, "end", is_among_decimals ? fmt::format("{:.4g}", tick) : tick_text(tick));
     }
-    for (const double tick : steps_.ticks()) {
+    for (const double tick : steps_.ticks) {
       if (tick > last_step_) break;
       rules += fmt::format("M{:.1f} {}v5", x(tick), kBottom);
       texts += text(x(tick), kBottom + 18, "middle", tick_text(tick));
@@ -159,8 +159,8 @@ Axis Axis::linear(double least, double most, double finest) {
   const auto last = std::llround(std::ceil((most / interval) - kRounding));
   Axis axis;
   // A lone tick gets a neighbour towards 0, so that 100% stays the top.
-  for (auto i = first == last && first > 0 ? first - 1 : first; i <= last || axis.ticks_.size() < 2; ++i) {
-    axis.ticks_.push_back(static_cast<double>(i) * interval);
+  for (auto i = first == last && first > 0 ? first - 1 : first; i <= last || axis.ticks.size() < 2; ++i) {
+    axis.ticks.push_back(static_cast<double>(i) * interval);
   }
   return axis;
 }
@@ -168,15 +168,15 @@ Axis Axis::linear(double least, double most, double finest) {
 Axis Axis::logarithmic(double least, double most) {
   const auto power = [](double value) { return std::log10(std::clamp(value, kSmallestShown, kLargestShown)); };
   Axis axis = linear(power(least), power(most), /*finest=*/1);
-  for (double& tick : axis.ticks_) tick = std::pow(10, tick);
-  axis.is_logarithmic_ = true;
+  for (double& tick : axis.ticks) tick = std::pow(10, tick);
+  axis.is_logarithmic = true;
   return axis;
 }
 
 double Axis::place_of(double value) const {
-  const auto scaled = [&](double number) { return is_logarithmic_ ? std::log10(number) : number; };
-  const double first = scaled(ticks_.front());
-  return (scaled(std::clamp(value, ticks_.front(), ticks_.back())) - first) / (scaled(ticks_.back()) - first);
+  const auto scaled = [&](double number) { return is_logarithmic ? std::log10(number) : number; };
+  const double first = scaled(ticks.front());
+  return (scaled(std::clamp(value, ticks.front(), ticks.back())) - first) / (scaled(ticks.back()) - first);
 }
 
 std::string tick_text(double value) {
@@ -209,7 +209,7 @@ std::string chart_html(const Chart& chart, const std::vector<Line>& lines) {
   }
   return fmt::format(R"(<figure><figcaption>{0}{1}</figcaption><svg viewBox="0 0 {2} {3}" role="img" aria-label="{0}">)"
                      "{4}</svg></figure>\n",
-                     chart.title, values.is_logarithmic() ? " <small>logarithmic</small>" : "", kWidth, kHeight,
+                     chart.title, values.is_logarithmic ? " <small>logarithmic</small>" : "", kWidth, kHeight,
                      plot.axes() + bands + means);
 }
 

@@ -22,10 +22,10 @@ std::string part_of(const std::string& page, const std::string& opening, const s
 }
 
 TEST(Axis, MarksRoundNumbers) {
-  EXPECT_THAT(reports::Axis::linear(3, 97).ticks(), ElementsAre(0, 20, 40, 60, 80, 100));
-  EXPECT_THAT(reports::Axis::linear(100, 100).ticks(), ElementsAre(80, 100));
-  EXPECT_THAT(reports::Axis::linear(0, 2, 1).ticks(), ElementsAre(0, 1, 2));
-  EXPECT_THAT(reports::Axis::logarithmic(2, 900).ticks(), ElementsAre(1, 10, 100, 1000));
+  EXPECT_THAT(reports::Axis::linear(3, 97).ticks, ElementsAre(0, 20, 40, 60, 80, 100));
+  EXPECT_THAT(reports::Axis::linear(100, 100).ticks, ElementsAre(80, 100));
+  EXPECT_THAT(reports::Axis::linear(0, 2, 1).ticks, ElementsAre(0, 1, 2));
+  EXPECT_THAT(reports::Axis::logarithmic(2, 900).ticks, ElementsAre(1, 10, 100, 1000));
   EXPECT_EQ(reports::tick_text(400'000), "400k");
   EXPECT_EQ(reports::tick_text(2.5e-4), "2.5e-4");
 }
@@ -35,7 +35,7 @@ TEST(Axis, HasAFewTicksForAnyRange) {
   for (auto least = values.begin(); least != values.end(); ++least) {
     for (auto most = least; most != values.end(); ++most) {
       const auto axis = reports::Axis::linear(*least, *most);
-      EXPECT_TRUE(axis.ticks().size() >= 2 && axis.ticks().size() <= 8) << *least << " to " << *most;
+      EXPECT_TRUE(axis.ticks.size() >= 2 && axis.ticks.size() <= 8) << *least << " to " << *most;
       EXPECT_TRUE(axis.place_of(*least) >= 0 && axis.place_of(*most) <= 1) << *least << " to " << *most;
     }
   }
