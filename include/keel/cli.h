@@ -1,3 +1,4 @@
+// The command line, for a program that adds its own backbones to it.
 #pragma once
 
 namespace keel {

@@ -1,3 +1,4 @@
+// The errors that Keel throws.
 #pragma once
 
 #include <stdexcept>

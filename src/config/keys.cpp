@@ -176,7 +176,7 @@ std::vector<Key>& key_table() {
   return keys;
 }
 
-/// Empty if the text breaks the option's rule.
+/// Returns nothing if the text breaks the option's rule.
 std::optional<OptionValue> read_option(const Option& option, const std::string& text) {
   OptionValue value = option.default_value;
   const bool is_valid = std::visit([&](auto& held) { return read_into({{text}}, option.rule, held); }, value);

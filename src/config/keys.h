@@ -43,7 +43,7 @@ const std::vector<Key>& all_keys();
 const Key* find_key(std::string_view name, std::string_view arch = {});
 
 /// Returns false if no key of that name takes the value. The architecture may not be known yet, since weights can name
-/// it, so `check_options` has the last word on an option.
+/// it, so `check_options` makes the final check of an option.
 bool set_key(Settings& settings, std::string_view name, const RawValue& raw);
 
 /// Adds the key model.NAME. Throws Error if the name is taken or malformed, or the default breaks the rule.

@@ -1,6 +1,6 @@
 #include "new_vrwkv/translation.h"
 
-#include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -11,16 +11,17 @@
 #include "dist/launch/placement.h"
 #include "io/run_files.h"
 #include "new_vrwkv/checkpoint.h"
-#include "new_vrwkv/keys.h"
 #include "optim/schedule.h"
 
 namespace keel::new_vrwkv {
 namespace {
 
+using config::Assignments;
 using config::Origin;
 
 constexpr const char* kBatch = "DATA.BATCH_SIZE";
 constexpr const char* kAccumulation = "TRAIN.ACCUMULATION_STEPS";
+constexpr const char* kDropPath = "MODEL.DROP_PATH_RATE";
 constexpr const char* kMemoryShare = "--memory_limit_rate";
 
 config::Assignment by_default(std::string_view value) {
@@ -28,7 +29,107 @@ config::Assignment by_default(std::string_view value) {
           .origin = {.kind = Origin::Kind::kPreset, .place = "new-vrwkv's default"}};
 }
 
-/// Without the warnings, which the start of the job gives.
+/// new-vrwkv's VRWKV7 takes a rate, and never applies it.
+bool ignores_drop_path(const Settings& settings) { return settings.model.arch == "vrwkv7"; }
+
+/// For a key that is on by default, as in Keel. On the command line, true must also undo a config that turns it off.
+void translate_switch(const Given& given, const std::string& key, Assignments& native, const std::string& setting,
+                      const std::string& on, const std::string& off) {
+  const std::optional<bool> is_on = given.boolean(key);
+  if (is_on == false || given.is_typed(key)) native[setting] = given.derive(key, is_on == true ? on : off);
+}
+
+void translate_model(const Given& given, Assignments& native) {
+  if (given.has("MODEL.TYPE")) {
+    const std::string type = lowercase(given.text("MODEL.TYPE"));
+    if (type != "vrwkv6" && type != "vrwkv7") {
+      throw given.error("MODEL.TYPE",
+                        "Of new-vrwkv's models, Keel has vrwkv6 and vrwkv7. Set one, as in --opts "
+                        "MODEL.TYPE vrwkv7.");
+    }
+    native["model.arch"] = given.copy("MODEL.TYPE");
+  }
+  if (const char* key = "MODEL.VSSM.DEPTHS"; given.has(key)) {
+    const std::vector<std::string> entries = config::list_items(given.copy(key).value);
+    const bool is_list = given.copy(key).value.is_list || given.text(key).find_first_of("[(,") != std::string::npos;
+    if (!is_list) throw given.error(key, "Give a list with an entry for each layer, or use model.depth.");
+    native["model.depth"] = given.derive(key, std::to_string(entries.size()));
+  }
+  if (given.count("MODEL.VSSM.IN_CHANS").value_or(3) != 3) {
+    throw given.error("MODEL.VSSM.IN_CHANS", "Use 3: every image is read as RGB.");
+  }
+}
+
+void translate_data(const Given& given, Assignments& native) {
+  if (const char* key = "DATA.DATASET"; given.has(key)) {
+    const std::string name = lowercase(given.text(key));
+    if (name != "imagenet" && name != "imagenet22k") throw given.error(key, "Give imagenet or imagenet22K.");
+    native["model.classes"] = given.derive(key, name == "imagenet" ? "1000" : "21841");
+  }
+  translate_switch(given, "TEST.CROP", native, "data.fit", "crop", "stretch");
+  translate_switch(given, "TEST.CROP", native, "data.crop_ratio", "auto", "1");
+  translate_switch(given, "TEST.CROP", native, "augment.relative_aspect", "true", "false");
+  if (const char* key = "AUG.CUTMIX_MINMAX"; given.has(key)) {
+    native["augment.cutmix_sides"] = given.text(key).empty() ? given.derive(key, "[]") : given.copy(key);
+  }
+}
+
+void translate_training(const Given& given, Assignments& native) {
+  if (const char* key = "TRAIN.CLIP_GRAD"; config::parse_number(given.text(key)) == 0) {
+    native["optimizer.clip_norm"] = given.derive(key, "null");
+  }
+  translate_switch(given, "AMP_ENABLE", native, "train.precision", "auto", "fp32");
+  translate_switch(given, "--model_ema", native, "train.ema_decay", "0.9999", "null");
+  if (const char* key = "--model_ema_decay"; given.has(key) && given.boolean("--model_ema") != false) {
+    native["train.ema_decay"] = given.copy(key);
+  }
+}
+
+/// Translates the keys, apart from the batch and the run folder.
+Assignments native_assignments(const Given& given) {
+  Assignments native;
+  for (const Key& key : all_keys()) {
+    const std::string name(key.name);
+    if (key.use == Key::Use::kCopied && given.has(name)) native[std::string(key.native)] = given.copy(name);
+  }
+  translate_model(given, native);
+  translate_data(given, native);
+  translate_training(given, native);
+  return native;
+}
+
+/// Adds the rest, whose meaning depends on the model and the schedule that all sources of settings come to.
+void add_dependent_assignments(const Given& given, const Settings& settings, Assignments& native) {
+  if (given.has(kDropPath) && ignores_drop_path(settings)) {
+    native["model.drop_path"] = given.derive(kDropPath, "0");
+    native["model.drop_path"].origin.kind = Origin::Kind::kPreset;  // so that Keel's own key wins
+  }
+  const bool is_multistep = settings.schedule.name == "multistep";
+  if (const char* key = is_multistep ? "TRAIN.LR_SCHEDULER.GAMMA" : "TRAIN.LR_SCHEDULER.DECAY_RATE"; given.has(key)) {
+    native["schedule.decay_rate"] = given.copy(key);
+  }
+}
+
+/// Names the given keys that have no counterpart.
+void log_unused(const Given& given, const Settings& settings) {
+  std::vector<std::string> unused, automatic;
+  for (const auto& [name, assignment] : given.all()) {
+    if (assignment.origin.kind == Origin::Kind::kPreset) continue;
+    const Key* key = find_key(name);
+    const std::string shown = printable(assignment.origin.place.starts_with("--") ? assignment.origin.place : name);
+    if (name == kDropPath && ignores_drop_path(settings)) {
+      unused.push_back(shown + " (model.drop_path does apply)");
+    } else if (key != nullptr && key->use == Key::Use::kUnused) {
+      unused.push_back(shown);
+    } else if (name == "--model_ema_force_cpu" || (key != nullptr && key->use == Key::Use::kAutomatic)) {
+      automatic.push_back(shown);
+    }
+  }
+  if (!unused.empty()) log::info("new-vrwkv: these never had an effect on this model: {}", fmt::join(unused, ", "));
+  if (!automatic.empty()) log::info("new-vrwkv: Keel decides these by itself: {}", fmt::join(automatic, ", "));
+}
+
+/// The GPUs that the job will use. This logs no warning, since the start of the job does.
 std::vector<Gpu> gpus_in_use(const config::Config& config) {
   const Platform& platform = dist::platform_for(config);
   std::vector<Gpu> gpus = dist::named_gpus(config, platform);
@@ -43,16 +144,47 @@ std::int64_t count_processes(const config::Config& config) {
   return launch.nodes * (launch.ranks ? *launch.ranks : std::max<std::int64_t>(std::ssize(gpus_in_use(config)), 1));
 }
 
-bool bears_on_evaluation(const std::string& key) {
-  return key.starts_with("data.") || key.starts_with("launch.") || key == "model.image_size" ||
-         key == "train.precision" || key == "train.micro_batch" || key == "train.memory_limit" || key == "train.tf32";
-}
-
-bool describes_model(const std::string& key) {
-  return key.starts_with("model.") && key != "model.weights" && !key.starts_with("model.from_");
-}
-
 }  // namespace
+
+std::string Given::text(const std::string& key) const {
+  const std::string value = has(key) ? assignments_.at(key).value.text() : "";
+  const std::string word = lowercase(value);
+  return word == "none" || word == "null" ? "" : value;
+}
+
+std::optional<bool> Given::boolean(const std::string& key) const {
+  if (!has(key)) return std::nullopt;
+  if (const auto value = config::parse_bool(text(key))) return value;
+  throw error(key, "Give true or false.");
+}
+
+std::optional<std::int64_t> Given::count(const std::string& key) const {
+  if (!has(key)) return std::nullopt;
+  const std::int64_t value = config::parse_integer(text(key)).value_or(0);
+  if (value < 1 || value > 1'000'000) throw error(key, "Give a whole number from 1 to 1000000.");
+  return value;
+}
+
+std::string Given::strongest(const std::vector<std::string>& keys) const {
+  return *std::ranges::max_element(keys, {}, [&](const std::string& key) {
+    return has(key) ? static_cast<int>(assignments_.at(key).origin.kind) : -1;
+  });
+}
+
+config::Assignment Given::copy(const std::string& key) const {
+  config::Assignment assignment = assignments_.at(key);
+  if (!assignment.origin.place.starts_with("--")) assignment.origin.place += fmt::format(" ({})", key);
+  return assignment;
+}
+
+config::Assignment Given::derive(const std::string& key, const std::string& value) const {
+  return {.value = {.items = {value}}, .origin = copy(key).origin};
+}
+
+InputError Given::error(const std::string& key, const std::string& fix) const {
+  const auto& [value, origin] = assignments_.at(key);
+  return {fmt::format("{}: {} cannot be {}.", origin.place, key, excerpt(value.text())), fix};
+}
 
 Translation::Translation(std::optional<std::string> file_or_preset, const Flags& flags,
                          const std::vector<std::string>& overrides)
@@ -86,9 +218,9 @@ Translation::Translation(std::optional<std::string> file_or_preset, const Flags&
   config_.inherit({.optimizer = {.decay_embeddings = true}}, {"optimizer.decay_embeddings"});
 }
 
-void Translation::gather(config::Assignments typed) {
+void Translation::gather(Assignments typed) {
   const Given line(typed);
-  config::Assignments recipe;
+  Assignments recipe;
   bool is_yacs_recipe = !file_or_preset_ && line.has("MODEL.TYPE");
   if (file_or_preset_ && is_yacs_file(*file_or_preset_)) {
     recipe = read_yacs_file(*file_or_preset_);
@@ -117,7 +249,7 @@ void Translation::gather(config::Assignments typed) {
 
 // Keel's own keys win over what is translated, unless that is from the command line and they are from a file.
 void Translation::resolve() {
-  config::Assignments all = native_;
+  Assignments all = native_;
   for (const auto& [key, assignment] : given_.all()) {
     if (config::find_key(key) == nullptr) continue;
     const auto translated = all.find(key);
@@ -213,12 +345,16 @@ std::vector<std::string> Translation::arguments_of_eval() const {
                      "Add --resume FILE or --pretrained FILE, or use keel eval WEIGHTS.");
   }
   std::vector<std::string> words{weights->string()};
+  const std::vector<std::string> of_evaluation{"data.",           "launch.",           "model.image_size",
+                                               "train.precision", "train.micro_batch", "train.memory_limit",
+                                               "train.tf32"};
   for (const config::Key& key : config::all_keys()) {
     const auto sets_it = [&](const std::string& word) { return word.starts_with(key.name + "="); };
+    const bool describes_model =
+        key.name.starts_with("model.") && key.name != "model.weights" && !key.name.starts_with("model.from_");
     const bool matters =
-        bears_on_evaluation(key.name) || (describes_model(key.name) && std::ranges::any_of(overrides_, sets_it));
-    if (!matters || config_.origin(key.name) == nullptr) continue;
-    words.push_back(key.name + "=" + key.text(settings));
+        config::is_among(key.name, of_evaluation) || (describes_model && std::ranges::any_of(overrides_, sets_it));
+    if (matters && config_.origin(key.name) != nullptr) words.push_back(key.name + "=" + key.text(settings));
   }
   return words;
 }

@@ -7,10 +7,35 @@
 #include <vector>
 
 #include "config/config.h"
-#include "new_vrwkv/flags.h"
-#include "new_vrwkv/rules.h"
+#include "new_vrwkv/keys.h"
 
 namespace keel::new_vrwkv {
+
+/// Typed access to the assignments of new-vrwkv's keys. A value that does not suit throws InputError.
+class Given {
+ public:
+  explicit Given(config::Assignments assignments = {}) : assignments_(std::move(assignments)) {}
+
+  [[nodiscard]] const config::Assignments& all() const { return assignments_; }
+  [[nodiscard]] bool has(const std::string& key) const { return assignments_.contains(key); }
+  /// Empty if it is not given, or is None.
+  [[nodiscard]] std::string text(const std::string& key) const;
+  [[nodiscard]] bool is_typed(const std::string& key) const {
+    return has(key) && assignments_.at(key).origin.kind == config::Origin::Kind::kCommandLine;
+  }
+  [[nodiscard]] std::optional<bool> boolean(const std::string& key) const;
+  [[nodiscard]] std::optional<std::int64_t> count(const std::string& key) const;
+  /// The first of the keys that was given by the strongest source.
+  [[nodiscard]] std::string strongest(const std::vector<std::string>& keys) const;
+
+  /// An assignment to one of Keel's keys, whose errors point to where `key` was given.
+  [[nodiscard]] config::Assignment copy(const std::string& key) const;
+  [[nodiscard]] config::Assignment derive(const std::string& key, const std::string& value) const;
+  [[nodiscard]] InputError error(const std::string& key, const std::string& fix) const;
+
+ private:
+  config::Assignments assignments_;
+};
 
 class Translation {
  public:
@@ -27,7 +52,7 @@ class Translation {
 
   /// For kEvaluate: the arguments with which `keel eval` does that. Throws InputError if there are no weights.
   [[nodiscard]] std::vector<std::string> arguments_of_eval() const;
-  /// For kMeasureThroughput.
+  /// The batch that kMeasureThroughput times.
   [[nodiscard]] std::int64_t batch_of_one_process() const;
 
  private:

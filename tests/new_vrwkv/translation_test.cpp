@@ -78,7 +78,7 @@ TEST_F(TheirConfig, BasesYieldToTheFileThenToOptsThenToFlagsThenToKeelsKeys) {
   EXPECT_EQ(settings.output, fs::current_path() / "output/vssm_tiny_224/default");
 }
 
-TEST_F(TheirConfig, KeysWithoutATwinBecomeWhatTheyMean) {
+TEST_F(TheirConfig, KeysWithoutACounterpartBecomeWhatTheyMean) {
   const Words rates{"TRAIN.LR_SCHEDULER.GAMMA",      "0.3", "TRAIN.LR_SCHEDULER.DECAY_RATE", "0.5",
                     "TRAIN.LR_SCHEDULER.MULTISTEPS", "[3]", "TRAIN.LR_SCHEDULER.NAME"};
   EXPECT_EQ(settings_with(rates + Words{"step"}).schedule.decay_rate, 0.5);
