@@ -42,7 +42,7 @@ Listener listen_at(const Address& address);
 struct Probe {
   /// With a numeric host.
   std::optional<Address> reached;
-  /// Otherwise why not, as in "Connection refused".
+  /// If it was not reached, why not, as in "connection refused".
   std::string problem;
 };
 
