@@ -1,4 +1,4 @@
-// Keel's own launcher: it starts this machine's ranks, watches them, and starts them again.
+// Keel's own launcher: it joins those of the other machines, starts this machine's ranks, watches and restarts them.
 #pragma once
 
 #include <string>
