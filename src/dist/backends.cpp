@@ -17,11 +17,6 @@
 namespace keel::dist {
 namespace {
 
-std::function<BackendPointer(const BackendRequest&)>& gpu_backend() {
-  static std::function<BackendPointer(const BackendRequest&)> connect;
-  return connect;
-}
-
 std::shared_ptr<gloo::transport::Device> gloo_device(const BackendRequest& request) {
   const char* interfaces = std::getenv("GLOO_SOCKET_IFNAME");
   if (interfaces == nullptr || *interfaces == '\0' || request.on_one_machine) {
@@ -46,20 +41,15 @@ BackendPointer connect_gloo(const BackendRequest& request) {
                                                      request.rank, request.world_size, options);
 }
 
-BackendPointer connect_gpus(const BackendRequest& request) {
-  if (gpu_backend()) return gpu_backend()(request);
-#if KEEL_WITH_NCCL
-  return connect_nccl(request);
-#else
+#if !KEEL_WITH_NCCL
+BackendPointer connect_nccl(const BackendRequest& /*request*/) {
   throw InputError(
       "this build of Keel has no NCCL.",
       "Build it with KEEL_CUDA=1 scripts/run.sh or scripts/install.sh, or use one GPU with launch.ranks=1.");
+}
 #endif
-}
 
-void set_gpu_backend(std::function<BackendPointer(const BackendRequest&)> connect) {
-  gpu_backend() = std::move(connect);
-}
+constinit BackendPointer (*connect_gpus)(const BackendRequest&) = connect_nccl;
 
 void prepare_libraries(bool on_one_machine) {
   std::signal(SIGPIPE, SIG_IGN);

@@ -32,12 +32,11 @@ struct BackendRequest {
 /// Returns when all ranks are connected.
 BackendPointer connect_gloo(const BackendRequest& request);
 
-/// Only in a build with NCCL. Connects at its first collective, and touches no GPU before that.
+/// Connects at its first collective, and touches no GPU before that. Throws InputError in a build without NCCL.
 BackendPointer connect_nccl(const BackendRequest& request);
 
-/// For the GPUs of the accelerator: NCCL, unless `set_gpu_backend` has put another in its place.
-BackendPointer connect_gpus(const BackendRequest& request);
-void set_gpu_backend(std::function<BackendPointer(const BackendRequest&)> connect);
+/// Connects the GPUs of the accelerator. Tests put a stand-in in the place of NCCL.
+extern constinit BackendPointer (*connect_gpus)(const BackendRequest& request);
 
 /// Gives LibTorch and NCCL the defaults that suit a watched job; most yield to the user's variables. Call it before
 /// this layer starts a thread.

@@ -20,16 +20,6 @@ namespace {
 Rank* this_rank = nullptr;
 std::terminate_handler handler_before_rank = nullptr;
 
-Watchdog::Options with_heartbeats(Watchdog::Options options, int rank, std::shared_ptr<Activity> activity) {
-  activity->change([](Heartbeat& heartbeat) {
-    heartbeat.host = host_name();
-    heartbeat.pid = getpid();
-  });
-  options.rank = rank;
-  options.activity = std::move(activity);
-  return options;
-}
-
 /// The ranks beside the master reach it on loopback, so they take the address that leads to another machine.
 std::string address_for_others(const std::vector<RankPlacement>& placements, int rank) {
   const std::string& own = placements[rank].address;
@@ -39,10 +29,10 @@ std::string address_for_others(const std::vector<RankPlacement>& placements, int
 
 }  // namespace
 
-Rank::Rank(Assignment assignment, Watchdog::Options watchdog)
+Rank::Rank(Assignment assignment, const Watchdog::Options& watchdog)
     : assignment_(std::move(assignment)),
       activity_(std::make_shared<Activity>(CrashRecord::attach(assignment_.crash_record))),
-      watchdog_(assignment_.rendezvous, with_heartbeats(std::move(watchdog), assignment_.rank, activity_)) {
+      watchdog_(assignment_.rendezvous, watchdog, assignment_.rank, activity_) {
   this_rank = this;
   // NCCL's failures come as exceptions in a thread of LibTorch's.
   handler_before_rank = std::set_terminate([] {

@@ -13,7 +13,7 @@ namespace keel::dist {
 class Rank {
  public:
   /// Starts to send heartbeats. A process has one Rank at most.
-  Rank(Assignment assignment, Watchdog::Options watchdog);
+  Rank(Assignment assignment, const Watchdog::Options& watchdog);
   ~Rank();
   Rank(const Rank&) = delete;
   Rank& operator=(const Rank&) = delete;

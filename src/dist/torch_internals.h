@@ -1,5 +1,5 @@
 // All that this folder takes from LibTorch beyond its stable interface, with gloo_declarations/. If a new release
-// moves one of these, a static_assert here or a test in tests/dist/torch_internals_test.cpp fails.
+// moves one of these, this file does not compile or a test in tests/dist/torch_internals_test.cpp fails.
 #pragma once
 
 #include <torch/version.h>
@@ -21,30 +21,21 @@ class FixedBucketReducer final : public c10d::Reducer {
   FixedBucketReducer(const std::vector<at::Tensor>& parameters, const std::vector<std::vector<std::size_t>>& buckets,
                      const c10::intrusive_ptr<c10d::ProcessGroup>& group, std::int64_t first_bytes,
                      std::int64_t largest_bytes)
-      : FixedBucketReducer(std::in_place, parameters, buckets, group, std::vector<bool>(), largest_bytes,
-                           /*find_unused_parameters=*/false, /*gradient_as_bucket_view=*/true,
-                           /*param_names=*/std::unordered_map<std::size_t, std::string>(), first_bytes,
-                           /*skip_all_reduce_unused_params=*/false,
-#if TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 11
-                           /*use_python_reducer=*/false) {
-  }
-#else
-                           /*use_python_reducer=*/false, std::vector<std::int64_t>()) {
-  }
+      : c10d::Reducer(parameters, buckets, group, {}, largest_bytes, /*find_unused_parameters=*/false,
+                      /*gradient_as_bucket_view=*/true, /*param_names=*/{}, first_bytes,
+                      /*skip_all_reduce_unused_params=*/false, /*use_python_reducer=*/false
+#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 11
+                      ,
+                      std::vector<std::int64_t>()
 #endif
+        ) {
+    has_rebuilt_bucket_ = true;  // or it would note the order of every backward pass, for a rebuild that never comes
+  }
 
   /// Drops a backward pass that has thrown.
   void reset() {
     reset_state();
     has_rebuilt_bucket_ = true;
-  }
-
- private:
-  template <class... Arguments>
-  explicit FixedBucketReducer(std::in_place_t /*tag*/, const Arguments&... arguments) : c10d::Reducer(arguments...) {
-    static_assert(std::is_constructible_v<c10d::Reducer, const Arguments&...>,
-                  "LibTorch has changed the constructor of c10d::Reducer");
-    has_rebuilt_bucket_ = true;  // or it would note the order of every backward pass, for a rebuild that never comes
   }
 
   static_assert(std::is_same_v<decltype(has_rebuilt_bucket_), bool>, "c10d::Reducer tracks its rebuild in a new way");

@@ -54,8 +54,7 @@ bool is_rank() { return read_assignment(own_environment()).has_value(); }
 
 std::optional<std::vector<std::string>> launchers_arguments() {
   const Environment environment = own_environment();
-  if (!environment.contains(kAssignmentVariable)) return std::nullopt;
-  const std::optional<Assignment> assignment = read_assignment(environment);
+  const auto assignment = environment.contains(kAssignmentVariable) ? read_assignment(environment) : std::nullopt;
   return assignment && assignment->launcher == Launcher::kKeel ? std::optional(assignment->arguments) : std::nullopt;
 }
 

@@ -3,6 +3,7 @@
 #include <spdlog/fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
@@ -37,36 +38,34 @@ std::string command_with(std::vector<std::string> words, const std::string& sett
   return fmt::to_string(fmt::join(words, " "));
 }
 
-std::vector<Gpu> usable_under_auto(const Platform& platform) {
-  std::vector<Gpu> usable = platform.gpus;
-  std::erase_if(usable, [&](const Gpu& gpu) { return platform.why_unusable(gpu).has_value(); });
-  if (!usable.empty()) {
-    for (const Gpu& gpu : platform.gpus) {
-      if (const auto why = platform.why_unusable(gpu)) {
-        log::warn("one GPU is left out: {} {}.", why->cause(), why->fix());
-      }
-    }
+/// The named GPUs, but `auto` leaves out those that this build cannot use, with a warning. Empty means the CPU.
+std::vector<Gpu> usable_gpus(const config::Config& config, const Platform& platform) {
+  std::vector<Gpu> usable = named_gpus(config, platform);
+  std::vector<Error> problems;
+  std::erase_if(usable, [&](const Gpu& gpu) {
+    const std::optional<Error> problem = platform.why_unusable(gpu);
+    if (problem) problems.push_back(*problem);
+    return problem.has_value();
+  });
+  if (config.settings().launch.devices != "auto") {
+    if (!problems.empty()) refuse_devices(config, problems.front().cause(), or_cpu(problems.front()));
+  } else if (!usable.empty()) {
+    for (const Error& why : problems) log::warn("one GPU is left out: {} {}.", why.cause(), why.fix());
   } else if (!gpus_are_hidden() && (platform.runtime > 0 || platform.has_driver())) {
-    const auto unusable = platform.gpus.empty() ? std::nullopt : platform.why_unusable(platform.gpus.front());
-    const Error problem = unusable ? *unusable : platform.why_no_gpu();
+    const Error problem = problems.empty() ? platform.why_no_gpu() : problems.front();
     log::warn("computing on the CPU, because {} {}", problem.cause(), or_cpu(problem));
   }
   return usable;
 }
 
 std::string how_to_start(Launcher launcher, std::size_t ranks) {
-  switch (launcher) {
-    case Launcher::kTorchrun:
-      return fmt::format("Use torchrun --nproc-per-node {}, or leave torchrun out: Keel takes every GPU.", ranks);
-    case Launcher::kMpirun:
-      return fmt::format("Use mpirun --map-by ppr:{}:node, or leave mpirun out: Keel takes every GPU.", ranks);
-    case Launcher::kPmi:
-      return fmt::format("Use mpiexec -ppn {}, or leave mpiexec out: Keel takes every GPU.", ranks);
-    case Launcher::kSrun:
-      return fmt::format("Use srun --ntasks-per-node={}, or ask for as many GPUs as tasks.", ranks);
-    default:
-      return "Start one command on each machine, or give each command GPUs of its own with launch.devices.";
-  }
+  constexpr std::array kByLauncher{
+      "Start one command on each machine, or give each command GPUs of its own with launch.devices.",
+      "Use torchrun --nproc-per-node {}, or leave torchrun out: Keel takes every GPU.",
+      "Use mpirun --map-by ppr:{}:node, or leave mpirun out: Keel takes every GPU.",
+      "Use srun --ntasks-per-node={}, or ask for as many GPUs as tasks.",
+      "Use mpiexec -ppn {}, or leave mpiexec out: Keel takes every GPU."};
+  return fmt::format(fmt::runtime(kByLauncher.at(static_cast<std::size_t>(launcher))), ranks);
 }
 
 void check_gpus_of_machine(const std::vector<const RankPlacement*>& placements, Launcher launcher) {
@@ -120,15 +119,6 @@ std::vector<Gpu> named_gpus(const config::Config& config, const Platform& platfo
                    fmt::format("Use {}. The batch and the rate stay the same.", devices_setting(named)));
   }
   return named;
-}
-
-std::vector<Gpu> usable_gpus(const config::Config& config, const Platform& platform) {
-  if (config.settings().launch.devices == "auto") return usable_under_auto(platform);
-  std::vector<Gpu> gpus = named_gpus(config, platform);
-  for (const Gpu& gpu : gpus) {
-    if (const auto problem = platform.why_unusable(gpu)) refuse_devices(config, problem->cause(), or_cpu(*problem));
-  }
-  return gpus;
 }
 
 c10::Device first_device(const config::Config& config) { return place_rank(config, platform_for(config), 0); }

@@ -17,10 +17,6 @@ const Platform& platform_for(const config::Config& config);
 /// The GPUs that launch.devices names, or for `auto` all. Throws InputError if one that it names is not there.
 std::vector<Gpu> named_gpus(const config::Config& config, const Platform& platform);
 
-/// The same, but `auto` leaves out those that this build cannot use, with a warning. Empty means the CPU.
-/// Throws InputError.
-std::vector<Gpu> usable_gpus(const config::Config& config, const Platform& platform);
-
 /// For a command that is one process. Throws InputError.
 c10::Device first_device(const config::Config& config);
 

@@ -58,8 +58,8 @@ Rendezvous keep_trying(const RendezvousRequest& request) {
     const Probe found = probe(*address, std::min(kSecondsPerTry, request.timeout));
     problem = found.reached ? "what answers there is not waiting for this job" : found.problem;
     try {
-      if (const auto rendezvous = found.reached ? try_to_join(request, *found.reached) : std::nullopt)
-        return *rendezvous;
+      const auto rendezvous = found.reached ? try_to_join(request, *found.reached) : std::nullopt;
+      if (rendezvous) return *rendezvous;
     } catch (const c10::Error&) {  // the store of a job that is just ending, or another program
       continue;
     }

@@ -2,9 +2,12 @@
 
 #include <spdlog/fmt/fmt.h>
 #include <sys/shm.h>
+#include <unistd.h>
 
 #include <array>
 #include <utility>
+
+#include "core/system/machine.h"
 
 namespace keel::dist {
 
@@ -41,6 +44,9 @@ std::shared_ptr<CrashRecord> CrashRecord::attach(int id) {
   if (reinterpret_cast<std::intptr_t>(memory) == -1) return nullptr;
   return {static_cast<CrashRecord*>(memory), shmdt};
 }
+
+Activity::Activity(std::shared_ptr<CrashRecord> crash_record)
+    : crash_record_(std::move(crash_record)), heartbeat_{.host = host_name(), .pid = getpid()} {}
 
 void Activity::change(const std::function<void(Heartbeat&)>& apply) {
   const std::scoped_lock lock(mutex_);

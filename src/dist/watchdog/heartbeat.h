@@ -85,7 +85,7 @@ struct CrashRecord {
 /// This rank's next heartbeat, which several threads keep up to date.
 class Activity {
  public:
-  explicit Activity(std::shared_ptr<CrashRecord> crash_record = nullptr) : crash_record_(std::move(crash_record)) {}
+  explicit Activity(std::shared_ptr<CrashRecord> crash_record = nullptr);
 
   void change(const std::function<void(Heartbeat&)>& apply);
   [[nodiscard]] Heartbeat read() const;

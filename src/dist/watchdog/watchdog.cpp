@@ -32,7 +32,7 @@ struct Watchdog::State {
   explicit State(Options given) : options(std::move(given)), heartbeats(options.watched) {}
 
   /// The thread's loop. Each round sends this rank's heartbeat, reads the others', and looks for a failure.
-  void exchange_heartbeats(c10d::Store& store) {
+  void exchange_heartbeats(c10d::Store& store, int rank, Activity* activity) {
     FailureDetector detector(options.watched, options.limits);
     UnsuspendedClock clock;
     std::vector<std::string> keys{kFailureKey};
@@ -40,10 +40,11 @@ struct Watchdog::State {
     for (const std::string& key : keys) store.append(key, {});  // reading a key that is absent would block
     for (std::unique_lock lock(mutex); !is_stopping;) {
       is_urgent = false;
+      std::optional<Failure> own = posted;
       lock.unlock();
-      if (options.activity) {
-        options.activity->change([](Heartbeat& heartbeat) { ++heartbeat.beats; });
-        store.set(heartbeat_key(options.rank), encode(options.activity->read()));
+      if (activity != nullptr) {
+        activity->change([](Heartbeat& heartbeat) { ++heartbeat.beats; });
+        store.set(heartbeat_key(rank), encode(activity->read()));
       }
       const std::vector<Bytes> values = store.multiGet(keys);
       std::vector<Heartbeat> newest(options.watched);
@@ -54,9 +55,8 @@ struct Watchdog::State {
       if (!values.front().empty()) {
         found = {decode(values.front()).at(0), FirstFailure::Source::kAnother};
       } else {
-        std::optional<Failure> own = read_posted();
         if (!own && options.detects) own = detector.update(newest, clock.lap());
-        if (own) found = publish(store, *own, options.rank);
+        if (own) found = publish(store, *own, rank);
       }
       lock.lock();
       heartbeats = std::move(newest);
@@ -65,11 +65,6 @@ struct Watchdog::State {
       changed.notify_all();
       changed.wait_for(lock, Seconds(kHeartbeatSeconds), [&] { return is_urgent || is_stopping; });
     }
-  }
-
-  std::optional<Failure> read_posted() {
-    const std::scoped_lock lock(mutex);
-    return posted;
   }
 
   const Options options;
@@ -85,11 +80,11 @@ struct Watchdog::State {
   bool has_ended = false;
 };
 
-Watchdog::Watchdog(const Rendezvous& rendezvous, const Options& options)
+Watchdog::Watchdog(const Rendezvous& rendezvous, const Options& options, int rank, std::shared_ptr<Activity> activity)
     : store_(rendezvous.store), state_(std::make_shared<State>(options)) {
-  std::thread([state = state_, rendezvous] {
+  std::thread([state = state_, rendezvous, rank, activity = std::move(activity)] {
     try {
-      state->exchange_heartbeats(*rendezvous.connect());
+      state->exchange_heartbeats(*rendezvous.connect(), rank, activity.get());
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the store is gone, which `has_ended` tells
     }
     const std::scoped_lock lock(state->mutex);

@@ -20,9 +20,6 @@ struct FirstFailure {
 class Watchdog {
  public:
   struct Options {
-    /// In a rank: its number, and the source of its heartbeats. A launcher sends none.
-    int rank = 0;
-    std::shared_ptr<Activity> activity;
     /// The ranks whose heartbeats are read.
     int first_watched = 0;
     int watched = 0;
@@ -33,7 +30,8 @@ class Watchdog {
     std::string master;
   };
 
-  Watchdog(const Rendezvous& rendezvous, const Options& options);
+  /// A rank gives its number and the source of its heartbeats. A launcher sends none.
+  Watchdog(const Rendezvous& rendezvous, const Options& options, int rank = 0, std::shared_ptr<Activity> activity = {});
   ~Watchdog();
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;

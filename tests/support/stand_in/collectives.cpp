@@ -92,7 +92,9 @@ class Collectives final : public c10d::Backend {
 };
 
 const bool kHasCollectives = [] {
-  dist::set_gpu_backend([](const dist::BackendRequest& request) { return c10::make_intrusive<Collectives>(request); });
+  dist::connect_gpus = [](const dist::BackendRequest& request) -> dist::BackendPointer {
+    return c10::make_intrusive<Collectives>(request);
+  };
   return true;
 }();
 
