@@ -15,7 +15,6 @@
 #include <fstream>
 #include <system_error>
 #include <thread>
-#include <vector>
 
 #include "keel/error.h"
 
@@ -74,10 +73,11 @@ ChildProcess::~ChildProcess() {
 }
 
 void ChildProcess::wait(double seconds, std::string_view text) {
-  constexpr std::chrono::duration<double> kNap(0.01);
+  constexpr std::chrono::duration<double> kInterval(0.01);
   const auto has_printed = [&] { return !text.empty() && output_.find(text) != std::string::npos; };
-  for (std::chrono::duration<double> left(seconds); left.count() > 0 && !has_ended() && !has_printed(); left -= kNap) {
-    std::this_thread::sleep_for(kNap);
+  for (std::chrono::duration<double> left(seconds); left.count() > 0 && !has_ended() && !has_printed();
+       left -= kInterval) {
+    std::this_thread::sleep_for(kInterval);
     poll();
   }
 }

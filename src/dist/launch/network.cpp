@@ -114,16 +114,17 @@ Listener listen_at(const Address& address) {
                    "See that the loopback interface is up, and that the port of launch.master is above 1023.");
 }
 
-Probe probe(const Address& address, double seconds) {
+std::optional<Address> probe(const Address& address, double seconds, std::string& problem) {
   const timeval limit{.tv_sec = static_cast<time_t>(std::ceil(seconds))};
-  Probe result{.problem = "the name is not known"};
+  std::optional<Address> reached;
+  problem = "the name is not known";
   try_sockets(address, SOCK_STREAM, [&](int socket, const sockaddr* to, socklen_t size) {
     setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
-    if (connect(socket, to, size) == 0) result.reached = numeric(to, size);
-    result.problem = lowercase(std::generic_category().message(errno == EINPROGRESS ? ETIMEDOUT : errno));
-    return result.reached.has_value();
+    if (connect(socket, to, size) == 0) reached = numeric(to, size);
+    problem = lowercase(std::generic_category().message(errno == EINPROGRESS ? ETIMEDOUT : errno));
+    return reached.has_value();
   });
-  return result;
+  return reached;
 }
 
 }  // namespace keel::dist

@@ -39,14 +39,8 @@ struct Listener {
 /// On that address if it is a loopback one, else on every interface. Port 0 takes a free one. Throws InputError.
 Listener listen_at(const Address& address);
 
-struct Probe {
-  /// With a numeric host.
-  std::optional<Address> reached;
-  /// If it was not reached, why not, as in "connection refused".
-  std::string problem;
-};
-
-/// Connects and hangs up. Each of the host's addresses gets that many seconds, rounded up.
-Probe probe(const Address& address, double seconds);
+/// Connects and hangs up, giving each of the host's addresses that many seconds, rounded up. Returns the numeric
+/// address that has answered, or else sets `problem`, as to "connection refused".
+std::optional<Address> probe(const Address& address, double seconds, std::string& problem);
 
 }  // namespace keel::dist

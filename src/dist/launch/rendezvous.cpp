@@ -53,13 +53,12 @@ Rendezvous keep_trying(const RendezvousRequest& request) {
   constexpr double kSecondsPerTry = 2, kSecondsBetween = 0.1;
   std::string problem = "it has not started";
   for (const Stopwatch clock; clock.seconds() < request.timeout; sleep_seconds(kSecondsBetween)) {
-    const std::optional<Address> address = request.address();
+    std::optional<Address> address = request.address();
+    if (address) address = probe(*address, std::min(kSecondsPerTry, request.timeout), problem);
     if (!address) continue;
-    const Probe found = probe(*address, std::min(kSecondsPerTry, request.timeout));
-    problem = found.reached ? "what answers there is not waiting for this job" : found.problem;
+    problem = "what answers there is not waiting for this job";
     try {
-      const auto rendezvous = found.reached ? try_to_join(request, *found.reached) : std::nullopt;
-      if (rendezvous) return *rendezvous;
+      if (const auto rendezvous = try_to_join(request, *address)) return *rendezvous;
     } catch (const c10::Error&) {  // the store of a job that is just ending, or another program
       continue;
     }
