@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "bench/bench.h"
-#include "bench/timing.h"
 #include "core/device.h"
 #include "dist/launch/placement.h"
 #include "models/registry.h"
@@ -35,7 +34,7 @@ std::string variant_of(const ops::FusedOperands& operands) {
   return text;
 }
 
-/// Of the token tensors that a pass must read or write, each once. Parameters and their sums are left out.
+/// The bytes of the token tensors that a pass must read or write, each once. Parameters and their sums are left out.
 Kernel::Traffic traffic_of(ops::Fused op, const ops::FusedOperands& operands, const Tensors& outputs) {
   const ops::Signature& signature = ops::signature_of(op);
   Tensors tokens = ops::unstacked(operands.tokens);

@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "bench/bench.h"
-#include "bench/timing.h"
 #include "core/device.h"
-#include "core/system/machine.h"
 #include "data/dataset/dataset.h"
 #include "data/transforms/device_transform.h"
 #include "dist/launch/placement.h"

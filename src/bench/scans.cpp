@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "bench/bench.h"
-#include "bench/timing.h"
 #include "core/device.h"
 #include "dist/launch/placement.h"
 #include "models/checks.h"

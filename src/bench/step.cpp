@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "bench/bench.h"
-#include "bench/timing.h"
 #include "core/device.h"
 #include "core/files.h"
 #include "core/log.h"

@@ -1,14 +1,13 @@
-#include "bench/timing.h"
-
+// How the benchmarks time their work.
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
 #include <limits>
 #include <utility>
 
+#include "bench/bench.h"
 #include "core/device.h"
 #include "core/progress.h"
-#include "core/system/machine.h"
 #include "ops/accelerator.h"
 
 namespace keel::bench {

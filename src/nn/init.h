@@ -7,7 +7,7 @@
 
 namespace keel::nn::init {
 
-/// Of the matrices, and the positions, of a ViT.
+/// The standard deviation of a ViT's initial matrices and positions.
 inline constexpr double kVitDeviation = 0.02;
 
 at::Tensor constant(at::IntArrayRef shape, double value);

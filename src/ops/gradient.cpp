@@ -40,7 +40,7 @@ struct Backward : torch::CustomClassHolder {
   decltype(Pass::backward) plain;
   decltype(Pass::composed) composed;
   std::ptrdiff_t own_saved = 0;
-  /// Of the inputs that are defined. Autograd takes no others.
+  /// The indices of the inputs that are defined. Autograd takes no others.
   std::vector<std::size_t> places;
 };
 

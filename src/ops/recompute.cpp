@@ -27,7 +27,7 @@ class Rerun : public std::enable_shared_from_this<Rerun> {
  public:
   Rerun(Keep keep, Tensors inputs, Layer layer) : keep_(keep), inputs_(std::move(inputs)), layer_(std::move(layer)) {}
 
-  /// The one that is running in this thread, if any.
+  /// The layer that is running in this thread, if any.
   static inline thread_local Rerun* current = nullptr;
 
   Tensors run() {
@@ -53,7 +53,7 @@ class Rerun : public std::enable_shared_from_this<Rerun> {
 
  private:
   struct Slot {
-    /// In the first run. Autograd leaves this check to hooks.
+    /// The tensor's version in the first run. Autograd leaves that check to hooks.
     std::int64_t version = 0;
     at::Tensor tensor;
   };

@@ -24,7 +24,7 @@ struct Parameter {
 
 using Update = ops::UpdateFindings;
 
-/// It never waits for the device.
+/// No call waits for the device.
 class Optimizer {
  public:
   Optimizer(std::vector<Parameter> parameters, const OptimizerSettings& settings);

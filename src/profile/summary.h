@@ -18,7 +18,7 @@ struct Event {
   std::int64_t start_ns = 0;
   std::int64_t end_ns = 0;
   std::uint64_t thread = 0;
-  /// Of the kernels and copies that it launched itself, not through the events within it.
+  /// The time of the kernels and copies that it launched itself, not through the events within it.
   std::int64_t gpu_ns = 0;
   /// Autograd's number for the node that an operator makes, and that a node has. Each thread counts its own.
   std::int64_t sequence = -1;
@@ -54,7 +54,7 @@ inline constexpr Kind kProducts{0, "matrix products", "matmul"}, kAttention{2, "
 struct Cost {
   double host_ms = 0;
   double gpu_ms = 0;
-  /// Of operators that compute, and that no other such has called.
+  /// The calls of operators that launch a kernel, apart from those that another such operator makes.
   double calls = 0;
 };
 
@@ -71,7 +71,7 @@ struct Summary {
   std::map<std::string, Cost> operators;
 };
 
-/// Of the first `steps` scopes named kStep, or of all if there are fewer. Whatever lies outside them is left out.
+/// Averages the first `steps` scopes named kStep, or all if there are fewer. Whatever lies outside them is left out.
 Summary summarise(std::vector<Event> events, std::int64_t steps);
 
 }  // namespace keel::profile

@@ -43,11 +43,6 @@ auto signatures_of(kernels::fused::List<Ops...> /*all*/) {
                               .needs_heads = Ops::kHasHeads || Ops::kShifts}...};
 }
 
-const auto& all_signatures() {
-  static const auto kAll = signatures_of(kernels::fused::All());
-  return kAll;
-}
-
 /// The tensor itself if a kernel can read it: rows at even distances, each of them dense and aligned.
 at::Tensor readable(const at::Tensor& x) {
   const std::int64_t pack = kernels::fused::kBytesPerThread / x.element_size();
@@ -268,7 +263,7 @@ auto composed_form(Fused op, FusedOperands rest) {
   };
 }
 
-/// Their results are small, or are kept anyway as the next layer's input.
+/// The results of these operators are small, or are kept anyway as the next layer's input.
 bool is_worth_keeping(Fused op) { return op == Fused::kTanh || op == Fused::kSigmoid || op == Fused::kResidual; }
 
 }  // namespace
@@ -280,12 +275,15 @@ Tensors Signature::typed(Tensors given, c10::ScalarType narrow, std::size_t firs
   return given;
 }
 
-const Signature& signature_of(Fused op) { return all_signatures().at(static_cast<std::size_t>(op)); }
+const Signature& signature_of(Fused op) {
+  static const auto kAll = signatures_of(kernels::fused::All());
+  return kAll.at(static_cast<std::size_t>(op));
+}
 
 std::string_view name_of(Fused op) { return signature_of(op).name; }
 
 std::vector<Fused> all_fused() {
-  std::vector<Fused> all(all_signatures().size());
+  std::vector<Fused> all(static_cast<std::size_t>(Fused::kGelu) + 1);
   for (std::size_t number = 0; number < all.size(); ++number) all[number] = static_cast<Fused>(number);
   return all;
 }

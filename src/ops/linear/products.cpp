@@ -74,13 +74,13 @@ at::Tensor shaped_like(const at::Tensor& rows, const at::Tensor& like) {
 
 at::Tensor as_rows(const at::Tensor& x) { return x.dim() == 1 ? x.unsqueeze(0) : x.flatten(0, -2); }
 
-/// Of x, the bias and the weights.
+/// The inputs are x, the bias and the weights.
 Tensors composed_linear(RowPadding padding, const Tensors& in) {
   const at::Tensor y = in[0].mm(padding.add_to(at::cat(at::TensorList(in).slice(2))).type_as(in[0]).t());
   return {in[1].defined() ? y.add(in[1].type_as(y)) : y};
 }
 
-/// Of x and the matrices.
+/// The inputs are x and the matrices.
 Tensors composed_stack(RowPadding padding, const Tensors& in) {
   const at::Tensor& x = in[0];
   return {x.bmm(padding.add_to(at::cat(at::TensorList(in).slice(1))).type_as(x).view({x.size(0), x.size(2), -1}))};

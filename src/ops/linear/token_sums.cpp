@@ -24,8 +24,8 @@ at::Tensor in_one_piece(const Gpu& gpu, const at::Tensor& a, const at::Tensor& b
   return a.dim() == 2 ? at::mm(a.t(), b, at::kFloat) : at::bmm(a.mT(), b, at::kFloat);
 }
 
-/// Of the rows of two stacks, so that each multiprocessor gets two tiles of the results, unless that makes them short.
-/// A count that leaves no rows over is preferred, since it saves launches.
+/// Cuts the rows of two stacks so that each multiprocessor gets two tiles of the results, unless that makes the slabs
+/// short. A count that leaves no rows over is preferred, since it saves launches.
 std::int64_t count_slabs(const Gpu& gpu, const at::Tensor& a, const at::Tensor& b) {
   constexpr std::int64_t kHighestLowRank = 160, kTile = 64, kLeastRows = 512;
   const bool would_round = c10::isReducedFloatingType(a.scalar_type()) && !can_widen(gpu, a.scalar_type());
