@@ -4,7 +4,7 @@
 #include <spdlog/fmt/ranges.h>
 
 #include "core/text.h"
-#include "profile/report.h"
+#include "profile/summary.h"
 #include "tools/commands.h"
 
 namespace keel::tools {

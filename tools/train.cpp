@@ -8,7 +8,7 @@
 #include "dist/launch/job.h"
 #include "new_vrwkv/checkpoint.h"
 #include "new_vrwkv/throughput.h"
-#include "profile/report.h"
+#include "profile/summary.h"
 #include "tools/commands.h"
 
 namespace keel::tools {

@@ -64,7 +64,7 @@ std::string build_stamp() {
   return stamp;
 }
 
-/// Within the user's cache.
+/// The path within the user's cache.
 fs::path results_folder(const Registration& entry, const Gpu& gpu) {
   if (entry.checked_per != CheckedPer::kLength) return "kernels";
   return fmt::format("kernels/{}-{:016x}", entry.op.name, hash_text(0, gpu.uuid));

@@ -1,5 +1,4 @@
-#include "profile/report.h"
-
+// A summary, as tables for people and as JSON for programs.
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include <utility>
 
 #include "core/text.h"
+#include "profile/summary.h"
 
 namespace keel::profile {
 namespace {

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/json.h"
+
 namespace keel::profile {
 
 /// An operator, a node of the backward pass or a scope, on the host. Those of one thread nest.
@@ -73,5 +75,11 @@ struct Summary {
 
 /// Averages the first `steps` scopes named kStep, or all if there are fewer. Whatever lies outside them is left out.
 Summary summarise(std::vector<Event> events, std::int64_t steps);
+
+/// Three tables: by phase, by kind of operator, and the costliest operators.
+std::string to_text(const Summary& summary);
+
+/// The same figures, with all operators.
+Json to_json(const Summary& summary);
 
 }  // namespace keel::profile

@@ -5,7 +5,6 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "io/run_files.h"
-#include "profile/report.h"
 #include "profile/scopes.h"
 
 namespace keel::train {

@@ -8,7 +8,6 @@
 #include "keel/error.h"
 #include "ops/linear/products.h"
 #include "profile/recording.h"
-#include "profile/report.h"
 #include "profile/scopes.h"
 
 namespace keel::profile {

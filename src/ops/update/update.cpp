@@ -73,12 +73,9 @@ kernels::UpdateConstants constants_of(const UpdateRule& rule) {
 }
 
 void update_on_cpu(const kernels::UpdateCall& call) {
-  const auto on_all_threads = [&](const auto& pass) {
-    at::parallel_for(0, call.count, 1, [&](std::int64_t begin, std::int64_t end) { pass(call, {begin, end}); });
-  };
-  on_all_threads(kernels::cpu::update_measure);
+  at::parallel_for(0, call.count, 1, [&](auto begin, auto end) { kernels::cpu::update_measure(call, {begin, end}); });
   kernels::cpu::update_decide(call);
-  on_all_threads(kernels::cpu::update_apply);
+  at::parallel_for(0, call.count, 1, [&](auto begin, auto end) { kernels::cpu::update_apply(call, {begin, end}); });
 }
 
 /// Gradients move from step to step, so each call sends its pieces. LibTorch reuses their memory only for later work on
