@@ -48,6 +48,7 @@ target_link_libraries(keel_odd PRIVATE keel keel_warnings nlohmann_json::nlohman
 add_executable(keel_operators_alone ops/alone/main.cpp)
 target_compile_options(keel_operators_alone PRIVATE -O0)
 target_link_libraries(keel_operators_alone PRIVATE keel_kernels keel_core keel_ops keel_warnings)
+target_link_options(keel_operators_alone PRIVATE LINKER:--copy-dt-needed-entries)  # for LibTorch's OpenMP runtime
 
 file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/staged_backbone/*.cpp)
 add_executable(keel_staged ${sources})
