@@ -88,7 +88,8 @@ class EntryCollector final : public YAML::EventHandler {
     refuse(name_, mark.line + 1, cause, fix);
   }
 
-  /// Anything but a text may only come after a key.
+  /// Anything but a text may only come after a key. yaml-cpp takes an unclosed bracket for the start of a nested map,
+  /// and finds the syntax error only later.
   void require_value_position(const YAML::Mark& mark) const {
     switch (expected_) {
       case Expected::kValue:
@@ -96,9 +97,10 @@ class EntryCollector final : public YAML::EventHandler {
       case Expected::kRoot:
         fail(mark, "expected settings of the form `key: value`.", "Put a colon and a space after each key.");
       case Expected::kKey:
-        fail(mark, "this is not the name of a key.", "Write `key: value`.");
+        fail(mark, "this is not the name of a key.", "Write `key: value`, and check for an unclosed bracket.");
       case Expected::kItem:
-        fail(mark, excerpt(entries_.back().key) + " has a list item that is empty or nested.", "Write it as [a, b].");
+        fail(mark, excerpt(entries_.back().key) + " has a list item that is empty or nested.",
+             "Write it as [a, b], and check for an unclosed bracket.");
       case Expected::kEnd:
         fail(mark, "a second YAML document starts here.", "Check the indent, and remove any ---.");
     }

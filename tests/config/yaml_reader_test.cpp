@@ -49,7 +49,8 @@ TEST(Yaml, FollowsAliasesOfValuesAndListsButNotOfSections) {
 TEST(Yaml, RefusesWhatIsNotOneMapOfSettings) {
   EXPECT_THAT(yaml_refusal("- 1\n- 2\n"), says("x.yaml:1", "key: value"));
   EXPECT_THAT(yaml_refusal("a: 1\n---\nb: 2\n"), says("x.yaml:3", "second YAML document"));
-  EXPECT_THAT(yaml_refusal("a: [1, 2\n"), says("not valid YAML"));
+  EXPECT_THAT(yaml_refusal("a: [1, 2\n"), says("x.yaml:1", "unclosed bracket"));
+  EXPECT_THAT(yaml_refusal("a: 1\n  b: 2\n"), says("x.yaml:2", "not valid YAML"));
   for (const char* text : {"a: [1, [2]]", "a: [{b: 1}]", "a: [1, ~]", "b: &b [1]\na: [*b]"}) {
     EXPECT_THAT(yaml_refusal(text), says("'a' has a list item that is empty or nested")) << text;
   }
@@ -68,10 +69,8 @@ TEST(Yaml, RefusesInputBeyondItsLimits) {
   EXPECT_THAT(yaml_refusal("a: " + std::string(100000, '[')), says("nested"));
 
   std::string many = "k: &k [x, x, x, x, x, x, x, x, x]\n", deep;
-  for (int i = 0; i < 1000; ++i) {
-    many += fmt::format("k{}: *k\n", i);
-    deep += "{a: ";
-  }
+  for (int i = 0; i < 1000; ++i) many += fmt::format("k{}: *k\n", i);
+  for (std::size_t indent = 0; indent < 20; ++indent) deep += std::string(indent, ' ') + "a:\n";
   EXPECT_THAT(yaml_refusal(many), says("aliases expanded", "10,000 values"));
   EXPECT_THAT(yaml_refusal("a: &a " + std::string(100000, 'x') + "\nb: [*a, *a]\n"), says("aliases expanded"));
   EXPECT_THAT(yaml_refusal(deep), says("limit of 16 levels"));
