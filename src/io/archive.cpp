@@ -14,14 +14,6 @@
 namespace keel::io {
 namespace {
 
-constexpr const char* kVersion = "keel.version";
-constexpr const char* kSettings = "keel.settings";
-constexpr const char* kClassNames = "keel.class_names";
-constexpr const char* kTrainedOn = "keel.trained_on";
-constexpr const char* kValidatedOn = "keel.validated_on";
-constexpr const char* kProgress = "keel.progress";
-constexpr const char* kTaughtBy = "keel.taught_by";
-constexpr const char* kChecksums = "keel.checksums";
 constexpr const char* kMetadataChecksum = "keel.metadata_checksum";
 
 std::uint32_t checksum(const at::Tensor& tensor) {
@@ -49,14 +41,14 @@ void write_archive(const fs::path& path, const NamedTensors& tensors, const Desc
   nlohmann::json checksums = nlohmann::json::object();
   for (const auto& [name, tensor] : tensors) checksums[name] = checksum(tensor);
   Metadata metadata{{"format", "pt"},
-                    {kVersion, std::to_string(kFormatVersion)},
-                    {kSettings, description.settings},
-                    {kClassNames, to_line(description.class_names)},
-                    {kTrainedOn, description.trained_on},
-                    {kChecksums, checksums.dump()}};
+                    {"keel.version", std::to_string(kFormatVersion)},
+                    {"keel.settings", description.settings},
+                    {"keel.class_names", to_line(description.class_names)},
+                    {"keel.trained_on", description.trained_on},
+                    {"keel.checksums", checksums.dump()}};
   if (description.is_checkpoint()) {
-    metadata.insert({{kProgress, description.progress}, {kValidatedOn, description.validated_on}});
-    if (!description.taught_by.empty()) metadata[kTaughtBy] = description.taught_by;
+    metadata.insert({{"keel.progress", description.progress}, {"keel.validated_on", description.validated_on}});
+    if (!description.taught_by.empty()) metadata["keel.taught_by"] = description.taught_by;
   }
   const std::string sum = checksum(metadata);
   metadata[kMetadataChecksum] = sum;
@@ -69,20 +61,20 @@ Archive::Archive(const fs::path& path) : file_(path) {
   const auto text = [&](const char* key) { return metadata.contains(key) ? metadata.at(key) : std::string(); };
 
   // The version comes first: a later format may compute its checksums in another way.
-  const std::int64_t version = config::parse_integer(text(kVersion)).value_or(0);
+  const std::int64_t version = config::parse_integer(text("keel.version")).value_or(0);
   refuse_later_version(path, version, kFormatVersion);
   if (version < 1 || text(kMetadataChecksum) != checksum(metadata)) {
     refuse_damaged(path, "its metadata fails its checksum");
   }
 
-  description_ = {.settings = text(kSettings),
-                  .trained_on = text(kTrainedOn),
-                  .validated_on = text(kValidatedOn),
-                  .progress = text(kProgress),
-                  .taught_by = text(kTaughtBy)};
+  description_ = {.settings = text("keel.settings"),
+                  .trained_on = text("keel.trained_on"),
+                  .validated_on = text("keel.validated_on"),
+                  .progress = text("keel.progress"),
+                  .taught_by = text("keel.taught_by")};
   try {
-    parse_json(text(kClassNames)).get_to(description_.class_names);
-    parse_json(text(kChecksums)).get_to(checksums_);
+    parse_json(text("keel.class_names")).get_to(description_.class_names);
+    parse_json(text("keel.checksums")).get_to(checksums_);
   } catch (const nlohmann::json::exception&) {
     refuse_damaged(path, "its class names or checksums cannot be read");
   }

@@ -4,7 +4,6 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <array>
-#include <utility>
 
 #include "core/bytes.h"
 #include "core/json.h"
@@ -20,32 +19,24 @@ constexpr std::array<at::ScalarType, kElementTypes.size()> kScalarTypes{
     at::kDouble, at::kFloat, at::kHalf, at::kBFloat16, at::kLong,
     at::kInt,    at::kShort, at::kChar, at::kByte,     at::kBool};
 
-[[noreturn]] void refuse_invalid(const File& file, const std::string& why) {
-  throw DamagedFile(fmt::format("{} is not a valid safetensors file: {}.", file.path().string(), why),
-                    "Check that it is the file you meant, and copy or download it again.");
-}
-
-std::string read_header(const File& file) {
-  if (file.size() < kLengthBytes) refuse_invalid(file, "it has only " + count_of(file.size(), "byte"));
-  const std::uint64_t length = unsigned_of(file.read(0, kLengthBytes));
-  if (length > kMaxHeaderBytes) {
-    refuse_mistaken_file(file);
-    refuse_invalid(file, fmt::format("it claims a header of {}, and the limit is {}",
-                                     format_bytes(static_cast<double>(length)), format_bytes(kMaxHeaderBytes)));
-  }
-  if (std::cmp_greater(length, file.size() - kLengthBytes)) refuse_invalid(file, "it is cut short, inside its header");
-  return file.read(kLengthBytes, static_cast<std::int64_t>(length));
-}
-
 }  // namespace
 
 SafetensorsFile::SafetensorsFile(const fs::path& path) : file_(File::open_to_read(path)) {
-  const std::string text = read_header(file_);
-  data_start_ = kLengthBytes + std::ssize(text);
   try {
-    header_ = parse_safetensors_header(text, file_.size() - data_start_);
+    if (file_.size() < kLengthBytes) throw Malformed("it has only " + count_of(file_.size(), "byte"));
+    const std::uint64_t length = unsigned_of(file_.read(0, kLengthBytes));
+    if (length > kMaxHeaderBytes) {
+      refuse_mistaken_file(file_);
+      throw Malformed(fmt::format("it claims a header of {}, and the limit is {}",
+                                  format_bytes(static_cast<double>(length)), format_bytes(kMaxHeaderBytes)));
+    }
+    data_start_ = kLengthBytes + static_cast<std::int64_t>(length);
+    if (data_start_ > file_.size()) throw Malformed("it is cut short, inside its header");
+    header_ =
+        parse_safetensors_header(file_.read(kLengthBytes, data_start_ - kLengthBytes), file_.size() - data_start_);
   } catch (const Malformed& fault) {
-    refuse_invalid(file_, fault.what());
+    throw DamagedFile(fmt::format("{} is not a valid safetensors file: {}.", path.string(), fault.what()),
+                      "Check that it is the file you meant, and copy or download it again.");
   }
 }
 

@@ -107,8 +107,6 @@ Settings Pretrained::settings() const {
   return config.settings();
 }
 
-bool Pretrained::is_guessed(const std::string& key) const { return foreign_ && !foreign_->is_stated(key); }
-
 void Pretrained::log_assumptions(std::string_view remedy) const {
   if (!foreign_) return;
   const auto sentence = [](std::string_view opening, const std::vector<std::string>& items) {

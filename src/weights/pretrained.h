@@ -55,7 +55,7 @@ class Pretrained {
 
  private:
   /// Whether neither Keel's own metadata nor another program's config has given the setting.
-  [[nodiscard]] bool is_guessed(const std::string& key) const;
+  [[nodiscard]] bool is_guessed(const std::string& key) const { return foreign_ && !foreign_->is_stated(key); }
 
   Weights weights_;
   Settings trained_;

@@ -182,11 +182,9 @@ void PthFile::open_zip() {
     }
     return Storage{locate_zip_member(file_, member, path().string()), member.stored_bytes, member.crc};
   };
-  if (const auto order = members.find(folder + "byteorder"); order != members.end()) {
-    const Storage text = place(order->second);
-    if (text.bytes == 3 && file_.read(text.offset, 3) == "big") {
-      throw InputError(path().string() + " was written on a big-endian machine.", kSaveAgain);
-    }
+  const auto order = members.find(folder + "byteorder");
+  if (order != members.end() && read_whole(place(order->second), "byte order") == "big") {
+    throw InputError(path().string() + " was written on a big-endian machine.", kSaveAgain);
   }
   const std::string bytes = read_whole(place(members.at(folder + "data.pkl")), "pickle");
   std::string_view rest = bytes;
@@ -273,13 +271,10 @@ void PthFile::read(const StoredTensor& tensor, std::span<char> into) {
   file_.read_at(tensor.offset, into);
   Storage& storage = storages_.at(tensor.storage_key);
   if (storage.crc == 0) return;
-  std::uint32_t sum = 0;
-  if (std::ssize(into) == storage.bytes) {
-    sum = extend_crc(0, {into.data(), into.size()});
-  } else {
-    for (std::int64_t done = 0; done < storage.bytes; done += kPieceBytes) {
-      sum = extend_crc(sum, file_.read(storage.offset + done, std::min(kPieceBytes, storage.bytes - done)));
-    }
+  const bool is_whole = std::ssize(into) == storage.bytes;
+  std::uint32_t sum = is_whole ? extend_crc(0, {into.data(), into.size()}) : 0;
+  for (std::int64_t done = 0; !is_whole && done < storage.bytes; done += kPieceBytes) {
+    sum = extend_crc(sum, file_.read(storage.offset + done, std::min(kPieceBytes, storage.bytes - done)));
   }
   if (sum != storage.crc) refuse(fmt::format("the storage {} fails its checksum", excerpt(tensor.storage_key)));
   storage.crc = 0;

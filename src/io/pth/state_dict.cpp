@@ -93,15 +93,6 @@ const PickleValue* descend(const PthFile& file, Averaged averaged) {
   return seeks_average ? nullptr : dict;
 }
 
-[[noreturn]] void refuse_no_weights(const PthFile& file) {
-  const std::string name = file.path().string();
-  if (first_entry(file.root(), kAverageEntries) != nullptr && first_entry(file.root(), kModelEntries) == nullptr) {
-    throw InputError(name + " holds only a moving average of the weights.", "Add --ema.");
-  }
-  throw InputError(name + " holds no state dict: no tensors under names.",
-                   "Save the weights in Python: torch.save(model.state_dict(), \"model.pth\").");
-}
-
 /// Copies a pickled tree of settings into JSON. Dicts and Namespaces become objects, lists and tuples become arrays,
 /// and any other object becomes null. It stops when `bytes_left` turns negative, which a tree that holds itself causes
 /// too.
@@ -153,8 +144,12 @@ PickledTensors find_state_dict(const PthFile& file, Averaged averaged) {
     tensors[key->text] = value;
   }
   if (averaged == Averaged::kYes) tensors.erase("n_averaged");  // the counter of PyTorch's AveragedModel
-  if (tensors.empty()) refuse_no_weights(file);
-  return tensors;
+  if (!tensors.empty()) return tensors;
+  if (first_entry(file.root(), kAverageEntries) != nullptr && first_entry(file.root(), kModelEntries) == nullptr) {
+    throw InputError(file.path().string() + " holds only a moving average of the weights.", "Add --ema.");
+  }
+  throw InputError(file.path().string() + " holds no state dict: no tensors under names.",
+                   "Save the weights in Python: torch.save(model.state_dict(), \"model.pth\").");
 }
 
 std::map<std::string, std::string> notes_in(const PthFile& file) {

@@ -55,8 +55,6 @@ bool Notes::are_from_timm() const {
   return model_.contains("architecture") || model_.contains("pretrained_cfg") || are_timm_flags(args_);
 }
 
-bool Notes::are_from_proteus() const { return args_.contains("target_model"); }
-
 bool Notes::imply_imagenet_normalisation() const {
   if (args_.contains("imagenet_default_mean_and_std")) return entry(args_, "imagenet_default_mean_and_std") == true;
   return are_from_proteus() || args_.contains("distillation_type") || args_.contains("blr");

@@ -16,7 +16,7 @@ class Notes {
   explicit Notes(const Weights& weights);
 
   [[nodiscard]] bool are_from_timm() const;
-  [[nodiscard]] bool are_from_proteus() const;
+  [[nodiscard]] bool are_from_proteus() const { return args_.contains("target_model"); }
   /// Whether they are the flags of DeiT, MAE or Proteus, whose code knows only ImageNet's mean and std.
   [[nodiscard]] bool imply_imagenet_normalisation() const;
 

@@ -108,7 +108,7 @@ void read_timm_preprocessing(Entries& data, Recognised& found) {
   }
 }
 
-void read_pretrained_cfg(Entries& data, Recognised& found) {
+void read_pretrained_cfg(Entries data, Recognised& found) {
   read_timm_preprocessing(data, found);
   data.require("label_offset", 0);
   // timm uses the test_ entries only when it is asked to.
@@ -126,13 +126,10 @@ void read_timm_config(Entries config, Recognised& found) {
   read_pooling(config, "global_pool", found.settings.model);
   read_common_entries(config, found.settings.model);
   config.ignore("num_classes num_features label_names label_descriptions do_pooling");
-  if (!config.has("pretrained_cfg")) {  // as early releases wrote it
-    read_pretrained_cfg(config, found);
-    return;
-  }
-  Entries data = config.within("pretrained_cfg");
-  read_pretrained_cfg(data, found);
-  config.refuse_unread();
+  // Early releases wrote the entries of pretrained_cfg at the top level.
+  const bool is_nested = config.has("pretrained_cfg");
+  read_pretrained_cfg(is_nested ? config.within("pretrained_cfg") : config, found);
+  if (is_nested) config.refuse_unread();
 }
 
 void read_timm_flags(Entries flags, Recognised& found) {

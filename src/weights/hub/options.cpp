@@ -29,9 +29,10 @@ std::string variable(std::initializer_list<const char*> names) {
   return {};
 }
 
-fs::path path_variable(std::initializer_list<const char*> names, const fs::path& otherwise) {
-  const std::string text = variable(names);
-  return text.empty() ? otherwise : config::resolve_path(text, {});
+/// The default is `folder`/`name`, or empty if `folder` is, as for a user without a home.
+fs::path path_variable(std::initializer_list<const char*> names, const fs::path& folder, const char* name) {
+  if (const std::string text = variable(names); !text.empty()) return config::resolve_path(text, {});
+  return folder.empty() ? folder : folder / name;
 }
 
 bool is_switched_on(const char* name) { return config::parse_bool(variable({name})).value_or(false); }
@@ -44,19 +45,11 @@ double seconds_variable(const char* name, double otherwise) {
                    "Set it to a number of seconds above 0, or unset it.");
 }
 
-/// Empty for a user without a home.
-fs::path hub_home() {
-  const fs::path home = variable({"HOME"});
-  const fs::path caches = path_variable({"XDG_CACHE_HOME"}, home.empty() ? home : home / ".cache");
-  return path_variable({"HF_HOME"}, caches.empty() ? caches : caches / "huggingface");
-}
-
 std::string find_token(const fs::path& home) {
   if (is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return {};
   std::string text = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   std::string place = "HF_TOKEN";
-  if (const fs::path file = path_variable({"HF_TOKEN_PATH"}, home.empty() ? home : home / "token");
-      text.empty() && path_exists(file)) {
+  if (const fs::path file = path_variable({"HF_TOKEN_PATH"}, home, "token"); text.empty() && path_exists(file)) {
     text = read_file(file, 4096);
     place = file.string();
   }
@@ -90,8 +83,9 @@ HubSettings hub_settings_from_environment() {
   if (!settings.endpoint.starts_with("https://") && !settings.endpoint.starts_with("http://")) {
     throw InputError("HF_ENDPOINT starts with neither https:// nor http://.", "Give it a whole address, or unset it.");
   }
-  const fs::path home = hub_home();
-  settings.cache = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home.empty() ? home : home / "hub");
+  const fs::path caches = path_variable({"XDG_CACHE_HOME"}, variable({"HOME"}), ".cache");
+  const fs::path home = path_variable({"HF_HOME"}, caches, "huggingface");
+  settings.cache = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home, "hub");
   if (settings.cache.empty()) {
     throw InputError("there is no folder for downloaded models, since HOME is not set.", "Set HF_HOME to one.");
   }

@@ -32,12 +32,6 @@ std::string url_escaped(std::string_view text) {
   return out;
 }
 
-std::string bare_etag(std::string etag) {
-  if (etag.starts_with("W/")) etag.erase(0, 2);
-  std::erase(etag, '"');
-  return etag;
-}
-
 /// 0 if there is no such file.
 std::int64_t bytes_in(const fs::path& path) {
   std::error_code error;
@@ -128,8 +122,10 @@ std::optional<RemoteFile> RemoteModel::look_up_once(const std::string& revision,
   };
   RemoteFile found{.name = std::string(file),
                    .commit = first["x-repo-commit"],
-                   .hash = bare_etag(either("x-linked-etag", "etag")),
+                   .hash = either("x-linked-etag", "etag"),
                    .bytes = config::parse_integer(either("x-linked-size", "content-length")).value_or(-1)};
+  if (found.hash.starts_with("W/")) found.hash.erase(0, 2);  // a weak ETag
+  std::erase(found.hash, '"');
   if (!is_commit(found.commit) || (is_commit(revision) && found.commit != revision) || found.bytes < 0 ||
       !(is_hex(found.hash, 40) || is_hex(found.hash, 64))) {
     throw HubFailure(
