@@ -7,7 +7,7 @@
 #include "bench/bench.h"
 #include "core/device.h"
 #include "dist/launch/placement.h"
-#include "models/checks.h"
+#include "models/registry.h"
 #include "nn/patches.h"
 #include "ops/accelerator.h"
 #include "ops/example.h"

@@ -36,15 +36,6 @@ constexpr std::array<std::pair<std::string_view, std::int64_t>, 9> kByteUnits{{{
                                                                                {"kB", 1'000},
                                                                                {"B", 1}}};
 
-std::optional<std::int64_t> bytes_in_unit(const std::string& typed) {
-  if (typed.empty()) return 1;
-  for (const auto& [name, bytes] : kByteUnits) {
-    const std::string unit = lowercase(name);
-    if (unit == typed || (unit.ends_with("ib") && unit.starts_with(typed))) return bytes;
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 std::string RawValue::text() const {
@@ -75,9 +66,13 @@ std::optional<std::int64_t> parse_bytes(std::string_view text) {
   const std::string typed = lowercase(trim(text));
   const std::size_t digits = typed.find_last_not_of("bikmgt") + 1;
   const auto number = parse_number(typed.substr(0, digits));
-  const auto unit = bytes_in_unit(typed.substr(digits));
-  if (!number || !unit) return std::nullopt;
-  const double bytes = *number * static_cast<double>(*unit);
+  const std::string suffix = digits < typed.size() ? typed.substr(digits) : "b";
+  const auto* const unit = std::ranges::find_if(kByteUnits, [&](const auto& item) {
+    const std::string name = lowercase(item.first);
+    return name == suffix || (name.ends_with("ib") && name.starts_with(suffix));
+  });
+  if (!number || unit == kByteUnits.end()) return std::nullopt;
+  const double bytes = *number * static_cast<double>(unit->second);
   return bytes >= 1 && bytes <= 0x1.0p53 ? std::optional<std::int64_t>(std::llround(bytes)) : std::nullopt;
 }
 

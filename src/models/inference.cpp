@@ -27,21 +27,23 @@ ImageSize squarest_size(std::int64_t patches, std::int64_t patch_size) {
   return {.height = rows * patch_size, .width = patches / rows * patch_size};
 }
 
-std::optional<Architecture::Inferred> infer_sizes(const NamedTensors& tensors, const Layout& layout) {
+std::optional<Architecture::Inferred> infer_sizes(const NamedTensors& tensors, const std::string& patch_weight,
+                                                  const std::string& layers, const std::string& head_weight,
+                                                  std::int64_t extra_tokens) {
   const auto has = [&](const std::string& key, std::int64_t dimensions) {
     return tensors.contains(key) && tensors.at(key).dim() == dimensions;
   };
-  const std::int64_t tokens = size_of(tensors, "pos_embed", 1) - layout.extra_tokens;
-  if (!has(layout.patch_weight, 4) || !has("pos_embed", 3) || tokens < 1) return std::nullopt;
-  if (tensors.at(layout.patch_weight).numel() == 0 || tensors.at("pos_embed").numel() == 0) return std::nullopt;
+  const std::int64_t tokens = size_of(tensors, "pos_embed", 1) - extra_tokens;
+  if (!has(patch_weight, 4) || !has("pos_embed", 3) || tokens < 1) return std::nullopt;
+  if (tensors.at(patch_weight).numel() == 0 || tensors.at("pos_embed").numel() == 0) return std::nullopt;
 
   Architecture::Inferred inferred;
   ModelSettings& model = inferred.model;
-  model.width = size_of(tensors, layout.patch_weight, 0);
-  model.patch_size = size_of(tensors, layout.patch_weight, 2);
+  model.width = size_of(tensors, patch_weight, 0);
+  model.patch_size = size_of(tensors, patch_weight, 2);
   model.depth = 0;
-  while (has_prefix(tensors, fmt::format("{}{}.", layout.layers, model.depth))) ++model.depth;
-  if (has(layout.head_weight, 2)) model.classes = size_of(tensors, layout.head_weight, 0);
+  while (has_prefix(tensors, fmt::format("{}{}.", layers, model.depth))) ++model.depth;
+  if (has(head_weight, 2)) model.classes = size_of(tensors, head_weight, 0);
 
   model.image_size = squarest_size(tokens, model.patch_size);
   const std::int64_t rows = model.image_size.height / model.patch_size;

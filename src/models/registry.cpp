@@ -4,14 +4,17 @@
 #include <spdlog/fmt/fmt.h>
 #include <spdlog/fmt/ranges.h>
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 
 #include "config/keys.h"
+#include "config/stored.h"
 #include "core/random.h"
 #include "core/text.h"
 #include "keel/error.h"
 #include "models/footprints.h"
+#include "ops/registry.h"
 
 namespace keel {
 namespace {
@@ -19,6 +22,17 @@ namespace {
 std::map<std::string, Architecture>& architectures() {
   static std::map<std::string, Architecture> by_name;
   return by_name;
+}
+
+std::optional<SettingProblem> check_heads(const ModelSettings& model) {
+  if (model.width % model.head_size == 0) return std::nullopt;
+  const std::int64_t below = model.width / model.head_size * model.head_size;
+  const std::int64_t above = below + model.head_size;
+  return SettingProblem{.key = "model.width",
+                        .cause = fmt::format("is {}, which does not split into heads of {} (model.head_size).",
+                                             model.width, model.head_size),
+                        .fix = fmt::format("Use {}{}, for example: model.width={}",
+                                           below > 0 ? fmt::format("{} or ", below) : "", above, above)};
 }
 
 }  // namespace
@@ -61,6 +75,35 @@ std::optional<SettingProblem> check(const ModelSettings& settings) {
   if (auto problem = config::check_options(settings)) return problem;
   const auto& own_check = architecture_of(settings).check;
   return own_check ? own_check(settings) : std::nullopt;
+}
+
+std::optional<SettingProblem> check_wkv_heads(const ModelSettings& model) {
+  if (ops::find_operator("wkv7").takes_head_size(model.head_size)) return check_heads(model);
+  return SettingProblem{.key = "model.head_size",
+                        .cause = fmt::format("is {}, and {} has no kernel for that.", model.head_size, model.arch),
+                        .fix = "Use model.head_size=32 or 64."};
+}
+
+std::optional<SettingProblem> check_built_in(const ModelSettings& model) {
+  if (auto problem = model.arch == "vit" ? check_heads(model) : check_wkv_heads(model)) return problem;
+  const std::vector<std::string> vits{"vit", "vit_rwkv7"};
+  const std::vector<std::pair<std::string, std::vector<std::string>>> readers{
+      {"model.registers", vits},
+      {"model.mask_token", vits},
+      {"model.class_position", vits},
+      {"model.mlp", vits},
+      {"model.pool", vits},
+      {"model.position_resize", {"vit"}},
+      {"model.norm_eps", vits},
+      {"model.post_norm", {"vrwkv6"}},
+      {"model.layer_scale", {"vrwkv6", "vit", "vit_rwkv7"}}};
+  for (const auto& [key, names] : readers) {
+    if (std::ranges::count(names, model.arch) > 0 || config::has_default({.model = model}, key)) continue;
+    return SettingProblem{.key = key,
+                          .cause = fmt::format("is set, but {} has no such option.", model.arch),
+                          .fix = fmt::format("Remove it, or use model.arch={}.", names.front())};
+  }
+  return std::nullopt;
 }
 
 const Architecture& architecture_of(const ModelSettings& settings) { return architectures().at(settings.arch); }

@@ -1,4 +1,4 @@
-// The architectures by name, and what Keel asks of them.
+// The architectures by name: how Keel checks their settings, builds them and recognises their weights.
 #pragma once
 
 #include <ATen/core/Generator.h>
@@ -18,13 +18,14 @@ std::vector<std::string> architecture_names();
 /// The first reason why these settings make no model, if there is one.
 std::optional<SettingProblem> check(const ModelSettings& settings);
 
+/// Finds a head size that the WKV kernels do not take, or a width that does not split into whole heads.
+std::optional<SettingProblem> check_wkv_heads(const ModelSettings& model);
+
+/// The `check` of the built-in architectures. Finds heads that do not suit, or a key that only the others read.
+std::optional<SettingProblem> check_built_in(const ModelSettings& model);
+
 /// Requires a known model.arch.
 const Architecture& architecture_of(const ModelSettings& settings);
-
-/// The names of the operators that the model calls.
-inline const std::vector<std::string>& operators_of(const ModelSettings& settings) {
-  return architecture_of(settings).operators;
-}
 
 /// Seeds LibTorch's default CPU generator while it lives, and then puts the generator's state back.
 class ScopedSeed {

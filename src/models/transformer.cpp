@@ -5,6 +5,7 @@
 #include "models/inference.h"
 #include "models/registry.h"
 #include "models/stages.h"
+#include "nn/drop_path.h"
 #include "nn/init.h"
 
 namespace keel::models {
@@ -27,37 +28,51 @@ nn::Linear vit_linear(const nn::Scope& scope, std::int64_t inputs, std::int64_t 
   return {scope, nn::init::normal({outputs, inputs}, nn::init::kVitDeviation), nn::init::constant({outputs}, 0)};
 }
 
-Transformer::Block::Block(const nn::Scope& scope, const ModelSettings& model, std::int64_t index,
-                          const MakeTokenMix& make_token_mix)
-    : index_(index),
-      is_gated_(model.mlp == "swiglu"),
-      norm1_(nn::make_norm(scope / "norm1", model.width, model.norm_eps)),
-      norm2_(nn::make_norm(scope / "norm2", model.width, model.norm_eps)),
-      token_mix_(make_token_mix(scope / "attn", index)),
-      up_(vit_linear(scope / "mlp" / (is_gated_ ? "w12" : "fc1"), model.width, (is_gated_ ? 2 : 1) * mlp_width(model))),
-      down_(vit_linear(scope / "mlp" / (is_gated_ ? "w3" : "fc2"), mlp_width(model), model.width)) {
-  if (!model.layer_scale) return;
-  const at::Tensor initial = nn::init::constant({model.width}, *model.layer_scale);
-  gamma1_ = (scope / "ls1").parameter("gamma", initial);
-  gamma2_ = (scope / "ls2").parameter("gamma", initial);
-}
+class Transformer::Block {
+ public:
+  Block(const nn::Scope& scope, const ModelSettings& model, std::int64_t index, const MakeTokenMix& make_token_mix)
+      : index_(index),
+        is_gated_(model.mlp == "swiglu"),
+        norm1_(nn::make_norm(scope / "norm1", model.width, model.norm_eps)),
+        norm2_(nn::make_norm(scope / "norm2", model.width, model.norm_eps)),
+        token_mix_(make_token_mix(scope / "attn", index)),
+        up_(vit_linear(scope / "mlp" / (is_gated_ ? "w12" : "fc1"), model.width,
+                       (is_gated_ ? 2 : 1) * mlp_width(model))),
+        down_(vit_linear(scope / "mlp" / (is_gated_ ? "w3" : "fc2"), mlp_width(model), model.width)) {
+    if (!model.layer_scale) return;
+    const at::Tensor initial = nn::init::constant({model.width}, *model.layer_scale);
+    gamma1_ = (scope / "ls1").parameter("gamma", initial);
+    gamma2_ = (scope / "ls2").parameter("gamma", initial);
+  }
 
-at::Tensor Transformer::Block::operator()(const at::Tensor& input, at::Tensor& carried, std::int64_t kept,
-                                          const nn::DropPath& drop) const {
-  using Branch = nn::DropPath::Branch;
-  const at::Tensor drop1 = drop.scales(index_, Branch::kTokenMix), drop2 = drop.scales(index_, Branch::kChannelMix);
-  const auto [all, normed] = ops::norm(input, norm1_);
-  const at::Tensor mixed = token_mix_(normed, carried, kept), x = first_tokens(all, kept);
-  const auto [y, y_normed] = gamma1_.defined() ? ops::norm(ops::residual(x, {mixed}, drop1, {}, gamma1_), norm2_)
-                                               : ops::add_norm(x, mixed, drop1, norm2_);
-  return ops::residual(y, {mlp(y_normed)}, drop2, {}, gamma2_);
-}
+  /// Returns the first `kept` tokens, and spends nothing on the outputs of the others.
+  at::Tensor operator()(const at::Tensor& input, at::Tensor& carried, std::int64_t kept,
+                        const nn::DropPath& drop) const {
+    using Branch = nn::DropPath::Branch;
+    const at::Tensor drop1 = drop.scales(index_, Branch::kTokenMix), drop2 = drop.scales(index_, Branch::kChannelMix);
+    const auto [all, normed] = ops::norm(input, norm1_);
+    const at::Tensor mixed = token_mix_(normed, carried, kept), x = first_tokens(all, kept);
+    const auto [y, y_normed] = gamma1_.defined() ? ops::norm(ops::residual(x, {mixed}, drop1, {}, gamma1_), norm2_)
+                                                 : ops::add_norm(x, mixed, drop1, norm2_);
+    return ops::residual(y, {mlp(y_normed)}, drop2, {}, gamma2_);
+  }
 
-at::Tensor Transformer::Block::mlp(const at::Tensor& x) const {
-  if (!is_gated_) return down_(ops::gelu(up_(x)));
-  const auto halves = up_(x).chunk(2, -1);
-  return down_(at::silu(halves[0]) * halves[1]);
-}
+ private:
+  [[nodiscard]] at::Tensor mlp(const at::Tensor& x) const {
+    if (!is_gated_) return down_(ops::gelu(up_(x)));
+    const auto halves = up_(x).chunk(2, -1);
+    return down_(at::silu(halves[0]) * halves[1]);
+  }
+
+  std::int64_t index_;
+  bool is_gated_;
+  ops::Norm norm1_, norm2_;
+  TokenMix token_mix_;
+  nn::Linear up_, down_;
+  at::Tensor gamma1_, gamma2_;
+};
+
+Transformer::~Transformer() = default;
 
 Transformer::Transformer(const ModelSettings& model, const MakeTokenMix& make_token_mix, ops::Keep keep)
     : model_(model),
@@ -162,10 +177,8 @@ std::optional<Architecture::Inferred> Transformer::infer(const NamedTensors& ten
   const bool is_in_doubt = is_square(rows) && !is_square(rows - leading);
   const bool class_position =
       !is_in_doubt || !(tensors.contains("blocks.0.ls1.gamma") || tensors.contains("register_tokens"));
-  auto inferred = infer_sizes(tensors, {.patch_weight = "patch_embed.proj.weight",
-                                        .layers = "blocks.",
-                                        .head_weight = "head.weight",
-                                        .extra_tokens = class_position ? leading : 0});
+  auto inferred =
+      infer_sizes(tensors, "patch_embed.proj.weight", "blocks.", "head.weight", class_position ? leading : 0);
   if (!inferred) return std::nullopt;
   ModelSettings& model = inferred->model;
   model.class_position = class_position;

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "keel/backbone.h"
-#include "nn/drop_path.h"
 #include "nn/layers.h"
 #include "nn/patches.h"
 #include "ops/recompute.h"
@@ -39,6 +38,7 @@ class Transformer final : public Backbone {
 
   /// `keep` is for the blocks that are told neither to recompute nor to keep their activations.
   Transformer(const ModelSettings& model, const MakeTokenMix& make_token_mix, ops::Keep keep);
+  ~Transformer() override;
 
   std::vector<Tokens> tokens(const Input& input, std::int64_t layers) override;
   at::Tensor embed(const Input& input) override;
@@ -54,24 +54,7 @@ class Transformer final : public Backbone {
   static std::optional<Architecture::Inferred> infer(const NamedTensors& tensors);
 
  private:
-  class Block {
-   public:
-    Block(const nn::Scope& scope, const ModelSettings& model, std::int64_t index, const MakeTokenMix& make_token_mix);
-
-    /// Returns the first `kept` tokens, and spends nothing on the outputs of the others.
-    at::Tensor operator()(const at::Tensor& input, at::Tensor& carried, std::int64_t kept,
-                          const nn::DropPath& drop) const;
-
-   private:
-    [[nodiscard]] at::Tensor mlp(const at::Tensor& x) const;
-
-    std::int64_t index_;
-    bool is_gated_;
-    ops::Norm norm1_, norm2_;
-    TokenMix token_mix_;
-    nn::Linear up_, down_;
-    at::Tensor gamma1_, gamma2_;
-  };
+  class Block;
 
   [[nodiscard]] at::Tensor resized_positions(const at::Tensor& table, Grid from, Grid to) const;
   [[nodiscard]] at::Tensor stem(const Input& input) const;

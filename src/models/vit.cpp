@@ -1,8 +1,8 @@
 // The Vision Transformer, whose options make it DeiT, MAE's encoder or DINOv2.
 #include <optional>
 
-#include "models/checks.h"
 #include "models/footprints.h"
+#include "models/registry.h"
 #include "models/transformer.h"
 
 namespace keel::models::vit {

@@ -2,9 +2,9 @@
 // even layers scan forwards and odd ones backwards.
 #include <optional>
 
-#include "models/checks.h"
 #include "models/footprints.h"
 #include "models/inference.h"
+#include "models/registry.h"
 #include "models/transformer.h"
 #include "nn/rwkv.h"
 

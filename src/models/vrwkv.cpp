@@ -46,9 +46,7 @@ std::optional<Architecture::Inferred> Vrwkv::infer(NamedTensors& tensors, const 
   for (const std::string part : {"weight", "bias"}) {  // OpenGVLab's name for the head
     if (auto node = tensors.extract("head.fc." + part)) tensors["classifier.1." + part] = node.mapped();
   }
-  auto inferred = infer_sizes(
-      tensors,
-      {.patch_weight = "patch_embed.projection.weight", .layers = "layers.", .head_weight = "classifier.1.weight"});
+  auto inferred = infer_sizes(tensors, "patch_embed.projection.weight", "layers.", "classifier.1.weight");
   if (inferred) {
     inferred->model.head_size = bonus->second.size(-1);
     inferred->model.key_norm = tensors.contains("layers.0." + channel_mix + ".key_norm.weight");

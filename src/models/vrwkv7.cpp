@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "models/checks.h"
 #include "models/footprints.h"
+#include "models/registry.h"
 #include "models/vrwkv.h"
 #include "nn/rwkv.h"
 

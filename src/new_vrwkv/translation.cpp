@@ -36,7 +36,8 @@ bool ignores_drop_path(const Settings& settings) { return settings.model.arch ==
 void translate_switch(const Given& given, const std::string& key, Assignments& native, const std::string& setting,
                       const std::string& on, const std::string& off) {
   const std::optional<bool> is_on = given.boolean(key);
-  if (is_on == false || given.is_typed(key)) native[setting] = given.derive(key, is_on == true ? on : off);
+  if (!is_on || (*is_on && given.all().at(key).origin.kind != Origin::Kind::kCommandLine)) return;
+  native[setting] = given.derive(key, *is_on ? on : off);
 }
 
 void translate_model(const Given& given, Assignments& native) {

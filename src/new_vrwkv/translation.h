@@ -20,9 +20,6 @@ class Given {
   [[nodiscard]] bool has(const std::string& key) const { return assignments_.contains(key); }
   /// Empty if it is not given, or is None.
   [[nodiscard]] std::string text(const std::string& key) const;
-  [[nodiscard]] bool is_typed(const std::string& key) const {
-    return has(key) && assignments_.at(key).origin.kind == config::Origin::Kind::kCommandLine;
-  }
   [[nodiscard]] std::optional<bool> boolean(const std::string& key) const;
   [[nodiscard]] std::optional<std::int64_t> count(const std::string& key) const;
   /// The first of the keys that was given by the strongest source.

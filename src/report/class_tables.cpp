@@ -6,24 +6,6 @@
 #include "core/text.h"
 
 namespace keel::reports {
-namespace {
-
-std::string square_csv(const std::vector<io::ConfusionCell>& confusion, const std::vector<std::string>& names) {
-  std::string csv(kConfusionCorner);
-  for (const std::string& name : names) csv += "," + csv_text(name);
-  csv += "\n";
-  auto cell = confusion.begin();
-  for (std::int64_t label = 0; label < std::ssize(names); ++label) {
-    std::vector<std::int64_t> row(names.size());
-    for (; cell != confusion.end() && cell->label == label; ++cell) row.at(cell->predicted) = cell->images;
-    csv += csv_text(names[label]);
-    for (const std::int64_t images : row) csv += "," + std::to_string(images);
-    csv += "\n";
-  }
-  return csv;
-}
-
-}  // namespace
 
 std::string csv_text(std::string_view text) {
   const std::string shown = printable(text);
@@ -44,7 +26,20 @@ std::string per_class_csv(const std::vector<io::ClassResult>& results) {
 }
 
 std::string confusion_csv(const std::vector<io::ConfusionCell>& confusion, const std::vector<std::string>& names) {
-  if (std::ssize(names) <= kMostClassesInSquare) return square_csv(confusion, names);
+  if (std::ssize(names) <= kMostClassesInSquare) {
+    std::string csv(kConfusionCorner);
+    for (const std::string& name : names) csv += "," + csv_text(name);
+    csv += "\n";
+    auto cell = confusion.begin();
+    for (std::int64_t label = 0; label < std::ssize(names); ++label) {
+      std::vector<std::int64_t> row(names.size());
+      for (; cell != confusion.end() && cell->label == label; ++cell) row.at(cell->predicted) = cell->images;
+      csv += csv_text(names[label]);
+      for (const std::int64_t images : row) csv += "," + std::to_string(images);
+      csv += "\n";
+    }
+    return csv;
+  }
   std::string csv(kConfusionListHeader);
   for (const io::ConfusionCell& cell : confusion) {
     csv += fmt::format("{},{},{},{},{}\n", cell.label, csv_text(names.at(cell.label)), cell.predicted,

@@ -173,7 +173,7 @@ std::optional<ops::KernelCase> use_by(const ModelSettings& model, const ops::Reg
   const c10::ScalarType type = entry.checked_per == ops::CheckedPer::kDevice ? c10::kFloat : compute.precision;
   ops::KernelCase use{.entry = &entry, .device = compute.device, .type = type};
   if (entry.serves_every_model()) return use;
-  const bool calls_it = std::ranges::count(models::operators_of(model), entry.op.name) > 0;
+  const bool calls_it = std::ranges::count(models::architecture_of(model).operators, entry.op.name) > 0;
   if (!calls_it || !entry.takes_head_size(model.head_size)) return std::nullopt;
   use.head_size = model.head_size;
   const double tokens = models::footprint(model, c10::kCPU, c10::kFloat).tokens;

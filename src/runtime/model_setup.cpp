@@ -43,7 +43,8 @@ void log_model(const Settings& settings, const Backbone& model, const Compute& c
             shape.image_size.width,
             count_of(nn::grid_of(shape.image_size, stages.all.front().stride).tokens(), "patch", "patches"),
             count_of(parameters, "parameter"));
-  const std::string kernels = ops::kernels_in_use(models::operators_of(shape), compute.device, compute.precision);
+  const std::string kernels =
+      ops::kernels_in_use(models::architecture_of(shape).operators, compute.device, compute.precision);
   if (!compute.device.is_cpu()) {
     const Gpu& gpu = ops::gpu_of(compute.device);
     log::info("compute: {}, {} free, {}, TF32 {}, {}", gpu.text(),
