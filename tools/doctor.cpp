@@ -1,7 +1,6 @@
-#include "bench/doctor.h"
-
 #include <spdlog/fmt/fmt.h>
 
+#include "bench/bench.h"
 #include "core/failure.h"
 #include "core/text.h"
 #include "dist/launch/job.h"

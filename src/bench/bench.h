@@ -1,4 +1,4 @@
-// Measurements of this machine, and the timers that they share. docs/performance.md has the method.
+// Measurements and checks of this machine, and the timers they share. docs/performance.md has the method.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -14,6 +14,7 @@
 #include "core/json.h"
 #include "core/system/machine.h"
 #include "core/text.h"
+#include "dist/group.h"
 #include "keel/error.h"
 #include "profile/summary.h"
 
@@ -83,5 +84,16 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
 /// A row for the training pipeline and one for that of evaluation, both on the training images of data.root, from their
 /// files to the finished batch on the device.
 std::vector<Json> measure_loader(const config::Config& config, int rounds);
+
+/// Examines the build, the driver, the GPUs of launch.devices and their kernels, and reports each finding as it comes.
+/// A row has a `subject`, a `text` for people, and `ok`. Throws InputError for a GPU that is named but absent.
+void examine_machine(const config::Config& config, const std::function<void(const Json& row)>& report);
+
+/// What those GPUs have free. Call it last: it opens them, and one in exclusive mode then admits no other process.
+void examine_memory(const config::Config& config, const std::function<void(const Json& row)>& report);
+
+/// Sums a bucket of gradients over the ranks, which all call this, and checks and times that. `timeout` is
+/// launch.timeout. Throws Error for a wrong sum.
+Json examine_all_reduce(const dist::Group& group, double timeout);
 
 }  // namespace keel::bench

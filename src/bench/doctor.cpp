@@ -1,5 +1,4 @@
-#include "bench/doctor.h"
-
+// What `keel doctor` checks.
 #include <ATen/ops/full.h>
 #include <spdlog/fmt/fmt.h>
 #include <torch/version.h>
@@ -8,10 +7,9 @@
 #include <cstdlib>
 #include <limits>
 
+#include "bench/bench.h"
 #include "core/device.h"
 #include "core/progress.h"
-#include "core/system/machine.h"
-#include "core/text.h"
 #include "dist/launch/placement.h"
 #include "ops/accelerator.h"
 #include "runtime/devices.h"

@@ -10,7 +10,7 @@
 #include "models/registry.h"
 #include "nn/patches.h"
 #include "ops/accelerator.h"
-#include "ops/example.h"
+#include "ops/kernel_check.h"
 #include "ops/linear/matrix_product.h"
 #include "runtime/devices.h"
 

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "keel/backbone.h"
-#include "nn/drop_path.h"
 #include "nn/layers.h"
 #include "nn/patches.h"
 #include "ops/recompute.h"

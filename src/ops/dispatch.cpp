@@ -12,8 +12,8 @@
 #include "core/text.h"
 #include "keel/error.h"
 #include "kernels/gpu.h"
-#include "ops/example.h"
 #include "ops/gradient.h"
+#include "ops/kernel_check.h"
 #include "ops/recompute.h"
 
 namespace keel {

@@ -1,5 +1,4 @@
-#include "ops/example.h"
-
+// An operator's example, and the check of a kernel against the reference on it.
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/empty.h>
 #include <spdlog/fmt/fmt.h>
@@ -10,6 +9,7 @@
 
 #include "core/device.h"
 #include "ops/accelerator.h"
+#include "ops/kernel_check.h"
 
 namespace keel::ops {
 

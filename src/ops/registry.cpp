@@ -16,6 +16,7 @@
 #include "keel/error.h"
 #include "kernels/cpu/built_in.h"
 #include "kernels/cpu/targets.h"
+#include "ops/accelerator.h"
 
 namespace keel::ops {
 namespace {
@@ -123,6 +124,10 @@ const Registration& find_operator(std::string_view name) {
   const auto found = registry().by_name.find(name);
   if (found != registry().by_name.end()) return found->second;
   throw Error(fmt::format("no operator is named {}.", excerpt(name)), "Call keel::register_operator for it first.");
+}
+
+bool has_fused_kernels(c10::Device device, std::string_view name) {
+  return (device.is_cpu() || find_gpu(device) != nullptr) && !find_operator(name).falls_back(device);
 }
 
 bool supports(const Kernel& kernel, c10::Device device, c10::ScalarType type) {

@@ -107,6 +107,9 @@ const std::vector<const Registration*>& all_operators();
 /// Throws Error for an unknown name.
 const Registration& find_operator(std::string_view name);
 
+/// Whether the kernels of "operators", or of "update", run on the device at all.
+bool has_fused_kernels(c10::Device device, std::string_view name = "operators");
+
 inline bool is_parameter(const Operand& operand) { return !operand.dimensions.starts_with('B'); }
 
 /// Checks the inputs against the signature, and gives them the types that kernels take. Throws Error.

@@ -2,6 +2,7 @@
 #include <ATen/ops/cat.h>
 
 #include "gpu/fixtures.h"
+#include "ops/registry.h"
 #include "support/fused_cases.h"
 #include "support/tensors.h"
 

@@ -1,6 +1,6 @@
 // An operator that a program registers, on a GPU.
 #include "gpu/fixtures.h"
-#include "ops/example.h"
+#include "ops/kernel_check.h"
 #include "support/messages.h"
 #include "support/own_operator.h"
 #include "support/tensors.h"

@@ -9,7 +9,7 @@ namespace {
 using GpuUpdate = OnGpu<>;
 
 TEST_F(GpuUpdate, MatchesItsReference) {
-  ASSERT_TRUE(ops::update_kernel_in_use(device()));
+  ASSERT_TRUE(ops::has_fused_kernels(device(), "update"));
   expect_updates_like_the_reference(device(), kUpdateSizes);
 }
 

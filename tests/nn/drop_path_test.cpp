@@ -1,4 +1,4 @@
-#include "nn/drop_path.h"
+#include "nn/layers.h"
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/ones.h>

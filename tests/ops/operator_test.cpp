@@ -2,7 +2,7 @@
 #include "keel/operator.h"
 
 #include "core/compute.h"
-#include "ops/example.h"
+#include "ops/kernel_check.h"
 #include "profile/recording.h"
 #include "profile/scopes.h"
 #include "profile/summary.h"

@@ -321,8 +321,4 @@ Tensors run_fused(Fused op, const FusedOperands& operands) {
   });
 }
 
-bool has_fused_kernels(c10::Device device) {
-  return (device.is_cpu() || find_gpu(device) != nullptr) && !find_operator("operators").falls_back(device);
-}
-
 }  // namespace keel::ops

@@ -55,9 +55,6 @@ Tensors run_fused(Fused op, const FusedOperands& operands);
 /// is what it is given.
 Tensors run_composed(Fused op, const FusedOperands& operands);
 
-/// Whether kernels run on the device at all.
-bool has_fused_kernels(c10::Device device);
-
 /// What kernels/fused/operands.h says of an operator, as values.
 struct Signature {
   [[nodiscard]] bool is_saved(std::size_t token) const { return (saved >> token & 1U) != 0; }

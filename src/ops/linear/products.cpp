@@ -39,31 +39,15 @@ struct Form {
   bool is_wanted;
 };
 
-/// The forms of the weights that were joined along their first dimension.
-class Forms {
- public:
-  /// Only a single weight may be padded.
-  Forms(const Tensors& weights, RowPadding padding) : forms_(weights.begin(), weights.end()), padding_(padding) {}
-
-  [[nodiscard]] bool are_wanted() const { return std::ranges::any_of(forms_, &Form::is_wanted); }
-  [[nodiscard]] bool is_one_transposed() const { return forms_.size() == 1 && forms_.front().strides.back() != 1; }
-  [[nodiscard]] std::size_t size() const { return forms_.size(); }
-
-  void split(const at::Tensor& joined, std::span<at::Tensor> grads) const {
-    if (padding_.zeros > 0) {
-      grads.front() = forms_.front().fit(padding_.remove_from(joined));
-      return;
-    }
-    std::int64_t start = 0;
-    for (std::size_t i = 0; i < forms_.size(); start += forms_[i++].sizes.front()) {
-      grads[i] = forms_[i].fit(joined.narrow(0, start, forms_[i].sizes.front()));
-    }
+/// Sets the gradients of weights that were joined along their first dimension. Only a single weight may be padded.
+void split_gradient(const at::Tensor& joined, const std::vector<Form>& forms, RowPadding padding,
+                    std::span<at::Tensor> grads) {
+  std::int64_t start = 0;
+  for (std::size_t i = 0; i < forms.size(); start += forms[i++].sizes.front()) {
+    grads[i] =
+        forms[i].fit(padding.zeros > 0 ? padding.remove_from(joined) : joined.narrow(0, start, forms[i].sizes.front()));
   }
-
- private:
-  std::vector<Form> forms_;
-  RowPadding padding_;
-};
+}
 
 /// `rows` with the leading sizes of `like`.
 at::Tensor shaped_like(const at::Tensor& rows, const at::Tensor& like) {
@@ -89,16 +73,17 @@ Tensors composed_stack(RowPadding padding, const Tensors& in) {
 at::Tensor linear_of_joined(const at::Tensor& input, const Tensors& weights, const at::Tensor& bias,
                             RowPadding padding = {}) {
   const at::Tensor x = as_rows(input.to(product_type(input)));
-  const auto backward = [forms = Forms(weights, padding), wants_x = x.requires_grad(),
+  const auto backward = [forms = std::vector<Form>(weights.begin(), weights.end()), padding,
+                         wants_x = x.requires_grad(),
                          bias_type = bias.defined() ? std::optional(bias.scalar_type()) : std::nullopt](
                             const Tensors& saved, const Tensors& grad_y) {
     const at::Tensor &rows = saved[0], &weight = saved[1], &grad = grad_y.front();
     Tensors grads(2 + forms.size());
     if (bias_type) grads[1] = sum_over_rows(grad).to(*bias_type);
-    if (forms.are_wanted()) {
-      const at::Tensor joined =
-          forms.is_one_transposed() ? product_over_rows(rows, grad).t() : product_over_rows(grad, rows);
-      forms.split(joined, std::span(grads).subspan(2));
+    if (std::ranges::any_of(forms, &Form::is_wanted)) {
+      const bool is_transposed = forms.size() == 1 && forms.front().strides.back() != 1;
+      const at::Tensor joined = is_transposed ? product_over_rows(rows, grad).t() : product_over_rows(grad, rows);
+      split_gradient(joined, forms, padding, std::span(grads).subspan(2));
     }
     if (wants_x) grads[0] = matrix_product(grad, weight);
     return grads;
@@ -140,13 +125,13 @@ at::Tensor stacked_matmul(const at::Tensor& x, const Tensors& matrices) {
   const at::Tensor flat = x.to(product_type(x)).flatten(1, -2);
   const RowPadding padding{.blocks = x.size(0), .zeros = x.size(-1) - matrices.front().size(-2)};
   TORCH_CHECK(padding.zeros == 0 || (padding.zeros > 0 && matrices.size() == 1), "the ranks of a stack do not fit");
-  const auto backward = [forms = Forms(matrices, padding), is_flat = matrices.front().dim() == 2](
-                            const Tensors& saved, const Tensors& grad_y) {
+  const auto backward = [forms = std::vector<Form>(matrices.begin(), matrices.end()), padding,
+                         is_flat = matrices.front().dim() == 2](const Tensors& saved, const Tensors& grad_y) {
     const at::Tensor &rows = saved[0], &stack = saved[1], &grad = grad_y.front();
     Tensors grads(1 + forms.size());
-    if (forms.are_wanted()) {
+    if (std::ranges::any_of(forms, &Form::is_wanted)) {
       const at::Tensor joined = product_over_rows(rows, grad);
-      forms.split(is_flat ? joined.flatten(0, 1) : joined, std::span(grads).subspan(1));
+      split_gradient(is_flat ? joined.flatten(0, 1) : joined, forms, padding, std::span(grads).subspan(1));
     }
     grads[0] = matrix_product(grad, stack.mT());
     return grads;

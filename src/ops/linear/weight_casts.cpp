@@ -37,13 +37,6 @@ std::vector<std::int64_t> cast_key(const Tensors& weights, c10::ScalarType type,
   return key;
 }
 
-/// Grows whenever one of them is changed in place.
-std::int64_t count_changes(const Tensors& weights) {
-  std::int64_t changes = 0;
-  for (const at::Tensor& weight : weights) changes += weight.is_inference() ? 0 : weight._version();
-  return changes;
-}
-
 at::Tensor make_cast(const Tensors& weights, c10::ScalarType type, RowPadding padding) {
   return padding.add_to((weights.size() == 1 ? weights.front() : at::cat(weights)).to(type));
 }
@@ -85,7 +78,8 @@ at::Tensor cast_weights(const Tensors& weights, c10::ScalarType type, RowPadding
   if (!cache || c10::InferenceMode::is_enabled()) return make_cast(sources, type, padding);
   const std::scoped_lock lock(cache->mutex);
   auto& cast = cache->casts[cast_key(sources, type, padding)];
-  const std::int64_t changes = count_changes(weights);
+  std::int64_t changes = 0;  // grows whenever one of the weights is changed in place
+  for (const at::Tensor& weight : weights) changes += weight.is_inference() ? 0 : weight._version();
   if (!cast.result.defined() || cast.changes != changes) cast = {sources, changes, make_cast(sources, type, padding)};
   return cast.result;
 }

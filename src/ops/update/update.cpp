@@ -94,7 +94,7 @@ void update_on_gpu(kernels::UpdateCall call, std::vector<kernels::UpdatePiece>& 
 UpdateFindings run_update(const UpdateOperands& operands, const UpdateRule& rule) {
   const c10::Device device = operands.steps.device();
   const auto suits = [&](const UpdatedTensor& tensor) { return suits_update_kernel(tensor, device); };
-  if (!std::holds_alternative<FusedOptimizer>(rule.optimizer) || !update_kernel_in_use(device) ||
+  if (!std::holds_alternative<FusedOptimizer>(rule.optimizer) || !has_fused_kernels(device, "update") ||
       !std::ranges::all_of(operands.tensors, suits)) {
     return run_composed_update(operands, rule);
   }
@@ -120,10 +120,6 @@ UpdateFindings run_update(const UpdateOperands& operands, const UpdateRule& rule
   return {.grad_norm = field(offsetof(kernels::UpdateStep, grad_norm)),
           .skipped = field(offsetof(kernels::UpdateStep, skipped)),
           .worst = field(offsetof(kernels::UpdateStep, worst))};
-}
-
-bool update_kernel_in_use(c10::Device device) {
-  return (device.is_cpu() || find_gpu(device) != nullptr) && !find_operator("update").falls_back(device);
 }
 
 }  // namespace keel::ops

@@ -76,7 +76,4 @@ UpdateFindings run_update(const UpdateOperands& operands, const UpdateRule& rule
 /// The reference implementation: the same update, composed of LibTorch's operators.
 UpdateFindings run_composed_update(const UpdateOperands& operands, const UpdateRule& rule);
 
-/// Whether the fused kernel runs on the device.
-bool update_kernel_in_use(c10::Device device);
-
 }  // namespace keel::ops
