@@ -54,7 +54,7 @@ void refuse_to_replace_source(const fs::path& out, const fs::path& source) {
 /// Settings that were typed must fit the weights, and may resize their position embeddings.
 NamedTensors as_configured(const weights::Pretrained& pretrained, const config::Config& config) {
   runtime::check_model(config);
-  const std::shared_ptr<Backbone> model = runtime::build_model(config);
+  const std::shared_ptr<Backbone> model = create_backbone(config.settings().model, config.settings().train.seed);
   pretrained.load_into(*model,
                        pretrained.classes() ? weights::Pretrained::Head::kLoad : weights::Pretrained::Head::kKeepNew);
   NamedTensors tensors = models::parameters_of(*model);

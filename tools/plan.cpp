@@ -1,5 +1,5 @@
-#include "train/plan.h"
 #include "tools/commands.h"
+#include "train/resolve.h"
 
 namespace keel::tools {
 

@@ -133,7 +133,7 @@ void measure_fused(config::Config config, int rounds, const std::function<void(c
       for (const auto& each : ops::fused_examples(op, shape)) report(measure_operator(each, batch, compute, figures));
     }
   }
-  report(measure_update(*runtime::build_model(config), compute, figures));
+  report(measure_update(*create_backbone(config.settings().model, config.settings().train.seed), compute, figures));
 }
 
 }  // namespace keel::bench

@@ -115,7 +115,8 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
   const memory::Workload work(settings, compute);
   const memory::MemoryPlan plan = memory::plan_training(config, work, budget);
   const std::int64_t micro_batch = plan.images_per_pass(batch);
-  const auto model = runtime::build_model(config, plan);
+  const auto model = create_backbone(settings.model, settings.train.seed);
+  memory::apply_plan(plan, *model);
   const train::ClassificationTask task;
   train::Engine engine(model, task.make_objective(settings, *model, compute.device), settings, compute);
   runtime::log_model(settings, *model, compute);

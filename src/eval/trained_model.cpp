@@ -87,7 +87,7 @@ TrainedModel::TrainedModel(const fs::path& source, WeightsChoice choice, Head he
   if (group.world_size() > 1) runtime::log_ranks(group);
   plan_memory();
   memory_limit_.emplace(budget_, compute_.device);
-  model_ = runtime::build_model(weights_.config);
+  model_ = create_backbone(weights_.config.settings().model, weights_.config.settings().train.seed);
   using enum weights::Pretrained::Head;
   if (pretrained_) pretrained_->load_into(*model_, weights_.has_head ? kLoad : kKeepNew);
   pretrained_.reset();

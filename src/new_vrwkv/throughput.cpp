@@ -31,7 +31,7 @@ Json measure_throughput(config::Config config, std::int64_t batch) {
   const auto gpu_watch = alone.watch_gpu(settings.launch.timeout);
   const memory::MemoryBudget budget = memory::find_budget(settings, compute, /*local_world_size=*/1);
   const std::int64_t at_once = std::min(batch, memory::plan_inference(config, compute, budget));
-  const std::shared_ptr<Backbone> model = runtime::build_model(config);
+  const std::shared_ptr<Backbone> model = create_backbone(config.settings().model, config.settings().train.seed);
   model->to(compute.device);
   model->eval();
   runtime::log_model(settings, *model, compute);

@@ -49,15 +49,6 @@ std::vector<std::string> names_in_the_way(const io::RunFiles& files) {
   return names;
 }
 
-/// Calls `read` with the run's model.safetensors, unless that is missing or damaged and so nothing to lose.
-void read_model(const io::RunFiles& files, const std::function<void(const io::Archive&)>& read) {
-  try {
-    if (path_exists(files.model())) read(io::Archive(files.model()));
-  } catch (const io::DamagedFile& error) {
-    log::info("{} The run will write it again.", error.cause());
-  }
-}
-
 bool has_weights_of(const io::Archive& model, const io::Archive& checkpoint) {
   const NamedTensors names = checkpoint.meta_tensors(io::kModelPrefix);
   return std::ranges::all_of(model.meta_tensors(), [&](const auto& item) {
@@ -117,16 +108,18 @@ std::optional<Checkpoint> RunFolder::read_latest() {
     return latest;
   }
   latest->settings = config::from_stored(latest->about.settings, latest->file.string());
-  read_model(files_, [&, &resumed = *latest](const io::Archive& model) {
+  if (!path_exists(files_.model())) return latest;
+  try {
+    const io::Archive model(files_.model());
     const std::string& stored = model.description().settings;
+    const std::int64_t step = latest->progress.step;
     model_step_ = stored.empty() ? 0 : config::from_stored(stored, model.path().string()).train.steps.value_or(0);
-    if (resumed.file != files_.best() || !damaged_.empty()) return;
-    if (model_step_ > 0 ? model_step_ <= resumed.progress.step : has_weights_of(model, io::Archive(resumed.file))) {
-      return;
-    }
-    throw would_go_back(
-        files_, fmt::format("the only checkpoint that is left is the best one, of step {}", resumed.progress.step));
-  });
+    if (latest->file != files_.best() || !damaged_.empty()) return latest;
+    if (model_step_ > 0 ? model_step_ <= step : has_weights_of(model, io::Archive(latest->file))) return latest;
+    throw would_go_back(files_, fmt::format("the only checkpoint that is left is the best one, of step {}", step));
+  } catch (const io::DamagedFile& error) {  // which is nothing to lose
+    log::info("{} The run will write it again.", error.cause());
+  }
   return latest;
 }
 

@@ -14,13 +14,6 @@
 namespace keel::run {
 namespace {
 
-void refuse_not_finite(const NamedTensors& tensors) {
-  if (const auto name = weights::first_not_finite(tensors)) {
-    throw Error(fmt::format("{} is no longer finite, so it is not saved. The last checkpoint is intact.", *name),
-                "Lower optimizer.lr or optimizer.clip_norm, and resume with --allow-changes.");
-  }
-}
-
 /// Copies the state to the host. The result is empty if the memory runs out.
 NamedTensors snapshot_of(const NamedTensors& state) {
   NamedTensors snapshot;
@@ -40,7 +33,10 @@ NamedTensors snapshot_of(const NamedTensors& state) {
 void write_checkpoint(const io::RunFiles& files, const Checkpoint& checkpoint, const NamedTensors& state,
                       IsBest is_best) {
   const IgnoreHostLimit exempt;
-  refuse_not_finite(state);
+  if (const auto name = weights::first_not_finite(state)) {
+    throw Error(fmt::format("{} is no longer finite, so it is not saved. The last checkpoint is intact.", *name),
+                "Lower optimizer.lr or optimizer.clip_norm, and resume with --allow-changes.");
+  }
   File::open_to_append(files.metrics()).sync();
   std::vector paths{checkpoint.file};
   if (is_best == IsBest::kYes) paths.insert(paths.begin(), files.best());

@@ -26,12 +26,6 @@ void resolve_model(config::Config& config) {
   check_model(config);
 }
 
-std::shared_ptr<Backbone> build_model(const config::Config& config, const memory::MemoryPlan& plan) {
-  std::shared_ptr<Backbone> model = create_backbone(config.settings().model, config.settings().train.seed);
-  memory::apply_plan(plan, *model);
-  return model;
-}
-
 void log_model(const Settings& settings, const Backbone& model, const Compute& compute) {
   const ModelSettings& shape = settings.model;
   std::int64_t parameters = 0;

@@ -1,12 +1,9 @@
-// Building the model that a config describes.
+// Checks the model that a config describes, and logs what runs.
 #pragma once
-
-#include <memory>
 
 #include "config/config.h"
 #include "core/compute.h"
 #include "keel/backbone.h"
-#include "memory/plan.h"
 #include "runtime/devices.h"
 
 namespace keel::runtime {
@@ -17,9 +14,6 @@ void check_model(const config::Config& config);
 /// For commands that describe a run without starting it. Lets model.weights fill in the open settings, or warns that
 /// they cannot be read, since a run outlives the weights that it started from. Then calls `check_model`.
 void resolve_model(config::Config& config);
-
-/// Builds the model on the CPU, with its initial values.
-std::shared_ptr<Backbone> build_model(const config::Config& config, const memory::MemoryPlan& plan = {});
 
 /// Says what runs, and on what. Without model.classes, the head does not count.
 void log_model(const Settings& settings, const Backbone& model, const Compute& compute);

@@ -51,11 +51,6 @@ std::vector<at::Tensor> in_order_of_forward(const Backbone& model, const Objecti
   return parameters;
 }
 
-c10::ScalarType wire_type(const LaunchSettings& launch) {
-  if (!launch.compression) return at::kFloat;
-  return *launch.compression == "fp16" ? at::kHalf : at::kBFloat16;
-}
-
 }  // namespace
 
 Engine::Engine(std::shared_ptr<Backbone> model, std::unique_ptr<Objective> objective, const Settings& settings,
@@ -67,9 +62,9 @@ Engine::Engine(std::shared_ptr<Backbone> model, std::unique_ptr<Objective> objec
       weights_(weights_on(compute.device, *model_, *objective_, settings.train)),
       optimizer_(trained_parameters(*model_, all_parameters(), settings), settings.optimizer) {
   if (settings.train.ema_decay) ema_.emplace(all_parameters(), *settings.train.ema_decay);
-  const bool is_distributed = group != nullptr && group->is_distributed();
-  const c10::ScalarType wire = is_distributed ? wire_type(settings.launch) : at::kFloat;
-  if (is_distributed) {
+  c10::ScalarType wire = at::kFloat;
+  if (group != nullptr && group->is_distributed()) {
+    if (const auto& type = settings.launch.compression) wire = *type == "fp16" ? at::kHalf : at::kBFloat16;
     reducer_ = std::make_unique<dist::Reducer>(*group, in_order_of_forward(*model_, *objective_), wire);
   }
   if (compute.precision == at::kHalf || wire == at::kHalf) loss_scale_.emplace(compute.device);

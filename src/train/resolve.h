@@ -1,4 +1,5 @@
-// The first two stages of a run: reading what it starts from, and resolving its settings. All ranks call both.
+// The stages of a run before anything is built: reading what it starts from, resolving its settings, and planning its
+// memory. All ranks call them. `keel plan` goes no further.
 #pragma once
 
 #include <memory>
@@ -41,5 +42,12 @@ struct ResolvedRun {
 /// Fills in the settings from the weights, the device and the data, in that order, and checks that the ranks agree.
 /// Only this stage has a Config that can change.
 ResolvedRun resolve_run(config::Config config, const Start& start, const dist::Group& group);
+
+/// This rank's plan. Throws InputError if nothing fits.
+memory::MemoryEstimate plan_run(const ResolvedRun& resolved, const dist::Group& group);
+
+/// The plan of rank 0 of a new run on this machine. It builds no model, and does without a data set that is not there.
+/// Throws InputError if the run would be refused, but only warns of a batch that the data cannot fill.
+memory::MemoryEstimate estimate_run(config::Config config, const dist::RankRequest& request);
 
 }  // namespace keel::train

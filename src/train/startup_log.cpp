@@ -20,10 +20,7 @@ void log_batch(const memory::MemoryEstimate& estimate, const UpdateSchedule& sch
             count_of(estimate.plan.passes(largest_share), "micro-batch", "micro-batches"),
             estimate.plan.images_per_pass(largest_share), count_of(schedule.total_updates(), "update"),
             with_commas(schedule.updates_per_epoch()));
-  if (!group.is_distributed()) {
-    if (settings.launch.compression) log::info("gradients: not compressed, since there is one rank");
-    return;
-  }
+  if (!group.is_distributed()) return;
   log::info("gradients: summed over {} with {}, as {}", count_of(group.world_size(), "rank"), group.backend_name(),
             settings.launch.compression.value_or("fp32"));
 }

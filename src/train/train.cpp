@@ -5,7 +5,6 @@
 #include "models/registry.h"
 #include "runtime/model_setup.h"
 #include "runtime/rank_log.h"
-#include "train/plan.h"
 #include "train/startup_log.h"
 
 namespace keel::train {

@@ -12,6 +12,18 @@
 namespace keel::train {
 namespace {
 
+std::string method_text(const Settings& settings) {
+  const DistillSettings& given = settings.distill;
+  if (const std::int64_t masked = distill::Masker(settings).masked_images(); masked > 0) {
+    return fmt::format("features, with {} of each batch also masked", count_of(masked, "image"));
+  }
+  if (config::matches_features(settings)) return "features, without masking";
+  return fmt::format(
+      "logits, {}{}",
+      given.temperature ? fmt::format("at temperature {:g}", *given.temperature) : "by mean squared error",
+      given.label_weight > 0 ? fmt::format(", and labels with weight {:g}", given.label_weight) : "");
+}
+
 class Distillation : public Task {
  public:
   Distillation(const Settings& settings, std::unique_ptr<distill::Teacher> teacher)
@@ -34,8 +46,6 @@ class Distillation : public Task {
   }
 
  private:
-  [[nodiscard]] virtual std::string method_text(const Settings& settings) const = 0;
-
   std::unique_ptr<distill::Teacher> teacher_;
   std::optional<std::int64_t> most_neighbours_;
 };
@@ -97,12 +107,6 @@ class FeatureDistillation final : public Distillation {
     data.classes = 0;
     data.class_names.clear();
     return data;
-  }
-
-  [[nodiscard]] std::string method_text(const Settings& settings) const override {
-    const std::int64_t masked = distill::Masker(settings).masked_images();
-    return masked > 0 ? fmt::format("features, with {} of each batch also masked", count_of(masked, "image"))
-                      : "features, without masking";
   }
 };
 
@@ -181,14 +185,6 @@ class LogitDistillation final : public Distillation {
     data.classes = classes;
     if (obstacle || !teacher()->class_names().empty()) data.class_names = teacher()->class_names();
     return data;
-  }
-
-  [[nodiscard]] std::string method_text(const Settings& settings) const override {
-    const DistillSettings& given = settings.distill;
-    return fmt::format(
-        "logits, {}{}",
-        given.temperature ? fmt::format("at temperature {:g}", *given.temperature) : "by mean squared error",
-        given.label_weight > 0 ? fmt::format(", and labels with weight {:g}", given.label_weight) : "");
   }
 
   bool has_teachers_labels_ = false;
