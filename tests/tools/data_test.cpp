@@ -145,7 +145,7 @@ TEST_F(DataPack, ShufflesTheOriginalBytesAndKeepsHeldOutImagesApart) {
 
   const auto refusal = [&] { return error_of([&] { data::open_for_training(config_of("out")); }); };
   fs::resize_file(folder / "out/train-000002.tar", 1024);
-  EXPECT_THAT(refusal(), says("train-000002.tar has 1,024 bytes"));
+  EXPECT_THAT(refusal(), says("train-000002.tar is missing, or has another size"));
   fs::remove(folder / "out/train-000001.tar");
   EXPECT_THAT(refusal(), says("train-000001.tar is missing"));
   folder.write("out/keel-shards.json", R"({"version": 2})");

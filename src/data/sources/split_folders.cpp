@@ -1,10 +1,10 @@
-#include "data/sources/split_folders.h"
-
+// Finds which folders of a data set are its splits.
 #include <spdlog/fmt/fmt.h>
 
 #include <ranges>
 
 #include "core/text.h"
+#include "data/sources/splits.h"
 
 namespace keel::data {
 namespace {

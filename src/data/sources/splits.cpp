@@ -9,7 +9,6 @@
 #include "data/sources/labels/find_label_files.h"
 #include "data/sources/labels/label_split.h"
 #include "data/sources/list_files.h"
-#include "data/sources/split_folders.h"
 
 namespace keel::data {
 namespace {

@@ -2,10 +2,23 @@
 // that are there, and has each split labelled. What could be read in several ways is refused, never guessed.
 #pragma once
 
+#include <set>
+
 #include "data/sources/file_list.h"
 #include "data/sources/options.h"
 
 namespace keel::data {
+
+struct SplitFolders {
+  /// Empty if the data set has no folders for splits.
+  std::map<Role, FileSubset> images;
+  /// The names of those folders. Empty also if the splits are inside each class, as in cat/train/.
+  std::map<std::string, Role, std::less<>> roles;
+};
+
+/// Finds which folders are the splits. `listed` are the splits that have a label file.
+/// Throws InputError if the folders can be read in several ways.
+SplitFolders find_split_folders(const FileSubset& all, const std::set<Role>& listed, const DataSettings& data);
 
 /// The indices of the training images and of the validation images of `root`, whose files are `list`. A data set
 /// without splits is all training images. `beside` are the label files outside it. Throws InputError for what concerns

@@ -3,7 +3,7 @@
 
 #include "core/device.h"
 #include "data/batch.h"
-#include "data/transforms/simd/pixelwise.h"
+#include "data/transforms/simd/pixel_loops.h"
 #include "keel/settings.h"
 
 namespace keel::data {

@@ -8,7 +8,7 @@
 
 #include "core/device.h"
 #include "core/random.h"
-#include "data/transforms/simd/pixelwise.h"
+#include "data/transforms/simd/pixel_loops.h"
 
 namespace keel::data {
 namespace {

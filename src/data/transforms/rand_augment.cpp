@@ -8,8 +8,7 @@
 #include <utility>
 
 #include "core/random.h"
-#include "data/transforms/simd/pixelwise.h"
-#include "data/transforms/simd/warp.h"
+#include "data/transforms/simd/pixel_loops.h"
 
 namespace keel::data {
 namespace {

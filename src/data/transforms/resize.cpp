@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "data/transforms/simd/convolve.h"
+#include "data/transforms/simd/pixel_loops.h"
 
 namespace keel::data {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "data/transforms/simd/pixelwise.h"
+#include "data/transforms/simd/pixel_loops.h"
 
 namespace keel::data {
 namespace {

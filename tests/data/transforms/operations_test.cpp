@@ -7,7 +7,7 @@
 #include <functional>
 #include <numbers>
 
-#include "data/transforms/simd/pixelwise.h"
+#include "data/transforms/simd/pixel_loops.h"
 #include "kernels/cpu/targets.h"
 #include "support/images.h"
 

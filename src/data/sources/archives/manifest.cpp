@@ -3,8 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include "core/json.h"
-#include "core/text.h"
-#include "data/sources/archives/location.h"
+#include "data/sources/file_list.h"
 
 namespace keel::data {
 
@@ -50,12 +49,8 @@ std::vector<std::string> whole_shards(const fs::path& folder, const std::vector<
   for (const Manifest::Shard& shard : shards) {
     const std::string& path = paths.emplace_back((folder / shard.file).string());
     std::error_code error;
-    const auto bytes = static_cast<std::int64_t>(fs::file_size(path, error));
-    if (error) refuse_archive(path, fmt::format("is missing, but {} lists it", Manifest::kFile));
-    if (bytes != shard.bytes) {
-      refuse_archive(path, fmt::format("has {} bytes, but {} says {}", with_commas(bytes), Manifest::kFile,
-                                       with_commas(shard.bytes)));
-    }
+    if (static_cast<std::int64_t>(fs::file_size(path, error)) == shard.bytes && !error) continue;
+    refuse_archive(path, fmt::format("is missing, or has another size than {} gives", Manifest::kFile));
   }
   return paths;
 }

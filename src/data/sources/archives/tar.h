@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/files.h"
-#include "data/sources/archives/location.h"
+#include "data/sources/file_list.h"
 
 namespace keel::data {
 

@@ -1,7 +1,7 @@
 // The images of one split and their labels, in a few flat arrays, whatever the layout.
 #pragma once
 
-#include "data/sources/archives/location.h"
+#include "data/sources/file_list.h"
 
 namespace keel::data {
 

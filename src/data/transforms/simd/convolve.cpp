@@ -1,4 +1,4 @@
-#include "data/transforms/simd/convolve.h"
+#include "data/transforms/simd/pixel_loops.h"
 
 #include <hwy/aligned_allocator.h>
 

@@ -1,5 +1,5 @@
 // The plain loops are vectorised by the compiler, once for each of Highway's targets.
-#include "data/transforms/simd/pixelwise.h"
+#include "data/transforms/simd/pixel_loops.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "data/transforms/simd/warp.h"
+#include "data/transforms/simd/pixel_loops.h"
 
 #include <algorithm>
 #include <array>
