@@ -55,9 +55,7 @@ TEST(Placement, SaysWhichGpusItLeavesOut) {
 
 TEST(Placement, RefusesWhatCannotWorkWithWhatWould) {
   const std::vector<std::tuple<std::vector<int>, Words, Words>> table{
-      {{90, 90},
-       {"launch.ranks=8", "train.seed=1"},
-       {"is 8", "only 2 GPUs", "keel train 'my run.yaml' train.seed=1 launch.ranks=2"}},
+      {{90, 90}, {"launch.ranks=8", "train.seed=1"}, {"is 8", "only 2 GPUs", "Use launch.ranks=2"}},
       {{90}, {"launch.ranks=2"}, {"is only 1 GPU", "launch.ranks=1"}},
       {{90, 90, 90}, {"launch.devices=1", "launch.ranks=2"}, {"only 1 GPU (launch.devices=1)"}},
       {{90, 90}, {"launch.devices=1,0,1"}, {"two ranks cannot share cuda:1", "launch.devices=0,1"}},

@@ -66,7 +66,7 @@ TEST_F(Launcher, IsNotNeededForOneRank) {
 TEST_F(Launcher, RefusesBadInputInOneMessageBeforeAnythingIsWritten) {
   const std::vector<std::pair<Words, Words>> mistakes{
       {{"data.root=nowhere"}, {"error: command line: data.root is", "does not exist"}},
-      {{"train.batch_size=2"}, {"train.batch_size is 2", "some of the 3", "train.batch_size=2 launch.ranks=2"}},
+      {{"train.batch_size=2"}, {"train.batch_size is 2", "some of the 3", "use launch.ranks=2"}},
       {{"model.width=33"}, {"model.width"}},
       {{"launch.node_rank=1"}, {"launch.node_rank is 1, but launch.nodes is 1"}},
       {{"launch.nodes=2"}, {"launch.master is not set"}},

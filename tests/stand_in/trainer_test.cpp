@@ -155,7 +155,7 @@ TEST_F(Runs, RefuseAGpuThatTheyCannotUseAndUnderAutoWarnOfIt) {
 TEST_F(Runs, RefuseSettingsThatTheGpuCannotHonour) {
   const std::vector<std::pair<Words, Words>> mistakes{
       {{"launch.devices=2"}, {"the last visible GPU is standin:1", "launch.devices=0"}},
-      {{"launch.devices=auto", "launch.ranks=8"}, {"only 2 GPUs", "launch.devices=auto launch.ranks=2"}},
+      {{"launch.devices=auto", "launch.ranks=8"}, {"only 2 GPUs", "Use launch.ranks=2"}},
       {{"launch.devices=gpu"}, {"auto, cpu or a GPU's index"}},
       {{"train.precision=bf16"}, {"needs sm_80", "sm_75", "train.precision=fp16"}},
       {{"model.arch=vrwkv7", "model.head_size=16"}, {"no kernel", "32 or 64"}},

@@ -29,15 +29,6 @@ std::string devices_setting(const std::vector<Gpu>& gpus) {
   return fmt::format("launch.devices={}", fmt::join(indices, ","));
 }
 
-/// The command with KEY=VALUE in place of any other value for that key.
-std::string command_with(std::vector<std::string> words, const std::string& setting) {
-  const std::string key = setting.substr(0, setting.find('=') + 1);
-  std::erase_if(words, [&](const std::string& word) { return word.starts_with(key); });
-  words.push_back(setting);
-  for (std::string& word : words) word = shell_word(word);
-  return fmt::to_string(fmt::join(words, " "));
-}
-
 /// The named GPUs, but `auto` leaves out those that this build cannot use, with a warning. Empty means the CPU.
 std::vector<Gpu> usable_gpus(const config::Config& config, const Platform& platform) {
   std::vector<Gpu> usable = named_gpus(config, platform);
@@ -133,15 +124,14 @@ std::vector<c10::Device> place_ranks(const config::Config& config, const Platfor
                         .cause = fmt::format("is {}, but there {} only {} ({}), and each rank needs its own.", ranks,
                                              gpus.size() == 1 ? "is" : "are", count_of(std::ssize(gpus), "GPU"),
                                              devices_setting(gpus)),
-                        .fix = "This has the same batch and rate: " +
-                               command_with(demand.command, fmt::format("launch.ranks={}", gpus.size()))});
+                        .fix = fmt::format("Use launch.ranks={}. The batch and the rate stay the same.", gpus.size())});
   }
   if (const std::int64_t batch = settings.train.batch_size; demand.splits_batch && ranks > batch) {
     if (settings.launch.ranks || settings.launch.devices != "auto") {
       throw config.error(
           {.key = "train.batch_size",
            .cause = fmt::format("is {} over all ranks, which leaves some of the {} without an image.", batch, ranks),
-           .fix = "Raise it, or run: " + command_with(demand.command, fmt::format("launch.ranks={}", batch))});
+           .fix = fmt::format("Raise it, or use launch.ranks={}.", batch)});
     }
     log::warn("train.batch_size is {}, so only {} of the {} GPUs will be used", batch, batch, ranks);
     ranks = batch;

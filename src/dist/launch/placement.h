@@ -21,7 +21,7 @@ std::vector<Gpu> named_gpus(const config::Config& config, const Platform& platfo
 c10::Device first_device(const config::Config& config);
 
 struct RankRequest {
-  /// The words of the command, for an error to show the one that would work.
+  /// The words of the command, which Keel's launcher passes to its ranks.
   std::vector<std::string> command;
   /// Each rank needs an image of train.batch_size.
   bool splits_batch = false;
