@@ -22,8 +22,8 @@ struct Entry {
   int line = 0;
 };
 
-/// `name` stands for the file in errors. Takes UTF-8 and UTF-16, and aliases of values and lists. Throws InputError for
-/// bad syntax, a key given twice, and input beyond the limits.
+/// `name` stands for the file in errors. Takes UTF-8 and UTF-16, anchors and merge keys. Throws InputError for bad
+/// syntax, a key given twice, and input beyond the limits.
 std::vector<Entry> read_yaml(std::string_view bytes, const std::string& name);
 
 }  // namespace keel::config

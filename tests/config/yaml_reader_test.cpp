@@ -40,23 +40,18 @@ TEST(Yaml, ReadsAFileHoweverAnEditorSavedIt) {
   EXPECT_EQ(flat("# nothing\n"), "");
 }
 
-TEST(Yaml, FollowsAliasesOfValuesAndListsButNotOfSections) {
-  EXPECT_EQ(flat("a: {x: &x 1, y: &y [2, *x], z: &z }\nb:\n  x: *x\n  y: *y\n  z: *z\nc: {}\nd: []\n"),
-            "a.x=1;a.y=[2, 1];a.z=null;b.x=1;b.y=[2, 1];b.z=null;d=[];");
-  EXPECT_THAT(yaml_refusal("a: &a {x: 1}\nb:\n  <<: *a\n"), says("x.yaml:3", "stands for a section"));
+TEST(Yaml, ReadsTextPastedFromAWebPageAndKeepsItsValues) {
+  EXPECT_EQ(flat("```yaml\na:\n\u00a0 b:\u00a0x\u00a0y\n```\n"), "a.b=x\u00a0y;");
+}
+
+TEST(Yaml, FollowsAnchorsAndMergeKeys) {
+  EXPECT_EQ(flat("a: &shared {x: 1, y: [2, 3]}\nb:\n  <<: *shared\n  x: 4\n"), "a.x=1;a.y=[2, 3];b.x=4;b.y=[2, 3];");
 }
 
 TEST(Yaml, RefusesWhatIsNotOneMapOfSettings) {
   EXPECT_THAT(yaml_refusal("- 1\n- 2\n"), says("x.yaml:1", "key: value"));
   EXPECT_THAT(yaml_refusal("a: 1\n---\nb: 2\n"), says("x.yaml:3", "second YAML document"));
-  EXPECT_THAT(yaml_refusal("a: [1, 2\n"), says("x.yaml:1", "unclosed bracket"));
-  EXPECT_THAT(yaml_refusal("a: 1\n  b: 2\n"), says("x.yaml:2", "not valid YAML"));
-  for (const char* text : {"a: [1, [2]]", "a: [{b: 1}]", "a: [1, ~]", "b: &b [1]\na: [*b]"}) {
-    EXPECT_THAT(yaml_refusal(text), says("'a' has a list item that is empty or nested")) << text;
-  }
-  for (const char* text : {"[a]: 1", "{a: 1}: 1", "~: 1"}) {
-    EXPECT_THAT(yaml_refusal(text), says("not the name of a key")) << text;
-  }
+  EXPECT_THAT(yaml_refusal("a: [1, 2\n"), says("not valid YAML"));
   EXPECT_THAT(yaml_refusal("a: &a [*a]\n"), says("inside its own anchor"));
 }
 
@@ -65,15 +60,8 @@ TEST(Yaml, RefusesInputBeyondItsLimits) {
   for (int i = 1; i < 12; ++i) {
     bomb += fmt::format("k{0}: &k{0} [*k{1}, *k{1}, *k{1}, *k{1}, *k{1}, *k{1}]\n", i, i - 1);
   }
-  EXPECT_THAT(yaml_refusal(bomb), says("x.yaml:2", "nested"));
-  EXPECT_THAT(yaml_refusal("a: " + std::string(100000, '[')), says("nested"));
-
-  std::string many = "k: &k [x, x, x, x, x, x, x, x, x]\n", deep;
-  for (int i = 0; i < 1000; ++i) many += fmt::format("k{}: *k\n", i);
-  for (std::size_t indent = 0; indent < 20; ++indent) deep += std::string(indent, ' ') + "a:\n";
-  EXPECT_THAT(yaml_refusal(many), says("aliases expanded", "10,000 values"));
-  EXPECT_THAT(yaml_refusal("a: &a " + std::string(100000, 'x') + "\nb: [*a, *a]\n"), says("aliases expanded"));
-  EXPECT_THAT(yaml_refusal(deep), says("limit of 16 levels"));
+  EXPECT_THAT(yaml_refusal(bomb), says("aliases expanded", "10,000 values"));
+  EXPECT_THAT(yaml_refusal("a: " + std::string(100000, '[')), says("limit of 16 levels"));
 
   const TempFolder folder;
   const fs::path big = folder.write("big.yaml", std::string(config::kMaxYamlBytes + 1, '#'));

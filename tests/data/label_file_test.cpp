@@ -55,7 +55,7 @@ TEST(LabelFile, ReadsTheSameRowsHoweverItWasSaved) {
 
 TEST(LabelFile, RefusesUtf16WithoutAMarkButReadsWhatExcelSavesAsCsv) {
   EXPECT_THAT(error_of([] { label_rows(std::string("a\0,\0b\0", 6)); }), says(":1:", "CSV UTF-8"));
-  EXPECT_EQ(label_rows("a.jpg,tea\r\nb.jpg,caf\xe9\r\n").size(), 2U);  // Windows-1252
+  EXPECT_EQ(label_rows("a.jpg,tea\r\nb.jpg,caf\xe9\r\n"), "a.jpg=tea b.jpg=caf\xe9");  // Windows-1252
 }
 
 TEST(LabelFile, KeepsSeparatorsInsideNamesAndDropsKagglesBoxes) {

@@ -35,7 +35,8 @@ TEST(Update, TakesWeightsAndGradientsInAnyLayout) {
     const auto laid_out = [](const at::Tensor& x, bool by_column) { return by_column ? x.t().contiguous().t() : x; };
     const at::Tensor weight = laid_out(random_tensor({5, 7}, 1), weight_by_column);
     const at::Tensor gradient = laid_out(random_tensor({5, 7}, 2), gradient_by_column);
-    ops::run_update({.tensors = {{weight, gradient}}, .steps = weight.new_zeros({})}, {.rate = 0.5});
+    ops::run_update({.tensors = {{weight, gradient}}, .steps = weight.new_zeros({})},
+                    {.optimizer = ops::FusedOptimizer::kSgd, .rate = 0.5});
     return weight;
   };
   const at::Tensor expected = random_tensor({5, 7}, 1).sub(random_tensor({5, 7}, 2), 0.5);
