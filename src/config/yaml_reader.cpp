@@ -10,7 +10,6 @@
 #include <algorithm>
 #include <map>
 #include <memory>
-#include <set>
 #include <sstream>
 
 #include "core/text.h"

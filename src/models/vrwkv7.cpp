@@ -1,6 +1,5 @@
 // VRWKV7, as in new-vrwkv: an early draft of RWKV-7 that scans the image in four orders, one per layer.
 #include <array>
-#include <optional>
 #include <vector>
 
 #include "models/footprints.h"
