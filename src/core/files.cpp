@@ -50,7 +50,7 @@ File claim_temporary(fs::path& temporary, const fs::path& path) {
     if (::dup3(claim, file.descriptor(), O_CLOEXEC) < 0) fail<Error>("write", path);  // the lock goes with it
     return file;
   }
-  if (refusal != 0 && refusal != EWOULDBLOCK) ::unlink(temporary.c_str());  // without locks, it is nobody's
+  if (refusal != 0 && refusal != EWOULDBLOCK) ::unlink(temporary.c_str());  // no locks here, so no owner
   std::random_device entropy;
   temporary = fs::path(path).replace_extension(
       fmt::format("{:08x}{:08x}{}{}", entropy(), entropy(), path.extension().string(), AtomicFile::kSuffix));

@@ -11,8 +11,8 @@
 
 namespace keel {
 
-/// A text file of under 2 GiB as UTF-8 with "\n" for each line ending. UTF-16 is known by its byte-order mark. Any
-/// other file keeps its bytes, since the paths in it may not be UTF-8.
+/// A text file of under 2 GiB as UTF-8 with "\n" for each line ending. ICU reads the encoding from the byte-order mark.
+/// A file without one keeps its bytes, since the paths in it may not be UTF-8.
 std::string decode_text(std::string_view bytes);
 /// Names the first line of decoded text that holds a NUL, as binary files and UTF-16 without a mark do.
 std::optional<InputError> encoding_error(std::string_view text, std::string_view file);

@@ -14,7 +14,8 @@ namespace {
 constexpr std::size_t kMebibyte = 1U << 20U;
 constexpr std::int64_t kLargestBucket = 25 * kMebibyte;
 
-/// In the order in which backward fills them. The last is small, since no work is left to hide it behind.
+/// The buckets, in the order in which backward fills them. The last is small, since no computation overlaps its
+/// transfer.
 std::vector<std::vector<std::size_t>> assign_buckets(const std::vector<at::Tensor>& parameters) {
   const std::vector<std::size_t> limits{kMebibyte,     2 * kMebibyte,  4 * kMebibyte,
                                         8 * kMebibyte, 16 * kMebibyte, kLargestBucket};
@@ -36,16 +37,17 @@ c10::intrusive_ptr<c10d::ProcessGroup> process_group_of(const Group& group) {
 /// All-reduces each bucket. With a hook LibTorch does not divide by the world size, and an Objective expects the sum.
 class AllReduceHook final : public c10d::CppCommHookInterface<std::shared_ptr<Backends>> {
  public:
-  AllReduceHook(const Group& group, c10::ScalarType wire, std::optional<DeviceTimestamp>& last_bucket, bool& has_sent)
+  AllReduceHook(const Group& group, c10::ScalarType sent_type, std::optional<DeviceTimestamp>& last_bucket,
+                bool& has_sent)
       : CppCommHookInterface(group.backends()),
         activity_(group.activity()),
-        wire_(wire),
+        sent_type_(sent_type),
         last_bucket_(last_bucket),
         has_sent_(has_sent) {}
 
   c10::intrusive_ptr<c10::ivalue::Future> runHook(c10d::GradBucket& bucket) override {
     const at::Tensor& gradients = bucket.getBuffer();
-    std::vector sent{gradients.to(wire_)};
+    std::vector sent{gradients.to(sent_type_)};
     has_sent_ = true;
     activity_->begin_collective();
     if (bucket.isLast()) {
@@ -55,7 +57,7 @@ class AllReduceHook final : public c10d::CppCommHookInterface<std::shared_ptr<Ba
     }
     c10::intrusive_ptr<c10::ivalue::Future> summed;
     communicate(*activity_, [&] { summed = state_->device->allreduce(sent)->getFuture(); });
-    // Gloo's own thread runs this, and must not be the one to let go of Gloo.
+    // Gloo's own thread runs this, and must not release the last reference to the process group.
     const auto unpack = [activity = activity_, gradients](c10::ivalue::Future& done) {
       at::Tensor sum;
       communicate(*activity, [&] { sum = done.value().toTensorVector().front(); });
@@ -67,13 +69,13 @@ class AllReduceHook final : public c10d::CppCommHookInterface<std::shared_ptr<Ba
 
  private:
   std::shared_ptr<Activity> activity_;
-  c10::ScalarType wire_;
+  c10::ScalarType sent_type_;
   std::optional<DeviceTimestamp>& last_bucket_;
   bool& has_sent_;
 };
 
-/// The loss, with a path to each parameter that carries no gradient. So the reducer hears of the unused ones too, and
-/// waits for none.
+/// The loss, with a path to each parameter that carries no gradient. The reducer's hook then fires for unused
+/// parameters too, so it does not wait for them.
 struct ReachAll : torch::autograd::Function<ReachAll> {
   static at::Tensor forward(torch::autograd::AutogradContext* context, const at::Tensor& loss,
                             at::TensorList parameters) {
@@ -90,12 +92,12 @@ struct ReachAll : torch::autograd::Function<ReachAll> {
 
 }  // namespace
 
-Reducer::Reducer(const Group& group, std::vector<at::Tensor> parameters, c10::ScalarType wire)
+Reducer::Reducer(const Group& group, std::vector<at::Tensor> parameters, c10::ScalarType sent_type)
     : parameters_(std::move(parameters)) {
   std::erase_if(parameters_, [](const at::Tensor& parameter) { return !parameter.requires_grad(); });
   reducer_ = std::make_unique<FixedBucketReducer>(parameters_, assign_buckets(parameters_), process_group_of(group),
                                                   kMebibyte, kLargestBucket);
-  reducer_->register_comm_hook(std::make_unique<AllReduceHook>(group, wire, last_bucket_, has_sent_));
+  reducer_->register_comm_hook(std::make_unique<AllReduceHook>(group, sent_type, last_bucket_, has_sent_));
 }
 
 Reducer::~Reducer() = default;

@@ -7,7 +7,6 @@
 #include <set>
 #include <span>
 
-#include "config/keys.h"
 #include "core/text.h"
 #include "report/chart.h"
 
@@ -119,11 +118,9 @@ std::string figure_text(double figure, int decimals, const char* unit = "") {
 
 std::string model_text(const Run& run) {
   if (run.settings.empty()) return {};
-  // A backbone with options of its own may take its widths and depths from those.
-  for (const auto& [name, value] : run.settings) {
-    const config::Key* key = config::find_key(name);
-    if (name.starts_with("model.") && (key == nullptr || key->option)) return html_text(run.settings.at("model.arch"));
-  }
+  // Any other backbone may have stages, and ignore model.width and model.depth.
+  const std::set<std::string> single_scale{"vit", "vit_rwkv7", "vrwkv6", "vrwkv7"};
+  if (!single_scale.contains(run.settings.at("model.arch"))) return html_text(run.settings.at("model.arch"));
   return html_text(fmt::format("{} {}×{}", run.settings.at("model.arch"), run.settings.at("model.width"),
                                run.settings.at("model.depth")));
 }

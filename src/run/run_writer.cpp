@@ -29,7 +29,7 @@ NamedTensors snapshot_of(const NamedTensors& state) {
   return snapshot;
 }
 
-// In this order, no crash leaves a checkpoint without the rows before it, or without the best one that it speaks of.
+// The metrics and the best checkpoint are written first, so that a crash leaves no checkpoint that is ahead of them.
 void write_checkpoint(const io::RunFiles& files, const Checkpoint& checkpoint, const NamedTensors& state,
                       IsBest is_best) {
   const IgnoreHostLimit exempt;
@@ -41,7 +41,7 @@ void write_checkpoint(const io::RunFiles& files, const Checkpoint& checkpoint, c
   std::vector paths{checkpoint.file};
   if (is_best == IsBest::kYes) paths.insert(paths.begin(), files.best());
   for (const fs::path& file : paths) {
-    // This writes a temporary file, which AtomicFile::commit in core/files.cpp syncs and renames to the checkpoint.
+    // io::write_safetensors writes a temporary file, and AtomicFile::commit (core/files.cpp) syncs and renames it.
     io::write_archive(file, state, checkpoint.about);
     log::write(log::Level::kDetail, fmt::format("step {}: saved {}", checkpoint.progress.step, file.string()));
   }
@@ -127,7 +127,7 @@ void RunWriter::save_checkpoint(const NamedTensors& state, IsBest is_best) {
   const bool waits = snapshot.empty();
   newest_ = {folder_.files().checkpoint(progress_.step), next_.about, next_.settings, progress_};
   newest_.about.progress = progress_.to_json();
-  // The future keeps what is captured until it is read, so the job lets go of the tensors and the mark itself.
+  // The future keeps what is captured until it is read, so the job itself releases what it has captured.
   auto job = [this, is_best, keeps_old = diverged(), tensors = waits ? NamedTensors(state) : std::move(snapshot),
               mark = group_.mark_writing()]() mutable {
     const std::shared_ptr<void> until_written = std::move(mark);
@@ -150,7 +150,7 @@ void RunWriter::finish_saving() {
   if (saving_.valid()) saving_.get();
 }
 
-// Without paths and the like, equal weights are equal files.
+// The file holds no paths or times, so the same weights always give the same bytes.
 void RunWriter::save_model(const NamedTensors& weights) const {
   if (progress_.step < folder_.model_step()) {
     log::info("{} keeps the later weights of step {}", folder_.files().model().string(), folder_.model_step());
@@ -182,7 +182,7 @@ Error RunWriter::divergence_since(std::int64_t step, const std::string& cause) {
   const auto older = std::ranges::find_if(checkpoints, [&](const auto& file) { return file < files.checkpoint(step); });
   if (checkpoints.empty()) return {cause, lower + "start again."};
   if (older == checkpoints.begin()) return {cause, lower + "resume with --allow-changes."};
-  // Settings or data may be the cause, and then these weights are sound. So they are not set aside unasked.
+  // The settings or the data may be the cause, and the weights sound, so only the user may discard them.
   return {cause,
           fmt::format("{}resume with --allow-changes. The newest checkpoint holds these same weights: if that "
                       "fails too, {}.",

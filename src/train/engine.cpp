@@ -17,7 +17,7 @@ namespace {
 
 constexpr const char* kEmaUpdates = "ema_updates";
 
-/// Moves the model, and takes the gradient from what is not to change.
+/// Moves the model to the device, and freezes the parameters that are not trained.
 NamedTensors weights_on(c10::Device device, Backbone& model, const Objective& objective, const TrainSettings& train) {
   model.to(device);
   NamedTensors weights;

@@ -67,6 +67,14 @@ TEST_F(StagedBackbone, KeepsItsOptionsInItsWeightsOnEveryRank) {
               says("  arch: scannet\n", "  depths: [1, 2]\n  both_ways: false\ndata:\n"));
 }
 
+TEST_F(StagedBackbone, IsNamedInAReportWithoutTheDepthThatItIgnores) {
+  train("run");
+  succeed({"train", "base.yaml", "train.steps=1", "output=plain"});
+  succeed({"report", "run", "plain", "--out", "report.html"});
+  EXPECT_THAT(contents(folder / "report.html"),
+              testing::AllOf(says("scannet", "vrwkv7 32×2"), testing::Not(says("scannet 8×"))));
+}
+
 TEST_F(StagedBackbone, HasOptionsThatWorkLikeAnyKey) {
   const auto refuses = [&](const Words& overrides, const Words& parts) {
     return fails_with(keel(Words{"config", "small.yaml"} + overrides), 2, parts);

@@ -15,14 +15,14 @@ DeviceTransform::DeviceTransform(const DataSettings& data, c10::Device device) :
   deviation_ = at::tensor(at::ArrayRef<float>(normalisation_.deviation)).to(device).view({kChannels, 1, 1});
 }
 
-at::Tensor DeviceTransform::composed(const LoadedBatch& batch) const {
+at::Tensor DeviceTransform::on_gpu(const LoadedBatch& batch) const {
   const at::Tensor pixels = copy_stream_.send(batch.pixels).permute({0, 3, 1, 2});
   at::Tensor images = pixels.to(at::kFloat, /*non_blocking=*/false, /*copy=*/true, at::MemoryFormat::Contiguous);
   erase_batch(images.sub_(mean_).div_(deviation_), batch.erasures, copy_stream_);
   return batch.partners.empty() ? images : mix_batch(images, batch.partners);
 }
 
-at::Tensor DeviceTransform::fused(const LoadedBatch& batch) const {
+at::Tensor DeviceTransform::on_cpu(const LoadedBatch& batch) const {
   const std::int64_t height = batch.pixels.size(1), width = batch.pixels.size(2), plane = height * width;
   at::Tensor images = at::empty({batch.size(), kChannels, height, width}, at::kFloat);
   auto* const first = images.mutable_data_ptr<float>();

@@ -16,17 +16,17 @@ class DeviceTransform {
   [[nodiscard]] c10::Device device() const { return mean_.device(); }
 
   /// [batch.size(), 3, height, width] fp32 on the device. Never waits for it.
-  at::Tensor operator()(const LoadedBatch& batch) const { return device().is_cpu() ? fused(batch) : composed(batch); }
+  at::Tensor operator()(const LoadedBatch& batch) const { return device().is_cpu() ? on_cpu(batch) : on_gpu(batch); }
 
-  /// The same from LibTorch's operators, which is the way on a GPU.
-  [[nodiscard]] at::Tensor composed(const LoadedBatch& batch) const;
+  /// Composed of LibTorch's operators, so it also runs on the CPU, where the tests compare the two.
+  [[nodiscard]] at::Tensor on_gpu(const LoadedBatch& batch) const;
 
   /// [..., 3, height, width], back on a scale of 0 to 255.
   [[nodiscard]] at::Tensor denormalise(const at::Tensor& images) const { return images.mul(deviation_).add(mean_); }
 
  private:
-  /// Works line by line on the CPU, so that each value goes to memory once.
-  [[nodiscard]] at::Tensor fused(const LoadedBatch& batch) const;
+  /// Works on one line of pixels at a time, so that each value goes to memory once.
+  [[nodiscard]] at::Tensor on_cpu(const LoadedBatch& batch) const;
 
   CopyStream copy_stream_;
   Normalisation normalisation_;

@@ -16,7 +16,7 @@ namespace {
 Mix draw_cutmix(ImageSize image, const AugmentSettings& augment, Random& random) {
   const std::vector<double>& sides = augment.cutmix_sides;
   const double share = sides.empty() ? std::sqrt(random.beta(augment.cutmix)) : 0;
-  // Draws the box's start and length along one axis: around any pixel and clipped, or with given sides wholly inside.
+  // Draws the box along one axis. It is centred on any pixel and clipped, unless its sides are given: then it fits.
   const auto span = [&](std::int64_t side) {
     const auto pixels = [&](double part) { return static_cast<std::int64_t>(static_cast<double>(side) * part); };
     if (sides.empty()) {
@@ -50,7 +50,7 @@ Mix draw_mix(ImageSize image, const AugmentSettings& augment, std::uint64_t key)
   return {.partner_share = random.beta(augment.mixup)};
 }
 
-// The partner's weight at a pixel is a factor of its line times one of its column, in Mixup and CutMix alike.
+// In Mixup and CutMix alike, the partner's weight at pixel (y, x) is a factor for y times a factor for x.
 at::Tensor mix_batch(const at::Tensor& images, const std::vector<Partner>& partners) {
   const std::int64_t count = std::ssize(partners), height = images.size(2), width = images.size(3);
   const at::Tensor factors = at::zeros({count, height + width}, at::kFloat);

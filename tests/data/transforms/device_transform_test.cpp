@@ -144,9 +144,9 @@ TEST(DeviceTransform, NormalisesThenErasesThenMixesByBothRoutes) {
     const data::LoadedBatch batch = loader.next();
     const at::Tensor expected = transformed_one_by_one(batch);
     ASSERT_TRUE(is_near(transform(batch), expected, 1e-6));  // a few roundings of fp32
-    ASSERT_TRUE(is_near(transform.composed(batch), expected, 1e-6));
+    ASSERT_TRUE(is_near(transform.on_gpu(batch), expected, 1e-6));
     const data::LoadedBatch plain{.pixels = batch.pixels};
-    ASSERT_TRUE(transform(plain).equal(transform.composed(plain)));
+    ASSERT_TRUE(transform(plain).equal(transform.on_gpu(plain)));
   }
 }
 
