@@ -62,8 +62,8 @@ std::optional<InputError> encoding_error(std::string_view text, std::string_view
 std::string printable(std::string_view text) {
   std::string out;
   for (std::size_t start = 0, end = 0; start < text.size(); start = end) {
-    UChar32 code = 0;  // negative for bytes that are not UTF-8
-    U8_NEXT(text.data(), end, text.size(), code);
+    UChar32 code = 0;                              // negative for bytes that are not UTF-8
+    U8_NEXT(text.data(), end, text.size(), code);  // NOLINT(bugprone-inc-dec-in-conditions): ICU's macro
     const bool is_printable = code >= 0xa0 || (code >= 0x20 && code < 0x7f);
     for (const char c : text.substr(start, end - start)) {
       out += is_printable ? std::string(1, c) : fmt::format("\\x{:02x}", c & 0xff);

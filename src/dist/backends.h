@@ -36,7 +36,7 @@ BackendPointer connect_gloo(const BackendRequest& request);
 BackendPointer connect_nccl(const BackendRequest& request);
 
 /// Connects the GPUs of the accelerator. Tests put a stand-in in the place of NCCL.
-extern constinit BackendPointer (*connect_gpus)(const BackendRequest& request);
+extern BackendPointer (*connect_gpus)(const BackendRequest& request);
 
 /// Gives LibTorch and NCCL the defaults that suit a watched job; most yield to the user's variables. Call it before
 /// this layer starts a thread.

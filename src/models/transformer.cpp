@@ -5,7 +5,6 @@
 #include "models/inference.h"
 #include "models/registry.h"
 #include "models/stages.h"
-#include "nn/drop_path.h"
 #include "nn/init.h"
 
 namespace keel::models {

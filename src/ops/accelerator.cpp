@@ -41,8 +41,9 @@ const Gpu& gpu_of(c10::Device device) {
     throw Error(fmt::format("this build of Keel has no kernels for the device {}.", device.str()),
                 "Use the CPU, or for an NVIDIA GPU a build with KEEL_CUDA=1.");
   }
-  if (const auto problem = accelerator().platform.why_unusable(*gpu))
+  if (const auto problem = accelerator().platform.why_unusable(*gpu)) {
     throw Error(problem->cause(), problem->fix() + ".");
+  }
   return *gpu;
 }
 

@@ -50,7 +50,7 @@ std::string names_of(const Choice& choice, const Kernel& fallback) {
 }  // namespace
 
 std::string KernelCase::text() const {
-  const std::string name = fmt::format("the {} {}", kernel->name, entry->op.label);
+  std::string name = fmt::format("the {} {}", kernel->name, entry->op.label);
   if (entry->checked_per == CheckedPer::kDevice) return name;
   return fmt::format("{}{} for {}", name, entry->serves_every_model() ? "" : " kernel", precision_name(type));
 }

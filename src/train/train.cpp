@@ -16,8 +16,9 @@ run::Progress starting_point(const Start& start, const ResolvedRun& resolved, co
   run::Progress progress;
   if (start.resumed) {
     progress = start.resumed->progress;
-    if (start.resumed->about.validated_on != resolved.about.validated_on)
+    if (start.resumed->about.validated_on != resolved.about.validated_on) {
       progress.best_top1.reset();  // of other images
+    }
   } else if (group.is_main_rank()) {
     const TrainSettings& train = resolved.settings().train;
     progress.epoch = start.imported ? start.imported->epochs : train.start_epoch;

@@ -14,8 +14,9 @@ using GpuFused = OnGpu<testing::TestWithParam<ops::Fused>>;
 // Rows of 12, 24 and 48 threads, which begin anywhere in a warp. Each block takes several rounds, the last one partial.
 TEST_P(GpuFused, MatchesItsReferenceInValuesAndGradients) {
   ASSERT_TRUE(ops::has_fused_kernels(device()));
-  for (const c10::ScalarType precision : precisions())
+  for (const c10::ScalarType precision : precisions()) {
     expect_the_reference(GetParam(), {.width = 96}, device(), precision);
+  }
   expect_the_reference(GetParam(), {.grid = {5, 7}, .width = 192, .head_size = 64}, device(), at::kFloat);
 }
 

@@ -84,8 +84,9 @@ TEST_P(EachFused, PassesOnEachNanAsItsReferenceDoes) {
     operands.tokens[token].select(-1, 5).select(-1, 5).fill_(NAN);
     const ops::Tensors actual = ops::run_fused(GetParam(), operands),
                        reference = ops::run_composed(GetParam(), operands);
-    for (std::size_t i = 0; i < actual.size(); ++i)
+    for (std::size_t i = 0; i < actual.size(); ++i) {
       EXPECT_TRUE(actual[i].isnan().equal(reference[i].isnan())) << token << i;
+    }
   }
 }
 

@@ -54,7 +54,7 @@ void Memory::for_each_cell(Span span, std::size_t bytes, const auto& visit) {
       const auto a = std::bit_cast<Bits>(cell), b = std::bit_cast<Bits>(before);
       return a[0] == b[0] && a[1] == b[1];
     };
-    while (++i < cells.size() && is_alike(cells[i])) cells[i] = after;
+    for (++i; i < cells.size() && is_alike(cells[i]); ++i) cells[i] = after;
   }
 }
 
