@@ -49,7 +49,7 @@ BackendPointer connect_nccl(const BackendRequest& /*request*/) {
 }
 #endif
 
-constinit BackendPointer (*connect_gpus)(const BackendRequest&) = connect_nccl;
+BackendPointer (*connect_gpus)(const BackendRequest&) = connect_nccl;
 
 void prepare_libraries(bool on_one_machine) {
   std::signal(SIGPIPE, SIG_IGN);
