@@ -8,14 +8,6 @@
 
 namespace keel {
 
-// Both parts may quote what a user typed. Escaped, they hold no line break but the one between them.
-Error::Error(const std::string& cause, const std::string& fix)
-    : std::runtime_error(printable(cause) + "\n" + printable(fix)) {}
-
-std::string Error::cause() const { return split(what(), '\n').front(); }
-
-std::string Error::fix() const { return split(what(), '\n').back(); }
-
 Failure explain(const std::exception& error) {
   if (const auto* relayed = dynamic_cast<const RelayedError*>(&error)) return relayed->failure();
   if (const auto* own = dynamic_cast<const Error*>(&error)) {
