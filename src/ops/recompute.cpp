@@ -116,7 +116,11 @@ class Rerun : public std::enable_shared_from_this<Rerun> {
 /// LibTorch's own way to intercept saved tensors takes Python functions. Without Python, only the engine can.
 /// This file alone leans on the engine's internals, which tests/ops/libtorch_internals_test.cpp watches.
 struct RerunEngine final : torch::autograd::Engine {
-  ~RerunEngine() override { stop(); }
+  /// LibTorch starts the GPUs' backward threads for one engine only, and the stock one may have run already.
+  Tensors execute(const torch::autograd::edge_list& roots, const Tensors& inputs, bool keep_graph, bool create_graph,
+                  bool accumulate_grad, const torch::autograd::edge_list& outputs) override {
+    return get_base_engine().execute(roots, inputs, keep_graph, create_graph, accumulate_grad, outputs);
+  }
   std::unique_ptr<SavedVariableHooks> get_default_saved_variable_hooks() override {
     return Rerun::current != nullptr ? Rerun::current->hooks_for_next_saved() : nullptr;
   }
