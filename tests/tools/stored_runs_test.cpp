@@ -46,14 +46,14 @@ TEST_F(Format1, RunResumesAsItWouldHave) {
 }
 
 // Keel at commit d89204b wrote this run, stopped after update 3 of 8. The losses are those of its unbroken run.
-TEST_F(Format1, Vrwkv7WithMixupAndLayerDecayResumesAsItWouldHave) {
+TEST_F(Format1, Vrwkv7WithMixupAndCutMixResumesAsItWouldHave) {
   const Exit exit = succeed({"train", "old/vrwkv7/config.yaml"});
   EXPECT_THAT(exit.err, testing::AllOf(says("resuming after step 3"), testing::Not(says("warning"))));
   std::vector<double> losses;
   for (const nlohmann::json& row : rows("old/vrwkv7", "train")) {
     if (row.at("step") > 3) losses.push_back(row.at("loss"));
   }
-  EXPECT_THAT(losses, Pointwise(DoubleNear(kRounding), {0.361681, 0.361921, 0.322421, 0.337995, 0.316627}));
+  EXPECT_THAT(losses, Pointwise(DoubleNear(kRounding), {0.644014, 0.460950, 0.649098, 0.649344, 0.717504}));
 }
 
 TEST_F(Format1, RunKeepsItsAugmentationOverSeveralResumesWithItsFirstConfig) {

@@ -59,12 +59,6 @@ int run_request(std::size_t size) {
   ::dup2(::open(words[2], O_WRONLY | O_CLOEXEC), STDERR_FILENO);
   if (::chdir(words[0]) != 0) ::_exit(127);
   if (!set_command_line(words[3], request + size)) ::_exit(::execv(words[3], &words[3]));  // not every kernel allows it
-  // What the program registers from here on still runs at its exit. LibTorch's own destructors, which are slow, do not.
-  const auto leave = [](int status, void* /*unused*/) {
-    std::fflush(nullptr);
-    ::_exit(status);
-  };
-  ::on_exit(leave, nullptr);
   return real_main(static_cast<int>(words.size()) - 4, &words[3], environ);
 }
 
@@ -90,9 +84,15 @@ int serve(int /*count*/, char** /*arguments*/, char** /*environment*/) {
 }  // namespace
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): glibc's name
-extern "C" int __libc_start_main(Main main, int count, char** arguments, void* init, void* fini, void* loader_fini,
+extern "C" int __libc_start_main(Main main, int count, char** arguments, void* init, void* fini, void* /*loader_fini*/,
                                  void* stack_end) {
   real_main = main;
+  // The program's own destructors run at its exit. Those of its libraries, among which LibTorch's are slow, do not.
+  const auto leave = [](int status, void* /*unused*/) {
+    std::fflush(nullptr);
+    ::_exit(status);
+  };
+  ::on_exit(leave, nullptr);
   const auto start = reinterpret_cast<decltype(&__libc_start_main)>(::dlsym(RTLD_NEXT, "__libc_start_main"));
-  return start(serve, count, arguments, init, fini, loader_fini, stack_end);
+  return start(serve, count, arguments, init, fini, nullptr, stack_end);
 }
