@@ -37,17 +37,16 @@ c10::intrusive_ptr<c10d::ProcessGroup> process_group_of(const Group& group) {
 /// All-reduces each bucket. With a hook LibTorch does not divide by the world size, and an Objective expects the sum.
 class AllReduceHook final : public c10d::CppCommHookInterface<std::shared_ptr<Backends>> {
  public:
-  AllReduceHook(const Group& group, c10::ScalarType sent_type, std::optional<DeviceTimestamp>& last_bucket,
-                bool& has_sent)
+  AllReduceHook(const Group& group, c10::ScalarType wire, std::optional<DeviceTimestamp>& last_bucket, bool& has_sent)
       : CppCommHookInterface(group.backends()),
         activity_(group.activity()),
-        sent_type_(sent_type),
+        wire_(wire),
         last_bucket_(last_bucket),
         has_sent_(has_sent) {}
 
   c10::intrusive_ptr<c10::ivalue::Future> runHook(c10d::GradBucket& bucket) override {
     const at::Tensor& gradients = bucket.getBuffer();
-    std::vector sent{gradients.to(sent_type_)};
+    std::vector sent{gradients.to(wire_)};
     has_sent_ = true;
     activity_->begin_collective();
     if (bucket.isLast()) {
@@ -69,7 +68,7 @@ class AllReduceHook final : public c10d::CppCommHookInterface<std::shared_ptr<Ba
 
  private:
   std::shared_ptr<Activity> activity_;
-  c10::ScalarType sent_type_;
+  c10::ScalarType wire_;
   std::optional<DeviceTimestamp>& last_bucket_;
   bool& has_sent_;
 };
@@ -92,12 +91,12 @@ struct ReachAll : torch::autograd::Function<ReachAll> {
 
 }  // namespace
 
-Reducer::Reducer(const Group& group, std::vector<at::Tensor> parameters, c10::ScalarType sent_type)
+Reducer::Reducer(const Group& group, std::vector<at::Tensor> parameters, c10::ScalarType wire)
     : parameters_(std::move(parameters)) {
   std::erase_if(parameters_, [](const at::Tensor& parameter) { return !parameter.requires_grad(); });
   reducer_ = std::make_unique<FixedBucketReducer>(parameters_, assign_buckets(parameters_), process_group_of(group),
                                                   kMebibyte, kLargestBucket);
-  reducer_->register_comm_hook(std::make_unique<AllReduceHook>(group, sent_type, last_bucket_, has_sent_));
+  reducer_->register_comm_hook(std::make_unique<AllReduceHook>(group, wire, last_bucket_, has_sent_));
 }
 
 Reducer::~Reducer() = default;
