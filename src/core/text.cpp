@@ -40,6 +40,7 @@ std::string decode_text(std::string_view bytes) {
   const auto size = static_cast<std::int32_t>(bytes.size());
   std::int32_t mark = 0;
   UErrorCode status = U_ZERO_ERROR;
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size follows
   const char* encoding = ucnv_detectUnicodeSignature(bytes.data(), size, &mark, &status);
   std::string text(encoding == nullptr ? bytes : "");
   if (encoding != nullptr) icu::UnicodeString(bytes.data() + mark, size - mark, encoding).toUTF8String(text);
