@@ -76,6 +76,13 @@ struct ModelSettings {
   std::string position_resize = "antialias";
   double norm_eps = 1e-6;
   bool needs_weights = false;
+  std::optional<std::int64_t> mlp_width;
+  bool class_token = true;
+  bool pre_norm = false;
+  std::string positions = "learned";
+  std::vector<double> rope_periods;
+  std::optional<std::string> without_bias;
+  std::string partial_patches = "pad";
   /// The options that are set, by name, as text: {"depths", "2,2,9,2"}.
   std::map<std::string, std::string> options;
 
@@ -87,27 +94,42 @@ struct ModelSettings {
   [[nodiscard]] OptionValue option_value(const std::string& name) const;
 
   static void fields(auto& self, auto&& field) {
-    field("arch", self.arch, "The backbone: vit, vrwkv6, vrwkv7, or vit_rwkv7, a ViT with RWKV7 for attention", {});
+    field("arch", self.arch,
+          "The backbone: vit, vmamba, vrwkv4, vrwkv6, vrwkv7, or vit_rwkv7, a ViT with RWKV7 for attention", {});
     field("image_size", self.image_size, "Input size in pixels: one side, or [height, width]",
           {.min = 1, .max = 16384});
     field("patch_size", self.patch_size, "Side of a patch in pixels", {.min = 1, .max = 1024});
     field("width", self.width, "Channels per token", {.min = 1, .max = 65536});
     field("depth", self.depth, "Number of layers", {.min = 1, .max = 1024});
     field("head_size", self.head_size, "Channels per head; 32 or 64 in VRWKV", {.min = 1, .max = 65536});
-    field("key_norm", self.key_norm, "VRWKV: an extra norm in the channel mix, and in VRWKV6's spatial mix", {});
-    field("post_norm", self.post_norm, "VRWKV6: normalise each branch's output instead of its input", {});
-    field("layer_scale", self.layer_scale, "ViT, VRWKV6: initial value of a learned scale on each branch",
+    field("key_norm", self.key_norm,
+          "VRWKV: an extra norm in the channel mix, and in the spatial mix of VRWKV4 and VRWKV6", {});
+    field("post_norm", self.post_norm, "VRWKV4, VRWKV6: normalise each branch's output instead of its input", {});
+    field("layer_scale", self.layer_scale, "ViT, VRWKV4, VRWKV6: initial value of a learned scale on each branch",
           {.above = 0});
     field("registers", self.registers, "ViT: extra tokens without a position", {.min = 0, .max = 1024});
     field("mask_token", self.mask_token, "ViT: keep a token for masked patches among the weights, as DINOv2 does", {});
+    field("class_token", self.class_token, "ViT: the sequence begins with a class token; SigLIP has none", {});
     field("class_position", self.class_position, "ViT: the position table has rows for the class token too", {});
-    field("mlp", self.mlp, "ViT: the channel mix", {.one_of = {"gelu", "swiglu"}});
+    field("mlp", self.mlp, "ViT: the channel mix", {.one_of = {"gelu", "gelu_tanh", "quick_gelu", "swiglu"}});
+    field("mlp_width", self.mlp_width, "ViT: hidden channels of the MLP; auto is 4 times the width, or 8/3 for swiglu",
+          {.min = 1, .max = 1048576, .unset = "auto"});
     field("pool", self.pool,
-          "ViT: the head reads the class token, the mean patch, both joined, or DeiT's two tokens with a head each",
-          {.one_of = {"class", "mean", "class_mean", "distilled"}});
+          "ViT: the head reads the class token, the mean patch, both joined, DeiT's two tokens with a head each, "
+          "SigLIP's attention pooling, or the mean patch taken after the final norm or without one",
+          {.one_of = {"class", "mean", "class_mean", "distilled", "attention", "normed_mean", "raw_mean"}});
+    field("positions", self.positions, "ViT: a learned position table, or DINOv3's rotary positions",
+          {.one_of = {"learned", "rope"}});
+    field("rope_periods", self.rope_periods,
+          "ViT: the rotary periods, one for every 4 channels of a head; if empty, they rise from 1 towards 100",
+          {.min = 1e-6, .max = 1e30});
     field("position_resize", self.position_resize,
           "ViT: resize the position table as timm does, as Hugging Face does, or as DINOv2 does",
           {.one_of = {"antialias", "plain", "offset"}});
+    field("pre_norm", self.pre_norm, "ViT: an extra norm before the first layer, as in CLIP", {});
+    field("without_bias", self.without_bias, "ViT: the layers that have no bias, of patch, q, k, v, proj and mlp", {});
+    field("partial_patches", self.partial_patches, "ViT: pixels beyond the last whole patch are padded or dropped",
+          {.one_of = {"pad", "drop"}});
     field("norm_eps", self.norm_eps, "ViT: added to the variance in each norm", {.above = 0, .max = 1});
     field("drop_path", self.drop_path, "Chance that an image skips a branch of the last layer; 0 in the first",
           {.min = 0, .below = 1});
@@ -144,6 +166,7 @@ struct DataSettings {
   std::optional<std::string> label_column;
   double max_unlabelled = 0.05;
   bool score_seen = false;
+  std::string crop_rounding = "even";
 
   static void fields(auto& self, auto&& field) {
     field("root", self.root, "Folder or archive of the data set, or `synthetic` for random images", {.neutral = true});
@@ -166,6 +189,9 @@ struct DataSettings {
     field("crop_ratio", self.crop_ratio,
           "Share of the shorter side that evaluation keeps; auto is 0.875, or 1 for long images and tiny inputs",
           {.min = 0.1, .max = 1, .unset = "auto"});
+    field("crop_rounding", self.crop_rounding,
+          "A centre crop with an odd margin rounds its offset as torchvision does, or as Hugging Face does",
+          {.one_of = {"even", "down"}});
     field("fit", self.fit, "How an image of another shape fits the model: cropped or stretched; auto looks at the data",
           {.one_of = {"auto", "crop", "stretch"}});
     field("interpolation", self.interpolation, "Resize filter; random draws one per image, and evaluates bilinear",
@@ -382,7 +408,7 @@ struct LaunchSettings {
           {.neutral = true});
     field("threads", self.threads, "Compute threads in each rank; auto is its share of the cores, or 1 with a GPU",
           {.min = 1, .max = 1024, .unset = "auto", .neutral = true});
-    field("kernels", self.kernels, "WKV kernels on a GPU; auto is the fastest that passes its check",
+    field("kernels", self.kernels, "Scan kernels on a GPU; auto is the fastest that passes its check",
           {.one_of = {"auto", "chunked", "recurrent"}, .neutral = true});
     field("kernel_timeout", self.kernel_timeout, "Seconds after which a GPU kernel has hung in its check",
           {.min = 1, .max = 1e6, .neutral = true});

@@ -145,11 +145,13 @@ std::vector<std::string> keys_of_plain_augmentation(const Settings& settings) {
 }
 
 std::vector<std::string> keys_of_architecture() {
-  std::vector<std::string> keys{"model.arch",           "model.image_size", "model.patch_size", "model.width",
-                                "model.depth",          "model.head_size",  "model.key_norm",   "model.post_norm",
-                                "model.layer_scale",    "model.classes",    "model.registers",  "model.mask_token",
-                                "model.class_position", "model.mlp",        "model.pool",       "model.position_resize",
-                                "model.norm_eps"};
+  std::vector<std::string> keys{
+      "model.arch",           "model.image_size",   "model.patch_size",   "model.width",
+      "model.depth",          "model.head_size",    "model.key_norm",     "model.post_norm",
+      "model.layer_scale",    "model.classes",      "model.registers",    "model.mask_token",
+      "model.class_position", "model.mlp",          "model.pool",         "model.position_resize",
+      "model.norm_eps",       "model.mlp_width",    "model.class_token",  "model.pre_norm",
+      "model.positions",      "model.rope_periods", "model.without_bias", "model.partial_patches"};
   std::ranges::copy_if(key_names(), std::back_inserter(keys),
                        [](const auto& name) { return find_key(name)->option.has_value(); });
   return keys;
@@ -158,7 +160,7 @@ std::vector<std::string> keys_of_architecture() {
 std::vector<std::string> keys_of_weights() {
   std::vector<std::string> keys = keys_of_architecture();
   keys.insert(keys.end(), {"data.crop_ratio", "data.fit", "data.interpolation", "data.mean", "data.std", "data.exif",
-                           "data.alpha", "data.levels"});
+                           "data.alpha", "data.levels", "data.crop_rounding"});
   return keys;
 }
 

@@ -95,6 +95,13 @@ std::optional<SettingProblem> check_built_in(const ModelSettings& model) {
       {"model.pool", vits},
       {"model.position_resize", {"vit"}},
       {"model.norm_eps", vits},
+      {"model.mlp_width", {"vit"}},
+      {"model.class_token", {"vit"}},
+      {"model.pre_norm", {"vit"}},
+      {"model.positions", {"vit"}},
+      {"model.rope_periods", {"vit"}},
+      {"model.without_bias", {"vit"}},
+      {"model.partial_patches", {"vit"}},
       {"model.post_norm", {"vrwkv6"}},
       {"model.layer_scale", {"vrwkv6", "vit", "vit_rwkv7"}}};
   for (const auto& [key, names] : readers) {

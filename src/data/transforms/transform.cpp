@@ -43,9 +43,10 @@ Image centre_crop(const LazyImage& image, const Settings& settings, Filter filte
   };
   const ImageSize least{.height = enlarged(size.height), .width = enlarged(size.width)};
   const ImageSize cover = settings.data.fit == "stretch" ? least : covering(least, image.size());
-  const Box window{.top = round_even(static_cast<double>(cover.height - size.height) / 2),
-                   .left = round_even(static_cast<double>(cover.width - size.width) / 2),
-                   .size = size};
+  const auto half = [&](std::int64_t margin) {
+    return settings.data.crop_rounding == "down" ? margin / 2 : round_even(static_cast<double>(margin) / 2);
+  };
+  const Box window{.top = half(cover.height - size.height), .left = half(cover.width - size.width), .size = size};
   return resize(image, {.size = image.size()}, cover, window, filter);
 }
 
