@@ -75,7 +75,7 @@ KEEL_INLINE void backward(fused::Blends /*operator*/, const Row& row) {
   }
 }
 
-/// for_key = x key_mix + shift(x) (1 - key_mix), and the same for the gate.
+/// for_key = x key_mix + shift(x) (1 - key_mix), and the same for the gate, and for the value if it has a mix.
 template <class Row>
 KEEL_INLINE void forward(fused::ShiftMixes /*operator*/, const Row& row) {
   using enum fused::ShiftMixes::Token;
@@ -84,6 +84,7 @@ KEEL_INLINE void forward(fused::ShiftMixes /*operator*/, const Row& row) {
     const Pack shifted = at.shifted(kX), difference = at[kX] - shifted;
     at.set(kForKey, shifted + (difference * at[kKeyMix]));
     at.set(kForGate, shifted + (difference * at[kGateMix]));
+    if (has(row, kValueMix)) at.set(kForValue, shifted + (difference * at[kValueMix]));
   }
 }
 
@@ -98,6 +99,7 @@ KEEL_INLINE void backward(fused::ShiftMixes /*operator*/, const Row& row) {
       at.add_grad(mix, grad * difference);
       return from_neighbours + ((grad - from_neighbours) * at[mix]);
     };
-    at.set_grad(kX, back(kForKey, kKeyMix) + back(kForGate, kGateMix));
+    const Pack sum = back(kForKey, kKeyMix) + back(kForGate, kGateMix);
+    at.set_grad(kX, has(row, kValueMix) ? sum + back(kForValue, kValueMix) : sum);
   }
 }

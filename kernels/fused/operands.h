@@ -89,11 +89,11 @@ struct Blends : Defaults {
 };
 
 struct ShiftMixes : Defaults {
-  enum Token : unsigned char { kX, kForKey, kForGate, kTokens };
-  enum Parameter : unsigned char { kKeyMix, kGateMix, kParameters };
+  enum Token : unsigned char { kX, kForKey, kForGate, kForValue, kTokens };
+  enum Parameter : unsigned char { kKeyMix, kGateMix, kValueMix, kParameters };
   static constexpr const char* kName = "shift_mixes";
   static constexpr int kInputs = kForKey;
-  static constexpr unsigned kSaved = set_of(kX);
+  static constexpr unsigned kSaved = set_of(kX), kOptional = set_of(kForValue);
   static constexpr bool kShifts = true;
 };
 
@@ -127,6 +127,15 @@ struct Wkv6Output : Defaults {
   static constexpr int kInputs = kOut;
   static constexpr unsigned kSaved = set_of(kY, kGate);
   static constexpr bool kHasHeads = true, kSumsRows = true;
+};
+
+struct Wkv4Output : Defaults {
+  enum Token : unsigned char { kY, kGate, kOut, kTokens };
+  enum Parameter : unsigned char { kWeight, kBias, kParameters };
+  static constexpr const char* kName = "wkv4_output";
+  static constexpr int kInputs = kOut;
+  static constexpr unsigned kSaved = set_of(kY, kGate);
+  static constexpr bool kSumsRows = true;
 };
 
 struct SquaredRelu : Defaults {
@@ -180,6 +189,6 @@ struct List {};
 
 /// An operator's number is its place here.
 using All = List<Norm, AddNorm, MixNorm, Residual, ShiftBlend, Blends, ShiftMixes, Wkv7Operands, Wkv7Output, Wkv6Output,
-                 SquaredRelu, Tanh, Sigmoid, Gelu>;
+                 Wkv4Output, SquaredRelu, Tanh, Sigmoid, Gelu>;
 
 }  // namespace keel::kernels::fused

@@ -1,7 +1,10 @@
 // Where Q-shift finds a channel's neighbour.
 
+/// A head of more than 64 channels is the whole row.
 KEEL_INLINE int quarter_of(const fused::Call& call, int channel) {
-  return (channel >> (call.head_size == 32 ? 3 : 4)) & 3;
+  if (call.head_size <= 64) return (channel >> (call.head_size == 32 ? 3 : 4)) & 3;
+  const int half = call.head_size / 2;
+  return channel < half ? static_cast<int>(2 * channel >= half) : 2 + static_cast<int>(2 * (channel - half) >= half);
 }
 
 /// How many rows away the neighbour lies from which a quarter of each head comes; 0 if it is outside the grid.

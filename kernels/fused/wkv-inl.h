@@ -204,3 +204,27 @@ KEEL_INLINE void backward(fused::Wkv6Output /*operator*/, const Row& row) {
       [](const auto& at) { return at.grad(kY) * at[kKeyWeight]; });
   for (const auto at : channels(row)) at.set_grad(kY, affine_back(at, norm, at[kY], at.grad(kY), kKeyWeight, kKeyBias));
 }
+
+/// out = LN(y) sigmoid(gate), where the layer norm may be absent.
+template <class Row>
+KEEL_INLINE void forward(fused::Wkv4Output /*operator*/, const Row& row) {
+  using enum fused::Wkv4Output::Token;
+  const bool has_norm = has(row, fused::Wkv4Output::kWeight);
+  const Normal norm = has_norm ? normal_of(channels(row), [](const auto& at) { return at[kY]; }) : Normal();
+  for (const auto at : channels(row)) at.set(kOut, (has_norm ? affine(at, norm(at[kY])) : at[kY]) * sigmoid(at[kGate]));
+}
+
+template <class Row>
+KEEL_INLINE void backward(fused::Wkv4Output /*operator*/, const Row& row) {
+  using enum fused::Wkv4Output::Token;
+  using enum fused::Wkv4Output::Parameter;
+  const bool has_norm = has(row, kWeight);
+  const auto value = [](const auto& at) { return at[kY]; };
+  const auto grad_normal = [](const auto& at) { return at.grad(kOut) * sigmoid(at[kGate]) * at[kWeight]; };
+  const Normal norm = has_norm ? normal_of(channels(row), value, grad_normal) : Normal();
+  for (const auto at : channels(row)) {
+    const Pack y = at[kY], gate = sigmoid(at[kGate]), grad = at.grad(kOut) * gate;
+    at.set_grad(kGate, grad * (has_norm ? affine(at, norm(y)) : y) * (1.0F - gate));
+    at.set_grad(kY, has_norm ? affine_back(at, norm, y, grad) : grad);
+  }
+}

@@ -72,7 +72,7 @@ ChannelMix::ChannelMix(const Scope& scope, const ModelSettings& model, const ini
 }
 
 ops::Gated ChannelMix::operator()(const Tensor& x, Grid grid) const {
-  const auto mixed = ops::shift_mixes(x, mix_k_, mix_r_, {grid, head_size_});
+  const auto mixed = ops::shift_mixes(x, {mix_k_, mix_r_}, {grid, head_size_});
   const Tensor &xk = mixed[0], &xr = mixed[1];
   return {.value = value_(ops::squared_relu(key_(xk), key_norm_)), .gate = receptance_(xr)};
 }

@@ -90,7 +90,7 @@ Tensors compose(Fused op, const Tensors& x, const Tensors& p, const FusedOperand
     }
     case Fused::kShiftMixes: {
       const Tensor shifted = quad_shift(x[0], given.grid, given.head_size, given.order);
-      return {(x[0] * p[0]) + (shifted * (1 - p[0])), (x[0] * p[1]) + (shifted * (1 - p[1]))};
+      return map_tensors(p, [&](const Tensor& mix) { return (x[0] * mix) + (shifted * (1 - mix)); });
     }
     case Fused::kWkv7Operands:
       return composed_wkv7_operands(x, p, given.head_size);
@@ -98,6 +98,8 @@ Tensors compose(Fused op, const Tensors& x, const Tensors& p, const FusedOperand
       return {(head_norm(x[0]) + x[1]) * x[2]};
     case Fused::kWkv6Output:
       return {head_norm(layer_norm(x[0], p[2], p[3])) * at::silu(x[1])};
+    case Fused::kWkv4Output:
+      return {layer_norm(x[0], p[0], p[1]) * x[1].sigmoid()};
     case Fused::kSquaredRelu:
       return {layer_norm(x[0].relu().square(), p[0], p[1])};
     case Fused::kTanh:

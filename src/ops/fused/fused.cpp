@@ -80,7 +80,8 @@ class FusedPasses {
  public:
   FusedPasses(Fused op, const FusedOperands& operands, c10::ScalarType narrow)
       : signature_(&signature_of(op)),
-        outputs_(op == Fused::kBlends ? operands.parameters.size() : signature_->tokens - signature_->inputs),
+        outputs_(op == Fused::kBlends || op == Fused::kShiftMixes ? operands.parameters.size()
+                                                                  : signature_->tokens - signature_->inputs),
         narrow_(narrow),
         device_(operands.tokens.front().device()),
         shape_(operands.tokens.front().sizes()) {
@@ -217,10 +218,12 @@ bool has_kernel(Fused op, const FusedOperands& operands, c10::ScalarType narrow)
   if (!has_type || x.numel() == 0 || !has_fused_kernels(x.device())) return false;
   const std::int64_t width = x.size(2);
   const bool fits = signature.is_pointwise ? width >= 16 && width % 8 == 0 : width % 16 == 0;
-  if (!fits || (signature.needs_heads && operands.head_size != 32 && operands.head_size != 64)) {
+  const bool shifts_row = op == Fused::kShiftMixes && operands.head_size == width && width % 32 == 0;
+  if (!fits || (signature.needs_heads && operands.head_size != 32 && operands.head_size != 64 && !shifts_row)) {
     static std::once_flag warned;
     std::call_once(warned, [&] {
-      log::info("no fused kernel takes a width of {}, so the model is slower; multiples of 16 have one", width);
+      log::info("no fused kernel takes a width of {}, so the model is slower; multiples of {} have one", width,
+                signature.needs_heads ? 32 : 16);
     });
     return false;
   }

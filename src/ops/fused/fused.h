@@ -25,6 +25,7 @@ enum class Fused : std::uint8_t {
   kWkv7Operands,
   kWkv7Output,
   kWkv6Output,
+  kWkv4Output,
   kSquaredRelu,
   kTanh,
   kSigmoid,

@@ -26,6 +26,7 @@ struct Variant {
   std::string_view tokens, parameters;
   bool drops = false;
   ScanOrder order = ScanOrder::kRows;
+  bool has_one_head = false;
 };
 
 std::vector<Variant> variants_of(Fused op) {
@@ -42,10 +43,11 @@ std::vector<Variant> variants_of(Fused op) {
         {"x", "x", false, kColumnsReversed},
         {"x", "x", false, kColumns}}},
       {kBlends, {{"xx4", "xxxx"}, {"xx5", "xxxxx"}}},
-      {kShiftMixes, {Variant{"x", "xx"}}},
+      {kShiftMixes, {{"x", "xx"}, {"x", "xxx", false, kRows, true}}},
       {kWkv7Operands, {{"xxx-x4", "xxxx-x"}, {"xxxxx5", "xxxxxx"}}},
       {kWkv7Output, {Variant{"xxx", "xx"}}},
       {kWkv6Output, {{"xx", "xx--"}, {"xx", "xxxx"}}},
+      {kWkv4Output, {{"xx", "--"}, {"xx", "xx"}}},
       {kSquaredRelu, {{"x", "--"}, {"x", "xx"}}}};
   return kVariants.contains(op) ? kVariants.at(op) : std::vector{Variant{"x", ""}};
 }
@@ -96,7 +98,10 @@ std::vector<FusedExample> fused_examples(Fused op, const FusedExample::Shape& sh
   const at::Generator generator = at::detail::createCPUGenerator(static_cast<std::uint64_t>(op));
   std::vector<FusedExample> examples;
   for (const Variant& variant : variants_of(op)) {
-    FusedOperands operands{.eps = 1e-3, .head_size = shape.head_size, .grid = shape.grid, .order = variant.order};
+    FusedOperands operands{.eps = 1e-3,
+                           .head_size = variant.has_one_head ? shape.width : shape.head_size,
+                           .grid = shape.grid,
+                           .order = variant.order};
     for (const char kind : variant.tokens) {
       at::DimVector sizes{shape.batch, shape.grid.tokens(), shape.width};
       if (kind != 'x') sizes.insert(sizes.begin(), kind - '0');

@@ -45,8 +45,8 @@ Tensors blends(const Shifted& shifted, const Tensors& mixes, const at::Tensor& o
   return run_fused(Fused::kBlends, {.tokens = {shifted.tokens, shifted.delta, offsets}, .parameters = mixes});
 }
 
-Tensors shift_mixes(const at::Tensor& tokens, const at::Tensor& first, const at::Tensor& second, const Shift& shift) {
-  return run_fused(Fused::kShiftMixes, shifting(tokens, {first, second}, shift));
+Tensors shift_mixes(const at::Tensor& tokens, const Tensors& mixes, const Shift& shift) {
+  return run_fused(Fused::kShiftMixes, shifting(tokens, mixes, shift));
 }
 
 Wkv7Operands wkv7_operands(const Wkv7Projections& projections, const Wkv7Biases& biases, std::int64_t head_size) {
@@ -68,6 +68,10 @@ at::Tensor wkv6_output(const at::Tensor& y, const at::Tensor& gate, const Norm& 
                        std::int64_t head_size) {
   const Tensors parameters{head_norm.weight, head_norm.bias, norm.weight, norm.bias};
   return run_fused(Fused::kWkv6Output, {{y, gate}, parameters, {}, head_norm.eps, head_size}).front();
+}
+
+at::Tensor wkv4_output(const at::Tensor& y, const at::Tensor& gate, const Norm& norm) {
+  return run_fused(Fused::kWkv4Output, {{y, gate}, {norm.weight, norm.bias}, {}, norm.eps}).front();
 }
 
 at::Tensor squared_relu(const at::Tensor& tokens, const Norm& norm) {

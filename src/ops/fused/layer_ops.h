@@ -58,8 +58,8 @@ Shifted shift_blend(const at::Tensor& tokens, const at::Tensor& mix, const Shift
 /// tokens + delta (mixes[i] + offsets[i]), for `offsets` [K, B, T, C] with K = 4 or 5.
 Tensors blends(const Shifted& shifted, const Tensors& mixes, const at::Tensor& offsets);
 
-/// tokens mix + shift(tokens) (1 - mix), for each of the two.
-Tensors shift_mixes(const at::Tensor& tokens, const at::Tensor& first, const at::Tensor& second, const Shift& shift);
+/// tokens mix + shift(tokens) (1 - mix), for each of two or three mixes.
+Tensors shift_mixes(const at::Tensor& tokens, const Tensors& mixes, const Shift& shift);
 
 /// What VRWKV7's products have made of a token.
 struct Wkv7Projections {
@@ -93,6 +93,9 @@ at::Tensor wkv7_output(const at::Tensor& y, const at::Tensor& bonus, const at::T
 /// head_norm(norm(y)) silu(gate). The inner norm is optional, and has the other's eps.
 at::Tensor wkv6_output(const at::Tensor& y, const at::Tensor& gate, const Norm& norm, const Norm& head_norm,
                        std::int64_t head_size);
+
+/// norm(y) sigmoid(gate), where the norm is optional.
+at::Tensor wkv4_output(const at::Tensor& y, const at::Tensor& gate, const Norm& norm);
 
 /// norm(relu(tokens)^2), where the norm is optional.
 at::Tensor squared_relu(const at::Tensor& tokens, const Norm& norm);
