@@ -13,7 +13,9 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from models import Vrwkv
+from common import ARCHS
+from models import Vrwkv, Vrwkv4
+from vmamba import VMamba
 
 
 def keep_freed_memory() -> None:
@@ -62,8 +64,16 @@ def best_rates(work: Callable[[], object], images: int, repeats: int) -> dict[st
 
 
 def build_model(args: argparse.Namespace) -> torch.nn.Module:
+    free = args.wkv == "free"
+    sizes = args.image_size, args.patch_size, args.width, args.depth
+    if args.arch == "vmamba":
+        return VMamba(1000, free=free)
+    if args.arch == "vmamba_vanilla":
+        return VMamba(1000, depths=(2, 2, 9, 2), ssm_ratio=2, vanilla=True, free=free)
+    if args.arch == "vrwkv4":
+        return Vrwkv4(*sizes, 1000, free)
     if args.arch != "vit":
-        return Vrwkv(args.arch, args.image_size, args.patch_size, args.width, args.depth, 1000, args.wkv == "free")
+        return Vrwkv(args.arch, *sizes, 1000, free)
     from timm.models import VisionTransformer
 
     return VisionTransformer(
@@ -93,9 +103,30 @@ def build_step(args: argparse.Namespace) -> Callable[[], torch.Tensor]:
     return step
 
 
+def saved_bytes(model: torch.nn.Module, args: argparse.Namespace, batch: int) -> int:
+    """The memory that eager autograd keeps for backward, without the images. Views of one storage count once."""
+    images = torch.randn(batch, 3, args.image_size, args.image_size, device=args.device)
+    storages = {}
+
+    def note(tensor: torch.Tensor) -> None:
+        storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
+
+    with (
+        torch.autograd.graph.saved_tensors_hooks(note, lambda nothing: nothing),
+        torch.autocast(args.device, torch.bfloat16, enabled=args.precision == "bf16"),
+    ):
+        F.cross_entropy(model(images), torch.zeros(batch, dtype=torch.long, device=args.device))
+    return sum(storage.nbytes() for address, storage in storages.items() if address != images.data_ptr())
+
+
 def measure_step(args: argparse.Namespace) -> dict[str, float]:
     step = build_step(args)
-    return best_rates(lambda: step().item(), args.batch, args.repeats)  # item() waits for the device
+    figures = best_rates(lambda: step().item(), args.batch, args.repeats)  # item() waits for the device
+    if not args.compile:
+        model = build_model(args).to(args.device)
+        # The difference leaves out the weights and their casts. With one image, some copies would be views.
+        figures["saved_bytes_per_image"] = saved_bytes(model, args, 3) - saved_bytes(model, args, 2)
+    return figures
 
 
 def measure_loader(args: argparse.Namespace) -> dict[str, float]:
@@ -125,8 +156,8 @@ def main() -> None:
 
     step = commands.add_parser("step", help="forward, backward and fused AdamW")
     step.set_defaults(measure=measure_step)
-    step.add_argument("arch", choices=["vit", "vrwkv6", "vrwkv7"])
-    step.add_argument("--wkv", choices=["free", "loop"], default="free")
+    step.add_argument("arch", choices=[*ARCHS, "vmamba_vanilla"], help="a VMamba has the published sizes of T")
+    step.add_argument("--wkv", "--scan", choices=["free", "loop"], default="free")
     step.add_argument("--precision", choices=["fp32", "bf16"], default="bf16")
     step.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     step.add_argument("--compile", action="store_true")

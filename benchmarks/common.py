@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
-ARCHS = ["vit", "vrwkv6", "vrwkv7"]
+ARCHS = ["vit", "vrwkv4", "vrwkv6", "vrwkv7", "vmamba"]
 
 Figures = dict[str, float]
 Row = tuple[bool, list[str]]

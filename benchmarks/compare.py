@@ -58,13 +58,13 @@ def parse_arguments() -> argparse.Namespace:
         choices=ARCHS,
         default=["vrwkv6", "vrwkv7"],
         help="those that also meet torch.compile, at the first of --threads, in bf16 if that is measured; "
-        "default: the VRWKVs; with no name, none. A first compile takes minutes",
+        "default: vrwkv6 vrwkv7; with no name, none. A first compile takes minutes",
     )
     add("--rounds", type=count, default=3, metavar="N", help="turns of each side; default: 3")
     add("--repeats", type=count, default=3, metavar="N", help="timed steps in a turn; default: 3")
     add("--batch", type=count, metavar="N", help="default: 8, or on a GPU 128")
     add("--image-size", type=count, default=224, metavar="N", help="default: 224")
-    add("--depth", type=count, default=12, metavar="N", help="default: 12")
+    add("--depth", type=count, default=12, metavar="N", help="of all but VMamba; default: 12")
     args = parser.parse_args()
     on_cpu = args.device == "cpu"
     args.precision = args.precision or (["fp32", "bf16"] if has_bf16(args.device) else ["fp32"])
@@ -98,7 +98,9 @@ def yardstick(args: argparse.Namespace, case: Case, program: str, *words: str) -
 
 def take_turn(args: argparse.Namespace, case: Case, side: str) -> Figures:
     if side == KEEL:
-        shape = [f"model.image_size={args.image_size}", f"model.depth={args.depth}"]
+        shape = [f"model.image_size={args.image_size}"]
+        if case.arch != "vmamba":
+            shape.append(f"model.depth={args.depth}")
         compute = [f"train.precision={case.precision}", f"launch.threads={case.threads}"]
         return keel_step(args, case.arch, args.batch, shape + compute)
     words = ["step", case.arch, "--wkv=free", f"--threads={case.threads}", f"--repeats={args.repeats}"]
@@ -118,6 +120,19 @@ def print_speeds(device: str, cases: list[Case]) -> None:
     print("Step / products is the time of Keel's step over that of its matrix products alone.", flush=True)
 
 
+def print_saved_bytes(args: argparse.Namespace, cases: list[Case]) -> None:
+    rows = []
+    for case in cases:
+        ours, theirs = (case.rounds[side][0].get("saved_bytes_per_image") for side in (KEEL, EAGER))
+        if case.threads == args.threads[0] and ours and theirs:
+            sizes = [f"{size / 2**20:.1f}" for size in (ours, theirs)]
+            rows.append([case.arch, case.precision, *sizes, f"{ours / theirs:.2f}"])
+    if rows:
+        print("\nMiB saved for backward, per image\n")
+        print_table([["Model", "Precision", "Keel", "Eager", "Share"], *rows])
+        print("\nPyTorch's scans keep what a kernel needs: their inputs, and in VMamba a state per 2048 tokens.")
+
+
 def print_calls(args: argparse.Namespace, cases: list[Case]) -> None:
     for case in cases:
         ours = case.rounds[KEEL][0].get("operator_calls")
@@ -131,7 +146,7 @@ def print_calls(args: argparse.Namespace, cases: list[Case]) -> None:
 
 def main() -> None:
     args = parse_arguments()
-    print(f"Tiny presets, depth {args.depth}, {args.image_size} px, batch {args.batch}. PyTorch's WKV costs nothing.")
+    print(f"Tiny presets, depth {args.depth}, {args.image_size} px, batch {args.batch}. PyTorch's scans cost nothing.")
     if not has_bf16(args.device):
         print(
             "This CPU has no bf16 instructions, so bf16 is emulated and "
@@ -153,6 +168,7 @@ def main() -> None:
             what = f"{case.arch}, {case.precision}, threads {case.threads}, {side}"
             say(f"round {number} of {args.rounds}: {what}: {rounds[-1][case.rate]:.2f}")
     print_speeds(args.device, cases)
+    print_saved_bytes(args, cases)
     print_calls(args, cases)
     if not_compiled:
         fail(

@@ -9,6 +9,7 @@ from torch._C._profiler import _ProfilerEvent as Event
 from torch.profiler import ProfilerActivity, profile
 
 from baseline import build_step
+from common import ARCHS
 
 WITHOUT_KERNEL = {
     "aten::_local_scalar_dense",
@@ -63,7 +64,7 @@ def count_step(args: argparse.Namespace) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.set_defaults(wkv="free", patch_size=16, width=192, compile=False)
-    parser.add_argument("arch", choices=["vit", "vrwkv6", "vrwkv7"])
+    parser.add_argument("arch", choices=ARCHS)
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="bf16")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     for name, default in {"batch": 8, "image-size": 224, "depth": 12}.items():

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from common import ARCHS, Figures, Parser, count, fail, keel_step, print_table, say
+from common import Figures, Parser, count, fail, keel_step, print_table, say
 
+ARCHS = ["vit", "vrwkv6", "vrwkv7"]
 PATCH = 16
 NAMES = {"vit": "ViT", "vrwkv6": "VRWKV6", "vrwkv7": "VRWKV7"}
 

@@ -44,7 +44,7 @@ compare() {
 
 growth() {
   local arch few
-  for arch in vit vrwkv6 vrwkv7; do
+  for arch in vit vrwkv4 vrwkv6 vrwkv7 vmamba; do
     compare "${arch}_tiny" "${arch}_tiny" train.steps=2 train.batch_size=8 train.micro_batch=8
     few=$measured
     compare "${arch}_tiny" "${arch}_tiny" train.steps=2 train.batch_size=24 train.micro_batch=24

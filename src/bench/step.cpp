@@ -1,12 +1,14 @@
 // `keel bench step`: the time of a whole update, and its profile.
 #include <cmath>
 #include <limits>
+#include <tuple>
 
 #include "bench/bench.h"
 #include "core/device.h"
 #include "core/files.h"
 #include "core/log.h"
 #include "core/progress.h"
+#include "core/system/host_memory.h"
 #include "data/dataset/dataset.h"
 #include "dist/launch/placement.h"
 #include "memory/plan.h"
@@ -48,6 +50,16 @@ std::shared_ptr<const data::Source> real_images(const config::Config& config, co
   }
   log::warn("{} So the loader is fed with noise.", problem);
   return nullptr;
+}
+
+/// What a forward pass on the CPU keeps for backward: the allocator gets it back when the loss is dropped.
+double saved_bytes_per_image(train::Engine& engine, const Batch& batch) {
+  at::Tensor loss = engine.forward(batch);
+  const std::int64_t with_graph = host_memory().live_bytes;
+  loss.reset();
+  const std::int64_t saved = with_graph - host_memory().live_bytes;
+  std::ignore = engine.discard();
+  return static_cast<double>(saved) / static_cast<double>(batch.images.size(0));
 }
 
 void refuse_unwritable(const fs::path& trace) {
@@ -146,7 +158,10 @@ StepFigures measure_step(config::Config config, int rounds, const std::optional<
            {"step_ms", 1e3 * timing.wall_seconds},
            {"images_per_s", static_cast<double>(batch) / timing.wall_seconds},
            {"images_per_cpu_s", static_cast<double>(batch) / timing.cpu_seconds}};
-  if (device.is_cpu()) return with_profile(std::move(row), {work, budget, plan}, step, trace);
+  if (device.is_cpu()) {
+    row["saved_bytes_per_image"] = saved_bytes_per_image(engine, task.make_batch(parts.front(), transform, batch));
+    return with_profile(std::move(row), {work, budget, plan}, step, trace);
+  }
 
   // On a GPU, the loader also feeds a series of updates, with the run's augmentation and workers.
   const std::shared_ptr<const data::Source> real = real_images(config, settings), images = real ? real : noise;

@@ -88,6 +88,19 @@ TEST_F(Profile, BenchCountsTheSameCallsWithAndWithoutATrace) {
   EXPECT_EQ(steps_in_trace("trace.json"), 3);
 }
 
+TEST_F(Profile, BenchMeasuresTheBytesThatAreSavedForBackward) {
+  const auto saved = [&](const Words& settings) {
+    const Words bench{"bench",  "step",       "vit_tiny", "model.image_size=64", "train.batch_size=2",
+                      "--json", "--repeats=1"};
+    return json_lines(succeed(bench + settings).out).at(0).at("saved_bytes_per_image").get<double>();
+  };
+  // A layer that is computed again keeps only its input, which is 17 tokens of 192 floats.
+  const double by_recomputed_layer =
+      saved({"model.depth=3", "train.recompute=3"}) - saved({"model.depth=2", "train.recompute=2"});
+  EXPECT_THAT(by_recomputed_layer / (17 * 192 * 4), testing::AllOf(testing::Ge(1), testing::Le(2.1)));
+  EXPECT_GT(saved({"model.depth=3"}) - saved({"model.depth=2"}), 4 * by_recomputed_layer);
+}
+
 TEST_F(Profile, Vrwkv7TinyMakesAtMostAThirdOfPyTorchsCalls) {
   // By benchmarks/count_calls.py. Neither side's count depends on the image or the batch.
   for (const auto& [precision, yardstick] : {std::pair{"fp32", 4249}, {"bf16", 5453}}) {

@@ -12,13 +12,14 @@ export KEEL=keel KEEL_PYTHON=python3 KEEL_CUDA=0
 # Keel reaches 12 images per CPU-second in its first turn and then 9; eager PyTorch 4 and then 5; compiled, always 8.
 both_sides() {
   stand_in keel 'echo "keel $*" >>turns; (($(grep -c ^keel turns) == 1)) && rate=12 share=0.5 || rate=9 share=0.4
-    echo "{\"images_per_cpu_s\":$rate,\"images_per_s\":21,\"matmul_share\":$share,\"operator_calls\":1000}"'
+    echo "{\"images_per_cpu_s\":$rate,\"images_per_s\":21,\"matmul_share\":$share,\"operator_calls\":1000,
+      \"saved_bytes_per_image\":$((3 << 20))}" | tr -d "\n"'
   cat >benchmarks/baseline.py <<'PYTHON'
 import json, sys
 side = "compiled" if "--compile" in sys.argv else "eager"
 print(side, *sys.argv[1:], file=open("turns", "a"), flush=True)
 rate = 8 if side == "compiled" else 4 if open("turns").read().count("eager") == 1 else 5
-print(json.dumps({"images_per_cpu_s": rate, "images_per_s": 7}))
+print(json.dumps({"images_per_cpu_s": rate, "images_per_s": 7, "saved_bytes_per_image": 8 << 20}))
 PYTHON
   echo "print('{\"operator_calls\": 4000}')" >benchmarks/count_calls.py
 }
@@ -32,6 +33,7 @@ test_CompareTakesTurnsAndDividesTheBestByTheBest() {
   expect test "$(cut -d ' ' -f 1 turns | xargs)" = "keel eager compiled keel eager keel eager compiled keel eager"
   printed "| vrwkv7 | bf16 | 12.00 | 5.00 | 2.40 (1.80 to 3.00) | 8.00 | 1.50 (1.12 to 1.50) | 2.00 |"
   printed "| vrwkv7 | bf16 | 21.00 | 7.00 | 3.00 (3.00 to 3.00) | | | 2.50 |"
+  printed "| vrwkv7 | bf16 | 3.0 | 8.0 | 0.38 |"
   printed "Keel 1,000, eager 4,000, a share of 0.25"
   expect test "$(grep -c -E 'batch_size=8 .*=bf16 launch.threads=2|--wkv=free --threads=2 .*=bf16 --batch=8' turns)" = 4
 }
@@ -54,11 +56,12 @@ test_CompareLeavesOutBf16WhereTheCpuLacksIt() {
   echo "flags : avx2" >cpuinfo
   scripts/compare.sh --threads 1 --rounds 1 >out
   printed "no bf16 instructions"
-  expect test "$(grep -c fp32 turns) $(grep -c bf16 turns) $(grep -c ^compiled turns)" = "8 0 2"
+  expect test "$(grep -c fp32 turns) $(grep -c bf16 turns) $(grep -c ^compiled turns)" = "12 0 2"
+  expect test "$(grep -c '^keel.*model.depth' turns) $(grep -c 'vmamba_tiny.*model.depth' turns)" = "4 0"
   rm turns
   echo "flags : amx_bf16" >cpuinfo
   scripts/compare.sh --threads 1 --rounds 1 >out
-  expect test "$(grep -c fp32 turns) $(grep -c bf16 turns) $(grep -c '^compiled.*bf16' turns)" = "6 8 2"
+  expect test "$(grep -c fp32 turns) $(grep -c bf16 turns) $(grep -c '^compiled.*bf16' turns)" = "10 12 2"
 }
 
 test_CompareTakesAGpuWhereThereIsOne() {
