@@ -86,6 +86,10 @@ std::optional<SettingProblem> check_wkv_heads(const ModelSettings& model) {
 
 std::optional<SettingProblem> check_built_in(const ModelSettings& model) {
   if (auto problem = model.arch == "vit" ? check_heads(model) : check_wkv_heads(model)) return problem;
+  return check_unread_keys(model);
+}
+
+std::optional<SettingProblem> check_unread_keys(const ModelSettings& model) {
   const std::vector<std::string> vits{"vit", "vit_rwkv7"};
   const std::vector<std::pair<std::string, std::vector<std::string>>> readers{
       {"model.registers", vits},
@@ -102,8 +106,8 @@ std::optional<SettingProblem> check_built_in(const ModelSettings& model) {
       {"model.rope_periods", {"vit"}},
       {"model.without_bias", {"vit"}},
       {"model.partial_patches", {"vit"}},
-      {"model.post_norm", {"vrwkv6"}},
-      {"model.layer_scale", {"vrwkv6", "vit", "vit_rwkv7"}}};
+      {"model.post_norm", {"vrwkv6", "vrwkv4"}},
+      {"model.layer_scale", {"vrwkv6", "vrwkv4", "vit", "vit_rwkv7"}}};
   for (const auto& [key, names] : readers) {
     if (std::ranges::count(names, model.arch) > 0 || config::has_default({.model = model}, key)) continue;
     return SettingProblem{.key = key,

@@ -21,7 +21,10 @@ std::optional<SettingProblem> check(const ModelSettings& settings);
 /// Finds a head size that the WKV kernels do not take, or a width that does not split into whole heads.
 std::optional<SettingProblem> check_wkv_heads(const ModelSettings& model);
 
-/// The `check` of the built-in architectures. Finds heads that do not suit, or a key that only the others read.
+/// Finds a key that only the other built-in architectures read.
+std::optional<SettingProblem> check_unread_keys(const ModelSettings& model);
+
+/// The `check` of the built-in architectures that have heads. Finds heads that do not suit, or an unread key.
 std::optional<SettingProblem> check_built_in(const ModelSettings& model);
 
 /// Requires a known model.arch.
