@@ -88,6 +88,14 @@ class StoredPack {
     return pack;
   }
 
+  /// With only those bits of each word.
+  [[nodiscard]] KEEL_INLINE StoredPack masked(std::uint32_t bits) const {
+    StoredPack pack;
+#pragma unroll
+    for (int i = 0; i < 4 * kAccesses; ++i) pack.words_[i / 4][i % 4] = words_[i / 4][i % 4] & bits;
+    return pack;
+  }
+
   KEEL_INLINE void store_to(T* to) const {
 #pragma unroll
     for (int i = 0; i < kAccesses; ++i) {

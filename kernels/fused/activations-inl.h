@@ -60,6 +60,18 @@ KEEL_INLINE void backward(fused::Sigmoid /*operator*/, const Row& row) {
 }
 
 template <class Row>
+KEEL_INLINE void forward(fused::Silu /*operator*/, const Row& row) {
+  using enum fused::Activation::Token;
+  for (const auto at : channels(row)) at.set(kY, silu(at[kX]).value);
+}
+
+template <class Row>
+KEEL_INLINE void backward(fused::Silu /*operator*/, const Row& row) {
+  using enum fused::Activation::Token;
+  for (const auto at : channels(row)) at.set_grad(kX, at.grad(kY) * silu(at[kX]).slope);
+}
+
+template <class Row>
 KEEL_INLINE void forward(fused::Gelu /*operator*/, const Row& row) {
   using enum fused::Activation::Token;
   for (const auto at : channels(row)) at.set(kY, gelu(at[kX]).value);

@@ -35,9 +35,12 @@ template <> inline constexpr Registers kRegisters<Wkv7Operands>{168, 255};
 template <> inline constexpr Registers kRegisters<Wkv7Output>{64, 96};
 template <> inline constexpr Registers kRegisters<Wkv6Output>{80, 168};
 template <> inline constexpr Registers kRegisters<Wkv4Output>{64, 96};
+template <> inline constexpr Registers kRegisters<GatedNorm>{64, 128};
+template <> inline constexpr Registers kRegisters<DepthwiseConv>{168, 255};
 template <> inline constexpr Registers kRegisters<SquaredRelu>{56, 80};
 template <> inline constexpr Registers kRegisters<Tanh>{40, 40};
 template <> inline constexpr Registers kRegisters<Sigmoid>{40, 40};
+template <> inline constexpr Registers kRegisters<Silu>{40, 48};
 template <> inline constexpr Registers kRegisters<Gelu>{40, 48};
 // clang-format on
 

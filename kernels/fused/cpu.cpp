@@ -29,6 +29,7 @@ struct FusedRow {
       const auto token = static_cast<int>(index % call.tokens);
       for (int quarter = 0; quarter < 4; ++quarter) neighbours[quarter] = neighbour(call, token, quarter);
     }
+    if constexpr (Op::kHasWindow) taps = taps_inside(call, static_cast<int>(index % call.tokens));
   }
 
   /// Drop path's factor for the row's image.
@@ -55,6 +56,10 @@ struct FusedRow {
     return rows == 0 ? kZeros : address<T>(x, channel) + (rows * x.stride);
   }
 
+  [[nodiscard]] HWY_INLINE Pack read_tap(const fused::Rows& x, int tap, int channel) const {
+    return (taps >> tap & 1U) != 0 ? load_pack(address<T>(x, channel) + (rows_to_tap(call, tap) * x.stride)) : Pack(0);
+  }
+
   template <class Stored>
   [[nodiscard]] HWY_INLINE Stored* address(const fused::Rows& x, int channel) const {
     return static_cast<Stored*>(x.data) + (index * x.stride) + channel;
@@ -64,6 +69,7 @@ struct FusedRow {
   std::int64_t index;
   float* sums;
   int neighbours[4] = {};
+  unsigned taps = 0;
 };
 
 /// The call is a copy, so that the compiler knows that no store changes it.

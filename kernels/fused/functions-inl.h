@@ -30,6 +30,11 @@ struct Curve {
   Pack value, slope;
 };
 
+KEEL_INLINE Curve silu(const Pack& x) {
+  const Pack s = sigmoid(x);
+  return {.value = x * s, .slope = s + (x * sigmoid_slope(s))};
+}
+
 /// min(x, 0) - log(1 + e) with e = exp(-|x|), and log(1 + e) = 2 artanh(e / (2 + e)).
 KEEL_INLINE Curve log_sigmoid(const Pack& x) {
   const Pack e = exp(-abs(x));

@@ -23,7 +23,7 @@
 namespace keel::kernels::fused {
 
 inline constexpr int kMostTokens = Wkv7Operands::kTokens;
-inline constexpr int kMostParameters = Wkv7Operands::kParameters;
+inline constexpr int kMostParameters = DepthwiseConv::kParameters;
 
 struct Rows {
   void* data = nullptr;

@@ -31,6 +31,8 @@ struct Place {
   [[nodiscard]] KEEL_INLINE Pack grad(Token token) const { return row.tokens.grads.get(token); }
   [[nodiscard]] KEEL_INLINE Pack shifted(Token token) const { return row.tokens.shifted.get(token); }
   [[nodiscard]] KEEL_INLINE Pack unshifted_grad(Token token) const { return row.tokens.unshifted_grads.get(token); }
+  [[nodiscard]] KEEL_INLINE Pack in_window(Token token, int tap) const { return row.tokens.in_window(token, tap); }
+  [[nodiscard]] KEEL_INLINE Pack grad_in_window(Token token, int tap) const { return row.tokens.in_window(token, tap); }
 
   KEEL_INLINE void set(Token token, const Pack& x) const { row.tokens.values.set(token, x); }
   KEEL_INLINE void set_grad(Token token, const Pack& x) const { row.tokens.grads.set(token, x); }

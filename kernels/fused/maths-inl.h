@@ -20,6 +20,7 @@ KEEL_INLINE bool has(const Row& row, typename Row::Operator::Parameter parameter
 
 #include "kernels/fused/activations-inl.h"
 #include "kernels/fused/blends-inl.h"
+#include "kernels/fused/mamba-inl.h"
 #include "kernels/fused/stream-inl.h"
 #include "kernels/fused/wkv-inl.h"
 

@@ -11,7 +11,7 @@ constexpr unsigned set_of(Tokens... tokens) {
 
 /// Each operator lists its token tensors, inputs before outputs, and its parameters, and overrides some of these.
 struct Defaults {
-  /// The tokens that are fp32 in any precision: the residual stream.
+  /// The tokens that are fp32 in any precision: the residual stream, and a selective scan's result.
   static constexpr unsigned kWide = 0;
   /// The tokens that backward reads.
   static constexpr unsigned kSaved = 0;
@@ -28,6 +28,8 @@ struct Defaults {
   static constexpr bool kIsPointwise = false;
   /// It reads the neighbours of its first input.
   static constexpr bool kShifts = false;
+  /// It reads the 3 x 3 window around each token: of its one input, and in backward of its one output's gradient.
+  static constexpr bool kHasWindow = false;
   /// It takes sums over each head, or over the whole row.
   static constexpr bool kHasHeads = false, kSumsRows = false;
   /// It takes drop path's factors.
@@ -138,6 +140,27 @@ struct Wkv4Output : Defaults {
   static constexpr bool kSumsRows = true;
 };
 
+struct GatedNorm : Defaults {
+  enum Token : unsigned char { kX, kGate, kY, kTokens };
+  enum Parameter : unsigned char { kWeight, kBias, kParameters };
+  static constexpr const char* kName = "gated_norm";
+  static constexpr int kInputs = kY;
+  static constexpr unsigned kWide = set_of(kX), kSaved = set_of(kX, kGate), kOptional = set_of(kGate);
+  static constexpr bool kSumsRows = true;
+};
+
+/// The places of a 3 x 3 window, row by row.
+inline constexpr int kTaps = 9;
+
+struct DepthwiseConv : Defaults {
+  enum Token : unsigned char { kX, kY, kTokens };
+  enum Parameter : unsigned char { kWeights, kBias = kWeights + kTaps, kParameters };
+  static constexpr const char* kName = "depthwise_conv";
+  static constexpr int kInputs = kY;
+  static constexpr unsigned kSaved = set_of(kX);
+  static constexpr bool kHasWindow = true;
+};
+
 struct SquaredRelu : Defaults {
   enum Token : unsigned char { kX, kY, kTokens };
   enum Parameter : unsigned char { kWeight, kBias, kParameters };
@@ -162,6 +185,11 @@ struct Tanh : Activation {
 struct Sigmoid : Activation {
   static constexpr const char* kName = "sigmoid";
   static constexpr unsigned kSaved = set_of(kY);
+};
+
+struct Silu : Activation {
+  static constexpr const char* kName = "silu";
+  static constexpr unsigned kSaved = set_of(kX);
 };
 
 struct Gelu : Activation {
@@ -189,6 +217,6 @@ struct List {};
 
 /// An operator's number is its place here.
 using All = List<Norm, AddNorm, MixNorm, Residual, ShiftBlend, Blends, ShiftMixes, Wkv7Operands, Wkv7Output, Wkv6Output,
-                 Wkv4Output, SquaredRelu, Tanh, Sigmoid, Gelu>;
+                 Wkv4Output, GatedNorm, DepthwiseConv, SquaredRelu, Tanh, Sigmoid, Silu, Gelu>;
 
 }  // namespace keel::kernels::fused

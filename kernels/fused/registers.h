@@ -22,6 +22,11 @@ class TokenPacks {
     return is_wide(token) ? wide_[token].values() : narrow_[token].values();
   }
 
+  /// Of a narrow token, or zeros.
+  [[nodiscard]] KEEL_INLINE Pack get_if(bool is_wanted, int token) const {
+    return narrow_[token].masked(is_wanted ? ~0U : 0U).values();
+  }
+
   KEEL_INLINE void set(int token, const Pack& x) {
     if (is_wide(token)) {
       wide_[token] = Wide(x);
@@ -92,7 +97,21 @@ struct RowPacks {
             call.grads, row + away, channel);
       }
     }
+    if constexpr (Op::kHasWindow) {
+      constexpr unsigned kRead = kBackward ? kTraffic.grads_read : kTraffic.values_read;
+      taps = taps_inside(call, static_cast<int>(row % call.tokens));
+#pragma unroll
+      for (int tap = 0; tap < fused::kTaps; ++tap) {
+        // Outside the grid it loads its own row, so that no load waits for a branch.
+        const int away = (taps >> tap & 1U) != 0 ? rows_to_tap(call, tap) : 0;
+        window[tap].template load_from<kRead>(kBackward ? call.grads : call.values, row + away, channel);
+      }
+    }
     if (Op::kDrops && call.scales != nullptr) scale = load(call.scales + (row / call.tokens));
+  }
+
+  [[nodiscard]] KEEL_INLINE PackFor<T> in_window(int token, int tap) const {
+    return window[tap].get_if((taps >> tap & 1U) != 0, token);
   }
 
   KEEL_INLINE void store_results(const fused::Call& call, unsigned row, int channel) const {
@@ -101,6 +120,9 @@ struct RowPacks {
   }
 
   TokenPacks<Op, T> values, grads, shifted, unshifted_grads;
+  /// Values in forward, and gradients in backward.
+  TokenPacks<Op, T> window[Op::kHasWindow ? fused::kTaps : 1];
+  unsigned taps = 0;
   float scale = 1;
 };
 
@@ -111,7 +133,8 @@ class ParameterPacks {
   using Pack = PackFor<T>;
   static constexpr int kCount = Op::kParameters;
   /// With more parameters, the sums would not fit the registers beside the tokens, and lie in shared memory.
-  static constexpr bool kSumsAreShared = kBackward && kCount > 5;
+  /// A convolution has too many for that, and few tokens.
+  static constexpr bool kSumsAreShared = kBackward && kCount > 5 && !Op::kHasWindow;
   /// What the block needs for those, or for adding up its sums at the end.
   using Shared = float[kSumsAreShared ? kCount : 1][fused::most_block_threads(fused::kRegisters<Op>.backward)]
                       [kSumsAreShared ? Pack::kSize : 4];

@@ -1,4 +1,4 @@
-// Where Q-shift finds a channel's neighbour.
+// Where Q-shift and a convolution find a token's neighbours.
 
 /// A head of more than 64 channels is the whole row.
 KEEL_INLINE int quarter_of(const fused::Call& call, int channel) {
@@ -17,4 +17,18 @@ KEEL_INLINE int neighbour(const fused::Call& call, int token, int quarter) {
   }
   if (earlier) return token >= call.columns ? -call.columns : 0;
   return token + call.columns < call.tokens ? call.columns : 0;
+}
+
+/// The set of the places in the token's 3 x 3 window that lie within the grid.
+KEEL_INLINE unsigned taps_inside(const fused::Call& call, int token) {
+  constexpr unsigned kAll = 0b111'111'111, kTop = 0b111, kBottom = kTop << 6, kLeft = 0b001'001'001,
+                     kRight = kLeft << 2;
+  const int column = token % call.columns;
+  return kAll & ~((token < call.columns ? kTop : 0) | (token + call.columns >= call.tokens ? kBottom : 0) |
+                  (column == 0 ? kLeft : 0) | (column + 1 == call.columns ? kRight : 0));
+}
+
+/// How many rows away that place of the window lies.
+KEEL_INLINE int rows_to_tap(const fused::Call& call, int tap) {
+  return (((tap / 3) - 1) * call.columns) + (tap % 3) - 1;
 }

@@ -16,6 +16,14 @@ struct Place {
     return row.gather(row.call.grads[token], channel, 1);
   }
 
+  /// At that place of the 3 x 3 window, and zero outside the grid.
+  [[nodiscard]] KEEL_INLINE Pack in_window(Token token, int tap) const {
+    return row.read_tap(row.call.values[token], tap, channel);
+  }
+  [[nodiscard]] KEEL_INLINE Pack grad_in_window(Token token, int tap) const {
+    return row.read_tap(row.call.grads[token], tap, channel);
+  }
+
   KEEL_INLINE void set(Token token, const Pack& x) const { row.write(row.call.values[token], token, channel, x); }
   KEEL_INLINE void set_grad(Token token, const Pack& x) const { row.write(row.call.grads[token], token, channel, x); }
   KEEL_INLINE void add_grad(Parameter parameter, const Pack& x) const {

@@ -57,7 +57,7 @@ INSTANTIATE_TEST_SUITE_P(Operator, GpuFused, testing::ValuesIn(ops::all_fused())
 using GpuFusedWidths = OnGpu<>;
 
 TEST_F(GpuFusedWidths, ReachFromTheLowRanksToRowsOfSeveralBlocks) {
-  for (const ops::Fused op : {ops::Fused::kTanh, ops::Fused::kSigmoid, ops::Fused::kGelu}) {
+  for (const ops::Fused op : {ops::Fused::kTanh, ops::Fused::kSigmoid, ops::Fused::kSilu, ops::Fused::kGelu}) {
     for (const std::int64_t width : {24, 120, 8200}) {
       expect_the_reference(op, {.batch = 1, .grid = {1, width < 1000 ? 400 : 2}, .width = width}, device(),
                            precisions().back());

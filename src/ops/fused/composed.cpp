@@ -1,11 +1,14 @@
 // The reference implementation of each fused operator, composed of LibTorch's own.
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/log_sigmoid.h>
 #include <ATen/ops/silu.h>
 #include <ATen/ops/zeros_like.h>
 #include <torch/csrc/autograd/custom_function.h>
+
+#include <cmath>
 
 #include "ops/fused/fused.h"
 #include "ops/fused/layer_ops.h"
@@ -100,12 +103,20 @@ Tensors compose(Fused op, const Tensors& x, const Tensors& p, const FusedOperand
       return {head_norm(layer_norm(x[0], p[2], p[3])) * at::silu(x[1])};
     case Fused::kWkv4Output:
       return {layer_norm(x[0], p[0], p[1]) * x[1].sigmoid()};
+    case Fused::kGatedNorm: {
+      const Tensor normed = layer_norm(x[0], p[0], p[1]);
+      return {x[1].defined() ? normed * at::silu(x[1]) : normed};
+    }
+    case Fused::kDepthwiseConv:
+      return {composed_depthwise_conv(x[0], given.grid, at::TensorList(p).slice(0, p.size() - 1), p.back())};
     case Fused::kSquaredRelu:
       return {layer_norm(x[0].relu().square(), p[0], p[1])};
     case Fused::kTanh:
       return {x[0].tanh()};
     case Fused::kSigmoid:
       return {x[0].sigmoid()};
+    case Fused::kSilu:
+      return {at::silu(x[0])};
     case Fused::kGelu:
       return {at::gelu(x[0])};
   }
@@ -117,6 +128,17 @@ Tensors compose(Fused op, const Tensors& x, const Tensors& p, const FusedOperand
 Tensor quad_shift(const Tensor& x, Grid grid, std::int64_t group, ScanOrder order) {
   const Tensor quarters = x.reshape({x.size(0), grid.rows, grid.columns, x.size(2) / group, 4, group / 4});
   return QuadShift::apply(quarters, is_by_column(order) ? 1 : 2, is_reversed(order)).view(x.sizes());
+}
+
+Tensor composed_depthwise_conv(const Tensor& x, Grid grid, at::TensorList taps, const Tensor& bias) {
+  const std::int64_t side = std::llround(std::sqrt(taps.size())), pad = side / 2;
+  const Tensor padded = at::constant_pad_nd(x.unflatten(1, {grid.rows, grid.columns}), {0, 0, pad, pad, pad, pad});
+  Tensor y = bias;
+  for (std::int64_t tap = 0; tap < side * side; ++tap) {
+    const Tensor term = padded.narrow(1, tap / side, grid.rows).narrow(2, tap % side, grid.columns) * taps[tap];
+    y = y.defined() ? y + term : term;
+  }
+  return y.flatten(1, 2);
 }
 
 Tensors run_composed(Fused op, const FusedOperands& operands) {

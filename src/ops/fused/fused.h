@@ -26,9 +26,12 @@ enum class Fused : std::uint8_t {
   kWkv7Output,
   kWkv6Output,
   kWkv4Output,
+  kGatedNorm,
+  kDepthwiseConv,
   kSquaredRelu,
   kTanh,
   kSigmoid,
+  kSilu,
   kGelu,
 };
 
@@ -55,6 +58,9 @@ Tensors run_fused(Fused op, const FusedOperands& operands);
 /// The same from LibTorch's own operators: the specification of each kernel. It computes in fp32, or in fp64 if that
 /// is what it is given.
 Tensors run_composed(Fused op, const FusedOperands& operands);
+
+/// `depthwise_conv` from LibTorch's own operators, with the C weights of each place of a square window of any odd side.
+at::Tensor composed_depthwise_conv(const at::Tensor& x, Grid grid, at::TensorList taps, const at::Tensor& bias);
 
 /// What kernels/fused/operands.h says of an operator, as values.
 struct Signature {

@@ -48,6 +48,8 @@ std::vector<Variant> variants_of(Fused op) {
       {kWkv7Output, {Variant{"xxx", "xx"}}},
       {kWkv6Output, {{"xx", "xx--"}, {"xx", "xxxx"}}},
       {kWkv4Output, {{"xx", "--"}, {"xx", "xx"}}},
+      {kGatedNorm, {{"x-", "xx"}, {"xx", "xx"}}},
+      {kDepthwiseConv, {{"x", "xxxxxxxxx-"}, {"x", "xxxxxxxxxx"}}},
       {kSquaredRelu, {{"x", "--"}, {"x", "xx"}}}};
   return kVariants.contains(op) ? kVariants.at(op) : std::vector{Variant{"x", ""}};
 }

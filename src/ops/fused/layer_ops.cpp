@@ -74,12 +74,24 @@ at::Tensor wkv4_output(const at::Tensor& y, const at::Tensor& gate, const Norm& 
   return run_fused(Fused::kWkv4Output, {{y, gate}, {norm.weight, norm.bias}, {}, norm.eps}).front();
 }
 
+at::Tensor gated_norm(const at::Tensor& y, const at::Tensor& gate, const Norm& norm) {
+  return run_fused(Fused::kGatedNorm, {{y, gate}, {norm.weight, norm.bias}, {}, norm.eps}).front();
+}
+
+at::Tensor depthwise_conv(const at::Tensor& tokens, Grid grid, const at::Tensor& weight, const at::Tensor& bias) {
+  const Tensors taps = weight.flatten(1).t().contiguous().unbind();
+  if (weight.size(-1) != 3) return composed_depthwise_conv(tokens, grid, taps, bias).type_as(tokens);
+  return run_fused(Fused::kDepthwiseConv, {.tokens = {tokens}, .parameters = concatenate(taps, bias), .grid = grid})
+      .front();
+}
+
 at::Tensor squared_relu(const at::Tensor& tokens, const Norm& norm) {
   return run_fused(Fused::kSquaredRelu, {{tokens}, {norm.weight, norm.bias}, {}, norm.eps}).front();
 }
 
 at::Tensor tanh(const at::Tensor& tokens) { return run_fused(Fused::kTanh, {.tokens = {tokens}}).front(); }
 at::Tensor sigmoid(const at::Tensor& tokens) { return run_fused(Fused::kSigmoid, {.tokens = {tokens}}).front(); }
+at::Tensor silu(const at::Tensor& tokens) { return run_fused(Fused::kSilu, {.tokens = {tokens}}).front(); }
 at::Tensor gelu(const at::Tensor& tokens) { return run_fused(Fused::kGelu, {.tokens = {tokens}}).front(); }
 
 }  // namespace keel::ops

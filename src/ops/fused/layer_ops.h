@@ -97,11 +97,19 @@ at::Tensor wkv6_output(const at::Tensor& y, const at::Tensor& gate, const Norm& 
 /// norm(y) sigmoid(gate), where the norm is optional.
 at::Tensor wkv4_output(const at::Tensor& y, const at::Tensor& gate, const Norm& norm);
 
+/// norm(y) silu(gate), where the gate is optional. `y` is read in fp32.
+at::Tensor gated_norm(const at::Tensor& y, const at::Tensor& gate, const Norm& norm);
+
+/// A convolution of each channel on its own, with zeros around the grid. `weight` is [C, 1, K, K] for an odd K, and
+/// `bias` is optional. Only K = 3 has a kernel.
+at::Tensor depthwise_conv(const at::Tensor& tokens, Grid grid, const at::Tensor& weight, const at::Tensor& bias);
+
 /// norm(relu(tokens)^2), where the norm is optional.
 at::Tensor squared_relu(const at::Tensor& tokens, const Norm& norm);
 
 at::Tensor tanh(const at::Tensor& tokens);
 at::Tensor sigmoid(const at::Tensor& tokens);
+at::Tensor silu(const at::Tensor& tokens);
 at::Tensor gelu(const at::Tensor& tokens);
 
 }  // namespace keel::ops
