@@ -12,7 +12,8 @@ copy_libraries() (
   cp --archive --parents --target-directory "$2" \
     include/{benchmark,CLI,fmt,gmock,gtest,hwy,nlohmann,spdlog,utf8proc.h,yaml-cpp,zconf.h,zlib.h} \
     include/{jconfig.h,jerror.h,jmorecfg.h,jpeglib.h,libpng16,png.h,pngconf.h,pnglibconf.h} \
-    include/unicode/{localpointer,platform,ptypes,ucnv*,uconfig,uenum,umachine,urename,utf*,utypes,uver*}.h \
+    include/unicode/{bytestream,char16ptr,localpointer,platform,ptypes,rep,std_string,stringpiece}.h \
+    include/unicode/{ucnv*,uconfig,uenum,umachine,unistr,uobject,urename,utf*,utypes,uver*}.h \
     include/cute include/cutlass/{*.h,arch,detail,platform} \
     lib/lib{benchmark*,fmt,gcc_s,gmock*,gtest*,hwy*,icuuc,jpeg,png,png16,spdlog,stdc++,utf8proc,yaml-cpp,z}.so* \
     lib/cmake/{benchmark,fmt,GTest,hwy,spdlog,yaml-cpp} share/cmake/{CLI11,nlohmann_json}

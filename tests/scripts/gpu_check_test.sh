@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The report, the order of stages, the pack and the verdicts of gpu-check.sh.
-recorded=$(realpath -- "$(dirname -- "$0")/../fixtures/gpu_check")
+project=$(realpath -- "$(dirname -- "$0")/../..")
+recorded=$project/tests/fixtures/gpu_check
 # shellcheck source=tests/scripts/harness.sh
 source "$(dirname -- "$0")/harness.sh"
 source scripts/lib/gpu_pack.sh
@@ -133,6 +134,19 @@ test_PacksTheImagesWithinALimitThatCountsTheProjectToo() {
   head --bytes 34M /dev/zero >large
   KEEL_TEST_DATA=$work/shared expect_failure 1 "the limit is 65536" make_pack
   expect test ! -e .gpu-pack
+}
+
+# LibTorch, CUDA and CuTe's CUDA headers are the other machine's. OpenCV, libcurl and the emulator are left out there.
+test_PacksEveryHeaderThatTheSourcesRead() {
+  local installed=$project/.deps/cpu header
+  [[ -d $installed ]] || skip "the packages of the CPU build are not installed"
+  mkdir pack
+  copy_libraries "$installed" "$PWD/pack"
+  grep -r -h '^#include <' -- "$project"/{include,kernels,src,tests,tools} | sort -u |
+    grep -v -E '<(ATen|c10|torch|cuda|cute|nccl|opencv2|curl|openssl|boost|hwy/foreach_target)' >all.cpp
+  "${CXX:-c++}" -std=c++20 -DSPDLOG_FMT_EXTERNAL -M -MG -I "$installed/include" all.cpp | grep -o -E '/\.deps/cpu/[^ ]+' >headers
+  expect grep -q unicode/ucnv.h headers
+  while read -r header; do expect test -e "pack/${header#/.deps/cpu/}"; done <headers
 }
 
 # judges JUDGE RECORDING [ARGUMENT...]: it must pass. The calls of `refuses` that follow are about the same.
