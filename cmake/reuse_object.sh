@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # reuse_object.sh BUILD COMMAND...: a compiler launcher for KEEL_OBJECTS_FROM. It copies the object that the command
-# would compile from the other build, unless the source differs between a CPU and a CUDA build.
+# would compile from the other build, unless it is of the unity group `cuda`, which Layers.cmake fills.
 set -euo pipefail
 build=$1 previous='' object='' source='' dependencies=''
 shift
@@ -12,8 +12,6 @@ for word; do
   esac
   previous=$word
 done
-if [[ ${source##*/} == *_cuda* || ! -f $build/$object ]] || grep -q -E 'KEEL_WITH_(CUDA|NCCL)' -- "$source"; then
-  exec "$@"
-fi
+[[ ${source##*/} != unity_cuda_* && -f $build/$object ]] || exec "$@"
 cp -- "$build/$object" "$object"
 printf '%s: %s\n' "$object" "${build// /\\ }/$object" >"$dependencies"
