@@ -56,9 +56,10 @@ Update Optimizer::update(double rate, const at::Tensor& loss_scale, const Ema* e
     if (ema != nullptr) tensor.average = ema->averages().at(parameters_[i].name);
   }
   clear_gradients();
-  rule_.rate = rate;
-  rule_.average_decay = ema != nullptr ? ema->decay() : 0;
-  return ops::run_update(operands, rule_);
+  ops::UpdateRule rule = rule_;
+  rule.rate = rate;
+  rule.average_decay = ema != nullptr ? ema->decay() : 0;
+  return ops::run_update(operands, rule);
 }
 
 void Optimizer::clear_gradients() {
