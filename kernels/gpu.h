@@ -64,6 +64,8 @@ struct ScanKernel {
   ScanPlan (*plan)(const Sequences& shape, int multiprocessors) = nullptr;
   void (*forward)(const ScanCall& call) = nullptr;
   void (*backward)(const ScanCall& call) = nullptr;
+  /// Whether y and its gradient are in fp32 whatever the element type.
+  bool has_fp32_output = false;
 };
 
 /// Only in a CUDA build. Each kernel's file adds it with `add_scan_kernel`. They are sorted by operator and method.

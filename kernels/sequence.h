@@ -1,4 +1,4 @@
-// What every WKV kernel is told about its tensors.
+// What the kernel of every scan is told about its tensors.
 #pragma once
 
 #include <cstdint>
@@ -20,6 +20,12 @@ struct Sequences {
   std::int64_t columns = 1;
   bool reversed = false;
 
+  /// For the selective scan alone: `columns` for the directions that cross the first, the number of directions, and
+  /// the rank of the projection that makes its step.
+  std::int64_t cross_columns = 1;
+  std::int64_t directions = 1;
+  std::int64_t rank = 1;
+
   [[nodiscard]] constexpr std::int64_t count() const { return batch * heads; }
 
   /// The offset, in elements, of token 0 of sequence `index` = image * H + head.
@@ -27,12 +33,15 @@ struct Sequences {
     return ((index / heads * tokens * heads) + (index % heads)) * head_size;
   }
 
-  /// The offset from `start` of the token that the scan visits at `step`.
-  [[nodiscard]] constexpr std::int64_t offset(std::int64_t step) const {
+  /// The token that the scan visits at `step`.
+  [[nodiscard]] constexpr std::int64_t token(std::int64_t step) const {
     const std::int64_t place = reversed ? tokens - 1 - step : step;
     const std::int64_t rows = tokens / columns;
-    return ((place % rows * columns) + (place / rows)) * heads * head_size;
+    return (place % rows * columns) + (place / rows);
   }
+
+  /// The offset of that token from `start`.
+  [[nodiscard]] constexpr std::int64_t offset(std::int64_t step) const { return token(step) * heads * head_size; }
 };
 
 /// The sequences [begin, end) that one call of a host kernel handles. Threads take disjoint ranges.

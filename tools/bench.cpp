@@ -14,8 +14,26 @@ double number(const Json& row, const char* key) { return row.at(key).get<double>
 std::string word(const Json& row, const char* key) { return row.at(key).get<std::string>(); }
 std::string threads(const Json& row) { return count_of(row.at("threads").get<std::int64_t>(), "thread"); }
 std::string heads(const Json& row) {
+  if (row.at("has_heads") == false) return count_of(row.at("heads").get<std::int64_t>(), "channel");
   return fmt::format("{} of {}", count_of(row.at("heads").get<std::int64_t>(), "head"), number(row, "head_size"));
 }
+
+/// The first column of a table of scans, padded to one width, and blanks for what it takes beyond four letters.
+struct ScanNames {
+  explicit ScanNames(const std::vector<Json>& rows) : names(rows.size()) {
+    std::size_t width = 4;
+    for (std::size_t i = 1; i < rows.size(); ++i) {
+      const bool has_state = rows[i].at("has_heads") == false && rows[1].at("head_size") != rows.back().at("head_size");
+      names[i] = word(rows[i], "case") + (has_state ? fmt::format(" N={}", number(rows[i], "head_size")) : "");
+      width = std::max(width, names[i].size());
+    }
+    for (std::string& name : names) name.resize(width, ' ');
+    indent.resize(width - 4, ' ');
+  }
+
+  std::vector<std::string> names;
+  std::string indent;
+};
 
 std::string cpu_table(const std::vector<Json>& rows) {
   const Json& product = rows.front();
@@ -24,31 +42,31 @@ std::string cpu_table(const std::vector<Json>& rows) {
       fmt::format("fp32 matrix product ({}), {}: {:.1f} GFLOP/s\n{}, {}, batch {}, {}\n\n", word(product, "route"),
                   threads(product), number(product, "gflops"), word(first, "kernels"), word(first, "precision"),
                   number(first, "batch"), heads(first));
-  text +=
-      "                ------------- forward -------------   ---- forward + backward ----\n"
-      "       tokens        ms  ns/token  GFLOP/s  of matmul        ms  ns/token  forwards\n";
+  const auto [names, indent] = ScanNames(rows);
+  text += indent + "                ------------- forward -------------   ---- forward + backward ----\n";
+  text += indent + "       tokens        ms  ns/token  GFLOP/s  of matmul        ms  ns/token  forwards\n";
   for (std::size_t i = 1; i < rows.size(); ++i) {
     const Json& row = rows[i];
-    text += fmt::format("{} {:8} {:9.2f} {:9.0f} {:8.1f} {:9.0f}% {:9.2f} {:9.0f} {:9.2f}\n", word(row, "case"),
+    text += fmt::format("{} {:8} {:9.2f} {:9.0f} {:8.1f} {:9.0f}% {:9.2f} {:9.0f} {:9.2f}\n", names[i],
                         number(row, "tokens"), number(row, "forward_ms"), number(row, "forward_ns_per_token_head"),
                         number(row, "forward_gflops"), 100 * number(row, "share_of_matmul"),
                         number(row, "forward_backward_ms"), number(row, "forward_backward_ns_per_token_head"),
                         number(row, "forward_backward_in_forwards"));
   }
-  return text + "\nns/token is per token and head.\n";
+  return text + fmt::format("\nns/token is per token and {}.\n", first.at("has_heads") == true ? "head" : "channel");
 }
 
 std::string gpu_table(const std::vector<Json>& rows) {
   const Json& first = rows.at(1);
   std::string text = fmt::format("{}: a copy moves {:.0f} GB/s\n{}, {}\n\n", word(rows.front(), "device"),
                                  number(rows.front(), "gb_per_s"), word(first, "precision"), heads(first));
-  text +=
-      "                               ---- forward ----   forward + backward\n"
-      "     kernels    batch  tokens        ms  of copy          ms  of copy\n";
+  const auto [names, indent] = ScanNames(rows);
+  text += indent + "                               ---- forward ----   forward + backward\n";
+  text += indent + "     kernels    batch  tokens        ms  of copy          ms  of copy\n";
   for (std::size_t i = 1; i < rows.size(); ++i) {
     const Json& row = rows[i];
-    text += fmt::format("{} {:9} {:6} {:7} {:9.3f} {:7.0f}% {:11.3f} {:7.0f}%\n", word(row, "case"),
-                        word(row, "kernels"), number(row, "batch"), number(row, "tokens"), number(row, "forward_ms"),
+    text += fmt::format("{} {:9} {:6} {:7} {:9.3f} {:7.0f}% {:11.3f} {:7.0f}%\n", names[i], word(row, "kernels"),
+                        number(row, "batch"), number(row, "tokens"), number(row, "forward_ms"),
                         100 * number(row, "forward_share_of_copy"), number(row, "forward_backward_ms"),
                         100 * number(row, "forward_backward_share_of_copy"));
   }

@@ -53,7 +53,8 @@ struct Kernel {
   };
 
   std::string name;
-  /// Returns the output, in the shape and type of the first input, and then any tensors to save for `backward`.
+  /// Returns the output, in the shape and type of the first input (but see `Operator::has_fp32_output`), and then any
+  /// tensors to save for `backward`.
   std::function<Tensors(const Tensors& inputs, const OperatorCall& call)> forward;
   /// Returns the gradient of each input. `saved` holds the inputs, and then what `forward` saved. Leave it unset if
   /// `forward` is composed of LibTorch's operators, which autograd then differentiates.
@@ -90,6 +91,11 @@ struct Operator {
   std::string label;
   /// The row of a profile in which it counts, such as "WKV". By default its label.
   std::string family;
+  /// For an operator without heads, in which H counts channels that each have a state of N numbers: the sizes of N at
+  /// which it is checked and measured. `model.head_size` then plays no part.
+  std::vector<std::int64_t> state_sizes;
+  /// Whether inputs in bf16 or fp16 give an output in fp32.
+  bool has_fp32_output = false;
 };
 
 /// Call before the command line runs; it returns true so that it can initialise a global. Throws keel::Error if the

@@ -56,6 +56,7 @@ std::vector<ops::KernelCase> uses_to_check(const config::Config& config, const o
     if (config.origin("model.head_size") != nullptr && entry.takes_head_size(model.head_size)) {
       head_sizes = {model.head_size};
     }
+    if (!entry.op.state_sizes.empty()) head_sizes = {0};
     if (device.is_cpu()) types = {c10::kFloat};
   }
   if (entry.checked_per == CheckedPer::kDevice) types = {c10::kFloat};
@@ -84,10 +85,9 @@ Json row_about(const ops::KernelCase& use) {
   }
   const std::string number = op.name.substr(op.name.find_last_not_of("0123456789") + 1);
   if (!number.empty()) fields["version"] = std::strtoll(number.c_str(), nullptr, 10);
-  return finding(
-      "kernel", true,
-      fmt::format("{}, {}, {}, heads of {}: {}", device, op.label, precision_name(use.type), use.head_size, method),
-      fields);
+  const std::string heads = op.state_sizes.empty() ? fmt::format(", heads of {}", use.head_size) : "";
+  return finding("kernel", true,
+                 fmt::format("{}, {}, {}{}: {}", device, op.label, precision_name(use.type), heads, method), fields);
 }
 
 Json row_about(const ops::KernelCase& use, const ops::CheckResult& result) {
@@ -99,7 +99,8 @@ Json row_about(const ops::KernelCase& use, const ops::CheckResult& result) {
     row["error"] = result.error;
   }
   if (result.nanoseconds > 0) {
-    outcome += fmt::format(", in {:.3g} ns per token and head", result.nanoseconds);
+    outcome += fmt::format(", in {:.3g} ns per token and {}", result.nanoseconds,
+                           use.entry->op.state_sizes.empty() ? "head" : "channel");
     row["ns_per_token_head"] = result.nanoseconds;
   }
   row.update({{"ok", result.passed()}, {"text", row["text"].get<std::string>() + " " + outcome}});

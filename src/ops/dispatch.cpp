@@ -30,19 +30,20 @@ std::string describe(const at::Tensor& x) {
 }
 
 /// A composed reference, which computes in fp32 whatever the type of its inputs.
-Kernel in_fp32(const Kernel& reference) {
-  return {.name = "reference", .forward = [forward = reference.forward](const Tensors& inputs, const auto& call) {
+Kernel in_fp32(const Operator& op) {
+  return {.name = "reference", .forward = [op](const Tensors& inputs, const auto& call) {
             const Tensors wide = map_tensors(inputs, [](const at::Tensor& x) { return x.to(at::kFloat); });
-            return Tensors{forward(wide, call).at(0).type_as(inputs[0])};
+            return Tensors{op.reference.forward(wide, call).at(0).to(output_type(op, inputs[0].scalar_type()))};
           }};
 }
 
 /// The CPU's kernel for inputs on a GPU, in fp32 and between copies. It waits for the device.
-Kernel through_cpu(const Kernel& kernel, std::size_t input_count) {
+Kernel through_cpu(const Operator& op, const Kernel& kernel) {
+  const std::size_t input_count = op.inputs.size();
   const auto on_cpu = [](const at::Tensor& x) { return x.cpu().to(at::kFloat); };
   const auto forward = [=](const Tensors& inputs, const OperatorCall& call) {
     Tensors results = kernel.forward(map_tensors(inputs, on_cpu), call);
-    results[0] = results[0].to(inputs[0].options());
+    results[0] = results[0].to(inputs[0].device(), output_type(op, inputs[0].scalar_type()));
     return results;
   };
   const auto backward = [=](const Tensors& saved, const at::Tensor& grad_output, const OperatorCall& call) {
@@ -158,9 +159,9 @@ bool register_operator(Operator op) {
   }
   ops::Registration entry{.check = ops::check_on_example};
   if (op.reference.backward && op.cpu_kernel) {
-    entry.fallback = ops::through_cpu(*op.cpu_kernel, op.inputs.size());
+    entry.fallback = ops::through_cpu(op, *op.cpu_kernel);
   } else {
-    entry.fallback = ops::in_fp32(op.reference);
+    entry.fallback = ops::in_fp32(op);
     entry.fallback_text = "the operators of its reference";
     if (!op.cpu_kernel) op.cpu_kernel = entry.fallback;
   }

@@ -21,17 +21,18 @@ Example::Example(const Operator& op, const OperatorShape& shape, ScanOrder order
 }
 
 Example Example::to(c10::Device device, c10::ScalarType type, std::int64_t copies) const {
-  const auto repeated = [&](const at::Tensor& x) {
+  const auto repeated = [&](const at::Tensor& x, c10::ScalarType its_type) {
     at::DimVector times(x.dim(), 1);
     times[0] = copies;
-    return x.to(device, type).repeat(times);
+    return x.to(device, its_type).repeat(times);
   };
   Example moved = *this;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const at::Tensor& x = inputs[i];
-    moved.inputs[i] = is_parameter(op->inputs[i]) ? x.to(device, type == at::kDouble ? type : at::kFloat) : repeated(x);
+    moved.inputs[i] =
+        is_parameter(op->inputs[i]) ? x.to(device, type == at::kDouble ? type : at::kFloat) : repeated(x, type);
   }
-  moved.grad_output = repeated(grad_output);
+  moved.grad_output = repeated(grad_output, output_type(*op, type));
   moved.call.shape.batch *= copies;
   return moved;
 }
@@ -49,6 +50,7 @@ Tensors Example::run(const Kernel& kernel) const {
 
 CheckResult check_on_example(const KernelCase& checked, const std::function<void()>& on_start) {
   constexpr std::int64_t kGpuBytesPerCopy = std::int64_t{128} << 20U;  // so it takes about a fiftieth of the memory
+  constexpr std::int64_t kChannels = 40;                               // a warp's, and some of another's
   constexpr int kRepeats = 4;
   const Operator& op = checked.entry->op;
   const c10::Device device = checked.device;
@@ -57,8 +59,10 @@ CheckResult check_on_example(const KernelCase& checked, const std::function<void
     Tensors expected;
     std::int64_t copies;
   };
-  const auto make_case = [&](std::int64_t images, Grid grid, std::int64_t copies) {
-    const OperatorShape shape{images, grid.tokens(), /*heads=*/images, checked.head_size};
+  const bool has_heads = op.state_sizes.empty();
+  const std::vector<std::int64_t> sizes = has_heads ? std::vector{checked.head_size} : op.state_sizes;
+  const auto make_case = [&](std::int64_t images, Grid grid, std::int64_t size, std::int64_t copies) {
+    const OperatorShape shape{images, grid.tokens(), has_heads ? images : kChannels, size};
     const Example rounded = Example(op, shape, ScanOrder::kColumnsReversed, grid).to(at::kCPU, checked.type);
     const Case made{rounded.to(device, checked.type, copies), rounded.to(at::kCPU, at::kDouble).run(op.reference),
                     copies};
@@ -67,8 +71,9 @@ CheckResult check_on_example(const KernelCase& checked, const std::function<void
     return made;
   };
   const std::int64_t memory = device.is_cpu() ? 0 : gpu_of(device).memory_bytes;
-  const std::vector cases{make_case(2, {9, 11}, std::clamp<std::int64_t>(memory / kGpuBytesPerCopy, 1, 512)),
-                          make_case(1, {19, 23}, 1)};
+  std::vector cases{make_case(2, {9, 11}, sizes.front(), std::clamp<std::int64_t>(memory / kGpuBytesPerCopy, 1, 512)),
+                    make_case(1, {19, 23}, sizes.front(), 1)};
+  for (std::size_t i = 1; i < sizes.size(); ++i) cases.push_back(make_case(1, {5, 7}, sizes[i], 1));
   on_start();
 
   CheckResult result;
@@ -86,8 +91,8 @@ CheckResult check_on_example(const KernelCase& checked, const std::function<void
   if (device.is_cpu()) return result;
   const Example& timed = cases.front().example;
   const double seconds = seconds_on_device(device, [&] { std::ignore = timed.run(*checked.kernel); }, kRepeats);
-  result.nanoseconds =
-      1e9 * seconds * static_cast<double>(checked.head_size) / static_cast<double>(timed.inputs[0].numel());
+  const std::int64_t token_heads = timed.inputs[0].numel() / (has_heads ? checked.head_size : 1);
+  result.nanoseconds = 1e9 * seconds / static_cast<double>(token_heads);
   return result;
 }
 

@@ -24,7 +24,7 @@ struct Example {
 
 /// Checks the output and every gradient, in a reversed scan by column: for a batch that loads the GPU, whose last chunk
 /// of 16 tokens is partial, and for one sequence so long that a kernel cuts it into segments. On a GPU it times the
-/// first.
+/// first. Each further one of `Operator::state_sizes` gets a short sequence.
 CheckResult check_on_example(const KernelCase& checked, const std::function<void()>& on_start);
 
 struct CheckedKernel {

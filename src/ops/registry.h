@@ -112,6 +112,11 @@ bool has_fused_kernels(c10::Device device, std::string_view name = "operators");
 
 inline bool is_parameter(const Operand& operand) { return !operand.dimensions.starts_with('B'); }
 
+/// The type of the output for inputs of that type.
+inline c10::ScalarType output_type(const Operator& op, c10::ScalarType type) {
+  return op.has_fp32_output && type != c10::kDouble ? c10::kFloat : type;
+}
+
 /// Checks the inputs against the signature, and gives them the types that kernels take. Throws Error.
 OperatorCall prepare_call(const Operator& op, Tensors& inputs, ScanOrder order, Grid grid);
 

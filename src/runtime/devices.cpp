@@ -60,8 +60,10 @@ Checks run_checks(const config::Config& config, std::vector<ops::KernelCase> use
                               precision_name(first.type), gpu.text(), code),
          .fix = "Use launch.kernels=auto. The chunked kernels need bf16 and sm_80, the recurrent ones sm_70."});
   }
-  const bool has_chunked = std::ranges::count(first.entry->op.gpu_kernels, "chunked", &Kernel::name) > 0;
-  if (has_chunked && !checks.passed.empty() && gpu.has_bf16() && code < kFirstWithBf16) {
+  const bool lacks_chunked = std::ranges::any_of(first.entry->op.gpu_kernels, [&](const Kernel& kernel) {
+    return kernel.name == "chunked" && !ops::supports(kernel, first.device, first.type);
+  });
+  if (lacks_chunked && !checks.passed.empty() && gpu.has_bf16() && code < kFirstWithBf16) {
     log::warn(
         "{} runs code for sm_{}, which has no chunked kernels; scripts/run.sh and scripts/install.sh build for the "
         "card",
@@ -86,6 +88,18 @@ void require_one_to_pass(const Checks& checks, const LaunchSettings& launch, c10
                                launch.kernels == "auto" ? "launch.devices=cpu" : "launch.kernels=auto"));
 }
 
+void warn_of_cpu_fallback(const ops::Registration& entry, const Checks& checks, const Compute& compute) {
+  if (checks.problems.empty()) {
+    log::warn("{} has no kernel for {} on {}, so it runs on the CPU, between copies, which is slow", entry.op.label,
+              precision_name(compute.precision), ops::gpu_of(compute.device).text());
+    return;
+  }
+  log::warn(
+      "{}. So {} runs on the CPU, between copies, which is slow; see that the GPU is free, and run keel "
+      "doctor, which checks again",
+      failure_of_all(checks, compute.device), entry.op.family);
+}
+
 /// Gives the operator the kernels that pass their check for these models, or else its fallback.
 void choose_for(const ops::Registration& entry, const config::Config& config, const std::vector<ModelSettings>& models,
                 Compute& compute) {
@@ -108,16 +122,13 @@ void choose_for(const ops::Registration& entry, const config::Config& config, co
 
   if (checks.unserved.empty()) {
     std::ranges::for_each(checks.problems, warn_of_failed_kernel);
-  } else if (checks.problems.empty()) {
-    const bool is_by_length = entry.checked_per == ops::CheckedPer::kLength;
-    if (is_by_length) ops::warn_of_no_kernel(entry, compute.device, checks.unserved.front().head_size);
   } else if (entry.fallback_text.empty() && entry.op.cpu_kernel) {
     compute.threads = launch.threads.value_or(compute.cores);
     at::set_num_threads(static_cast<int>(compute.threads));
-    log::warn(
-        "{}. So {} runs on the CPU, between copies, which is slow; see that the GPU is free, and run keel "
-        "doctor, which checks again",
-        failure_of_all(checks, compute.device), entry.op.family);
+    warn_of_cpu_fallback(entry, checks, compute);
+  } else if (checks.problems.empty()) {
+    const bool is_by_length = entry.checked_per == ops::CheckedPer::kLength;
+    if (is_by_length) ops::warn_of_no_kernel(entry, compute.device, checks.unserved.front().head_size);
   } else {
     std::for_each(checks.problems.begin(), checks.problems.end() - 1, warn_of_failed_kernel);
     log::warn("{}, so {} take over, with more time and memory; keel doctor checks again", checks.problems.back(),
@@ -174,6 +185,7 @@ std::optional<ops::KernelCase> use_by(const ModelSettings& model, const ops::Reg
   ops::KernelCase use{.entry = &entry, .device = compute.device, .type = type};
   if (entry.serves_every_model()) return use;
   const bool calls_it = std::ranges::count(models::architecture_of(model).operators, entry.op.name) > 0;
+  if (calls_it && !entry.op.state_sizes.empty()) return use;
   if (!calls_it || !entry.takes_head_size(model.head_size)) return std::nullopt;
   use.head_size = model.head_size;
   const double tokens = models::footprint(model, c10::kCPU, c10::kFloat).tokens;

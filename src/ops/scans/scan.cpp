@@ -37,8 +37,9 @@ struct GpuScan {
   }
 
   /// The plan follows from the shape and the GPU, so both passes get the same.
-  [[nodiscard]] kernels::ScanCall plan(c10::Device device, c10::ScalarType type, const OperatorCall& call) const {
-    const kernels::Sequences shape = sequences_of(call, type);
+  [[nodiscard]] kernels::ScanCall plan(c10::Device device, c10::ScalarType type, const OperatorCall& call,
+                                       const Tensors& inputs = {}) const {
+    const kernels::Sequences shape = shape_of != nullptr ? shape_of(inputs, call, type) : sequences_of(call, type);
     if (shape.count() == 0) return {.shape = shape};
     return {.shape = shape, .plan = kernel().plan(shape, gpu_of(device).multiprocessors)};
   }
@@ -59,8 +60,9 @@ struct GpuScan {
   }
 
   [[nodiscard]] Tensors forward(const Tensors& inputs, const OperatorCall& given) const {
-    kernels::ScanCall call = plan(inputs[0].device(), inputs[0].scalar_type(), given);
-    const at::Tensor y = inputs[0].new_empty(inputs[0].sizes());
+    kernels::ScanCall call = plan(inputs[0].device(), inputs[0].scalar_type(), given, inputs);
+    const c10::ScalarType type = kernel().has_fp32_output ? at::kFloat : inputs[0].scalar_type();
+    const at::Tensor y = inputs[0].new_empty(inputs[0].sizes(), type);
     const at::Tensor states = bytes_beside(y, given.needs_backward ? call.plan.saved_bytes : 0);
     call.y = y.data_ptr();
     call.saved = given.needs_backward ? states.data_ptr() : nullptr;
@@ -72,7 +74,7 @@ struct GpuScan {
     const std::vector<Operand>& operands = find_operator(op).op.inputs;
     const Tensors inputs = map_tensors(at::TensorList(saved).slice(0, operands.size()), aligned);
     const at::Tensor gradient = aligned(grad_y);
-    kernels::ScanCall call = plan(grad_y.device(), grad_y.scalar_type(), given);
+    kernels::ScanCall call = plan(grad_y.device(), inputs[0].scalar_type(), given, inputs);
     call.saved = saved.back().data_ptr();
     call.grad_y = gradient.const_data_ptr();
     Tensors grads;
@@ -89,6 +91,7 @@ struct GpuScan {
   }
 
   std::string_view op, method;
+  ShapeOf shape_of;
 };
 
 }  // namespace
@@ -105,8 +108,8 @@ kernels::Sequences sequences_of(const OperatorCall& call, c10::ScalarType type) 
   return {batch, tokens, heads, head_size, element_of(type), columns, is_reversed(call.order)};
 }
 
-Kernel gpu_scan(std::string_view op, std::string_view method) {
-  const GpuScan scan{op, method};
+Kernel gpu_scan(std::string_view op, std::string_view method, ShapeOf shape_of) {
+  const GpuScan scan{op, method, shape_of};
   return {.name = std::string(method),
           .forward = std::bind_front(&GpuScan::forward, scan),
           .backward = std::bind_front(&GpuScan::backward, scan),

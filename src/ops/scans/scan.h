@@ -16,8 +16,11 @@ kernels::Element element_of(c10::ScalarType type);
 
 kernels::Sequences sequences_of(const OperatorCall& call, c10::ScalarType type);
 
+/// `sequences_of`, for a scan that has sizes which only its inputs tell. An estimate of traffic passes no inputs.
+using ShapeOf = kernels::Sequences (*)(const Tensors& inputs, const OperatorCall& call, c10::ScalarType type);
+
 /// The kernel that the scan's folder has added to the table of kernels/gpu.h. The names must be literals.
-Kernel gpu_scan(std::string_view op, std::string_view method);
+Kernel gpu_scan(std::string_view op, std::string_view method, ShapeOf shape_of = nullptr);
 
 /// Calls a CPU kernel for all the sequences, which it shares among LibTorch's threads. `x` gives the type.
 void run_on_cpu(const auto& kernel, const OperatorCall& call, const at::Tensor& x, const auto&... arguments) {
