@@ -7,6 +7,7 @@
 #include "kernels/cpu/targets.h"
 #include "support/files.h"
 #include "support/tensors.h"
+#include "support/wkv4_extremes.h"
 #include "support/wkv_cases.h"
 
 namespace keel::test {
@@ -22,22 +23,36 @@ constexpr double kBf16 = 4e-3;
 class WkvCpu : public testing::TestWithParam<int> {
  protected:
   static void expect_on_each_target(const WkvCase& example, const NamedTensors& expected,
-                                    ScanOrder order = ScanOrder::kRows, Grid grid = {}) {
+                                    ScanOrder order = ScanOrder::kRows, Grid grid = {}, double fp32 = kFp32) {
     for (const cpu::Target& target : cpu::available_targets()) {
       const cpu::ScopedTarget scope(target);
-      EXPECT_TRUE(all_near(example.run(at::kFloat, order, grid), expected, kFp32)) << target.name << ", fp32";
+      EXPECT_TRUE(all_near(example.run(at::kFloat, order, grid), expected, fp32)) << target.name << ", fp32";
       EXPECT_TRUE(all_near(example.run(at::kBFloat16, order, grid), expected, kBf16)) << target.name << ", bf16";
     }
   }
 
-  static void expect_the_reference(const WkvCase& example) { expect_on_each_target(example, example.run(at::kDouble)); }
+  static void expect_the_reference(const WkvCase& example, double fp32 = kFp32) {
+    expect_on_each_target(example, example.run(at::kDouble), ScanOrder::kRows, {}, fp32);
+  }
+
+  static void expect_the_reference_at_the_extremes_of_wkv4() {
+    constexpr std::int64_t kTokens = 196, kWidth = 37;
+    for (const Wkv4Extreme& extreme : kWkv4Extremes) {
+      SCOPED_TRACE(extreme.name);
+      WkvCase example = WkvCase::random(4, {2, kTokens, 1, kWidth});
+      example.inputs["k"] = random_tensor({2, kTokens, kWidth}, 1, extreme.low_k, extreme.high_k);
+      example.inputs["w"] = random_tensor({kWidth}, 2, extreme.low_w, extreme.high_w);
+      example.inputs.at("u").mul_(extreme.bonus);
+      expect_the_reference(example, extreme.tolerance);
+    }
+  }
 };
 
 TEST_P(WkvCpu, MatchesTheOriginalOperator) {
   const fs::path file = reference_file(fmt::format("golden/wkv{}.safetensors", GetParam()));
   KEEL_SKIP_WITHOUT(file);
   const NamedTensors all = read_tensors(file);
-  for (int number = 0; number < 8; ++number) {
+  for (int number = 0; number < (GetParam() == 4 ? 4 : 8); ++number) {
     SCOPED_TRACE(fmt::format("case {}", number));
     const WkvCase example{.version = GetParam(), .inputs = under_prefix(all, fmt::format("case{}.", number))};
     EXPECT_TRUE(all_near(example.run(at::kDouble), example.inputs, 2e-7));  // the files are rounded to fp32
@@ -55,7 +70,9 @@ TEST_P(WkvCpu, MatchesTheReferenceAtAnyLength) {
 }
 
 TEST_P(WkvCpu, MatchesTheReferenceOnAVeryLongSequence) {
-  expect_the_reference(WkvCase::random(GetParam(), {1, 16384, 1, 32}));
+  // WKV4's sums hardly decay, so their rounding grows with the root of T.
+  if (GetParam() == 4) expect_the_reference(WkvCase::random(4, {1, 3136, 1, 32}));
+  expect_the_reference(WkvCase::random(GetParam(), {1, 16384, 1, 32}), GetParam() == 4 ? 3e-5 : kFp32);
 }
 
 TEST_P(WkvCpu, MatchesTheReferenceInEveryScanOrder) {
@@ -70,6 +87,7 @@ TEST_P(WkvCpu, MatchesTheReferenceInEveryScanOrder) {
 }
 
 TEST_P(WkvCpu, MatchesTheReferenceAtTheExtremesOfDecay) {
+  if (GetParam() == 4) return expect_the_reference_at_the_extremes_of_wkv4();
   std::vector<std::pair<double, double>> ranges{{-0.55, -0.5}, {-30, -20}};
   if (GetParam() == 6) ranges.insert(ranges.end(), {{-1, 0}, {0.5, 2}, {-10, std::log(100)}, {-3, 200}});
   for (const auto& [low, high] : ranges) {
@@ -82,15 +100,16 @@ TEST_P(WkvCpu, GivesAnImageTheSameBitsInAnyBatchAndOnAnyNumberOfThreads) {
   const WkvCase three = WkvCase::random(GetParam(), {3, 20, 2, 32});
   at::set_num_threads(4);
   NamedTensors together = three.run(at::kFloat);
-  together.erase("grad_u");  // a sum over the batch
+  const auto is_parameter = [](const auto& named) { return named.second.dim() < 3; };
+  std::erase_if(together, is_parameter);  // a sum over the batch
   at::set_num_threads(1);
   for (std::int64_t image = 0; image < 3; ++image) {
     const auto one_image = [&](NamedTensors tensors) {
-      for (auto& [name, tensor] : tensors) tensor = name == "u" ? tensor : tensor.narrow(0, image, 1);
+      for (auto& [name, tensor] : tensors) tensor = tensor.dim() < 3 ? tensor : tensor.narrow(0, image, 1);
       return tensors;
     };
     NamedTensors alone = WkvCase{.version = GetParam(), .inputs = one_image(three.inputs)}.run(at::kFloat);
-    alone.erase("grad_u");
+    std::erase_if(alone, is_parameter);
     EXPECT_TRUE(same_bits(alone, one_image(together)));
   }
 }
@@ -107,7 +126,7 @@ TEST_P(WkvCpu, NeverHidesANaN) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Version, WkvCpu, testing::Values(6, 7), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Version, WkvCpu, testing::Values(4, 6, 7), testing::PrintToStringParamName());
 
 TEST(Wkv6Cpu, ReadsOnlyItsNeighboursAtALogDecayOfMinus100) {
   const WkvCase example = WkvCase::random(6, {1, 40, 1, 32}, std::log(100), std::log(100));

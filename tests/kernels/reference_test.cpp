@@ -42,6 +42,14 @@ at::Tensor wkv6_formula(const NamedTensors& x) {
   return at::stack(y, 1);
 }
 
+/// The softmax of a T x T table for each channel.
+at::Tensor wkv4_formula(const NamedTensors& x) {
+  const at::Tensor places = at::arange(x.at("k").size(1), at::kDouble);
+  const at::Tensor gaps = (places.unsqueeze(1) - places).abs().unsqueeze(-1);
+  const at::Tensor logits = x.at("k").unsqueeze(1) + at::where(gaps == 0, x.at("u"), (1 - gaps) * x.at("w"));
+  return (logits.softmax(2) * x.at("v").unsqueeze(1)).sum(2);
+}
+
 /// The formula, on the tokens in the order of `visits`.
 NamedTensors by_formula(const WkvCase& example, const std::vector<std::int64_t>& visits) {
   const at::Tensor order = at::tensor(visits);
@@ -49,10 +57,10 @@ NamedTensors by_formula(const WkvCase& example, const std::vector<std::int64_t>&
   NamedTensors scanned;
   for (const char letter : example.letters()) {
     const at::Tensor leaf = leaves[{letter}] = example.inputs.at({letter}).to(at::kDouble).requires_grad_();
-    scanned[{letter}] = letter == 'u' ? leaf : leaf.index_select(1, order);
+    scanned[{letter}] = leaf.dim() < 3 ? leaf : leaf.index_select(1, order);
   }
-  const at::Tensor y =
-      (example.version == 6 ? wkv6_formula(scanned) : wkv7_formula(scanned)).index_select(1, order.argsort());
+  const auto formula = example.version == 4 ? wkv4_formula : (example.version == 6 ? wkv6_formula : wkv7_formula);
+  const at::Tensor y = formula(scanned).index_select(1, order.argsort());
   y.backward(example.inputs.at("grad_y").to(at::kDouble));
   NamedTensors results{{"y", y}};
   for (const auto& [letter, leaf] : leaves) results["grad_" + letter] = leaf.grad();
@@ -65,7 +73,7 @@ TEST(WkvReference, EqualsTheFormulaInEveryScanOrder) {
       {ScanOrder::kRowsReversed, {5, 4, 3, 2, 1, 0}},
       {ScanOrder::kColumns, {0, 3, 1, 4, 2, 5}},
       {ScanOrder::kColumnsReversed, {5, 2, 4, 1, 3, 0}}};
-  for (const int version : {6, 7}) {
+  for (const int version : {4, 6, 7}) {
     const WkvCase example = WkvCase::random(version, {2, 6, 3, 5}, -3, -0.5);
     for (const auto& [order, visits] : scans) {
       EXPECT_TRUE(all_near(example.run(at::kDouble, order, {.rows = 2, .columns = 3}), by_formula(example, visits),
@@ -73,6 +81,14 @@ TEST(WkvReference, EqualsTheFormulaInEveryScanOrder) {
           << "wkv" << version << ", order " << static_cast<int>(order);
     }
   }
+}
+
+TEST(WkvReference, EqualsTheFormulaOfWkv4WhereItsExponentialsOverflow) {
+  WkvCase example = WkvCase::random(4, {2, 6, 1, 40});
+  example.inputs.at("k").mul_(4).add_(1000);
+  example.inputs.at("w").slice(0, 20).mul_(500);
+  example.inputs.at("u").slice(0, 10, 30).mul_(1000);
+  EXPECT_TRUE(all_near(example.run(at::kDouble), by_formula(example, {0, 1, 2, 3, 4, 5}), 100 * kDoubleRounding));
 }
 
 }  // namespace

@@ -21,15 +21,18 @@ TEST(WkvOperator, NamesTheTensorThatDoesNotFit) {
 }
 
 TEST(WkvOperator, TakesTensorsOfAnyStridesAndAlignment) {
-  for (const int version : {6, 7}) {
+  for (const int version : {4, 6, 7}) {
     expect_the_same_bits_in_any_layout(WkvCase::random(version, {2, 9, 3, 32}));
   }
 }
 
 TEST(WkvOperator, TakesAnEmptyBatch) {
-  const NamedTensors results = WkvCase::random(6, {0, 4, 1, 32}).run(at::kFloat);
-  EXPECT_EQ(results.at("y").sizes(), at::IntArrayRef({0, 4, 1, 32}));
-  EXPECT_EQ(results.at("grad_u").count_nonzero().item<int>(), 0);
+  for (const int version : {4, 6}) {
+    const WkvCase example = WkvCase::random(version, {0, 4, 1, 32});
+    const NamedTensors results = example.run(at::kFloat);
+    EXPECT_EQ(results.at("y").sizes(), example.inputs.at("v").sizes());
+    EXPECT_EQ(results.at("grad_u").count_nonzero().item<int>(), 0);
+  }
 }
 
 TEST(WkvOperator, RefusesASecondDerivativeRatherThanLeaveItOut) {

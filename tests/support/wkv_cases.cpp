@@ -1,5 +1,6 @@
 #include "support/wkv_cases.h"
 
+#include "keel/operator.h"
 #include "keel/wkv.h"
 
 namespace keel::test {
@@ -11,7 +12,12 @@ WkvCase WkvCase::random(int version, at::IntArrayRef shape, double low_w, double
                       {"v", random_tensor(shape, 3)},
                       {"w", random_tensor(shape, 4, low_w, high_w)},
                       {"grad_y", random_tensor(shape, 5)}};
-  if (version == 6) {
+  if (version == 4) {
+    inputs.erase("r");
+    for (auto& [name, tensor] : inputs) tensor = tensor.flatten(2);
+    inputs["w"] = rounded(random_tensor({shape[2] * shape[3]}, 4, -5, 8).div(shape[1]));
+    inputs["u"] = random_tensor({shape[2] * shape[3]}, 6);
+  } else if (version == 6) {
     inputs["u"] = random_tensor(shape.slice(2), 6);
   } else {
     const at::Tensor direction = random_tensor(shape, 7);
@@ -25,8 +31,11 @@ WkvCase WkvCase::random(int version, at::IntArrayRef shape, double low_w, double
 NamedTensors WkvCase::run(at::ScalarType type, ScanOrder order, Grid grid) const {
   std::vector<at::Tensor> x;
   for (const char letter : letters()) x.push_back(inputs.at({letter}).to(type).detach().requires_grad_());
-  const at::Tensor y = version == 6 ? wkv6(x[0], x[1], x[2], x[3], x[4], order, grid)
-                                    : wkv7(x[0], x[1], x[2], x[3], x[4], x[5], order, grid);
+  const at::Tensor y = [&] {
+    if (version == 7) return wkv7(x[0], x[1], x[2], x[3], x[4], x[5], order, grid);
+    if (version == 6) return wkv6(x[0], x[1], x[2], x[3], x[4], order, grid);
+    return order == ScanOrder::kRows ? wkv4(x[2], x[3], x[0], x[1]) : run_operator("wkv4", x, order, grid);
+  }();
   y.backward(inputs.at("grad_y").to(type));
   NamedTensors results{{"y", y.detach()}};
   for (std::size_t i = 0; i < x.size(); ++i) results[std::string("grad_") + letters()[i]] = x[i].grad();

@@ -1,4 +1,4 @@
-// Either WKV operator behind one signature, so that a test covers both.
+// The WKV operators behind one signature, so that a test covers them all.
 #pragma once
 
 #include <string>
@@ -10,10 +10,11 @@ namespace keel::test {
 
 struct WkvCase {
   /// Inputs as a model would make them, with w in [low_w, high_w). `shape` is [B, T, H, N].
+  /// WKV4 has the width H * N, and decays of both signs whatever the range.
   static WkvCase random(int version, at::IntArrayRef shape, double low_w = -6, double high_w = -0.5);
 
   /// The letters that name the inputs, in the operator's order.
-  [[nodiscard]] std::string letters() const { return version == 6 ? "rkvwu" : "rwkvab"; }
+  [[nodiscard]] std::string letters() const { return version == 4 ? "kvwu" : (version == 6 ? "rkvwu" : "rwkvab"); }
   /// "y" and "grad_<letter>", computed in that type.
   [[nodiscard]] NamedTensors run(at::ScalarType type, ScanOrder order = ScanOrder::kRows, Grid grid = {}) const;
 
