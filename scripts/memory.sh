@@ -7,7 +7,7 @@ lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
 source "$lib/build.sh"
 source "$lib/measuring.sh"
 
-all=(growth patch4 patch4-limit vit1024-limit long)
+all=(growth vmamba patch4 patch4-limit vit1024-limit long)
 cases=("$@")
 ((${#cases[@]} > 0)) || cases=("${all[@]}")
 for case in "${cases[@]}"; do
@@ -67,6 +67,11 @@ vit1024=(vit_base model.image_size=1024 train.batch_size=2 "${twice[@]}")
 for case in "${cases[@]}"; do
   case $case in
     growth) growth ;;
+    vmamba)
+      for preset in vmamba_tiny vmamba_vanilla_tiny; do
+        compare "$preset" "$preset" train.steps=2 train.batch_size=16 train.micro_batch=16
+      done
+      ;;
     patch4) compare "$case" "${patch4[@]}" train.micro_batch=16 ;;
     patch4-limit) compare "$case" "${patch4[@]}" train.memory_limit=4GiB ;;
     vit1024-limit) compare "$case" "${vit1024[@]}" train.memory_limit=4GiB ;;

@@ -8,6 +8,7 @@
 #include "core/device.h"
 #include "dist/launch/placement.h"
 #include "models/registry.h"
+#include "models/stages.h"
 #include "nn/patches.h"
 #include "ops/fused/fused_example.h"
 #include "ops/update/update.h"
@@ -16,7 +17,7 @@
 namespace keel::bench {
 namespace {
 
-/// The widths at which a model of that width calls the operator.
+/// The widths at which a stage of that width calls the operator.
 std::vector<std::int64_t> widths_of(ops::Fused op, std::int64_t width) {
   if (op == ops::Fused::kTanh) return {24, 64, 128};  // VRWKV7's low ranks, as a GPU pads them
   if (op == ops::Fused::kSigmoid) return {120};
@@ -110,14 +111,17 @@ void measure_fused(config::Config config, int rounds, const std::function<void(c
   const Compute compute = runtime::claim_compute(config, device, cores_beside(device));
   config.resolve_classes(models::kDefaultClasses);
   const ModelSettings& model = config.settings().model;
-  const Grid grid = nn::grid_of(model.image_size, model.patch_size);
+  const std::vector<Stage> stages = models::Stages(model).all;
+  const auto grid_of = [&](const Stage& stage) { return nn::grid_of(model.image_size, stage.stride); };
+  std::int64_t values = 0;
+  for (const Stage& stage : stages) values = std::max(values, grid_of(stage).tokens() * stage.width);
   const std::int64_t batch = batch_size(config, compute);
   const LargeCopy copy(device);
   // The largest operator has 17 tensors, each with a gradient, and makes its 7 results anew.
   constexpr double kTensorsAlive = 42;
-  refuse_unless_it_fits(kTensorsAlive * static_cast<double>(c10::elementSize(compute.precision)) *
-                            static_cast<double>(batch * grid.tokens() * model.width),
-                        device.is_cpu() ? usable_memory_bytes() : free_memory_bytes(device));
+  refuse_unless_it_fits(
+      kTensorsAlive * static_cast<double>(c10::elementSize(compute.precision)) * static_cast<double>(batch * values),
+      device.is_cpu() ? usable_memory_bytes() : free_memory_bytes(device));
 
   const double bandwidth = copy.bandwidth(rounds);
   report(copy_row(device, bandwidth));
@@ -128,9 +132,13 @@ void measure_fused(config::Config config, int rounds, const std::function<void(c
                 {prefix + "share_of_copy", static_cast<double>(bytes) / seconds / bandwidth}};
   };
   for (const ops::Fused op : ops::all_fused()) {
-    for (const std::int64_t width : widths_of(op, model.width)) {
-      const ops::FusedExample::Shape shape{.batch = 1, .grid = grid, .width = width, .head_size = model.head_size};
-      for (const auto& each : ops::fused_examples(op, shape)) report(measure_operator(each, batch, compute, figures));
+    for (const Stage& stage : stages) {
+      for (const std::int64_t width : widths_of(op, stage.width)) {
+        if (ops::signature_of(op).needs_heads && width % model.head_size != 0) continue;
+        const ops::FusedExample::Shape shape{
+            .batch = 1, .grid = grid_of(stage), .width = width, .head_size = model.head_size};
+        for (const auto& each : ops::fused_examples(op, shape)) report(measure_operator(each, batch, compute, figures));
+      }
     }
   }
   report(measure_update(*create_backbone(config.settings().model, config.settings().train.seed), compute, figures));

@@ -50,7 +50,7 @@ struct ProbeInput {
 
 std::vector<ProbeInput> probe_inputs(std::int64_t features, const ModelSettings& model) {
   const models::Stages stages(model);
-  const std::int64_t width = stages.width(), layers = std::min(kProbedLayers, stages.depth()),
+  const std::int64_t width = stages.width(), layers = std::min(kProbedLayers, stages.all.back().layers),
                      summaries = layers * width;
   if (features != summaries + width) return {{{0, features}, "the embedding"}};
   std::vector<ProbeInput> inputs{{{summaries - width, summaries}, "the last layer"},

@@ -54,6 +54,19 @@ double size_of_layers(const Workload& work, std::int64_t count) {
   return size;
 }
 
+/// What the first `count` layers hold for each token of the first stage, while backward is in the last of them.
+double held_in_backward(const Workload& work, const MemoryPlan& plan, std::int64_t count) {
+  const Footprint& model = work.model;
+  const std::int64_t depth = work.stages.depth();
+  const double all = size_of_layers(work, count), last = all - size_of_layers(work, count - 1);
+  const double layers = all + (count == depth ? last * (model.layers - static_cast<double>(depth)) : 0);
+  // Backward holds all of the layer that it has just computed again.
+  const double whole = std::max(layers - size_of_layers(work, plan.recomputed_layers), last);
+  const double keeping = std::clamp(all - size_of_layers(work, depth - plan.keeping_layers), last, whole);
+  return (whole * model.kept_by_layer) + ((layers - whole) * model.kept_by_recomputed_layer) +
+         ((keeping - last) * model.added_by_keeping) + (last * model.in_backward);
+}
+
 Footprint footprint_of(ModelSettings model, bool has_head, const Compute& compute) {
   if (!has_head) model.classes = 0;
   Footprint footprint = models::footprint(model, compute.device, compute.precision);
@@ -120,15 +133,14 @@ Workload::Workload(const Settings& all, const Compute& where, std::int64_t ranks
 double activations_per_image(const Workload& work, const MemoryPlan& plan) {
   const Footprint& model = work.model;
   if (work.settings.train.freeze_backbone) return inference_per_image(model, work.settings.model);
-  const std::int64_t depth = work.stages.depth();
-  const double all = size_of_layers(work, depth), layers = all + model.layers - static_cast<double>(depth);
-  // Backward holds all of the layer that it has just computed again.
-  const double whole = std::max(layers - size_of_layers(work, plan.recomputed_layers), 1.0);
-  const double keeping = std::clamp(all - size_of_layers(work, depth - plan.keeping_layers), 1.0, whole);
-  const double kept = (whole * model.kept_by_layer) + ((layers - whole) * model.kept_by_recomputed_layer) +
-                      ((keeping - 1) * model.added_by_keeping);
-  return (model.tokens * (kept + model.kept_outside_layers + model.in_backward)) +
-         input_and_output(work.settings.model);
+  // Backward has freed the later stages when it comes to one, so the peak may lie at the end of any.
+  double peak = 0;
+  std::int64_t end = 0;
+  for (const Stage& stage : work.stages.all) {
+    end += stage.layers;
+    peak = std::max(peak, held_in_backward(work, plan, end));
+  }
+  return (model.tokens * (peak + model.kept_outside_layers)) + input_and_output(work.settings.model);
 }
 
 MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
