@@ -2,6 +2,7 @@
 #include "models/footprints.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <ranges>
 
@@ -16,7 +17,7 @@ namespace {
 
 struct Dimensions {
   Dimensions(const ModelSettings& model, c10::Device device, c10::ScalarType precision)
-      : patches(static_cast<double>(nn::grid_of(model.image_size, model.patch_size).tokens())),
+      : patches(static_cast<double>(nn::grid_of(model.image_size, model.patch_size, model).tokens())),
         width(static_cast<double>(model.width)),
         depth(static_cast<double>(model.depth)),
         head_size(static_cast<double>(model.head_size)),
@@ -48,13 +49,19 @@ double shared_rwkv_parameters(const ModelSettings& model, double width) {
 /// The parameters of a Transformer, without its token mixes.
 double transformer_parameters(const ModelSettings& model, const Dimensions& d) {
   const auto hidden = static_cast<double>(mlp_width(model));
-  const double mlp = (hidden * (d.width + 1) * (model.mlp == "swiglu" ? 2 : 1)) + (d.width * (hidden + 1));
+  const double bias = has_bias(model, "mlp") ? 1 : 0;
+  const double mlp = (hidden * (d.width + bias) * (model.mlp == "swiglu" ? 2 : 1)) + (d.width * (hidden + bias));
   const double block = mlp + (d.width * (model.layer_scale ? 6 : 4));
-  const auto tokens = static_cast<double>((class_tokens(model) * (model.class_position ? 2 : 1)) + model.registers +
-                                          (model.mask_token ? 1 : 0));
+  const std::int64_t class_rows = model.class_position && !is_rotary(model) ? class_tokens(model) : 0;
+  const auto tokens =
+      static_cast<double>(class_tokens(model) + class_rows + model.registers + (model.mask_token ? 1 : 0));
+  const double absent =
+      (is_rotary(model) ? d.patches : 0) + (has_bias(model, "patch") ? 0 : 1) + (model.pool == "raw_mean" ? 2 : 0);
+  const double vectors = tokens + (model.pre_norm ? 2 : 0) - absent;
+  const double attention_pool = model.pool == "attention" ? mlp + (d.width * ((4 * d.width) + 7)) : 0;
   const double wider_head = model.pool == "class_mean" ? d.classes * d.width : 0;
   const double second_head = model.pool == "distilled" ? d.classes * (d.width + 1) : 0;
-  return d.outer_parameters() + (tokens * d.width) + wider_head + second_head + (d.depth * block);
+  return d.outer_parameters() + (vectors * d.width) + attention_pool + wider_head + second_head + (d.depth * block);
 }
 
 double transformer_tokens(const ModelSettings& model, const Dimensions& d) {
@@ -86,25 +93,31 @@ double added_by_time_mix(const Dimensions& d) { return (24 * d.narrow) + (5 * 24
 
 Footprint vit_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {
   const Dimensions d(model, device, precision);
-  const double parameters = transformer_parameters(model, d) + (d.depth * 4 * d.width * (d.width + 1));
+  const auto biases = static_cast<double>(std::ranges::count_if(
+      std::array{"q", "k", "v", "proj"}, [&](const char* layer) { return has_bias(model, layer); }));
+  const double parameters = transformer_parameters(model, d) + (d.depth * d.width * ((4 * d.width) + biases));
   const double tokens = transformer_tokens(model, d);
-  const double vectors = model.mlp == "swiglu" ? 18.7 : 16;
+  const double mlp_vectors = (model.mlp == "swiglu" ? 4 : 2) * static_cast<double>(mlp_width(model)) / d.width;
   const bool skips_last = !pools_patches(model);  // that layer then computes little but the class token
   const bool is_unfused = ops::attention_keeps_weights(device, precision, std::llround(tokens), model.head_size);
+  // A fused kernel keeps q and k as they were projected, with v, beside the rotated ones.
+  const double vectors = 8 + mlp_vectors + (is_rotary(model) && !is_unfused ? 2 : 0);
+  const double pooling = model.pool == "attention" ? 3 * d.narrow : 0;
   // On a GPU, autocast has the softmax in fp32, which is kept beside its cast.
   const double weights = d.narrow + (!device.is_cpu() && d.narrow < d.wide ? d.wide : 0);
   const double attention = is_unfused ? tokens * weights / d.head_size : 0;
   const double attention_grads = std::max((2 * attention) - (12 * d.narrow), 0.0);  // the MLP's are freed by then
-  return {.parameters = parameters,
-          .casts = d.casts_of(parameters),
-          .tokens = tokens,
-          .layers = skips_last ? std::max(d.depth - 1, 1.0) : d.depth,
-          .kept_by_layer = (vectors * d.narrow) + (2 * d.wide) + (1.25 * d.widened) + attention,
-          .kept_by_recomputed_layer = d.wide,
-          .kept_outside_layers = d.patch_bytes() + ((skips_last ? 3.5 : 1) * d.wide),
-          .in_backward = (3 * d.narrow) + d.wide + d.widened + attention_grads,
-          .in_inference = d.patch_bytes() + ((vectors - 4) * d.narrow) + (2 * d.wide) + (2.5 * d.widened) +
-                          std::max(attention, attention_grads)};
+  return {
+      .parameters = parameters,
+      .casts = d.casts_of(parameters),
+      .tokens = tokens,
+      .layers = skips_last ? std::max(d.depth - 1, 1.0) : d.depth,
+      .kept_by_layer = (vectors * d.narrow) + (2 * d.wide) + (1.25 * d.widened) + attention,
+      .kept_by_recomputed_layer = d.wide,
+      .kept_outside_layers = d.patch_bytes() + (((skips_last ? 3.5 : 1) + (model.pre_norm ? 1 : 0)) * d.wide) + pooling,
+      .in_backward = (3 * d.narrow) + d.wide + d.widened + attention_grads,
+      .in_inference = d.patch_bytes() + ((vectors - 4) * d.narrow) + (2 * d.wide) + (2.5 * d.widened) +
+                      std::max(attention, attention_grads)};
 }
 
 Footprint vrwkv6_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {

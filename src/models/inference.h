@@ -17,9 +17,12 @@ bool is_square(std::int64_t number);
 /// The size in pixels of the squarest grid of that many patches, which are at least one. It is no higher than wide.
 ImageSize squarest_size(std::int64_t patches, std::int64_t patch_size);
 
-/// Reads the image size, patch size, width, depth and classes, or nothing if the tensors have another layout.
-/// `patch_weight` names a [C, 3, P, P] and `head_weight` a [K, C]. `layers` is what comes before a layer's number, and
-/// `extra_tokens` counts the rows of `pos_embed` that belong to no patch.
+/// Reads the patch size, width, depth and classes, or nothing if the tensors have another layout.
+/// `patch_weight` names a [C, 3, P, P] and `head_weight` a [K, C]. `layers` is what comes before a layer's number.
+std::optional<Architecture::Inferred> infer_layers(const NamedTensors& tensors, const std::string& patch_weight,
+                                                   const std::string& layers, const std::string& head_weight);
+
+/// Also reads the image size. `extra_tokens` counts the rows of `pos_embed` that belong to no patch.
 std::optional<Architecture::Inferred> infer_sizes(const NamedTensors& tensors, const std::string& patch_weight,
                                                   const std::string& layers, const std::string& head_weight,
                                                   std::int64_t extra_tokens = 0);

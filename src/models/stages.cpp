@@ -18,7 +18,8 @@ namespace {
 
 /// The default for Architecture::layer_of, which reads timm's names.
 std::int64_t layer_by_name(const std::string& parameter) {
-  constexpr std::array kStem{"patch_embed", "pos_embed", "cls_token", "dist_token", "register_tokens", "mask_token"};
+  constexpr std::array kStem{"patch_embed",     "pos_embed",  "cls_token", "dist_token",
+                             "register_tokens", "mask_token", "norm_pre"};
   const std::vector<std::string> parts = split(parameter, '.');
   if (!parts.empty() && std::ranges::count(kStem, parts[0]) > 0) return kStemLayer;
   std::int64_t layer = kHeadLayer;

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "keel/backbone.h"
@@ -13,16 +15,22 @@
 
 namespace keel::models {
 
-/// The number of class tokens: two in distilled DeiT, else one.
-inline std::int64_t class_tokens(const ModelSettings& model) { return model.pool == "distilled" ? 2 : 1; }
-inline bool pools_patches(const ModelSettings& model) { return model.pool == "mean" || model.pool == "class_mean"; }
+/// The number of class tokens: two in distilled DeiT, none in SigLIP, else one.
+inline std::int64_t class_tokens(const ModelSettings& model) {
+  if (!model.class_token) return 0;
+  return model.pool == "distilled" ? 2 : 1;
+}
+inline bool pools_patches(const ModelSettings& model) { return model.pool != "class" && model.pool != "distilled"; }
+inline bool is_rotary(const ModelSettings& model) { return model.positions == "rope"; }
 /// SwiGLU has three matrices, so it is two thirds as wide, rounded up to a multiple of 8.
 inline std::int64_t mlp_width(const ModelSettings& model) {
-  return model.mlp == "swiglu" ? ((8 * model.width / 3) + 7) / 8 * 8 : 4 * model.width;
+  return model.mlp_width.value_or(model.mlp == "swiglu" ? ((8 * model.width / 3) + 7) / 8 * 8 : 4 * model.width);
 }
+/// `layer` is one of the names that model.without_bias takes.
+bool has_bias(const ModelSettings& model, std::string_view layer);
 
-/// A linear layer with a bias and a ViT's initial values.
-nn::Linear vit_linear(const nn::Scope& scope, std::int64_t inputs, std::int64_t outputs);
+/// A linear layer with a ViT's initial values.
+nn::Linear vit_linear(const nn::Scope& scope, std::int64_t inputs, std::int64_t outputs, bool with_bias = true);
 
 /// The first `count` of the tokens [B, T, C].
 inline at::Tensor first_tokens(const at::Tensor& x, std::int64_t count) {
@@ -32,7 +40,8 @@ inline at::Tensor first_tokens(const at::Tensor& x, std::int64_t count) {
 /// The sequence is the class tokens, the registers, and the patches row by row.
 class Transformer final : public Backbone {
  public:
-  /// x: [B, T, C], normed. Returns the first `kept` tokens. `carried` passes from block to block, and starts undefined.
+  /// x: [B, T, C], normed. Returns the first `kept` tokens. `carried` passes from block to block. It starts as the
+  /// nn::rotary_table under model.positions=rope, and otherwise undefined.
   using TokenMix = std::function<at::Tensor(const at::Tensor& x, at::Tensor& carried, std::int64_t kept)>;
   using MakeTokenMix = std::function<TokenMix(const nn::Scope& scope, std::int64_t index)>;
 
@@ -55,9 +64,12 @@ class Transformer final : public Backbone {
 
  private:
   class Block;
+  class AttentionPool;
 
+  [[nodiscard]] Grid grid_of(ImageSize size) const { return nn::grid_of(size, model_.patch_size, model_); }
   [[nodiscard]] at::Tensor resized_positions(const at::Tensor& table, Grid from, Grid to) const;
-  [[nodiscard]] at::Tensor stem(const Input& input) const;
+  [[nodiscard]] at::Tensor stem(const Input& input, Grid grid) const;
+  [[nodiscard]] at::Tensor rotations(Grid grid) const;
   /// The outputs of the last `layers` blocks. Unless `is_whole`, the very last has only the class tokens.
   [[nodiscard]] ops::Tensors run_blocks(const Input& input, std::int64_t layers, bool is_whole) const;
   [[nodiscard]] Tokens normed_tokens(const at::Tensor& x) const;
@@ -68,12 +80,14 @@ class Transformer final : public Backbone {
   Grid grid_;
   /// The rows of the position table that belong to no patch.
   std::int64_t class_rows_;
+  /// Each is undefined in a model without that part.
   at::Tensor class_token_, positions_;
-  ops::Norm norm_;
+  ops::Norm first_norm_, norm_;
   nn::Linear head_;
   std::optional<nn::Linear> second_head_;
   at::Tensor second_token_, registers_;
   std::vector<Block> blocks_;
+  std::unique_ptr<AttentionPool> attention_pool_;
 };
 
 }  // namespace keel::models

@@ -31,13 +31,17 @@ std::shared_ptr<Backbone> create(const ModelSettings& model) {
 
 std::optional<SettingProblem> check(ModelSettings model) {
   if (model.position_resize == "offset") model.position_resize = ModelSettings().position_resize;  // it always is
+  if (model.pool == "attention") {
+    return SettingProblem{"model.pool", "is attention, which vit_rwkv7 does not have.",
+                          "Choose another, or use model.arch=vit."};
+  }
   return check_built_in(model);
 }
 
 std::optional<Architecture::Inferred> infer(NamedTensors& tensors) {
   const std::int64_t head_size = size_of(tensors, "blocks.0.attn.time_faaaa", 3);
   auto inferred = head_size > 0 ? Transformer::infer(tensors) : std::nullopt;
-  if (!inferred) return std::nullopt;
+  if (!inferred || is_rotary(inferred->model) || !inferred->model.class_token) return std::nullopt;
   inferred->model = as_dinov2(inferred->model);
   inferred->model.head_size = head_size;
   return inferred;

@@ -14,10 +14,10 @@
 
 namespace keel::nn {
 
-PatchEmbedding::PatchEmbedding(const Scope& scope, std::int64_t patch, std::int64_t width)
-    : patch_(patch),
-      weight_(scope.parameter("weight", init::by_fan_in({width, 3, patch, patch}))),
-      bias_(scope.parameter("bias", init::uniform({width}, 1 / std::sqrt(3 * patch * patch)))) {}
+PatchEmbedding::PatchEmbedding(const Scope& scope, std::int64_t patch, std::int64_t width, bool has_bias)
+    : patch_(patch), weight_(scope.parameter("weight", init::by_fan_in({width, 3, patch, patch}))) {
+  if (has_bias) bias_ = scope.parameter("bias", init::uniform({width}, 1 / std::sqrt(3 * patch * patch)));
+}
 
 // Patches do not overlap, so the convolution is one matrix product, and its result is already [B, T, C].
 at::Tensor PatchEmbedding::operator()(const at::Tensor& images) const {

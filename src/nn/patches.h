@@ -3,6 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <algorithm>
 #include <cstdint>
 
 #include "keel/grid.h"
@@ -16,10 +17,18 @@ constexpr Grid grid_of(ImageSize size, std::int64_t patch) {
   return {.rows = (size.height + patch - 1) / patch, .columns = (size.width + patch - 1) / patch};
 }
 
+/// The same, but under model.partial_patches=drop a side loses what is beyond its last whole patch, if it has one.
+inline Grid grid_of(ImageSize size, std::int64_t patch, const ModelSettings& model) {
+  if (model.partial_patches != "drop") return grid_of(size, patch);
+  return grid_of({.height = std::max<std::int64_t>(size.height - patch + 1, 1),
+                  .width = std::max<std::int64_t>(size.width - patch + 1, 1)},
+                 patch);
+}
+
 /// A convolution whose stride is its size, over the image padded with zeros on the right and below.
 class PatchEmbedding {
  public:
-  PatchEmbedding(const Scope& scope, std::int64_t patch, std::int64_t width);
+  PatchEmbedding(const Scope& scope, std::int64_t patch, std::int64_t width, bool has_bias = true);
 
   [[nodiscard]] Grid grid(ImageSize size) const { return grid_of(size, patch_); }
   [[nodiscard]] Grid grid(const at::Tensor& images) const {

@@ -60,7 +60,7 @@ std::map<std::string, std::string> notes_beside(const fs::path& weights) {
   const fs::path folder = weights.parent_path();
   if (!find_model_file(folder) && !names_an_architecture(folder / kNoteFiles.front())) return {};
   std::map<std::string, std::string> notes;
-  for (const std::string_view name : kNoteFiles) {
+  for (const std::string_view name : {kNoteFiles[0], kNoteFiles[1], kJointProcessorFile}) {
     if (!path_exists(folder / name)) continue;
     const std::string& text = notes[std::string(name)] = read_file(folder / name, kMaxJsonBytes);
     if (!parse_json(text).is_object()) {

@@ -31,6 +31,13 @@ void move_final_norm(NamedTensors& stored, const NamedTensors& parameters) {
   }
 }
 
+/// Lets SigLIP be fine-tuned on its mean patch.
+void drop_unused_pooling(NamedTensors& stored, const NamedTensors& parameters) {
+  if (parameters.contains("attn_pool.latent") || !stored.contains("attn_pool.latent")) return;
+  std::erase_if(stored, [](const auto& item) { return item.first.starts_with("attn_pool."); });
+  log::info("leaving out the weights' attention pooling (model.pool)");
+}
+
 void match_mask_token(NamedTensors& stored, NamedTensors& parameters) {
   if (!parameters.contains("mask_token")) {
     stored.erase("mask_token");
@@ -134,6 +141,7 @@ void Pretrained::load_into(Backbone& model, Head head) const {
     std::erase_if(parameters, is_head);
     std::erase_if(stored, is_head);
     move_final_norm(stored, parameters);
+    drop_unused_pooling(stored, parameters);
   }
   match_mask_token(stored, parameters);
   const ImageSize size = size_of_positions(stored, trained_.model);

@@ -50,7 +50,8 @@ class Pretrained {
   enum class Head : bool { kLoad, kKeepNew };
 
   /// Copies the weights into the model, resizing position embeddings. A mask token may be on one side alone. With a new
-  /// head, the final norm may move behind the mean of model.pool=mean, or back. Any other mismatch throws InputError.
+  /// head, the final norm may move behind the mean of model.pool=mean, or back, and attention pooling may be left out.
+  /// Any other mismatch throws InputError.
   void load_into(Backbone& model, Head head) const;
 
  private:

@@ -124,7 +124,7 @@ TEST_P(EachBackbone, RunsInBf16WhenItsWeightsAre) {
   EXPECT_EQ(rounded.scalar_type(), at::kBFloat16);
   EXPECT_TRUE(is_near(rounded, exact, 5e-2));
   rounded.sum().backward();
-  EXPECT_EQ(models::parameters_of(*model).at("pos_embed").grad().scalar_type(), at::kBFloat16);
+  EXPECT_EQ(model->parameters().front().grad().scalar_type(), at::kBFloat16);
 }
 
 TEST_P(EachBackbone, TakesItsInitialValuesFromTheSeed) {
@@ -144,9 +144,13 @@ TEST_P(EachBackbone, IsRecognisedFromItsBareWeights) {
   EXPECT_EQ(std::tie(found.arch, found.width, found.depth, found.patch_size, found.head_size, found.classes),
             std::tie(settings.arch, settings.width, settings.depth, settings.patch_size, settings.head_size,
                      settings.classes));
-  EXPECT_EQ(found.image_size, settings.image_size);
-  EXPECT_EQ(std::tie(found.registers, found.class_position, found.mlp, found.pool),
-            std::tie(settings.registers, settings.class_position, settings.mlp, settings.pool));
+  EXPECT_EQ(found.image_size, tensors.contains("pos_embed") ? settings.image_size : ModelSettings().image_size);
+  EXPECT_EQ(found.mlp, settings.mlp == "swiglu" ? "swiglu" : "gelu");  // no tensor shows the form of GELU
+  const auto parts = [](const ModelSettings& model) {
+    return std::tie(model.registers, model.class_token, model.class_position, model.mlp_width, model.pool,
+                    model.positions, model.pre_norm, model.without_bias);
+  };
+  EXPECT_EQ(parts(found), parts(settings));
 }
 
 TEST_P(EachBackbone, DecaysMatricesButNoEmbeddingsOrVectors) {
@@ -195,7 +199,7 @@ TEST_P(EachBackbone, GivesEachLayerItsShareOfTheRate) {
   const auto model = create_backbone(settings.model);
   for (const auto& [name, parameter] : models::parameters_of(*model)) {
     const bool is_last = name.starts_with(model->head_prefix()) || name.starts_with("norm.") ||
-                         name.starts_with("fc_norm.") || name.starts_with("ln1.");
+                         name.starts_with("fc_norm.") || name.starts_with("attn_pool.") || name.starts_with("ln1.");
     const bool is_inner = name.starts_with("blocks.") || name.starts_with("layers.");
     const int halvings = is_inner ? 4 - (name[7] - '0') : 5;
     EXPECT_EQ(models::rate_scale_of(name, settings), is_last ? 1 : 1.0 / (1 << halvings)) << name;

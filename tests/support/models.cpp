@@ -38,6 +38,31 @@ ModelSettings variant_settings(const std::string& name) {
     model.pool = "mean";
     model.position_resize = "plain";
   }
+  if (name == "dinov3" || name == "clip" || name == "siglip") {
+    model.position_resize = "plain";
+    model.partial_patches = "drop";
+    model.norm_eps = name == "siglip" ? 1e-6 : 1e-5;
+  }
+  if (name == "dinov3") {
+    model.layer_scale = 1;
+    model.registers = 4;
+    model.mask_token = true;
+    model.mlp = "swiglu";
+    model.mlp_width = 192;
+    model.positions = "rope";
+    model.without_bias = "k";
+  }
+  if (name == "clip") {
+    model.mlp = "quick_gelu";
+    model.pre_norm = true;
+    model.without_bias = "patch";
+  }
+  if (name == "siglip") {
+    model.mlp = "gelu_tanh";
+    model.mlp_width = 400;
+    model.class_token = false;
+    model.pool = "attention";
+  }
   return model;
 }
 

@@ -18,8 +18,8 @@ inline std::string name_of(const testing::TestParamInfo<std::string>& info) { re
 ModelSettings small_settings(const std::string& arch);
 
 /// Those, the RWKV7 student, and ViTs that between them have each option.
-inline const std::vector<std::string> kVariants{"vit",    "vrwkv6", "vrwkv7",    "vit_rwkv7",
-                                                "dinov2", "deit3",  "distilled", "mae"};
+inline const std::vector<std::string> kVariants{"vit",       "vrwkv6", "vrwkv7", "vit_rwkv7", "dinov2", "deit3",
+                                                "distilled", "mae",    "dinov3", "clip",      "siglip"};
 /// One of them, at the sizes of `small_settings`.
 ModelSettings variant_settings(const std::string& name);
 

@@ -147,8 +147,7 @@ TEST(Families, TakeADistillationTokenThatNoHeadReadsAsARegister) {
 TEST(Families, ThatKeelLacksAreRefusedWithTheirKeys) {
   EXPECT_THAT(error_of([] { weights::Pretrained({.tensors = {{"layer1.0.conv1.weight", chirp({2}, 0)}}}); }),
               says("their keys are", "layer1.0.conv1.weight", "Give weights of", "DINOv2"));
-  EXPECT_THAT(error_of([] { settings_from({{"config.json", R"({"hidden_act": "quick_gelu"})"}}); }),
-              says("quick_gelu"));
+  EXPECT_THAT(error_of([] { settings_from({{"config.json", R"({"hidden_act": "relu"})"}}); }), says("relu"));
   EXPECT_THAT(error_of([] { settings_from({{"config.json", R"({"global_pool": "avg"})"}}); }), says("global_pool"));
 }
 
@@ -267,7 +266,9 @@ TEST(Notes, OfACheckpointCanSettleTheNormalisation) {
 }
 
 TEST(Families, AlwaysStateHowImagesFit) {
-  for (const std::string& variant : kVariants) EXPECT_EQ(settings_from({}, variant).data.fit, "crop") << variant;
+  for (const std::string& variant : kVariants)
+    EXPECT_EQ(settings_from({}, variant).data.fit, variant == "dinov3" || variant == "siglip" ? "stretch" : "crop")
+        << variant;
 }
 
 TEST(Dinov2, IsUsedAt224PixelsThoughItsTableIsOf518) {

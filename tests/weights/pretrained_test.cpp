@@ -24,6 +24,7 @@ TEST(Pretrained, ResizesPositionsAsTheModelWouldInEachPass) {
     for (const ImageSize size : {ImageSize{.height = 8, .width = 24}, ImageSize{.height = 24, .width = 24}}) {
       ModelSettings settings = variant_settings(arch);
       const auto original = scrambled_model(settings);
+      if (!models::parameters_of(*original).contains("pos_embed")) continue;
       settings.image_size = size;
       const auto resized = create_backbone(settings);
       const Pretrained weights({.tensors = models::parameters_of(*original)});

@@ -117,6 +117,14 @@ void Recognised::read_table_size(Entries& entries, const std::string& key) {
   if (table_size.is_null()) entries.refuse(key, "which is no size");
 }
 
+void Recognised::state_activation(const Note& name, const Entries& entries, const std::string& entry) {
+  if (name.is_null() || (name == "gelu" && settings.model.arch != "vit")) return;
+  if (settings.model.arch != "vit" || (name != "gelu" && name != "gelu_tanh" && name != "quick_gelu")) {
+    entries.refuse(entry, "an activation that Keel's model for these tensors does not have");
+  }
+  state("model.mlp", name, entries.quote(entry));
+}
+
 void Recognised::state_heads(const Note& heads, const std::string& source) {
   if (heads.is_null() || settings.model.arch != "vit") return;
   const std::int64_t width = settings.model.width, count = heads.is_number_integer() ? heads.get<std::int64_t>() : 0;

@@ -82,6 +82,9 @@ struct Recognised {
   void state(const std::string& key, Entries& entries, const std::string& entry);
   /// States model.head_size of a ViT, from its number of heads.
   void state_heads(const Note& heads, const std::string& source);
+  /// States model.mlp of a ViT whose MLP is not gated, unless `name` is null. Throws InputError if that is none of
+  /// Keel's forms of GELU.
+  void state_activation(const Note& name, const Entries& entries, const std::string& entry);
   /// Marks the key as missing, for an entry that Keel cannot follow.
   void ask(const std::string& key, const std::string& source);
   /// Sets `table_size` if the entry is present. Throws InputError.

@@ -13,6 +13,7 @@
 #include "nn/patches.h"
 #include "weights/families/imagenet.h"
 #include "weights/families/notes.h"
+#include "weights/families/vit_variants.h"
 
 namespace keel::weights {
 namespace {
@@ -30,6 +31,7 @@ struct Family {
 };
 
 Family vit_family(const KeyHints& hints, const ModelSettings& model, const Notes& notes) {
+  if (variant_of(model)) return {};  // which vit_variants.cpp describes
   // TIPS has DINOv2's keys too, with one register and no normalisation.
   const bool is_dinov2 = model.layer_scale && model.registers != 1;
   if (hints.is_hugging_face) {
@@ -80,8 +82,9 @@ Grid stated_grid(const Recognised& found) {
 /// A stated size whose patches fill the position table leaves no row for the class token.
 void infer_class_position(const NamedTensors& tensors, Recognised& found) {
   ModelSettings& model = found.settings.model;
-  if (found.table_size.is_null() && !found.is_stated("model.image_size")) return;
-  const Grid grid = found.table_size.is_null() ? nn::grid_of(model.image_size, model.patch_size) : stated_grid(found);
+  if (!model.class_token || (found.table_size.is_null() && !found.is_stated("model.image_size"))) return;
+  const Grid grid =
+      found.table_size.is_null() ? nn::grid_of(model.image_size, model.patch_size, model) : stated_grid(found);
   if (grid.tokens() == models::size_of(tensors, "pos_embed", 1)) {
     model.class_position = false;
     std::erase_if(found.assumptions, [](const std::string& text) { return text.starts_with("model.class_position"); });
@@ -92,7 +95,7 @@ void infer_class_position(const NamedTensors& tensors, Recognised& found) {
 void check_table(const Weights& weights, const Recognised& found) {
   if (found.table_size.is_null()) return;
   const ModelSettings& model = found.settings.model;
-  const Grid read = nn::grid_of(size_of_positions(weights.tensors, model), model.patch_size);
+  const Grid read = nn::grid_of(size_of_positions(weights.tensors, model), model.patch_size, model);
   if (stated_grid(found) == read) return;
   throw InputError(fmt::format("Keel reads the position table of {} as one of {} x {} patches, but {}.",
                                weights.file.string(), read.rows, read.columns, found.table_source),
@@ -126,11 +129,14 @@ void ask_about_vit(const Family& family, const KeyHints& hints, const Notes& not
          .cause = "RoPE-ViT, whose rotary positions Keel does not have, has the same keys and shapes",
          .fix = "model.arch=vit if you know that they are DeiT-III's"});
   }
-  if (model.width % 64 != 0 && !found.covers("model.head_size")) {
+  // Of the ViTs whose MLP has an unusual width, Keel knows the heads only of DINOv3 and of transformers' image towers.
+  const bool is_unusual = model.mlp_width && !models::is_rotary(model) && !(variant_of(model) && hints.is_hugging_face);
+  if ((model.width % 64 != 0 || is_unusual) && !found.covers("model.head_size")) {
     found.missing.push_back({.keys = {"model.head_size"},
                              .cause = "nothing says how many heads it has",
                              .fix = fmt::format("model.head_size=N, for {} over its heads", model.width)});
   }
+  if (variant_of(model)) return;
   if (model.image_size.height % model.patch_size != 0 || model.image_size.width % model.patch_size != 0) {
     found.missing.push_back(
         {.keys = {"model.image_size"},
@@ -153,6 +159,7 @@ void list_assumptions(Recognised& found) {
   for (const std::string& key : found.stated) {
     std::erase_if(found.assumptions, [&](const std::string& text) { return text.find(key) != std::string::npos; });
   }
+  if (variant_of(found.settings.model)) return;  // which has listed its own preprocessing
   if (std::ranges::any_of(found.missing, asks_for_mean)) {
     if (found.is_stated("data.crop_ratio")) return;
     found.assumptions.emplace_back("the family's usual resize (data.fit, data.crop_ratio, data.interpolation)");
@@ -161,8 +168,19 @@ void list_assumptions(Recognised& found) {
   }
 }
 
+/// transformers' NaFlex embeds its patches by a matrix, where the others have a convolution.
+void refuse_naflex(const Weights& weights, const Notes& notes) {
+  const auto is_flat_embedding = [](const auto& item) {
+    return item.first.ends_with("embeddings.patch_embedding.weight") && item.second.dim() == 2;
+  };
+  if (std::ranges::none_of(weights.tensors, is_flat_embedding) && !notes.model_name().starts_with("naflex")) return;
+  throw InputError(
+      weights.file.string() + " is a NaFlex model, which gives each image its own grid of patches, and Keel does not.",
+      "Use a SigLIP 2 of fixed resolution, such as hf:google/siglip2-base-patch16-224.");
+}
+
 /// Gives the tensors Keel's names. Throws InputError.
-std::pair<Architecture::Inferred, KeyHints> identify(Weights& weights) {
+std::pair<Architecture::Inferred, KeyHints> identify(Weights& weights, const Notes& notes) {
   constexpr int kMostWrappers = 8;
   NamedTensors unwrapped = weights.tensors;
   for (int wrappers = 0; wrappers <= kMostWrappers; ++wrappers) {
@@ -180,21 +198,23 @@ std::pair<Architecture::Inferred, KeyHints> identify(Weights& weights) {
     }
     if (!remove_common_prefix(unwrapped)) break;
   }
+  refuse_naflex(weights, notes);
   std::vector<std::string> keys;
   keys.reserve(weights.tensors.size());
   for (const auto& item : weights.tensors) keys.push_back(excerpt(item.first));
   throw InputError(
-      fmt::format("the {} in {} are not those of any known backbone{}.", count_of(std::ssize(keys), "tensor"),
-                  weights.file.string(), keys.empty() ? "" : ": their keys are " + list_some(keys)),
-      "Give weights of new-vrwkv, Proteus, OpenGVLab's VRWKV6, DINOv2, MAE, or a ViT or DeiT of timm or Hugging Face, "
-      "under their original key names.");
+      fmt::format("the {} in {} are not those of any known backbone{}{}.", count_of(std::ssize(keys), "tensor"),
+                  weights.file.string(), keys.empty() ? "" : ": their keys are " + list_some(keys),
+                  notes.model_name().empty() ? "" : ", and their config.json names " + excerpt(notes.model_name())),
+      "Give weights of new-vrwkv, Proteus, OpenGVLab's VRWKV6, DINOv2, DINOv3, MAE, or a ViT, DeiT, CLIP or SigLIP of "
+      "timm or Hugging Face, under their original key names.");
 }
 
 }  // namespace
 
 Recognised recognise(Weights& weights) {
   const Notes notes(weights);
-  const auto [inferred, hints] = identify(weights);
+  const auto [inferred, hints] = identify(weights, notes);
 
   // Through text, so that inferred sizes are held to the same bounds as typed ones.
   const Settings settings = config::from_stored(config::to_stored({.model = inferred.model}), weights.file.string());
@@ -205,14 +225,19 @@ Recognised recognise(Weights& weights) {
   if (is_plain_export) found.settings.data = config::from_stored(R"({"data": {"exif": false}})", "").data;
   found.settings.data.fit = "crop";
   const bool is_vit = settings.model.arch == "vit";
-  if (is_vit) assume_for_vit(family, hints, found);
+  if (variant_of(settings.model)) {
+    assume_for_variant(weights, hints, found);
+  } else if (is_vit) {
+    assume_for_vit(family, hints, found);
+  }
   notes.read_into(found, is_built_in(settings.model.arch));
-  if (is_vit) {
+  if (is_vit && !models::is_rotary(settings.model)) {
     infer_class_position(weights.tensors, found);
     check_table(weights, found);
   }
   if (is_built_in(settings.model.arch) && !is_plain_export) {
-    ask_about_grid(weights.tensors, found);
+    if (!models::is_rotary(settings.model)) ask_about_grid(weights.tensors, found);
+    if (variant_of(settings.model)) ask_about_variant(weights, hints, found);
     if (is_vit) ask_about_vit(family, hints, notes, found);
   }
   list_assumptions(found);
@@ -230,7 +255,7 @@ ImageSize size_of_positions(const NamedTensors& tensors, const ModelSettings& mo
   const std::int64_t class_rows =
       tensors.contains("cls_token") && model.class_position ? models::class_tokens(model) : 0;
   const std::int64_t patches = models::size_of(tensors, "pos_embed", 1) - class_rows;
-  const bool fits = patches < 1 || patches == nn::grid_of(model.image_size, model.patch_size).tokens();
+  const bool fits = patches < 1 || patches == nn::grid_of(model.image_size, model.patch_size, model).tokens();
   return fits ? model.image_size : models::squarest_size(patches, model.patch_size);
 }
 

@@ -5,6 +5,8 @@
 // the user.
 #pragma once
 
+#include <vector>
+
 #include "keel/weights.h"
 #include "weights/families/entries.h"
 
@@ -27,9 +29,14 @@ struct KeyHints {
   bool has_distillation_token = false;
   /// Layer scale as gamma_1 and gamma_2.
   bool has_bare_gammas = false;
+  /// Meta's DINOv3 stores these.
+  std::vector<double> rope_periods;
+  /// DINOv3's norm for the class token of small crops, which only its satellite models and its largest have.
+  bool has_local_norm = false;
 };
 
-/// Also drops what only served to train the model: a decoder, a teacher, a pooler. It leaves unknown keys alone.
+/// Also drops what only served to train the model: a decoder, a teacher, a pooler, a text tower. It leaves unknown keys
+/// alone.
 KeyHints rename_to_originals(NamedTensors& tensors);
 
 /// Takes off the first part of the keys if all share it, as Lightning's `model.`, and drops the tensors of a loss that

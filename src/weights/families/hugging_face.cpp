@@ -2,33 +2,121 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
+#include <string_view>
 
+#include "models/transformer.h"
+#include "nn/rotary.h"
 #include "weights/families/notes.h"
+#include "weights/families/vit_variants.h"
 
 namespace keel::weights {
 namespace {
 
-constexpr std::array kModelTypes{"vit", "vit_mae", "vit_msn", "deit", "dinov2", "dinov2_with_registers"};
+struct ModelType {
+  const char* name;
+  /// The class of its image processor, as `class_of_processor` names it.
+  const char* processor;
+  std::optional<VitVariant> variant;
+};
+
+constexpr std::array<ModelType, 11> kModelTypes{{{"vit", "ViT"},
+                                                 {"vit_mae", "ViT"},
+                                                 {"vit_msn", "ViT"},
+                                                 {"deit", "DeiT"},
+                                                 {"dinov2", "Bit"},
+                                                 {"dinov2_with_registers", "Bit"},
+                                                 {"dinov3_vit", "DINOv3ViT", VitVariant::kDinov3},
+                                                 {"clip", "CLIP", VitVariant::kClip},
+                                                 {"clip_vision_model", "CLIP", VitVariant::kClip},
+                                                 {"siglip", "Siglip", VitVariant::kSiglip},
+                                                 {"siglip_vision_model", "Siglip", VitVariant::kSiglip}}};
 /// The classes of transformers whose head reads the same features as Keel's.
 constexpr std::array kClassifiers{"ViTForImageClassification",    "ViTMSNForImageClassification",
                                   "DeiTForImageClassification",   "DeiTForImageClassificationWithTeacher",
-                                  "Dinov2ForImageClassification", "Dinov2WithRegistersForImageClassification"};
+                                  "Dinov2ForImageClassification", "Dinov2WithRegistersForImageClassification",
+                                  "CLIPForImageClassification",   "SiglipForImageClassification"};
 
 bool is_among(const Note& value, const auto& names) {
   return std::ranges::any_of(names, [&](const char* name) { return value == name; });
 }
 
+/// Null if Keel does not have it.
+const ModelType* find_model_type(const Note& name) {
+  const auto* const found = std::ranges::find_if(kModelTypes, [&](const ModelType& type) { return name == type.name; });
+  return found == kModelTypes.end() ? nullptr : found;
+}
+
 void read_class_of_vit(Entries& config, Recognised& found) {
-  const Note type = config.read("model_type"), classes = config.read("architectures");
-  if (!type.is_null() && !is_among(type, kModelTypes)) config.refuse("model_type", "which Keel does not have");
+  const Note name = config.read("model_type"), classes = config.read("architectures");
+  const ModelType* type = find_model_type(name);
+  if (!name.is_null() && type == nullptr) config.refuse("model_type", "which Keel does not have");
+  if (type != nullptr && type->variant != variant_of(found.settings.model))
+    config.refuse("model_type", "which has other tensors");
   const bool is_classifier = classes.is_array() && classes.size() == 1 && is_among(classes[0], kClassifiers);
   if (found.settings.model.classes && !classes.is_null() && !is_classifier) {
     config.refuse("architectures", "whose head Keel does not know");
   }
-  if (type.is_null()) return;
-  found.is_known_model = true;
-  if (found.settings.model.width % 12 == 0) config.set_defaults({{"num_attention_heads", 12}});
-  if (type == "vit_msn") config.set_defaults({{"layer_norm_eps", 1e-6}});
+  if (type != nullptr) found.is_known_model = true;
+}
+
+/// What a config of that type means where it has no entry.
+Note defaults_of_model(const ModelType& type, const ModelSettings& model) {
+  Note defaults = Note::object();
+  const int heads = type.variant == VitVariant::kDinov3 ? 6 : 12;
+  if (model.width % heads == 0) defaults["num_attention_heads"] = heads;
+  if (std::string_view(type.name) == "vit_msn") defaults["layer_norm_eps"] = 1e-6;
+  if (type.variant == VitVariant::kDinov3) defaults["hidden_act"] = "gelu";
+  if (type.variant == VitVariant::kClip) defaults["hidden_act"] = "quick_gelu";
+  return defaults;
+}
+
+/// The entries of the image tower of a whole CLIP or SigLIP.
+Entries read_two_towers(Entries config, const ModelSettings& model) {
+  // Early releases wrote vision_config_dict, which replaces the other whole.
+  Entries tower = config.within(config.has("vision_config_dict") ? "vision_config_dict" : "vision_config");
+  read_common_entries(config, model);
+  config.ignore("vision_config text_config text_config_dict projection_dim logit_scale_init_value initializer_factor");
+  config.refuse_unread();
+  return tower;
+}
+
+void read_activation(Entries& config, Recognised& found) {
+  const ModelSettings& model = found.settings.model;
+  if (model.mlp == "swiglu") {  // DINOv2's does not read the entry
+    if (variant_of(model) && config.read("hidden_act") != "swish") config.require("hidden_act", "silu");
+    return;
+  }
+  Note name = config.read("hidden_act");
+  if (name == "gelu_python") name = "gelu";
+  if (is_among(name, std::array{"gelu_pytorch_tanh", "gelu_python_tanh", "gelu_new"})) name = "gelu_tanh";
+  found.state_activation(name, config, "hidden_act");
+}
+
+void read_dinov3_config(Entries& config, Recognised& found) {
+  const ModelSettings model = found.settings.model;
+  for (const auto& [key, layer] : {std::pair{"query_bias", "q"},
+                                   {"key_bias", "k"},
+                                   {"value_bias", "v"},
+                                   {"proj_bias", "proj"},
+                                   {"mlp_bias", "mlp"}}) {
+    config.require(key, models::has_bias(model, layer));
+  }
+  if (const Note base = config.read("rope_theta"); !base.is_null() && base != 100) {
+    if (!base.is_number() || base <= 0) config.refuse("rope_theta", "which is no number above 0");
+    found.state("model.rope_periods", nn::rotary_periods(model.head_size, base.get<double>()),
+                config.quote("rope_theta"));
+  }
+  found.state("model.image_size", config, "image_size");
+  config.ignore("use_gated_mlp pos_embed_shift pos_embed_jitter pos_embed_rescale return_class_token");
+}
+
+void read_table_and_input_size(Entries& config, Recognised& found) {
+  found.read_table_size(config, "image_size");
+  const Note size = found.table_size;
+  // The tensors show neither the shape of a grid that is not square, nor the pixels that an image tower drops.
+  if (size.is_array() && (size[0] != size[1] || variant_of(found.settings.model)))
+    found.state("model.image_size", size, config.quote("image_size"));
 }
 
 /// Such as "ViT" of ViTImageProcessorFast or ViTFeatureExtractor. Empty if nothing names a class.
@@ -36,11 +124,10 @@ std::string class_of_processor(Entries& processor, const Note& model_type) {
   const std::string key = processor.has("image_processor_type") ? "image_processor_type" : "feature_extractor_type";
   const Note name = processor.read(key);
   if (name.is_null()) {
-    if (!is_among(model_type, kModelTypes)) return "";
-    if (model_type.get<std::string>().starts_with("dinov2")) return "Bit";
-    return model_type == "deit" ? "DeiT" : "ViT";
+    const ModelType* type = find_model_type(model_type);
+    return type == nullptr ? "" : type->processor;
   }
-  for (const char* stem : {"ViT", "DeiT", "Bit", "CLIP", "TimmWrapper"}) {
+  for (const char* stem : {"ViT", "DeiT", "Bit", "CLIP", "Siglip", "DINOv3ViT", "TimmWrapper"}) {
     for (const char* ending : {"ImageProcessor", "ImageProcessorFast", "ImageProcessorPil", "FeatureExtractor"}) {
       if (name == std::string(stem) + ending) return stem;
     }
@@ -53,6 +140,14 @@ Note defaults_of_processor(const std::string& name) {
   if (name == "ViT") {
     return {{"resample", 2}, {"image_mean", 0.5},         {"image_std", 0.5},
             {"size", 224},   {"default_to_square", true}, {"do_center_crop", false}};
+  }
+  if (name == "Siglip") {
+    return {{"resample", 3},      {"image_mean", 0.5},          {"image_std", 0.5},
+            {"size", {224, 224}}, {"default_to_square", false}, {"do_center_crop", false}};
+  }
+  if (name == "DINOv3ViT") {
+    return {{"resample", 2}, {"image_mean", DataSettings().mean}, {"image_std", DataSettings().std},
+            {"size", 224},   {"default_to_square", true},         {"do_center_crop", false}};
   }
   if (name == "DeiT") {
     return {{"resample", 3},    {"image_mean", 0.5},         {"image_std", 0.5},      {"size", 256},
@@ -151,6 +246,10 @@ void read_common_entries(Entries& config, const ModelSettings& model) {
 void read_transformers_config(Entries config, Recognised& found) {
   const ModelSettings model = found.settings.model;
   if (model.arch == "vit") read_class_of_vit(config, found);
+  if (const ModelType* type = find_model_type(config.read("model_type")); type != nullptr && model.arch == "vit") {
+    if (is_among(type->name, std::array{"clip", "siglip"})) config = read_two_towers(config, model);
+    config.set_defaults(defaults_of_model(*type, model));
+  }
   read_common_entries(config, model);
   config.require("hidden_size", model.width);
   config.require("num_hidden_layers", model.depth);
@@ -158,12 +257,11 @@ void read_transformers_config(Entries config, Recognised& found) {
   config.require("apply_layernorm", true);
   config.require("interpolate_antialias", model.registers > 0);
   config.require("interpolate_offset", 0);
-  if (model.mlp == "gelu" && config.read("hidden_act") != "gelu_python") config.require("hidden_act", "gelu");
+  read_activation(config, found);
   found.state_heads(config.read("num_attention_heads"), config.quote("num_attention_heads"));
   found.state("model.norm_eps", config, "layer_norm_eps");
-  found.read_table_size(config, "image_size");
-  const Note size = found.table_size;
-  if (size.is_array() && size[0] != size[1]) found.state("model.image_size", size, config.quote("image_size"));
+  (models::is_rotary(model) ? read_dinov3_config : read_table_and_input_size)(config, found);
+  if (!model.classes) config.require("vision_use_head", model.pool == "attention");
   // The tensors show these, and must fit Keel's model.
   config.ignore("patch_size num_channels intermediate_size mlp_ratio use_swiglu_ffn num_register_tokens");
   // These are for training, or for what Keel drops: a pooler, a decoder, the feature maps of a backbone.
@@ -171,7 +269,8 @@ void read_transformers_config(Entries config, Recognised& found) {
       "hidden_act hidden_dropout_prob attention_probs_dropout_prob drop_path_rate layerscale_value use_mask_token "
       "mask_ratio norm_pix_loss encoder_stride pooler_act pooler_output_size decoder_hidden_size "
       "decoder_intermediate_size decoder_num_attention_heads decoder_num_hidden_layers out_features out_indices "
-      "_out_features _out_indices stage_names reshape_hidden_states");
+      "_out_features _out_indices stage_names reshape_hidden_states attention_dropout dropout initializer_factor "
+      "projection_dim vision_use_head");
   config.refuse_unread();
 }
 

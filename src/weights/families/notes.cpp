@@ -49,7 +49,18 @@ Notes::Notes(const Weights& weights)
       model_(parse_note(weights, "config.json")),
       processor_(parse_note(weights, "preprocessor_config.json")),
       config_(parse_note(weights, "config")),
-      args_(parse_note(weights, "args")) {}
+      args_(parse_note(weights, "args")) {
+  // Since release 5, a processor of images and text keeps its image processor there, and that one comes first.
+  if (const Note nested = entry(parse_note(weights, "processor_config.json"), "image_processor"); nested.is_object()) {
+    processor_ = nested;
+    processor_file_ = "processor_config.json";
+  }
+}
+
+std::string Notes::model_name() const {
+  const Note name = either(entry(model_, "architecture"), entry(model_, "model_type"));
+  return name.is_string() ? name.get<std::string>() : "";
+}
 
 bool Notes::are_from_timm() const {
   return model_.contains("architecture") || model_.contains("pretrained_cfg") || are_timm_flags(args_);
@@ -68,7 +79,7 @@ void Notes::read_into(Recognised& found, bool is_built_in) const {
     return Entries(note, "entry " + name, file_, "save the state dict alone");
   };
   if (!processor_.is_null()) {
-    read_processor(of_file(processor_, "preprocessor_config.json"), entry(model_, "model_type"), found);
+    read_processor(of_file(processor_, processor_file_), entry(model_, "model_type"), found);
   }
   if (is_built_in && (model_.contains("architecture") || model_.contains("pretrained_cfg"))) {
     read_timm_config(of_file(model_, "config.json"), found);

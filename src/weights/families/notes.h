@@ -15,6 +15,8 @@ class Notes {
   /// Requires each note to be a JSON object, as those of `read_weights` are.
   explicit Notes(const Weights& weights);
 
+  /// The model_type of transformers or the architecture of timm, or empty.
+  [[nodiscard]] std::string model_name() const;
   [[nodiscard]] bool are_from_timm() const;
   [[nodiscard]] bool are_from_proteus() const { return args_.contains("target_model"); }
   /// Whether they are the flags of DeiT, MAE or Proteus, whose code knows only ImageNet's mean and std.
@@ -28,7 +30,7 @@ class Notes {
   [[nodiscard]] std::vector<std::string> class_names(std::int64_t classes) const;
 
  private:
-  std::string file_;
+  std::string file_, processor_file_ = "preprocessor_config.json";
   /// The two files of a model's folder, new-vrwkv's settings, and the flags of timm, DeiT, MAE or Proteus.
   Note model_, processor_, config_, args_;
 };

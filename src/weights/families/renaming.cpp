@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <iterator>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -70,10 +71,13 @@ void rename_hugging_faces(NamedTensors& tensors) {
   drop_beginning_with(tensors, "pooler.");
   rename_beginnings(tensors, {{"embeddings.position_embeddings", "pos_embed"},
                               {"embeddings.patch_embeddings.projection.", "patch_embed.proj."},
+                              {"embeddings.patch_embeddings.", "patch_embed.proj."},
                               {"embeddings.distillation_token", "dist_token"},
                               {"embeddings.", ""},
                               {"encoder.layer.", "blocks."},
                               {"layers.", "blocks."},
+                              {"layer.", "blocks."},
+                              {"model.layer.", "blocks."},
                               {"layernorm.", "norm."},
                               {"classifier.", "head."},
                               {"cls_classifier.", "head."},
@@ -82,6 +86,7 @@ void rename_hugging_faces(NamedTensors& tensors) {
              "attn.qkv");
   join_parts(tensors, {"attention.q_proj", "attention.k_proj", "attention.v_proj"}, "attn.qkv");
   join_parts(tensors, {"mlp.gate_proj", "mlp.up_proj"}, "mlp.w12");
+  const bool is_gated = tensors.contains("blocks.0.mlp.w12.weight");
   rename_in_blocks(tensors, {{".layernorm_before.", ".norm1."},
                              {".layernorm_after.", ".norm2."},
                              {".attention.output.dense.", ".attn.proj."},
@@ -90,9 +95,86 @@ void rename_hugging_faces(NamedTensors& tensors) {
                              {".output.dense.", ".mlp.fc2."},
                              {".mlp.weights_in.", ".mlp.w12."},
                              {".mlp.weights_out.", ".mlp.w3."},
-                             {".mlp.down_proj.", ".mlp.w3."},
+                             {".mlp.up_proj.", ".mlp.fc1."},
+                             {".mlp.down_proj.", is_gated ? ".mlp.w3." : ".mlp.fc2."},
+                             {".attention.q_proj.bias", ".attn.q_bias"},
+                             {".attention.k_proj.bias", ".attn.k_bias"},
+                             {".attention.v_proj.bias", ".attn.v_bias"},
                              {".layer_scale1.lambda1", ".ls1.gamma"},
                              {".layer_scale2.lambda1", ".ls2.gamma"}});
+  if (tensors.contains("register_tokens") && tensors.at("register_tokens").numel() == 0)
+    tensors.erase("register_tokens");
+}
+
+/// Gives a tensor leading dimensions of size 1 until it has three.
+void make_token_shaped(NamedTensors& tensors, const std::string& key) {
+  while (tensors.contains(key) && tensors.at(key).dim() < 3) tensors[key] = tensors[key].unsqueeze(0);
+}
+
+/// The image tower of transformers' CLIP or SigLIP, with or without the rest of the model.
+void rename_image_tower(NamedTensors& tensors) {
+  for (const char* rest : {"text_", "logit_", "visual_projection.", "embeddings.position_ids"})
+    drop_beginning_with(tensors, rest);
+  // Their classifiers read the mean patch: CLIP's before the final norm, and SigLIP's before the pooling.
+  if (tensors.contains("classifier.weight")) {
+    drop_beginning_with(tensors, tensors.contains("embeddings.class_embedding") ? "post_layernorm." : "head.");
+  }
+  for (const std::string part : {"weight", "bias"}) {
+    const auto stacked = tensors.find("head.attention.in_proj_" + part);
+    if (stacked == tensors.end() || stacked->second.dim() == 0) continue;
+    const std::int64_t third = stacked->second.size(0) / 3;
+    tensors["attn_pool.q." + part] = stacked->second.slice(0, 0, third).clone();
+    tensors["attn_pool.kv." + part] = stacked->second.slice(0, third).clone();
+    tensors.erase(stacked);
+  }
+  rename_beginnings(tensors, {{"embeddings.class_embedding", "cls_token"},
+                              {"embeddings.position_embedding.weight", "pos_embed"},
+                              {"embeddings.patch_embedding.", "patch_embed.proj."},
+                              {"pre_layrnorm.", "norm_pre."},
+                              {"encoder.layers.", "blocks."},
+                              {"post_layernorm.", "norm."},
+                              {"head.probe", "attn_pool.latent"},
+                              {"head.attention.out_proj.", "attn_pool.proj."},
+                              {"head.layernorm.", "attn_pool.norm."},
+                              {"head.mlp.", "attn_pool.mlp."},
+                              {"classifier.", "head."}});
+  join_parts(tensors, {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"}, "attn.qkv");
+  rename_in_blocks(
+      tensors, {{".layer_norm1.", ".norm1."}, {".layer_norm2.", ".norm2."}, {".self_attn.out_proj.", ".attn.proj."}});
+  for (const char* key : {"cls_token", "pos_embed"}) make_token_shaped(tensors, key);
+}
+
+/// Meta's DINOv3 multiplies the bias of q, k and v by a mask. Where that hides all of k's, k gets no bias to train.
+void apply_bias_masks(NamedTensors& tensors) {
+  constexpr std::string_view kEnding = "qkv.bias_mask";
+  for (const auto& [key, mask] : NamedTensors(tensors)) {
+    if (!key.ends_with(kEnding)) continue;
+    const std::string layer = key.substr(0, key.size() - kEnding.size());
+    const auto bias = tensors.find(layer + "qkv.bias");
+    if (bias == tensors.end() || bias->second.sizes() != mask.sizes() || mask.dim() != 1 || mask.numel() % 3 != 0)
+      continue;
+    tensors.erase(key);
+    bias->second = bias->second * mask;
+    if (mask.view({3, -1})[1].any().item<bool>()) continue;
+    tensors[layer + "q_bias"] = bias->second.view({3, -1})[0].clone();
+    tensors[layer + "v_bias"] = bias->second.view({3, -1})[2].clone();
+    tensors.erase(bias);
+  }
+}
+
+/// Meta's DINOv3, and timm's names for its gated MLP.
+void rename_dinov3(NamedTensors& tensors, KeyHints& hints) {
+  if (auto node = tensors.extract("rope_embed.periods")) {
+    const at::Tensor periods = node.mapped().to(at::kDouble).flatten().contiguous();
+    std::copy_n(periods.const_data_ptr<double>(), periods.numel(), std::back_inserter(hints.rope_periods));
+  }
+  hints.has_local_norm = models::has_prefix(tensors, "local_cls_norm.");
+  drop_beginning_with(tensors, "local_cls_norm.");
+  rename_beginnings(tensors, {{"storage_tokens", "register_tokens"}});
+  apply_bias_masks(tensors);
+  join_parts(tensors, {"mlp.w1.", "mlp.w2."}, "mlp.w12.");
+  join_parts(tensors, {"mlp.fc1_g.", "mlp.fc1_x."}, "mlp.w12.");
+  if (tensors.contains("blocks.0.mlp.w12.weight")) rename_in_blocks(tensors, {{".mlp.fc2.", ".mlp.w3."}});
 }
 
 /// DINOv2's trainer groups the blocks, as blocks.<group>.<l>.
@@ -140,10 +222,12 @@ KeyHints rename_to_originals(NamedTensors& tensors) {
     rename_beginnings(tensors, {{"student.backbone.", ""}});
   }
   NamedTensors vit = tensors;
-  rename_beginnings(vit, {{"vit.", ""}, {"deit.", ""}, {"dinov2.", ""}, {"dinov2_with_registers.", ""}});
-  hints.is_hugging_face = vit.contains("embeddings.cls_token");
-  if (hints.is_hugging_face) rename_hugging_faces(vit);
-  if (!vit.contains("cls_token") || !models::has_prefix(vit, "blocks.")) return hints;
+  rename_beginnings(
+      vit, {{"vit.", ""}, {"deit.", ""}, {"dinov2.", ""}, {"dinov2_with_registers.", ""}, {"vision_model.", ""}});
+  const bool is_image_tower = vit.contains("embeddings.position_embedding.weight");
+  hints.is_hugging_face = is_image_tower || vit.contains("embeddings.cls_token");
+  if (hints.is_hugging_face) (is_image_tower ? rename_image_tower : rename_hugging_faces)(vit);
+  if ((!vit.contains("cls_token") && !is_image_tower) || !models::has_prefix(vit, "blocks.")) return hints;
 
   hints.has_distillation_token = vit.contains("dist_token");
   hints.has_bare_gammas = vit.contains("blocks.0.gamma_1");
@@ -153,6 +237,7 @@ KeyHints rename_to_originals(NamedTensors& tensors) {
     vit.erase("mask_token");
   }
   rename_dialects(vit);
+  if (!vit.contains("pos_embed")) rename_dinov3(vit, hints);
   tensors = std::move(vit);
   return hints;
 }

@@ -4,14 +4,23 @@
 #include <utility>
 
 #include "core/text.h"
+#include "models/transformer.h"
 #include "weights/families/notes.h"
+#include "weights/families/vit_variants.h"
 
 namespace keel::weights {
 namespace {
 
-/// The architectures of timm that have the equations of Keel's ViT, by their number of heads. Others have the same keys
-/// and shapes, so a name that is not here is refused. scripts/compare-architectures.sh holds the list to timm.
-constexpr std::array<std::pair<int, std::string_view>, 7> kTimmVits{{
+struct TimmVits {
+  int heads;
+  std::string_view names;
+  /// Whether timm gives them the tanh form of GELU, which it does not for each SigLIP.
+  bool has_gelu_tanh = false;
+};
+
+/// The architectures of timm that have the equations of Keel's ViT. Others have the same keys and shapes, so a name
+/// that is not here is refused. scripts/compare-architectures.sh holds the list to timm.
+constexpr auto kTimmVits = std::to_array<TimmVits>({
     {3, "vit_tiny_patch16_224 vit_tiny_patch16_384 deit_tiny_patch16_224 deit_tiny_distilled_patch16_224"},
     {6,
      "vit_small_patch8_224 vit_small_patch16_224 vit_small_patch16_384 vit_small_patch32_224 vit_small_patch32_384 "
@@ -30,7 +39,31 @@ constexpr std::array<std::pair<int, std::string_view>, 7> kTimmVits{{
      "flexivit_large eva_large_patch14_196 eva_large_patch14_336 deit3_large_patch16_224 deit3_large_patch16_384 "
      "deit3_huge_patch14_224"},
     {24, "vit_giant_patch14_dinov2 vit_giant_patch14_reg4_dinov2 vit_giant_patch14_reg1_tipsv2"},
-}};
+    {4, "vit_xsmall_patch16_clip_224"},
+    {8, "vit_medium_patch16_clip_224 vit_medium_patch32_clip_224"},
+    {10, "vit_betwixt_patch32_clip_224"},
+    {12,
+     "vit_base_patch16_clip_224 vit_base_patch16_clip_384 vit_base_patch32_clip_224 vit_base_patch32_clip_256 "
+     "vit_base_patch32_clip_384 vit_base_patch32_clip_448 vit_base_patch16_siglip_224 vit_base_patch16_siglip_256 "
+     "vit_base_patch16_siglip_384 vit_base_patch16_siglip_512 vit_base_patch16_dinov3"},
+    {12, "vit_base_patch32_siglip_256", true},
+    {14, "vit_base_patch16_plus_clip_240"},
+    {16,
+     "vit_large_patch14_clip_224 vit_large_patch14_clip_336 vit_huge_patch14_clip_224 vit_huge_patch14_clip_336 "
+     "vit_huge_patch14_clip_378 vit_giant_patch14_clip_224 vit_gigantic_patch14_clip_224 vit_gigantic_patch14_clip_378 "
+     "vit_large_patch16_siglip_256 vit_large_patch16_siglip_384 vit_so400m_patch14_siglip_224 "
+     "vit_so400m_patch14_siglip_378 vit_so400m_patch14_siglip_384 vit_so400m_patch14_siglip_448 "
+     "vit_so400m_patch14_siglip_896 vit_large_patch16_dinov3"},
+    {16,
+     "vit_large_patch16_siglip_512 vit_so400m_patch16_siglip_256 vit_so400m_patch16_siglip_384 "
+     "vit_so400m_patch16_siglip_512 vit_giantopt_patch16_siglip_256 vit_giantopt_patch16_siglip_384",
+     true},
+    {6, "vit_small_patch16_dinov3 vit_small_plus_patch16_dinov3"},
+    {20, "vit_huge_plus_patch16_dinov3"},
+    {32, "vit_7b_patch16_dinov3"},
+});
+
+bool has_part(const std::string& name, std::string_view part) { return name.find(part) != std::string::npos; }
 
 /// Without the hub's owner, the tag of the weights, or the endings that stood for tags before timm 0.8.
 std::string plain_architecture(std::string name) {
@@ -42,30 +75,91 @@ std::string plain_architecture(std::string name) {
   return name;
 }
 
+/// Without the parts that stand for another activation, pooling or bias.
+std::string base_architecture(std::string name) {
+  for (const auto& [family, part] :
+       {std::pair<std::string, std::string>{"_clip", "_quickgelu"}, {"_siglip", "_gap"}, {"_dinov3", "_qkvb"}}) {
+    if (has_part(name, family + part)) name.erase(name.find(family + part) + family.size(), part.size());
+  }
+  return name;
+}
+
 /// Returns its number of heads, or null if the entry is absent.
 Note read_architecture(Entries& entries, const std::string& key, Recognised& found) {
   const Note name = entries.read(key);
-  if (name.is_null() || found.settings.model.arch != "vit") return {};
+  const ModelSettings model = found.settings.model;
+  if (name.is_null() || model.arch != "vit") return {};
   const std::string plain = name.is_string() ? plain_architecture(name.get<std::string>()) : "";
-  for (const auto& [heads, names] : kTimmVits) {
-    if (std::ranges::count(split(names, ' '), plain) == 0) continue;
-    found.is_known_model = true;
-    return heads;
-  }
-  entries.refuse(key, "which is not among the plain ViTs that Keel has");
+  const auto* const row = std::ranges::find_if(kTimmVits, [&](const TimmVits& vits) {
+    return std::ranges::count(split(vits.names, ' '), base_architecture(plain)) > 0;
+  });
+  if (row == kTimmVits.end()) entries.refuse(key, "which is not among the plain ViTs that Keel has");
+  const bool is_dinov3 = has_part(plain, "_dinov3"), is_clip = has_part(plain, "_clip");
+  if (is_dinov3 != models::is_rotary(model)) entries.refuse(key, "whose positions are not those of these tensors");
+  found.is_known_model = true;
+  if (!variant_of(model) && !is_clip && !has_part(plain, "_siglip")) return row->heads;
+  const std::string source = entries.quote(key);
+  found.state("model.positions", model.positions, source);
+  found.state("model.norm_eps", is_clip || is_dinov3 ? 1e-5 : 1e-6, source);
+  const char* gelu = row->has_gelu_tanh ? "gelu_tanh" : "gelu";
+  if (model.mlp != "swiglu") found.state("model.mlp", has_part(plain, "_quickgelu") ? "quick_gelu" : gelu, source);
+  return row->heads;
 }
 
 /// False for an absent entry.
 bool is_empty_text(const Note& value) { return value.is_string() && value.get<std::string>().empty(); }
 
-void read_pooling(Entries& entries, const std::string& key, const ModelSettings& model) {
-  const bool gives_all_tokens = !model.classes && is_empty_text(entries.read(key));
-  if (!gives_all_tokens) entries.require(key, model.pool == "mean" || !model.arch.starts_with("vit") ? "avg" : "token");
+/// The tensors of timm's DINOv3 fit both its class token and its mean patch, which is the default.
+bool is_pooling_open(const Recognised& found) {
+  return models::is_rotary(found.settings.model) && found.settings.model.pool == "class" &&
+         !found.is_stated("model.pool");
+}
+
+void read_pooling(Entries& entries, const std::string& key, Recognised& found) {
+  const ModelSettings& model = found.settings.model;
+  const Note value = entries.read(key);
+  if (!model.classes && is_empty_text(value)) return;  // which gives all tokens
+  if (is_pooling_open(found) && (value == "avg" || value == "token")) {
+    found.state("model.pool", value == "avg" ? "normed_mean" : "class", entries.quote(key));
+  }
+  const bool is_mean = model.pool == "mean" || model.pool == "normed_mean" || !model.arch.starts_with("vit");
+  const char* otherwise = model.pool == "attention" ? "map" : "token";
+  entries.require(key, is_mean ? "avg" : otherwise);
+}
+
+void assume_default_pooling(Recognised& found) {
+  if (is_pooling_open(found) && found.is_known_model) found.state("model.pool", "normed_mean", "");
+}
+
+/// timm runs OpenAI's CLIP and some others with the exact GELU unless it is asked for their own. Whoever fine-tunes one
+/// keeps the tag and the note, so neither shows which the tensors now need.
+void ask_about_quick_gelu(Entries config, Recognised& found) {
+  Entries data = config.within("pretrained_cfg");
+  const std::string name = config.read("architecture").dump(), tag = data.read("tag").dump();
+  const bool was_quick = has_part(data.read("notes").dump(), "QuickGELU") ||
+                         has_part(R"("openai" "metaclip_400m" "metaclip_2pt5b" "dfn2b" "dfn5b")", tag);
+  if (!was_quick || !found.settings.model.pre_norm || has_part(name, "_quickgelu") ||
+      config.within("model_args").has("act_layer"))
+    return;
+  found.missing.push_back(
+      {.keys = {"model.mlp"},
+       .cause = "it was first trained with QuickGELU, and its config.json has timm run it with the exact GELU",
+       .fix = "model.mlp=quick_gelu for the original results, or model.mlp=gelu for timm's"});
 }
 
 /// Reads the name of the model under `key`, and the arguments of its constructor.
 void read_timm_model(Entries& entries, const std::string& key, Entries arguments, Recognised& found) {
   const ModelSettings model = found.settings.model;
+  // The arguments come first, since they override what the name stands for.
+  if (model.mlp == "swiglu") {
+    arguments.require("act_layer", "silu");
+  } else {
+    found.state_activation(arguments.read("act_layer"), arguments, "act_layer");
+  }
+  arguments.require("norm_layer", "layernorm");
+  if (arguments.has("norm_layer")) found.state("model.norm_eps", 1e-6, arguments.quote("norm_layer"));
+  if (variant_of(model) && arguments.read("dynamic_img_pad") == true)
+    found.state("model.partial_patches", "pad", arguments.quote("dynamic_img_pad"));
   const Note heads = read_architecture(entries, key, found);
   if (arguments.has("num_heads")) {
     found.state_heads(arguments.read("num_heads"), arguments.quote("num_heads"));
@@ -75,12 +169,10 @@ void read_timm_model(Entries& entries, const std::string& key, Entries arguments
   found.read_table_size(arguments, "img_size");
   const bool takes_any_size = arguments.read("dynamic_img_size") == true || arguments.read("strict_img_size") == false;
   if (!found.table_size.is_null() && !takes_any_size) found.state("model.image_size", arguments, "img_size");
-  read_pooling(arguments, "global_pool", model);
+  read_pooling(arguments, "global_pool", found);
   arguments.require("embed_dim", model.width);
   arguments.require("depth", model.depth);
   arguments.require("pool_include_prefix", false);
-  arguments.require("norm_layer", "layernorm");
-  arguments.require("act_layer", model.mlp == "gelu" ? "gelu" : "silu");
   // The tensors show these, and must fit Keel's model.
   arguments.ignore(
       "patch_size in_chans num_classes mlp_ratio qkv_bias proj_bias qk_norm scale_attn_norm scale_mlp_norm init_values "
@@ -122,8 +214,10 @@ void read_pretrained_cfg(Entries data, Recognised& found) {
 }  // namespace
 
 void read_timm_config(Entries config, Recognised& found) {
+  ask_about_quick_gelu(config, found);
   read_timm_model(config, "architecture", config.within("model_args"), found);
-  read_pooling(config, "global_pool", found.settings.model);
+  read_pooling(config, "global_pool", found);
+  assume_default_pooling(found);
   read_common_entries(config, found.settings.model);
   config.ignore("num_classes num_features label_names label_descriptions do_pooling");
   // Early releases wrote the entries of pretrained_cfg at the top level.
@@ -135,7 +229,8 @@ void read_timm_config(Entries config, Recognised& found) {
 void read_timm_flags(Entries flags, Recognised& found) {
   if (found.settings.model.arch == "vit") {
     read_timm_model(flags, "model", flags.within("model_kwargs"), found);
-    read_pooling(flags, "gp", found.settings.model);
+    read_pooling(flags, "gp", found);
+    assume_default_pooling(found);
   }
   if (!flags.has("input_size")) found.state("model.image_size", flags, "img_size");
   read_timm_preprocessing(flags, found);
