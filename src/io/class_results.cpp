@@ -1,6 +1,7 @@
 #include "io/class_results.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/json.h"
 #include "keel/error.h"
@@ -18,6 +19,12 @@ InputError damaged_class_results(const fs::path& file) {
 bool is_consistent(const ClassResult& result) {
   return std::min({result.index, result.top1_hits, result.mistakes}) >= 0 && result.images > 0 &&
          result.top1_hits <= result.top5_hits && result.top5_hits <= result.images;
+}
+
+/// Every number in the file is a count, which the JSON library would round down.
+bool has_fraction(const nlohmann::json& value) {
+  if (value.is_structured()) return std::ranges::any_of(value, has_fraction);
+  return value.is_number_float() && std::trunc(value.get<double>()) != value.get<double>();
 }
 
 }  // namespace
@@ -71,7 +78,9 @@ std::optional<ClassResults> read_class_results(const fs::path& run_folder) {
   try {
     refuse_later_version(file, whole.at("version"), kClassResultsVersion);
     ClassResults results{.step = whole.at("step"), .classes = whole.at("classes").get<std::vector<ClassResult>>()};
-    if (results.step < 0 || !std::ranges::all_of(results.classes, is_consistent)) throw damaged_class_results(file);
+    if (results.step < 0 || has_fraction(whole) || !std::ranges::all_of(results.classes, is_consistent)) {
+      throw damaged_class_results(file);
+    }
     return results;
   } catch (const nlohmann::json::exception&) {
     throw damaged_class_results(file);

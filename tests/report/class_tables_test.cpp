@@ -52,6 +52,8 @@ TEST(ClassResults, ReadBackAsWrittenAndAreRefusedOrSoundWhenDamaged) {
     }
   }
   EXPECT_GT(refused, 100);
+  folder.write("per_class.json", std::string(whole).insert(whole.find(R"(,"top1_hits")"), ".5"));
+  EXPECT_THAT(error_of(read), says("is damaged", "next evaluation"));
   folder.write("per_class.json", R"({"version":2,"step":1})");
   EXPECT_THAT(error_of(read), says("format version 2", "a later one"));
 }
