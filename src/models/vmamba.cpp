@@ -127,15 +127,19 @@ class Block {
 
   Tensor operator()(const Tensor& map, const nn::DropPath& drop) const {
     const auto [x, x_normed] = ops::norm(map.flatten(1, 2), norm_);
-    const Tensor mixed = ss2d_(x_normed, grid_of_map(map)), scales = drop.scales(index_, Branch::kTokenMix);
+    const auto token_mix = [&](const Tensor& tokens) { return ss2d_(tokens, grid_of_map(map)); };
+    const Tensor mixed = drop.unless_dropped(index_, Branch::kTokenMix, x_normed, token_mix);
+    const Tensor scales = drop.scales(index_, Branch::kTokenMix);
     if (!mlp_) return ops::residual(x, {mixed}, scales).view(map.sizes());
     const auto [y, y_normed] = ops::add_norm(x, mixed, scales, mlp_->norm);
-    const Tensor branch = mlp_->down(mlp_->activation(mlp_->up(y_normed)));
+    const Tensor branch = drop.unless_dropped(index_, Branch::kChannelMix, y_normed, *mlp_);
     return ops::residual(y, {branch}, drop.scales(index_, Branch::kChannelMix)).view(map.sizes());
   }
 
  private:
   struct Mlp {
+    Tensor operator()(const Tensor& normed) const { return down(activation(up(normed))); }
+
     ops::Norm norm;
     nn::Linear up;
     Activation activation;

@@ -2,9 +2,11 @@
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/layer_norm.h>
+#include <ATen/ops/tensor.h>
 #include <torch/nn/module.h>
 
 #include <cmath>
+#include <vector>
 
 #include "core/device.h"
 #include "core/random.h"
@@ -62,6 +64,24 @@ DropPath::DropPath(const at::Tensor& seeds, double rate, std::int64_t depth, at:
 
 at::Tensor DropPath::scales(std::int64_t layer, Branch which) const {
   return scales_.defined() && layer > 0 ? scales_[layer][static_cast<std::int64_t>(which)] : at::Tensor();
+}
+
+// A GPU's layers are limited by memory, so there the copies would cost what they save.
+at::Tensor DropPath::unless_dropped(std::int64_t layer, Branch which, const at::Tensor& x,
+                                    c10::function_ref<at::Tensor(const at::Tensor&)> branch) const {
+  constexpr std::int64_t kMostImagesPerDrop = 24;  // beyond which the CPU's copies do that too
+  const at::Tensor factors = scales(layer, which);
+  if (!factors.defined() || !factors.is_cpu()) return branch(x);
+  const auto factor = factors.accessor<float, 1>();
+  std::vector<std::int64_t> kept, places(x.size(0));
+  for (std::int64_t image = 0; image < x.size(0); ++image) {
+    if (factor[image] == 0) continue;
+    places[image] = std::ssize(kept);
+    kept.push_back(image);
+  }
+  if (kept.empty()) kept.push_back(0);  // each parameter needs its gradient, though it is zero
+  if ((x.size(0) - std::ssize(kept)) * kMostImagesPerDrop < x.size(0)) return branch(x);
+  return branch(x.index_select(0, at::tensor(kept))).index_select(0, at::tensor(places));
 }
 
 }  // namespace keel::nn

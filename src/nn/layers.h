@@ -1,6 +1,8 @@
 // The small layers that models share, and the scopes at which layers register their parameters.
 #pragma once
 
+#include <c10/util/FunctionRef.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -90,6 +92,11 @@ class DropPath {
 
   /// [B]: the factor on each image's branch. Undefined where all are 1.
   [[nodiscard]] at::Tensor scales(std::int64_t layer, Branch which) const;
+
+  /// `branch(x)`, for a branch that treats each image on its own. On the CPU it is not computed for the images that
+  /// skip it, whose results are then another image's, to be multiplied by their factors of 0.
+  [[nodiscard]] at::Tensor unless_dropped(std::int64_t layer, Branch which, const at::Tensor& x,
+                                          c10::function_ref<at::Tensor(const at::Tensor&)> branch) const;
 
  private:
   at::Tensor scales_;  // [L, 2, B]

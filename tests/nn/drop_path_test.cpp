@@ -42,5 +42,23 @@ TEST(DropPath, TreatsAnImageAlikeInAnyBatch) {
       is_near(factors(seeds.slice(0, 40), 4, Branch::kTokenMix), factors(seeds, 4, Branch::kTokenMix).slice(0, 40), 0));
 }
 
+TEST(DropPath, SparesTheCpuTheDroppedImagesAndChangesNoResult) {
+  const at::Tensor all_seeds = at::arange(16), is_dropped = factors(all_seeds, 4, Branch::kTokenMix).eq(0);
+  for (const at::Tensor& seeds : {all_seeds, all_seeds.masked_select(is_dropped)}) {
+    const nn::DropPath drop(seeds, 0.4, 5, at::kCPU);
+    const at::Tensor scales = drop.scales(4, Branch::kTokenMix).view({-1, 1});
+    const at::Tensor x = random_tensor({seeds.size(0), 3}, 1).requires_grad_();
+    std::int64_t computed = 0;
+    const at::Tensor y = drop.unless_dropped(4, Branch::kTokenMix, x, [&](const at::Tensor& kept) {
+      computed = kept.size(0);
+      return kept.square();
+    });
+    EXPECT_EQ(computed, std::max<std::int64_t>(scales.count_nonzero().item<std::int64_t>(), 1));
+    EXPECT_TRUE(is_near(y.mul(scales), x.square().mul(scales), 0));
+    y.mul(scales).sum().backward();
+    EXPECT_TRUE(is_near(x.grad(), x.mul(2).mul(scales), 0));
+  }
+}
+
 }  // namespace
 }  // namespace keel::test
