@@ -120,6 +120,29 @@ Footprint vit_footprint(const ModelSettings& model, c10::Device device, c10::Sca
                       std::max(attention, attention_grads)};
 }
 
+Footprint vrwkv4_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {
+  const Dimensions d(model, device, precision);
+  const double vectors = 5 + (model.key_norm ? 2 : 0) + (model.layer_scale ? 2 : 0);
+  const double layer = shared_rwkv_parameters(model, d.width) + (d.width * ((4 * d.width) + vectors));
+  const auto hidden = static_cast<double>(model.option<std::int64_t>("head_hidden"));
+  const double longer_head = hidden > 0 ? (hidden * (d.width + 1)) + ((hidden - d.width) * d.classes) : 0;
+  const double parameters = d.outer_parameters() + longer_head + (2 * d.width) + (d.depth * layer);
+  // The stream between the two branches is either kept or computed again. A branch reads a norm or a cast of it.
+  const double kept_stream = model.post_norm || model.layer_scale ? d.wide : 0;
+  const double branch_inputs = model.post_norm && d.narrow == d.wide ? 0 : 2 * d.narrow;
+  const double cheap_results = (10 * d.narrow) + branch_inputs + d.wide - kept_stream;
+  return {.parameters = parameters,
+          .casts = d.casts_of(parameters),
+          .tokens = d.patches,
+          .layers = d.depth,
+          .kept_by_layer = (11 * d.narrow) + d.wide + kept_stream,
+          .kept_by_recomputed_layer = d.wide,
+          .kept_outside_layers = d.patch_bytes() + (2 * d.wide),
+          .in_backward = cheap_results + (2 * d.narrow) + (3 * d.wide) + d.widened,
+          .in_inference = d.patch_bytes() + (10 * d.narrow) + (6 * d.wide) + d.widened,
+          .added_by_keeping = cheap_results};
+}
+
 Footprint vrwkv6_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {
   constexpr double kRanks = (5 * 32) + 64;
   const Dimensions d(model, device, precision);

@@ -6,6 +6,7 @@
 namespace keel::models {
 
 Footprint vit_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision);
+Footprint vrwkv4_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision);
 Footprint vrwkv6_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision);
 Footprint vrwkv7_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision);
 Footprint vit_rwkv7_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision);

@@ -1,6 +1,6 @@
 // VRWKV6, of OpenGVLab's Vision-RWKV: RWKV-6 with Q-shift and a recurrence that runs both ways.
-#include <optional>
-#include <vector>
+#include <memory>
+#include <string>
 
 #include "keel/wkv.h"
 #include "models/footprints.h"
@@ -13,7 +13,6 @@ namespace {
 
 namespace init = nn::init;
 using at::Tensor;
-using Branch = nn::DropPath::Branch;
 
 constexpr double kTiny = 1e-4;
 
@@ -72,89 +71,21 @@ class SpatialMix {
   ops::Norm head_norm_, key_norm_;
 };
 
-/// The norm and the optional scale around one residual branch.
-struct BranchNorm {
-  BranchNorm(const nn::Scope& scope, const ModelSettings& model, const std::string& number)
-      : norm(nn::make_norm(scope / ("ln" + number), model.width)) {
-    if (model.layer_scale) gamma = scope.parameter("gamma" + number, init::constant({model.width}, *model.layer_scale));
-  }
-
-  ops::Norm norm;
-  Tensor gamma;
-};
-
-class Layer {
+class Model final : public BidirectionalVrwkv {
  public:
-  Layer(const nn::Scope& scope, const ModelSettings& model, std::int64_t index)
-      : index_(index),
-        post_norm_(model.post_norm),
-        first_(scope, model, "1"),
-        second_(scope, model, "2"),
-        spatial_mix_(scope / "att", model, {model.width, index, model.depth}),
-        channel_mix_(scope / "ffn", model, {model.width, index, model.depth}) {}
-
-  Tensor operator()(const Tensor& input, Grid grid, const nn::DropPath& drop) const {
-    const Tensor drop1 = drop.scales(index_, Branch::kTokenMix), drop2 = drop.scales(index_, Branch::kChannelMix);
-    if (post_norm_) {
-      const Tensor y = ops::residual(input, {spatial_mix_(input, grid)}, drop1, first_.norm, first_.gamma);
-      return ops::residual(y, channel_mix_(y, grid), drop2, second_.norm, second_.gamma);
-    }
-    const auto [x, x_normed] = ops::norm(input, first_.norm);
-    const Tensor mixed = spatial_mix_(x_normed, grid);
-    const auto [y, y_normed] = first_.gamma.defined()
-                                   ? ops::norm(ops::residual(x, {mixed}, drop1, {}, first_.gamma), second_.norm)
-                                   : ops::add_norm(x, mixed, drop1, second_.norm);
-    return ops::residual(y, channel_mix_(y_normed, grid), drop2, {}, second_.gamma);
-  }
-
- private:
-  std::int64_t index_;
-  bool post_norm_;
-  BranchNorm first_, second_;
-  SpatialMix spatial_mix_;
-  nn::ChannelMix channel_mix_;
-};
-
-class Model final : public Vrwkv {
- public:
-  explicit Model(const ModelSettings& model)
-      : Vrwkv(model), ln0_(nn::make_norm(nn::Scope(*this) / "layers" / 0 / "ln0", model.width)) {
-    for (std::int64_t l = 0; l < model.depth; ++l) layers_.emplace_back(nn::Scope(*this) / "layers" / l, model, l);
-  }
+  explicit Model(const ModelSettings& model) : BidirectionalVrwkv(model, make<vrwkv6::SpatialMix>) {}
 
   /// The bonus is a per-channel vector, though it is stored as [H, N].
   [[nodiscard]] bool is_weight_matrix(const std::string& name, const Tensor& parameter) const override {
     return !name.ends_with("time_faaaa") && Vrwkv::is_weight_matrix(name, parameter);
   }
-
- private:
-  [[nodiscard]] ops::Tensors first_inputs(const Tensor& stem) const override { return {nn::norm_stream(stem, ln0_)}; }
-
-  [[nodiscard]] ops::Layer layer(std::int64_t index, const Tensor& /*stem*/, Grid grid,
-                                 const nn::DropPath& drop) const override {
-    return [run = layers_[index], grid, drop](const ops::Tensors& in) { return ops::Tensors{run(in[0], grid, drop)}; };
-  }
-
-  ops::Norm ln0_;
-  std::vector<Layer> layers_;
 };
-
-std::optional<Architecture::Inferred> infer(NamedTensors& tensors) {
-  auto inferred = Vrwkv::infer(tensors, "att", "ffn");
-  if (!inferred) return std::nullopt;
-  // Post-norm leaves no trace in the keys, but every published model has it together with layer scale.
-  const bool scaled = tensors.contains("layers.0.gamma1");
-  if (scaled) inferred->model.layer_scale = 1;
-  inferred->model.post_norm = scaled;
-  inferred->assumptions.emplace_back(scaled ? "model.post_norm=true" : "model.post_norm=false");
-  return inferred;
-}
 
 const bool kRegistered = register_backbone({
     .name = "vrwkv6",
     .create = [](const ModelSettings& model) { return std::make_shared<Model>(model); },
     .check = check_built_in,
-    .infer = infer,
+    .infer = [](NamedTensors& tensors) { return BidirectionalVrwkv::infer(tensors, "att.time_faaaa"); },
     .operators = {"wkv6"},
     .footprint = vrwkv6_footprint,
 });

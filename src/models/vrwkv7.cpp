@@ -65,7 +65,7 @@ const bool kRegistered = register_backbone({
     .name = "vrwkv7",
     .create = [](const ModelSettings& model) { return std::make_shared<Model>(model); },
     .check = check_built_in,
-    .infer = [](NamedTensors& tensors) { return Vrwkv::infer(tensors, "attn", "mlp"); },
+    .infer = [](NamedTensors& tensors) { return Vrwkv::infer(tensors, "attn.time_faaaa", "mlp"); },
     .operators = {"wkv7"},
     .footprint = vrwkv7_footprint,
 });

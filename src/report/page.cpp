@@ -119,7 +119,7 @@ std::string figure_text(double figure, int decimals, const char* unit = "") {
 std::string model_text(const Run& run) {
   if (run.settings.empty()) return {};
   // Any other backbone may have stages, and ignore model.width and model.depth.
-  const std::set<std::string> single_scale{"vit", "vit_rwkv7", "vrwkv6", "vrwkv7"};
+  const std::set<std::string> single_scale{"vit", "vit_rwkv7", "vrwkv4", "vrwkv6", "vrwkv7"};
   if (!single_scale.contains(run.settings.at("model.arch"))) return html_text(run.settings.at("model.arch"));
   return html_text(fmt::format("{} {}×{}", run.settings.at("model.arch"), run.settings.at("model.width"),
                                run.settings.at("model.depth")));

@@ -99,7 +99,8 @@ TEST_P(FeatureLossOf, IsTheMeanSquaredErrorOfEachHeadAndReachesEveryParameter) {
   EXPECT_GT(parameters.at("mask_token").grad().abs().max().item<double>(), 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(Students, FeatureLossOf, testing::Values("vit", "vit_rwkv7", "vrwkv6", "vrwkv7"), name_of);
+INSTANTIATE_TEST_SUITE_P(Students, FeatureLossOf, testing::Values("vit", "vit_rwkv7", "vrwkv4", "vrwkv6", "vrwkv7"),
+                         name_of);
 
 TEST(LogitError, IsTheMeanSquaredErrorOrTheScaledDivergence) {
   const at::Tensor logits = at::tensor({0.0, 0.0, 1.0, 3.0}).view({2, 2});

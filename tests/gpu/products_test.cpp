@@ -143,7 +143,7 @@ TEST_F(GpuProducts, OfThePresetsHaveAllRowsAtMultiplesOf16Bytes) {
           << preset << x.sizes() << x.strides();
     }
   };
-  for (const std::string preset : {"vit_tiny", "vrwkv6_tiny", "vrwkv7_tiny", "distill_laptop"}) {
+  for (const std::string preset : {"vit_tiny", "vrwkv4_tiny", "vrwkv6_tiny", "vrwkv7_tiny", "distill_laptop"}) {
     const ModelSettings settings =
         config::Config(preset, {"model.depth=2", "model.image_size=32", "model.patch_size=16"}).settings().model;
     const auto model = create_backbone(settings);

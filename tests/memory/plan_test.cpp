@@ -49,7 +49,7 @@ TEST(MemoryPlan, OfRandomRunsFitsAndRecomputesOnlyWhatASmallerMicroBatchCannotSa
   Random random(Purpose::kSynthetic, 2);
   int recomputing = 0, refused = 0;
   for (int round = 0; round < 300; ++round) {
-    const Planned run({"model.arch=" + kArchitectures.at(random.below(3)),
+    const Planned run({"model.arch=" + kArchitectures.at(random.below(std::ssize(kArchitectures))),
                        "model.width=" + std::to_string(64 * (1 + random.below(8))),
                        "model.image_size=" + std::to_string(224 * (1 + random.below(5))),
                        "train.batch_size=" + std::to_string(1 + random.below(300))});
@@ -87,7 +87,7 @@ TEST(MemoryPlan, HonoursWhatIsSetOrNamesTheSettingThatDoesNotFit) {
 }
 
 TEST(MemoryPlan, KeepsActivationsWithTheMemoryThatIsLeftAndNeverSplitsTheBatchForThem) {
-  for (const std::string arch : {"vrwkv6", "vrwkv7", "vit_rwkv7"}) {
+  for (const std::string arch : {"vrwkv4", "vrwkv6", "vrwkv7", "vit_rwkv7"}) {
     const Words settings{"model.arch=" + arch, "train.batch_size=256"};
     const Planned run(settings, {c10::kCUDA, 0});
     const Planned without(settings + Words{"train.keep_activations=0"}, {c10::kCUDA, 0});

@@ -184,7 +184,7 @@ INSTANTIATE_TEST_SUITE_P(Memory, Estimate, testing::ValuesIn(kVariants), name_of
 TEST(Vrwkvs, KeepAtMost24VectorsPerTokenAndLayerInBf16) {
   constexpr std::int64_t kTokens = 196, kWidth = 192, kLayers = 12;
   use_host_allocator();
-  for (const char* arch : {"vrwkv6", "vrwkv7"}) {
+  for (const char* arch : {"vrwkv4", "vrwkv6", "vrwkv7"}) {
     // The difference between two batches leaves out the casts of the weights. The stem and the head count too.
     const auto model = create_backbone({.arch = arch, .width = kWidth, .depth = kLayers});
     const auto kept_by = [&](std::int64_t images) {

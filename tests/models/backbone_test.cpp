@@ -138,7 +138,7 @@ TEST_P(EachBackbone, TakesItsInitialValuesFromTheSeed) {
 
 TEST_P(EachBackbone, IsRecognisedFromItsBareWeights) {
   ModelSettings settings = variant_settings(GetParam());
-  settings.head_size = 64;
+  if (settings.arch != "vrwkv4") settings.head_size = 64;  // it has no heads
   NamedTensors tensors = models::parameters_of(*create_backbone(settings));
   const ModelSettings found = models::infer(tensors).value_or(Architecture::Inferred{}).model;
   EXPECT_EQ(std::tie(found.arch, found.width, found.depth, found.patch_size, found.head_size, found.classes),
@@ -210,7 +210,8 @@ INSTANTIATE_TEST_SUITE_P(Arch, EachBackbone, testing::ValuesIn(kVariants), name_
 
 TEST(Registry, RefusesSettingsThatMakeNoModel) {
   const auto refusal = [](const ModelSettings& settings) { return error_of([&] { create_backbone(settings); }); };
-  EXPECT_THAT(refusal({.arch = "vrwkv"}), says("model.arch", "Did you mean vrwkv6?"));
+  EXPECT_THAT(refusal({.arch = "vrwkv"}), says("model.arch", "Did you mean vrwkv4?"));
+  EXPECT_THAT(refusal({.arch = "vrwkv4", .width = 50}), says("model.width is 50", "model.width=64"));
   EXPECT_THAT(refusal({.width = 300}), says("model.width is 300", "288 or 320"));
   EXPECT_THAT(refusal({.head_size = 48}), says("model.head_size is 48", "32 or 64"));
   EXPECT_THAT(refusal({.arch = "vit", .post_norm = true}), says("model.post_norm", "vrwkv6"));

@@ -15,7 +15,8 @@ using Original = testing::TestWithParam<std::string>;
 
 TEST_P(Original, GivesTheSameLogitsLossAndGradients) { expect_the_original(GetParam(), at::kCPU); }
 
-INSTANTIATE_TEST_SUITE_P(Model, Original, testing::Values("vit", "vrwkv6", "vrwkv6_opengvlab", "vrwkv7"), name_of);
+INSTANTIATE_TEST_SUITE_P(Model, Original, testing::Values("vit", "vrwkv4", "vrwkv6", "vrwkv6_opengvlab", "vrwkv7"),
+                         name_of);
 
 /// The tensors under `prefix` in a golden folder, in a model that has a head besides.
 std::shared_ptr<Backbone> golden_backbone(const fs::path& file, const std::string& prefix, std::int64_t head_size) {
@@ -108,6 +109,7 @@ TEST(Backbones, GiveTheLogitsThatPyTorchGives) {
   // From the same weights and image in timm's ViT, and in plain PyTorch versions of the VRWKVs.
   const std::map<std::string, std::vector<float>> expected{
       {"vit", {-2.2345145F, 0.8785149F, -0.7272475F, 0.7466204F, 0.6782553F}},
+      {"vrwkv4", {-3.5733259F, 2.0180986F, -1.8342384F, 0.3550173F, 1.6203549F}},
       {"vrwkv6", {-3.0998394F, 1.3368406F, -1.7767366F, -0.1681244F, 1.6314859F}},
       {"vrwkv7", {-2.6241302F, 1.6713500F, -1.5739391F, 0.0667064F, 1.3916142F}}};
   for (const auto& [arch, logits] : expected) {
@@ -137,12 +139,18 @@ TEST(Backbones, HaveThePublishedNumbersOfParameters) {
                                 {"vrwkv6_tiny", {"model.width=320", "model.patch_size=4"}, 20'364'840},
                                 {"vrwkv7_tiny", {"model.width=320", "model.patch_size=4"}, 20'598'144},
                                 // OpenGVLab's
+                                {"vrwkv4_tiny", {}, 6'155'176},
+                                {"vrwkv4_small", {}, 23'820'136},
                                 {"vrwkv6_tiny", {head, no_norm}, 7'641'256},
                                 {"vrwkv6_small", {head, no_norm, post, scale}, 27'677'032},
                                 {"vrwkv6_base", {head, no_norm, post, scale}, 104'898'280}};
   for (const auto& [preset, overrides, parameters] : sizes) {
     const auto model = create_backbone(config::Config(preset, overrides).settings().model);
     EXPECT_EQ(models::count_parameters(*model), parameters) << preset << testing::PrintToString(overrides);
+  }
+  // Counted and not built; Estimate.CountsEveryParameter ties the two together.
+  for (const auto& [preset, parameters] : {std::pair{"vrwkv4_base", 93'645'544}, {"vrwkv4_large", 334'881'768}}) {
+    EXPECT_EQ(models::footprint(config::Config(preset).settings().model, at::kCPU, at::kFloat).parameters, parameters);
   }
 }
 

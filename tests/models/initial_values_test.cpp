@@ -73,6 +73,22 @@ TEST(InitialValues, OfVrwkv6AreThoseOfTheOriginal) {
   expect_bounds(layer, {{"att.time_maa_w1", 1e-4}, {"att.time_decay_w2", 1e-4}, {"att.output.weight", 1.0 / 8}});
 }
 
+TEST(InitialValues, OfVrwkv4AreThoseOfTheOriginal) {
+  const NamedTensors all = fresh(small_settings("vrwkv4"), "");
+  expect_channel(under_prefix(all, "layers.1."), {{"att.spatial_decay", -5 + (8 * std::pow(kG, 0.7 + (1.3 * kRho)))},
+                                                  {"att.spatial_first", std::log(0.3) + 0.5},
+                                                  {"att.spatial_mix_k", std::pow(kF, kTau)},
+                                                  {"att.spatial_mix_v", std::pow(kF, kTau) + (0.3 * kRho)},
+                                                  {"att.spatial_mix_r", std::pow(kF, 0.5 * kTau)},
+                                                  {"ffn.spatial_mix_r", std::pow(kF, kTau)}});
+  for (const std::string name : {"layers.1.att.key", "layers.3.att.output", "layers.0.ffn.value", "classifier.1"}) {
+    const at::Tensor weight = all.at(name + ".weight");
+    EXPECT_NEAR(weight.std().item<double>(), 0.02, 4 * 0.02 / std::sqrt(2 * weight.numel())) << name;
+  }
+  expect_bounds(all,
+                {{"classifier.1.bias", 0}, {"pos_embed", 0}, {"patch_embed.projection.weight", 1 / std::sqrt(48)}});
+}
+
 TEST(InitialValues, OfVitAreThoseOfTimm) {
   const NamedTensors all = fresh(small_settings("vit"), "");
   const std::map<std::string, double> deviations{

@@ -44,6 +44,7 @@ class RankResults : public RankWorkspace {
 };
 
 TEST_F(RankResults, OfAVitAreTheSameOnOneTwoAndThreeRanks) { expect_the_same_on_any_number("vit"); }
+TEST_F(RankResults, OfAVrwkv4AreTheSameOnOneTwoAndThreeRanks) { expect_the_same_on_any_number("vrwkv4"); }
 TEST_F(RankResults, OfAVrwkv6AreTheSameOnOneTwoAndThreeRanks) { expect_the_same_on_any_number("vrwkv6"); }
 TEST_F(RankResults, OfAVrwkv7AreTheSameOnOneTwoAndThreeRanks) { expect_the_same_on_any_number("vrwkv7"); }
 

@@ -34,7 +34,7 @@ TEST_F(GpuMemory, IsPlannedAfterNcclHasTakenItsBuffers) {
 }
 
 TEST_F(GpuMemory, GoesToKeptActivationsAsPlannedAndWithTheSameBits) {
-  for (const std::string arch : {"vrwkv6", "vrwkv7", "vit_rwkv7"}) {
+  for (const std::string arch : {"vrwkv4", "vrwkv6", "vrwkv7", "vit_rwkv7"}) {
     const Words all = kLarge + Words{"model.arch=" + arch}, none = all + Words{"train.keep_activations=0"};
     EXPECT_THAT(train(arch, all).err, says("0 of 4 layers recomputed, 4 keeping all activations"));
     EXPECT_THAT(train(arch + "-0", none).err, says("0 keeping all activations"));

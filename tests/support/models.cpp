@@ -9,6 +9,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "models/key_renaming.h"
 #include "models/registry.h"
 #include "support/tensors.h"
 #include "train/engine.h"
@@ -24,7 +25,12 @@ ModelSettings small_settings(const std::string& arch) {
 
 ModelSettings variant_settings(const std::string& name) {
   if (std::ranges::count(models::architecture_names(), name) > 0) return small_settings(name);
-  ModelSettings model = small_settings("vit");
+  ModelSettings model = small_settings(name == "vrwkv4_large" ? "vrwkv4" : "vit");
+  if (name == "vrwkv4_large") {
+    model.post_norm = true;
+    model.layer_scale = 1;
+    model.options["head_hidden"] = "48";
+  }
   if (name == "dinov2" || name == "deit3") model.layer_scale = 1;
   if (name == "dinov2") {
     model.registers = 2;
@@ -110,8 +116,10 @@ void expect_the_original(const std::string& folder, c10::Device device) {
 
   if (folder == "vrwkv6_opengvlab") return;  // its file has no gradients
   loss.backward();
+  NamedTensors gradients = under_prefix(expected, "grad.");
+  models::rename_beginnings(gradients, {{"backbone.", ""}, {"head.fc.", "classifier.1."}});  // OpenGVLab's names
   for (const auto& [name, parameter] : models::parameters_of(*model)) {
-    EXPECT_TRUE(is_near(parameter.grad(), expected.at("grad." + name), kGradients)) << name;
+    EXPECT_TRUE(is_near(parameter.grad(), gradients.at(name), kGradients)) << name;
   }
 }
 

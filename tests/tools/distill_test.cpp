@@ -61,7 +61,7 @@ TEST_P(DistillInto, LearnsTheFeaturesAndLeavesABackboneToJudgeAndFineTune) {
   EXPECT_THAT(train("tuned", {"model.weights=run", "train.steps=2"}).err, says("model: " + GetParam(), "a new head"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Students, DistillInto, testing::Values("vit", "vit_rwkv7", "vrwkv6", "vrwkv7"),
+INSTANTIATE_TEST_SUITE_P(Students, DistillInto, testing::Values("vit", "vit_rwkv7", "vrwkv4", "vrwkv6", "vrwkv7"),
                          [](const auto& student) { return student.param; });
 
 TEST_F(Distill, KeepsTheTeacherAndTheStudentsHeadOutOfItsFiles) {

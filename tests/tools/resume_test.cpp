@@ -30,6 +30,7 @@ class Resume : public Workspace {
 TEST_F(Resume, AfterStopAfterReachesTheSameBits) {
   const std::vector<Words> variants{{"model.arch=vrwkv7"},
                                     {"model.arch=vrwkv6", "train.precision=bf16", "train.micro_batch=3"},
+                                    {"model.arch=vrwkv4", "model.post_norm=true", "model.head_hidden=16"},
                                     {"model.arch=vit", "optimizer.name=sgd", "launch.threads=2"}};
   for (const Words& variant : variants) {
     const std::string name = variant.front().substr(variant.front().find('=') + 1);

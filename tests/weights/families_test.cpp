@@ -117,6 +117,41 @@ TEST(Families, ThatShareTimmsNamesAreToldApart) {
   expect_family(rewritten(dinov2, {{"w12", "fc1"}, {"w3", "fc2"}, {"register_tokens", "reg_token"}}), dinov2, "DINOv2");
 }
 
+TEST(Families, OfOpenGvlabsVisionRwkvNeedNoSetting) {
+  ModelSettings model = variant_settings("vrwkv4");
+  model.key_norm = false;
+  const NamedTensors tiny = tensors_of(model);
+  const weights::Recognised found =
+      expect_family(rewritten(tiny, {{"classifier.1.", "head.fc."}}), tiny, "Vision-RWKV");
+  EXPECT_THAT(std::tie(found.settings.model.key_norm, found.settings.model.post_norm, found.settings.data.crop_ratio),
+              FieldsAre(false, false, std::nullopt));
+  EXPECT_TRUE(found.missing.empty());
+
+  model = variant_settings("vrwkv4_large");
+  model.patch_size = 16;
+  model.image_size = {192, 192};
+  for (const auto& [classes, side] : {std::pair{1000, 384}, {1200, 192}}) {
+    model.classes = classes;
+    const NamedTensors own = tensors_of(model);
+    const NamedTensors large = rewritten(own, {{"classifier.0.", "head.0."}, {"classifier.1.", "head.2."}});
+    const Settings settings = expect_family(large, own, "Vision-RWKV").settings;
+    EXPECT_THAT(std::tie(settings.model.image_size.width, settings.model.post_norm, settings.data.crop_ratio),
+                FieldsAre(side, true, 1));
+    EXPECT_EQ(settings.model.option<std::int64_t>("head_hidden"), 48);
+  }
+}
+
+TEST(Families, FollowOrRefuseTheConfigOfVisionRwkvsTrainer) {
+  const Settings settings = settings_from(
+      {{"config", R"({"DATA": {"IMG_SIZE": 32}, "MODEL": {"VRWKV": {"POST_NORM": false, "SHIFT_PIXEL": 1}}})"}},
+      "vrwkv4_large");
+  EXPECT_THAT(std::tie(settings.model.image_size.width, settings.model.post_norm), FieldsAre(32, false));
+  const auto shifted_by_two = [] {
+    settings_from({{"config", R"({"MODEL": {"VRWKV": {"SHIFT_PIXEL": 2}}})"}}, "vrwkv4");
+  };
+  EXPECT_THAT(error_of(shifted_by_two), says("other results", "SHIFT_PIXEL '2'"));
+}
+
 TEST(Families, LoseTheirDecodersAndTeachers) {
   NamedTensors encoder = tensors_of(variant_settings("vit"));
   std::erase_if(encoder, [](const auto& item) { return item.first.starts_with("head."); });

@@ -19,7 +19,7 @@ namespace keel::weights {
 namespace {
 
 bool is_built_in(const std::string& arch) {
-  return arch == "vit" || arch == "vit_rwkv7" || arch == "vrwkv6" || arch == "vrwkv7";
+  return arch == "vit" || arch == "vit_rwkv7" || arch == "vrwkv4" || arch == "vrwkv6" || arch == "vrwkv7";
 }
 
 struct Family {
@@ -51,6 +51,7 @@ Family family_of(const KeyHints& hints, const ModelSettings& model, const Notes&
   if (model.arch == "vit") return vit_family(hints, model, notes);
   if (model.arch == "vit_rwkv7") return {"Proteus's RWKV7 student, from new-vrwkv"};
   if (model.arch == "vrwkv7") return {"new-vrwkv's VRWKV7"};
+  if (model.arch == "vrwkv4") return {"OpenGVLab's Vision-RWKV"};
   if (model.arch == "vrwkv6") return {model.key_norm ? "new-vrwkv's VRWKV6" : "OpenGVLab's VRWKV6"};
   return {"a backbone that this program has registered"};
 }
@@ -206,8 +207,8 @@ std::pair<Architecture::Inferred, KeyHints> identify(Weights& weights, const Not
       fmt::format("the {} in {} are not those of any known backbone{}{}.", count_of(std::ssize(keys), "tensor"),
                   weights.file.string(), keys.empty() ? "" : ": their keys are " + list_some(keys),
                   notes.model_name().empty() ? "" : ", and their config.json names " + excerpt(notes.model_name())),
-      "Give weights of new-vrwkv, Proteus, OpenGVLab's VRWKV6, DINOv2, DINOv3, MAE, or a ViT, DeiT, CLIP or SigLIP of "
-      "timm or Hugging Face, under their original key names.");
+      "Give weights of new-vrwkv, Proteus, VMamba, Vision-RWKV, DINOv2, DINOv3, MAE, or a ViT, DeiT, CLIP or SigLIP "
+      "of timm or Hugging Face, under their original key names.");
 }
 
 }  // namespace
@@ -224,6 +225,10 @@ Recognised recognise(Weights& weights) {
   const bool is_plain_export = weights.notes.contains("keel export");
   if (is_plain_export) found.settings.data = config::from_stored(R"({"data": {"exif": false}})", "").data;
   found.settings.data.fit = "crop";
+  if (settings.model.arch == "vrwkv4" && weights.tensors.contains("classifier.0.weight") && !is_plain_export) {
+    found.settings.data.crop_ratio = 1;  // as the trainer of VRWKV-L evaluates
+    found.assumptions.emplace_back("data.crop_ratio=1");
+  }
   const bool is_vit = settings.model.arch == "vit";
   if (variant_of(settings.model)) {
     assume_for_variant(weights, hints, found);

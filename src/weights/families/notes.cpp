@@ -21,9 +21,24 @@ Note either(const Note& first, const Note& second) { return first.is_null() ? se
 
 bool are_timm_flags(const Note& flags) { return flags.contains("gp") && flags.contains("crop_pct"); }
 
-/// The other entries of that config are about training.
-void read_new_vrwkv_config(Entries config, Recognised& found) {
-  Entries data = config.within("DATA"), test = config.within("TEST");
+/// Reads what the tensors do not show from the config of OpenGVLab's trainer for VRWKV-L.
+void read_vision_rwkv_config(Entries model, Entries augment, Recognised& found) {
+  model.require("SHIFT_MODE", "q_shift");
+  model.require("SHIFT_PIXEL", 1);
+  model.require("CHANNEL_GAMMA", 0.25);
+  model.require("INTERPOLATE_MODE", "bicubic");
+  found.state("model.post_norm", model, "POST_NORM");
+  found.state("data.mean", augment, "MEAN");
+  found.state("data.std", augment, "STD");
+  found.state("data.crop_ratio", 1, "its entry config is that of OpenGVLab's trainer");
+}
+
+/// The config of the trainers that descend from Swin's, such as new-vrwkv's. Its other entries are about training.
+void read_yacs_config(Entries config, Recognised& found) {
+  Entries data = config.within("DATA"), model = config.within("MODEL"), test = config.within("TEST");
+  if (found.settings.model.arch == "vrwkv4" && model.has("VRWKV")) {
+    read_vision_rwkv_config(model.within("VRWKV"), config.within("AUG"), found);
+  }
   found.state("model.image_size", data, "IMG_SIZE");
   found.state("data.interpolation", data, "INTERPOLATION");
   if (test.read("CROP") != false) return;
@@ -86,7 +101,7 @@ void Notes::read_into(Recognised& found, bool is_built_in) const {
   } else if (is_built_in) {
     read_transformers_config(of_file(model_, "config.json"), found);
   }
-  read_new_vrwkv_config(of_checkpoint(config_, "config"), found);
+  read_yacs_config(of_checkpoint(config_, "config"), found);
   (are_timm_flags(args_) ? read_timm_flags : read_deit_flags)(of_checkpoint(args_, "args"), found);
 }
 
