@@ -16,6 +16,7 @@
 #include "models/transformer.h"
 #include "models/vmamba_footprint.h"
 #include "models/vmamba_shape.h"
+#include "models/vmamba_weights.h"
 #include "nn/init.h"
 #include "nn/patches.h"
 
@@ -295,6 +296,7 @@ const bool kRegistered = register_backbone({
     .name = "vmamba",
     .create = [](const ModelSettings& model) { return std::make_shared<Model>(model); },
     .check = check,
+    .infer = infer,
     .operators = {"selective_scan"},
     .footprint = footprint,
     .options = options(),

@@ -13,6 +13,7 @@
 #include "io/file_format.h"
 #include "io/pth/pth.h"
 #include "keel/error.h"
+#include "models/vmamba_weights.h"
 #include "new_vrwkv/keys.h"
 #include "weights/tensor_sets.h"
 
@@ -98,15 +99,17 @@ void read_optimizer(io::PthFile& file, run::ImportedCheckpoint& imported) {
   constexpr std::array<std::pair<std::string_view, const char*>, 3> kMoments{
       {{"exp_avg", "exp_avg."}, {"exp_avg_sq", "exp_avg_sq."}, {"momentum_buffer", "momentum."}}};
   const auto states = states_by_name(file, imported.weights.tensors);
-  io::PickledTensors moments;
-  for (const auto& [name, state] : states) {
-    for (const auto& [theirs, prefix] : kMoments) {
+  for (const auto& [theirs, prefix] : kMoments) {
+    io::PickledTensors pickled;
+    for (const auto& [name, state] : states) {
       const PickleValue* moment = state->find(theirs);
-      if (moment != nullptr && io::is_pickled_tensor(*moment)) moments[prefix + name] = moment;
+      if (moment != nullptr && io::is_pickled_tensor(*moment)) pickled[name] = moment;
     }
+    NamedTensors moments = io::read_pth_tensors(file, pickled);
+    models::vmamba::modernise(moments);
+    weights::add_with_prefix(imported.optimizer, prefix, moments);
   }
   imported.updates = steps_in(file, *states.begin()->second);
-  imported.optimizer = io::read_pth_tensors(file, moments);
   imported.optimizer["step"] = at::scalar_tensor(imported.updates, at::kFloat);
   imported.peak_rate = number_in(file.root().find("optimizer")->find("param_groups")->items.front(), "initial_lr");
 }
@@ -123,6 +126,8 @@ run::ImportedCheckpoint read_checkpoint(const fs::path& path) {
       .weights = read_weights(path), .epochs = epoch.integer + 1, .decays_embeddings = true};
   read_optimizer(file, imported);
   imported.averages = io::read_pth_tensors(file, io::find_state_dict(file, io::Averaged::kYes));
+  models::vmamba::modernise(imported.weights.tensors);
+  models::vmamba::modernise(imported.averages);
   const PickleValue* scaler = file.root().find("scaler");
   if (const double scale = number_in(scaler, "scale").value_or(0); scale >= 1) {
     imported.loss_scale = {
@@ -144,7 +149,7 @@ config::Assignments recipe_of_checkpoint(const fs::path& path) {
   if (!tree.is_object() || !tree.contains("MODEL")) refuse_to_resume(path, "it has no config, and none is given");
   config::Assignments recipe;
   for (const Key& key : all_keys()) {
-    const bool matters = key.use == Key::Use::kCopied || key.use == Key::Use::kComputed;
+    const bool matters = key.use != Key::Use::kAutomatic && key.use != Key::Use::kUnused;
     if (!matters || std::ranges::count(kKeysOfOneLaunch, key.name) > 0) continue;
     if (const auto value = config::stored_value(tree, key.name)) {
       recipe[std::string(key.name)] = {.value = *value,

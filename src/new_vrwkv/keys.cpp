@@ -38,6 +38,24 @@ constexpr auto kKeys = std::to_array<Key>({
     {"MODEL.VSSM.IN_CHANS", kComputed},
     {"MODEL.VSSM.EMBED_DIM", kCopied, "96", "model.width"},
     {"MODEL.VSSM.DEPTHS", kComputed, "[2, 2, 9, 2]"},
+    {"MODEL.VSSM.SSM_FORWARDTYPE", kVmamba, "v2"},
+    {"MODEL.VSSM.SSM_D_STATE", kVmamba, "16", "model.state_size"},
+    {"MODEL.VSSM.SSM_RATIO", kVmamba, "2", "model.ssm_ratio"},
+    {"MODEL.VSSM.SSM_DT_RANK", kVmamba, "auto", "model.dt_rank"},
+    {"MODEL.VSSM.SSM_CONV", kVmamba, "3", "model.ssm_conv"},
+    {"MODEL.VSSM.SSM_CONV_BIAS", kVmamba, "true", "model.ssm_conv_bias"},
+    {"MODEL.VSSM.SSM_ACT_LAYER", kVmamba, "silu", "model.ssm_activation"},
+    {"MODEL.VSSM.SSM_INIT", kVmamba, "v0", "model.ssm_init"},
+    {"MODEL.VSSM.MLP_RATIO", kVmamba, "4", "model.mlp_ratio"},
+    {"MODEL.VSSM.MLP_ACT_LAYER", kVmamba, "gelu", "model.mlp_activation"},
+    {"MODEL.VSSM.PATCHEMBED", kVmamba, "v2", "model.stem"},
+    {"MODEL.VSSM.DOWNSAMPLE", kVmamba, "v2", "model.downsample"},
+    {"MODEL.VSSM.PATCH_NORM", kVmamba, "true", "model.patch_norm"},
+    {"MODEL.VSSM.NORM_LAYER", kVmamba},
+    {"MODEL.VSSM.POSEMBED", kVmamba},
+    {"MODEL.VSSM.GMLP", kVmamba},
+    {"MODEL.VSSM.SSM_DROP_RATE", kVmamba},
+    {"MODEL.VSSM.MLP_DROP_RATE", kVmamba},
     {"TRAIN.EPOCHS", kCopied, "300", "train.epochs"},
     {"TRAIN.START_EPOCH", kCopied, "", "train.start_epoch"},
     {"TRAIN.WARMUP_EPOCHS", kCopied, "20", "schedule.warmup_epochs"},
@@ -48,6 +66,7 @@ constexpr auto kKeys = std::to_array<Key>({
     {"TRAIN.CLIP_GRAD", kCopied, "5", "optimizer.clip_norm"},
     {"TRAIN.ACCUMULATION_STEPS", kComputed},
     {"TRAIN.AUTO_RESUME", kComputed, "true"},
+    {"TRAIN.USE_CHECKPOINT", kAutomatic},
     {"TRAIN.OPTIMIZER.NAME", kCopied, "adamw", "optimizer.name"},
     {"TRAIN.OPTIMIZER.EPS", kCopied, "1e-8", "optimizer.eps"},
     {"TRAIN.OPTIMIZER.BETAS", kCopied, "(0.9, 0.999)", "optimizer.betas"},
@@ -83,7 +102,7 @@ constexpr auto kKeys = std::to_array<Key>({
     {"MODEL.NUM_CLASSES"},
     {"MODEL.DROP_RATE"},
     {"MODEL.MMCKPT"},
-    {"TRAIN.USE_CHECKPOINT"},
+    {"MODEL.VSSM.SSM_RANK_RATIO"},
     {"TRAIN.LAYER_DECAY"},
     {"ENABLE_AMP"},
     {"AMP_OPT_LEVEL"},
@@ -92,8 +111,8 @@ constexpr auto kKeys = std::to_array<Key>({
     {"LOCAL_RANK"},
 });
 
-/// All other keys that begin so are for models and trainers that Keel does not have.
-constexpr std::array<std::string_view, 3> kUnusedPrefixes{"MODEL.VSSM.", "TRAIN.MOE.", "DATA.MASK_"};
+/// All other keys that begin so are for trainers that Keel does not have.
+constexpr std::array<std::string_view, 2> kUnusedPrefixes{"TRAIN.MOE.", "DATA.MASK_"};
 
 constexpr auto kFlags = std::to_array<Flag>({
     {"--cfg", "", "FILE", "The config, in place of CONFIG"},

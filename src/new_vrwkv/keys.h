@@ -16,6 +16,7 @@ struct Key {
   enum class Use : std::uint8_t {
     kCopied,     ///< Its value is that of `native`
     kComputed,   ///< It takes part in one of the translation's rules
+    kVmamba,     ///< Only VMamba reads it, as the option `native` if there is one
     kAutomatic,  ///< Keel decides this by itself
     kUnused,     ///< It never reached these models
   };

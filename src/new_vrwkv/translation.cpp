@@ -11,6 +11,7 @@
 #include "dist/launch/placement.h"
 #include "io/run_files.h"
 #include "new_vrwkv/checkpoint.h"
+#include "new_vrwkv/vmamba.h"
 #include "optim/schedule.h"
 
 namespace keel::new_vrwkv {
@@ -43,22 +44,29 @@ void translate_switch(const Given& given, const std::string& key, Assignments& n
 void translate_model(const Given& given, Assignments& native) {
   if (given.has("MODEL.TYPE")) {
     const std::string type = lowercase(given.text("MODEL.TYPE"));
-    if (type != "vrwkv6" && type != "vrwkv7") {
+    if (type != "vssm" && type != "vrwkv6" && type != "vrwkv7") {
       throw given.error("MODEL.TYPE",
-                        "Of new-vrwkv's models, Keel has vrwkv6 and vrwkv7. Set one, as in --opts "
-                        "MODEL.TYPE vrwkv7.");
+                        "new-vrwkv's models are vssm, vrwkv6 and vrwkv7. Set one, as in --opts MODEL.TYPE vrwkv7, or "
+                        "use model.arch.");
     }
-    native["model.arch"] = given.copy("MODEL.TYPE");
-  }
-  if (const char* key = "MODEL.VSSM.DEPTHS"; given.has(key)) {
-    const std::vector<std::string> entries = config::list_items(given.copy(key).value);
-    const bool is_list = given.copy(key).value.is_list || given.text(key).find_first_of("[(,") != std::string::npos;
-    if (!is_list) throw given.error(key, "Give a list with an entry for each layer, or use model.depth.");
-    native["model.depth"] = given.derive(key, std::to_string(entries.size()));
+    native["model.arch"] = given.derive("MODEL.TYPE", type == "vssm" ? "vmamba" : type);
   }
   if (given.count("MODEL.VSSM.IN_CHANS").value_or(3) != 3) {
     throw given.error("MODEL.VSSM.IN_CHANS", "Use 3: every image is read as RGB.");
   }
+}
+
+/// VMamba reads the blocks of each stage from the list. The VRWKVs only count its entries.
+void translate_depths(const Given& given, bool is_vmamba, Assignments& native) {
+  const char* key = "MODEL.VSSM.DEPTHS";
+  if (!given.has(key)) return;
+  const config::Assignment depths = given.copy(key);
+  const std::size_t entries = config::list_items(depths.value).size();
+  if (entries == 0 || (!depths.value.is_list && given.text(key).find_first_of("[(,") == std::string::npos)) {
+    throw given.error(key, is_vmamba ? "Give a list with the blocks of each stage, such as [2,2,9,2]."
+                                     : "Give a list with an entry for each layer, or use model.depth.");
+  }
+  native[is_vmamba ? "model.depths" : "model.depth"] = is_vmamba ? depths : given.derive(key, std::to_string(entries));
 }
 
 void translate_data(const Given& given, Assignments& native) {
@@ -101,6 +109,8 @@ Assignments native_assignments(const Given& given) {
 
 /// Adds the rest, whose meaning depends on the model and the schedule that all sources of settings come to.
 void add_dependent_assignments(const Given& given, const Settings& settings, Assignments& native) {
+  translate_depths(given, settings.model.arch == "vmamba", native);
+  if (settings.model.arch == "vmamba") translate_vmamba(given, native);
   if (given.has(kDropPath) && ignores_drop_path(settings)) {
     native["model.drop_path"] = given.derive(kDropPath, "0");
     native["model.drop_path"].origin.kind = Origin::Kind::kPreset;  // so that Keel's own key wins
@@ -113,6 +123,10 @@ void add_dependent_assignments(const Given& given, const Settings& settings, Ass
 
 /// Names the given keys that have no counterpart.
 void log_unused(const Given& given, const Settings& settings) {
+  const auto is_unused = [&](const Key& key) {
+    if (key.use != Key::Use::kVmamba) return key.use == Key::Use::kUnused;
+    return settings.model.arch != "vmamba" || is_ignored_by_vanilla(given, std::string(key.name));
+  };
   std::vector<std::string> unused, automatic;
   for (const auto& [name, assignment] : given.all()) {
     if (assignment.origin.kind == Origin::Kind::kPreset) continue;
@@ -120,7 +134,7 @@ void log_unused(const Given& given, const Settings& settings) {
     const std::string shown = printable(assignment.origin.place.starts_with("--") ? assignment.origin.place : name);
     if (name == kDropPath && ignores_drop_path(settings)) {
       unused.push_back(shown + " (model.drop_path does apply)");
-    } else if (key != nullptr && key->use == Key::Use::kUnused) {
+    } else if (key != nullptr && is_unused(*key)) {
       unused.push_back(shown);
     } else if (name == "--model_ema_force_cpu" || (key != nullptr && key->use == Key::Use::kAutomatic)) {
       automatic.push_back(shown);
@@ -241,6 +255,8 @@ void Translation::gather(Assignments typed) {
   }
   typed.merge(recipe);
   for (const Key& key : all_keys()) {
+    // What the config of an early VMamba checkpoint lacks had another default then, and is read off its weights.
+    if (has_scaled_rates_ && key.use == Key::Use::kVmamba) continue;
     if (is_yacs_recipe && !key.default_value.empty()) typed.emplace(key.name, by_default(key.default_value));
   }
   given_ = Given(std::move(typed));
@@ -346,9 +362,15 @@ std::vector<std::string> Translation::arguments_of_eval() const {
                      "Add --resume FILE or --pretrained FILE, or use keel eval WEIGHTS.");
   }
   std::vector<std::string> words{weights->string()};
-  const std::vector<std::string> of_evaluation{"data.",           "launch.",           "model.image_size",
-                                               "train.precision", "train.micro_batch", "train.memory_limit",
-                                               "train.tf32"};
+  const std::vector<std::string> of_evaluation{"data.",
+                                               "launch.",
+                                               "model.image_size",
+                                               "train.precision",
+                                               "train.micro_batch",
+                                               "train.memory_limit",
+                                               "train.tf32",
+                                               "model.ssm_activation",
+                                               "model.mlp_activation"};
   for (const config::Key& key : config::all_keys()) {
     const auto sets_it = [&](const std::string& word) { return word.starts_with(key.name + "="); };
     const bool describes_model =

@@ -54,6 +54,26 @@ TEST_F(TheirCheckpoint, GoesOnWithItsOwnConfigEpochMomentsAndAverage) {
   EXPECT_THAT(succeed({"train", "output/tiny/whole/config.yaml"}).err, says("finished at step 30"));
 }
 
+TEST_F(TheirCheckpoint, OfAnEarlyVmambaGoesOnUnderTodaysKeysWithTheSettingsOfItsWeights) {
+  const Words command{"train", "--resume", "vmamba.pth", "launch.threads=1"};
+  EXPECT_THAT(succeed(command + Words{"train.stop_after=22"}).err,
+              testing::AllOf(says("resuming at epoch 2", "after 17 updates"), testing::Not(says("warning"))));
+  const NamedTensors state = first_state("output/tiny/default");
+  for (const auto& [name, old] : std::map<std::string, std::string>{
+           {"patch_embed.2.bias", "patch_embed.norm.bias"},
+           {"layers.0.blocks.0.norm.weight", "layers.0.blocks.0.ln_1.weight"},
+           {"layers.0.blocks.0.op.in_proj.weight", "layers.0.blocks.0.self_attention.in_proj.weight"},
+           {"layers.0.blocks.0.op.dt_projs_bias", "layers.0.blocks.0.self_attention.dt_projs_bias"},
+           {"classifier.head.weight", "head.weight"}}) {
+    for (const auto& [prefix, factor] :
+         {std::pair{"model.", 1e-5}, {"ema.", 2e-5}, {"optimizer.exp_avg.", 1e-7}, {"optimizer.exp_avg_sq.", 1e-9}}) {
+      const double expected = std::accumulate(old.begin(), old.end(), 0) * factor;
+      EXPECT_NEAR(state.at(prefix + name).mean().item<double>() / expected, 1, 1e-5) << prefix << name;
+    }
+  }
+  EXPECT_THAT(succeed(command).err, says("resuming after step 22", "finished at step 30"));
+}
+
 TEST_F(TheirCheckpoint, ReachesEveryRankAndKeepsSgdsMomentum) {
   succeed({"train", "--resume", "sgd.pth", "--tag", "one", "train.stop_after=22"});
   succeed(

@@ -22,6 +22,21 @@ std::string their_preset(const std::string& type) {
          "TRAIN:\n  WARMUP_EPOCHS: 1\n  BASE_LR: 4e-4\n  WARMUP_LR: 2e-5\n  MIN_LR: 2e-5\n";
 }
 
+/// A file in the form of VMamba's, with these entries under MODEL.VSSM.
+std::string vmamba_file(const Words& entries) {
+  std::string text = "MODEL:\n  TYPE: vssm\n  NAME: mine\n  DROP_PATH_RATE: 0.3\n  VSSM:\n";
+  for (const std::string& entry : entries) text += "    " + entry + "\n";
+  return text;
+}
+
+const Words kVanillaEntries{"SSM_FORWARDTYPE: \"v0\"", "MLP_RATIO: 0.0", "DOWNSAMPLE: \"v1\"", "PATCHEMBED: \"v1\""};
+const Words kCurrentEntries{"SSM_FORWARDTYPE: \"v05_noz\" # a remark",
+                            "SSM_D_STATE: 1",
+                            "SSM_DT_RANK: \"auto\"",
+                            "SSM_CONV_BIAS: false",
+                            "DOWNSAMPLE: \"v3\"",
+                            "NORM_LAYER: \"ln2d\""};
+
 class TheirConfig : public Workspace {
  protected:
   TheirConfig() { folder.write("old.yaml", their_preset("vrwkv7")); }
@@ -56,6 +71,66 @@ TEST_F(TheirConfig, PresetsHaveTheirShapeSizeBatchAndRates) {
     EXPECT_DOUBLE_EQ(schedule.rate(0), 2e-5 * 8 * batch / 512);
     EXPECT_DOUBLE_EQ(schedule.rate(100), 4e-4 * 8 * batch / 512);
     EXPECT_DOUBLE_EQ(schedule.rate(30'000), 2e-5 * 8 * batch / 512);
+  }
+}
+
+TEST_F(TheirConfig, VmambasPublishedFilesGiveItsPublishedSizes) {
+  const std::vector<std::tuple<Words, int, int, std::string, double>> sizes{
+      {kVanillaEntries, 96, 9, "2.0", 22'893'448},   {kVanillaEntries, 96, 27, "2.0", 44'417'416},
+      {kVanillaEntries, 128, 27, "2.0", 76'254'056}, {kCurrentEntries, 96, 5, "2.0", 30'705'832},
+      {kCurrentEntries, 96, 15, "2.0", 50'147'752},  {kCurrentEntries, 128, 15, "2.0", 88'557'800},
+      {kCurrentEntries, 96, 8, "1.0", 30'249'064},   {kCurrentEntries, 96, 20, "1.0", 49'012'840},
+      {kCurrentEntries, 128, 20, "1.0", 86'614'504}};
+  for (const auto& [family, width, depth, ratio, parameters] : sizes) {
+    folder.write("old.yaml", vmamba_file(family + Words{"EMBED_DIM: " + std::to_string(width), "SSM_RATIO: " + ratio,
+                                                        "DEPTHS: [ 2, 2, " + std::to_string(depth) + ", 2 ]"}));
+    const ModelSettings model = settings_with({}).model;
+    ASSERT_FALSE(models::check(model));
+    EXPECT_EQ(std::tuple(model.arch, model.drop_path), std::tuple("vmamba", 0.3));
+    EXPECT_EQ(models::footprint(model, at::kCPU, at::kFloat).parameters, parameters);
+  }
+}
+
+TEST_F(TheirConfig, VmambasKeysKeepTheirMeaning) {
+  folder.write("old.yaml", vmamba_file({"SSM_CONV: -1", "SSM_ACT_LAYER: \"GELU\"", "SSM_DT_RANK: \"5\""}));
+  const auto with_type = [&](const std::string& type) {
+    const ModelSettings model = settings_with({"MODEL.VSSM.SSM_FORWARDTYPE", type}).model;
+    EXPECT_EQ(model.option<std::int64_t>("dt_rank"), 5);
+    return std::tuple(model.option<bool>("ssm_gate"), model.option<std::int64_t>("ssm_conv"),
+                      model.option<std::string>("ssm_activation"));
+  };
+  for (const char* type : {"v01", "v05", "v2", "v3", "v2_no32"})
+    EXPECT_EQ(with_type(type), std::tuple(true, 0, "gelu"));
+  for (const char* type : {"v05_noz", "v3noz", "v2_noz_no32"}) EXPECT_EQ(with_type(type), std::tuple(false, 0, "gelu"));
+  for (const char* type : {"v0", "v0seq"}) EXPECT_EQ(with_type(type), std::tuple(true, 3, "silu"));
+  EXPECT_THAT(log_of([&] { translate({}, {"MODEL.VSSM.SSM_FORWARDTYPE", "v0"}).announce(); }),
+              says("never had an effect on this model: MODEL.VSSM.SSM_ACT_LAYER, MODEL.VSSM.SSM_CONV\n"));
+
+  EXPECT_EQ(translate({}, {}, {"model.ssm_conv=5"}).config().settings().model.option<std::int64_t>("ssm_conv"), 5);
+  const ModelSettings other = translate({}, {}, {"model.arch=vrwkv4"}).config().settings().model;
+  EXPECT_FALSE(models::check(other));
+  EXPECT_EQ(other.depth, 4);
+  EXPECT_THAT(translate({{"--resume", "a.pth"}, {"--eval", "true"}}).arguments_of_eval(),
+              testing::Contains("model.ssm_activation=gelu"));
+}
+
+TEST_F(TheirConfig, AVmambaThatIsAnotherFunctionIsRefusedByName) {
+  const auto refusal = [&](const std::string& key, const std::string& value) {
+    folder.write("old.yaml", vmamba_file({key + ": " + value}));
+    return error_of([&] { std::ignore = settings_with({}); });
+  };
+  for (const std::string type : {"v051d", "v052d_noz", "v052dc_noz", "v31d", "v32d", "xv1a_act", "v05_nozact",
+                                 "v05_oact", "v05_onnone_noz", "v05_ondwconv3", "m0_noz", "v0_noz"}) {
+    EXPECT_THAT(refusal("SSM_FORWARDTYPE", type), says("old.yaml:6", "SSM_FORWARDTYPE cannot be '" + type, "v05_noz"));
+  }
+  for (const auto& [key, value] : {std::pair<std::string, std::string>{"NORM_LAYER", "bn"},
+                                   {"POSEMBED", "true"},
+                                   {"GMLP", "true"},
+                                   {"SSM_DROP_RATE", "0.1"},
+                                   {"MLP_DROP_RATE", "0.1"},
+                                   {"DOWNSAMPLE", "none"},
+                                   {"SHARED_SSM", "true"}}) {
+    EXPECT_THAT(refusal(key, value), says("old.yaml:6", "MODEL.VSSM." + key));
   }
 }
 
@@ -132,7 +207,7 @@ TEST_F(TheirConfig, AMistakeIsNamedWhereItWasMade) {
   EXPECT_THAT(refusal({"TRAIN.EPOCH", "3"}), says("Did you mean TRAIN.EPOCHS?"));
   EXPECT_THAT(refusal({"MODEL.VSSM.EMBED_DIMS", "3"}), says("Did you mean MODEL.VSSM.EMBED_DIM?"));
   EXPECT_THAT(refusal({"TRAIN.EPOCHS"}), says("'TRAIN.EPOCHS', which has no value"));
-  EXPECT_THAT(refusal({"MODEL.TYPE", "vssm"}), says("MODEL.TYPE cannot be 'vssm'", "vrwkv6 and vrwkv7"));
+  EXPECT_THAT(refusal({"MODEL.TYPE", "swin"}), says("MODEL.TYPE cannot be 'swin'", "vssm, vrwkv6 and vrwkv7"));
   EXPECT_THAT(refusal({"MODEL.VSSM.IN_CHANS", "1"}), says("RGB"));
   EXPECT_THAT(refusal({"MODEL.VSSM.DEPTHS", "12"}), says("an entry for each layer"));
   EXPECT_THAT(refusal({"DATA.BATCH_SIZE", "0"}), says("DATA.BATCH_SIZE cannot be '0'"));
@@ -146,7 +221,8 @@ TEST_F(TheirConfig, ADamagedFileGivesSettingsOrAnInputError) {
   int refused = 0;
   constexpr int kFiles = 300;
   for (int seed = 0; seed < kFiles; ++seed) {
-    folder.write("old.yaml", mutated(their_preset("vrwkv7"), seed, ":[],.-\n 09AZ"));
+    const std::string whole = seed % 2 == 0 ? their_preset("vrwkv7") : vmamba_file(kCurrentEntries);
+    folder.write("old.yaml", mutated(whole, seed, ":[],.-\n 09AZ"));
     try {
       EXPECT_GE(settings_with({}).train.batch_size, 1);
     } catch (const InputError&) {
@@ -169,12 +245,22 @@ TEST_F(TheirConfig, TheManualHasEachKeyAndFlagThatMatters) {
 TEST_F(TheirConfig, TrainsAsItsNativeFormDoes) {
   const Exit exit = succeed(shrunk("old.yaml") + Words{"--use-checkpoint", "--cache-mode", "no"});
   EXPECT_THAT(exit.err, says("never had an effect on this model: MODEL.DROP_PATH_RATE", "MODEL.VSSM.SSM_D_STATE",
-                             "--use-checkpoint", "by itself: --cache-mode"));
+                             "by itself: --cache-mode, --use-checkpoint"));
   Words show = shrunk("old.yaml");
   show.front() = "config";
   folder.write("native.yaml", succeed(show).out);
   EXPECT_THAT(succeed({"train", "native.yaml", "output=native"}).err, testing::Not(says("new-vrwkv")));
   EXPECT_EQ(rows("native", "train").size(), 6U);
+  expect_same_run("native", "output/tiny/t");
+}
+
+TEST_F(TheirConfig, AVmambaTrainsAsItsNativeFormDoes) {
+  folder.write("old.yaml", vmamba_file(kCurrentEntries));
+  Words command = shrunk("old.yaml") + Words{"TRAIN.WARMUP_EPOCHS", "0"};
+  EXPECT_THAT(succeed(command).err, testing::AllOf(says("model: vmamba"), testing::Not(says("never had"))));
+  command.front() = "config";
+  folder.write("native.yaml", succeed(command).out);
+  succeed({"train", "native.yaml", "output=native"});
   expect_same_run("native", "output/tiny/t");
 }
 

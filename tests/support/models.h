@@ -18,8 +18,9 @@ inline std::string name_of(const testing::TestParamInfo<std::string>& info) { re
 ModelSettings small_settings(const std::string& arch);
 
 /// Those, the RWKV7 student, a VRWKV with the options of the large one, and ViTs that between them have each option.
-inline const std::vector<std::string> kVariants{"vit",       "vrwkv6", "vrwkv7", "vit_rwkv7", "dinov2", "deit3",
-                                                "distilled", "mae",    "dinov3", "clip", "siglip", "vrwkv4", "vrwkv4_large"};
+inline const std::vector<std::string> kVariants{"vit",    "vrwkv6",    "vrwkv7",      "vit_rwkv7", "dinov2",
+                                                "deit3",  "distilled", "mae",         "dinov3",    "clip",
+                                                "siglip", "vrwkv4",    "vrwkv4_large"};
 /// One of them, at the sizes of `small_settings`.
 ModelSettings variant_settings(const std::string& name);
 

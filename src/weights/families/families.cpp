@@ -14,12 +14,14 @@
 #include "weights/families/imagenet.h"
 #include "weights/families/notes.h"
 #include "weights/families/vit_variants.h"
+#include "weights/families/vmamba.h"
 
 namespace keel::weights {
 namespace {
 
 bool is_built_in(const std::string& arch) {
-  return arch == "vit" || arch == "vit_rwkv7" || arch == "vrwkv4" || arch == "vrwkv6" || arch == "vrwkv7";
+  return arch == "vit" || arch == "vit_rwkv7" || arch == "vmamba" || arch == "vrwkv4" || arch == "vrwkv6" ||
+         arch == "vrwkv7";
 }
 
 struct Family {
@@ -51,6 +53,7 @@ Family family_of(const KeyHints& hints, const ModelSettings& model, const Notes&
   if (model.arch == "vit") return vit_family(hints, model, notes);
   if (model.arch == "vit_rwkv7") return {"Proteus's RWKV7 student, from new-vrwkv"};
   if (model.arch == "vrwkv7") return {"new-vrwkv's VRWKV7"};
+  if (model.arch == "vmamba") return {"VMamba"};
   if (model.arch == "vrwkv4") return {"OpenGVLab's Vision-RWKV"};
   if (model.arch == "vrwkv6") return {model.key_norm ? "new-vrwkv's VRWKV6" : "OpenGVLab's VRWKV6"};
   return {"a backbone that this program has registered"};
@@ -216,6 +219,7 @@ std::pair<Architecture::Inferred, KeyHints> identify(Weights& weights, const Not
 Recognised recognise(Weights& weights) {
   const Notes notes(weights);
   const auto [inferred, hints] = identify(weights, notes);
+  if (inferred.model.arch == "vmamba") refuse_other_vmambas(weights);
 
   // Through text, so that inferred sizes are held to the same bounds as typed ones.
   const Settings settings = config::from_stored(config::to_stored({.model = inferred.model}), weights.file.string());

@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include "core/text.h"
+#include "weights/families/vmamba.h"
 
 namespace keel::weights {
 namespace {
@@ -36,6 +37,7 @@ void read_vision_rwkv_config(Entries model, Entries augment, Recognised& found) 
 /// The config of the trainers that descend from Swin's, such as new-vrwkv's. Its other entries are about training.
 void read_yacs_config(Entries config, Recognised& found) {
   Entries data = config.within("DATA"), model = config.within("MODEL"), test = config.within("TEST");
+  if (found.settings.model.arch == "vmamba") read_vmamba_config(model.within("VSSM"), found);
   if (found.settings.model.arch == "vrwkv4" && model.has("VRWKV")) {
     read_vision_rwkv_config(model.within("VRWKV"), config.within("AUG"), found);
   }

@@ -10,37 +10,16 @@
 
 #include "core/text.h"
 #include "models/inference.h"
+#include "models/key_renaming.h"
 #include "weights/families/families.h"
 
 namespace keel::weights {
 namespace {
 
-using Renamings = std::initializer_list<std::pair<std::string_view, std::string_view>>;
+using models::rename_beginnings, models::rename_each;
 
-/// A tensor whose new name is taken keeps its old one, so that loading complains of it.
-void rename_each(NamedTensors& tensors, const auto& new_name) {
-  for (const auto& [key, tensor] : NamedTensors(tensors)) {
-    if (tensors.emplace(new_name(key), tensor).second) tensors.erase(key);
-  }
-}
-
-void rename_beginnings(NamedTensors& tensors, Renamings renamings) {
-  rename_each(tensors, [&](const std::string& key) {
-    const auto* const found =
-        std::ranges::find_if(renamings, [&](const auto& pair) { return key.starts_with(pair.first); });
-    return found == renamings.end() ? key : std::string(found->second) + key.substr(found->first.size());
-  });
-}
-
-/// Applies the first of the renamings that occurs anywhere in a block's key.
-void rename_in_blocks(NamedTensors& tensors, Renamings renamings) {
-  rename_each(tensors, [&](std::string key) {
-    for (const auto& [from, to] : renamings) {
-      const std::size_t place = key.starts_with("blocks.") ? key.find(from) : std::string::npos;
-      if (place != std::string::npos) return key.replace(place, from.size(), to);
-    }
-    return key;
-  });
+void rename_in_blocks(NamedTensors& tensors, models::Renamings renamings) {
+  models::rename_within(tensors, "blocks.", renamings);
 }
 
 void drop_beginning_with(NamedTensors& tensors, std::string_view prefix) {
