@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "config/stored.h"
 #include "core/files.h"
 #include "core/log.h"
 #include "core/text.h"
@@ -74,7 +75,8 @@ void refuse_unused_sizes(const config::Config& config) {
         config.error({key, fmt::format("has no effect on {}, whose stages have {}.", model.arch, Stages(model).text()),
                       "Leave it out. `keel config --keys` lists the backbone's own keys."});
     if (config.origin(key)->kind == config::Origin::Kind::kCommandLine) throw InputError(error);
-    // The config.yaml from which a run resumes holds every key.
+    // What keel config prints holds every key, as does the config.yaml from which a run resumes.
+    if (config::has_default(config.settings(), key)) continue;
     if (!is_folder(config.settings().output.value_or("") / config::kRunCheckpoints)) log::warn("{}", error.cause());
   }
 }

@@ -260,7 +260,7 @@ TEST_F(TheirConfig, AVmambaTrainsAsItsNativeFormDoes) {
   EXPECT_THAT(succeed(command).err, testing::AllOf(says("model: vmamba"), testing::Not(says("never had"))));
   command.front() = "config";
   folder.write("native.yaml", succeed(command).out);
-  succeed({"train", "native.yaml", "output=native"});
+  EXPECT_THAT(succeed({"train", "native.yaml", "output=native"}).err, testing::Not(says("has no effect")));
   expect_same_run("native", "output/tiny/t");
 }
 
