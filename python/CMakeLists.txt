@@ -3,7 +3,9 @@ cmake_minimum_required(VERSION 3.25.2...4.0)
 project(keel_torch LANGUAGES CXX)
 
 set(KEEL_CUDA AUTO CACHE STRING "ON, OFF, or AUTO: build the GPU kernels if nvcc is found and PyTorch has CUDA")
-option(KEEL_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+set(KEEL_HIGHWAY_URL https://github.com/google/highway/archive/refs/tags/1.3.0.tar.gz
+    CACHE STRING "The address or path of this archive, for a machine that has no Highway 1.3 or later")
+option(KEEL_WARNINGS_AS_ERRORS "Fail the build on a compiler warning in the binding" OFF)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -31,14 +33,16 @@ find_path(torch_include torch/csrc/stable/library.h PATHS ${torch}/include ${tor
 find_library(torch_cpu torch_cpu PATHS ${torch}/lib ${torch}/../../.. NO_DEFAULT_PATH NO_CACHE REQUIRED)
 find_library(torch_cuda torch_cuda PATHS ${torch}/lib ${torch}/../../.. NO_DEFAULT_PATH NO_CACHE)
 
-file(GLOB sources ${root}/kernels/wkv?/*.cpp ${root}/kernels/selective_scan/*.cpp)
-add_library(keel_scans MODULE csrc/binding.cpp ${sources} ${root}/kernels/cpu/transpose.cpp)
-target_include_directories(keel_scans PRIVATE ${root})
-target_compile_definitions(keel_scans PRIVATE TORCH_TARGET_VERSION=0x020a000000000000)
+include_directories(${root})
 set(warnings -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${KEEL_WARNINGS_AS_ERRORS}>:-Werror>)
-target_compile_options(keel_scans PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
-# Last, since a conda prefix may also hold another Highway.
-set_property(SOURCE csrc/binding.cpp PROPERTY COMPILE_OPTIONS -idirafter ${torch_include})
+# Apart from the kernels, since the folder of Highway's headers may also hold another PyTorch's, and the reverse.
+add_library(binding OBJECT csrc/binding.cpp)
+target_include_directories(binding SYSTEM PRIVATE ${torch_include})
+target_compile_definitions(binding PRIVATE TORCH_TARGET_VERSION=0x020a000000000000)
+target_compile_options(binding PRIVATE ${warnings})
+
+file(GLOB sources ${root}/kernels/wkv?/*.cpp ${root}/kernels/selective_scan/*.cpp)
+add_library(keel_scans MODULE $<TARGET_OBJECTS:binding> ${sources} ${root}/kernels/cpu/transpose.cpp)
 # PyTorch is loaded first, so the library needs no path to it. It exports nothing of what it links.
 target_link_libraries(keel_scans PRIVATE ${torch_cpu})
 target_link_options(keel_scans PRIVATE LINKER:--exclude-libs,ALL)
@@ -47,7 +51,7 @@ install(TARGETS keel_scans DESTINATION ${destination})
 install(FILES ${root}/LICENSE DESTINATION ${licenses})
 
 # The wheel stands alone: it has Highway linked in, or a copy of the shared one that was found.
-find_package(hwy 1.2 CONFIG QUIET)
+find_package(hwy 1.3 CONFIG QUIET)
 if(hwy_FOUND)
   get_target_property(type hwy::hwy TYPE)
   if(type STREQUAL "SHARED_LIBRARY")
@@ -57,9 +61,9 @@ if(hwy_FOUND)
   endif()
   target_link_libraries(keel_scans PRIVATE hwy::hwy)
 else()
-  message(STATUS "Fetching Highway. Without a network, put Highway 1.2 or later on CMAKE_PREFIX_PATH.")
-  FetchContent_Declare(highway URL https://github.com/google/highway/archive/refs/tags/1.4.0.tar.gz
-                       URL_HASH SHA256=e72241ac9524bb653ae52ced768b508045d4438726a303f10181a38f764a453c
+  message(STATUS "Fetching Highway. Without a network, set KEEL_HIGHWAY_URL or add Highway to CMAKE_PREFIX_PATH.")
+  FetchContent_Declare(highway URL ${KEEL_HIGHWAY_URL}
+                       URL_HASH SHA256=07b3c1ba2c1096878a85a31a5b9b3757427af963b1141ca904db2f9f4afe0bc2
                        SOURCE_SUBDIR no-cmake)
   FetchContent_MakeAvailable(highway)
   foreach(part CONTRIB EXAMPLES INSTALL TESTS)

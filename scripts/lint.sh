@@ -48,9 +48,11 @@ status=0
 lint "clang-format --dry-run --Werror" '*.cpp' '*.cu' '*.h' || status=1
 lint shellcheck '*.sh' .ci/run || status=1
 lint "ruff check --no-cache" '*.py' || status=1
-lint "mypy --strict --cache-dir=/dev/null" '*.py' ':!tests/' || status=1
+lint "mypy --strict --cache-dir=/dev/null" '*.py' ':!tests/' ':!python/tests/' || status=1
 say "clang-tidy"
 [[ $variant != cpu ]] || say "warning: only with KEEL_CUDA=1 does clang-tidy read the sources of the CUDA build"
 prepare_tidy_commands "$KEEL_BUILD/lint"
 run-clang-tidy -quiet -p "$KEEL_BUILD/lint" -config-file .clang-tidy -j "$(parallel_jobs)" || status=1
+clang-tidy --quiet python/csrc/*.cpp -- --no-default-config "--target=$("$CXX" -dumpmachine)" \
+  "--sysroot=$("$CXX" -print-sysroot)/" -std=c++20 -I. -isystem "$KEEL_DEPS/$variant/include" || status=1
 exit "$status"

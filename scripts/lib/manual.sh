@@ -22,7 +22,7 @@ runner_of_script() {
   [[ -f $KEEL_ROOT/$1 ]] || return
   case ${1##*/} in
     run) echo "run by continuous integration" ;;
-    run.sh | test.sh | lint.sh | machine-code.sh) run_by .ci/run "$1" ;;
+    run.sh | test.sh | test-python.sh | lint.sh | machine-code.sh) run_by .ci/run "$1" ;;
     install.sh) run_by scripts/check-install.sh "$1" ;;
     key-reference.sh) run_by tests/docs/key_reference_test.cpp "$1" ;;
     check-manual.sh) run_by tests/docs/commands_test.cpp "$1" ;;
@@ -30,7 +30,8 @@ runner_of_script() {
     scaling.sh) run_by tests/scripts/ranks_test.sh "${1##*/}" ;;
     gpu-check.sh) skipped "it needs a GPU; tests/scripts/gpu_stages_test.sh runs its stages on the stand-in" ;;
     compare-pixels.sh | compare-weights.sh | compare-architectures.sh) skipped "it downloads PyTorch and timm" ;;
-    check-install.sh | fuzz.sh | index.sh | memory.sh) skipped "it is itself a check, and takes many minutes" ;;
+    compare-scans.sh) skipped "it is a benchmark, and takes minutes" ;;
+    check-install.sh | check-python.sh | fuzz.sh | index.sh | memory.sh) skipped "it is itself a check, and takes many minutes" ;;
     *) return 1 ;;
   esac
 }

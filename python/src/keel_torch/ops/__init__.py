@@ -5,9 +5,12 @@ float64, which takes the slow reference. Autocast converts them and leaves the p
 will do. Tokens lie row by row in a grid of (rows, columns), and results keep that order, whatever the scan's.
 """
 
+from collections.abc import Callable
 from typing import Literal, get_args
 
+import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from . import _library
 
@@ -22,7 +25,7 @@ def wkv4(w: Tensor, u: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
     y_t is the average of v_s under the softmax of k_s - (|t - s| - 1) w, with k_t + u for s = t.
     """
-    return _library.wkv4(w, u, k, v)[0]
+    return _call(_library.wkv4, w, u, k, v)
 
 
 def wkv6(
@@ -32,7 +35,7 @@ def wkv6(
 
     The fast kernels take N = 32 or 64. Orders by column need `grid`.
     """
-    return _library.wkv6(r, k, v, w, u, *_walk("wkv6", r, order, grid))[0]
+    return _call(_library.wkv6, r, k, v, w, u, *_walk("wkv6", r, order, grid))
 
 
 def wkv7(
@@ -49,7 +52,7 @@ def wkv7(
 
     Requires w <= -0.5. The fast kernels take N = 32 or 64. Orders by column need `grid`.
     """
-    return _library.wkv7(r, w, k, v, a, b, *_walk("wkv7", r, order, grid))[0]
+    return _call(_library.wkv7, r, w, k, v, a, b, *_walk("wkv7", r, order, grid))
 
 
 def selective_scan(
@@ -62,7 +65,16 @@ def selective_scan(
         h_t = exp(delta a) h_{t-1} + delta u_t B,    y_t = <C, h_t> + d u_t
     """
     columns, _ = _walk("selective_scan", u, "columns", grid)
-    return _library.selective_scan(u, x, dt_weight, dt_bias, a, d, columns)[0]
+    return _call(_library.selective_scan, u, x, dt_weight, dt_bias, a, d, columns)
+
+
+def _call(op: Callable[..., tuple[Tensor, Tensor]], *args: Tensor | int) -> Tensor:
+    # PyTorch would take the tangent of a custom operator to be zero.
+    if not torch.compiler.is_compiling() and any(
+        isinstance(x, Tensor) and unpack_dual(x).tangent is not None for x in args
+    ):
+        raise NotImplementedError("keel-torch's scans have no forward-mode derivative. Use the backward pass.")
+    return op(*args)[0]
 
 
 def _walk(name: str, x: Tensor, order: Order, grid: tuple[int, int] | None) -> tuple[int, bool]:

@@ -21,8 +21,8 @@ def _define(scan: Scan, tensors: Sequence[str], order: Sequence[str]) -> Callabl
     places = [tensors.index(name) for name in scan.layouts]
 
     def split(args: Sequence[Any]) -> tuple[list[Tensor], int, bool]:
-        columns, reverse = (*args[len(tensors) :], *(1, False)[len(order) :])
-        return [args[place] for place in places], columns, reverse
+        columns = args[len(tensors)] if order else 1
+        return [args[place] for place in places], columns, len(order) == 2 and args[-1]
 
     def allocate(*args: Any) -> tuple[Tensor, Tensor]:
         inputs, columns, _ = split(args)
