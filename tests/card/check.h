@@ -16,7 +16,8 @@ struct Size {
   std::int64_t width = 0;
 };
 
-/// Each kernel that the card can run, in every type and head size, by rows and by reversed columns. Prints a line for
+/// Each kernel that the card can run, in every type and head size, by rows and by reversed columns, and
+/// there at an odd width if the scan has no heads. Prints a line for
 /// each kernel and type, and returns whether all were within their tolerance.
 bool check_results(const Card& card, const std::vector<Size>& sizes, std::ostream& out);
 

@@ -5,9 +5,7 @@
 #include <limits>
 #include <random>
 #include <span>
-
-#include "kernels/wkv6/wkv6.h"
-#include "kernels/wkv7/wkv7.h"
+#include <utility>
 
 namespace keel::card {
 namespace {
@@ -32,11 +30,10 @@ double size_of(std::span<const double> values, Norm norm) {
 
 }  // namespace
 
-Operands Operands::random(int version, const kernels::Sequences& shape, Draw draw) {
-  const std::int64_t width = shape.heads * shape.head_size;
+Operands Operands::random(const Scan& scan, kernels::Sequences shape, Draw draw) {
   std::mt19937_64 generator(shape.tokens + (draw.seed << 32U));
   const auto next = [&] { return static_cast<double>(generator() >> 11U) * 0x1p-53; };
-  const auto uniform = [&](double low, double high) {
+  const auto per_token = [&](std::int64_t width, double low, double high) {
     std::vector<double> values, common(width);
     for (std::int64_t token = 0; token < shape.batch * shape.tokens; ++token) {
       if (token % shape.tokens == 0) std::ranges::generate(common, next);
@@ -44,44 +41,30 @@ Operands Operands::random(int version, const kernels::Sequences& shape, Draw dra
     }
     return values;
   };
-
-  Operands operands{.version = version, .shape = shape};
-  Tensors& x = operands.inputs;
-  for (const char* name : {"r", "k", "v", "grad_y"}) x[name] = uniform(-1, 1);
-  x["w"] = uniform(draw.low_w, draw.high_w);
-  if (version == 6) {
-    (x["u"] = uniform(-1, 1)).resize(width);
-  } else {
-    std::vector<double>&a = x["a"] = uniform(-1, 1), &b = x["b"] = uniform(0, 1);
-    for (std::size_t head = 0; head < a.size(); head += shape.head_size) {
-      const double length = size_of({&a[head], &a[head] + shape.head_size}, Norm::kRms) * std::sqrt(shape.head_size);
-      for (std::size_t i = head; i < head + shape.head_size; ++i) b[i] *= -(a[i] /= length);
-    }
-  }
-  for (auto& [name, values] : x) std::ranges::transform(values, values.begin(), rounded);
-  return operands;
+  const auto parameter = [&](std::int64_t count, double low, double high) {
+    std::vector<double> values(count);
+    std::ranges::generate(values, [&] { return std::lerp(low, high, next()); });
+    return values;
+  };
+  Tensors inputs = scan.draw(shape, {per_token, parameter, draw.low_w, draw.high_w});
+  for (auto& [name, values] : inputs) std::ranges::transform(values, values.begin(), rounded);
+  return {.scan = &scan, .shape = shape, .inputs = std::move(inputs)};
 }
 
 Tensors Operands::reference() const {
-  namespace reference = kernels::reference;
-  Tensors results;
-  const auto in = [&](const char* name) { return inputs.at(name).data(); };
-  const auto out = [&](const char* name) { return (results[name] = inputs.at("r")).data(); };
-  const kernels::Range all{.end = shape.count()};
-  if (version == 7) {
-    const kernels::Wkv7Inputs x{in("r"), in("w"), in("k"), in("v"), in("a"), in("b")};
-    reference::wkv7_forward(shape, all, x, out("y"));
-    reference::wkv7_backward(
-        shape, all, x, in("grad_y"),
-        {out("grad_r"), out("grad_w"), out("grad_k"), out("grad_v"), out("grad_a"), out("grad_b")});
-    return results;
+  Tensors results{{"y", inputs.at("grad_y")}};
+  kernels::ScanCall call{.shape = shape, .y = results.at("y").data(), .grad_y = inputs.at("grad_y").data()};
+  for (std::size_t i = 0; i < scan->inputs.size(); ++i) {
+    const std::vector<double>& input = inputs.at(scan->inputs[i]);
+    std::vector<double>& grad = results["grad_" + scan->inputs[i]];
+    grad.resize(input.size() * (scan->is_parameter(i) ? shape.batch : 1));
+    call.inputs.at(i) = input.data();
+    call.grads.at(i) = grad.data();
   }
-  const kernels::Wkv6Inputs x{in("r"), in("k"), in("v"), in("w"), in("u")};
-  std::vector<double> by_image(shape.count() * shape.head_size);
-  reference::wkv6_forward(shape, all, x, out("y"));
-  reference::wkv6_backward(shape, all, x, in("grad_y"),
-                           {out("grad_r"), out("grad_k"), out("grad_v"), out("grad_w"), by_image.data()});
-  results["grad_u"] = sum_of_parts(by_image, inputs.at("u").size());
+  scan->reference(call);
+  for (const std::string& name : scan->inputs) {
+    results["grad_" + name] = sum_of_parts(results["grad_" + name], inputs.at(name).size());
+  }
   return results;
 }
 

@@ -16,31 +16,32 @@ auto with_type(Element element, const auto& action) {
   return element == Element::kFloat16 ? action(__half()) : action(float());
 }
 
+std::int64_t bytes_of(std::int64_t count, Element element) { return count * (element == Element::kFloat32 ? 4 : 2); }
+
 }  // namespace
 
 Run::Run(const Card& card, const kernels::ScanKernel& kernel, const Operands& operands, std::int64_t copies)
-    : card_(card), kernel_(kernel), letters_(operands.letters()), copies_(copies) {
+    : card_(card), kernel_(kernel), scan_(*operands.scan), copies_(copies), output_(operands.shape.element) {
   kernels::ScanCall& call = forward_;
-  kernels::Sequences& shape = call.shape = operands.shape;
-  shape.batch *= copies;
-  call.plan = kernel.plan(shape, card.multiprocessors);
+  call.shape = operands.shape;
+  call.shape.batch *= copies;
+  call.plan = kernel.plan(call.shape, card.multiprocessors);
   call.stream = card.stream;
-  const std::int64_t channels = shape.count() * shape.head_size;
-  const std::int64_t tensor_bytes = channels * shape.tokens * (shape.element == Element::kFloat32 ? 4 : 2);
-  for (std::size_t i = 0; i < letters_.size(); ++i) {
-    const bool is_u = letters_[i] == 'u';
-    call.inputs[i] =
-        upload(operands.inputs.at({letters_[i]}), is_u ? Element::kFloat32 : shape.element, is_u ? 1 : copies);
+  for (std::size_t i = 0; i < scan_.inputs.size(); ++i) {
+    const std::vector<double>& values = operands.inputs.at(scan_.inputs[i]);
+    sizes_.push_back(std::ssize(values));
+    call.inputs[i] = upload(values, element_of(i), scan_.is_parameter(i) ? 1 : copies);
   }
+  sizes_.push_back(std::ssize(operands.inputs.at("grad_y")));
   call.saved = allocate(call.plan.saved_bytes);
 
   backward_ = call;
-  call.y = allocate(tensor_bytes);
+  call.y = allocate(bytes_of(copies * sizes_.back(), output_));
   call.scratch = allocate(call.plan.forward_scratch_bytes);
   backward_.scratch = allocate(call.plan.backward_scratch_bytes);
-  backward_.grad_y = upload(operands.inputs.at("grad_y"), shape.element, copies);
-  for (std::size_t i = 0; i < letters_.size(); ++i) {
-    backward_.grads[i] = allocate(letters_[i] == 'u' ? call.plan.segments * channels * 4 : tensor_bytes);
+  backward_.grad_y = upload(operands.inputs.at("grad_y"), output_, copies);
+  for (std::size_t i = 0; i < scan_.inputs.size(); ++i) {
+    backward_.grads[i] = allocate(bytes_of(gradient_size(i), element_of(i)));
   }
 }
 
@@ -54,22 +55,31 @@ void Run::infer() const {
 }
 
 Tensors Run::results(std::int64_t copy) const {
-  const kernels::Sequences& shape = forward_.shape;
-  const std::int64_t channels = shape.count() * shape.head_size;
-  const std::int64_t count = channels * shape.tokens / copies_;
-  const auto of_copy = [&](const void* from) { return download(from, shape.element, copy * count, count); };
-  Tensors results{{"y", of_copy(forward_.y)}};
-  for (std::size_t i = 0; i < letters_.size(); ++i) {
-    std::vector<double>& grad = results[std::string("grad_") + letters_[i]];
-    if (letters_[i] != 'u') {
-      grad = of_copy(backward_.grads[i]);
-      continue;
+  Tensors results{{"y", download(forward_.y, output_, copy * sizes_.back(), sizes_.back())}};
+  for (std::size_t i = 0; i < scan_.inputs.size(); ++i) {
+    std::vector<double>& grad = results["grad_" + scan_.inputs[i]];
+    if (scan_.is_parameter(i)) {
+      grad = sum_of_parts(download(backward_.grads[i], element_of(i), 0, gradient_size(i)), sizes_[i]);
+      for (double& value : grad) value /= static_cast<double>(copies_);
+    } else {
+      grad = download(backward_.grads[i], element_of(i), copy * sizes_[i], sizes_[i]);
     }
-    grad = sum_of_parts(download(backward_.grads[i], Element::kFloat32, 0, plan().segments * channels),
-                        shape.heads * shape.head_size);
-    for (double& value : grad) value /= static_cast<double>(copies_);
   }
   return results;
+}
+
+std::int64_t Run::operand_bytes() const {
+  std::int64_t bytes = 2 * bytes_of(sizes_.back(), output_);
+  for (std::size_t i = 0; !scan_.is_parameter(i); ++i) bytes += 3 * bytes_of(sizes_[i], element_of(i));
+  return copies_ * bytes;
+}
+
+std::int64_t Run::gradient_size(std::size_t input) const {
+  return sizes_[input] * (scan_.is_parameter(input) ? plan().segments * forward_.shape.batch : copies_);
+}
+
+Element Run::element_of(std::size_t input) const {
+  return scan_.is_parameter(input) ? Element::kFloat32 : forward_.shape.element;
 }
 
 void* Run::allocate(std::int64_t bytes) {

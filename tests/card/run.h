@@ -16,11 +16,17 @@ class Run {
   void infer() const;
   void backward() const;
 
-  /// Those of one copy, but with u's gradient the mean of all.
+  /// Those of one copy, but with a parameter's gradient the mean of all.
   [[nodiscard]] Tensors results(std::int64_t copy = 0) const;
   [[nodiscard]] const kernels::ScanPlan& plan() const { return forward_.plan; }
+  /// Forward reads the inputs and writes y; backward reads them and y's gradient, and writes theirs. Without
+  /// parameters.
+  [[nodiscard]] std::int64_t operand_bytes() const;
 
  private:
+  /// Of the gradient of that input, as the kernel writes it.
+  [[nodiscard]] std::int64_t gradient_size(std::size_t input) const;
+  [[nodiscard]] kernels::Element element_of(std::size_t input) const;
   void* allocate(std::int64_t bytes);
   void* upload(const std::vector<double>& values, kernels::Element element, std::int64_t copies);
   [[nodiscard]] std::vector<double> download(const void* from, kernels::Element element, std::int64_t first,
@@ -28,8 +34,11 @@ class Run {
 
   const Card& card_;
   const kernels::ScanKernel& kernel_;
-  std::string letters_;
+  const Scan& scan_;
   std::int64_t copies_;
+  /// The values of one copy of each input, and then of y.
+  std::vector<std::int64_t> sizes_;
+  kernels::Element output_;
   std::vector<std::shared_ptr<void>> memory_;
   kernels::ScanCall forward_, backward_;
 };

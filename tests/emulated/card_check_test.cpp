@@ -21,7 +21,8 @@ TEST(CardCheck, PassesTheKernelsAndFindsTheirShareOfTheBandwidth) {
   std::ostringstream out;
   EXPECT_TRUE(card::check_results(emulated_card(), kSmall, out));
   EXPECT_TRUE(card::measure_speed(emulated_card(), kSmall, 1024, out));
-  EXPECT_THAT(out.str(), AllOf(HasSubstr("wkv6 recurrent fp16  passed"), Not(HasSubstr("FAILED"))));
+  EXPECT_THAT(out.str(), AllOf(ContainsRegex("wkv6 recurrent +fp16  passed"),
+                               ContainsRegex("wkv4 chunked +fp16  passed"), Not(HasSubstr("FAILED"))));
   EXPECT_THAT(out.str(),
               ContainsRegex("wkv7 chunked +2 +16 +1 +64 +1 +0\\.045 +100% +0\\.070 +100% +100% +71%  passed"));
 }
@@ -38,15 +39,25 @@ TEST(CardCheck, FailsAKernelThatScansTheWrongWay) {
   std::ostringstream out;
   EXPECT_FALSE(card::check_results(card, kSmall, out));
   EXPECT_FALSE(card::measure_speed(card, kSmall, 1024, out));
-  EXPECT_THAT(out.str(), HasSubstr("wkv7 recurrent fp32  FAILED"));
+  EXPECT_THAT(out.str(), ContainsRegex("wkv7 recurrent +fp32  FAILED"));
 }
 
 TEST(CardCheck, SaysWhatAnOldCardCannotRun) {
   card::Card card = emulated_card();
   card.architecture = 75;
+  card.kernels = card.kernels.last(2);
   std::ostringstream out;
   EXPECT_TRUE(card::check_results(card, kSmall, out));
-  EXPECT_THAT(out.str(), HasSubstr("wkv7 chunked   not run: it needs sm_80"));
+  EXPECT_THAT(out.str(), ContainsRegex("wkv7 chunked +not run: it needs sm_80"));
+}
+
+TEST(CardCheck, LeavesNoKernelOut) {
+  kernels::ScanKernel unknown = kernels::emulated::scan_kernels().back();
+  unknown.op = "wkv9";
+  card::Card card = emulated_card();
+  card.kernels = {&unknown, 1};
+  std::ostringstream out;
+  EXPECT_THROW(card::check_results(card, kSmall, out), std::logic_error);
 }
 
 TEST(CardCheck, MeasuresErrorsAgainstTheSizeOfEachTensor) {

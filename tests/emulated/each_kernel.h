@@ -12,19 +12,28 @@ namespace keel::test {
 /// A test of one kernel of the table, on the emulator.
 class EachKernel : public testing::TestWithParam<std::string> {
  public:
-  static std::vector<std::string> names() {
-    return {"wkv6_chunked", "wkv6_recurrent", "wkv7_chunked", "wkv7_recurrent"};
+  static std::vector<std::string> names(std::string_view prefix = "") {
+    std::vector<std::string> all;
+    for (const kernels::ScanKernel& each : kernels::emulated::scan_kernels()) {
+      if (each.op.starts_with(prefix)) all.push_back(full_name(each));
+    }
+    return all;
+  }
+  static std::string full_name(const kernels::ScanKernel& each) {
+    return std::string(each.op) + "_" + std::string(each.method);
   }
   static std::string name_of(const testing::TestParamInfo<std::string>& info) { return info.param; }
 
  protected:
-  /// In the kernel's most precise type.
+  /// In the kernel's most precise type, and by default at the least head size. A scan without heads gets a width that
+  /// fills no warp evenly.
   [[nodiscard]] kernels::Sequences shape(std::int64_t batch, std::int64_t tokens, std::int64_t heads,
-                                         std::int64_t head_size) const {
-    return {batch, tokens, heads, head_size, kernel.elements.front()};
+                                         std::int64_t head_size = 0) const {
+    return {batch, tokens, scan.has_heads ? heads : (9 * heads) + 1,
+            head_size > 0 ? head_size : scan.head_sizes.front(), kernel.elements.front()};
   }
   [[nodiscard]] card::Operands random_operands(const kernels::Sequences& shape, card::Draw draw = {}) const {
-    return card::Operands::random(card::wkv_version(kernel), shape, draw);
+    return card::Operands::random(scan, shape, draw);
   }
   [[nodiscard]] card::Tensors run(const card::Operands& operands) const {
     return card::results_of(card, kernel, operands);
@@ -45,9 +54,8 @@ class EachKernel : public testing::TestWithParam<std::string> {
   }
 
   const card::Card card = emulated_card();
-  const kernels::ScanKernel& kernel = *std::ranges::find_if(card.kernels, [](const kernels::ScanKernel& candidate) {
-    return GetParam() == std::string(candidate.op) + "_" + std::string(candidate.method);
-  });
+  const kernels::ScanKernel& kernel = *std::ranges::find(card.kernels, GetParam(), full_name);
+  const card::Scan& scan = card::find_scan(kernel.op);
 };
 
 }  // namespace keel::test

@@ -12,12 +12,13 @@ TEST_P(EmulatedOriginal, MatchesTheOriginalOperator) {
   const fs::path file = reference_file("golden/" + std::string(kernel.op) + ".safetensors");
   KEEL_SKIP_WITHOUT(file);
   const NamedTensors all = read_tensors(file);
-  const int cases = kernel.op == "wkv6" ? 8 : 7;  // the last has w up to 4, which is outside WKV7's contract
+  const int cases = kernel.op == "wkv4" ? 4 : (kernel.op == "wkv6" ? 8 : 7);  // WKV7's last breaks its contract for w
   for (int number = 0; number < cases; ++number) {
     const NamedTensors tensors = under_prefix(all, "case" + std::to_string(number) + ".");
-    const at::Tensor& r = tensors.at("r");
-    card::Operands example{.version = card::wkv_version(kernel),
-                           .shape = shape(r.size(0), r.size(1), r.size(2), r.size(3))};
+    const at::Tensor& y = tensors.at("y");
+    card::Operands example{
+        .scan = &scan,
+        .shape = {y.size(0), y.size(1), y.size(2), y.dim() > 3 ? y.size(3) : 1, kernel.elements.front()}};
     for (const auto& [name, tensor] : tensors) {
       example.inputs[name].assign(tensor.data_ptr<float>(), tensor.data_ptr<float>() + tensor.numel());
     }
@@ -25,7 +26,7 @@ TEST_P(EmulatedOriginal, MatchesTheOriginalOperator) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Kernel, EmulatedOriginal, testing::ValuesIn(EachKernel::names()), EachKernel::name_of);
+INSTANTIATE_TEST_SUITE_P(Kernel, EmulatedOriginal, testing::ValuesIn(EachKernel::names("wkv")), EachKernel::name_of);
 
 }  // namespace
 }  // namespace keel::test
