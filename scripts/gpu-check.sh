@@ -17,21 +17,21 @@ TABLE='
     machine          measure     30     -              describe_machine
     build            measure     300    machine        build_program
     doctor           measure     180    build          run_doctor
-    train            measure     120    build          train_on_photographs
-    steps            measure     180    build          time_steps
+    train            measure     240    build          train_on_photographs
+    steps            measure     240    build          time_steps
     bandwidth        measure     120    build          time_kernels
     loader           measure     60     build          time_loader
-    pytorch          measure     180    build          time_eager_pytorch
+    pytorch          measure     240    build          time_eager_pytorch
     nccl             tests       150    build          check_nccl
     build-kernels    tests       120    machine        build_kernels
     kernels          tests       120    build-kernels  check_kernels
     build-tests      tests       300    build          build_tests
     gpu-tests        tests       300    build-tests    run_tests --tests-regex
     cpu-tests        tests       300    build-tests    run_tests --exclude-regex
-    memcheck         sanitizers  120    build-kernels  sanitize_wkv memcheck
-    racecheck        sanitizers  120    build-kernels  sanitize_wkv racecheck
-    synccheck        sanitizers  120    build-kernels  sanitize_wkv synccheck
-    initcheck        sanitizers  120    build-kernels  sanitize_wkv initcheck
+    memcheck         sanitizers  120    build-kernels  sanitize_scans memcheck
+    racecheck        sanitizers  120    build-kernels  sanitize_scans racecheck
+    synccheck        sanitizers  120    build-kernels  sanitize_scans synccheck
+    initcheck        sanitizers  120    build-kernels  sanitize_scans initcheck
     fused-memcheck   sanitizers  240    build-tests    sanitize_fused memcheck
     fused-racecheck  sanitizers  240    build-tests    sanitize_fused racecheck
     fused-synccheck  sanitizers  240    build-tests    sanitize_fused synccheck

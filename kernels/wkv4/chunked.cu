@@ -32,7 +32,7 @@ constexpr int kMostChunks = 16;
 /// The sums from the left and from the right.
 template <int N>
 struct Sides {
-  Side<N> from[2];
+  Side<N> from[2] = {Side<N>::empty(), Side<N>::empty()};
 };
 
 /// Sides for `count` channels, laid out so that adjacent threads move adjacent floats.
@@ -84,7 +84,8 @@ struct Layout {
 
 template <class T>
 struct Arguments {
-  Layout layout;
+  /// The stores take their offsets from the copy. The compiler would otherwise keep those of the loads, and spill.
+  Layout layout, same_layout;
   const T *k, *v, *grad_y;
   const float *w, *u;
   T *y, *grad_k, *grad_v;
@@ -109,7 +110,7 @@ struct Seat {
 
   [[nodiscard]] KEEL_INLINE bool is_inside() const { return channel < layout.width; }
 
-  /// Calls `visit(i, offset)` for the chunk's tokens, without the padding.
+  /// Calls `visit(i, offset)` for each place of the chunk.
   template <class Visit>
   KEEL_INLINE void for_each_token(const Visit& visit) const {
     const Scan& scan = layout.scan;
@@ -118,10 +119,19 @@ struct Seat {
     unsigned token = (first % scan.rows * scan.columns) + (first / scan.rows);
 #pragma unroll
     for (int i = 0; i < kChunk; ++i) {
-      if (i < count) visit(i, start + (std::int64_t{token} * layout.width));
+      visit(i, start + (std::int64_t{token} * layout.width));
       token += scan.columns;
       if (token >= tokens) token -= tokens - 1;  // the top of the next column
     }
+  }
+
+  /// The padding reads the tensor's first value and drops it, since loads under a branch would wait for each other.
+  template <class T>
+  KEEL_INLINE void read_chunk(const T* tensor, float (&values)[kChunk], float padding) const {
+    for_each_token([&](int i, std::int64_t at) {
+      const float value = read(tensor, i < count ? at : 0);
+      values[i] = i < count ? value : padding;
+    });
   }
 
   /// Turns the sums over the thread's own chunk into those over all tokens before it and after it. With `only_sums` it
@@ -137,7 +147,7 @@ struct Seat {
 #pragma unroll
     for (int direction = 0; direction < 2; ++direction) {
       const int last = layout.chunks - 1, passed = direction == 0 ? chunk : last - chunk;
-      Side<N> side = has_borders && !only_sums ? of_segments.get(segment, direction) : Side<N>();
+      Side<N> side = has_borders && !only_sums ? of_segments.get(segment, direction) : Side<N>::empty();
       const int end = only_sums ? (chunk == direction ? layout.chunks : 0) : passed;
 #pragma unroll 2
       for (int i = 0; i < end; ++i) {
@@ -161,10 +171,9 @@ struct Seat {
 struct Chunk {
   template <class T>
   KEEL_INLINE Chunk(const Arguments<T>& x, const Seat& seat, bool only_sums)
-      : weights{seat.is_inside() ? load(x.w + seat.channel) : 0, seat.is_inside() ? load(x.u + seat.channel) : 0} {
-#pragma unroll
-    for (int i = 0; i < kChunk; ++i) k[i] = kNoKey, v[i] = 0;
-    seat.for_each_token([&](int i, std::int64_t at) { k[i] = read(x.k, at), v[i] = read(x.v, at); });
+      : weights{load(x.w + (seat.is_inside() ? seat.channel : 0)), load(x.u + (seat.is_inside() ? seat.channel : 0))} {
+    seat.read_chunk(x.k, k, kNoKey);
+    seat.read_chunk(x.v, v, 0);
 #pragma unroll
     for (int i = 0; i < kChunk; ++i) {
       weights.pass(sides.from[0], k[i], v[i], 1);
@@ -195,21 +204,23 @@ struct Chunk {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kChannels* kMostChunks) wkv4_chunked_forward(Arguments<T> x) {
+__global__ void __launch_bounds__(kChannels* kMostChunks, 2) wkv4_chunked_forward(Arguments<T> x) {
   const Seat seat(x.layout);
   Chunk chunk(x, seat, x.only_sums);
   if (x.only_sums) return;
   float y[kChunk];
   chunk.for_each_average([&](int i, const Average& average) { y[i] = average.y; });
-  seat.for_each_token([&](int i, std::int64_t at) { write(x.y, at, y[i]); });
+  Seat(x.same_layout).for_each_token([&](int i, std::int64_t at) {
+    if (i < seat.count) write(x.y, at, y[i]);
+  });
 }
 
 template <class T>
-__global__ void __launch_bounds__(kChannels* kMostChunks) wkv4_chunked_backward(Arguments<T> x) {
+__global__ void __launch_bounds__(kChannels* kMostChunks, 1) wkv4_chunked_backward(Arguments<T> x) {
   const Seat seat(x.layout);
   Shared& shared = shared_memory<Shared>();
-  float grad_y[kChunk] = {};
-  seat.for_each_token([&](int i, std::int64_t at) { grad_y[i] = read(x.grad_y, at); });
+  float grad_y[kChunk];
+  seat.read_chunk(x.grad_y, grad_y, 0);
   Chunk chunk(x, seat, /*only_sums=*/false);
   const PivotedWeights& weights = chunk.weights;
 
@@ -232,7 +243,8 @@ __global__ void __launch_bounds__(kChannels* kMostChunks) wkv4_chunked_backward(
     grad_w += collect(weights, sides.from[0], chunk.k[i], chunk.v[i], flows[i]);
     grad_w += collect(weights, sides.from[1], chunk.k[j], chunk.v[j], flows[j]);
   }
-  seat.for_each_token([&](int i, std::int64_t at) {
+  Seat(x.same_layout).for_each_token([&](int i, std::int64_t at) {
+    if (i >= seat.count) return;
     write(x.grad_k, at, flows[i].grad_k);
     write(x.grad_v, at, flows[i].grad_v);
   });
@@ -265,7 +277,7 @@ __global__ void __launch_bounds__(2 * kChannels) wkv4_chunked_carry(Carry x) {
   const std::int64_t first = std::int64_t{block_index().x / layout.groups} * layout.segments;
   const StoredSides<N> borders{x.borders + channel, layout.width};
   const float w = load(x.w + channel);
-  Side<N> side;
+  Side<N> side = Side<N>::empty();
 #pragma unroll 1
   for (unsigned i = 0; i < layout.segments; ++i) {
     const std::int64_t segment = first + (direction == 0 ? i : layout.segments - 1 - i);
@@ -295,6 +307,7 @@ void run_pass(const ScanCall& call) {
   const auto in = [&](int i) { return static_cast<const T*>(call.inputs[i]); };
   const auto parameter = [&](int i) { return static_cast<const float*>(call.inputs[i]); };
   Arguments<T> x{Layout(call.shape),
+                 Layout(call.shape),
                  in(0),
                  in(1),
                  static_cast<const T*>(call.grad_y),

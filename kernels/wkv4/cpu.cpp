@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <memory>
+#include <type_traits>
 #include <vector>
 
 #include "kernels/cpu/target_config.h"
@@ -22,11 +22,16 @@ static_assert(Pack::kSize == kWkv4Strip);
 
 #include "kernels/wkv4/maths-inl.h"
 
+/// GCC copies a whole struct in 16-byte pieces, which a vector load then has to wait for.
+HWY_INLINE Pack copy(const Pack& x) { return load_pack(reinterpret_cast<const float*>(&x)); }
+
 /// The weights relative to the channel's largest key, with exp(k - that) in the place of k. The token with that key
 /// weighs at least exp(-|w| T - |u|) in every y, so under a mild decay whatever underflows is negligible.
 struct PlainWeights {
   template <int N>
   struct State {
+    static HWY_INLINE State empty() { return {}; }
+
     Sums<N> sums;
   };
 
@@ -49,11 +54,11 @@ struct PlainWeights {
     }
   }
 
-  [[nodiscard]] static HWY_INLINE Pack weight(const State<4>& /*side*/, const Pack& key) { return key; }
+  [[nodiscard]] static HWY_INLINE Pack weight(const State<4>& /*side*/, const Pack& key) { return copy(key); }
 
   [[nodiscard]] HWY_INLINE Average average(const State<2>& left, const State<2>& right, const Pack& key,
                                            const Pack& v) const {
-    const Pack self = key * bonus, scale = 1.0F / (left.sums.of[1] + right.sums.of[1] + self);
+    Pack self = key * bonus, scale = 1.0F / (left.sums.of[1] + right.sums.of[1] + self);
     return {(left.sums.of[0] + right.sums.of[0] + (self * v)) * scale, 1.0F, scale, self * scale};
   }
 
@@ -111,15 +116,19 @@ class Sweeps {
 
  private:
   template <class Weights>
-  struct Token {
+  struct alignas(64) Token {
     Pack key, v;
     typename Weights::template State<2> right;
+  };
+
+  struct alignas(64) StoredFlow {
+    Flow flow;
   };
 
   /// `row` is the strip's offset in the gradients of w and u.
   template <class Weights>
   HWY_NOINLINE void sweep(const Weights& given, std::vector<Token<Weights>>& tape, std::int64_t row) {
-    const Weights weights = given;  // which no store can then change
+    Weights weights = given;  // which no store can then change
     const std::int64_t tokens = shape_.tokens, count = count_, start = start_, *offsets = offsets_.data();
     // A strip's rows lie too far apart for the hardware to predict, so the next strip's are fetched along the way.
     const auto prefetch = [&](const void* tensor, std::int64_t t) {
@@ -128,14 +137,14 @@ class Sweeps {
     tape.resize(tokens);
     if (kBackward) flows_.resize(tokens);
     Token<Weights>* const x = tape.data();
-    Flow* const flows = flows_.data();
+    StoredFlow* const flows = flows_.data();
 
     Pack largest = kNoKey;
     for (std::int64_t t = 0; t < tokens; ++t) {
-      const Pack k = x[t].key = load_strip<T>(in_.k, start + offsets[t], count);
-      largest = if_less(largest, k, k, largest);
+      x[t].key = load_strip<T>(in_.k, start + offsets[t], count);
+      largest = larger(largest, x[t].key);
     }
-    typename Weights::template State<2> left, right;
+    auto left = Weights::template State<2>::empty(), right = left;
     for (std::int64_t t = tokens - 1; t >= 0; --t) {
       prefetch(in_.k, t);
       prefetch(kBackward ? grad_y_ : out_.v, t);
@@ -144,18 +153,18 @@ class Sweeps {
       x[t].right = right;
       weights.pass(right, x[t].key, x[t].v, 1.0F);
     }
-    typename Weights::template State<4> before, after;
+    auto before = Weights::template State<4>::empty(), after = before;
     Pack grad_w = 0.0F, grad_u = 0.0F;
     for (std::int64_t t = 0; t < tokens; ++t) {
       prefetch(in_.v, t);
-      const Average average = weights.average(left, x[t].right, x[t].key, x[t].v);
+      Average average = weights.average(left, x[t].right, x[t].key, x[t].v);
       weights.pass(left, x[t].key, x[t].v, 1.0F);
       if constexpr (kBackward) {
         prefetch(out_.k, t);
         Flow flow = start_flow(average, x[t].v, load_strip<T>(grad_y_, start + offsets[t], count));
         grad_u += flow.grad_k;
         grad_w += collect(weights, before, x[t].key, x[t].v, flow);
-        flows[t] = flow;
+        flows[t].flow = {copy(flow.key), copy(flow.g), copy(flow.g_y), copy(flow.grad_k), copy(flow.grad_v)};
       } else {
         store_strip<T>(out_.v, start + offsets[t], count, average.y);
       }
@@ -163,7 +172,7 @@ class Sweeps {
     if constexpr (kBackward) {
       for (std::int64_t t = tokens - 1; t >= 0; --t) {
         prefetch(out_.v, t);
-        Flow flow = flows[t];
+        Flow& flow = flows[t].flow;
         grad_w += collect(weights, after, x[t].key, x[t].v, flow);
         store_strip<T>(out_.k, start + offsets[t], count, flow.grad_k);
         store_strip<T>(out_.v, start + offsets[t], count, flow.grad_v);
@@ -181,7 +190,7 @@ class Sweeps {
   std::vector<std::int64_t> offsets_;
   std::vector<Token<PlainWeights>> plain_;
   std::vector<Token<PivotedWeights>> pivoted_;
-  std::vector<Flow> flows_;
+  std::vector<StoredFlow> flows_;
   std::int64_t start_ = 0, count_ = 0;
 };
 

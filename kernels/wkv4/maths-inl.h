@@ -1,8 +1,11 @@
 // The steps of WKV4 for any keys and decays, on the CPU and on a GPU. reference.cpp derives the gradients.
 // Included inside a namespace that defines `Real`, which holds one channel or several, with `exp` and `if_less`.
+// No local is const, or GCC 12 would keep its vectors in memory.
 
 /// The key of no token. It is finite, so that two of them have a difference.
 inline constexpr float kNoKey = -1e38F;
+
+KEEL_INLINE Real larger(const Real& a, const Real& b) { return if_less(a, b, b, a); }
 
 /// Weighted sums of two values over the tokens on one side of a place. N = 4 adds the same with each weight multiplied
 /// by the token's distance, which is 0 for a neighbour.
@@ -16,13 +19,16 @@ struct Sums {
     }
   }
 
-  Real of[N] = {};
+  Real of[N];
 };
 
 /// Sums whose weights are relative to that of one of the tokens, the pivot, so that they neither overflow nor vanish.
 /// They stay as they are while the place moves: a running maximum would round its decay at every step.
 template <int N>
 struct Side {
+  /// Not a default constructor, which GCC would compile for another instruction set.
+  static KEEL_INLINE Side empty() { return {kNoKey, 0.0F, {}}; }
+
   KEEL_INLINE void recede(const Real& steps) {
     distance += steps;
     sums.recede(steps);
@@ -30,15 +36,15 @@ struct Side {
 
   /// The pivot changes only for a far heavier one, so that the roundings of rescaling do not add up.
   KEEL_INLINE void add(const Side& other, const Real& w) {
-    const Real slack = 4.0F, lead = (other.key - key) - ((other.distance - distance) * w);
-    const Real ratio = exp(if_less(slack, lead, -lead, lead));
-    const Real mine = if_less(slack, lead, ratio, 1.0F), theirs = if_less(slack, lead, 1.0F, ratio);
+    Real slack = 4.0F, lead = (other.key - key) - ((other.distance - distance) * w);
+    Real ratio = exp(if_less(slack, lead, -lead, lead));
+    Real mine = if_less(slack, lead, ratio, 1.0F), theirs = if_less(slack, lead, 1.0F, ratio);
     key = if_less(slack, lead, other.key, key);
     distance = if_less(slack, lead, other.distance, distance);
     for (int i = 0; i < N; ++i) sums.of[i] = (mine * sums.of[i]) + (theirs * other.sums.of[i]);
   }
 
-  Real key = kNoKey, distance = 0.0F;
+  Real key, distance;
   Sums<N> sums;
 };
 
@@ -72,10 +78,9 @@ struct PivotedWeights {
 
   [[nodiscard]] KEEL_INLINE Average average(const Side<2>& left, const Side<2>& right, const Real& k,
                                             const Real& v) const {
-    const auto larger = [](const Real& a, const Real& b) { return if_less(a, b, b, a); };
-    const Real key = -larger(k + u, larger(left.key - (left.distance * w), right.key - (right.distance * w)));
-    const Real of_left = weight(left, key), of_right = weight(right, key), self = exp((k + key) + u);
-    const Real scale = Real(1.0F) / ((of_left * left.sums.of[1]) + (of_right * right.sums.of[1]) + self);
+    Real key = -larger(k + u, larger(left.key - (left.distance * w), right.key - (right.distance * w)));
+    Real of_left = weight(left, key), of_right = weight(right, key), self = exp((k + key) + u);
+    Real scale = Real(1.0F) / ((of_left * left.sums.of[1]) + (of_right * right.sums.of[1]) + self);
     return {((of_left * left.sums.of[0]) + (of_right * right.sums.of[0]) + (self * v)) * scale, key, scale,
             self * scale};
   }
@@ -85,17 +90,18 @@ struct PivotedWeights {
 
 /// The gradients that a token gets from its own y. That of k is its term of u's too.
 KEEL_INLINE Flow start_flow(const Average& average, const Real& v, const Real& grad_y) {
-  const Real g = grad_y * average.scale, self = grad_y * average.self;
+  Real g = grad_y * average.scale, self = grad_y * average.self;
   return {average.key, g, g * average.y, self * (v - average.y), self};
 }
 
 /// Adds the gradients that a token gets from the y's on one side, and moves past it. Returns its term of w's gradient.
 template <class Weights, class State>
 KEEL_INLINE Real collect(const Weights& weights, State& side, const Real& key, const Real& v, Flow& flow) {
-  const Real weight = weights.weight(side, key), (&sum)[4] = side.sums.of;
+  const Real(&sum)[4] = side.sums.of;
+  Real weight = weights.weight(side, key);
   flow.grad_v += weight * sum[0];
   flow.grad_k += weight * ((v * sum[0]) - sum[1]);
-  const Real grad_w = weight * (sum[3] - (v * sum[2]));
+  Real grad_w = weight * (sum[3] - (v * sum[2]));
   weights.pass(side, flow.key, flow.g, flow.g_y);
   return grad_w;
 }

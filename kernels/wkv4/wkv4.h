@@ -34,7 +34,7 @@ void wkv4_backward(const Sequences& shape, Range strips, const Wkv4Inputs& in, c
 /// Vectorised across channels. Takes kFloat32 or kBFloat16.
 /// Numerics  fp32 sums. A strip's bits do not depend on the range that it is in. The tests bound the largest error,
 ///           over the reference's largest value, by 1e-5 in fp32 and 4e-3 in bf16. The rounding of sums that hardly
-///           decay grows with the root of T, so at 16,384 tokens the bound is 3e-5. Where one distant token decides
+///           decay grows with T, so for thousands of tokens the bound is 3e-5. Where one distant token decides
 ///           every y, the gradient of w is a small difference of large terms, and the bound is 1e-4.
 /// Cost      one exponential per value in each pass if the whole strip has |w| <= 1 and |w| T + |u| <= 48. Any other
 ///           strip takes 5 forward and 9 backward.

@@ -24,10 +24,14 @@ judge_warnings() {
 }
 
 judge_doctor() {
+  local scan
   must_not_say "$1" '^[a-z]+ +PROBLEM' "a problem"
   must_say "$1" "^gpu .* multiprocessors, runs Keel's code" "a usable GPU"
   must_say "$1" '^choice .*WKV6.*auto takes' "the choice of a kernel for WKV6"
   must_say "$1" '^choice .*WKV7.*auto takes' "the choice of a kernel for WKV7"
+  for scan in WKV4 'selective scan'; do
+    must_say "$1" "^kernel +[a-z]+:[0-9]+, $scan, .* passed" "a check of the GPU's $scan kernel"
+  done
   must_say "$1" '^fused +[a-z]+:[0-9]+: the fused operators .* passed' "the GPU's fused operators"
   must_say "$1" '^fused +[a-z]+:[0-9]+: the fused update passed' "the GPU's fused update"
   note_lines "$1" '^(gpu|choice) '
@@ -113,14 +117,16 @@ judge_fused() {
   judge_warnings "$1"
 }
 
+# judge_wkv FILE SCAN...: a row may name a state size after its scan.
 judge_wkv() {
-  local version
+  local scan
   judge_copy "$1"
-  for version in 6 7; do
-    must_say "$1" "^wkv$version [a-z]+ +[0-9]+ +[0-9]+$TIME_AND_SHARE$TIME_AND_SHARE" "a kernel of WKV$version"
+  for scan in "${@:2}"; do
+    must_say "$1" "^$scan( N=[0-9]+)? +[a-z]+ +[0-9]+ +[0-9]+$TIME_AND_SHARE$TIME_AND_SHARE" "a kernel of $scan"
   done
   note_lines "$1" 'a copy moves'
-  awk '/^wkv[67] / && !seen[$1]++ { print "note: " $1 " " $2 " reaches " $8 " of the copy, forward and backward" }' "$1"
+  awk '$NF ~ /%$/ && !seen[name = $1 ($2 ~ /^N=/ ? " " $2 : "")]++ {
+         print "note: " name " " $(NF - 6) " reaches " $NF " of the copy, forward and backward" }' "$1"
   judge_warnings "$1"
 }
 
@@ -135,9 +141,9 @@ judge_loader() {
 
 # Of tests/card.
 judge_kernels() {
-  local version
+  local scan
   must_not_say "$1" FAILED "a wrong result"
-  for version in 6 7; do must_say "$1" "^wkv$version .* passed +error" "a check of WKV$version"; done
+  for scan in selective_scan wkv4 wkv6 wkv7; do must_say "$1" "^$scan .* passed +error" "a check of $scan"; done
 }
 
 # Of compute-sanitizer, whose exit status counts no warning.

@@ -27,12 +27,19 @@ keys_of() {
   esac
 }
 
-# run_keel ARGUMENT...: on the first GPU, unless a later setting says otherwise.
+# run_keel ARGUMENT...: on the first GPU, unless a later setting says otherwise. The user's PATTERN:KEY=VALUE is only for
+# the presets whose names begin with the pattern.
 run_keel() {
   local word words=() settings=(launch.devices=0) keys
   for word; do if [[ $word == *=* ]]; then settings+=("$word"); else words+=("$word"); fi; done
   keys=$(keys_of "${words[*]:0:2}")
-  for word in "${user_settings[@]}"; do if [[ $word =~ ^($keys) ]]; then settings+=("$word"); fi; done
+  for word in "${user_settings[@]}"; do
+    if [[ ${word%%=*} == *:* ]]; then
+      [[ ${words[*]} =~ \ (${word%%:*})[a-z0-9]*_ ]] || continue
+      word=${word#*:}
+    fi
+    if [[ $word =~ ^($keys) ]]; then settings+=("$word"); fi
+  done
   printf '\n$ keel %s\n' "${words[*]} ${settings[*]}"
   "$keel" "${words[@]}" "${settings[@]}"
 }
@@ -83,13 +90,13 @@ build_tests() { cmake --build "$work/keel" --parallel "$jobs"; }
 # tests/card needs nvcc alone.
 build_kernels() {
   local flags=(-std=c++20 -O3 -lineinfo --expt-relaxed-constexpr -I. -Itests -isystem "$KEEL_PACK/include") list card
-  local targets=()
+  local targets=() scans=(kernels/*/reference.cpp)
   [[ ! -f $card_check || -n $(find kernels tests/card -newer "$card_check" -print -quit) ]] || return 0
   list=$(architectures)
   for card in $list; do targets+=(-gencode "arch=compute_${card/./},code=sm_${card/./}"); done
   rm -rf -- "$work/kernels"
   find kernels tests/card -type d -exec mkdir -p -- "$work/kernels/{}" \;
-  find kernels/{cuda,wkv*} tests/card \( -name '*.cu' -o -name reference.cpp -o -path 'tests/card/*.cpp' \) -print0 |
+  find kernels/cuda "${scans[@]%/*}" tests/card \( -name '*.cu' -o -name reference.cpp -o -path 'tests/card/*.cpp' \) -print0 |
     xargs --null --max-procs "$jobs" -I {} nvcc "${flags[@]}" "${targets[@]}" --compile {} --output-file "$work/kernels/{}.o"
   find "$work/kernels" -name '*.o' -exec nvcc "${targets[@]}" --output-file "$card_check.partial" {} +
   mv -- "$card_check.partial" "$card_check"
@@ -117,15 +124,16 @@ lay_out_photographs() {
   mv -- "$photographs.partial" "$photographs"
 }
 
-# train NAME SETTINGS...: VRWKV7 must begin to learn the photographs by heart, across a stop and a resume.
+# train NAME ARCH SETTINGS...: the tiny model must begin to learn the photographs by heart, across a stop and a resume.
 train() {
   local run=$work/runs/$1
   lay_out_photographs
   rm -rf -- "$run"
-  keep "$1" stop_and_resume train vrwkv7_tiny "data.root=$photographs" "output=$run" train.batch_size=128 train.steps=300 \
+  keep "$1" stop_and_resume train "$2_tiny" "data.root=$photographs" "output=$run" train.batch_size=128 train.steps=300 \
     optimizer.lr=1e-3 optimizer.lr_reference_batch=null schedule.warmup_epochs=0.5 train.keep_checkpoints=1 \
-    data.score_seen=true "${@:2}"
+    data.score_seen=true "${@:3}"
   cat -- "$run/metrics.jsonl"
+  note "$2_tiny:"
   judge_training "$output" "$run/metrics.jsonl"
 }
 
@@ -133,8 +141,6 @@ stop_and_resume() {
   run_keel "$@" train.stop_after=10
   run_keel "$@"
 }
-
-train_on_photographs() { train train; }
 
 # time_step ARCH BATCH
 time_step() {
@@ -155,15 +161,20 @@ for_each() {
   return "$status"
 }
 
-time_steps() { for_each time_step {vrwkv7,vit,vrwkv6}\ {256,128}; }
+train_on_photographs() { for_each train 'train vrwkv7' 'train-vrwkv4 vrwkv4' 'train-vmamba vmamba'; }
 
-# time_against_copy BENCHMARK PRESET
+time_steps() { for_each time_step {vrwkv7,vit,vrwkv6}\ {256,128} 'vrwkv4 256' 'vmamba 128'; }
+
+# time_against_copy BENCHMARK PRESET [SCAN...]
 time_against_copy() {
   keep "$1-$2" run_keel bench "$1" "$2"
-  "judge_$1" "$output"
+  "judge_$1" "$output" "${@:3}"
 }
 
-time_kernels() { for_each time_against_copy 'wkv vrwkv7_tiny' fused\ vrwkv7_{tiny,small,base}; }
+time_kernels() {
+  for_each time_against_copy 'wkv vrwkv7_tiny wkv6 wkv7' 'wkv vrwkv4_tiny wkv4' 'wkv vmamba_tiny selective_scan' \
+    fused\ vrwkv7_{tiny,small,base}
+}
 
 time_loader() {
   lay_out_photographs
@@ -171,7 +182,7 @@ time_loader() {
   judge_loader "$output"
 }
 
-# time_pytorch ARCH BATCH [--compile]: a copy stands in for WKV there.
+# time_pytorch ARCH BATCH [--compile]: a copy stands in for the scan there.
 time_pytorch() {
   local keels=$work/outputs/step-$1-$2.txt
   [[ $keels -nt $keel && -n $(images_per_second "$keels") ]] || (time_step "$1" "$2") || true  # judged below
@@ -180,7 +191,7 @@ time_pytorch() {
   judge_step "$keels" >/dev/null
 }
 
-time_eager_pytorch() { for_each time_pytorch 'vrwkv7 256' 'vrwkv7 128' 'vit 256' 'vrwkv6 256'; }
+time_eager_pytorch() { for_each time_pytorch {vrwkv7,vit,vrwkv6,vrwkv4}\ 256 {vrwkv7,vmamba}\ 128; }
 
 time_compiled_pytorch() { for_each time_pytorch vrwkv7\ {256,128}\ --compile; }
 
@@ -198,7 +209,7 @@ check_nccl() {
     RANK=0 LOCAL_RANK=0 WORLD_SIZE=1 keep all-reduce run_keel doctor
   fi
   judge_all_reduce "$output" "$ranks"
-  train nccl "launch.devices=$devices" launch.timeout=60 "${watched[@]}"
+  train nccl vrwkv7 "launch.devices=$devices" launch.timeout=60 "${watched[@]}"
   must_say "$output" "summed over $ranks ranks? with NCCL" "gradients that NCCL has summed"
 }
 
@@ -216,7 +227,7 @@ run_tests() {
 
 sanitize() { compute-sanitizer --error-exitcode 1 --print-limit 10 --tool "$@"; }
 
-sanitize_wkv() {
+sanitize_scans() {
   keep "$1" sanitize "$1" "$card_check" --quick
   judge_sanitizer "$output"
   judge_kernels "$output"

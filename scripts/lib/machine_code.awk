@@ -34,8 +34,8 @@ END {
       arch = archs[a]
       bytes = local_bytes[kernel, arch]
       printf "%8s", registers[kernel, arch] (bytes ? "+" bytes : "")
-      if (bytes && kernel ~ /chunked|fused_|update_/) fault(kernel " uses " bytes " bytes of local memory on " arch ".")
-      if (kernel !~ /chunked/) continue
+      if (bytes && kernel !~ /recurrent/) fault(kernel " uses " bytes " bytes of local memory on " arch ".")
+      if (kernel !~ /chunked/ || kernel ~ /wkv4_/) continue  # WKV4 multiplies no matrices
       chunked++
       if (substr(arch, 4) + 0 < 80) continue  # there the kernel is a trap
       if (!tensor_cores[kernel, arch]) fault(kernel " has no HMMA instruction on " arch ".")

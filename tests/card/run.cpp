@@ -21,7 +21,11 @@ std::int64_t bytes_of(std::int64_t count, Element element) { return count * (ele
 }  // namespace
 
 Run::Run(const Card& card, const kernels::ScanKernel& kernel, const Operands& operands, std::int64_t copies)
-    : card_(card), kernel_(kernel), scan_(*operands.scan), copies_(copies), output_(operands.shape.element) {
+    : card_(card),
+      kernel_(kernel),
+      scan_(*operands.scan),
+      copies_(copies),
+      output_(kernel.has_fp32_output ? Element::kFloat32 : operands.shape.element) {
   kernels::ScanCall& call = forward_;
   call.shape = operands.shape;
   call.shape.batch *= copies;

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "kernels/selective_scan/selective_scan.h"
 #include "kernels/wkv4/wkv4.h"
 #include "kernels/wkv6/wkv6.h"
 #include "kernels/wkv7/wkv7.h"
@@ -68,7 +69,34 @@ Tensors draw_wkv7(Sequences& shape, const Source& source) {
   return x;
 }
 
+/// The crossing directions go down the columns of the squarest grid.
+Tensors draw_selective_scan(Sequences& shape, const Source& source) {
+  constexpr std::int64_t kDirections = 4;
+  shape.directions = kDirections;
+  shape.rank = (shape.heads + 15) / 16;
+  shape.cross_columns = static_cast<std::int64_t>(std::sqrt(shape.tokens));
+  while (shape.tokens % shape.cross_columns != 0) --shape.cross_columns;
+  const std::int64_t channels = kDirections * shape.heads;
+  const double weight = 1 / std::sqrt(shape.rank);
+  return {{"u", source.per_token(shape.heads, -1, 1)},
+          {"x", source.per_token(kDirections * kernels::x_width(shape), -1, 1)},
+          {"grad_y", source.per_token(shape.heads, -1, 1)},
+          {"dt_weight", source.parameter(channels * shape.rank, -weight, weight)},
+          {"dt_bias", source.parameter(channels, source.low_w, source.high_w)},
+          {"a", source.parameter(channels * shape.head_size, -4, -0.25)},
+          {"d", source.parameter(channels, -1, 1)}};
+}
+
 const std::vector<Scan> kScans{
+    {"selective_scan",
+     {"u", "x", "dt_weight", "dt_bias", "a", "d"},
+     4,
+     false,
+     {1, 16},
+     draw_selective_scan,
+     [](const ScanCall& call) {
+       run_both(reference::selective_scan_forward, reference::selective_scan_backward, call, call.shape.batch);
+     }},
     {"wkv4",
      {"k", "v", "w", "u"},
      2,

@@ -1,4 +1,4 @@
-// The WKV operators on a GPU, with each kernel that it runs.
+// The scans on a GPU, with each kernel that it runs.
 #include "keel/wkv.h"
 
 #include <c10/core/StreamGuard.h>
@@ -7,6 +7,7 @@
 #include "core/compute.h"
 #include "core/device.h"
 #include "gpu/fixtures.h"
+#include "ops/kernel_check.h"
 #include "ops/registry.h"
 #include "support/messages.h"
 #include "support/tensors.h"
@@ -45,11 +46,11 @@ class GpuWkv : public OnGpu<> {
     }
   }
 
-  static void expect_the_goldens(int version) {
+  static void expect_the_goldens(int version, int cases) {
     const fs::path file = reference_file(fmt::format("golden/wkv{}.safetensors", version));
     KEEL_SKIP_WITHOUT(file);
     const NamedTensors all = read_tensors(file);
-    for (int number = 0; number < (version == 7 ? 7 : 8); ++number) {  // WKV7's last breaks its contract for w
+    for (int number = 0; number < cases; ++number) {
       SCOPED_TRACE(fmt::format("case {}", number));
       const NamedTensors tensors = under_prefix(all, fmt::format("case{}.", number));
       expect_from_each_kernel({.version = version, .inputs = tensors}, tensors);
@@ -57,12 +58,13 @@ class GpuWkv : public OnGpu<> {
   }
 };
 
-TEST_F(GpuWkv, MatchesTheGoldensOfWkv6) { expect_the_goldens(6); }
-TEST_F(GpuWkv, MatchesTheGoldensOfWkv7) { expect_the_goldens(7); }
+TEST_F(GpuWkv, MatchesTheGoldensOfWkv4) { expect_the_goldens(4, 4); }
+TEST_F(GpuWkv, MatchesTheGoldensOfWkv6) { expect_the_goldens(6, 8); }
+TEST_F(GpuWkv, MatchesTheGoldensOfWkv7) { expect_the_goldens(7, 7); }  // the eighth breaks its contract for w
 
 TEST_F(GpuWkv, MatchesTheReferenceInEveryScanOrder) {
   constexpr Grid kGrid{.rows = 3, .columns = 6};
-  for (const int version : {6, 7}) {
+  for (const int version : {4, 6, 7}) {
     const WkvCase example = WkvCase::random(version, {2, kGrid.tokens(), 2, 32});
     for (const auto order :
          {ScanOrder::kRows, ScanOrder::kRowsReversed, ScanOrder::kColumns, ScanOrder::kColumnsReversed}) {
@@ -72,22 +74,25 @@ TEST_F(GpuWkv, MatchesTheReferenceInEveryScanOrder) {
 }
 
 TEST_F(GpuWkv, MatchesTheReferenceOnALongSequence) {
-  for (const int version : {6, 7}) {
+  for (const int version : {4, 6, 7}) {
     const WkvCase example = WkvCase::random(version, {1, 450, 1, 32});
     expect_from_each_kernel(example, example.run(at::kDouble));
   }
 }
 
 TEST_F(GpuWkv, TakesTensorsOfAnyStridesAndAlignment) {
-  for (const int version : {6, 7}) {
+  for (const int version : {4, 6, 7}) {
     expect_the_same_bits_in_any_layout(moved(WkvCase::random(version, {2, 5, 2, 32})));
   }
 }
 
 TEST_F(GpuWkv, TakesAnEmptyBatch) {
-  const NamedTensors results = moved(WkvCase::random(6, {0, 4, 1, 32})).run(at::kFloat);
-  EXPECT_EQ(results.at("y").sizes(), at::IntArrayRef({0, 4, 1, 32}));
-  EXPECT_EQ(results.at("grad_u").cpu().count_nonzero().item<int>(), 0);
+  for (const int version : {4, 6}) {
+    const WkvCase example = moved(WkvCase::random(version, {0, 4, 1, 32}));
+    const NamedTensors results = example.run(at::kFloat);
+    EXPECT_EQ(results.at("y").sizes(), example.inputs.at("v").sizes());
+    EXPECT_EQ(results.at("grad_u").cpu().count_nonzero().item<int>(), 0);
+  }
 }
 
 TEST_F(GpuWkv, GivesTheSameOutputWhenNoBackwardPassWillFollow) {
@@ -96,6 +101,25 @@ TEST_F(GpuWkv, GivesTheSameOutputWhenNoBackwardPassWillFollow) {
     const auto x = [&](const char* name) { return example.inputs.at(name).to(type); };
     const at::Tensor y = wkv7(x("r"), x("w"), x("k"), x("v"), x("a"), x("b"));
     EXPECT_TRUE(same_bits({{"y", y}}, {{"y", example.run(type).at("y")}}));
+  }
+}
+
+// The emulator shuffles its threads, and a card has an order of its own at each launch.
+TEST_F(GpuWkv, GivesTheSameBitsAtEachRunOfEveryScan) {
+  for (const char* name : {"selective_scan", "wkv4", "wkv6", "wkv7"}) {
+    const ops::Registration& entry = ops::find_operator(name);
+    const OperatorShape shape =
+        entry.op.state_sizes.empty() ? OperatorShape{1, 272, 1, 32} : OperatorShape{1, 272, 21, 1};
+    const c10::ScalarType type = precisions().back();
+    const ops::Example example = ops::Example(entry.op, shape, ScanOrder::kRows, {16, 17}).to(device(), type);
+    const std::vector<const Kernel*> kernels = entry.kernels_for(device(), type);
+    ASSERT_FALSE(kernels.empty()) << name;
+    for (const Kernel* kernel : kernels) {
+      const Tensors first = example.run(*kernel), second = example.run(*kernel);
+      for (std::size_t i = 0; i < first.size(); ++i) {
+        EXPECT_TRUE(same_bits({{name, first[i]}}, {{name, second[i]}})) << kernel->name << ", result " << i;
+      }
+    }
   }
 }
 

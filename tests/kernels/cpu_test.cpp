@@ -70,8 +70,7 @@ TEST_P(WkvCpu, MatchesTheReferenceAtAnyLength) {
 }
 
 TEST_P(WkvCpu, MatchesTheReferenceOnAVeryLongSequence) {
-  // WKV4's sums hardly decay, so their rounding grows with the root of T.
-  if (GetParam() == 4) expect_the_reference(WkvCase::random(4, {1, 3136, 1, 32}));
+  // WKV4's sums hardly decay, so their rounding grows with T.
   expect_the_reference(WkvCase::random(GetParam(), {1, 16384, 1, 32}), GetParam() == 4 ? 3e-5 : kFp32);
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/cpu/targets.h"
+#include "kernels/wkv4/wkv4.h"
 #include "kernels/wkv6/wkv6.h"
 #include "kernels/wkv7/wkv7.h"
 
@@ -41,7 +42,17 @@ struct Buffers {
 
 using Pass = void (*)(const Sequences&, Range, Buffers&);
 
-const std::array<std::pair<std::string, Pass>, 4> kPasses{{
+const std::array<std::pair<std::string, Pass>, 6> kPasses{{
+    // With |w| up to 0.1, the decay is mild at 196 tokens and not at 3,136.
+    {"wkv4_forward",
+     [](const Sequences& shape, Range /*all*/, Buffers& x) {
+       cpu::wkv4_forward(shape, {.end = shape.batch * wkv4_strips_per_image(shape)}, {x[1], x[2], x[3], x[4]}, x[7]);
+     }},
+    {"wkv4_backward",
+     [](const Sequences& shape, Range /*all*/, Buffers& x) {
+       cpu::wkv4_backward(shape, {.end = shape.batch * wkv4_strips_per_image(shape)}, {x[1], x[2], x[3], x[4]}, x[6],
+                          {x[7], x[8], x[9], x[10]});
+     }},
     {"wkv7_forward",
      [](const Sequences& shape, Range all, Buffers& x) {
        cpu::wkv7_forward(shape, all, {x[1], x[Buffers::kW], x[2], x[3], x[4], x[5]}, x[7], x.z());

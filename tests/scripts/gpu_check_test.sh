@@ -166,6 +166,8 @@ test_JudgesTheDoctorAndTheAllReduce() {
   expect grep -q '^note: choice .*WKV7.*chunked' notes
   expect_failure 1 "shows a problem" judge_doctor "$recorded/doctor-wrong-kernel.txt"
   expect_failure 1 "a usable GPU" judge_doctor "$recorded/doctor-no-gpu.txt"
+  refuses "WKV4 kernel" '/standin:0, WKV4/d'
+  refuses "selective scan kernel" '/standin:0, selective/d'
   refuses "fused update" '/standin:0: the fused update/d'
   judges judge_all_reduce doctor 1
   expect grep -q "COULD NOT RUN" notes
@@ -208,9 +210,12 @@ test_JudgesTheTimings() {
   refuses "the update" '/^update/d'
   refuses "without a time" '0,/^residual/s/^(residual +[0-9]+) +[0-9.]+ +[0-9]+%/\1 0.000 inf%/'
   refuses "bandwidth of a GPU" 's/^standin:0.*: a copy/cpu: a copy/'
-  judges judge_wkv wkv
+  judges judge_wkv selective_scan selective_scan
+  expect test "$(grep -c -E '^note: selective_scan N=(1|16) chunked reaches [0-9]+% ' notes)" = 2
+  expect_failure 1 "a kernel of wkv4" judge_wkv "$good" wkv4
+  judges judge_wkv wkv wkv6 wkv7
   expect grep -q '^note: wkv7 chunked reaches [0-9]*% ' notes
-  refuses "a kernel of WKV6" '/^wkv6/d'
+  refuses "a kernel of wkv6" '/^wkv6/d'
 
   judges judge_loader loader
   refuses "speed in evaluation" '/^evaluation/d'
@@ -224,7 +229,8 @@ test_JudgesTheTimings() {
 test_JudgesTheKernelsAndTheSanitizers() {
   judges judge_kernels kernels
   refuses "a wrong result" '0,/passed/s/passed/FAILED/'
-  refuses "a check of WKV7" '/^wkv7/d'
+  refuses "a check of wkv7" '/^wkv7/d'
+  refuses "a check of selective_scan" '/^selective_scan/d'
   judges judge_sanitizer sanitizer
   refuses "has found" 's/0 errors/10 errors/'
   refuses "has found" 's/ERROR SUMMARY: 0 errors/RACECHECK SUMMARY: 1 hazard displayed (0 errors, 1 warning)/'

@@ -6,8 +6,8 @@ source "$(dirname -- "$0")/harness.sh"
 
 unset KEEL_CHECK_REPORT PYTHON
 export KEEL_CHECK_PROGRAM=$3 OMP_NUM_THREADS=1
-export KEEL_CHECK_SETTINGS="model.image_size=8 model.patch_size=4 model.width=32 model.head_size=32 model.depth=1 \
-train.batch_size=4 train.micro_batch=4 train.steps=40 optimizer.lr=4e-3 schedule.warmup_epochs=0.1 augment.pad=1 \
+export KEEL_CHECK_SETTINGS="model.image_size=8 model.patch_size=4 model.width=32 model.head_size=32 vit|vrwkv:model.depth=1 \
+vmamba:model.depths=1 train.batch_size=4 train.micro_batch=4 train.steps=40 optimizer.lr=4e-3 schedule.warmup_epochs=0.1 augment.pad=1 \
 augment.rand_augment=none augment.color_jitter=0"
 export KEEL_STAND_IN='{"gpus": 1, "mebibytes": 400}'
 stand_in nvcc 'echo release'
@@ -33,9 +33,11 @@ test_PassesTheDoctorAndNcclOnOneCard() {
 test_TrainsAndMeasures() {
   stand_in python3 "cat $(printf %q "$fixtures/gpu_check/pytorch.txt")"
   expect check train steps bandwidth loader pytorch
-  expect test "$(grep -c '^    fed from .*photographs by' "$report")" = 6
+  expect test "$(grep -c '^    fed from .*photographs by' "$report")" = 8
+  expect test "$(grep -c '^    40 steps: the loss fell' "$report")" = 3
+  expect test "$(grep -c -E '^    (wkv[467]|selective_scan N=1) chunked reaches' "$report")" = 4
   expect test "$(grep -c '^    width 32: the fused operators' "$report")" = 3
-  expect test "$(grep -c '^    PyTorch, .* times that$' "$report")" = 4
+  expect test "$(grep -c '^    PyTorch, .* times that$' "$report")" = 6
 }
 
 test_FailsWhereKeelGoesOnWithoutAKernel() {

@@ -36,7 +36,7 @@ test_FindsASpill() {
 
 test_FindsAnArrayInLocalMemory() {
   local kernel
-  for kernel in chunked fused_forward update_apply; do
+  for kernel in wkv4_chunked selective_forward fused_forward; do
     expect_failure 1 "bytes of local memory on sm_80" check "$kernel" 'float v[64]; product(x);
       for (int i = 0; i < n; ++i) v[i] = y[i];
       y[0] = v[n / 2];'

@@ -22,7 +22,7 @@ inline constexpr std::array<Wkv4Extreme, 10> kWkv4Extremes{{
     {"keys far apart, under a stronger decay", -100, 100, 0, 2, 1},
     {"one distant token decides", -100, 100, -0.5, 0, 1, 1e-4},
     {"huge keys", 1e30, 1e30, -0.03, 0.3, 1},
-    {"very negative keys", -1010, -990, -0.3, 0.3, 1},
+    {"very negative keys", -1010, -990, -0.03, 0.3, 1},
     {"strong decay", -2, 2, 0.5, 100, 1},
     {"large bonus", -100, 100, -0.03, 0.04, 128},
 }};

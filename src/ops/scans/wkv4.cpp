@@ -37,7 +37,7 @@ Tensors backward(const Tensors& saved, const at::Tensor& grad_y, const OperatorC
 }
 
 Tensors example(const OperatorShape& shape, const at::Generator& generator) {
-  const std::int64_t width = shape.heads * shape.head_size;
+  const std::int64_t width = shape.heads;
   const auto normal = [&] { return at::empty({shape.batch, shape.tokens, width}).normal_(0, 1, generator); };
   const auto parameter = [&](double low, double high) {
     return at::empty({width}).uniform_(low, high, generator).div_(shape.tokens);
@@ -45,18 +45,19 @@ Tensors example(const OperatorShape& shape, const at::Generator& generator) {
   return {normal(), normal(), parameter(-5, 8), parameter(-2, 2)};
 }
 
-// It has no heads, so N is the width.
+// It has no heads, so H is the width.
 const bool kRegistered = register_operator({
     .name = "wkv4",
-    .inputs = {{"k", "BTN"}, {"v", "BTN"}, {"w", "N"}, {"u", "N"}},
+    .inputs = {{"k", "BTH"}, {"v", "BTH"}, {"w", "H"}, {"u", "H"}},
     .reference = {.forward = forward<kernels::reference::wkv4_forward>,
                   .backward = backward<kernels::reference::wkv4_backward>},
     .example = example,
     .cpu_kernel = Kernel{kHighway, forward<kernels::cpu::wkv4_forward>, backward<kernels::cpu::wkv4_backward>},
     .gpu_kernels = {gpu_scan("wkv4", "chunked")},
-    .flops = [](std::int64_t n) { return static_cast<double>(13 * n); },
+    .flops = [](std::int64_t /*state_size*/) { return 13.0; },
     .label = "WKV4",
     .family = "WKV",
+    .state_sizes = {1},
 });
 
 }  // namespace
