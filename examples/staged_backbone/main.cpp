@@ -8,6 +8,7 @@
 
 #include <numeric>
 #include <regex>
+#include <utility>
 
 namespace {
 
@@ -58,10 +59,13 @@ class Stage final : public nn::Module {
     }
   }
 
-  /// input: [B, C, rows, columns]
-  at::Tensor forward(const at::Tensor& input) {
+  /// input: [B, C, rows, columns]. `masks` [B, rows, columns] may have a row and a column for pixels that are dropped.
+  at::Tensor forward(const at::Tensor& input, const at::Tensor& masks, const at::Tensor& mask_token) {
     const at::Tensor grid = down_(input);
     at::Tensor x = grid.flatten(2).transpose(1, 2);
+    if (masks.defined()) {
+      x = at::where(masks.slice(1, 0, grid.size(2)).slice(2, 0, grid.size(3)).flatten(1).unsqueeze(2), mask_token, x);
+    }
     for (const auto& block : blocks_) x = block->forward(x);
     return x.transpose(1, 2).reshape(grid.sizes());
   }
@@ -73,7 +77,7 @@ class Stage final : public nn::Module {
 
 class ScanNet final : public keel::Backbone {
  public:
-  explicit ScanNet(const keel::ModelSettings& model) {
+  explicit ScanNet(const keel::ModelSettings& model) : patch_size_(model.patch_size) {
     keel::Stage before{.width = 3, .stride = 1};  // the image
     for (const keel::Stage& stage : stages_of(model)) {
       stages_.push_back(register_module("stage" + std::to_string(stages_.size()),
@@ -83,10 +87,11 @@ class ScanNet final : public keel::Backbone {
     head_ = register_module("head", nn::Linear(before.width, model.classes.value_or(1)));
   }
 
-  at::Tensor embed(const Input& input) override {
-    at::Tensor x = input.images;
-    for (const auto& stage : stages_) x = stage->forward(x);
-    return x.mean({2, 3});
+  at::Tensor embed(const Input& input) override { return features(input).mean({2, 3}); }
+
+  std::vector<Tokens> tokens(const Input& input, std::int64_t /*layers*/) override {
+    const at::Tensor x = features(input);
+    return {{.summary = x.mean({2, 3}), .patches = x.flatten(2).transpose(1, 2)}};
   }
 
   at::Tensor classify(const at::Tensor& embedding) override { return head_(embedding); }
@@ -94,6 +99,15 @@ class ScanNet final : public keel::Backbone {
   [[nodiscard]] std::string head_prefix() const override { return "head."; }
 
  private:
+  /// The last stage's [B, C, rows, columns]. Masks hide patches of the first.
+  at::Tensor features(const Input& input) {
+    const std::int64_t rows = (input.images.size(2) + patch_size_ - 1) / patch_size_;
+    at::Tensor x = input.images, masks = input.masks.defined() ? input.masks.unflatten(1, {rows, -1}) : at::Tensor();
+    for (const auto& stage : stages_) x = stage->forward(x, std::exchange(masks, {}), input.mask_token);
+    return x;
+  }
+
+  std::int64_t patch_size_;
   std::vector<std::shared_ptr<Stage>> stages_;
   nn::Linear head_{nullptr};
 };

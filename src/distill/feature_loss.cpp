@@ -7,7 +7,9 @@
 #include <ATen/ops/zeros_like.h>
 
 #include "core/device.h"
+#include "distill/grids.h"
 #include "distill/teacher.h"
+#include "models/stages.h"
 
 namespace keel::distill {
 namespace {
@@ -20,20 +22,25 @@ at::Tensor rows_at(const at::Tensor& rows, const std::vector<std::int64_t>& plac
 
 }  // namespace
 
-FeatureLoss::Head::Head(const nn::Scope& scope, std::int64_t inputs, std::int64_t outputs)
-    : norm(nn::make_norm(scope / 0, inputs)), linear(nn::default_linear(scope / 1, inputs, outputs)) {}
+FeatureLoss::Head::Head(const nn::Scope& scope, const ModelSettings& own, const ModelSettings& teacher)
+    : norm(nn::make_norm(scope / 0, models::Stages(own).width())),
+      linear(nn::default_linear(scope / 1, models::Stages(own).width(), models::Stages(teacher).width())) {}
 
 at::Tensor FeatureLoss::Head::error(const at::Tensor& tokens, const at::Tensor& targets) const {
   return at::mse_loss(linear(nn::norm_stream(tokens, norm)).to(at::kFloat), targets.to(at::kFloat), at::Reduction::Sum);
 }
 
-FeatureLoss::FeatureLoss(Backbone& student, std::int64_t width, std::int64_t teacher_width, Masking masking,
+FeatureLoss::FeatureLoss(Backbone& student, const ModelSettings& own, const ModelSettings& teacher, Masking masking,
                          c10::Device device)
-    : token_head_(nn::Scope(*module_) / "token_head", width, teacher_width),
-      feature_head_(nn::Scope(*module_) / "fea_head", width, teacher_width),
-      patch_head_(nn::Scope(*module_) / "patch_head", width, teacher_width),
+    : own_(own),
+      teacher_(teacher),
+      common_(common_grid(own, teacher)),
+      token_head_(nn::Scope(*module_) / "token_head", own, teacher),
+      feature_head_(nn::Scope(*module_) / "fea_head", own, teacher),
+      patch_head_(nn::Scope(*module_) / "patch_head", own, teacher),
       masking_(masking) {
   const auto students = student.named_parameters();
+  const std::int64_t width = models::Stages(own).all.front().width;
   mask_token_ = students.contains(kMaskToken) ? students[kMaskToken]
                                               : nn::Scope(*module_).parameter(kMaskToken, at::zeros({1, width}));
   module_->to(device);
@@ -45,21 +52,25 @@ FeatureLoss::FeatureLoss(Backbone& student, std::int64_t width, std::int64_t tea
 
 FeatureLoss::Terms FeatureLoss::operator()(Backbone& student, const Batch& batch, const Backbone::Tokens& teacher,
                                            const Masks& masks) const {
-  const std::int64_t images = batch.images.size(0), patches = teacher.patches.size(1);
-  const Backbone::Tokens own = last_tokens(student, with_masked_copies(batch, masks, patches), "student");
+  const std::int64_t images = batch.images.size(0), patches = common_.tokens();
+  const Backbone::Tokens own = last_tokens(student, with_masked_copies(batch, masks), "student");
+  const at::Tensor tokens = on_common_grid(own.patches, own_), targets = on_common_grid(teacher.patches, teacher_);
   const at::Tensor of_summary = token_head_.error(own.summary.narrow(0, 0, images), teacher.summary);
-  const at::Tensor of_patches = feature_head_.error(own.patches.narrow(0, 0, images), teacher.patches);
+  const at::Tensor of_patches = feature_head_.error(tokens.narrow(0, 0, images), targets);
   const std::int64_t values = batch.update_size * teacher.summary.size(1);
-  return {
-      .token = of_summary / values,
-      .feature = (of_summary + of_patches) / (values * (1 + patches)),
-      .patch = masking_ == Masking::kOn ? patch_term(own.patches, teacher.patches, masks) : at::zeros_like(of_summary)};
+  return {.token = of_summary / values,
+          .feature = (of_summary + of_patches) / (values * (1 + patches)),
+          .patch = masking_ == Masking::kOn ? patch_term(tokens, targets, masks) : at::zeros_like(of_summary)};
 }
 
-Backbone::Input FeatureLoss::with_masked_copies(const Batch& batch, const Masks& masks, std::int64_t patches) const {
+at::Tensor FeatureLoss::on_common_grid(const at::Tensor& patches, const ModelSettings& model) const {
+  return resize_tokens(patches, token_grid(model, patches.size(1)), common_);
+}
+
+Backbone::Input FeatureLoss::with_masked_copies(const Batch& batch, const Masks& masks) const {
   Backbone::Input input{.images = batch.images, .seeds = batch.seeds};
   if (masking_ == Masking::kOff) return input;
-  const at::Tensor hidden = at::zeros({batch.images.size(0) + std::ssize(masks.images), patches}, at::kBool);
+  const at::Tensor hidden = at::zeros({batch.images.size(0) + std::ssize(masks.images), common_.tokens()}, at::kBool);
   auto is_hidden = hidden.accessor<bool, 2>();
   std::vector<std::int64_t> rows;
   rows.reserve(masks.images.size());
@@ -67,7 +78,7 @@ Backbone::Input FeatureLoss::with_masked_copies(const Batch& batch, const Masks&
     for (const std::int64_t patch : image.patches) is_hidden[batch.images.size(0) + std::ssize(rows)][patch] = true;
     rows.push_back(image.row);
   }
-  input.masks = send(hidden, batch.images.device());
+  input.masks = send(enlarge_masks(hidden, common_, patch_grid(own_)), batch.images.device());
   input.mask_token = mask_token_;
   if (rows.empty()) return input;
   input.images = at::cat({batch.images, rows_at(batch.images, rows)});

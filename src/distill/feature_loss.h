@@ -25,18 +25,20 @@ class FeatureLoss {
   enum class Masking : bool { kOff, kOn };
 
   /// Draws from LibTorch's default generator. If the student has a `mask_token`, that one is used and trained.
-  FeatureLoss(Backbone& student, std::int64_t width, std::int64_t teacher_width, Masking masking, c10::Device device);
+  /// `own` and `teacher` hold the sizes at which the two see the images.
+  FeatureLoss(Backbone& student, const ModelSettings& own, const ModelSettings& teacher, Masking masking,
+              c10::Device device);
 
   /// Without masking, the mask token and the patch head require no gradient.
   [[nodiscard]] NamedTensors parameters() const { return models::parameters_of(*module_); }
 
-  /// The images and their masked copies share one pass of the student.
+  /// The images and their masked copies share one pass of the student. `masks` lie on the common grid.
   [[nodiscard]] Terms operator()(Backbone& student, const Batch& batch, const Backbone::Tokens& teacher,
                                  const Masks& masks) const;
 
  private:
   struct Head {
-    Head(const nn::Scope& scope, std::int64_t inputs, std::int64_t outputs);
+    Head(const nn::Scope& scope, const ModelSettings& own, const ModelSettings& teacher);
     /// The sum of the squared errors.
     [[nodiscard]] at::Tensor error(const at::Tensor& tokens, const at::Tensor& targets) const;
 
@@ -44,9 +46,12 @@ class FeatureLoss {
     nn::Linear linear;
   };
 
-  [[nodiscard]] Backbone::Input with_masked_copies(const Batch& batch, const Masks& masks, std::int64_t patches) const;
+  [[nodiscard]] Backbone::Input with_masked_copies(const Batch& batch, const Masks& masks) const;
+  [[nodiscard]] at::Tensor on_common_grid(const at::Tensor& patches, const ModelSettings& model) const;
   [[nodiscard]] at::Tensor patch_term(const at::Tensor& patches, const at::Tensor& targets, const Masks& masks) const;
 
+  ModelSettings own_, teacher_;
+  Grid common_;
   std::unique_ptr<torch::nn::Module> module_ = std::make_unique<torch::nn::Module>();
   Head token_head_, feature_head_, patch_head_;
   at::Tensor mask_token_;

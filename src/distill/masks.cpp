@@ -4,8 +4,6 @@
 
 #include "config/config.h"
 #include "core/random.h"
-#include "models/stages.h"
-#include "nn/patches.h"
 
 namespace keel::distill {
 namespace {
@@ -17,10 +15,8 @@ std::int64_t whole_part(std::int64_t count, double share) {
 
 }  // namespace
 
-Masker::Masker(const Settings& settings)
-    : ratio_(settings.distill.mask_ratio),
-      update_size_(settings.train.batch_size),
-      patches_(nn::grid_of(settings.model.image_size, models::Stages(settings.model).stride()).tokens()) {
+Masker::Masker(const Settings& settings, Grid grid)
+    : ratio_(settings.distill.mask_ratio), update_size_(settings.train.batch_size), patches_(grid.tokens()) {
   if (config::matches_features(settings) && settings.distill.patch_weight > 0 && whole_part(patches_, ratio_[1]) > 0) {
     masked_ = whole_part(update_size_, settings.distill.mask_share);
   }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "keel/grid.h"
 #include "keel/objective.h"
 #include "keel/settings.h"
 
@@ -26,7 +27,8 @@ struct Masks {
 /// is cut into a part for each, from which it draws its own.
 class Masker {
  public:
-  explicit Masker(const Settings& settings);
+  /// The masks lie on `grid`.
+  Masker(const Settings& settings, Grid grid);
 
   /// The number of masked images in each update. It is 0 where the settings can mask no patch.
   [[nodiscard]] std::int64_t masked_images() const { return masked_; }

@@ -10,9 +10,8 @@
 #include "config/stored.h"
 #include "core/log.h"
 #include "core/random.h"
+#include "distill/grids.h"
 #include "models/registry.h"
-#include "models/stages.h"
-#include "nn/patches.h"
 
 namespace keel::distill {
 namespace {
@@ -64,11 +63,8 @@ Settings settings_of_teacher(const weights::Pretrained& pretrained, const config
     }
   };
   check();
-  const ModelSettings& student = config.settings().model;
-  if (config::matches_features(config.settings())) {  // both get the same grid of tokens
-    const Grid grid = nn::grid_of(student.image_size, models::Stages(student).stride());
-    const std::int64_t stride = models::Stages(own.model).stride();
-    own.model.image_size = {.height = grid.rows * stride, .width = grid.columns * stride};
+  if (config::matches_features(config.settings())) {
+    own.model.image_size = size_for_teacher(config.settings().model, own.model);
     check();
   } else if (!own.model.classes) {
     throw config.error(
@@ -83,14 +79,6 @@ Settings settings_of_teacher(const weights::Pretrained& pretrained, const config
 
 Teacher::Teacher(const config::Config& config, const dist::Group& group, const std::string& taught_by)
     : students_data_(config.settings().data) {
-  const ModelSettings& student = config.settings().model;
-  if (config::matches_features(config.settings()) && models::Stages(student).all.size() > 1) {
-    throw config.error({.key = "distill.method",
-                        .cause = fmt::format("is features, which needs a student with one grid of tokens, and {} has "
-                                             "several stages.",
-                                             student.arch),
-                        .fix = "Use distill.method=logits."});
-  }
   nlohmann::json facts;
   if (group.is_main_rank()) {
     const weights::Pretrained& read = pretrained_.emplace(read_teacher(config));
@@ -107,6 +95,8 @@ Teacher::Teacher(const config::Config& config, const dist::Group& group, const s
   facts.at(1).get_to(class_names_);
   facts.at(2).get_to(fingerprint_);
 }
+
+Masker Teacher::masker(const Settings& student) const { return {student, common_grid(student.model, own_.model)}; }
 
 void Teacher::load(const dist::Group& group) {
   model_ = create_backbone(own_.model);

@@ -8,6 +8,7 @@
 
 #include "config/config.h"
 #include "dist/group.h"
+#include "distill/masks.h"
 #include "keel/backbone.h"
 #include "weights/pretrained.h"
 
@@ -24,6 +25,8 @@ class Teacher {
   [[nodiscard]] const std::vector<std::string>& class_names() const { return class_names_; }
   /// This changes with its weights, architecture and normalisation, but not with the form or the place of their file.
   [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
+  /// Draws that student's masks, on the grid on which the two are compared.
+  [[nodiscard]] Masker masker(const Settings& student) const;
 
   /// Builds it on the group's device. All ranks call it.
   void load(const dist::Group& group);

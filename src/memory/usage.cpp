@@ -103,9 +103,15 @@ DistillationUse distillation_use(const Workload& work) {
       .pass = inference_per_image(teacher, *work.teacher) + input_and_output(work.settings.model)};
   if (!config::matches_features(work.settings)) return distillation;
   const auto own = static_cast<double>(work.stages.width());
-  const auto taught = static_cast<double>(models::Stages(*work.teacher).width());
+  const models::Stages stages(*work.teacher);
+  const auto taught = static_cast<double>(stages.width());
+  const double tokens = stages.all.size() > 1
+                            ? static_cast<double>(nn::grid_of(work.teacher->image_size, stages.stride()).tokens())
+                            : teacher.tokens;
+  // The losses are taken on no more tokens than the student has patches. A last stage is resized to them, twice.
+  const double compared = std::min(tokens, work.model.tokens + 1), resized = work.stages.all.size() > 1 ? 2 * own : 0;
   distillation.heads = kFp32Bytes * 3 * (own + 1) * (taught + 2);
-  distillation.losses = kFp32Bytes * teacher.tokens * 4 * (own + taught);
+  distillation.losses = kFp32Bytes * ((compared * ((4 * (own + taught)) + resized)) + ((tokens - compared) * taught));
   return distillation;
 }
 

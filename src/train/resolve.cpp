@@ -127,8 +127,10 @@ memory::Workload workload_of(const Settings& settings, const Compute& compute, s
   memory::Workload work(settings, compute, ranks);
   work.evaluates = !data.train || data.validation;
   work.saves_midway = true;
-  if (task.teacher() != nullptr) work.teacher = task.teacher()->shape();
-  work.masked_images = distill::Masker(settings).masked_images();
+  if (const distill::Teacher* teacher = task.teacher()) {
+    work.teacher = teacher->shape();
+    work.masked_images = teacher->masker(settings).masked_images();
+  }
   if (!data.train) return work;
   if (data.validation && task.neighbours()) {
     work.neighbours = eval::bytes_for_neighbours(data.validation->size(), settings);

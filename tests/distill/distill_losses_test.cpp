@@ -14,6 +14,10 @@ namespace {
 
 using distill::FeatureLoss;
 
+ModelSettings teacher_of(Grid grid, std::int64_t width) {
+  return {.arch = "vit", .image_size = {2 * grid.rows, 2 * grid.columns}, .patch_size = 2, .width = width};
+}
+
 /// Those of the rows from `first` on of a [B, T] table, in which a patch that is masked is not 0.
 distill::Masks masks_in(const at::Tensor& table, std::int64_t first, std::int64_t count) {
   distill::Masks masks{.in_update = table.count_nonzero().item<std::int64_t>()};
@@ -46,9 +50,9 @@ TEST(FeatureLoss, MatchesTheOriginalInAnySplitOfTheBatch) {
   const NamedTensors weights = read_tensors(folder / "weights.safetensors");
   const NamedTensors golden = read_tensors(folder / "case.safetensors");
   for (const std::int64_t size : {4, 2, 1}) {  // the last two images are not masked
-    const auto student =
-        create_backbone({.arch = "vit_rwkv7", .image_size = {20, 20}, .patch_size = 4, .width = 64, .depth = 2});
-    const FeatureLoss loss(*student, 64, 32, FeatureLoss::Masking::kOn, at::kCPU);
+    const ModelSettings own{.arch = "vit_rwkv7", .image_size = {20, 20}, .patch_size = 4, .width = 64, .depth = 2};
+    const auto student = create_backbone(own);
+    const FeatureLoss loss(*student, own, teacher_of({5, 5}, 32), FeatureLoss::Masking::kOn, at::kCPU);
     NamedTensors parameters = loss.parameters();
     weights::add_with_prefix(parameters, "student.backbone.", models::parameters_of(*student));
     std::erase_if(parameters, [](const auto& item) { return item.first.starts_with("student.backbone.head."); });
@@ -71,7 +75,8 @@ class FeatureLossOf : public testing::TestWithParam<std::string> {};
 
 TEST_P(FeatureLossOf, IsTheMeanSquaredErrorOfEachHeadAndReachesEveryParameter) {
   const auto student = scrambled_model(small_settings(GetParam()));
-  const FeatureLoss loss(*student, 64, 24, FeatureLoss::Masking::kOn, at::kCPU);
+  const FeatureLoss loss(*student, small_settings(GetParam()), teacher_of({4, 4}, 24), FeatureLoss::Masking::kOn,
+                         at::kCPU);
   const at::Tensor images = chirp({4, 3, 16, 16}, 1), taught = chirp({4, 17, 24}, 2);
   const at::Tensor table = chirp({4, 16}, 3).gt(0);
   table.narrow(0, 1, 2).fill_(false);

@@ -9,15 +9,14 @@
 namespace keel::test {
 namespace {
 
-/// 100 patches.
+constexpr Grid kHundredPatches{10, 10};
+
 Settings masking(std::int64_t batch, double share, std::array<double, 2> ratio) {
-  return {.model = {.image_size = {40, 40}, .patch_size = 4},
-          .train = {.batch_size = batch},
-          .distill = {.teacher = "teacher", .mask_share = share, .mask_ratio = ratio}};
+  return {.train = {.batch_size = batch}, .distill = {.teacher = "teacher", .mask_share = share, .mask_ratio = ratio}};
 }
 
 distill::Masks masks_of(const Settings& settings, std::int64_t begin, std::int64_t end, std::uint64_t seed = 7) {
-  return distill::Masker(settings)({.places = at::arange(begin, end), .update_seed = seed});
+  return distill::Masker(settings, kHundredPatches)({.places = at::arange(begin, end), .update_seed = seed});
 }
 
 TEST(Masker, HidesTheStatedShareOfTheStatedImages) {
@@ -66,9 +65,9 @@ TEST(Masker, GivesTheSameMasksHoweverTheBatchIsSplit) {
 }
 
 TEST(Masker, IsOffWhereNoPatchCouldBeMasked) {
-  EXPECT_EQ(distill::Masker(masking(1, 0.5, {0.5, 0.5})).masked_images(), 0);
-  EXPECT_EQ(distill::Masker(masking(8, 0.5, {0, 0.009})).masked_images(), 0);
-  EXPECT_EQ(distill::Masker(masking(8, 1, {0, 0.01})).masked_images(), 8);
+  EXPECT_EQ(distill::Masker(masking(1, 0.5, {0.5, 0.5}), kHundredPatches).masked_images(), 0);
+  EXPECT_EQ(distill::Masker(masking(8, 0.5, {0, 0.009}), kHundredPatches).masked_images(), 0);
+  EXPECT_EQ(distill::Masker(masking(8, 1, {0, 0.01}), kHundredPatches).masked_images(), 8);
 }
 
 }  // namespace

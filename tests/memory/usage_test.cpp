@@ -157,7 +157,7 @@ TEST_P(Estimate, IsNearThePeakOfADistillationAndOfAFrozenBackbone) {
     if (task->teacher() != nullptr) {
       task->teacher()->load(alone);
       work.teacher = task->teacher()->shape();
-      work.masked_images = distill::Masker(settings).masked_images();
+      work.masked_images = task->teacher()->masker(settings).masked_images();
     }
     const auto model = create_backbone(settings.model);
     train::Engine engine(model, task->make_objective(settings, *model, at::kCPU), settings, {});

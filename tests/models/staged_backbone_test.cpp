@@ -112,10 +112,14 @@ TEST_F(StagedBackbone, PlansLessMemoryForALayerOfALaterStage) {
   EXPECT_EQ(activations("2,2") - base, 2 * (activations("1,3") - base));  // a quarter of the tokens, twice as wide
 }
 
-TEST_F(StagedBackbone, LearnsTheLogitsOfATeacherButNotItsFeatures) {
+TEST_F(StagedBackbone, LearnsTheLogitsAndTheFeaturesOfATeacher) {
   train("teacher");
   const Words distilling{"distill", "small.yaml", "distill.teacher=teacher", "model.depths=1,1"};
-  EXPECT_TRUE(fails_with(keel(distilling), 2, {"distill.method is features", "several stages", "=logits"}));
+  // Its strides round 40 pixels down to 6 patches and 3 tokens, where the teacher was trained on 3 tokens a side.
+  const Words features{"output=features", "model.image_size=40", "train.steps=20", "augment.enabled=false"};
+  EXPECT_THAT(succeed(distilling + features).err, says("it sees 36 x 36 pixels", "features on a grid of 3 x 3, with"));
+  const std::vector<nlohmann::json> steps = rows("features", "train");
+  EXPECT_LT(steps.back().at("loss").get<double>(), 0.9 * steps.front().at("loss").get<double>());
   EXPECT_THAT(succeed(distilling + Words{"distill.method=logits"}).err,
               says("teacher: scannet, width 8/16, depth 1/2", "model: scannet, width 8/16, depth 1/1"));
 }

@@ -5,6 +5,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "distill/feature_loss.h"
+#include "distill/grids.h"
 #include "models/stages.h"
 #include "train/tasks/classification.h"
 #include "weights/families/imagenet.h"
@@ -12,12 +13,15 @@
 namespace keel::train {
 namespace {
 
-std::string method_text(const Settings& settings) {
+std::string method_text(const Settings& settings, const distill::Teacher& teacher) {
   const DistillSettings& given = settings.distill;
-  if (const std::int64_t masked = distill::Masker(settings).masked_images(); masked > 0) {
-    return fmt::format("features, with {} of each batch also masked", count_of(masked, "image"));
+  if (config::matches_features(settings)) {
+    const Grid grid = distill::common_grid(settings.model, teacher.shape());
+    const std::int64_t masked = teacher.masker(settings).masked_images();
+    return fmt::format(
+        "features on a grid of {} x {}, {}", grid.rows, grid.columns,
+        masked > 0 ? fmt::format("with {} of each batch also masked", count_of(masked, "image")) : "without masking");
   }
-  if (config::matches_features(settings)) return "features, without masking";
   return fmt::format(
       "logits, {}{}",
       given.temperature ? fmt::format("at temperature {:g}", *given.temperature) : "by mean squared error",
@@ -39,7 +43,7 @@ class Distillation : public Task {
     const models::Stages stages(shape);
     log::info("teacher: {}, {}, patch size {}; it sees {} x {} pixels", shape.arch, stages.text(),
               stages.all.front().stride, shape.image_size.height, shape.image_size.width);
-    log::info("distilling: {}{}", method_text(settings),
+    log::info("distilling: {}{}", method_text(settings, *teacher_),
               data().validation ? fmt::format("; after each epoch, kNN among {}, unless data.ignore_labels=true",
                                               count_of(neighbours()->size(), "image"))
                                 : "");
@@ -55,8 +59,8 @@ class FeatureObjective final : public Objective {
   FeatureObjective(const Settings& settings, Backbone& student, const distill::Teacher& teacher, c10::Device device)
       : settings_(settings.distill),
         teacher_(teacher),
-        masker_(settings),
-        loss_(student, models::Stages(settings.model).width(), models::Stages(teacher.shape()).width(),
+        masker_(teacher.masker(settings)),
+        loss_(student, settings.model, teacher.shape(),
               masker_.masked_images() > 0 ? distill::FeatureLoss::Masking::kOn : distill::FeatureLoss::Masking::kOff,
               device) {}
 
@@ -97,7 +101,7 @@ class FeatureDistillation final : public Distillation {
                           .fix = "Use model.classes=null. Fine-tuning the student later gives it one."});
     }
     if (settings.distill.token_weight + settings.distill.feature_weight == 0 &&
-        distill::Masker(settings).masked_images() == 0) {
+        teacher()->masker(settings).masked_images() == 0) {
       throw config.error({.key = "distill.feature_weight",
                           .cause = "is 0, as is distill.token_weight, and no patch is masked, so there is no loss.",
                           .fix = "Raise one of them."});
