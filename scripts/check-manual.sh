@@ -57,9 +57,9 @@ export CUDA_VISIBLE_DEVICES='' HF_HUB_OFFLINE=1 HF_HUB_CACHE=$work/hub XDG_CACHE
 # Stands for the program in the manual's commands.
 keel() {
   local words=" $* " more=()
-  [[ $1 != train && $1 != distill || $words =~ \ (train.stop_after=|--eval|--throughput) ]] ||
+  [[ ! $1 =~ ^(train|distill|compare)$ || $words =~ \ (train.stop_after=|--eval|--throughput) ]] ||
     more+=(train.stop_after=6)
-  [[ ! $1 =~ ^(train|distill|bench)$ || $words =~ \ (model.depth=|model.weights=|--cfg|--resume|loader) ]] ||
+  [[ ! $1 =~ ^(train|distill|compare|bench)$ || $words =~ \ (model.depth=|model.weights=|--cfg|--resume|loader) ]] ||
     more+=(model.depth=1)
   [[ $1 != bench || $words == *\ --repeats* ]] || more+=(--repeats 1)
   "$keel" "$@" "${more[@]}"

@@ -48,6 +48,9 @@ class CommandLine {
                         "Print where the time of a few updates goes, and write a trace");
       choose_weights(*command);
     }
+    add(app_, "compare", "Train five families of backbones at a like size, and report on them", "[CONFIG]",
+        tools::compare)
+        .add_flag("--allow-changes", arguments_.allow_changes, "Resume although settings or data have changed");
     CLI::App& eval = add(app_, "eval", "Accuracy on the validation images of data.root", "WEIGHTS", tools::eval);
     choose_weights(eval);
     eval.add_flag("--knn", arguments_.knn, "Also by the nearest training images; needs no head");

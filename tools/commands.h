@@ -53,6 +53,7 @@ void print(std::string_view text);
 
 int train(const Arguments& arguments);
 int distill(const Arguments& arguments);
+int compare(const Arguments& arguments);
 int eval(const Arguments& arguments);
 int predict(const Arguments& arguments);
 int embed(const Arguments& arguments);

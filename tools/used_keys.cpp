@@ -19,7 +19,7 @@ KeyNames joined(std::initializer_list<KeyNames> lists) {
   return all;
 }
 
-/// Without the commands that take the settings of a whole run: train, distill, plan and config.
+/// Without the commands that take the settings of a whole run: train, distill, compare, plan and config.
 std::map<std::string, KeyNames> keys_by_command(const Arguments& arguments) {
   const KeyNames limits{"launch.devices", "launch.threads", "data.workers"};  // which doing less keeps to as well
   const KeyNames shape = config::keys_of_architecture();

@@ -17,12 +17,8 @@
 namespace keel::distill {
 namespace {
 
-Grid whole_patches(ImageSize size, std::int64_t stride) {
-  return {.rows = size.height / stride, .columns = size.width / stride};
-}
-
-Grid grid_at(const ModelSettings& model, std::int64_t stride) {
-  return (model.partial_patches == "drop" ? whole_patches : nn::grid_of)(model.image_size, stride);
+Grid last_grid(const ModelSettings& model) {
+  return nn::grid_of(model.image_size, models::Stages(model).stride(), model);
 }
 
 /// CLIP and SigLIP saw a single image size in training, where the DINOs saw crops of several.
@@ -41,12 +37,14 @@ at::Tensor resize_axis(const at::Tensor& x, std::int64_t to) {
 
 }  // namespace
 
-Grid patch_grid(const ModelSettings& model) { return grid_at(model, models::Stages(model).all.front().stride); }
+Grid patch_grid(const ModelSettings& model) {
+  return nn::grid_of(model.image_size, models::Stages(model).all.front().stride, model);
+}
 
 Grid token_grid(const ModelSettings& model, std::int64_t tokens) {
   const ImageSize size = model.image_size;
   const std::int64_t stride = models::Stages(model).stride();
-  const Grid most = nn::grid_of(size, stride), least = whole_patches(size, stride);
+  const Grid most = nn::grid_of(size, stride), least{size.height / stride, size.width / stride};
   for (const Grid grid : {most, least, Grid{most.rows, least.columns}, Grid{least.rows, most.columns}}) {
     if (grid.tokens() == tokens && (grid.rows - grid.columns) * (size.height - size.width) >= 0) return grid;
   }
@@ -62,8 +60,7 @@ ImageSize size_for_teacher(const ModelSettings& student, const ModelSettings& te
   const Grid patches = patch_grid(student);
   // A first stage has far more patches than a teacher is used to, and a last stage far fewer than the student has.
   const bool has_stages = stages.all.size() > 1 || models::Stages(student).all.size() > 1;
-  const double share =
-      static_cast<double>(grid_at(teacher, stages.stride()).tokens()) / static_cast<double>(patches.tokens());
+  const double share = static_cast<double>(last_grid(teacher).tokens()) / static_cast<double>(patches.tokens());
   const double scale = has_stages ? std::min(1.0, std::sqrt(share)) : 1;
   const auto pixels = [&](std::int64_t side) {
     return std::max<std::int64_t>(std::llround(static_cast<double>(side) * scale), 1) * stages.stride();
@@ -72,7 +69,7 @@ ImageSize size_for_teacher(const ModelSettings& student, const ModelSettings& te
 }
 
 Grid common_grid(const ModelSettings& student, const ModelSettings& teacher) {
-  const Grid own = patch_grid(student), taught = grid_at(teacher, models::Stages(teacher).stride());
+  const Grid own = patch_grid(student), taught = last_grid(teacher);
   return {.rows = std::min(own.rows, taught.rows), .columns = std::min(own.columns, taught.columns)};
 }
 

@@ -71,10 +71,17 @@ const Kernel& select_kernel(const Registration& entry, const at::Tensor& x, std:
                      op.head_sizes.empty() ? "" : heads, x.is_cpu() ? "" : " Only the CPU has fp64."));
 }
 
+/// What profile/flops.cpp needs of a forward pass: the inputs, and then N.
+std::vector<c10::IValue> recorded_inputs(const Tensors& inputs, const OperatorCall& call) {
+  std::vector<c10::IValue> recorded(inputs.begin(), inputs.end());
+  recorded.emplace_back(call.shape.head_size);
+  return recorded;
+}
+
 /// The forward pass of a kernel that has its own backward pass.
 Pass run_kernel(const Registration& entry, const Kernel& kernel, const Tensors& inputs, const OperatorCall& call) {
   const Tensors results = costly([&] {
-    RECORD_FUNCTION(entry.forward_name.c_str(), std::vector<c10::IValue>());
+    RECORD_FUNCTION(entry.forward_name.c_str(), recorded_inputs(inputs, call));
     return kernel.forward(inputs, call);
   });
   return {.outputs = {results.at(0)},
@@ -186,7 +193,7 @@ at::Tensor run_operator(std::string_view name, const Tensors& inputs, ScanOrder 
     return ops::with_gradient(prepared, [&] { return ops::run_kernel(entry, kernel, prepared, call); }).front();
   }
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  RECORD_FUNCTION(entry.forward_name.c_str(), std::vector<c10::IValue>());
+  RECORD_FUNCTION(entry.forward_name.c_str(), ops::recorded_inputs(prepared, call));
   return kernel.forward(prepared, call).at(0);
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <utility>
 
 namespace keel::reports {
@@ -34,7 +35,8 @@ double round_interval(double size) {
 
 /// Neighbouring points, drawn as one.
 struct Bucket {
-  double step = 0;
+  /// On the horizontal axis.
+  double progress = 0;
   /// These count the finite values only.
   double count = 0, mean = 0, least = kInfinity, most = -kInfinity;
   bool has_gap = false;
@@ -42,19 +44,37 @@ struct Bucket {
 
 using Curve = std::vector<Bucket>;
 
-Curve curve_of(const Series& series, double unit) {
+/// In steps, images or seconds. Empty if the run has not recorded what that takes.
+std::optional<double> progress_at(const Run& run, std::int64_t step, Against against) {
+  if (against == Against::kSteps) return static_cast<double>(step);
+  if (against == Against::kImages && run.batch > 0) return static_cast<double>(step) * static_cast<double>(run.batch);
+  if (against == Against::kTime && !run.seconds.empty()) return run.seconds_until(step);
+  return std::nullopt;
+}
+
+/// The horizontal axis's label, and the steps, images or seconds in one of its units.
+std::pair<const char*, double> unit_of(Against against, double end) {
+  constexpr double kMinute = 60, kHour = 3600;
+  if (against != Against::kTime) return {against == Against::kSteps ? "step" : "images seen", 1};
+  if (end > 3 * kHour) return {"hours of training", kHour};
+  return end > 3 * kMinute ? std::pair("minutes of training", kMinute) : std::pair("seconds of training", 1.0);
+}
+
+Curve curve_of(const Run& run, const Chart& chart) {
+  const Series& series = run.series(chart.figure);
+  if (!progress_at(run, 0, chart.against)) return {};
   Curve curve(std::min(series.size(), kMostBuckets));
   for (std::size_t i = 0; i < series.size(); ++i) {
     Bucket& bucket = curve[i * curve.size() / series.size()];
-    const auto step = static_cast<double>(series[i].step);
-    const double value = series[i].value / unit;
+    const double progress = progress_at(run, series[i].step, chart.against).value_or(0);
+    const double value = series[i].value / chart.unit;
     if (!std::isfinite(value)) {
-      if (bucket.count == 0 && !bucket.has_gap) bucket.step = step;
+      if (bucket.count == 0 && !bucket.has_gap) bucket.progress = progress;
       bucket.has_gap = true;
       continue;
     }
     ++bucket.count;
-    bucket.step += (step - bucket.step) / bucket.count;
+    bucket.progress += (progress - bucket.progress) / bucket.count;
     bucket.mean += (value / bucket.count) - (bucket.mean / bucket.count);
     bucket.least = std::min(bucket.least, value);
     bucket.most = std::max(bucket.most, value);
@@ -78,8 +98,7 @@ Axis axis_of_values(const std::vector<Curve>& curves, Scale scale) {
 
 class Plot {
  public:
-  Plot(double last_step, Axis values)
-      : last_step_(last_step), steps_(Axis::linear(0, last_step, /*finest=*/1)), values_(std::move(values)) {}
+  Plot(Against against, double end, Axis values) : against_(against), end_(end), values_(std::move(values)) {}
 
   [[nodiscard]] std::string axes() const {
     std::string rules, texts;
@@ -88,12 +107,13 @@ class Plot {
       const bool is_among_decimals = !values_.is_logarithmic && std::abs(tick) < 1 && values_.ticks.back() >= 1e-3;
       texts += text(kLeft - 7, y(tick) + 4, "end", is_among_decimals ? fmt::format("{:.4g}", tick) : tick_text(tick));
     }
-    for (const double tick : steps_.ticks) {
-      if (tick > last_step_) break;
-      rules += fmt::format("M{:.1f} {}v5", x(tick), kBottom);
-      texts += text(x(tick), kBottom + 18, "middle", tick_text(tick));
+    const auto [label, unit] = unit_of(against_, end_);
+    for (const Axis axis = Axis::linear(0, end_ / unit, /*finest=*/1); const double tick : axis.ticks) {
+      if (tick * unit > end_) break;
+      rules += fmt::format("M{:.1f} {}v5", x(tick * unit), kBottom);
+      texts += text(x(tick * unit), kBottom + 18, "middle", tick_text(tick));
     }
-    return path("rules", rules) + texts + text((kLeft + kRight) / 2, kHeight - 4, "middle", "step");
+    return path("rules", rules) + texts + text((kLeft + kRight) / 2, kHeight - 4, "middle", label);
   }
 
   /// The band from the least to the greatest value of each bucket.
@@ -103,8 +123,8 @@ class Plot {
       const Bucket& from = curve[i - 1];
       const Bucket& to = curve[i];
       if (from.count == 0 || to.count == 0 || from.count + to.count <= 2) continue;
-      commands += fmt::format("M{}V{:.1f}L{}V{:.1f}z", at(from.step, from.least), y(from.most), at(to.step, to.most),
-                              y(to.least));
+      commands += fmt::format("M{}V{:.1f}L{}V{:.1f}z", at(from.progress, from.least), y(from.most),
+                              at(to.progress, to.most), y(to.least));
     }
     return path("band", commands);
   }
@@ -115,22 +135,22 @@ class Plot {
     for (std::size_t i = 0; i < curve.size(); ++i) {
       const Bucket& bucket = curve[i];
       if (bucket.has_gap && (i == 0 || !curve[i - 1].has_gap)) {
-        gaps += fmt::format("M{:.1f} {}m-4 -4l8 8m0 -8l-8 8", x(bucket.step), kTop);
+        gaps += fmt::format("M{:.1f} {}m-4 -4l8 8m0 -8l-8 8", x(bucket.progress), kTop);
       }
       if (bucket.count == 0) continue;
       const bool joins = i > 0 && curve[i - 1].count > 0;
       const bool is_alone = !joins && (i + 1 == curve.size() || curve[i + 1].count == 0);
-      line += (joins ? "L" : "M") + at(bucket.step, bucket.mean);
-      if (is_alone || curve.size() <= kMostDots) dots += fmt::format("M{}h0", at(bucket.step, bucket.mean));
+      line += (joins ? "L" : "M") + at(bucket.progress, bucket.mean);
+      if (is_alone || curve.size() <= kMostDots) dots += fmt::format("M{}h0", at(bucket.progress, bucket.mean));
     }
     return path("line", line) + path("dots", dots) + path("gaps", gaps);
   }
 
  private:
-  [[nodiscard]] double x(double step) const { return kLeft + ((kRight - kLeft) * step / last_step_); }
+  [[nodiscard]] double x(double progress) const { return kLeft + ((kRight - kLeft) * progress / end_); }
   [[nodiscard]] double y(double value) const { return kBottom - ((kBottom - kTop) * values_.place_of(value)); }
-  [[nodiscard]] std::string at(double step, double value) const {
-    return fmt::format("{:.1f} {:.1f}", x(step), y(value));
+  [[nodiscard]] std::string at(double progress, double value) const {
+    return fmt::format("{:.1f} {:.1f}", x(progress), y(value));
   }
 
   static std::string path(const char* kind, const std::string& commands) {
@@ -140,8 +160,9 @@ class Plot {
     return fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>)", left, top, anchor, words);
   }
 
-  double last_step_;
-  Axis steps_, values_;
+  Against against_;
+  double end_;
+  Axis values_;
 };
 
 }  // namespace
@@ -191,15 +212,15 @@ std::string tick_text(double value) {
 
 std::string chart_html(const Chart& chart, const std::vector<Line>& lines) {
   std::vector<Curve> curves;
-  std::int64_t last_step = 1;
+  double end = 1;
   for (const Line& line : lines) {
-    const Series& series = line.run->series(chart.figure);
-    curves.push_back(curve_of(series, chart.unit));
-    if (!series.empty()) last_step = std::max({last_step, line.run->step, series.back().step});
+    if (curves.emplace_back(curve_of(*line.run, chart)).empty()) continue;
+    const std::int64_t last_step = std::max(line.run->step, line.run->series(chart.figure).back().step);
+    end = std::max(end, progress_at(*line.run, last_step, chart.against).value_or(0));
   }
   if (std::ranges::all_of(curves, [](const Curve& curve) { return curve.empty(); })) return {};
   const Axis values = axis_of_values(curves, chart.scale);
-  const Plot plot(static_cast<double>(last_step), values);
+  const Plot plot(chart.against, end, values);
   std::string bands, means;  // the bands come first, so that none covers another run's line
   for (std::size_t i = 0; i < lines.size(); ++i) {
     if (curves[i].empty()) continue;

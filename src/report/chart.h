@@ -1,4 +1,4 @@
-// Draws one metric of several runs against the step, as SVG. A curve of more than 300 rows shows the means of
+// Draws one metric of several runs against their progress, as SVG. A curve of more than 300 rows shows the means of
 // neighbouring rows over a band from their least to their greatest, so a spike stays visible and the page stays small.
 #pragma once
 
@@ -34,6 +34,9 @@ enum class Scale : std::uint8_t {
   kWide,
 };
 
+/// What the horizontal axis counts.
+enum class Against : std::uint8_t { kSteps, kImages, kTime };
+
 struct Chart {
   /// As HTML.
   std::string title;
@@ -42,6 +45,7 @@ struct Chart {
   Scale scale = Scale::kFitted;
   /// What the values are divided by.
   double unit = 1;
+  Against against = Against::kSteps;
 };
 
 /// How a run appears in every chart. The texts are HTML.

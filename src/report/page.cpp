@@ -24,7 +24,8 @@ constexpr std::string_view kPage = R"html(<!DOCTYPE html>
 </head>
 <body>
 <h1>Keel report</h1>
-{summary}<p>Each run's latest figures, its best top-1 (by kNN where it has no head) and its median speed.</p>
+{summary}<p>Each run's latest figures, its best top-1 (by kNN where it has no head) and its median speed.
+GFLOPs are the multiply-adds of one image's forward pass. Training time leaves out evaluating and saving.</p>
 <section><h2>Curves</h2>
 {curves}</section>
 <section><h2>{settings_title}</h2>
@@ -118,11 +119,8 @@ std::string figure_text(double figure, int decimals, const char* unit = "") {
 
 std::string model_text(const Run& run) {
   if (run.settings.empty()) return {};
-  // Any other backbone may have stages, and ignore model.width and model.depth.
-  const std::set<std::string> single_scale{"vit", "vit_rwkv7", "vrwkv4", "vrwkv6", "vrwkv7"};
-  if (!single_scale.contains(run.settings.at("model.arch"))) return html_text(run.settings.at("model.arch"));
-  return html_text(fmt::format("{} {}×{}", run.settings.at("model.arch"), run.settings.at("model.width"),
-                               run.settings.at("model.depth")));
+  const std::string arch = html_text(run.settings.at("model.arch"));
+  return run.size ? fmt::format("{}<br><small>{}</small>", arch, html_text(run.size->stages)) : arch;
 }
 
 /// Each column's heading and its cell, which is empty where the run has no such figure.
@@ -139,6 +137,8 @@ std::vector<std::pair<const char*, std::string>> summary_cells(const Run& run) {
                         summary.contains("best_images") ? ", " + count_of(summary.at("best_images"), "image") : "");
   }
   return {{"Model", model_text(run)},
+          {"Parameters", count("parameters")},
+          {"GFLOPs", run.size ? fmt::format("{:.3g}", run.size->flops / 1e9) : ""},
           {"Step", count("step")},
           {"Epoch", run.epoch ? figure_text(*run.epoch + 1, 0) : ""},
           {"Training loss", loss},
@@ -148,6 +148,7 @@ std::vector<std::pair<const char*, std::string>> summary_cells(const Run& run) {
           {"Images scored", count("images")},
           {"Best", best},
           {"Images/s", figure("images_per_s", 1)},
+          {"Training time", summary.contains("training_s") ? format_duration(summary.at("training_s")) : ""},
           {"Peak memory", summary.contains("peak_bytes") ? format_bytes(summary.at("peak_bytes")) : ""}};
 }
 
@@ -240,12 +241,15 @@ std::string worst_classes_html(const std::vector<Run>& runs) {
 }
 
 std::string curves_html(const std::vector<Run>& runs) {
-  const std::vector<Chart> charts{{"Training loss", "train/loss", Scale::kWide},
+  const std::vector<Chart> charts{{"Top-1 by images seen, %", "eval/top1", Scale::kFitted, 1, Against::kImages},
+                                  {"Top-1 by time, %", "eval/top1", Scale::kFitted, 1, Against::kTime},
+                                  {"Training loss", "train/loss", Scale::kWide},
                                   {"Validation loss", "eval/loss", Scale::kWide},
                                   {"Top-1, %", "eval/top1"},
                                   {"Top-1 of the EMA, %", "eval/ema_top1"},
                                   {"Top-5, %", "eval/top5"},
                                   {"kNN top-1, %", "eval/knn_top1"},
+                                  {"kNN top-1 by time, %", "eval/knn_top1", Scale::kFitted, 1, Against::kTime},
                                   {"kNN top-1 of the EMA, %", "eval/ema_knn_top1"},
                                   {"Learning rate", "train/lr", Scale::kFromZero},
                                   {"Gradient norm", "train/grad_norm", Scale::kWide},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <numeric>
 #include <system_error>
 
@@ -28,7 +29,7 @@ fs::path checked_folder(const fs::path& given) {
 }
 
 /// Keys that an earlier release did not have get the value with which it behaved.
-std::map<std::string, std::string> read_settings(const fs::path& file) {
+void read_settings(const fs::path& file, Run& run) {
   Settings settings = config::from_stored("{}", file.string());
   std::map<std::string, std::string> texts;
   for (config::Entry& entry : config::read_yaml(read_file(file, config::kMaxYamlBytes), file.string())) {
@@ -40,7 +41,30 @@ std::map<std::string, std::string> read_settings(const fs::path& file) {
     if (key.applies_to(settings)) texts.emplace(key.name, key.text(settings));
   }
   texts.erase("output");
-  return texts;
+  run.settings = std::move(texts);
+  run.batch = settings.train.batch_size;
+}
+
+/// config.yaml leaves the number of classes to the data.
+void read_model(const io::RunFiles& files, Run& run) {
+  std::vector<fs::path> stored = files.list_checkpoints();
+  if (path_exists(files.model())) stored.push_back(files.model());
+  if (stored.empty()) return;
+  const io::Archive archive(stored.front());
+  if (archive.description().settings.empty()) return;
+  run.model = config::from_stored(archive.description().settings, archive.path().string()).model;
+}
+
+/// Each row has the speed since the row before.
+Series seconds_of_training(const Run& run) {
+  Series speeds = run.series("train/images_per_s"), seconds;
+  std::erase_if(speeds, [](const Point& speed) { return !(speed.value > 1e-9) || speed.step == 0; });
+  Point reached;
+  for (const Point& speed : run.batch > 0 ? speeds : Series()) {
+    const double images = static_cast<double>(speed.step - reached.step) * static_cast<double>(run.batch);
+    reached = seconds.emplace_back(Point{.step = speed.step, .value = reached.value + (images / speed.value)});
+  }
+  return seconds;
 }
 
 void add_row(Run& run, const io::MetricRow& row) {
@@ -66,9 +90,11 @@ void or_leave_out(const char* what, const std::function<void()>& read) {
 Run read_run(const fs::path& folder) {
   const io::RunFiles files(folder);
   Run run{.folder = folder};
-  or_leave_out("settings", [&] { run.settings = read_settings(files.config()); });
+  or_leave_out("settings", [&] { read_settings(files.config(), run); });
+  or_leave_out("model", [&] { read_model(files, run); });
   or_leave_out("classes", [&] { run.classes = io::read_class_results(folder); });
   io::for_each_row(io::read_metrics(files.metrics()), [&](const io::MetricRow& row) { add_row(run, row); });
+  run.seconds = seconds_of_training(run);
   // A resume may have dropped the evaluation that the class results are from.
   if (run.classes && std::ranges::count(run.series("eval/top1"), run.classes->step, &Point::step) == 0) {
     run.classes.reset();
@@ -142,6 +168,14 @@ const Series& Run::series(const std::string& figure) const {
   return found == figures.end() ? kNone : found->second;
 }
 
+double Run::seconds_until(std::int64_t update) const {
+  const auto next = std::ranges::lower_bound(seconds, update, {}, &Point::step);
+  const Point from = next == seconds.begin() || next == seconds.end() ? Point() : *std::prev(next);
+  const Point to = next == seconds.end() ? seconds.back() : *next;
+  return std::lerp(from.value, to.value,
+                   static_cast<double>(update - from.step) / static_cast<double>(to.step - from.step));
+}
+
 std::vector<Run> read_runs(const std::vector<std::string>& folders) {
   std::vector<fs::path> distinct;
   for (const std::string& given : folders) {
@@ -167,6 +201,8 @@ Json summary_json(const Run& run) {
   }
   if (best) row.update({{"best", best->value}, {"best_step", best->step}});
   if (best_images) row["best_images"] = *best_images;
+  if (run.size) row.update({{"parameters", run.size->parameters}, {"flops", std::llround(run.size->flops)}});
+  if (!run.seconds.empty()) row["training_s"] = run.seconds_until(run.step);
   if (const auto speed = median_of(run.series("train/images_per_s"))) row["images_per_s"] = *speed;
   if (const auto peak = highest_of(run.series("train/memory"))) row["peak_bytes"] = std::llround(peak->value);
   if (const auto step = step_of_divergence(run)) row["diverged_at"] = *step;

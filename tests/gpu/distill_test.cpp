@@ -33,6 +33,9 @@ TEST_F(GpuDistill, OfFeaturesIntoAVrwkv7IsAsOnTheCpu) { expect_a_distillation_li
 TEST_F(GpuDistill, OfFeaturesIntoAVitWithRwkv7IsAsOnTheCpu) {
   expect_a_distillation_like_the_cpus({"model.arch=vit_rwkv7"});
 }
+TEST_F(GpuDistill, OfFeaturesIntoAVmambaIsAsOnTheCpu) {
+  expect_a_distillation_like_the_cpus({"model.arch=vmamba", "model.width=8", "model.depth=4", "model.patch_size=2"});
+}
 TEST_F(GpuDistill, OfLogitsIsAsOnTheCpu) {
   expect_a_distillation_like_the_cpus(
       {"model.arch=vit", "distill.method=logits", "distill.temperature=2", "distill.label_weight=0.5"});

@@ -72,7 +72,7 @@ TEST_F(StagedBackbone, IsNamedInAReportWithoutTheDepthThatItIgnores) {
   succeed({"train", "base.yaml", "train.steps=1", "output=plain"});
   succeed({"report", "run", "plain", "--out", "report.html"});
   EXPECT_THAT(contents(folder / "report.html"),
-              testing::AllOf(says("scannet", "vrwkv7 32×2"), testing::Not(says("scannet 8×"))));
+              says("scannet<br><small>width 8/16, depth 1/2", "vrwkv7<br><small>width 32, depth 2"));
 }
 
 TEST_F(StagedBackbone, HasOptionsThatWorkLikeAnyKey) {

@@ -49,6 +49,24 @@ TEST(Page, DrawsAValueWhereItsAxesSay) {
   EXPECT_EQ(occurrences(page, "<figure>"), 1);
 }
 
+TEST(Page, DrawsAccuracyAgainstImagesAndAgainstTheTimeOfTrainingAlone) {
+  const TempFolder folder;
+  folder.write("config.yaml", "train: {batch_size: 10}\n");
+  // 100 s for the first 10 updates and 200 s for the next, with a day between the two commands.
+  folder.write("metrics.jsonl", R"({"event":"train","step":10,"images_per_s":1,"time":0}
+{"event":"eval","step":15,"top1":0}
+{"event":"train","step":20,"images_per_s":0.5,"time":86400}
+{"event":"eval","step":20,"top1":100}
+)");
+  const std::vector<reports::Run> runs = reports::read_runs({folder.path().string()});
+  EXPECT_EQ(reports::summary_json(runs.at(0)).at("training_s"), 300);
+  const std::string page = reports::page_html(runs);
+  EXPECT_THAT(part_of(page, "Top-1 by images seen", "</figure>"),
+              says("M314.0 212.0L402.0 12.0", R"(x="402.0" y="230.0" text-anchor="middle">200<)"));
+  EXPECT_THAT(part_of(page, "Top-1 by time", "</figure>"),
+              says("M284.7 212.0L402.0 12.0", R"(x="402.0" y="230.0" text-anchor="middle">5<)", "minutes of training"));
+}
+
 TEST(Page, StaysSmallForALongRunAndKeepsItsOneSpike) {
   reports::Run run{.name = "long", .step = 400'000};
   reports::Series& losses = run.figures["train/loss"];
@@ -148,6 +166,7 @@ TEST_F(Report, TakesARunThatIsGoingOnOneThatWasKilledAndOneOfAnEarlierRelease) {
   EXPECT_GE(lines.at(0).at("step"), 2);
   EXPECT_EQ(lines.at(1).at("step"), 1);
   EXPECT_EQ(lines.at(2).at("best_step"), 4);
+  EXPECT_GT(lines.at(2).at("flops"), lines.at(2).at("parameters"));
   EXPECT_THAT(exit.err, says("per_class.json is damaged"));
   EXPECT_THAT(contents(folder / "r.html"),
               says("No evaluation yet", "Not recorded", "<th>novelty</th>", "<td>later</td>",

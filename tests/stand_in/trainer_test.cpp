@@ -57,6 +57,16 @@ TEST_F(Runs, OfDistillationNeverWaitForTheDeviceBetweenLogLinesEither) {
   }
 }
 
+TEST_F(Runs, OfDistillationResizeTokensAndMasksWithoutWaiting) {
+  counts_of("teacher", {"model.arch=vit", "model.pre_norm=true", "model.patch_size=8", "train.steps=1"});
+  const auto waits = [&](const std::string& steps) {
+    return waits_in(
+        counts_of(steps, {"distill.teacher=teacher", "model.classes=null", "model.image_size=12", "model.patch_size=2",
+                          "model.arch=vit", "distill.mask_ratio=1,1", "train.steps=" + steps, "train.log_every=10"}));
+  };
+  EXPECT_EQ(waits("4"), waits("1"));
+}
+
 TEST_F(Runs, SendEachBatchOnTheCopyStreamAndTouchNoOtherGpu) {
   const nlohmann::json counts = counts_of("run", {"train.steps=3", "augment.erase=1"});
   for (const char* key : {"side_copies", "stream_waits", "recorded_blocks"}) {

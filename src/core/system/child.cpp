@@ -30,13 +30,13 @@ std::vector<std::string> own_command_line() {
 
 }  // namespace
 
-ChildProcess::ChildProcess(Role role, std::vector<std::string> assignments) {
+ChildProcess::ChildProcess(Role role, std::vector<std::string> assignments, std::vector<std::string> words) {
   // All is made ready here: between fork and exec, the child of a process with threads may not allocate.
   std::vector<char*> environment(assignments.size());
   std::ranges::transform(assignments, environment.begin(), [](std::string& text) { return text.data(); });
   for (char** entry = environ; *entry != nullptr; ++entry) environment.push_back(*entry);
   environment.push_back(nullptr);
-  std::vector<std::string> words = own_command_line();
+  if (words.empty()) words = own_command_line();
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   const pid_t parent = ::getpid();
@@ -51,6 +51,7 @@ ChildProcess::ChildProcess(Role role, std::vector<std::string> assignments) {
       ::dup2(ends[1], STDOUT_FILENO);
       ::dup2(ends[1], STDERR_FILENO);
     }
+    if (role == Role::kCommand) ::dup2(STDERR_FILENO, STDOUT_FILENO);
     if (::getppid() == parent) ::execve("/proc/self/exe", arguments.data(), environment.data());
     ::_exit(127);
   }

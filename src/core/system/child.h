@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,15 +11,16 @@
 
 namespace keel {
 
-/// This program again, with the same arguments and more environment variables. It outlives neither this object nor
-/// this thread.
+/// This program again, with more environment variables. It outlives neither this object nor this thread.
 class ChildProcess {
  public:
-  /// A check's output is captured, and it leaves no core dump. A rank writes where this process does.
-  enum class Role : bool { kCheck, kRank };
+  /// A check's output is captured, and it leaves no core dump. A rank writes where this process does. A command
+  /// writes everything to standard error.
+  enum class Role : std::uint8_t { kCheck, kRank, kCommand };
 
-  /// `assignments` are NAME=VALUE. Throws Error if no process can be made.
-  ChildProcess(Role role, std::vector<std::string> assignments);
+  /// `assignments` are NAME=VALUE. `words` begin with the program's name, and by default are those of this process.
+  /// Throws Error if no process can be made.
+  ChildProcess(Role role, std::vector<std::string> assignments, std::vector<std::string> words = {});
   ~ChildProcess();
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;

@@ -1,5 +1,7 @@
 #include "ops/fused/layer_ops.h"
 
+#include <ATen/record_function.h>
+
 #include "ops/fused/fused.h"
 
 namespace keel::ops {
@@ -79,6 +81,7 @@ at::Tensor gated_norm(const at::Tensor& y, const at::Tensor& gate, const Norm& n
 }
 
 at::Tensor depthwise_conv(const at::Tensor& tokens, Grid grid, const at::Tensor& weight, const at::Tensor& bias) {
+  RECORD_USER_SCOPE_WITH_INPUTS("depthwise convolution", std::vector<c10::IValue>({tokens, weight}));  // for its FLOPs
   const Tensors taps = weight.flatten(1).t().contiguous().unbind();
   if (weight.size(-1) != 3) return composed_depthwise_conv(tokens, grid, taps, bias).type_as(tokens);
   return run_fused(Fused::kDepthwiseConv, {.tokens = {tokens}, .parameters = concatenate(taps, bias), .grid = grid})

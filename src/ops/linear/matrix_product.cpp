@@ -62,7 +62,7 @@ at::Tensor by_one_dnn(const c10::OperatorHandle& linear, const at::Tensor& a, co
 /// By oneDNN's inner kernel, which writes each result once. A BLAS clears it first, and at a low rank that is half of
 /// the work.
 at::Tensor stacks_by_one_dnn(const at::Tensor& left, const at::Tensor& right) {
-  RECORD_FUNCTION("keel::bmm", std::vector<c10::IValue>());
+  RECORD_FUNCTION("keel::bmm", std::vector<c10::IValue>({left, right}));
   const bool swaps = left.stride(2) != 1 && right.numel() < left.numel();
   const at::Tensor a = by_rows(swaps ? right.mT() : left), b = by_rows(swaps ? left.mT() : right);
   constexpr std::int64_t kRowsAtOnce = 48;

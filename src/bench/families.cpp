@@ -1,0 +1,103 @@
+#include "bench/families.h"
+
+#include <c10/util/ScopeExit.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/log.h"
+#include "data/dataset/dataset.h"
+#include "models/registry.h"
+#include "models/stages.h"
+
+namespace keel::bench {
+namespace {
+
+/// It leaves from 8 to 15 patches a side, for 32 to 255 pixels.
+std::int64_t patch_for_side(std::int64_t side) {
+  if (side < 64) return 4;
+  return side < 128 ? 8 : 16;
+}
+
+/// The median shorter side of a sample of the training images, in whole patches and from 16 to 224 pixels.
+std::int64_t side_of_data(const config::Config& config) {
+  constexpr std::int64_t kSample = 64, kLeast = 16, kMost = 224;
+  log::mute(true);  // each run describes the data
+  const auto unmute = c10::make_scope_exit([] { log::mute(false); });
+  const auto images = data::even_subset(data::open_without_scoring(config).train, kSample);
+  std::vector<std::int64_t> sides;
+  for (std::int64_t i = 0; i < images->size(); ++i) {
+    try {
+      const ImageSize size = images->open(i).size();
+      sides.push_back(std::min(size.height, size.width));
+    } catch (const InputError&) {
+      continue;  // training names and counts the damaged images
+    }
+  }
+  std::ranges::sort(sides);
+  const std::int64_t side = sides.empty() ? kMost : std::clamp(sides[sides.size() / 2], kLeast, kMost);
+  return side - (side % patch_for_side(side));
+}
+
+double parameters_without_head(ModelSettings model) {
+  model.classes = 0;
+  return models::footprint(model, c10::kCPU, c10::kFloat).parameters;
+}
+
+/// VMamba's third stage, which holds most of its layers, gets the ViT's grid, unless the first would have single
+/// pixels.
+ModelSettings with_depth(const ModelSettings& vit, const std::string& arch, std::int64_t depth) {
+  ModelSettings model = vit;
+  model.arch = arch;
+  model.depth = depth;
+  const std::size_t halvings = std::min<std::size_t>(models::Stages(model).all.size() - 1, 2);
+  model.patch_size = std::max(vit.patch_size >> halvings, std::min<std::int64_t>(vit.patch_size, 2));
+  return model;
+}
+
+ModelSettings like(const ModelSettings& vit, const std::string& arch) {
+  constexpr double kTolerance = 0.1;
+  const std::int64_t step = arch == "vrwkv6" || arch == "vrwkv7" ? vit.head_size : 4;
+  const double target = parameters_without_head(vit);
+  ModelSettings best = with_depth(vit, arch, vit.depth);
+  double least_error = std::numeric_limits<double>::infinity();
+  for (std::int64_t away = 0; 2 * away <= vit.depth && least_error > kTolerance; ++away) {
+    for (const std::int64_t depth : {vit.depth - away, vit.depth + away}) {
+      ModelSettings model = with_depth(vit, arch, depth);
+      for (model.width = step; model.width <= 2 * vit.width; model.width += step) {
+        const double error = std::abs((parameters_without_head(model) / target) - 1);
+        if (error >= least_error) continue;
+        least_error = error;
+        best = model;
+      }
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+std::vector<Family> families_of_like_size(const config::Config& config) {
+  ModelSettings vit = config.settings().model;
+  vit.arch = "vit";
+  if (config.origin("model.image_size") == nullptr) {
+    vit.image_size.height = vit.image_size.width = side_of_data(config);
+  }
+  const auto [height, width] = vit.image_size;
+  if (config.origin("model.patch_size") == nullptr) vit.patch_size = patch_for_side(std::min(height, width));
+  if (const auto problem = models::check(vit)) throw config.error(*problem);
+
+  std::vector<Family> families;
+  for (const std::string arch : {"vit", "vrwkv4", "vrwkv6", "vrwkv7", "vmamba"}) {
+    const ModelSettings model = arch == "vit" ? vit : like(vit, arch);
+    families.push_back({arch,
+                        {"model.arch=" + arch, fmt::format("model.image_size={},{}", height, width),
+                         fmt::format("model.patch_size={}", model.patch_size),
+                         fmt::format("model.width={}", model.width), fmt::format("model.depth={}", model.depth)}});
+  }
+  return families;
+}
+
+}  // namespace keel::bench
