@@ -7,10 +7,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file
-from support import assert_near, run_keel
 
 import keel_torch
 from keel_torch import ModelSettings
+from support import assert_near, run_keel
 
 GOLDENS = Path(os.environ.get("KEEL_TEST_DATA", "absent")) / "golden"
 OUTPUTS, GRADIENTS, TEACHERS = 2e-5, 1e-4, 3e-6

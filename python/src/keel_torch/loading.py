@@ -21,7 +21,7 @@ TRAINING_KEYS = {
     },
 }
 # What Keel did before it had these keys.
-_BEFORE_THE_KEYS = {"exif": False, "fit": "crop", "alpha": "ignore", "levels": (0, 65535)}
+_BEFORE_THE_KEYS: dict[str, Any] = {"exif": False, "fit": "crop", "alpha": "ignore", "levels": (0, 65535)}
 
 
 def _section(weights: Weights, section: str, kind: type) -> dict[str, Any]:
@@ -75,7 +75,8 @@ def model_of(weights: Weights, **changes: Any) -> Backbone:
     model.load_state_dict(tensors, assign=True)
     model.class_names[: len(weights.class_names)] = weights.class_names[: model.num_classes]
     model.preprocessing = dataclasses.replace(preprocessing, image_size=settings.image_size)
-    return model.to(torch.get_default_device())
+    model.to(torch.get_default_device())
+    return model
 
 
 def load(weights: str | os.PathLike[str], *, best: bool = False, ema: bool = False, drop_path: float = 0) -> Backbone:
@@ -85,4 +86,6 @@ def load(weights: str | os.PathLike[str], *, best: bool = False, ema: bool = Fal
     `keel embed` does. `best` and `ema` choose the weights as --best and --ema do, and `drop_path` is for fine-tuning.
     Raises WeightsError.
     """
-    return model_of(read_weights(weights, best=best, ema=ema), drop_path=drop_path).eval()
+    model = model_of(read_weights(weights, best=best, ema=ema), drop_path=drop_path)
+    model.eval()
+    return model

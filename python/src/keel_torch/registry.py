@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -51,7 +52,9 @@ def _from_preset(preset: str, config: PretrainedCfg | None, changes: dict[str, A
         )
     try:
         weights = read_weights(config.file) if config.file else None
-    except ForeignFileError:
+    except ForeignFileError as error:
+        if error.file.suffix != ".safetensors":  # some releases of timm would run a pickle's code
+            raise
         weights = None
     if weights is None:  # a state dict that timm saved
         model = build(dataclasses.replace(settings, classes=config.num_classes))
@@ -106,7 +109,9 @@ def _register(name: str, make: Callable[[PretrainedCfg | None, dict[str, Any]], 
         return result
 
     create.__name__ = name
-    timm.models.register_model(create)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Overwriting")  # a notebook registers its names again
+        timm.models.register_model(create)
 
 
 def register(name: str, weights: str | os.PathLike[str], *, best: bool = False, ema: bool = False) -> str:
@@ -117,6 +122,8 @@ def register(name: str, weights: str | os.PathLike[str], *, best: bool = False, 
     """
     if not name.isidentifier():
         raise ValueError(f"timm cannot look up the name {name!r}. Use letters, digits and underscores.")
+    if timm.is_model(name) and timm.models.model_entrypoint(name).__module__ != __name__:
+        raise ValueError(f"timm already has a model named {name}. Choose another name.")
     stored = read_weights(weights, best=best, ema=ema)
     model_of(stored)  # so that weights that do not fit are refused here
 

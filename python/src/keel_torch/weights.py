@@ -33,6 +33,7 @@ class ForeignFileError(WeightsError):
             f"{file} does not say which model it holds, so Keel did not write it. If Keel knows its kind, convert it: "
             f"keel export {file} --out described.safetensors"
         )
+        self.file = file
 
 
 class Weights(NamedTuple):

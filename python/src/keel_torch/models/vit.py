@@ -210,7 +210,7 @@ class VisionTransformer(Backbone):
         return torch.cat([x[:, 0], mean], 1) if self.settings.pool == "class_mean" else self.fc_norm(mean)
 
     def _classify(self, x: Tensor) -> Tensor:
-        if self.settings.pool != "distilled":
+        if self.head_dist is None:
             return self.head(x)
         first, second = x.chunk(2, -1)
         return (self.head(first) + self.head_dist(second)) / 2
