@@ -43,7 +43,8 @@ double loader_bytes(const Workload& work, std::int64_t batch) {
 /// How much the first `count` layers keep, in layers of the first stage.
 double size_of_layers(const Workload& work, std::int64_t count) {
   const auto values = [&](const Stage& stage) {
-    return static_cast<double>(nn::grid_of(work.settings.model.image_size, stage.stride).tokens() * stage.width);
+    return static_cast<double>(nn::grid_of(work.settings.model.image_size, stage.stride, work.settings.model).tokens() *
+                               stage.width);
   };
   double size = 0;
   for (const Stage& stage : work.stages.all) {
@@ -105,9 +106,10 @@ DistillationUse distillation_use(const Workload& work) {
   const auto own = static_cast<double>(work.stages.width());
   const models::Stages stages(*work.teacher);
   const auto taught = static_cast<double>(stages.width());
-  const double tokens = stages.all.size() > 1
-                            ? static_cast<double>(nn::grid_of(work.teacher->image_size, stages.stride()).tokens())
-                            : teacher.tokens;
+  const double tokens =
+      stages.all.size() > 1
+          ? static_cast<double>(nn::grid_of(work.teacher->image_size, stages.stride(), *work.teacher).tokens())
+          : teacher.tokens;
   // The losses are taken on no more tokens than the student has patches. A last stage is resized to them, twice.
   const double compared = std::min(tokens, work.model.tokens + 1), resized = work.stages.all.size() > 1 ? 2 * own : 0;
   distillation.heads = kFp32Bytes * 3 * (own + 1) * (taught + 2);

@@ -98,6 +98,7 @@ Footprint vit_footprint(const ModelSettings& model, c10::Device device, c10::Sca
   const double parameters = transformer_parameters(model, d) + (d.depth * d.width * ((4 * d.width) + biases));
   const double tokens = transformer_tokens(model, d);
   const double mlp_vectors = (model.mlp == "swiglu" ? 4 : 2) * static_cast<double>(mlp_width(model)) / d.width;
+  const double mlp_share = std::min(static_cast<double>(mlp_width(model)) / (4 * d.width), 1.0);
   const bool skips_last = !pools_patches(model);  // that layer then computes little but the class token
   const bool is_unfused = ops::attention_keeps_weights(device, precision, std::llround(tokens), model.head_size);
   // A fused kernel keeps q and k as they were projected, with v, beside the rotated ones.
@@ -116,7 +117,7 @@ Footprint vit_footprint(const ModelSettings& model, c10::Device device, c10::Sca
       .kept_by_recomputed_layer = d.wide,
       .kept_outside_layers = d.patch_bytes() + (((skips_last ? 3.5 : 1) + (model.pre_norm ? 1 : 0)) * d.wide) + pooling,
       .in_backward = (3 * d.narrow) + d.wide + d.widened + attention_grads,
-      .in_inference = d.patch_bytes() + ((vectors - 4) * d.narrow) + (2 * d.wide) + (2.5 * d.widened) +
+      .in_inference = d.patch_bytes() + ((4 + mlp_vectors) * d.narrow) + (2 * d.wide) + (2.5 * mlp_share * d.widened) +
                       std::max(attention, attention_grads)};
 }
 

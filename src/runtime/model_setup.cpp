@@ -35,7 +35,7 @@ void log_model(const Settings& settings, const Backbone& model, const Compute& c
   const models::Stages stages(shape);
   log::info("model: {}, {}, {} x {} pixels in {}, {}", shape.arch, stages.text(), shape.image_size.height,
             shape.image_size.width,
-            count_of(nn::grid_of(shape.image_size, stages.all.front().stride).tokens(), "patch", "patches"),
+            count_of(nn::grid_of(shape.image_size, stages.all.front().stride, shape).tokens(), "patch", "patches"),
             count_of(parameters, "parameter"));
   const std::string kernels =
       ops::kernels_in_use(models::architecture_of(shape).operators, compute.device, compute.precision);

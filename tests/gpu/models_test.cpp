@@ -46,11 +46,13 @@ TEST_F(GpuModels, FollowTheOriginalsForTenSteps) {
 }
 
 TEST_F(GpuModels, StayNearFp32InHalfPrecision) {
-  for (const std::string& arch : kArchitectures) {
+  std::vector<std::string> names = kArchitectures;
+  names.insert(names.end(), {"dinov3", "clip", "siglip"});
+  for (const std::string& arch : names) {
     std::vector<train::UpdateReport> reports;
     for (const c10::ScalarType precision : precisions()) {
       SCOPED_TRACE(arch + " in " + std::string(precision_name(precision)));
-      train::Engine trained = engine(scrambled_model(small_settings(arch)), precision);
+      train::Engine trained = engine(scrambled_model(variant_settings(arch)), precision);
       if (precision == at::kHalf) trained.state().at("loss_scale.value").fill_(256);
       trained.accumulate(batch());
       const train::UpdateReport& report = reports.emplace_back(trained.update(0));

@@ -217,6 +217,23 @@ TEST_F(Hub, NamesWhatIsMissingOrClosedAndDoesNotAskAgain) {
               testing::AllOf(says("a valid token"), testing::Not(says("hf_secret"))));
 }
 
+TEST_F(Hub, TellsTheUserOfAGatedModelHowToGetAccess) {
+  int status = 401;
+  at_hub = [&](HttpAnswer& answer) { answer = {.status = status, .headers = {{"X-Error-Code", "GatedRepo"}}}; };
+  const std::string terms = "Accept its terms at " + hub.url() + "/a/b";
+  EXPECT_TRUE(fails_with(keel({"export", "hf:a/b", "--out", "x.pth"}), 2, {"hf:a/b is gated", terms, "set HF_TOKEN"}));
+  status = 403;  // for a valid token whose owner has not been let in
+  surroundings.environment["HF_TOKEN"] = "hf_given";
+  EXPECT_TRUE(fails_with(keel({"plan", "distill_laptop", "distill.teacher=hf:a/b", "data.root=synthetic"}), 2,
+                         {terms, "distill.teacher"}));
+}
+
+TEST_F(Hub, FetchesAJointProcessorWhereThereIsNoImageProcessor) {
+  publish("processor_config.json", R"({"image_processor": {}})");
+  EXPECT_THAT(weights::notes_beside(fetch() / "model.safetensors"),
+              testing::Contains(testing::Key("processor_config.json")));
+}
+
 TEST_F(Hub, TriesABusyServerAgainButNotForEver) {
   int failures = 3;
   at_hub = [&](HttpAnswer& answer) {
