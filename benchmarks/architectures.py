@@ -37,14 +37,34 @@ SMALL_CONFIG = {
     "mask_ratio": 0.0,
     "decoder_num_hidden_layers": 1,
 }
+SMALL_TEXT_CONFIG = {"hidden_size": 48, "intermediate_size": 48, "num_hidden_layers": 1, "num_attention_heads": 1}
 CONFIG_VARIANTS: list[dict[str, Any]] = [
     {"hidden_act": "gelu_new"},
     {"layer_norm_eps": 0.1},
     {"qkv_bias": False},
     {"use_swiglu_ffn": True},
 ]
+IMAGE_TOWERS = [
+    *("CLIPModel", "CLIPVisionModel", "CLIPVisionModelWithProjection", "CLIPForImageClassification"),
+    *("SiglipModel", "SiglipVisionModel", "SiglipForImageClassification", "Siglip2VisionModel"),
+    *("ChineseCLIPVisionModel", "MetaClip2VisionModel"),
+]
+TOWER_VARIANTS: dict[str, list[dict[str, Any]]] = {
+    "CLIPVisionModel": [{"hidden_act": "gelu"}, {"hidden_act": "relu"}, {"intermediate_size": 100}],
+    "DINOv3ViTModel": [
+        {"rope_theta": 10.0, "num_register_tokens": 2},
+        {"key_bias": True},
+        {"query_bias": False, "proj_bias": False, "mlp_bias": False},
+        {"use_gated_mlp": True},
+        {"use_gated_mlp": True, "hidden_act": "silu"},
+    ],
+}
 TIMM_VARIANTS: list[dict[str, Any]] = [
     {"act_layer": "relu"},
+    {"act_layer": "quick_gelu"},
+    {"pre_norm": True},
+    {"class_token": False, "global_pool": "map"},
+    {"pos_embed": "none", "init_values": 1.0, "reg_tokens": 4},
     {"norm_layer": "layernorm"},
     {"global_pool": "avg"},
     {"global_pool": "avg", "fc_norm": False},
@@ -67,7 +87,7 @@ class Reference:
     mean: Sequence[float]
     std: Sequence[float]
     output: Callable[[Any], Any]
-    """Of the normalised pixels: the logits, or without a head the class token."""
+    """Of the normalised pixels: the logits, or without a head the class token or the pooled features."""
     has_head: bool = True
 
 
@@ -137,7 +157,11 @@ def small_timm_model(name: str, options: dict[str, Any]) -> tuple[Any, dict[str,
 
 
 def judge_timm_model(judge: Judge, name: str, options: dict[str, Any]) -> None:
-    model, sizes = small_timm_model(name, options)
+    try:
+        model, sizes = small_timm_model(name, options)
+    except (RuntimeError, TypeError, AssertionError) as error:
+        judge.record("timm, folder", name, "not built", repr(error))
+        return
     data = model.pretrained_cfg
     size = np.broadcast_to(options.get("img_size", data["input_size"][1:]), 2).tolist()
     reference = Reference(size, data["mean"], data["std"], model)
@@ -164,7 +188,8 @@ def judge_timm(judge: Judge) -> None:
 
 
 def transformers_classes() -> Iterator[Any]:
-    """Those of each module that has a class token and patches, if their config has a ViT's sizes at its top."""
+    """The image towers, and those of each module that has a class token and patches, if they have a ViT's sizes."""
+    yield from (getattr(transformers, name) for name in IMAGE_TOWERS)
     for file in sorted(Path(transformers.__file__).parent.glob("models/*/modeling_*.py")):
         source = file.read_text()
         if "cls_token" not in source or "patch_embeddings" not in source:
@@ -184,20 +209,27 @@ def transformers_reference(model: Any, processor: Any) -> Reference:
     def output(pixels: Any) -> Any:
         if has_head:
             return model(pixels).logits
+        if type(model).__name__ in [*IMAGE_TOWERS, "DINOv3ViTModel"]:
+            return getattr(model, "vision_model", model)(pixels).pooler_output
         if isinstance(model, transformers.BackboneMixin):
-            return model.layernorm(model(pixels, output_hidden_states=True).hidden_states[-1])[:, 0]
+            norm = model.layernorm if hasattr(model, "layernorm") else model.norm
+            return norm(model(pixels, output_hidden_states=True).hidden_states[-1])[:, 0]
         return model.base_model(pixels).last_hidden_state[:, 0]
 
     return Reference((64, 64), processor.image_mean, processor.image_std, output, has_head)
 
 
 def judge_transformers_model(judge: Judge, kind: Any, options: dict[str, Any]) -> None:
-    sizes: dict[str, Any] = {key: value for key, value in SMALL_CONFIG.items() if hasattr(kind.config_class, key)}
+    towers = kind.config_class.sub_configs if kind.__name__ in IMAGE_TOWERS else {}
+    config_class = towers.get("vision_config", kind.config_class)
+    sizes: dict[str, Any] = {key: value for key, value in SMALL_CONFIG.items() if hasattr(config_class, key)}
     if isinstance(getattr(kind.config_class, "image_size", None), list | tuple):
         sizes["image_size"] = [64, 64]
+    if towers:
+        sizes = {"vision_config": sizes, "text_config": SMALL_TEXT_CONFIG}
     name = f"{kind.__name__} {options or ''}".strip()
     try:
-        model = scrambled(kind(kind.config_class(**sizes, **options, num_labels=CLASSES)))
+        model = scrambled(kind(kind.config_class(**(sizes | options), num_labels=CLASSES)))
     except Exception as error:  # noqa: BLE001, since each class fails in its own way
         judge.record("transformers, folder", name, "not built", repr(error))
         return
@@ -230,7 +262,8 @@ def judge_transformers(judge: Judge) -> None:
     for kind in transformers_classes():
         if not judge.wants(kind.__name__):
             continue
-        judge_transformers_model(judge, kind, {})
+        for options in [{}, *TOWER_VARIANTS.get(kind.__name__, [])]:
+            judge_transformers_model(judge, kind, options)
         if kind.__name__ in ("ViTForImageClassification", "Dinov2ForImageClassification"):
             for options in CONFIG_VARIANTS:
                 if all(hasattr(kind.config_class, key) for key in options):

@@ -22,6 +22,7 @@ from models import Vrwkv
 TOLERANCE = 1e-4
 """Of the largest difference in any output."""
 FEATURES, CLASSIFIER = "facebook/dinov2-small", "google/vit-base-patch16-224"
+TEACHERS = ["google/siglip-base-patch16-224", "google/siglip2-base-patch16-224"]
 ON_CPU = ["launch.devices=cpu", "train.precision=fp32"]
 OTHER_SIZE = (112, 336)
 """Whole patches of 14 or of 16, on a grid that is neither square nor any model's own."""
@@ -42,6 +43,20 @@ TRANSFORMERS_MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "Dinov2ForImageClassification": ("Dinov2", {"use_swiglu_ffn": True}),
     "Dinov2WithRegistersForImageClassification": ("Dinov2WithRegisters", {}),
 }
+DINOV3 = ("DINOv3ViTModel", "DINOv3ViTImageProcessor")
+CLIP_PROCESSOR, SIGLIP_PROCESSOR = "CLIPImageProcessorPil", "SiglipImageProcessorPil"
+SO400M = {"hidden_size": 1152, "intermediate_size": 4304, "num_attention_heads": 16, "patch_size": 14}
+RANDOM_TEACHERS: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "DINOv3 S": (*DINOV3, {"num_register_tokens": 4}),
+    "DINOv3 S+": (*DINOV3, {"num_register_tokens": 4, "use_gated_mlp": True, "hidden_act": "silu"}),
+    "CLIP B-32": ("CLIPVisionModel", CLIP_PROCESSOR, {}),
+    "SigLIP So400m, 2 layers": (
+        "SiglipVisionModel",
+        SIGLIP_PROCESSOR,
+        {**SO400M, "num_hidden_layers": 2, "image_size": 384},
+    ),
+}
+"""The class of the model, that of its processor, and the config of a published size."""
 
 
 class Bench:
@@ -49,6 +64,7 @@ class Bench:
 
     def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
         self.program, self.folder, self.scratch = args.keel, args.folder, scratch
+        self.teachers = args.teachers
         self.files = sorted(file for file in args.folder.glob("n*/*") if file.suffix.lower() in (".jpg", ".jpeg"))
         if not self.files:
             fail(f"{args.folder} has no JPEG files in folders named by WordNet id.", "Give a part of ImageNet.", 2)
@@ -164,6 +180,40 @@ def feature_rows(bench: Bench) -> Iterator[Row]:
     yield compared(f"{FEATURES}, mean patch", both[:, tokens.size(2) :], tokens[:, 1:].mean(1))
 
 
+def pooler_rows(bench: Bench, name: str, weights: str, model: Any, processor: Any) -> Iterator[Row]:
+    """At the model's size, at one that ends in parts of patches, and from photographs that each side resizes itself."""
+    is_rotary = model.config.model_type == "dinov3_vit"
+    options = {} if is_rotary else {"interpolate_pos_encoding": True}
+    side = model.config.image_size
+    for size, settings in (((side, side), []), ((100, 170), ["model.image_size=100,170"])):
+        theirs = model(bench.pixels(size, processor.image_mean, processor.image_std), **options).pooler_output
+        yield compared(f"{name}, {size[0]} x {size[1]}", bench.embeddings(weights, size, *settings), theirs)
+    if is_rotary:  # whose processor resizes in floating point, and Keel in 8 bits
+        return
+    out = bench.scratch / "embeddings.npy"
+    bench.keel("embed", weights, *bench.chosen, "--out", out, "data.exif=false", *ON_CPU)
+    theirs = model(**processor([opened(file) for file in bench.chosen], return_tensors="pt")).pooler_output
+    yield compared(f"{name}, from JPEG files", torch.from_numpy(np.load(out)), theirs)
+
+
+def random_teacher_rows(bench: Bench) -> Iterator[Row]:
+    for name, (model_class, processor_class, options) in RANDOM_TEACHERS.items():
+        kind = getattr(transformers, model_class)
+        model = scrambled(kind(kind.config_class(**options)))
+        size = {"size": {"height": 384, "width": 384}} if "image_size" in options else {}
+        processor = getattr(transformers, processor_class)(**size)
+        model.save_pretrained(bench.scratch / name, max_shard_size="100MB")
+        processor.save_pretrained(bench.scratch / name)
+        yield from pooler_rows(bench, f"{name}, random", str(bench.scratch / name), model, processor)
+
+
+def teacher_rows(bench: Bench) -> Iterator[Row]:
+    for name in bench.teachers:
+        model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
+        processor = transformers.AutoImageProcessor.from_pretrained(name, backend="pil")
+        yield from pooler_rows(bench, name, f"hf:{name}", getattr(model, "vision_model", model), processor)
+
+
 def classifier_rows(bench: Bench) -> Iterator[Row]:
     processor = transformers.AutoImageProcessor.from_pretrained(CLASSIFIER, backend="pil")
     model = transformers.AutoModelForImageClassification.from_pretrained(CLASSIFIER)
@@ -185,6 +235,8 @@ PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "export": export_rows,
     "features": feature_rows,
     "classifier": classifier_rows,
+    "random-teachers": random_teacher_rows,
+    "teachers": teacher_rows,
 }
 
 
@@ -192,11 +244,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         "scripts/compare-weights.sh",
         description=__doc__,
-        epilog=f"The parts features and classifier download {FEATURES} and {CLASSIFIER}, 430 MB in all.",
+        epilog=f"The parts features and classifier download {FEATURES} and {CLASSIFIER}, 430 MB in all, and "
+        "teachers downloads 2.3 GB by default.",
     )
     parser.add_argument("folder", type=Path, help="some ImageNet images, in folders named by WordNet id")
     parser.add_argument("--images", type=count, default=8, help="on which outputs are compared (default: %(default)s)")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="default: all")
+    parser.add_argument(
+        "--teachers", nargs="+", default=TEACHERS, metavar="OWNER/NAME", help="any DINOv3, CLIP or SigLIP on the hub"
+    )
     parser.add_argument("--keel", default="keel", help=argparse.SUPPRESS)
     args = parser.parse_args()
     torch.manual_seed(0)
