@@ -77,6 +77,7 @@ int compare(const Arguments& arguments) {
   std::vector<std::pair<std::string, std::vector<std::string>>> commands;
   for (const bench::Family& family : bench::families_of_like_size(config)) {
     Arguments own = common;
+    std::erase_if(own.words, [](const std::string& word) { return word.starts_with("model.depth="); });  // the ViT's
     own.words.insert(own.words.end(), family.settings.begin(), family.settings.end());
     own.words.push_back("output=" + (output / family.arch).string());
     runtime::check_model(own.translation().config());  // now, and not after the others have trained

@@ -2,6 +2,7 @@
 
 #include <c10/util/ScopeExit.h>
 #include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -10,7 +11,6 @@
 #include "core/log.h"
 #include "data/dataset/dataset.h"
 #include "models/registry.h"
-#include "models/stages.h"
 
 namespace keel::bench {
 namespace {
@@ -46,24 +46,29 @@ double parameters_without_head(ModelSettings model) {
   return models::footprint(model, c10::kCPU, c10::kFloat).parameters;
 }
 
-/// VMamba's third stage, which holds most of its layers, gets the ViT's grid, unless the first would have single
-/// pixels.
+/// As in the published VMambas, the last stage but one has the ViT's grid and takes the layers that the others leave.
+/// A shallow ViT, or one of small patches, is met with three stages instead of four.
 ModelSettings with_depth(const ModelSettings& vit, const std::string& arch, std::int64_t depth) {
   ModelSettings model = vit;
   model.arch = arch;
   model.depth = depth;
-  const std::size_t halvings = std::min<std::size_t>(models::Stages(model).all.size() - 1, 2);
-  model.patch_size = std::max(vit.patch_size >> halvings, std::min<std::int64_t>(vit.patch_size, 2));
+  if (arch != "vmamba") return model;
+  const std::int64_t finer_stages = vit.depth >= 8 && vit.patch_size >= 8 ? 2 : 1, usual = vit.depth >= 6 ? 2 : 1;
+  std::vector<std::int64_t> depths(finer_stages + 2, usual);
+  depths[finer_stages] = std::max<std::int64_t>(depth - (usual * (finer_stages + 1)), 1);
+  model.options["depths"] = fmt::format("{}", fmt::join(depths, ","));
+  model.patch_size = std::max<std::int64_t>(vit.patch_size >> finer_stages, 1);
   return model;
 }
 
 ModelSettings like(const ModelSettings& vit, const std::string& arch) {
   constexpr double kTolerance = 0.1;
-  const std::int64_t step = arch == "vrwkv6" || arch == "vrwkv7" ? vit.head_size : 4;
+  constexpr std::int64_t kFusedWidths = 16;  // other widths have no fused kernels, and would be slow
+  const std::int64_t step = arch == "vrwkv6" || arch == "vrwkv7" ? vit.head_size : kFusedWidths;
   const double target = parameters_without_head(vit);
   ModelSettings best = with_depth(vit, arch, vit.depth);
   double least_error = std::numeric_limits<double>::infinity();
-  for (std::int64_t away = 0; 2 * away <= vit.depth && least_error > kTolerance; ++away) {
+  for (std::int64_t away = 0; away < vit.depth && least_error > kTolerance; ++away) {
     for (const std::int64_t depth : {vit.depth - away, vit.depth + away}) {
       ModelSettings model = with_depth(vit, arch, depth);
       for (model.width = step; model.width <= 2 * vit.width; model.width += step) {
@@ -92,10 +97,12 @@ std::vector<Family> families_of_like_size(const config::Config& config) {
   std::vector<Family> families;
   for (const std::string arch : {"vit", "vrwkv4", "vrwkv6", "vrwkv7", "vmamba"}) {
     const ModelSettings model = arch == "vit" ? vit : like(vit, arch);
-    families.push_back({arch,
-                        {"model.arch=" + arch, fmt::format("model.image_size={},{}", height, width),
-                         fmt::format("model.patch_size={}", model.patch_size),
-                         fmt::format("model.width={}", model.width), fmt::format("model.depth={}", model.depth)}});
+    const std::string depth =
+        arch == "vmamba" ? "model.depths=" + model.options.at("depths") : fmt::format("model.depth={}", model.depth);
+    families.push_back(
+        {arch,
+         {"model.arch=" + arch, fmt::format("model.image_size={},{}", height, width),
+          fmt::format("model.patch_size={}", model.patch_size), fmt::format("model.width={}", model.width), depth}});
   }
   return families;
 }

@@ -1,8 +1,10 @@
 #include "bench/model_cost.h"
 
 #include <ATen/ops/zeros.h>
+#include <c10/util/ScopeExit.h>
 
 #include "config/stored.h"
+#include "core/log.h"
 #include "memory/plan.h"
 #include "models/registry.h"
 #include "models/stages.h"
@@ -23,6 +25,8 @@ ModelCost cost_of(const ModelSettings& model) {
     if (model.classes || !name.starts_with(backbone->head_prefix())) cost.parameters += value.numel();
   }
 
+  log::mute(true);  // the speed of this pass is nothing to warn of
+  const auto unmute = c10::make_scope_exit([] { log::mute(false); });
   const c10::NoGradGuard no_grad;
   backbone->eval();
   const Backbone::Input input{.images = at::zeros({1, 3, model.image_size.height, model.image_size.width})};

@@ -30,9 +30,10 @@ const ops::Registration* scan_named(std::string_view name) {
 }
 
 bool has_multiply_adds(std::string_view name) {
-  return name == "aten::mm" || name == "aten::bmm" || name == "keel::bmm" || name == "aten::addmm" ||
-         name == "aten::baddbmm" || name == "mkldnn::_linear_pointwise" || name == "aten::convolution" ||
-         name == "depthwise convolution" || name == "aten::scaled_dot_product_attention" || scan_named(name) != nullptr;
+  return name == "aten::mm" || name == "aten::bmm" || name == "keel::bmm" || name == "keel::sparse_mm" ||
+         name == "aten::addmm" || name == "aten::baddbmm" || name == "mkldnn::_linear_pointwise" ||
+         name == "aten::convolution" || name == "depthwise convolution" ||
+         name == "aten::scaled_dot_product_attention" || scan_named(name) != nullptr;
 }
 
 double multiply_adds_of(const at::RecordFunction& call) {
