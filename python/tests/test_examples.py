@@ -42,6 +42,10 @@ def test_features_prints_what_the_manual_shows(example, run):
     assert f"```text\n{example('features.py', run)}```" in (ROOT / "docs/pytorch.md").read_text()
 
 
+def test_scan_gives_the_shape_of_its_inputs(example):
+    assert example("scan.py") == "(8, 42, 3, 32)\n"
+
+
 @pytest.mark.parametrize("detector", ["mask_rcnn", "mask2former", "deformable_detr"])
 def test_a_detector_halves_its_loss_on_a_backbone_from_keel(detector, example, run):
     line = example("detect.py", run, detector)

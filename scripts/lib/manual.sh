@@ -48,6 +48,7 @@ runner_of() {
     srun\ * | sbatch\ *) skipped "it needs SLURM; tests/ranks and tests/scripts/ranks_test.sh imitate it" ;;
     tensorboard\ *) skipped "it needs TensorBoard, with whose loaders benchmarks/read_events.py reads a run" ;;
     *rattler-build* | micromamba\ *) run_by scripts/check-install.sh rattler-build ;;
+    'pip install ./python'* | 'pip wheel '*) run_by scripts/check-python.sh "$(cut -d ' ' -f 1,2 <<<"$1")" ;;
     'cmake --install '*) run_by tests/scripts/install_test.sh "cmake --install" ;;
     *own_backbone*) run_by tests/scripts/install_test.sh own_backbone ;;
     'cmake -B '* | 'cmake --build '*) run_by tests/scripts/install_test.sh "cmake --build" ;;
