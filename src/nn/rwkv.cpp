@@ -61,8 +61,10 @@ std::vector<Tensor> TokenBlends::operator()(const Tensor& x, Grid grid, ScanOrde
   return ops::blends(shifted, mixes_, ops::stacked_matmul(h, {offsets_.up_matrix()}));
 }
 
+// Skipping zeros changes the order of the sums, and stored runs of the other VRWKVs must resume to the same bits.
 ChannelMix::ChannelMix(const Scope& scope, const ModelSettings& model, const init::Ramps& ramps)
     : head_size_(model.head_size),
+      skips_zeros_(model.arch == "vrwkv4"),
       mix_k_(scope.parameter("spatial_mix_k", ramps.f.pow(ramps.tau))),
       mix_r_(scope.parameter("spatial_mix_r", ramps.f.pow(ramps.tau))),
       key_(scope / "key", init::by_fan_in({4 * model.width, model.width})),
@@ -74,7 +76,12 @@ ChannelMix::ChannelMix(const Scope& scope, const ModelSettings& model, const ini
 ops::Gated ChannelMix::operator()(const Tensor& x, Grid grid) const {
   const auto mixed = ops::shift_mixes(x, {mix_k_, mix_r_}, {grid, head_size_});
   const Tensor &xk = mixed[0], &xr = mixed[1];
-  return {.value = value_(ops::squared_relu(key_(xk), key_norm_)), .gate = receptance_(xr)};
+  using enum ops::Zeros;
+  const Tensor k = ops::sparse_linear(xk, key_.weight(), skips_zeros_ ? kInOutputGradient : kNowhere);
+  const bool stays_sparse = skips_zeros_ && !key_norm_.weight.defined();
+  return {
+      .value = ops::sparse_linear(ops::squared_relu(k, key_norm_), value_.weight(), stays_sparse ? kInInput : kNowhere),
+      .gate = receptance_(xr)};
 }
 
 TimeMix7::Gate::Gate(const Scope& scope, const std::string& bias_name, double initial, const std::string& name,

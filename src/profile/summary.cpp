@@ -32,7 +32,8 @@ constexpr std::array kProductNames{"aten::addbmm",      "aten::addmm",
                                    "aten::baddbmm_",    "aten::bmm",
                                    "aten::convolution", "aten::convolution_backward",
                                    "aten::mm",          "mkldnn::_linear_pointwise",
-                                   "keel::bmm",         "keel::emulated_mm"};
+                                   "keel::bmm",         "keel::emulated_mm",
+                                   "keel::sparse_mm"};
 
 bool is_among(std::string_view name, const auto& names) { return std::ranges::find(names, name) != names.end(); }
 

@@ -1,6 +1,7 @@
 #include "ops/linear/products.h"
 
 #include <ATen/ops/cat.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/empty_strided.h>
 #include <ATen/record_function.h>
 #include <c10/util/strides.h>
@@ -9,7 +10,9 @@
 #include <functional>
 #include <span>
 
+#include "kernels/cpu/transpose.h"
 #include "ops/gradient.h"
+#include "ops/linear/sparse_product.h"
 #include "ops/linear/weight_casts.h"
 #include "ops/recompute.h"
 
@@ -70,10 +73,22 @@ Tensors composed_stack(RowPadding padding, const Tensors& in) {
   return {x.bmm(padding.add_to(at::cat(at::TensorList(in).slice(1))).type_as(x).view({x.size(0), x.size(2), -1}))};
 }
 
+/// grad^T rows, the gradient of a weight.
+at::Tensor sparse_weight_gradient(const at::Tensor& grad, const at::Tensor& rows, Zeros zeros) {
+  if (zeros == Zeros::kInOutputGradient) return sparse_product(grad.t(), rows);
+  const at::Tensor transposed = sparse_product(rows.t(), grad);
+  const std::int64_t outputs = grad.size(1), inputs = rows.size(1);
+  at::Tensor result = at::empty({outputs, inputs}, grad.options());
+  kernels::cpu::transpose(transposed.const_data_ptr<float>(), outputs, result.data_ptr<float>(), inputs, inputs,
+                          outputs);
+  return result;
+}
+
 at::Tensor linear_of_joined(const at::Tensor& input, const Tensors& weights, const at::Tensor& bias,
-                            RowPadding padding = {}) {
+                            RowPadding padding = {}, Zeros zeros = Zeros::kNowhere) {
   const at::Tensor x = as_rows(input.to(product_type(input)));
-  const auto backward = [forms = std::vector<Form>(weights.begin(), weights.end()), padding,
+  if (!suits_sparse_product(x, weights.front().size(zeros == Zeros::kInInput ? 0 : 1))) zeros = Zeros::kNowhere;
+  const auto backward = [forms = std::vector<Form>(weights.begin(), weights.end()), padding, zeros,
                          wants_x = x.requires_grad(),
                          bias_type = bias.defined() ? std::optional(bias.scalar_type()) : std::nullopt](
                             const Tensors& saved, const Tensors& grad_y) {
@@ -82,15 +97,20 @@ at::Tensor linear_of_joined(const at::Tensor& input, const Tensors& weights, con
     if (bias_type) grads[1] = sum_over_rows(grad).to(*bias_type);
     if (std::ranges::any_of(forms, &Form::is_wanted)) {
       const bool is_transposed = forms.size() == 1 && forms.front().strides.back() != 1;
-      const at::Tensor joined = is_transposed ? product_over_rows(rows, grad).t() : product_over_rows(grad, rows);
+      const auto dense = [&] {
+        return is_transposed ? product_over_rows(rows, grad).t() : product_over_rows(grad, rows);
+      };
+      const at::Tensor joined = zeros == Zeros::kNowhere ? dense() : sparse_weight_gradient(grad, rows, zeros);
       split_gradient(joined, forms, padding, std::span(grads).subspan(2));
     }
-    if (wants_x) grads[0] = matrix_product(grad, weight);
+    if (wants_x)
+      grads[0] = zeros == Zeros::kInOutputGradient ? sparse_product(grad, weight) : matrix_product(grad, weight);
     return grads;
   };
   const Tensors y = with_gradient(concatenate({x, bias}, weights), [&]() -> Pass {
     const at::Tensor weight = cast_weights(weights, x.scalar_type(), padding);
     const auto compute = [&] {
+      if (zeros == Zeros::kInInput) return Tensors{sparse_product(x, weight.t())};
       return Tensors{matrix_product(x, weight.t(), bias.defined() ? cast_weights({bias}, x.scalar_type()) : bias)};
     };
     return {.outputs = costly(compute),
@@ -105,6 +125,10 @@ at::Tensor linear_of_joined(const at::Tensor& input, const Tensors& weights, con
 
 at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias) {
   return linear_of_joined(x, {weight}, bias);
+}
+
+at::Tensor sparse_linear(const at::Tensor& x, const at::Tensor& weight, Zeros zeros) {
+  return linear_of_joined(x, {weight}, {}, {}, zeros);
 }
 
 Tensors joined_linear(const at::Tensor& x, const Tensors& weights) {

@@ -1,6 +1,8 @@
 // The matrix products of all models, in autocast's type. Weights get their gradients in their own type.
 #pragma once
 
+#include <cstdint>
+
 #include "ops/linear/matrix_product.h"
 #include "ops/tensors.h"
 
@@ -8,6 +10,12 @@ namespace keel::ops {
 
 /// x W^T + bias, with `weight` [out, in].
 at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias = {});
+
+/// What a ReLU beside a linear layer leaves half zeros or more.
+enum class Zeros : std::uint8_t { kNowhere, kInInput, kInOutputGradient };
+
+/// x W^T, without the work for those zeros where that is faster. The result holds for any values.
+at::Tensor sparse_linear(const at::Tensor& x, const at::Tensor& weight, Zeros zeros);
 
 /// x W^T for each of the weights [out, in], as one product. The results are views of one tensor.
 Tensors joined_linear(const at::Tensor& x, const Tensors& weights);
