@@ -69,7 +69,7 @@ for case in "${cases[@]}"; do
     growth) growth ;;
     vmamba)
       for preset in vmamba_tiny vmamba_vanilla_tiny; do
-        compare "$preset" "$preset" train.steps=2 train.batch_size=16 train.micro_batch=16
+        compare "$preset" "$preset" train.steps=2 train.batch_size=12 train.micro_batch=12
       done
       ;;
     patch4) compare "$case" "${patch4[@]}" train.micro_batch=16 ;;

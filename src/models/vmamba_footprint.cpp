@@ -80,7 +80,9 @@ Footprint footprint(const ModelSettings& model, c10::Device device, c10::ScalarT
       precision == at::kBFloat16 && ops::emulates_bf16(device) ? kFp32 * (c.stream + std::max(c.mlp, c.projected)) : 0;
 
   const double scan_states = device.is_cpu() && c.state <= 4 ? c.state * c.scan : 0;
-  const double scan_scratch = c.scan * (device.is_cpu() ? 2 * (kFp32 - value) : 8 + (c.dt_rank / 2) + (c.state / 2));
+  // The CPU's kernel takes 16-bit inputs, and gives their gradients, in fp32.
+  const double scan_copies = value < kFp32 ? ((2 * kFp32) - value) * (c.scan + c.selection) : 0;
+  const double scan_scratch = device.is_cpu() ? scan_copies : c.scan * (8 + (c.dt_rank / 2) + (c.state / 2));
   const double kept_by_mlp = value * (c.mlp + c.mlp_stream);
   const double kept = (kFp32 * (c.stream + c.scan)) + (value * (c.projected + mean_selection(shape) + c.stream)) +
                       scan_states + kept_by_mlp;
@@ -89,12 +91,14 @@ Footprint footprint(const ModelSettings& model, c10::Device device, c10::ScalarT
   const double in_last_product = added + (value * (c.stream + std::max(c.mlp, c.scan))) + widened;
   const double in_scan = added_before_scan + (value * (c.projected + c.selection)) + scan_scratch - kept_by_mlp;
 
-  // Each stage keeps the result of the product that begins it, and its own last output.
-  const double sizes_of_stages = 2 - std::ldexp(2, -static_cast<int>(shape.depths.size()));
+  // Each stage keeps the result of the product that begins it, and its own last output. Backward has freed those of
+  // the later stages.
+  const double kept_by_stage = (value + kFp32) * c.stream;
+  const double kept_by_later_stages = kept_by_stage * (1 - std::ldexp(2, -static_cast<int>(shape.depths.size())));
   const double inner_stem = shape.stem.size() > 1 ? std::pow(shape.stem.back().stride, 2) * c.stream / 2 : 0;
   const double stem_windows = area_of(shape.stem.back()) * (shape.stem.size() > 1 ? c.stream / 2 : 3);
   const double in_stem = value * ((3 * inner_stem) + stem_windows + c.stream);
-  const double in_block = (kFp32 * (c.stream + c.mlp_stream)) + (2 * value * (c.stream + c.mlp)) + widened;
+  const double in_block = (kFp32 * (c.stream + c.mlp_stream)) + (2 * value * ((2 * c.stream) + c.mlp)) + widened;
   const double in_ss2d =
       (kFp32 * (c.stream + c.scan)) + (value * ((2 * c.stream) + c.projected + (2 * c.scan) + c.selection));
   return {.parameters = parameters,
@@ -103,8 +107,8 @@ Footprint footprint(const ModelSettings& model, c10::Device device, c10::ScalarT
           .layers = static_cast<double>(shape.first_layer(shape.depths.size())),
           .kept_by_layer = kept,
           .kept_by_recomputed_layer = kFp32 * c.stream,
-          .kept_outside_layers = (value * inner_stem) + ((value + kFp32) * c.stream * sizes_of_stages),
-          .in_backward = (kFp32 * c.stream) + std::max(in_last_product, in_scan),
+          .kept_outside_layers = (value * inner_stem) + kept_by_stage + kept_by_later_stages,
+          .in_backward = (kFp32 * c.stream) + std::max(in_last_product, in_scan) - kept_by_later_stages,
           .in_inference = std::max({in_stem, in_block, in_ss2d + widened}),
           .added_by_keeping = added};
 }
