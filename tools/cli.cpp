@@ -220,7 +220,7 @@ class CommandLine {
     throw InputError(fmt::format("{} is not a command.", excerpt(word)), did_you_mean(word, names) + fix);
   }
 
-  CLI::App app_{"Trains and distils vision backbones: ViT, VRWKV6 and VRWKV7.", "keel"};
+  CLI::App app_{"Trains and distils vision backbones: ViT, VMamba, VRWKV4, VRWKV6 and VRWKV7.", "keel"};
   Arguments arguments_;
   std::map<const CLI::App*, Action> actions_;
 };

@@ -74,6 +74,6 @@ tests:
         - keel/backbone.h
 
 about:
-  summary: Trains and distils vision backbones (ViT, VRWKV6 and VRWKV7) in C++
+  summary: Trains and distils vision backbones (ViT, VMamba and VRWKV) in C++
   license: Apache-2.0
   license_file: LICENSE

@@ -55,8 +55,8 @@ double size_of_layers(const Workload& work, std::int64_t count) {
   return size;
 }
 
-/// What the first `count` layers hold for each token of the first stage, while backward is in the last of them.
-double held_in_backward(const Workload& work, const MemoryPlan& plan, std::int64_t count) {
+/// What an image keeps when backward has come to the last of the first `count` layers.
+double kept_up_to(const Workload& work, const MemoryPlan& plan, std::int64_t count) {
   const Footprint& model = work.model;
   const std::int64_t depth = work.stages.depth();
   const double all = size_of_layers(work, count), last = all - size_of_layers(work, count - 1);
@@ -64,8 +64,9 @@ double held_in_backward(const Workload& work, const MemoryPlan& plan, std::int64
   // Backward holds all of the layer that it has just computed again.
   const double whole = std::max(layers - size_of_layers(work, plan.recomputed_layers), last);
   const double keeping = std::clamp(all - size_of_layers(work, depth - plan.keeping_layers), last, whole);
-  return (whole * model.kept_by_layer) + ((layers - whole) * model.kept_by_recomputed_layer) +
-         ((keeping - last) * model.added_by_keeping) + (last * model.in_backward);
+  const double kept = (whole * model.kept_by_layer) + ((layers - whole) * model.kept_by_recomputed_layer) +
+                      ((keeping - last) * model.added_by_keeping);
+  return (model.tokens * (kept + model.kept_outside_layers)) + input_and_output(work.settings.model);
 }
 
 Footprint footprint_of(ModelSettings model, bool has_head, const Compute& compute) {
@@ -123,8 +124,12 @@ double activations_of(const Workload& work, const DistillationUse& distillation,
   const std::int64_t batch = work.settings.train.batch_size;
   const std::int64_t copies = ((images * work.masked_images) + batch - 1) / batch;
   const auto count = static_cast<double>(images);
-  const double student = static_cast<double>(images + copies) * activations_per_image(work, plan);
-  return std::max(student + (count * distillation.losses), count * distillation.pass);
+  const auto seen = static_cast<double>(images + copies);
+  const double student = seen * activations_per_image(work, plan);
+  // A student with stages has its peak in an early one, when the losses are gone.
+  const double beside_losses =
+      work.stages.all.size() > 1 ? std::min(student, seen * kept_up_to(work, plan, work.stages.depth())) : student;
+  return std::max({student, beside_losses + (count * distillation.losses), count * distillation.pass});
 }
 
 }  // namespace
@@ -139,16 +144,16 @@ Workload::Workload(const Settings& all, const Compute& where, std::int64_t ranks
       exchanges_gradients(ranks > 1) {}
 
 double activations_per_image(const Workload& work, const MemoryPlan& plan) {
-  const Footprint& model = work.model;
-  if (work.settings.train.freeze_backbone) return inference_per_image(model, work.settings.model);
+  if (work.settings.train.freeze_backbone) return inference_per_image(work.model, work.settings.model);
   // Backward has freed the later stages when it comes to one, so the peak may lie at the end of any.
   double peak = 0;
   std::int64_t end = 0;
   for (const Stage& stage : work.stages.all) {
     end += stage.layers;
-    peak = std::max(peak, held_in_backward(work, plan, end));
+    const double size = size_of_layers(work, end) - size_of_layers(work, end - 1);
+    peak = std::max(peak, kept_up_to(work, plan, end) + (size * work.model.tokens * work.model.in_backward));
   }
-  return (model.tokens * (peak + model.kept_outside_layers)) + input_and_output(work.settings.model);
+  return peak;
 }
 
 MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
@@ -188,8 +193,11 @@ MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
 
   // In an update's only pass, the gradients grow as backward frees the layers.
   const double at_last_layer = activations_of(work, distillation, images, {.recomputed_layers = work.stages.depth()});
-  const double step =
-      plan.passes(work.share) > 1 ? trained + use.activations : std::max(use.activations, trained + at_last_layer);
+  // The last of several stages has about half of the parameters, and frees few activations.
+  const double early_gradients = work.stages.all.size() > 1 ? trained / 2 : 0;
+  const double step = plan.passes(work.share) > 1
+                          ? trained + use.activations
+                          : std::max(early_gradients + use.activations, trained + at_last_layer);
   use.peak = use.weights + use.teacher + buckets + use.optimizer + use.ema + std::max(step, use.evaluation) +
              one_tensor + (on_cpu ? use.loader + snapshot : 0);
   if (on_cpu) use.peak = std::max(use.peak, 2 * use.teacher);  // while it is loaded, the teacher exists twice

@@ -227,8 +227,9 @@ class Model final : public Backbone {
       for (std::int64_t block = 0; block < shape_.depths[stage]; ++block) {
         blocks_.emplace_back(scope / "blocks" / block, shape_, widths, shape_.first_layer(stage) + block);
       }
-      if (stage + 1 < shape_.depths.size())
+      if (stage + 1 < shape_.depths.size()) {
         entries_.push_back(make_downsample(scope / "downsample", shape_, widths.stream));
+      }
     }
   }
 

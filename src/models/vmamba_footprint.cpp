@@ -75,9 +75,9 @@ Footprint footprint(const ModelSettings& model, c10::Device device, c10::ScalarT
   const Channels c(shape, 0);
   const double parameters = count_all_parameters(shape, static_cast<double>(model.classes.value_or(kDefaultClasses)));
   const auto value = static_cast<double>(c10::elementSize(precision));
-  // Emulated bf16 holds a product's operand and its result in fp32.
+  // Emulated bf16 holds the widest operand or result of a product in fp32 too.
   const double widened =
-      precision == at::kBFloat16 && ops::emulates_bf16(device) ? kFp32 * (c.stream + std::max(c.mlp, c.projected)) : 0;
+      precision == at::kBFloat16 && ops::emulates_bf16(device) ? kFp32 * std::max(c.mlp, c.projected) : 0;
 
   const double scan_states = device.is_cpu() && c.state <= 4 ? c.state * c.scan : 0;
   // The CPU's kernel takes 16-bit inputs, and gives their gradients, in fp32.

@@ -116,8 +116,9 @@ std::int64_t Shape::first_layer(std::size_t stage) const {
 
 Grid Shape::first_grid(ImageSize size) const {
   Grid grid{.rows = size.height, .columns = size.width};
-  for (const ops::Window& window : stem)
+  for (const ops::Window& window : stem) {
     grid = {.rows = window.places(grid.rows), .columns = window.places(grid.columns)};
+  }
   return grid;
 }
 

@@ -32,6 +32,10 @@ class Estimate : public testing::TestWithParam<std::string> {
     settings.model.patch_size = 8;
     settings.model.width = 128;
     settings.model.head_size = settings.model.arch == "vit" ? 64 : 32;
+    if (GetParam().starts_with("vmamba")) {
+      const std::vector<std::string> sizes{"model.image_size=112", "model.width=32", "model.depths=2,1,2"};
+      settings.model = config::Config(GetParam() + "_tiny", sizes).settings().model;
+    }
     settings.model.classes = 10;
     settings.data.workers = 0;
     settings.train.batch_size = 8;
@@ -63,7 +67,7 @@ class Estimate : public testing::TestWithParam<std::string> {
 };
 
 TEST_P(Estimate, CountsEveryParameter) {
-  std::vector variants(2, variant_settings(GetParam()));
+  std::vector variants(2, settings.model.arch == "vmamba" ? settings.model : variant_settings(GetParam()));
   variants[1].key_norm = false;
   variants[1].image_size = {8, 24};
   variants[1].depth = 1;
@@ -180,6 +184,17 @@ TEST_P(Estimate, IsNearThePeakOfADistillationAndOfAFrozenBackbone) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Memory, Estimate, testing::ValuesIn(kVariants), name_of);
+INSTANTIATE_TEST_SUITE_P(StagedMemory, Estimate, testing::Values("vmamba"), name_of);
+
+using VanillaEstimate = Estimate;
+
+TEST_P(VanillaEstimate, IsNearThePeakOfAnUpdate) {
+  for (const c10::ScalarType precision : {at::kFloat, at::kBFloat16}) {
+    EXPECT_NEAR(ratio_in_training({.precision = precision}, {8, 0}), 1, kEstimateError) << precision;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(StagedMemory, VanillaEstimate, testing::Values("vmamba_vanilla"), name_of);
 
 TEST(Vrwkvs, KeepAtMost24VectorsPerTokenAndLayerInBf16) {
   constexpr std::int64_t kTokens = 196, kWidth = 192, kLayers = 12;

@@ -241,8 +241,9 @@ TEST(Vmamba, StartsFromTheOriginalsInitialValues) {
   expect_range(at::softplus(op.at("dt_projs_bias")).log10(), -3, -1);
   EXPECT_TRUE(is_near(op.at("A_logs").exp(), at::arange(1, 17).expand({2048, 16}), 1e-6));
   EXPECT_TRUE(op.at("Ds").eq(1).all().item<bool>());
-  for (const char* name : {"in_proj.weight", "out_proj.weight"})
+  for (const char* name : {"in_proj.weight", "out_proj.weight"}) {
     EXPECT_NEAR(op.at(name).std().item<double>(), 0.02, 2e-4);
+  }
 
   settings.options["ssm_init"] = "v1";
   NamedTensors other = under_prefix(models::parameters_of(*create_backbone(settings)), "layers.1.blocks.0.op.");
