@@ -111,17 +111,20 @@ inline double recurrent_tolerance(Element element) {
 
 constexpr std::int64_t element_bytes(const Sequences& shape) { return shape.element == Element::kFloat32 ? 4 : 2; }
 
+/// Calls `action.template operator()<T>()` with the element type.
+void with_element(const Sequences& shape, const auto& action) {
+  if (shape.element == Element::kFloat32) {
+    action.template operator()<float>();
+  } else if (shape.element == Element::kBFloat16) {
+    action.template operator()<BFloat16>();
+  } else {
+    action.template operator()<__half>();
+  }
+}
+
 /// Calls `action.template operator()<T, N>()` with the element type and the head size.
 void with_types(const Sequences& shape, const auto& action) {
-  with_head_size(shape, [&]<int N>() {
-    if (shape.element == Element::kFloat32) {
-      action.template operator()<float, N>();
-    } else if (shape.element == Element::kBFloat16) {
-      action.template operator()<BFloat16, N>();
-    } else {
-      action.template operator()<__half, N>();
-    }
-  });
+  with_head_size(shape, [&]<int N>() { with_element(shape, [&]<class T>() { action.template operator()<T, N>(); }); });
 }
 
 }  // namespace keel::kernels::KEEL_GPU

@@ -81,9 +81,10 @@ HWY_INLINE void raise_two(Vec (&x)[kTogether]) {
   const Vec offset = all(0x1.8p23F + 127);
   Vec power[kTogether], fraction[kTogether];
   KEEL_TOGETHER({
+    x[i] = hn::IfThenElse(hn::Lt(x[i], all(-126)), all(-127), x[i]);  // Max would drop a NaN
     const Vec biased = hn::Add(x[i], offset);
     const auto bits = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), biased));
-    power[i] = hn::IfThenZeroElse(hn::Lt(x[i], all(-125)), hn::BitCast(Floats(), bits));
+    power[i] = hn::BitCast(Floats(), bits);
     fraction[i] = hn::Sub(x[i], hn::Sub(biased, offset));
   });
   series(fraction,

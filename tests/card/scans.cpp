@@ -69,17 +69,17 @@ Tensors draw_wkv7(Sequences& shape, const Source& source) {
   return x;
 }
 
-/// The crossing directions go down the columns of the squarest grid.
+/// The crossing directions go down the columns of the squarest grid. Directions and a rank that are left at 1 become
+/// VMamba's.
 Tensors draw_selective_scan(Sequences& shape, const Source& source) {
-  constexpr std::int64_t kDirections = 4;
-  shape.directions = kDirections;
-  shape.rank = (shape.heads + 15) / 16;
+  if (shape.directions == 1) shape.directions = 4;
+  if (shape.rank == 1) shape.rank = (shape.heads + 15) / 16;
   shape.cross_columns = static_cast<std::int64_t>(std::sqrt(shape.tokens));
   while (shape.tokens % shape.cross_columns != 0) --shape.cross_columns;
-  const std::int64_t channels = kDirections * shape.heads;
+  const std::int64_t channels = shape.directions * shape.heads;
   const double weight = 1 / std::sqrt(shape.rank);
   return {{"u", source.per_token(shape.heads, -1, 1)},
-          {"x", source.per_token(kDirections * kernels::x_width(shape), -1, 1)},
+          {"x", source.per_token(shape.directions * kernels::x_width(shape), -1, 1)},
           {"grad_y", source.per_token(shape.heads, -1, 1)},
           {"dt_weight", source.parameter(channels * shape.rank, -weight, weight)},
           {"dt_bias", source.parameter(channels, source.low_w, source.high_w)},

@@ -118,6 +118,24 @@ TEST_F(KernelCheck, RunsWkvOnTheCpuWhenNoKernelPasses) {
   }
 }
 
+TEST_F(KernelCheck, TakesTheSelectiveScansKernelOnlyIfItPasses) {
+  const Words vmamba{"model.arch=vmamba", "model.width=8", "train.precision=fp32"};
+  train("cpu", vmamba + Words{"launch.devices=cpu", "train.stop_after=1"});
+  const Exit wrong = start_with({{"chunked", "wrong"}}, vmamba);
+  EXPECT_THAT(warnings(wrong), ElementsAre(says("the chunked selective scan kernel for fp32 answered wrongly",
+                                                "selective scan runs on the CPU")));
+  expect_same_steps("run", "cpu", 1e-4);
+  fs::remove_all(folder / "cache");
+  EXPECT_THAT(start_with(sound, vmamba).err, AllOf(says("selective scan kernels chunked"), Not(says("warning"))));
+  expect_same_steps("run", "cpu", 1e-4);
+}
+
+TEST_F(KernelCheck, SaysThatAScanWithNoKernelForTheGpuRunsOnTheCpu) {
+  const Exit exit = start_with({{"scans_need", 100}});
+  EXPECT_EQ(exit.status, 0) << exit;
+  EXPECT_THAT(warnings(exit), ElementsAre(says("WKV7 has no kernel for bf16 on standin:1", "on the CPU", "slow")));
+}
+
 TEST_F(KernelCheck, StopsBeforeTrainingWhenTheKernelThatIsNamedFails) {
   const Exit exit = start_with({{"chunked", "crash"}}, {"launch.kernels=chunked"});
   EXPECT_TRUE(fails_with(exit, 2, {"no kernel passed", "crashed", "keel doctor", "launch.kernels=auto"}));
@@ -261,16 +279,16 @@ TEST_F(KernelCheck, DoctorTriesEveryKernelAfreshAndStatesTheChoice) {
   set_machine({{"chunked", "crash"}, {"recurrent", "crash"}, {"fused", "refused"}, {"update", "crash"}});
   const Words doctor{"doctor", "launch.devices=1", "model.head_size=32"};
   const Exit sick = keel(doctor + Words{"--json"});
-  EXPECT_TRUE(fails_with(sick, 1, {"12 problems"}));
+  EXPECT_TRUE(fails_with(sick, 1, {"18 problems"}));
   EXPECT_THAT(sick.out, says(R"("subject":"kernel","ok":false)", "crashed", "none passed"));
   EXPECT_THAT(sick.out, says(R"("subject":"fused","ok":false)", "the fused update crashed", "too many resources"));
 
   set_machine(sound);
-  EXPECT_THAT(
-      succeed(doctor).out,
-      says("CUDA 13.0; Keel for sm_70", "for CUDA up to 13.0", "standin:1 (Stand-in, sm_90", "has 200 MiB free",
-           "standin:1, WKV6, fp16, heads of 32: recurrent passed", "WKV7, bf16, heads of 32: auto takes chunked",
-           "standin:1: the fused operators for fp16 passed", "standin:1: the fused update passed"));
+  EXPECT_THAT(succeed(doctor).out,
+              says("CUDA 13.0; Keel for sm_70", "for CUDA up to 13.0", "standin:1 (Stand-in, sm_90", "has 200 MiB free",
+                   "standin:1, WKV6, fp16, heads of 32: recurrent passed",
+                   "WKV7, bf16, heads of 32: auto takes chunked", "standin:1, selective scan, fp16: chunked passed",
+                   "standin:1: the fused operators for fp16 passed", "standin:1: the fused update passed"));
   EXPECT_THAT(start_with(sound).err,
               AllOf(says("WKV kernels chunked, operators fused, update fused"), Not(says("checking"))));
 }

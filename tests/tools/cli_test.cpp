@@ -61,5 +61,11 @@ TEST_F(CommandLine, ReportsBenchmarksWhoseFiguresAgreeWithEachOther) {
   EXPECT_NEAR(row->at("share_of_matmul"), gflops / wkv[0].at("gflops").get<double>(), 1e-9);
 }
 
+TEST_F(CommandLine, BenchmarksTheScanOfAStagedModelAtItsFirstStage) {
+  const Words command{"bench", "wkv", "vmamba_tiny", "model.image_size=16", "train.batch_size=1", "--repeats=1"};
+  EXPECT_THAT(succeed(command).out, says("batch 1, 96 channels", "\nselective_scan N=1        16 ",
+                                         "\nselective_scan N=16      256 ", "per token and channel"));
+}
+
 }  // namespace
 }  // namespace keel::test

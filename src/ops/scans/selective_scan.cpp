@@ -110,6 +110,7 @@ const bool kRegistered = register_operator({
     .reference = {.forward = forward, .backward = backward},
     .example = example,
     .cpu_kernel = Kernel{kHighway, forward, backward},
+    .gpu_kernels = {gpu_scan("selective_scan", "chunked", shape_of)},
     // As VMamba's authors count it: four directions of 9 N + 1 multiply-adds.
     .flops = [](std::int64_t n) { return static_cast<double>(2 * kExampleDirections * ((9 * n) + 1)); },
     .label = "selective scan",

@@ -102,13 +102,14 @@ void run_listed(const kernels::ScanCall& call) {
   run_pass(kernels::emulated::scan_kernels()[kIndex], kIsForward, call);
 }
 
-/// The emulator's table, with each pass sent through `run_pass`.
+/// The emulator's table, with each pass sent through `run_pass`. "scans_need" names a later architecture for all.
 std::span<const kernels::ScanKernel> scan_kernels() {
   static const auto kAll = []<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
     const std::array passes{std::pair{&run_listed<kIndex, true>, &run_listed<kIndex, false>}...};
     std::vector<kernels::ScanKernel> all;
     for (kernels::ScanKernel kernel : kernels::emulated::scan_kernels()) {
       std::tie(kernel.forward, kernel.backward) = passes.at(all.size());
+      kernel.oldest_architecture = options().value("scans_need", kernel.oldest_architecture);
       all.push_back(kernel);
     }
     return all;
