@@ -43,8 +43,9 @@ std::optional<Architecture::Inferred> infer_layers(const NamedTensors& tensors, 
   model.patch_size = size_of(tensors, patch_weight, 2);
   model.depth = 0;
   while (has_prefix(tensors, fmt::format("{}{}.", layers, model.depth))) ++model.depth;
-  if (tensors.contains(head_weight) && tensors.at(head_weight).dim() == 2)
+  if (tensors.contains(head_weight) && tensors.at(head_weight).dim() == 2) {
     model.classes = size_of(tensors, head_weight, 0);
+  }
   return inferred;
 }
 

@@ -108,8 +108,9 @@ void infer_biases(const NamedTensors& tensors, ModelSettings& model) {
   };
   if (model.pre_norm) note_unless("patch", "patch_embed.proj.bias");
   if (is_rotary(model)) {
-    for (const std::string part : {"q", "k", "v"})
+    for (const std::string part : {"q", "k", "v"}) {
       note_unless(part, "blocks.0.attn.qkv.bias", "blocks.0.attn." + part + "_bias");
+    }
     note_unless("proj", "blocks.0.attn.proj.bias");
     note_unless("mlp", "blocks.0.mlp.fc2.bias", "blocks.0.mlp.w3.bias");
   }

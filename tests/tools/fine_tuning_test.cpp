@@ -41,8 +41,9 @@ TEST_P(FineTunedVariant, TrainsEveryTensorResumesToTheSameBitsAndSurvivesAnExpor
 
   const Weights after = read_weights(folder / "whole");
   ASSERT_EQ(after.tensors.size(), before.size());
-  for (const auto& [name, tensor] : before)
+  for (const auto& [name, tensor] : before) {
     EXPECT_EQ(after.tensors.at(name).equal(tensor), name == "mask_token") << name;
+  }
   own.model.classes = 3;
   std::vector<std::string> kept = config::keys_of_architecture();
   kept.emplace_back("data.crop_rounding");

@@ -301,9 +301,10 @@ TEST(Notes, OfACheckpointCanSettleTheNormalisation) {
 }
 
 TEST(Families, AlwaysStateHowImagesFit) {
-  for (const std::string& variant : kVariants)
+  for (const std::string& variant : kVariants) {
     EXPECT_EQ(settings_from({}, variant).data.fit, variant == "dinov3" || variant == "siglip" ? "stretch" : "crop")
         << variant;
+  }
 }
 
 TEST(Dinov2, IsUsedAt224PixelsThoughItsTableIsOf518) {

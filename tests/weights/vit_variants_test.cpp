@@ -119,8 +119,9 @@ NamedTensors cut(NamedTensors tensors, const std::string& whole, const std::vect
   for (const auto& [key, tensor] : NamedTensors(tensors)) {
     if (key.find(whole) == std::string::npos) continue;
     tensors.erase(key);
-    for (std::size_t i = 0; i < parts.size(); ++i)
+    for (std::size_t i = 0; i < parts.size(); ++i) {
       tensors.merge(respelt({{key, tensor.chunk(std::ssize(parts))[i]}}, {{whole, parts[i]}}));
+    }
   }
   return tensors;
 }

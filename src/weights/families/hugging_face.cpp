@@ -51,8 +51,9 @@ void read_class_of_vit(Entries& config, Recognised& found) {
   const Note name = config.read("model_type"), classes = config.read("architectures");
   const ModelType* type = find_model_type(name);
   if (!name.is_null() && type == nullptr) config.refuse("model_type", "which Keel does not have");
-  if (type != nullptr && type->variant != variant_of(found.settings.model))
+  if (type != nullptr && type->variant != variant_of(found.settings.model)) {
     config.refuse("model_type", "which has other tensors");
+  }
   const bool is_classifier = classes.is_array() && classes.size() == 1 && is_among(classes[0], kClassifiers);
   if (found.settings.model.classes && !classes.is_null() && !is_classifier) {
     config.refuse("architectures", "whose head Keel does not know");
@@ -115,8 +116,9 @@ void read_table_and_input_size(Entries& config, Recognised& found) {
   found.read_table_size(config, "image_size");
   const Note size = found.table_size;
   // The tensors show neither the shape of a grid that is not square, nor the pixels that an image tower drops.
-  if (size.is_array() && (size[0] != size[1] || variant_of(found.settings.model)))
+  if (size.is_array() && (size[0] != size[1] || variant_of(found.settings.model))) {
     found.state("model.image_size", size, config.quote("image_size"));
+  }
 }
 
 /// Such as "ViT" of ViTImageProcessorFast or ViTFeatureExtractor. Empty if nothing names a class.

@@ -81,8 +81,9 @@ void rename_hugging_faces(NamedTensors& tensors) {
                              {".attention.v_proj.bias", ".attn.v_bias"},
                              {".layer_scale1.lambda1", ".ls1.gamma"},
                              {".layer_scale2.lambda1", ".ls2.gamma"}});
-  if (tensors.contains("register_tokens") && tensors.at("register_tokens").numel() == 0)
+  if (tensors.contains("register_tokens") && tensors.at("register_tokens").numel() == 0) {
     tensors.erase("register_tokens");
+  }
 }
 
 /// Gives a tensor leading dimensions of size 1 until it has three.
@@ -92,8 +93,9 @@ void make_token_shaped(NamedTensors& tensors, const std::string& key) {
 
 /// The image tower of transformers' CLIP or SigLIP, with or without the rest of the model.
 void rename_image_tower(NamedTensors& tensors) {
-  for (const char* rest : {"text_", "logit_", "visual_projection.", "embeddings.position_ids"})
+  for (const char* rest : {"text_", "logit_", "visual_projection.", "embeddings.position_ids"}) {
     drop_beginning_with(tensors, rest);
+  }
   // Their classifiers read the mean patch: CLIP's before the final norm, and SigLIP's before the pooling.
   if (tensors.contains("classifier.weight")) {
     drop_beginning_with(tensors, tensors.contains("embeddings.class_embedding") ? "post_layernorm." : "head.");
@@ -130,8 +132,9 @@ void apply_bias_masks(NamedTensors& tensors) {
     if (!key.ends_with(kEnding)) continue;
     const std::string layer = key.substr(0, key.size() - kEnding.size());
     const auto bias = tensors.find(layer + "qkv.bias");
-    if (bias == tensors.end() || bias->second.sizes() != mask.sizes() || mask.dim() != 1 || mask.numel() % 3 != 0)
+    if (bias == tensors.end() || bias->second.sizes() != mask.sizes() || mask.dim() != 1 || mask.numel() % 3 != 0) {
       continue;
+    }
     tensors.erase(key);
     bias->second = bias->second * mask;
     if (mask.view({3, -1})[1].any().item<bool>()) continue;

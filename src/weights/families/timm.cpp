@@ -139,8 +139,9 @@ void ask_about_quick_gelu(Entries config, Recognised& found) {
   const bool was_quick = has_part(data.read("notes").dump(), "QuickGELU") ||
                          has_part(R"("openai" "metaclip_400m" "metaclip_2pt5b" "dfn2b" "dfn5b")", tag);
   if (!was_quick || !found.settings.model.pre_norm || has_part(name, "_quickgelu") ||
-      config.within("model_args").has("act_layer"))
+      config.within("model_args").has("act_layer")) {
     return;
+  }
   found.missing.push_back(
       {.keys = {"model.mlp"},
        .cause = "it was first trained with QuickGELU, and its config.json has timm run it with the exact GELU",
@@ -158,8 +159,9 @@ void read_timm_model(Entries& entries, const std::string& key, Entries arguments
   }
   arguments.require("norm_layer", "layernorm");
   if (arguments.has("norm_layer")) found.state("model.norm_eps", 1e-6, arguments.quote("norm_layer"));
-  if (variant_of(model) && arguments.read("dynamic_img_pad") == true)
+  if (variant_of(model) && arguments.read("dynamic_img_pad") == true) {
     found.state("model.partial_patches", "pad", arguments.quote("dynamic_img_pad"));
+  }
   const Note heads = read_architecture(entries, key, found);
   if (arguments.has("num_heads")) {
     found.state_heads(arguments.read("num_heads"), arguments.quote("num_heads"));

@@ -70,8 +70,9 @@ class CachedModel {
         fetch(*file);
         continue;
       }
-      if (const auto file = note == kNoteFiles.back() ? remote_.look_up(commit, kJointProcessorFile) : std::nullopt)
+      if (const auto file = note == kNoteFiles.back() ? remote_.look_up(commit, kJointProcessorFile) : std::nullopt) {
         fetch(*file);
+      }
       if_writable([&] {
         make_folder(folder_ / ".no_exist" / commit);
         const File empty = File::open_to_append(folder_ / ".no_exist" / commit / note);
