@@ -82,7 +82,10 @@ Footprint footprint(const ModelSettings& model, c10::Device device, c10::ScalarT
   const double scan_states = device.is_cpu() && c.state <= 4 ? c.state * c.scan : 0;
   // The CPU's kernel takes 16-bit inputs, and gives their gradients, in fp32.
   const double scan_copies = value < kFp32 ? ((2 * kFp32) - value) * (c.scan + c.selection) : 0;
-  const double scan_scratch = device.is_cpu() ? scan_copies : c.scan * (8 + (c.dt_rank / 2) + (c.state / 2));
+  // A GPU's kernel has states and partial sums for each of the directions that it scans at once.
+  const double directions = std::clamp(16 / c.state, 1.0, 4.0);
+  const double scan_sums = c.scan * (kFp32 + (directions * ((6 * c.state) + c.dt_rank + 2) / 8));
+  const double scan_scratch = device.is_cpu() ? scan_copies : scan_sums;
   const double kept_by_mlp = value * (c.mlp + c.mlp_stream);
   const double kept = (kFp32 * (c.stream + c.scan)) + (value * (c.projected + mean_selection(shape) + c.stream)) +
                       scan_states + kept_by_mlp;

@@ -46,6 +46,7 @@ class GpuTrain : public GpuWorkspace {
 };
 
 TEST_F(GpuTrain, VitTrainsEvaluatesAndResumesAsOnTheCpu) { expect_a_run_like_the_cpus("vit"); }
+TEST_F(GpuTrain, VmambaTrainsEvaluatesAndResumesAsOnTheCpu) { expect_a_run_like_the_cpus("vmamba"); }
 TEST_F(GpuTrain, Vrwkv4TrainsEvaluatesAndResumesAsOnTheCpu) { expect_a_run_like_the_cpus("vrwkv4"); }
 TEST_F(GpuTrain, Vrwkv6TrainsEvaluatesAndResumesAsOnTheCpu) { expect_a_run_like_the_cpus("vrwkv6"); }
 TEST_F(GpuTrain, Vrwkv7TrainsEvaluatesAndResumesAsOnTheCpu) { expect_a_run_like_the_cpus("vrwkv7"); }

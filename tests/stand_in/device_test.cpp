@@ -44,7 +44,9 @@ TEST(Backbones, NeverWaitForTheDeviceWhenTheyMaskPatches) {
                               .seeds = random_tensor({2}, 1, 0, 99).to(at::kLong),
                               .masks = random_tensor({2, 6}, 2).gt(0).to(kSecond),
                               .mask_token = random_tensor({1, 64}, 3).to(kSecond).requires_grad_()};
-  for (const std::string& name : kVariants) {
+  std::vector<std::string> names = kVariants;
+  names.emplace_back("vmamba");
+  for (const std::string& name : names) {
     const auto model = create_backbone(variant_settings(name));
     model->to(kSecond);
     const int before = stand_in::counts.waits;
