@@ -43,6 +43,17 @@ at::Tensor norm_if_any(const at::Tensor& x, const ops::Norm& norm) {
   return norm.weight.defined() ? nn::norm_stream(x, norm) : x;
 }
 
+}  // namespace
+
+bool has_bias(const ModelSettings& model, std::string_view layer) {
+  return std::ranges::count(split(model.without_bias.value_or(""), ','), layer) == 0;
+}
+
+nn::Linear vit_linear(const nn::Scope& scope, std::int64_t inputs, std::int64_t outputs, bool with_bias) {
+  return {scope, nn::init::normal({outputs, inputs}, nn::init::kVitDeviation),
+          with_bias ? nn::init::constant({outputs}, 0) : at::Tensor()};
+}
+
 class VitMlp {
  public:
   VitMlp(const nn::Scope& scope, const ModelSettings& model)
@@ -69,17 +80,6 @@ class VitMlp {
   std::string kind_;
   nn::Linear up_, down_;
 };
-
-}  // namespace
-
-bool has_bias(const ModelSettings& model, std::string_view layer) {
-  return std::ranges::count(split(model.without_bias.value_or(""), ','), layer) == 0;
-}
-
-nn::Linear vit_linear(const nn::Scope& scope, std::int64_t inputs, std::int64_t outputs, bool with_bias) {
-  return {scope, nn::init::normal({outputs, inputs}, nn::init::kVitDeviation),
-          with_bias ? nn::init::constant({outputs}, 0) : at::Tensor()};
-}
 
 class Transformer::Block {
  public:
