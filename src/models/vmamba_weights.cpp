@@ -53,9 +53,8 @@ void take_backbone_of_detector(NamedTensors& tensors, std::size_t last_stage, st
   });
   tensors.emplace("classifier.norm.weight", nn::init::constant({last_width}, 1));
   tensors.emplace("classifier.norm.bias", nn::init::constant({last_width}, 0));
-  assumptions.push_back(
-      fmt::format("that only the backbone of this detector or segmenter is wanted, with {} final norm",
-                  has_last_norm ? fmt::format("outnorm{} as its", last_stage) : "a new"));
+  assumptions.push_back(fmt::format("{} final norm for the backbone of this detector or segmenter",
+                                    has_last_norm ? fmt::format("outnorm{} as the", last_stage) : "a new"));
 }
 
 void infer_stem_and_downsampling(const NamedTensors& tensors, ModelSettings& model) {

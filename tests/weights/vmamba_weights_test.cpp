@@ -123,7 +123,7 @@ TEST(VmambaWeights, OfADetectorGiveItsBackboneWithTheLastOutputNorm) {
     const auto backbone = model_from(detector, "{}", Pretrained::Head::kKeepNew);
     EXPECT_TRUE(is_near(backbone->embed(input), scrambled_model(model)->embed(input), 0));
   });
-  EXPECT_THAT(log, says("only the backbone", "outnorm1 as its final norm"));
+  EXPECT_THAT(log, says("outnorm1 as the final norm", "detector"));
   EXPECT_FALSE(Pretrained({.tensors = detector}).classes());
 
   std::erase_if(detector, [](const auto& item) { return item.first.starts_with("outnorm1."); });

@@ -44,9 +44,9 @@ void read_vmamba_config(Entries config, Recognised& found) {
   const Note name = config.read("SSM_FORWARDTYPE");
   const auto type = name.is_string() ? ForwardType::named(name.get<std::string>()) : std::nullopt;
   if (name.is_null()) {
-    found.assumptions.emplace_back("the four scans of the published forward types, which keys cannot show");
+    found.assumptions.emplace_back("one of the published forward types");
   } else if (!type) {
-    config.refuse("SSM_FORWARDTYPE", fmt::format("which is another function than {}", ForwardType::kKnown));
+    config.refuse("SSM_FORWARDTYPE", fmt::format("which is another function than that of {}", ForwardType::kKnown));
   }
   if (type && type->is_vanilla) found.state("model.ssm_activation", "silu", config.quote("SSM_FORWARDTYPE"));
   found.state("model.ssm_activation", config, "SSM_ACT_LAYER");
