@@ -65,22 +65,6 @@ std::optional<Architecture::Inferred> Vrwkv::infer(NamedTensors& tensors, const 
   return inferred;
 }
 
-namespace {
-
-/// The norm and the optional scale around one residual branch.
-struct BranchNorm {
-  BranchNorm(const nn::Scope& scope, const ModelSettings& model, const std::string& number)
-      : norm(nn::make_norm(scope / ("ln" + number), model.width)) {
-    if (model.layer_scale)
-      gamma = scope.parameter("gamma" + number, nn::init::constant({model.width}, *model.layer_scale));
-  }
-
-  ops::Norm norm;
-  at::Tensor gamma;
-};
-
-}  // namespace
-
 class BidirectionalVrwkv::Layer {
  public:
   Layer(const nn::Scope& scope, const ModelSettings& model, std::int64_t index, MakeSpatialMix make_mix)
@@ -107,6 +91,18 @@ class BidirectionalVrwkv::Layer {
   }
 
  private:
+  /// The norm and the optional scale around one residual branch.
+  struct BranchNorm {
+    BranchNorm(const nn::Scope& scope, const ModelSettings& model, const std::string& number)
+        : norm(nn::make_norm(scope / ("ln" + number), model.width)) {
+      if (model.layer_scale)
+        gamma = scope.parameter("gamma" + number, nn::init::constant({model.width}, *model.layer_scale));
+    }
+
+    ops::Norm norm;
+    at::Tensor gamma;
+  };
+
   std::int64_t index_;
   bool post_norm_;
   BranchNorm first_, second_;

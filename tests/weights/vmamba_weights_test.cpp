@@ -131,8 +131,9 @@ TEST(VmambaWeights, OfADetectorGiveItsBackboneWithTheLastOutputNorm) {
 }
 
 TEST(VmambaWeights, WithAMissingOrMisshapenTensorAreRefused) {
-  const NamedTensors own = tensors_of(settings_of({{"depths", "1"}, {"stem", "v1"}}));
+  const NamedTensors own = tensors_of(settings_of({{"depths", "2"}, {"stem", "v1"}}));
   for (const auto& [key, tensor] : own) {
+    if (key.starts_with("layers.0.blocks.1.")) continue;  // no setting is read off it
     for (const at::Tensor& other : {at::Tensor(), tensor.sum(), tensor.unsqueeze(0), tensor.slice(0, 0, 0)}) {
       NamedTensors changed = own;
       changed.erase(key);
