@@ -271,9 +271,13 @@ std::optional<SettingProblem> check_options(const ModelSettings& model) {
     const Option* own = own_option(model, name);
     const Key* key = find_key("model." + name, model.arch);
     if (own == nullptr) {
-      const bool has_owner = key != nullptr && key->option;
-      return SettingProblem{"model." + name, fmt::format("is set, but {} has no such option.", model.arch),
-                            has_owner ? fmt::format("Remove it, or use model.arch={}.", key->arch) : "Remove it."};
+      std::vector<std::string> owners;
+      for (const Key& other : all_keys()) {
+        if (other.option && other.option->name == name) owners.push_back("model.arch=" + other.arch);
+      }
+      return SettingProblem{
+          "model." + name, fmt::format("is set, but {} has no such option.", model.arch),
+          owners.empty() ? "Remove it." : fmt::format("Remove it, or use {}.", fmt::join(owners, " or "))};
     }
     if (!read_option(*own, text)) {
       return SettingProblem{key->name, fmt::format("cannot be {} in {}.", excerpt(text), model.arch),

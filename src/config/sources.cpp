@@ -129,7 +129,9 @@ void assign(Assignments& assignments, const std::string& key, const Assignment& 
                     "`{}:` in a file. `keel config --keys` lists them.",
                     key, key));
   }
-  const Key* declared = find_key(key);
+  // Several architectures may declare one option, each with its own rule.
+  const auto arch = assignments.find("model.arch");
+  const Key* declared = find_key(key, arch == assignments.end() ? "" : lowercase(arch->second.value.text()));
   if (declared == nullptr) {
     throw InputError(fmt::format("{}: there is no key {}.", place, excerpt(key)), suggest_key(key));
   }
