@@ -47,7 +47,7 @@ TEST(KeyReference, GivesEachKeysDefaultValuesAndHelp) {
     const auto row = first_between(manual, fmt::format("\n| `{}` | `", key.name), " |\n");
     const std::size_t end_of_default = row.find("` | ");
     ASSERT_NE(end_of_default, std::string::npos) << "There is no row for " << key.name << ". " << kRegenerate;
-    EXPECT_EQ(bare(row.substr(0, end_of_default)), bare(key.get({}).dump())) << key.name << ". " << kRegenerate;
+    EXPECT_EQ(bare(row.substr(0, end_of_default)), bare(key.default_value().dump())) << key.name << ". " << kRegenerate;
     EXPECT_EQ(row.substr(end_of_default), fmt::format("` | {} | {}", key.expected, key.help)) << kRegenerate;
   }
 }
