@@ -43,8 +43,9 @@ struct SharedSteps {
   }
   KEEL_INLINE void set(const Steps& steps) {
 #pragma unroll
-    for (int t = 0; t < kSteps; t += 4)
+    for (int t = 0; t < kSteps; t += 4) {
       store(&parts[t / 4], make_float4(steps[t], steps[t + 1], steps[t + 2], steps[t + 3]));
+    }
   }
 
   float4 parts[(kSteps / 4) + 1];
@@ -175,7 +176,8 @@ class Chunk {
     if (has_channel) store(array + summary_offset(rows, row), value);
   }
 
-  /// Columns of x. The whole block calls these, and each costs least if they are called in the order of `column`.
+  /// Columns of x. The whole block calls these, best in the order of `column`. The result of `rho_from` reaches to the
+  /// next multiple of 32, and lasts until the next call.
   [[nodiscard]] KEEL_INLINE const SharedSteps* rho_from(int r) { return column(r); }
   [[nodiscard]] KEEL_INLINE Steps b(int n) { return column(x_.rank + (2 * n))->get(); }
   [[nodiscard]] KEEL_INLINE Steps c(int n) { return column(x_.rank + (2 * n) + 1)->get(); }
@@ -260,8 +262,9 @@ class Chunk {
       const int place = beyond < 0 ? own : x_.rank + (beyond % 2 * x_.state_size) + (beyond / 2);
       const std::int64_t start = ((std::int64_t{image} * x_.tokens * x_.directions) + direction) * x_.width();
       sync_block();
-      if (own < x_.width())
+      if (own < x_.width()) {
         shared_.columns[thread_index()].set(gather(x_.in.x + start + place, x_.directions * x_.width()));
+      }
       sync_block();
     }
     return &shared_.columns[number % kWarpSize];

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <numbers>
+#include <vector>
 
 #include "kernels/cpu/target_config.h"
 #include "kernels/selective_scan/selective_scan.h"
@@ -127,8 +129,11 @@ struct Channels {
     return HWY_LIKELY(count == kLanes) ? hn::LoadU(Floats(), row + first) : hn::LoadN(Floats(), row + first, count);
   }
   HWY_INLINE void write(float* row, Vec values) const {
-    HWY_LIKELY(count == kLanes)
-    ? hn::StoreU(values, Floats(), row + first) : hn::StoreN(values, Floats(), row + first, count);
+    if (HWY_LIKELY(count == kLanes)) {
+      hn::StoreU(values, Floats(), row + first);
+    } else {
+      hn::StoreN(values, Floats(), row + first, count);
+    }
   }
 
   std::int64_t first, count;
@@ -164,7 +169,7 @@ class PartScan {
   void select(std::int64_t part, std::int64_t direction) {
     part_ = part, image_ = part / parts_, direction_ = direction;
     first_ = part % parts_ * part_width_;
-    vectors_ = std::max<std::int64_t>(std::min(part_width_, shape_.heads - first_) + kLanes - 1, 0) / kLanes;
+    vectors_ = round_up(std::min(part_width_, shape_.heads - first_), kLanes) / kLanes;
     for_each_parameter(in_, 0, [&](const void* tensor, std::int64_t offset, std::int64_t v, std::int64_t row) {
       put(rows_of(parameters_, v), row, channels(v).read(static_cast<const float*>(tensor) + offset));
     });
@@ -188,8 +193,9 @@ class PartScan {
     for (std::int64_t v = 0; v < vectors_; ++v) {
       for (std::int64_t r = 0; r < rank_; ++r) {
         float* to = &transposed_[(((v * rank_vectors) + (r / kLanes)) * kLanes * kLanes) + (r % kLanes)];
-        for (std::int64_t lane = 0; lane < kLanes; ++lane)
+        for (std::int64_t lane = 0; lane < kLanes; ++lane) {
           to[lane * kLanes] = rows_of(parameters_, v)[r * kLanes + lane];
+        }
       }
     }
     for (std::int64_t chunk = chunks_ - 1; chunk >= 0; --chunk) {
