@@ -147,7 +147,7 @@ std::vector<std::pair<const char*, std::string>> summary_cells(const Run& run) {
           {"kNN top-1", figure("knn_top1", 2, "%")},
           {"Images scored", count("images")},
           {"Best", best},
-          {"Images/s", figure("images_per_s", 1)},
+          {"Images/&#8288;s", figure("images_per_s", 1)},
           {"Training time", summary.contains("training_s") ? format_duration(summary.at("training_s")) : ""},
           {"Peak memory", summary.contains("peak_bytes") ? format_bytes(summary.at("peak_bytes")) : ""}};
 }
