@@ -48,7 +48,7 @@ TEST(ModelCost, IsThePublishedOneOfVmambaTinyAndOfVrwkvTiny) {
   }
 }
 
-TEST(Families, HaveTheParametersOfTheVitWithinATenth) {
+TEST(ComparedFamilies, HaveTheParametersOfTheVitWithinATenth) {
   for (const auto& [preset, size] :
        {std::pair{"compare", 32}, {"compare", 224}, {"vit_tiny", 224}, {"vit_base", 384}}) {
     std::vector<double> counts;
