@@ -127,7 +127,7 @@ def unusual_images(folder):
     noise_image(70, 45, "RGBA").save(folder / "alpha.png")
     noise_image(9, 11, "LA").save(folder / "grey.png")
     noise_image().quantize(16).save(folder / "palette.png", transparency=3)
-    Image.fromarray(np.asarray(noise_image(mode="L"), np.uint16) * 13).save(folder / "deep.png")
+    Image.fromarray(np.asarray(noise_image(mode="L"), np.uint16) * 13).save(folder / "deep.png", transparency=13 * 128)
     return sorted(folder.iterdir())
 
 

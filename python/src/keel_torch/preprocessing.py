@@ -82,27 +82,40 @@ class Preprocessing:
         return (images - images.new_tensor(self.mean).view(3, 1, 1)) / images.new_tensor(self.std).view(3, 1, 1)
 
     def _as_rgb(self, image: Image.Image) -> Image.Image:
-        is_deep = image.mode.startswith(("I", "F"))
-        is_deep_colour = not is_deep and re.search(r";16[BLN]", str(getattr(image, "tile", "")))
-        if is_deep_colour and self.levels != _SIXTEEN_BITS:
+        stored = re.search(r";(2|4|16)[BLN]?'", str(getattr(image, "tile", "")))  # as in the raw mode 'RGB;16B'
+        is_deep, bits = image.mode.startswith(("I", "F")), int(stored[1]) if stored else 8
+        is_deep_colour = bits == 16 and not is_deep and image.format != "BMP"  # whose 16 bits are a whole pixel
+        if is_deep_colour and not self._needs_only_top_bits(image):
             raise ValueError(
                 "Pillow drops half the bits of a 16-bit colour image, so data.levels cannot apply to it. Convert the "
                 "image to 8 bits, or give `normalize` a tensor on a scale of 0 to 1."
             )
         if self.exif:
             image = ImageOps.exif_transpose(image)
+        clear = image.info.get("transparency")
         if is_deep:
-            return Image.fromarray(self._tone_map(np.asarray(image)).astype(np.uint8)).convert("RGB")
+            values = np.asarray(image)
+            if clear is not None and self.alpha == "blend":
+                grey = np.where(values == clear, _MID_GREY, self._tone_map(values))
+            else:
+                is_plain = self.levels == _SIXTEEN_BITS and values.dtype.itemsize == 2
+                grey = values >> 8 if is_plain else self._tone_map(values)
+            return Image.fromarray(grey.astype(np.uint8)).convert("RGB")
+        if image.mode == "L" and clear is not None and bits < 8 and clear < 2**bits:
+            image = image.copy()  # Pillow scales such pixels to 8 bits, but not the value that is transparent
+            image.info["transparency"] = clear * 255 // (2**bits - 1)
         if not image.has_transparency_data:
             return image.convert("RGB")
         values = np.asarray(image.convert("RGBA"), dtype=np.float64)
         cover = values[..., 3:] / 255 if self.alpha == "blend" else 1
         return Image.fromarray(np.rint(cover * values[..., :3] + (1 - cover) * _MID_GREY).astype(np.uint8))
 
+    def _needs_only_top_bits(self, image: Image.Image) -> bool:
+        """Whether a 16-bit colour image's levels are its whole range, so that Pillow is off by one level at most."""
+        return (self.levels or _levels_for(*_value_range(257.0 * np.asarray(image)[..., :3]))) == _SIXTEEN_BITS
+
     def _tone_map(self, values: Any) -> Any:
         """From more than 8 bits to a scale of 0 to 255."""
-        if self.levels == _SIXTEEN_BITS and values.dtype.itemsize == 2:
-            return values >> 8
         low, high = _value_range(values)
         black, white = self.levels or _levels_for(low, high)
         if values.dtype.kind == "f":
