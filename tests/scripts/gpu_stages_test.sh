@@ -42,8 +42,9 @@ test_TrainsAndMeasures() {
 
 test_FailsWhereKeelGoesOnWithoutAKernel() {
   local status=0
-  KEEL_STAND_IN='{"gpus": 1, "mebibytes": 400, "update": "wrong"}' check doctor train || status=$?
-  expect test "$status/$(grep -c -E '^(doctor|train) .* FAILED with status 1$' "$report")" = 1/2
+  stand_in python3 'echo 1'
+  KEEL_STAND_IN='{"gpus": 1, "mebibytes": 400, "update": "wrong"}' check doctor nccl || status=$?
+  expect test "$status/$(grep -c -E '^(doctor|nccl) .* FAILED with status 1$' "$report")" = 1/2
   expect grep -q "the output shows a warning" "$report"
 }
 
