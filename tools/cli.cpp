@@ -76,9 +76,13 @@ class CommandLine {
         ->check(CLI::Range(1, 10'000'000))
         ->capture_default_str();
     predict.add_flag("--logits", arguments_.logits, "Also print all logits");
-    CLI::App& to_file = add(app_, "export", "Write weights as a file for PyTorch", "WEIGHTS", tools::export_weights);
+    CLI::App& to_file =
+        add(app_, "export", "Write weights for PyTorch, timm or transformers", "WEIGHTS", tools::export_weights);
     choose_weights(to_file);
-    to_file.add_option("--out", arguments_.out, "The .safetensors or .pth file to write")->required();
+    to_file.add_option("--out", arguments_.out, "The .safetensors or .pth file, or a ViT's model folder, to write")
+        ->required();
+    to_file.add_option("--for", arguments_.library, "The library whose classes open the folder; by default timm")
+        ->check(CLI::IsMember({"timm", "transformers"}));
     add(app_, "config", "Print the resolved settings", "[CONFIG]", tools::show_config)
         .add_flag("--keys", arguments_.keys, "Describe every key instead");
     add(app_, "plan", "The memory that a run will need, without running it", "[CONFIG]", tools::plan);

@@ -31,6 +31,7 @@ struct Arguments {
   std::int64_t top = 5;
   std::optional<int> repeats;
   std::string out;
+  std::optional<std::string> library;
   std::string image;
   std::optional<std::string> per_class;
   std::optional<std::string> confusion;

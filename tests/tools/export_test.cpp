@@ -59,6 +59,30 @@ TEST_F(Export, ReplacesNeitherItsSourceNorTheFilesOfARun) {
   EXPECT_TRUE(fails_with(keel({"export", "run", "--out", "absent/x.pth"}), 2, {"folder does not exist"}));
 }
 
+TEST_F(Export, PrintsTheLinesThatLoadTheFile) {
+  EXPECT_THAT(succeed({"export", "run", "--out", R"(a"\b.pth)"}).out, says(R"(keel_torch.load("a\"\\b.pth"))"));
+}
+
+TEST_F(Export, AModelFolderIsReadBackAsTheSameModel) {
+  for (const std::string library : {"timm", "transformers"}) {
+    succeed({"export", "run", "--out", library + ".v1/", "--for", library});
+    EXPECT_EQ(prediction(library + ".v1"), prediction("run"));
+    EXPECT_THAT(contents(folder / (library + ".v1") / "README.md"), says("library_name: " + library, "  dark\n"));
+  }
+}
+
+TEST_F(Export, AModelFolderReplacesNothingAndIsWholeOrAbsent) {
+  EXPECT_TRUE(fails_with(keel({"export", "run", "--out", "run"}), 2, {"not empty"}));
+  EXPECT_TRUE(fails_with(keel({"export", "run", "--out", "x.pth", "--for", "timm"}), 2, {"Leave out --for"}));
+  EXPECT_TRUE(fails_with(keel({"export", "vrwkv7", "--out", "x"}), 2, {"only hold a ViT", "keel-torch"}));
+  EXPECT_TRUE(fails_with(keel({"export", "run", "--out", "x", "model.norm_eps=1e-12"}), 2, {"--for transformers"}));
+  EXPECT_FALSE(path_exists(folder / "x"));
+  folder.write("x/.gitattributes", "kept");
+  surroundings.file_size_limit = 2000;
+  EXPECT_TRUE(fails_with(keel({"export", "run", "--out", "x"}), 1, {"cannot write x/model.safetensors"}));
+  EXPECT_EQ(list_folder(folder / "x").size(), 1);
+}
+
 TEST_F(Export, ReplacesNoShardOfItsSource) {
   io::write_safetensors(folder / "shard.safetensors", read_weights(folder / "run").tensors);
   nlohmann::json index;

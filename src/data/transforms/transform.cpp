@@ -37,11 +37,7 @@ bool is_small_input(ImageSize size) { return std::max(size.height, size.width) <
 
 Image centre_crop(const LazyImage& image, const Settings& settings, Filter filter) {
   const ImageSize size = settings.model.image_size;
-  const double ratio = settings.data.crop_ratio.value_or(is_small_input(size) ? 1.0 : 0.875);
-  const auto enlarged = [&](std::int64_t side) {
-    return static_cast<std::int64_t>((static_cast<double>(side) / ratio) + 1e-9);
-  };
-  const ImageSize least{.height = enlarged(size.height), .width = enlarged(size.width)};
+  const ImageSize least = size_before_crop(settings);
   const ImageSize cover = settings.data.fit == "stretch" ? least : covering(least, image.size());
   const auto half = [&](std::int64_t margin) {
     return settings.data.crop_rounding == "down" ? margin / 2 : round_even(static_cast<double>(margin) / 2);
@@ -65,6 +61,17 @@ Image random_crop_or_shift(const LazyImage& image, const Settings& settings, Fil
 }
 
 }  // namespace
+
+double crop_ratio_of(const Settings& settings) {
+  return settings.data.crop_ratio.value_or(is_small_input(settings.model.image_size) ? 1.0 : 0.875);
+}
+
+ImageSize size_before_crop(const Settings& settings) {
+  const auto enlarged = [&](std::int64_t side) {
+    return static_cast<std::int64_t>((static_cast<double>(side) / crop_ratio_of(settings)) + 1e-9);
+  };
+  return {.height = enlarged(settings.model.image_size.height), .width = enlarged(settings.model.image_size.width)};
+}
 
 Transform::Transform(const Settings& settings, bool augment)
     : settings_(settings), policy_(augment ? config::rand_augment_of(settings.augment) : std::nullopt) {

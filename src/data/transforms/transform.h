@@ -32,6 +32,11 @@ class Transform {
   std::optional<config::RandAugmentPolicy> policy_;
 };
 
+/// data.crop_ratio, or what evaluation takes where that is not set.
+double crop_ratio_of(const Settings& settings);
+/// What evaluation resizes an image to cover, before it takes the centre.
+ImageSize size_before_crop(const Settings& settings);
+
 /// The box of a random resized crop, whose width over its height is `aspect` times one of augment.crop_aspect.
 Box random_crop(ImageSize image, const AugmentSettings& augment, Random& random, double aspect = 1);
 

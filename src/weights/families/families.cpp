@@ -19,11 +19,6 @@
 namespace keel::weights {
 namespace {
 
-bool is_built_in(const std::string& arch) {
-  return arch == "vit" || arch == "vit_rwkv7" || arch == "vmamba" || arch == "vrwkv4" || arch == "vrwkv6" ||
-         arch == "vrwkv7";
-}
-
 struct Family {
   std::string name;
   /// How its own code resizes the position table of a ViT.
@@ -215,6 +210,11 @@ std::pair<Architecture::Inferred, KeyHints> identify(Weights& weights, const Not
 }
 
 }  // namespace
+
+bool is_built_in(const std::string& arch) {
+  return arch == "vit" || arch == "vit_rwkv7" || arch == "vmamba" || arch == "vrwkv4" || arch == "vrwkv6" ||
+         arch == "vrwkv7";
+}
 
 Recognised recognise(Weights& weights) {
   const Notes notes(weights);

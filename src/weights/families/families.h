@@ -12,6 +12,9 @@
 
 namespace keel::weights {
 
+/// Whether the architecture is Keel's own, and not one that a user's program has registered.
+bool is_built_in(const std::string& arch);
+
 /// Gives the tensors Keel's names, drops those that are no part of the model, and fills in the class names.
 /// Throws InputError for a model that Keel does not have, or whose notes have an entry that it does not know.
 Recognised recognise(Weights& weights);

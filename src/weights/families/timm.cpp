@@ -178,7 +178,8 @@ void read_timm_model(Entries& entries, const std::string& key, Entries arguments
   // The tensors show these, and must fit Keel's model.
   arguments.ignore(
       "patch_size in_chans num_classes mlp_ratio qkv_bias proj_bias qk_norm scale_attn_norm scale_mlp_norm init_values "
-      "class_token no_embed_class reg_tokens pos_embed pre_norm final_norm fc_norm");
+      "class_token no_embed_class reg_tokens pos_embed pre_norm final_norm fc_norm "
+      "num_reg_tokens swiglu_mlp swiglu_align_to use_fc_norm");
   // These are for training, or for sizes that are not whole patches.
   arguments.ignore(
       "drop_rate pos_drop_rate patch_drop_rate proj_drop_rate attn_drop_rate drop_path_rate weight_init fix_init "
