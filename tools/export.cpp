@@ -105,7 +105,7 @@ Written export_file(const fs::path& out, const weights::Pretrained& pretrained, 
   const bool is_changed = std::ranges::any_of(config::keys_of_weights(), is_typed);
   const NamedTensors tensors = is_changed ? as_configured(pretrained, config) : weights.tensors;
   const Settings settings = exported_settings(pretrained, config);
-  const auto write = is_safetensors(out) ? io::write_archive : io::write_pth;
+  const auto write = is_safetensors(out) ? io::write_keel_file : io::write_pth;
   write(out, tensors,
         {.settings = config::to_stored(settings, config::keys_of_weights()),
          .class_names = weights.class_names,

@@ -28,11 +28,11 @@ std::vector<fs::path> RunFiles::list_checkpoints() const {
 }
 
 std::vector<fs::path> read_first_whole(const std::vector<fs::path>& files,
-                                       const std::function<void(const Archive&)>& read) {
+                                       const std::function<void(const KeelFile&)>& read) {
   std::vector<fs::path> damaged;
   for (const fs::path& file : files) {
     try {
-      read(Archive(file));
+      read(KeelFile(file));
       break;
     } catch (const DamagedFile& error) {
       if (files.size() == 1) throw;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "config/sources.h"
-#include "io/archive.h"
+#include "io/keel_file.h"
 
 namespace keel::io {
 
@@ -41,6 +41,6 @@ class RunFiles {
 /// Calls `read` on each file in turn until one is not damaged. Warns of the damaged files before it, and returns them.
 /// Throws InputError if there are files and all are damaged.
 std::vector<fs::path> read_first_whole(const std::vector<fs::path>& files,
-                                       const std::function<void(const Archive&)>& read);
+                                       const std::function<void(const KeelFile&)>& read);
 
 }  // namespace keel::io

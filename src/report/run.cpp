@@ -50,7 +50,7 @@ void read_model(const io::RunFiles& files, Run& run) {
   std::vector<fs::path> stored = files.list_checkpoints();
   if (path_exists(files.model())) stored.push_back(files.model());
   if (stored.empty()) return;
-  const io::Archive archive(stored.front());
+  const io::KeelFile archive(stored.front());
   if (archive.description().settings.empty()) return;
   run.model = config::from_stored(archive.description().settings, archive.path().string()).model;
 }

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "io/archive.h"
+#include "io/keel_file.h"
 #include "keel/settings.h"
 
 namespace keel::run {

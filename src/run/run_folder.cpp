@@ -49,7 +49,7 @@ std::vector<std::string> names_in_the_way(const io::RunFiles& files) {
   return names;
 }
 
-bool has_weights_of(const io::Archive& model, const io::Archive& checkpoint) {
+bool has_weights_of(const io::KeelFile& model, const io::KeelFile& checkpoint) {
   const NamedTensors names = checkpoint.meta_tensors(io::kModelPrefix);
   return std::ranges::all_of(model.meta_tensors(), [&](const auto& item) {
     return names.contains(item.first) &&
@@ -97,11 +97,11 @@ std::optional<Checkpoint> RunFolder::read_latest() {
   std::vector<fs::path> candidates = files_.list_checkpoints();
   if (path_exists(files_.best())) candidates.push_back(files_.best());
   std::optional<Checkpoint> latest;
-  damaged_ = io::read_first_whole(candidates, [&](const io::Archive& archive) {
-    archive.verify();
-    latest = {.file = archive.path(),
-              .about = archive.description(),
-              .progress = Progress::from_json(archive.description().progress, archive.path().string())};
+  damaged_ = io::read_first_whole(candidates, [&](const io::KeelFile& checkpoint) {
+    checkpoint.verify();
+    latest = {.file = checkpoint.path(),
+              .about = checkpoint.description(),
+              .progress = Progress::from_json(checkpoint.description().progress, checkpoint.path().string())};
   });
   if (!latest) {
     if (path_exists(files_.metrics())) log::warn("the run has no checkpoint yet, so it starts again");
@@ -110,12 +110,12 @@ std::optional<Checkpoint> RunFolder::read_latest() {
   latest->settings = config::from_stored(latest->about.settings, latest->file.string());
   if (!path_exists(files_.model())) return latest;
   try {
-    const io::Archive model(files_.model());
+    const io::KeelFile model(files_.model());
     const std::string& stored = model.description().settings;
     const std::int64_t step = latest->progress.step;
     model_step_ = stored.empty() ? 0 : config::from_stored(stored, model.path().string()).train.steps.value_or(0);
     if (latest->file != files_.best() || !damaged_.empty()) return latest;
-    if (model_step_ > 0 ? model_step_ <= step : has_weights_of(model, io::Archive(latest->file))) return latest;
+    if (model_step_ > 0 ? model_step_ <= step : has_weights_of(model, io::KeelFile(latest->file))) return latest;
     throw would_go_back(files_, fmt::format("the only checkpoint that is left is the best one, of step {}", step));
   } catch (const io::DamagedFile& error) {  // which is nothing to lose
     log::info("{} The run will write it again.", error.cause());

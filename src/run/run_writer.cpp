@@ -42,7 +42,7 @@ void write_checkpoint(const io::RunFiles& files, const Checkpoint& checkpoint, c
   if (is_best == IsBest::kYes) paths.insert(paths.begin(), files.best());
   for (const fs::path& file : paths) {
     // io::write_safetensors writes a temporary file, and AtomicFile::commit (core/files.cpp) syncs and renames it.
-    io::write_archive(file, state, checkpoint.about);
+    io::write_keel_file(file, state, checkpoint.about);
     log::write(log::Level::kDetail, fmt::format("step {}: saved {}", checkpoint.progress.step, file.string()));
   }
 }
@@ -162,7 +162,7 @@ void RunWriter::save_model(const NamedTensors& weights) const {
   if (progress_.step > 0) keys.emplace_back("train.steps");
   model.about.settings = config::to_stored(model.settings, keys);
   model.about.progress.clear();
-  io::write_archive(folder_.files().model(), weights, model.about);
+  io::write_keel_file(folder_.files().model(), weights, model.about);
 }
 
 std::optional<EvalRow> RunWriter::evaluation() const {

@@ -147,7 +147,7 @@ NamedTensors Engine::state() const {
   return state;
 }
 
-void Engine::restore(const io::Archive& checkpoint) {
+void Engine::restore(const io::KeelFile& checkpoint) {
   casts_.reset();
   if (const auto difference = weights::copy_tensors(checkpoint, io::kModelPrefix, weights_)) {
     throw InputError(fmt::format("{} does not fit the model: {}.", checkpoint.path().string(), *difference),

@@ -62,7 +62,7 @@ class Engine {
 
   /// Throws InputError if the weights do not fit. An optimiser or a moving average that the checkpoint lacks starts
   /// afresh, with a warning.
-  void restore(const io::Archive& checkpoint);
+  void restore(const io::KeelFile& checkpoint);
   void restore(const run::ImportedCheckpoint& imported);
 
  private:

@@ -88,7 +88,7 @@ Outcome train_model(const config::Config& given, run::Changes changes, dist::Gro
   load_pretrained(start, resolved, *model, estimate, schedule);
   Engine engine(model, task.make_objective(settings, *model, resolved.compute.device), settings, resolved.compute,
                 &group);
-  if (start.resumed) engine.restore(io::Archive(start.resumed->file));
+  if (start.resumed) engine.restore(io::KeelFile(start.resumed->file));
   if (start.imported && start.imported->updates == 0) start.imported->updates = progress.step;  // SGD counts none
   if (start.imported) engine.restore(*start.imported);
   runtime::log_model(settings, *model, resolved.compute);

@@ -111,14 +111,14 @@ Weights weights_of_shards(const fs::path& index, bool ema) {
   return bare_weights(index, tensors);
 }
 
-Weights weights_of(const io::Archive& archive, bool ema) {
-  const io::Description& about = archive.description();
-  if (ema && !about.is_checkpoint()) refuse_ema(archive.path());
-  NamedTensors tensors = archive.read(about.is_checkpoint() ? (ema ? io::kEmaPrefix : io::kModelPrefix) : "");
-  if (ema && tensors.empty()) refuse_ema(archive.path());
+Weights weights_of(const io::KeelFile& stored, bool ema) {
+  const io::Description& about = stored.description();
+  if (ema && !about.is_checkpoint()) refuse_ema(stored.path());
+  NamedTensors tensors = stored.read(about.is_checkpoint() ? (ema ? io::kEmaPrefix : io::kModelPrefix) : "");
+  if (ema && tensors.empty()) refuse_ema(stored.path());
   const bool is_described = about.is_checkpoint() || !about.settings.empty();
-  if (is_described) return described_weights(archive.path(), std::move(tensors), about);
-  Weights weights = bare_weights(archive.path(), tensors);
+  if (is_described) return described_weights(stored.path(), std::move(tensors), about);
+  Weights weights = bare_weights(stored.path(), tensors);
   weights.class_names = about.class_names;
   weights.trained_on = about.trained_on;
   return weights;
@@ -128,7 +128,7 @@ Weights read_weights_file(const fs::path& path, bool ema) {
   const io::FileFormat format = checked_format(path);
   if (is_pth(format)) return weights_of_pth(path, ema);
   const bool is_index = format == io::FileFormat::kJson && path.extension() != ".safetensors";
-  return is_index ? weights_of_shards(path, ema) : weights_of(io::Archive(path), ema);
+  return is_index ? weights_of_shards(path, ema) : weights_of(io::KeelFile(path), ema);
 }
 
 Weights weights_in_folder(const fs::path& folder, bool ema) {
@@ -142,7 +142,7 @@ Weights weights_in_folder(const fs::path& folder, bool ema) {
   // model.safetensors is written at a stop, so in a run that is going on, or was killed, a checkpoint is newer.
   if (path_exists(run.model())) files.push_back(run.model());
   Weights weights;
-  io::read_first_whole(files, [&](const io::Archive& archive) { weights = weights_of(archive, ema); });
+  io::read_first_whole(files, [&](const io::KeelFile& stored) { weights = weights_of(stored, ema); });
   return weights;
 }
 

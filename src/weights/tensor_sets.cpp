@@ -41,7 +41,7 @@ std::optional<std::string> copy_tensors(const NamedTensors& from, const NamedTen
   return std::nullopt;
 }
 
-std::optional<std::string> copy_tensors(const io::Archive& from, std::string_view prefix, const NamedTensors& to) {
+std::optional<std::string> copy_tensors(const io::KeelFile& from, std::string_view prefix, const NamedTensors& to) {
   if (auto mismatch = mismatch_of(from.meta_tensors(prefix), to)) return mismatch;
   const c10::NoGradGuard no_grad;
   for (const auto& [name, target] : to) target.copy_(from.read_one(std::string(prefix) + name));

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/archive.h"
+#include "io/keel_file.h"
 #include "keel/weights.h"
 
 namespace keel::weights {
@@ -14,7 +14,7 @@ namespace keel::weights {
 [[nodiscard]] std::optional<std::string> copy_tensors(const NamedTensors& from, const NamedTensors& to);
 
 /// The same from the tensors of a file whose names begin with `prefix`. It holds one of them at a time.
-[[nodiscard]] std::optional<std::string> copy_tensors(const io::Archive& from, std::string_view prefix,
+[[nodiscard]] std::optional<std::string> copy_tensors(const io::KeelFile& from, std::string_view prefix,
                                                       const NamedTensors& to);
 
 void add_with_prefix(NamedTensors& to, std::string_view prefix, const NamedTensors& tensors);

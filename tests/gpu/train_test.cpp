@@ -2,7 +2,7 @@
 #include "core/compute.h"
 #include "core/system/machine.h"
 #include "gpu/fixtures.h"
-#include "io/archive.h"
+#include "io/keel_file.h"
 #include "ops/fused/fused.h"
 #include "support/messages.h"
 #include "support/tensors.h"
@@ -82,7 +82,7 @@ TEST_F(GpuTrain, ResumesInHalfPrecisionAsIfItHadNotStopped) {
     EXPECT_LT(figures(name, "eval", "loss").back(), figures(name, "eval", "loss").front());
   }
   const auto loss_scale = [&](const char* output) {
-    return io::Archive(run(output).checkpoint(6)).read("loss_scale.");
+    return io::KeelFile(run(output).checkpoint(6)).read("loss_scale.");
   };
   EXPECT_TRUE(same_bits(loss_scale("fp16-broken"), loss_scale("fp16")));
 }

@@ -9,7 +9,7 @@
 #include "config/stored.h"
 #include "core/system/host_memory.h"
 #include "distill/masks.h"
-#include "io/archive.h"
+#include "io/keel_file.h"
 #include "memory/plan.h"
 #include "models/registry.h"
 #include "support/models.h"
@@ -149,8 +149,8 @@ TEST_P(Estimate, IsNearThePeakOfADistillationAndOfAFrozenBackbone) {
                             .depth = 2,
                             .head_size = 64,
                             .classes = 1000};
-  io::write_archive(folder / "teacher", models::parameters_of(*create_backbone(large)),
-                    {.settings = config::to_stored({.model = large})});
+  io::write_keel_file(folder / "teacher", models::parameters_of(*create_backbone(large)),
+                      {.settings = config::to_stored({.model = large})});
   const config::Config config(
       {}, {"model.image_size=112", "model.patch_size=8", "distill.teacher=" + (folder / "teacher").string()});
   const dist::Group alone(at::kCPU);

@@ -19,7 +19,7 @@ class RankResults : public RankWorkspace {
     NamedTensors weights = read_tensors(run("initial").model());
     at::manual_seed(1);
     for (auto& [name, tensor] : weights) tensor.add_(tensor.new_empty(tensor.sizes()).normal_(0, 0.1));
-    io::write_archive(folder / "random.safetensors", weights, io::Archive(run("initial").model()).description());
+    io::write_keel_file(folder / "random.safetensors", weights, io::KeelFile(run("initial").model()).description());
     return {"model.arch=" + arch, "model.weights=random.safetensors", "optimizer.lr=1e-4", "train.batch_size=10",
             "train.steps=20"};
   }

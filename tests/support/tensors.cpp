@@ -3,7 +3,7 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/empty.h>
 
-#include "io/archive.h"
+#include "io/keel_file.h"
 
 namespace keel::test {
 
@@ -42,7 +42,7 @@ testing::AssertionResult same_bits(const NamedTensors& actual, const NamedTensor
   return testing::AssertionSuccess();
 }
 
-NamedTensors read_tensors(const std::filesystem::path& file) { return io::Archive(file).read(); }
+NamedTensors read_tensors(const std::filesystem::path& file) { return io::KeelFile(file).read(); }
 
 NamedTensors under_prefix(const NamedTensors& tensors, std::string_view prefix) {
   NamedTensors found;

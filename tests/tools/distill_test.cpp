@@ -1,5 +1,5 @@
 #include "data/dataset/dataset.h"
-#include "io/archive.h"
+#include "io/keel_file.h"
 #include "support/images.h"
 #include "support/messages.h"
 #include "support/ranks.h"
@@ -128,7 +128,7 @@ TEST_F(Distill, ShowsTheTeacherEachImageUnderItsOwnNormalisation) {
   // The same function of the pixels, for a student that gets them twice as large.
   NamedTensors weights = read_tensors(run("teacher").model());
   weights.at("patch_embed.proj.weight").div_(2);
-  io::write_archive(folder / "halved.safetensors", weights, io::Archive(run("teacher").model()).description());
+  io::write_keel_file(folder / "halved.safetensors", weights, io::KeelFile(run("teacher").model()).description());
   const Words halved = clone + Words{"model.weights=halved.safetensors", "augment.enabled=false"};
   succeed(halved + Words{"output=scaled", "data.std=0.25,0.25,0.25"});
   EXPECT_LT(loss("scaled", 1), 1e-10);

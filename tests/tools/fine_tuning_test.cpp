@@ -1,6 +1,6 @@
 // DINOv3, CLIP and SigLIP through the program: fine-tuning, resuming, exporting, embedding and probing.
 #include "config/stored.h"
-#include "io/archive.h"
+#include "io/keel_file.h"
 #include "models/registry.h"
 #include "support/images.h"
 #include "support/messages.h"
@@ -26,8 +26,8 @@ TEST_P(FineTunedVariant, TrainsEveryTensorResumesToTheSameBitsAndSurvivesAnExpor
   own.model.image_size = {18, 18};
   if (own.model.positions == "rope") own.model.rope_periods = {1, 1.78125, 3.15625, 5.625, 10, 17.75, 31.625, 56.25};
   const NamedTensors before = models::parameters_of(*scrambled_model(own.model));
-  io::write_archive(folder / "start.safetensors", before,
-                    {.settings = config::to_stored(own, config::keys_of_weights())});
+  io::write_keel_file(folder / "start.safetensors", before,
+                      {.settings = config::to_stored(own, config::keys_of_weights())});
   const auto tune = [&](const std::string& output, const Words& more = {}) {
     succeed(Words{"train", "finetune", "model.weights=start.safetensors", "data.root=data", "output=" + output,
                   "train.steps=4", "train.batch_size=4", "train.recompute=1", "model.drop_path=0.2",

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "io/archive.h"
+#include "io/keel_file.h"
 #include "models/registry.h"
 #include "support/images.h"
 #include "support/messages.h"
@@ -72,7 +72,7 @@ TEST_F(Train, FillsItsRunFolder) {
   EXPECT_THAT(contents(files.config()), says("root: " + (folder / "data").string(), "micro_batch: auto"));
   EXPECT_THAT(files.list_checkpoints(), testing::ElementsAre(files.checkpoint(20), files.checkpoint(18)));
   EXPECT_TRUE(path_exists(files.best()));
-  EXPECT_TRUE(same_bits(read_tensors(files.model()), io::Archive(files.checkpoint(20)).read(io::kModelPrefix)));
+  EXPECT_TRUE(same_bits(read_tensors(files.model()), io::KeelFile(files.checkpoint(20)).read(io::kModelPrefix)));
 
   const auto updates = rows("runs/small", "train");
   ASSERT_EQ(updates.size(), 20U);

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "io/archive.h"
+#include "io/keel_file.h"
 #include "io/pth/pth_file.h"
 #include "keel/weights.h"
 

@@ -10,8 +10,8 @@
 
 #include "core/text.h"
 #include "data/transforms/transform.h"
-#include "io/archive.h"
 #include "io/class_results.h"
+#include "io/keel_file.h"
 #include "keel/error.h"
 #include "models/transformer.h"
 #include "nn/rotary.h"
@@ -65,7 +65,7 @@ void write_model_folder(const fs::path& folder, const ExportedModel& exported, c
   try {
     for (const auto& [name, text] : texts) write_file(folder / name, text);
     // No settings are stored, since the names are not Keel's. Keel reads the folder as it reads the library's own.
-    io::write_archive(folder / "model.safetensors", exported.tensors, {.trained_on = vit.trained_on});
+    io::write_keel_file(folder / "model.safetensors", exported.tensors, {.trained_on = vit.trained_on});
   } catch (const Error&) {
     std::error_code ignored;
     for (const auto& item : texts) fs::remove(folder / item.first, ignored);

@@ -37,13 +37,13 @@ struct Description {
   bool operator==(const Description&) const = default;
 };
 
-void write_archive(const fs::path& path, const NamedTensors& tensors, const Description& description);
+void write_keel_file(const fs::path& path, const NamedTensors& tensors, const Description& description);
 
 /// Opens any safetensors file, and checks whatever Keel's metadata lets it check. Throws DamagedFile for wrong bytes,
 /// and InputError for a file of a later format version.
-class Archive {
+class KeelFile {
  public:
-  explicit Archive(const fs::path& path);
+  explicit KeelFile(const fs::path& path);
 
   [[nodiscard]] const fs::path& path() const { return file_.path(); }
 

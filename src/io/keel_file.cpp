@@ -1,4 +1,4 @@
-#include "io/archive.h"
+#include "io/keel_file.h"
 
 #include <ATen/ops/empty.h>
 #include <spdlog/fmt/ranges.h>
@@ -37,7 +37,7 @@ std::string checksum(const Metadata& metadata) {
 
 }  // namespace
 
-void write_archive(const fs::path& path, const NamedTensors& tensors, const Description& description) {
+void write_keel_file(const fs::path& path, const NamedTensors& tensors, const Description& description) {
   nlohmann::json checksums = nlohmann::json::object();
   for (const auto& [name, tensor] : tensors) checksums[name] = checksum(tensor);
   Metadata metadata{{"format", "pt"},
@@ -55,7 +55,7 @@ void write_archive(const fs::path& path, const NamedTensors& tensors, const Desc
   write_safetensors(path, tensors, metadata);
 }
 
-Archive::Archive(const fs::path& path) : file_(path) {
+KeelFile::KeelFile(const fs::path& path) : file_(path) {
   const Metadata& metadata = file_.metadata();
   if (std::ranges::none_of(metadata, [](const auto& item) { return item.first.starts_with("keel."); })) return;
   const auto text = [&](const char* key) { return metadata.contains(key) ? metadata.at(key) : std::string(); };
@@ -84,7 +84,7 @@ Archive::Archive(const fs::path& path) : file_(path) {
   }
 }
 
-NamedTensors Archive::read(std::string_view prefix) const {
+NamedTensors KeelFile::read(std::string_view prefix) const {
   NamedTensors tensors;
   for (const auto& [name, stored] : file_.tensors()) {
     if (name.starts_with(prefix)) tensors.emplace(name.substr(prefix.size()), read_one(name));
@@ -92,7 +92,7 @@ NamedTensors Archive::read(std::string_view prefix) const {
   return tensors;
 }
 
-NamedTensors Archive::meta_tensors(std::string_view prefix) const {
+NamedTensors KeelFile::meta_tensors(std::string_view prefix) const {
   NamedTensors tensors;
   for (const auto& [name, stored] : file_.tensors()) {
     if (name.starts_with(prefix)) tensors.emplace(name.substr(prefix.size()), at::empty(stored.shape, at::kMeta));
@@ -100,7 +100,7 @@ NamedTensors Archive::meta_tensors(std::string_view prefix) const {
   return tensors;
 }
 
-at::Tensor Archive::read_one(const std::string& name) const {
+at::Tensor KeelFile::read_one(const std::string& name) const {
   at::Tensor tensor = file_.read(name);
   if (!checksums_.empty() && checksums_.at(name) != checksum(tensor)) {
     refuse_damaged(path(), fmt::format("the tensor {} fails its checksum", excerpt(name)));
@@ -108,7 +108,7 @@ at::Tensor Archive::read_one(const std::string& name) const {
   return tensor;
 }
 
-void Archive::verify() const {
+void KeelFile::verify() const {
   for (const auto& [name, stored] : file_.tensors()) std::ignore = read_one(name);
 }
 

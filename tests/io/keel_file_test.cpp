@@ -1,4 +1,4 @@
-#include "io/archive.h"
+#include "io/keel_file.h"
 
 #include "io/run_files.h"
 #include "support/files.h"
@@ -19,11 +19,11 @@ NamedTensors weights_numbered(std::uint64_t number) { return {{"w", random_tenso
 /// Its moving average has the number after that of its weights.
 void write_checkpoint(const fs::path& file, std::uint64_t number) {
   make_folder(file.parent_path());
-  io::write_archive(file, {{"model.w", weights_numbered(number)["w"]}, {"ema.w", weights_numbered(number + 1)["w"]}},
-                    kCheckpoint);
+  io::write_keel_file(file, {{"model.w", weights_numbered(number)["w"]}, {"ema.w", weights_numbered(number + 1)["w"]}},
+                      kCheckpoint);
 }
 
-TEST(Archive, NoticesAChangeToAnyByteThatMatters) {
+TEST(KeelFile, NoticesAChangeToAnyByteThatMatters) {
   const TempFolder folder;
   write_checkpoint(folder / "whole", 1);
   const std::string bytes = contents(folder / "whole");
@@ -31,7 +31,7 @@ TEST(Archive, NoticesAChangeToAnyByteThatMatters) {
     std::string changed = bytes;
     changed[at] ^= 1;
     error_of([&] {
-      const io::Archive archive(folder.write("changed", changed));
+      const io::KeelFile archive(folder.write("changed", changed));
       EXPECT_TRUE(same_bits(archive.read(), read_tensors(folder / "whole"))) << "byte " << at;
       EXPECT_TRUE(archive.description() == kCheckpoint) << "byte " << at;
     });
@@ -39,7 +39,7 @@ TEST(Archive, NoticesAChangeToAnyByteThatMatters) {
   }
 }
 
-TEST(Archive, RefusesALaterFormatWithoutCallingItDamaged) {
+TEST(KeelFile, RefusesALaterFormatWithoutCallingItDamaged) {
   const TempFolder folder;
   io::write_safetensors(folder / "x", weights_numbered(1), {{"keel.version", "99"}});
   EXPECT_THAT(error_of([&] { read_tensors(folder / "x"); }), says("format version 99", "a later one"));
