@@ -30,7 +30,7 @@ runner_of_script() {
     scaling.sh) run_by tests/scripts/ranks_test.sh "${1##*/}" ;;
     gpu-check.sh) skipped "it needs a GPU; tests/scripts/gpu_stages_test.sh runs its stages on the stand-in" ;;
     compare-pixels.sh | compare-weights.sh | compare-architectures.sh) skipped "it downloads PyTorch and timm" ;;
-    compare-scans.sh) skipped "it is a benchmark, and takes minutes" ;;
+    compare-scans.sh | compare-onnx.sh) skipped "it is a benchmark, and takes minutes" ;;
     check-detectors.sh) skipped "it is itself a check; python/tests/test_examples.py runs its examples on a VRWKV7" ;;
     check-install.sh | check-python.sh | fuzz.sh | index.sh | memory.sh) skipped "it is itself a check, and takes many minutes" ;;
     *) return 1 ;;
@@ -49,6 +49,7 @@ runner_of() {
     tensorboard\ *) skipped "it needs TensorBoard, with whose loaders benchmarks/read_events.py reads a run" ;;
     *rattler-build* | micromamba\ *) run_by scripts/check-install.sh rattler-build ;;
     'pip install ./python'* | 'pip wheel '*) run_by scripts/check-python.sh "$(cut -d ' ' -f 1,2 <<<"$1")" ;;
+    'python -m keel_torch.onnx '*) run_by python/tests/test_onnx.py "python -m keel_torch.onnx" ;;
     'cmake --install '*) run_by tests/scripts/install_test.sh "cmake --install" ;;
     *own_backbone*) run_by tests/scripts/install_test.sh own_backbone ;;
     'cmake -B '* | 'cmake --build '*) run_by tests/scripts/install_test.sh "cmake --build" ;;
