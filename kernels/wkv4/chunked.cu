@@ -125,13 +125,10 @@ struct Seat {
     }
   }
 
-  /// The padding reads the tensor's first value and drops it, since loads under a branch would wait for each other.
+  /// Values are converted only once all are on their way: a load and its use under one branch would wait.
   template <class T>
-  KEEL_INLINE void read_chunk(const T* tensor, float (&values)[kChunk], float padding) const {
-    for_each_token([&](int i, std::int64_t at) {
-      const float value = read(tensor, i < count ? at : 0);
-      values[i] = i < count ? value : padding;
-    });
+  KEEL_INLINE void fetch(const T* tensor, T (&values)[kChunk]) const {
+    for_each_token([&](int i, std::int64_t at) { values[i] = i < count ? load(tensor + at) : T(0.0F); });
   }
 
   /// Turns the sums over the thread's own chunk into those over all tokens before it and after it. With `only_sums` it
@@ -172,8 +169,14 @@ struct Chunk {
   template <class T>
   KEEL_INLINE Chunk(const Arguments<T>& x, const Seat& seat, bool only_sums)
       : weights{load(x.w + (seat.is_inside() ? seat.channel : 0)), load(x.u + (seat.is_inside() ? seat.channel : 0))} {
-    seat.read_chunk(x.k, k, kNoKey);
-    seat.read_chunk(x.v, v, 0);
+    T keys[kChunk], values[kChunk];
+    seat.fetch(x.k, keys);
+    seat.fetch(x.v, values);
+#pragma unroll
+    for (int i = 0; i < kChunk; ++i) {
+      k[i] = i < seat.count ? static_cast<float>(keys[i]) : kNoKey;
+      v[i] = static_cast<float>(values[i]);
+    }
 #pragma unroll
     for (int i = 0; i < kChunk; ++i) {
       weights.pass(sides.from[0], k[i], v[i], 1);
@@ -215,19 +218,21 @@ __global__ void __launch_bounds__(kChannels* kMostChunks, 2) wkv4_chunked_forwar
   });
 }
 
+/// Given more registers, the compiler starts so much at once that it spills.
 template <class T>
-__global__ void __launch_bounds__(kChannels* kMostChunks, 1) wkv4_chunked_backward(Arguments<T> x) {
+__global__ void __maxnreg__(168) wkv4_chunked_backward(Arguments<T> x) {
   const Seat seat(x.layout);
   Shared& shared = shared_memory<Shared>();
-  float grad_y[kChunk];
-  seat.read_chunk(x.grad_y, grad_y, 0);
+  T grad_y[kChunk];
+  seat.fetch(x.grad_y, grad_y);
   Chunk chunk(x, seat, /*only_sums=*/false);
   const PivotedWeights& weights = chunk.weights;
 
   Flow flows[kChunk];
   float grad_w = 0, grad_u = 0;
   chunk.for_each_average([&](int i, const Average& average) {
-    flows[i] = i < seat.count ? start_flow(average, chunk.v[i], grad_y[i]) : Flow{kNoKey, 0, 0, 0, 0};
+    flows[i] =
+        i < seat.count ? start_flow(average, chunk.v[i], static_cast<float>(grad_y[i])) : Flow{kNoKey, 0, 0, 0, 0};
     grad_u += flows[i].grad_k;
   });
   Sides<4> sides;
