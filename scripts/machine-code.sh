@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # scripts/machine-code.sh [FILE [BLOCKS]]: prints each kernel's registers on each architecture, and fails if any but a
-# recurrent kernel uses local memory, or a chunked one of WKV6 or WKV7 no tensor cores or narrow stores. With BLOCKS, the
-# output of keel_fused_blocks, it also shows from the sm_90 code that each fused bf16 kernel can fill the memory bus.
-# Without FILE it makes the CUDA build's kernels, and checks those at the presets' widths.
+# recurrent kernel uses local memory, or a chunked one of WKV6 or WKV7 no tensor cores or narrow stores. With BLOCKS,
+# the output of keel_fused_blocks, it also shows from the sm_90 code that each fused bf16 kernel can fill the memory
+# bus. Without FILE it makes the CUDA build's kernels, and checks those at the presets' widths.
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
 source "$lib/build.sh"

@@ -27,8 +27,8 @@ keys_of() {
   esac
 }
 
-# run_keel ARGUMENT...: on the first GPU, unless a later setting says otherwise. The user's PATTERN:KEY=VALUE is only for
-# the presets whose names begin with the pattern.
+# run_keel ARGUMENT...: on the first GPU, unless a later setting says otherwise. The user's PATTERN:KEY=VALUE is only
+# for the presets whose names begin with the pattern.
 run_keel() {
   local word words=() settings=(launch.devices=0) keys
   for word; do if [[ $word == *=* ]]; then settings+=("$word"); else words+=("$word"); fi; done
@@ -96,7 +96,8 @@ build_kernels() {
   for card in $list; do targets+=(-gencode "arch=compute_${card/./},code=sm_${card/./}"); done
   rm -rf -- "$work/kernels"
   find kernels tests/card -type d -exec mkdir -p -- "$work/kernels/{}" \;
-  find kernels/cuda "${scans[@]%/*}" tests/card \( -name '*.cu' -o -name reference.cpp -o -path 'tests/card/*.cpp' \) -print0 |
+  find kernels/cuda "${scans[@]%/*}" tests/card \
+    \( -name '*.cu' -o -name reference.cpp -o -path 'tests/card/*.cpp' \) -print0 |
     xargs --null --max-procs "$jobs" -I {} nvcc "${flags[@]}" "${targets[@]}" --compile {} --output-file "$work/kernels/{}.o"
   find "$work/kernels" -name '*.o' -exec nvcc "${targets[@]}" --output-file "$card_check.partial" {} +
   mv -- "$card_check.partial" "$card_check"
