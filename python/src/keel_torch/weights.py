@@ -30,7 +30,7 @@ class DamagedFileError(WeightsError):
 class ForeignFileError(WeightsError):
     def __init__(self, file: Path) -> None:
         super().__init__(
-            f"{file} does not say which model it holds, so Keel did not write it. If Keel knows its kind, convert it: "
+            f"{file} does not say which of Keel's models it holds. If Keel knows its kind, convert it: "
             f"keel export {file} --out described.safetensors"
         )
         self.file = file
