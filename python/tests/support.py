@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import struct
 import subprocess
 import zlib
 from pathlib import Path
@@ -77,6 +78,16 @@ def write_weights(model: Backbone, path: Path, **data: Any) -> Path:
 def noise_image(height: int = 37, width: int = 51, mode: str = "RGB", seed: int = 0) -> Image.Image:
     pixels = np.random.default_rng(seed).integers(256, size=(height, width, 4), dtype=np.uint8)
     return Image.fromarray(pixels).convert(mode)
+
+
+def write_png(path: Path, bits: int, colour_type: int, rows: list[bytes], width: int = 1, **chunks: bytes) -> Path:
+    """In forms that Pillow does not write."""
+    header = struct.pack(">IIBB3x", width, len(rows), bits, colour_type)
+    parts = {"IHDR": header, **chunks, "IDAT": zlib.compress(b"".join(b"\0" + row for row in rows)), "IEND": b""}
+    tagged = [name.encode() + data for name, data in parts.items()]
+    framed = [struct.pack(">I", len(part) - 4) + part + struct.pack(">I", zlib.crc32(part)) for part in tagged]
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+    return path
 
 
 def run_keel(*arguments: object) -> str:

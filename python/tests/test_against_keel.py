@@ -23,6 +23,7 @@ from support import (
     stored_settings,
     train_in_keel,
     write_archive,
+    write_png,
     write_weights,
 )
 
@@ -143,6 +144,26 @@ def test_images_are_prepared_as_keel_prepares_them(data, tmp_path):
     images = unusual_images(tmp_path)
     model = random_model(small("vit", image_size=(36, 40)))
     assert_as_keel_predict(write_weights(model, tmp_path / "model.safetensors", **data), images)
+
+
+@pytest.mark.parametrize("data", [{}, {"exif": True, "alpha": "blend"}, {"alpha": "blend", "levels": [500, 30_000]}])
+def test_sixteen_bit_colour_keeps_its_low_bits(data, tmp_path):
+    turned, images = Image.Exif(), []
+    turned[0x0112] = 6
+    for colour_type, channels in ((2, 3), (4, 2), (6, 4)):
+        values = np.random.default_rng(0).integers(65536, size=(9, 11 * channels)).astype(">u2")
+        chunks = {"eXIf": turned.tobytes()[6:]} | ({"tRNS": values[4, :3].tobytes()} if channels == 3 else {})
+        rows = [row.tobytes() for row in values]
+        images.append(write_png(tmp_path / f"{channels}.png", 16, colour_type, rows, 11, **chunks))
+    assert_as_keel_predict(write_weights(random_model(SMALL["vit"]), tmp_path / "model.safetensors", **data), images)
+
+
+@pytest.mark.parametrize(("middle", "deviation"), [(30_000, 300), (32_000, 7_000)])
+def test_the_levels_of_a_large_deep_image_are_measured_as_keel_measures_them(middle, deviation, tmp_path):
+    values = np.random.default_rng(0).normal(middle, deviation, (400, 500)).clip(0, 65535)
+    Image.fromarray(values.astype(np.uint16)).save(tmp_path / "scan.png")
+    weights = write_weights(random_model(small("vit", image_size=36)), tmp_path / "model.safetensors", levels=[])
+    assert_as_keel_predict(weights, [tmp_path / "scan.png"])
 
 
 def test_a_long_image_is_stretched_where_the_weights_leave_the_fit_open(tmp_path):

@@ -1,12 +1,10 @@
 """keel_torch.load on files that are damaged, foreign or from a later Keel."""
 
-import dataclasses
 import pickle
 import random
 import shutil
 import struct
 import zipfile
-import zlib
 
 import numpy as np
 import pytest
@@ -16,7 +14,7 @@ from safetensors.torch import load_file, save_file
 
 import keel_torch
 from keel_torch import WeightsError
-from support import ROOT, SMALL, random_model, stored_settings, write_archive, write_weights
+from support import ROOT, SMALL, random_model, stored_settings, write_archive, write_png, write_weights
 
 OLD_RUN = ROOT / "tests/fixtures/format1/run"
 SETTINGS = stored_settings(SMALL["vit"])
@@ -134,20 +132,12 @@ def test_an_image_on_another_scale_than_the_levels_is_refused():
         keel_torch.Preprocessing(levels=(0, 4095))(image)
 
 
-def write_png(path, bits, colour_type, pixel, **chunks):
-    """One pixel, in forms that Pillow does not write."""
-    header = struct.pack(">IIBB3x", 1, 1, bits, colour_type)
-    parts = {"IHDR": header, **chunks, "IDAT": zlib.compress(b"\0" + pixel), "IEND": b""}
-    tagged = [name.encode() + data for name, data in parts.items()]
-    framed = [struct.pack(">I", len(part) - 4) + part + struct.pack(">I", zlib.crc32(part)) for part in tagged]
-    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
-    return path
-
-
-def test_pngs_that_pillow_reads_in_part_are_mended_or_refused(tmp_path):
+def test_images_that_pillow_misreads_are_mended_or_refused(tmp_path):
     plain = keel_torch.Preprocessing(1, mean=(0, 0, 0), std=(1, 1, 1), levels=(0, 4095))
-    assert (255 * plain(write_png(tmp_path / "clear.png", 4, 0, b"\xf0", tRNS=b"\0\x0f"))).round().unique() == 128
-    with pytest.raises(ValueError, match="16-bit colour image"):
-        plain(write_png(tmp_path / "deep.png", 16, 2, bytes(6)))
-    white = write_png(tmp_path / "white.png", 16, 2, b"\xff" * 6)
-    assert dataclasses.replace(plain, levels=())(white).unique() == 1
+    assert (255 * plain(write_png(tmp_path / "clear.png", 4, 0, [b"\xf0"], tRNS=b"\0\x0f"))).round().unique() == 128
+    deep = write_png(tmp_path / "deep.png", 16, 2, [struct.pack(">3H", 16, 2056, 4095)])
+    assert (255 * plain(deep)).round().flatten().tolist() == [1, 128, 255]
+    header = struct.pack("<2sI4xI3I2HI12xI4x", b"BM", 66, 62, 40, 1, 1, 1, 4, 2, 2)
+    (tmp_path / "rle4.bmp").write_bytes(header + b"\0\0\0\0\xff\0\0\0" + b"\1\x10\0\1")
+    with pytest.raises(ValueError, match="4-bit run-length coding"):
+        plain(tmp_path / "rle4.bmp")

@@ -1,25 +1,62 @@
 """From an image file to a model's input, with the pixels that `keel predict` gives the model."""
 
 import dataclasses
+import math
 import os
 import re
 from typing import Any, Literal
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 from torch import Tensor
 
 from .settings import as_size, check_choices
 
+_BMP_RLE4 = 2
 _MID_GREY = 128
 _LONG_ASPECT = 1.9
+_SAMPLED_PIXELS = 1 << 16
 _SIXTEEN_BITS = (0, 65535)
 
 
-def _value_range(values: Any) -> tuple[float, float]:
-    """Without outliers, and without the marks that GIS programs and CT scanners have for missing data."""
-    values = values.astype(np.float64)
+def _unpacked_as(image: Any, raw_mode: str) -> Any:
+    """Decodes the file of an image that Pillow has not loaded yet, and takes its bytes to be in that raw mode."""
+    again: Any = Image.open(image.fp)
+    again.seek(image.tell())
+    again.tile = [
+        tile._replace(args=raw_mode if isinstance(tile.args, str) else (raw_mode, *tile.args[1:]))
+        for tile in again.tile
+    ]
+    return np.asarray(again)
+
+
+def _sixteen_bit_colour(image: Image.Image, bands: str, order: str) -> Any:
+    """[height, width, 3 or 4]. Pillow keeps only the high bytes, so the other byte order gives the low ones."""
+    if bands == "LA":
+        return _unpacked_as(image, "RGBA").view(">u2")[..., [0, 0, 0, 1]].astype(np.uint16)
+    if bands not in ("RGB", "RGBX", "RGBA"):
+        raise ValueError(f"Pillow drops half the bits of a 16-bit {bands} image. Convert it to PNG.")
+    low = _unpacked_as(image, f"{bands};16{'L' if order == 'B' else 'B'}")
+    return (np.asarray(image, np.uint16) << 8 | low)[..., : 4 if bands == "RGBA" else 3]
+
+
+def _blended(colours: Any, opacity: Any) -> Image.Image:
+    """On mid-grey. `colours` is [height, width, 1 or 3] on a scale of 0 to 255."""
+    pixels = np.rint(opacity * colours + (1 - opacity) * _MID_GREY).astype(np.uint8)
+    return Image.fromarray(pixels if pixels.shape[2] == 3 else pixels.repeat(3, 2))
+
+
+def _value_range(colours: Any, opacity: Any) -> tuple[float, float]:
+    """Of the visible pixels among those that Keel samples.
+
+    Leaves out outliers, and the marks that GIS programs and CT scanners have for missing data.
+    """
+    height, width, channels = colours.shape
+    step = max(height * width // _SAMPLED_PIXELS, 1)
+    while math.gcd(step, width) > 1:
+        step += 1
+    values = colours.reshape(-1, channels)[::step][opacity.ravel()[::step] > 0].astype(np.float64)
     known = np.sort(values[(np.abs(values) < 1e30) & (values != -9999) & (values != -32768)])
     if known.size == 0:
         return 0, 1
@@ -82,41 +119,41 @@ class Preprocessing:
         return (images - images.new_tensor(self.mean).view(3, 1, 1)) / images.new_tensor(self.std).view(3, 1, 1)
 
     def _as_rgb(self, image: Image.Image) -> Image.Image:
-        stored = re.search(r";(2|4|16)[BLN]?'", str(getattr(image, "tile", "")))  # as in the raw mode 'RGB;16B'
-        is_deep, bits = image.mode.startswith(("I", "F")), int(stored[1]) if stored else 8
-        is_deep_colour = bits == 16 and not is_deep and image.format != "BMP"  # whose 16 bits are a whole pixel
-        if is_deep_colour and not self._needs_only_top_bits(image):
-            raise ValueError(
-                "Pillow drops half the bits of a 16-bit colour image, so data.levels cannot apply to it. Convert the "
-                "image to 8 bits, or give `normalize` a tensor on a scale of 0 to 1."
-            )
-        if self.exif:
-            image = ImageOps.exif_transpose(image)
+        stored = re.search(r"(\w+);(2|4|16)([BLN]?)'", str(getattr(image, "tile", "")))  # as in the raw mode 'RGB;16B'
+        bits = int(stored[2]) if stored else 8
+        if image.mode.startswith(("I", "F")):
+            rgb = self._from_deep(np.asarray(image)[..., None], image)
+        elif stored and stored[3] and bits == 16:  # without a byte order, as in BMP, 16 bits are a whole pixel
+            rgb = self._from_deep(_sixteen_bit_colour(image, stored[1], stored[3]), image)
+        else:
+            rgb = self._from_bytes(image, bits)
+        if not self.exif:
+            return rgb
+        rgb.getexif()[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
+        return ImageOps.exif_transpose(rgb)
+
+    def _from_bytes(self, image: Image.Image, bits: int) -> Image.Image:
+        if image.format == "BMP" and image.info.get("compression") == _BMP_RLE4:
+            raise ValueError("Pillow misreads BMPs with 4-bit run-length coding. Convert the image to PNG.")
         clear = image.info.get("transparency")
-        if is_deep:
-            values = np.asarray(image)
-            if clear is not None and self.alpha == "blend":
-                grey = np.where(values == clear, _MID_GREY, self._tone_map(values))
-            else:
-                is_plain = self.levels == _SIXTEEN_BITS and values.dtype.itemsize == 2
-                grey = values >> 8 if is_plain else self._tone_map(values)
-            return Image.fromarray(grey.astype(np.uint8)).convert("RGB")
         if image.mode == "L" and clear is not None and bits < 8 and clear < 2**bits:
             image = image.copy()  # Pillow scales such pixels to 8 bits, but not the value that is transparent
             image.info["transparency"] = clear * 255 // (2**bits - 1)
         if not image.has_transparency_data:
             return image.convert("RGB")
         values = np.asarray(image.convert("RGBA"), dtype=np.float64)
-        cover = values[..., 3:] / 255 if self.alpha == "blend" else 1
-        return Image.fromarray(np.rint(cover * values[..., :3] + (1 - cover) * _MID_GREY).astype(np.uint8))
+        return _blended(values[..., :3], values[..., 3:] / 255 if self.alpha == "blend" else 1)
 
-    def _needs_only_top_bits(self, image: Image.Image) -> bool:
-        """Whether a 16-bit colour image's levels are its whole range, so that Pillow is off by one level at most."""
-        return (self.levels or _levels_for(*_value_range(257.0 * np.asarray(image)[..., :3]))) == _SIXTEEN_BITS
-
-    def _tone_map(self, values: Any) -> Any:
-        """From more than 8 bits to a scale of 0 to 255."""
-        low, high = _value_range(values)
+    def _from_deep(self, values: Any, image: Image.Image) -> Image.Image:
+        """`values` is the image's grey, RGB or RGBA of more than 8 bits."""
+        clear = image.info.get("transparency")
+        colours, opacity = values[..., :3], np.ones((*values.shape[:2], 1))
+        if values.shape[2] == 4:
+            opacity = values[..., 3:] / 65535
+        elif clear is not None:
+            opacity = opacity * (colours != clear).any(2, keepdims=True)
+        blends = self.alpha == "blend" and (values.shape[2] == 4 or clear is not None)
+        low, high = _value_range(colours, opacity)
         black, white = self.levels or _levels_for(low, high)
         if values.dtype.kind == "f":
             is_on_another_scale = white >= 255 and 0 <= low < high <= white / 255
@@ -127,7 +164,11 @@ class Preprocessing:
                 f"the image's values, {low:g} to {high:g}, are on another scale than data.levels, {black:g} to "
                 f"{white:g}. Convert the image, or use dataclasses.replace(preprocessing, levels=(BLACK, WHITE))."
             )
-        return np.rint(np.nan_to_num((values.astype(np.float64) - black) * (255 / (white - black))).clip(0, 255))
+        is_rounded = blends or (image.format == "TIFF" and values.shape[2] > 1)  # as libtiff rounds colour
+        if (black, white) == _SIXTEEN_BITS and values.dtype.itemsize == 2 and not is_rounded:
+            return _blended(colours >> 8, 1)
+        mapped = np.nan_to_num((colours.astype(np.float64) - black) * (255 / (white - black))).clip(0, 255)
+        return _blended(mapped, opacity if blends else 1)
 
     def _centre_crop(self, image: Image.Image) -> Image.Image:
         height, width = self.image_size
