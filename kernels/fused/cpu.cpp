@@ -1,3 +1,5 @@
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <type_traits>
 
@@ -28,8 +30,20 @@ struct FusedRow {
     if constexpr (Op::kShifts) {
       const auto token = static_cast<int>(index % call.tokens);
       for (int quarter = 0; quarter < 4; ++quarter) neighbours[quarter] = neighbour(call, token, quarter);
+      if (const int ahead = call.columns + 2; index + ahead < call.rows) {
+        prefetch_row(call.values[0], ahead);
+        for (int output = Op::kInputs; output < Op::kTokens; ++output) prefetch_row(call.grads[output], ahead);
+      }
     }
     if constexpr (Op::kHasWindow) taps = taps_inside(call, static_cast<int>(index % call.tokens));
+  }
+
+  /// A shift first reads a row in pieces and from the line before, which the processor's own prefetcher cannot follow.
+  HWY_INLINE void prefetch_row(const fused::Rows& x, int ahead) const {
+    constexpr int kValuesInLine = 64 / sizeof(T);
+    for (int channel = 0; x.data != nullptr && channel < call.width; channel += kValuesInLine) {
+      hwy::Prefetch(address<T>(x, channel) + (ahead * x.stride));
+    }
   }
 
   /// Drop path's factor for the row's image.
