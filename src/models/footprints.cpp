@@ -11,6 +11,7 @@
 #include "models/transformer.h"
 #include "nn/patches.h"
 #include "ops/linear/products.h"
+#include "ops/linear/sparse_product.h"
 
 namespace keel::models {
 namespace {
@@ -131,7 +132,8 @@ Footprint vrwkv4_footprint(const ModelSettings& model, c10::Device device, c10::
   // The stream between the two branches is either kept or computed again. A branch reads a norm or a cast of it.
   const double kept_stream = model.post_norm || model.layer_scale ? d.wide : 0;
   const double branch_inputs = model.post_norm && d.narrow == d.wide ? 0 : 2 * d.narrow;
-  const double cheap_results = (10 * d.narrow) + branch_inputs + d.wide - kept_stream;
+  const bool stores_relu = model.key_norm || !ops::suits_sparse_product(device, precision, model.width);
+  const double cheap_results = ((stores_relu ? 10 : 6) * d.narrow) + branch_inputs + d.wide - kept_stream;
   return {.parameters = parameters,
           .casts = d.casts_of(parameters),
           .tokens = d.patches,
@@ -140,7 +142,7 @@ Footprint vrwkv4_footprint(const ModelSettings& model, c10::Device device, c10::
           .kept_by_recomputed_layer = d.wide,
           .kept_outside_layers = d.patch_bytes() + (2 * d.wide),
           .in_backward = cheap_results + (2 * d.narrow) + (3 * d.wide) + d.widened,
-          .in_inference = d.patch_bytes() + (10 * d.narrow) + (6 * d.wide) + d.widened,
+          .in_inference = d.patch_bytes() + ((stores_relu ? 10 : 7) * d.narrow) + (6 * d.wide) + d.widened,
           .added_by_keeping = cheap_results};
 }
 

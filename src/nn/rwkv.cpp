@@ -76,11 +76,10 @@ ChannelMix::ChannelMix(const Scope& scope, const ModelSettings& model, const ini
 ops::Gated ChannelMix::operator()(const Tensor& x, Grid grid) const {
   const auto mixed = ops::shift_mixes(x, {mix_k_, mix_r_}, {grid, head_size_});
   const Tensor &xk = mixed[0], &xr = mixed[1];
-  using enum ops::Zeros;
-  const Tensor k = ops::sparse_linear(xk, key_.weight(), skips_zeros_ ? kInOutputGradient : kNowhere);
+  const Tensor k = skips_zeros_ ? ops::linear_before_relu(xk, key_.weight()) : key_(xk);
   const bool stays_sparse = skips_zeros_ && !key_norm_.weight.defined();
   return {
-      .value = ops::sparse_linear(ops::squared_relu(k, key_norm_), value_.weight(), stays_sparse ? kInInput : kNowhere),
+      .value = stays_sparse ? ops::squared_relu_linear(k, value_.weight()) : value_(ops::squared_relu(k, key_norm_)),
       .gate = receptance_(xr)};
 }
 

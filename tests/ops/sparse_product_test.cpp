@@ -33,6 +33,22 @@ TEST(SparseProduct, IsTheDenseOneForAnyShapeLayoutAndInstructionSet) {
   }
 }
 
+TEST(SparseProduct, OfASquaredReluHasItsValueAndGradientOnEachInstructionSet) {
+  for (const kernels::cpu::Target& target : kernels::cpu::available_targets()) {
+    const kernels::cpu::ScopedTarget scoped(target);
+    for (const auto& [rows, inner, columns] : {std::tuple{3, 5, 64}, {261, 133, 192}}) {
+      const at::Tensor a = random_tensor({rows, inner}, 1), grad = random_tensor({rows, columns}, 3);
+      for (const at::Tensor& b : layouts_of(random_tensor({inner, columns}, 2))) {
+        const at::Tensor positive = a.relu().to(at::kDouble), exact = b.to(at::kDouble);
+        EXPECT_TRUE(is_near(ops::squared_relu_product(a, b), positive.square().mm(exact), 1e-6)) << target.name;
+        EXPECT_TRUE(is_near(ops::squared_relu_product_backward(a, b, grad),
+                            grad.to(at::kDouble).mm(exact.t()).mul(positive).mul(2), 1e-6))
+            << target.name;
+      }
+    }
+  }
+}
+
 TEST(SparseProduct, TakesRowsWithoutAZeroOrAValueAndPassesOnANan) {
   const at::Tensor a = random_tensor({3, 130}, 1), b = random_tensor({130, 96}, 2);
   a[1].zero_();
@@ -41,6 +57,7 @@ TEST(SparseProduct, TakesRowsWithoutAZeroOrAValueAndPassesOnANan) {
   EXPECT_TRUE(is_near(c[0], a[0].matmul(b), 2e-6));
   EXPECT_FALSE(c[1].any().item<bool>());
   EXPECT_TRUE(c[2].isnan().all().item<bool>());
+  EXPECT_TRUE(ops::squared_relu_product(a, b)[2].isnan().all().item<bool>());
   EXPECT_THROW(ops::sparse_product(a, b.narrow(1, 0, 80)), c10::Error);
 }
 
@@ -57,8 +74,7 @@ TEST(SparseProduct, GivesTheResultsAndGradientsOfLayersAroundARelu) {
     const at::Tensor x = random_tensor({2, 35, width}, 1).requires_grad_();
     const at::Tensor up = random_tensor({200, width}, 2).requires_grad_();
     const at::Tensor down = random_tensor({width, 200}, 3).requires_grad_();
-    const at::Tensor hidden = ops::sparse_linear(x, up, ops::Zeros::kInOutputGradient).relu().square();
-    const at::Tensor actual = ops::sparse_linear(hidden, down, ops::Zeros::kInInput);
+    const at::Tensor actual = ops::squared_relu_linear(ops::linear_before_relu(x, up), down);
     const at::Tensor expected = x.matmul(up.t()).relu().square().matmul(down.t());
     EXPECT_TRUE(is_near(actual, expected, 3e-6));
     const at::Tensor grad = random_tensor(expected.sizes(), 4);

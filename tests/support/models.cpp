@@ -25,7 +25,8 @@ ModelSettings small_settings(const std::string& arch) {
 
 ModelSettings variant_settings(const std::string& name) {
   if (std::ranges::count(models::architecture_names(), name) > 0) return small_settings(name);
-  ModelSettings model = small_settings(name == "vrwkv4_large" ? "vrwkv4" : "vit");
+  ModelSettings model = small_settings(name.starts_with("vrwkv4_") ? "vrwkv4" : "vit");
+  if (name == "vrwkv4_tiny") model.key_norm = false;
   if (name == "vrwkv4_large") {
     model.post_norm = true;
     model.layer_scale = 1;

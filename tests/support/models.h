@@ -17,10 +17,10 @@ inline std::string name_of(const testing::TestParamInfo<std::string>& info) { re
 /// Width 64, depth 4, two heads, five classes, and 16 x 16 pixels in patches of 4.
 ModelSettings small_settings(const std::string& arch);
 
-/// Those, the RWKV7 student, a VRWKV with the options of the large one, and ViTs that between them have each option.
-inline const std::vector<std::string> kVariants{"vit",    "vrwkv6",    "vrwkv7",      "vit_rwkv7", "dinov2",
-                                                "deit3",  "distilled", "mae",         "dinov3",    "clip",
-                                                "siglip", "vrwkv4",    "vrwkv4_large"};
+/// Those, the RWKV7 student, VRWKV4s with the options of two presets, and ViTs that between them have each option.
+inline const std::vector<std::string> kVariants{"vit",    "vrwkv6",      "vrwkv7",      "vit_rwkv7", "dinov2",
+                                                "deit3",  "distilled",   "mae",         "dinov3",    "clip",
+                                                "siglip", "vrwkv4_tiny", "vrwkv4_large"};
 /// One of them, at the sizes of `small_settings`.
 ModelSettings variant_settings(const std::string& name);
 

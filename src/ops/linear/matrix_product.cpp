@@ -23,27 +23,6 @@ const std::optional<c10::OperatorHandle>& one_dnn_linear() {
   return kHandle;
 }
 
-/// The matrix or the stack, with dense rows.
-at::Tensor by_rows(const at::Tensor& x) {
-  const std::int64_t rows = x.size(-2), columns = x.size(-1);
-  if (x.stride(-1) == 1 && x.stride(-2) >= columns) return x;
-  if (x.stride(-2) != 1) return x.clone(at::MemoryFormat::Contiguous);
-  at::Tensor result = at::empty(x.sizes(), x.options());
-  const std::int64_t lead = x.stride(-1), apart = x.dim() == 3 ? x.stride(0) : 0;
-  const float* from = x.const_data_ptr<float>();
-  float* to = result.data_ptr<float>();
-  constexpr std::int64_t kColumnsAtOnce = 256;
-  const std::int64_t blocks = (columns + kColumnsAtOnce - 1) / kColumnsAtOnce;
-  at::parallel_for(0, x.numel() / (rows * columns) * blocks, 1, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t block = begin; block < end; ++block) {
-      const std::int64_t member = block / blocks, first = block % blocks * kColumnsAtOnce;
-      kernels::cpu::transpose(from + (member * apart) + (first * lead), lead, to + (member * rows * columns) + first,
-                              columns, std::min(kColumnsAtOnce, columns - first), rows);
-    }
-  });
-  return result;
-}
-
 /// A first operand that is transposed must be copied. Where the other is smaller, the product is made as (b^T a^T)^T.
 at::Tensor by_one_dnn(const c10::OperatorHandle& linear, const at::Tensor& a, const at::Tensor& b,
                       const at::Tensor& bias) {
@@ -105,6 +84,26 @@ at::Tensor multiply_as_given(const at::Tensor& a, const at::Tensor& b, const at:
 }
 
 }  // namespace
+
+at::Tensor by_rows(const at::Tensor& x) {
+  const std::int64_t rows = x.size(-2), columns = x.size(-1);
+  if (x.stride(-1) == 1 && x.stride(-2) >= columns) return x;
+  if (x.stride(-2) != 1) return x.clone(at::MemoryFormat::Contiguous);
+  at::Tensor result = at::empty(x.sizes(), x.options());
+  const std::int64_t lead = x.stride(-1), apart = x.dim() == 3 ? x.stride(0) : 0;
+  const float* from = x.const_data_ptr<float>();
+  float* to = result.data_ptr<float>();
+  constexpr std::int64_t kColumnsAtOnce = 256;
+  const std::int64_t blocks = (columns + kColumnsAtOnce - 1) / kColumnsAtOnce;
+  at::parallel_for(0, x.numel() / (rows * columns) * blocks, 1, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t block = begin; block < end; ++block) {
+      const std::int64_t member = block / blocks, first = block % blocks * kColumnsAtOnce;
+      kernels::cpu::transpose(from + (member * apart) + (first * lead), lead, to + (member * rows * columns) + first,
+                              columns, std::min(kColumnsAtOnce, columns - first), rows);
+    }
+  });
+  return result;
+}
 
 bool has_one_dnn() { return one_dnn_linear().has_value(); }
 

@@ -20,6 +20,9 @@ bool has_one_dnn();
 at::Tensor matrix_product(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias = {},
                           Fp32Route route = Fp32Route::kFastest);
 
+/// An fp32 matrix or stack on the CPU, with dense rows. A transposed one is copied faster than LibTorch would.
+at::Tensor by_rows(const at::Tensor& x);
+
 /// a^T b, for a [rows, M] and b [rows, N] or for two stacks of them, of one type, as the gradient of a weight is. On a
 /// GPU, 16-bit operands give an fp32 result, and no partial sum is rounded to their type. Not for use under autograd or
 /// autocast.

@@ -1,7 +1,6 @@
 #include "ops/linear/products.h"
 
 #include <ATen/ops/cat.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/empty_strided.h>
 #include <ATen/record_function.h>
 #include <c10/util/strides.h>
@@ -10,7 +9,7 @@
 #include <functional>
 #include <span>
 
-#include "kernels/cpu/transpose.h"
+#include "ops/fused/layer_ops.h"
 #include "ops/gradient.h"
 #include "ops/linear/sparse_product.h"
 #include "ops/linear/weight_casts.h"
@@ -73,22 +72,14 @@ Tensors composed_stack(RowPadding padding, const Tensors& in) {
   return {x.bmm(padding.add_to(at::cat(at::TensorList(in).slice(1))).type_as(x).view({x.size(0), x.size(2), -1}))};
 }
 
-/// grad^T rows, the gradient of a weight.
-at::Tensor sparse_weight_gradient(const at::Tensor& grad, const at::Tensor& rows, Zeros zeros) {
-  if (zeros == Zeros::kInOutputGradient) return sparse_product(grad.t(), rows);
-  const at::Tensor transposed = sparse_product(rows.t(), grad);
-  const std::int64_t outputs = grad.size(1), inputs = rows.size(1);
-  at::Tensor result = at::empty({outputs, inputs}, grad.options());
-  kernels::cpu::transpose(transposed.const_data_ptr<float>(), outputs, result.data_ptr<float>(), inputs, inputs,
-                          outputs);
-  return result;
+bool skips_zeros(const at::Tensor& x, std::int64_t columns) {
+  return x.numel() > 0 && suits_sparse_product(x.device(), product_type(x), columns);
 }
 
 at::Tensor linear_of_joined(const at::Tensor& input, const Tensors& weights, const at::Tensor& bias,
-                            RowPadding padding = {}, Zeros zeros = Zeros::kNowhere) {
+                            RowPadding padding = {}, bool has_sparse_grad = false) {
   const at::Tensor x = as_rows(input.to(product_type(input)));
-  if (!suits_sparse_product(x, weights.front().size(zeros == Zeros::kInInput ? 0 : 1))) zeros = Zeros::kNowhere;
-  const auto backward = [forms = std::vector<Form>(weights.begin(), weights.end()), padding, zeros,
+  const auto backward = [forms = std::vector<Form>(weights.begin(), weights.end()), padding, has_sparse_grad,
                          wants_x = x.requires_grad(),
                          bias_type = bias.defined() ? std::optional(bias.scalar_type()) : std::nullopt](
                             const Tensors& saved, const Tensors& grad_y) {
@@ -100,17 +91,15 @@ at::Tensor linear_of_joined(const at::Tensor& input, const Tensors& weights, con
       const auto dense = [&] {
         return is_transposed ? product_over_rows(rows, grad).t() : product_over_rows(grad, rows);
       };
-      const at::Tensor joined = zeros == Zeros::kNowhere ? dense() : sparse_weight_gradient(grad, rows, zeros);
+      const at::Tensor joined = has_sparse_grad ? sparse_product(grad.t(), rows) : dense();
       split_gradient(joined, forms, padding, std::span(grads).subspan(2));
     }
-    if (wants_x)
-      grads[0] = zeros == Zeros::kInOutputGradient ? sparse_product(grad, weight) : matrix_product(grad, weight);
+    if (wants_x) grads[0] = has_sparse_grad ? sparse_product(grad, weight) : matrix_product(grad, weight);
     return grads;
   };
   const Tensors y = with_gradient(concatenate({x, bias}, weights), [&]() -> Pass {
     const at::Tensor weight = cast_weights(weights, x.scalar_type(), padding);
     const auto compute = [&] {
-      if (zeros == Zeros::kInInput) return Tensors{sparse_product(x, weight.t())};
       return Tensors{matrix_product(x, weight.t(), bias.defined() ? cast_weights({bias}, x.scalar_type()) : bias)};
     };
     return {.outputs = costly(compute),
@@ -127,8 +116,28 @@ at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tenso
   return linear_of_joined(x, {weight}, bias);
 }
 
-at::Tensor sparse_linear(const at::Tensor& x, const at::Tensor& weight, Zeros zeros) {
-  return linear_of_joined(x, {weight}, {}, {}, zeros);
+at::Tensor linear_before_relu(const at::Tensor& x, const at::Tensor& weight) {
+  return linear_of_joined(x, {weight}, {}, {}, skips_zeros(x, weight.size(1)));
+}
+
+at::Tensor squared_relu_linear(const at::Tensor& x, const at::Tensor& weight) {
+  if (!skips_zeros(x, weight.size(0)) || weight.scalar_type() != at::kFloat)
+    return linear_of_joined(squared_relu(x, {}), {weight}, {});
+  const at::Tensor flat = as_rows(x);
+  const auto backward = [form = Form(weight)](const Tensors& saved, const Tensors& grad_y) {
+    const at::Tensor &rows = saved[0], &matrix = saved[1], &grad = grad_y.front();
+    return Tensors{squared_relu_product_backward(rows, matrix.t(), grad),
+                   form.is_wanted ? form.fit(by_rows(squared_relu_product(rows.t(), grad).t())) : at::Tensor()};
+  };
+  const auto composed = [](const Tensors& in) { return Tensors{in[0].relu().square().mm(in[1].t())}; };
+  const Tensors y = with_gradient({flat, weight}, [&]() -> Pass {
+    const at::Tensor matrix = cast_weights({weight}, at::kFloat);
+    return {.outputs = costly([&] { return Tensors{squared_relu_product(flat, matrix.t())}; }),
+            .saved = {flat, matrix},
+            .backward = backward,
+            .composed = composed};
+  });
+  return shaped_like(y.front(), x);
 }
 
 Tensors joined_linear(const at::Tensor& x, const Tensors& weights) {

@@ -1,8 +1,6 @@
 // The matrix products of all models, in autocast's type. Weights get their gradients in their own type.
 #pragma once
 
-#include <cstdint>
-
 #include "ops/linear/matrix_product.h"
 #include "ops/tensors.h"
 
@@ -11,11 +9,11 @@ namespace keel::ops {
 /// x W^T + bias, with `weight` [out, in].
 at::Tensor linear(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias = {});
 
-/// What a ReLU beside a linear layer leaves half zeros or more.
-enum class Zeros : std::uint8_t { kNowhere, kInInput, kInOutputGradient };
+/// x W^T, for a layer before a ReLU. Backward skips the zeros of its gradient, where `suits_sparse_product` holds.
+at::Tensor linear_before_relu(const at::Tensor& x, const at::Tensor& weight);
 
-/// x W^T, without the work for those zeros where that is faster. The result holds for any values.
-at::Tensor sparse_linear(const at::Tensor& x, const at::Tensor& weight, Zeros zeros);
+/// relu(x)^2 W^T, which likewise skips the zeros in both passes, and then never stores relu(x)^2.
+at::Tensor squared_relu_linear(const at::Tensor& x, const at::Tensor& weight);
 
 /// x W^T for each of the weights [out, in], as one product. The results are views of one tensor.
 Tensors joined_linear(const at::Tensor& x, const Tensors& weights);
