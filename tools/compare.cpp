@@ -33,6 +33,30 @@ void refuse_single_model(const config::Config& config) {
   }
 }
 
+/// Each family's name, and the command that trains it.
+using Commands = std::vector<std::pair<std::string, std::vector<std::string>>>;
+
+Commands commands_of_families(const Arguments& common, const config::Config& config) try {
+  const fs::path output = config.settings().output.value_or("");
+  Commands commands;
+  for (const bench::Family& family : bench::families_of_like_size(config)) {
+    Arguments own = common;
+    std::erase_if(own.words, [](const std::string& word) { return word.starts_with("model.depth="); });  // the ViT's
+    own.words.insert(own.words.end(), family.settings.begin(), family.settings.end());
+    own.words.push_back("output=" + (output / family.arch).string());
+    runtime::check_model(own.translation().config());  // now, and not after the others have trained
+    if (common.allow_changes) own.words.insert(own.words.begin(), "--allow-changes");
+    own.words.insert(own.words.begin(), {common.command.front(), "train"});
+    commands.emplace_back(family.arch, own.words);
+  }
+  return commands;
+} catch (const InputError& error) {
+  if (error.fix().find("model.arch=") == std::string::npos) throw;  // a fix that this command would refuse
+  throw InputError(error.cause(),
+                   "Leave it out, since all five families get the same settings. The presets compare and vit_tiny suit "
+                   "them all.");
+}
+
 /// Each run has a process of its own, so that its peak of memory is its own. Returns the exit status.
 int train_in_child(const std::vector<std::string>& command) {
   const StopSignals signals;
@@ -74,18 +98,7 @@ int compare(const Arguments& arguments) {
   refuse_single_model(config);
   const fs::path output = config.settings().output.value_or("");
 
-  std::vector<std::pair<std::string, std::vector<std::string>>> commands;
-  for (const bench::Family& family : bench::families_of_like_size(config)) {
-    Arguments own = common;
-    std::erase_if(own.words, [](const std::string& word) { return word.starts_with("model.depth="); });  // the ViT's
-    own.words.insert(own.words.end(), family.settings.begin(), family.settings.end());
-    own.words.push_back("output=" + (output / family.arch).string());
-    runtime::check_model(own.translation().config());  // now, and not after the others have trained
-    if (arguments.allow_changes) own.words.insert(own.words.begin(), "--allow-changes");
-    own.words.insert(own.words.begin(), {arguments.command.front(), "train"});
-    commands.emplace_back(family.arch, own.words);
-  }
-
+  const Commands commands = commands_of_families(common, config);
   std::vector<std::string> folders, failed;
   for (std::size_t i = 0; i < commands.size(); ++i) {
     const auto& [arch, command] = commands[i];

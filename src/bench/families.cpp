@@ -61,10 +61,15 @@ ModelSettings with_depth(const ModelSettings& vit, const std::string& arch, std:
   return model;
 }
 
+/// Widths that are no multiple of this lack fused kernels, and would make the family look slow.
+std::int64_t width_step(const ModelSettings& vit, const std::string& arch) {
+  if (arch == "vmamba") return 16;
+  return arch == "vrwkv4" ? 32 : vit.head_size;
+}
+
 ModelSettings like(const ModelSettings& vit, const std::string& arch) {
   constexpr double kTolerance = 0.1;
-  constexpr std::int64_t kFusedWidths = 16;  // other widths have no fused kernels, and would be slow
-  const std::int64_t step = arch == "vrwkv6" || arch == "vrwkv7" ? vit.head_size : kFusedWidths;
+  const std::int64_t step = width_step(vit, arch);
   const double target = parameters_without_head(vit);
   ModelSettings best = with_depth(vit, arch, vit.depth);
   double least_error = std::numeric_limits<double>::infinity();
@@ -78,6 +83,10 @@ ModelSettings like(const ModelSettings& vit, const std::string& arch) {
         best = model;
       }
     }
+  }
+  if (least_error > kTolerance) {
+    log::warn("the nearest {} has {:.2g} times the ViT's parameters; a wider or deeper ViT is easier to match", arch,
+              parameters_without_head(best) / target);
   }
   return best;
 }

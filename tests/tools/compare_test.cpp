@@ -50,13 +50,14 @@ TEST(ModelCost, IsThePublishedOneOfVmambaTinyAndOfVrwkvTiny) {
 
 TEST(ComparedFamilies, HaveTheParametersOfTheVitWithinATenth) {
   for (const auto& [preset, size] :
-       {std::pair{"compare", 32}, {"compare", 224}, {"vit_tiny", 224}, {"vit_base", 384}}) {
+       {std::pair{"compare", 32}, {"compare", 224}, {"vit_tiny", 224}, {"vit_small", 224}, {"vit_base", 384}}) {
     std::vector<double> counts;
     const config::Config config(preset, {"model.image_size=" + std::to_string(size)});
     for (const bench::Family& family : bench::families_of_like_size(config)) {
       ModelSettings model = config::Config(preset, family.settings).settings().model;
       model.classes = 0;
       EXPECT_FALSE(models::check(model)) << family.arch;
+      EXPECT_EQ(model.width % (family.arch == "vmamba" ? 16 : 32), 0) << family.arch << " lacks fused kernels";
       counts.push_back(models::footprint(model, at::kCPU, at::kFloat).parameters);
     }
     EXPECT_THAT(counts,
@@ -95,10 +96,18 @@ TEST_F(Compare, StopsOnASignalThenGoesOnAndReportsOnAllFive) {
   EXPECT_THAT(contents(folder / "runs/compare/report.html"), says("images seen", "seconds of training", "GFLOPs"));
 }
 
+TEST_F(Compare, WarnsOfAFamilyThatCannotBeAsSmallAsTheVit) {
+  const Exit exit = keel(kBrief + Words{"model.width=32", "model.depth=1", "train.memory_limit=1MB"});
+  EXPECT_THAT(exit.err, says("the nearest vmamba has", "times the ViT's parameters"));
+  EXPECT_THAT(exit.err, testing::Not(says("the nearest vrwkv4")));
+}
+
 TEST_F(Compare, RefusesWhatSuitsNotAllFiveBeforeItTrainsAny) {
   for (const auto& [setting, part] : {std::pair{"model.arch=vit", "all five families"},
                                       {"model.weights=run", "only one of the five"},
                                       {"model.registers=2", "model.registers"},
+                                      {"model.registers=2", "the same settings"},
+                                      {"model.post_norm=true", "the same settings"},
                                       {"model.head_size=16", "model.head_size"},
                                       {"data.root=nowhere", "does not exist"}}) {
     EXPECT_TRUE(fails_with(keel(kBrief + Words{setting}), 2, {part})) << setting;
