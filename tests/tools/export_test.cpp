@@ -1,8 +1,12 @@
 #include <torch/csrc/jit/serialization/pickle.h>
 
+#include "config/stored.h"
+#include "io/keel_file.h"
 #include "io/safetensors.h"
+#include "models/registry.h"
 #include "support/images.h"
 #include "support/messages.h"
+#include "support/models.h"
 #include "support/tensors.h"
 #include "support/workspace.h"
 
@@ -68,6 +72,18 @@ TEST_F(Export, AModelFolderIsReadBackAsTheSameModel) {
     succeed({"export", "run", "--out", library + ".v1/", "--for", library});
     EXPECT_EQ(prediction(library + ".v1"), prediction("run"));
     EXPECT_THAT(contents(folder / (library + ".v1") / "README.md"), says("library_name: " + library, "  dark\n"));
+  }
+}
+
+TEST_F(Export, WarnsThatTransformersPoolsTheClassTokenOfADinov3) {
+  for (const std::string pool : {"class", "normed_mean"}) {
+    ModelSettings model = small_settings("vit");
+    model.positions = "rope";
+    model.pool = pool;
+    io::write_keel_file(folder / "rotary.safetensors", models::parameters_of(*create_backbone(model)),
+                        {.settings = config::to_stored({.model = model}, config::keys_of_weights())});
+    const Exit exit = succeed({"export", "rotary.safetensors", "--out", pool, "--for", "transformers"});
+    EXPECT_EQ(exit.err.find("pooler_output is the class token") != std::string::npos, pool != "class");
   }
 }
 

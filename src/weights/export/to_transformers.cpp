@@ -267,6 +267,11 @@ ExportedModel to_transformers(const VitToExport& vit) {
     differences.push_back(
         fmt::format("The classifier is left out, since {} has none. timm's form of the model keeps it.", class_name));
   }
+  if (models::is_rotary(vit.settings.model) && vit.settings.model.pool == "normed_mean") {
+    differences.emplace_back(
+        "Its pooler_output is the class token, where keel embed gives the mean patch. timm's form of the model keeps "
+        "that.");
+  }
   return {.library = "transformers",
           .tensors = std::move(tensors),
           .configs = {{"config.json", config},
