@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import keel_torch
-from support import assert_near, logits_of, noise_image, random_model, run_keel, small, write_weights
+from support import assert_near, keel_logits, logits_of, noise_image, random_model, run_keel, small, write_weights
 
 DINOV2 = {"layer_scale": 1.0, "mask_token": True}
 DINOV3 = DINOV2 | {"positions": "rope", "registers": 4, "norm_eps": 1e-5, "without_bias": "k"}
@@ -67,6 +67,12 @@ def test_the_printed_lines_load_the_same_function(tmp_path, library, case):
         if library == "timm":
             assert_near(names["model"](pixels), expected, 1e-5)
         assert_near(result_of(names.get("wrapped", names["model"])(pixels)), expected, 1e-5)
+
+
+@pytest.mark.parametrize("pool", ["mean", "normed_mean", "raw_mean"])
+def test_keel_reads_a_mean_pooled_folder_back(tmp_path, pool):
+    original, _, image = exported(tmp_path, "timm", {"pool": pool})
+    assert_near(keel_logits(tmp_path / 'a "folder"', [image]), logits_of(original, [image]), 1e-5)
 
 
 @pytest.mark.parametrize("library", ["timm", "transformers"])

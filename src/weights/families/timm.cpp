@@ -171,6 +171,12 @@ void read_timm_model(Entries& entries, const std::string& key, Entries arguments
   found.read_table_size(arguments, "img_size");
   const bool takes_any_size = arguments.read("dynamic_img_size") == true || arguments.read("strict_img_size") == false;
   if (!found.table_size.is_null() && !takes_any_size) found.state("model.image_size", arguments, "img_size");
+  // Without fc_norm, the tensors of a model that reads its mean patch look like those of one with a class token.
+  if (model.pool == "class" && arguments.read("global_pool") == "avg") {
+    const std::string source = arguments.quote("global_pool final_norm fc_norm");
+    if (arguments.read("final_norm") == false) found.state("model.pool", "raw_mean", source);
+    if (arguments.read("fc_norm") == false) found.state("model.pool", "normed_mean", source);
+  }
   read_pooling(arguments, "global_pool", found);
   arguments.require("embed_dim", model.width);
   arguments.require("depth", model.depth);
