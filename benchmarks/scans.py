@@ -38,19 +38,19 @@ def looped_selective_scan(
 
 
 def train(preset: str, batch: int, repeats: int) -> tuple[float, float]:
-    """The seconds of the fastest AdamW step after the first, and the last loss."""
+    """The CPU-seconds of the fastest AdamW step after the first, and the last loss."""
     torch.manual_seed(0)
     model = timm.create_model(f"keel_{preset}", num_classes=1000)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
     images, labels = torch.randn(batch, 3, 224, 224), torch.randint(1000, [batch])
     seconds = []
     for _ in range(1 + repeats):
-        start = time.perf_counter()
+        start = time.process_time()
         loss = F.cross_entropy(model(images), labels)
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
     return min(seconds[1:]), loss.item()
 
 
@@ -69,9 +69,10 @@ def main() -> int:
     args = parser.parse_args()
     if args.device != "cpu":
         parser.error("this comparison runs on the CPU only")
-    print(f"PyTorch {torch.__version__}, eager, fp32, batch {args.batch}, threads: {torch.get_num_threads()}\n")
+    torch.set_num_threads(1)
+    print(f"PyTorch {torch.__version__}, eager, fp32, batch {args.batch}, 1 thread, in images per CPU-second\n")
     rows = [compare(preset, args.batch, args.repeats) for preset in ("vrwkv7_tiny", "vmamba_tiny")]
-    return min(print_verdicts(["Preset", "Operators, images/s", "Looped, images/s", "Ratio", "Last losses"], rows), 1)
+    return min(print_verdicts(["Preset", "Operators", "Looped", "Ratio", "Last losses"], rows), 1)
 
 
 if __name__ == "__main__":
