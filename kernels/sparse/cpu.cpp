@@ -58,16 +58,16 @@ HWY_INLINE void add_rows(const float* factors, std::uint64_t bits, const float* 
   constexpr int kVectors = kWidth / kLanes;
   hn::Vec<Tag> sums[kVectors];
   HWY_UNROLL(24)
-  for (int v = 0; v < kVectors; ++v) sums[v] = is_first ? hn::Zero(d) : hn::LoadU(d, c + (v * kLanes));
+  for (std::int64_t v = 0; v < kVectors; ++v) sums[v] = is_first ? hn::Zero(d) : hn::LoadU(d, c + (v * kLanes));
   for (; bits != 0; bits &= bits - 1) {
     const std::int64_t k = std::countr_zero(bits);
     const auto factor = hn::Set(d, factors[k]);
     const float* row = panel + (k * kWidth);
     HWY_UNROLL(24)
-    for (int v = 0; v < kVectors; ++v) sums[v] = hn::MulAdd(factor, hn::Load(d, row + (v * kLanes)), sums[v]);
+    for (std::int64_t v = 0; v < kVectors; ++v) sums[v] = hn::MulAdd(factor, hn::Load(d, row + (v * kLanes)), sums[v]);
   }
   HWY_UNROLL(24)
-  for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[v], d, c + (v * kLanes));
+  for (std::int64_t v = 0; v < kVectors; ++v) hn::StoreU(sums[v], d, c + (v * kLanes));
 }
 
 /// Asks for one of kTileRows pieces of the whole tile at (row, k). Its lines lie too far apart for the processor's own
@@ -116,14 +116,15 @@ HWY_INLINE void add_dots(const float* grad, std::uint64_t bits, const float* pan
   constexpr int kVectors = kWidth / kLanes;
   hn::Vec<Tag> factors[kVectors];
   HWY_UNROLL(24)
-  for (int v = 0; v < kVectors; ++v) factors[v] = hn::LoadU(d, grad + (v * kLanes));
+  for (std::int64_t v = 0; v < kVectors; ++v) factors[v] = hn::LoadU(d, grad + (v * kLanes));
   for (; bits != 0; bits &= bits - 1) {
     const std::int64_t k = std::countr_zero(bits);
     const float* row = panel + (k * kWidth);
     hn::Vec<Tag> parts[3]{hn::Zero(d), hn::Zero(d), hn::Zero(d)};
     HWY_UNROLL(24)
-    for (int v = 0; v < kVectors; ++v)
+    for (std::int64_t v = 0; v < kVectors; ++v) {
       parts[v % 3] = hn::MulAdd(factors[v], hn::Load(d, row + (v * kLanes)), parts[v % 3]);
+    }
     sums[k] += hn::ReduceSum(d, hn::Add(hn::Add(parts[0], parts[1]), parts[2]));
   }
 }

@@ -95,8 +95,9 @@ class BidirectionalVrwkv::Layer {
   struct BranchNorm {
     BranchNorm(const nn::Scope& scope, const ModelSettings& model, const std::string& number)
         : norm(nn::make_norm(scope / ("ln" + number), model.width)) {
-      if (model.layer_scale)
+      if (model.layer_scale) {
         gamma = scope.parameter("gamma" + number, nn::init::constant({model.width}, *model.layer_scale));
+      }
     }
 
     ops::Norm norm;

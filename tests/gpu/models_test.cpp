@@ -37,8 +37,9 @@ class GpuModels : public OnGpu<> {
 };
 
 TEST_F(GpuModels, GiveTheOriginalsLogitsLossAndGradients) {
-  for (const char* name : {"vit", "vrwkv4", "vrwkv6", "vrwkv6_opengvlab", "vrwkv7"})
+  for (const char* name : {"vit", "vrwkv4", "vrwkv6", "vrwkv6_opengvlab", "vrwkv7"}) {
     expect_the_original(name, device());
+  }
 }
 
 TEST_F(GpuModels, FollowTheOriginalsForTenSteps) {

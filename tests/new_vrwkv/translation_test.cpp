@@ -99,8 +99,9 @@ TEST_F(TheirConfig, VmambasKeysKeepTheirMeaning) {
     return std::tuple(model.option<bool>("ssm_gate"), model.option<std::int64_t>("ssm_conv"),
                       model.option<std::string>("ssm_activation"));
   };
-  for (const char* type : {"v01", "v05", "v2", "v3", "v2_no32"})
+  for (const char* type : {"v01", "v05", "v2", "v3", "v2_no32"}) {
     EXPECT_EQ(with_type(type), std::tuple(true, 0, "gelu"));
+  }
   for (const char* type : {"v05_noz", "v3noz", "v2_noz_no32"}) EXPECT_EQ(with_type(type), std::tuple(false, 0, "gelu"));
   for (const char* type : {"v0", "v0seq"}) EXPECT_EQ(with_type(type), std::tuple(true, 3, "silu"));
   EXPECT_THAT(log_of([&] { translate({}, {"MODEL.VSSM.SSM_FORWARDTYPE", "v0"}).announce(); }),

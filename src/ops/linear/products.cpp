@@ -121,8 +121,9 @@ at::Tensor linear_before_relu(const at::Tensor& x, const at::Tensor& weight) {
 }
 
 at::Tensor squared_relu_linear(const at::Tensor& x, const at::Tensor& weight) {
-  if (!skips_zeros(x, weight.size(0)) || weight.scalar_type() != at::kFloat)
+  if (!skips_zeros(x, weight.size(0)) || weight.scalar_type() != at::kFloat) {
     return linear_of_joined(squared_relu(x, {}), {weight}, {});
+  }
   const at::Tensor flat = as_rows(x);
   const auto backward = [form = Form(weight)](const Tensors& saved, const Tensors& grad_y) {
     const at::Tensor &rows = saved[0], &matrix = saved[1], &grad = grad_y.front();
