@@ -86,8 +86,8 @@ void add_missing_biases(NamedTensors& tensors, const ModelSettings& model) {
     tensors.emplace(layer + "qkv.bias", at::cat(parts));
   }
   for (const auto& [name, tensor] : NamedTensors(tensors)) {
-    if (name.ends_with(".weight"))
-      tensors.emplace(name.substr(0, name.rfind('.')) + ".bias", at::zeros({tensor.size(0)}));
+    if (!name.ends_with(".weight")) continue;
+    tensors.emplace(name.substr(0, name.rfind('.')) + ".bias", at::zeros({tensor.size(0)}));
   }
 }
 
