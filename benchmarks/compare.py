@@ -65,6 +65,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--batch", type=count, metavar="N", help="default: 8, or on a GPU 128")
     add("--image-size", type=count, default=224, metavar="N", help="default: 224")
     add("--depth", type=count, default=12, metavar="N", help="of all but VMamba; default: 12")
+    add("--no-drop-path", action="store_true", help="Keel's VMamba otherwise skips dropped branches on the CPU")
     args = parser.parse_args()
     on_cpu = args.device == "cpu"
     args.precision = args.precision or (["fp32", "bf16"] if has_bf16(args.device) else ["fp32"])
@@ -101,6 +102,8 @@ def take_turn(args: argparse.Namespace, case: Case, side: str) -> Figures:
         shape = [f"model.image_size={args.image_size}"]
         if case.arch != "vmamba":
             shape.append(f"model.depth={args.depth}")
+        if args.no_drop_path:
+            shape.append("model.drop_path=0")
         compute = [f"train.precision={case.precision}", f"launch.threads={case.threads}"]
         return keel_step(args, case.arch, args.batch, shape + compute)
     words = ["step", case.arch, "--wkv=free", f"--threads={case.threads}", f"--repeats={args.repeats}"]
