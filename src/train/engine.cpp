@@ -118,6 +118,7 @@ bool Engine::discard() {
   // A backward pass that has failed leaves tasks in this thread's queue, which hold its graph until the next one.
   at::zeros({}).requires_grad_().neg().backward();
   optimizer_.clear_gradients();
+  casts_.reset();
   loss_.reset();
   return true;
 }
