@@ -16,7 +16,7 @@ cases=(
   'predict --lo|<predict><--logits><X>'
   'train --logi|<train><--logiX>'
   'train --local_r|<train><--local_rX>'
-  'train model.patch|<train><model.patch_size=X>'
+  'train model.patch_s|<train><model.patch_size=X>'
   'train model.arch=vit model.mlp=sw|<train><model.arch=vit><model.mlp=swiglu><X>'
   'train data.exif=t|<train><data.exif=true><X>'
   'train train.micro_batch=|<train><train.micro_batch=auto><X>'
