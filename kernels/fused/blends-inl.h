@@ -82,9 +82,10 @@ KEEL_INLINE void forward(fused::ShiftMixes /*operator*/, const Row& row) {
   using enum fused::ShiftMixes::Parameter;
   for (const auto at : channels(row)) {
     const Pack shifted = at.shifted(kX), difference = at[kX] - shifted;
+    // First, or ptxas spills in bf16 on sm_75.
+    if (has(row, kValueMix)) at.set(kForValue, shifted + (difference * at[kValueMix]));
     at.set(kForKey, shifted + (difference * at[kKeyMix]));
     at.set(kForGate, shifted + (difference * at[kGateMix]));
-    if (has(row, kValueMix)) at.set(kForValue, shifted + (difference * at[kValueMix]));
   }
 }
 
