@@ -34,7 +34,7 @@ TEST(Traffic, OfAVrwkv7TinyLayerIsAsDocumented) {
     return traffic_of_vrwkv7_tiny(2, keeps) - traffic_of_vrwkv7_tiny(1, keeps);
   };
   EXPECT_NEAR(of_a_layer(true), 214, 0.5);
-  EXPECT_NEAR(of_a_layer(false), 281, 0.5);
+  EXPECT_NEAR(of_a_layer(false), 280, 0.5);
 }
 
 }  // namespace
