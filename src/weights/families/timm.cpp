@@ -122,7 +122,7 @@ void read_pooling(Entries& entries, const std::string& key, Recognised& found) {
   if (is_pooling_open(found) && (value == "avg" || value == "token")) {
     found.state("model.pool", value == "avg" ? "normed_mean" : "class", entries.quote(key));
   }
-  const bool is_mean = model.pool == "mean" || model.pool == "normed_mean" || !model.arch.starts_with("vit");
+  const bool is_mean = (model.pool.ends_with("mean") && model.pool != "class_mean") || !model.arch.starts_with("vit");
   const char* otherwise = model.pool == "attention" ? "map" : "token";
   entries.require(key, is_mean ? "avg" : otherwise);
 }
