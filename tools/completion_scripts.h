@@ -196,7 +196,9 @@ function __@NAME@
     __@NAME@_topic commands$command
     set -q operands[1]; or __@NAME@_topic operands$command
     if __@NAME@_has open $command
-      test -n "$current$operands"; and __@NAME@_topic keys
+      # Fish would also match the typed letters against a key's description.
+      set -l in_name '^[^\t]*'(string escape --style=regex -- "$current")'.*'
+      test -n "$current$operands"; and __@NAME@_topic keys | string match -r -- "$in_name"
       __@NAME@_files "$current"
     end
   end
