@@ -38,7 +38,7 @@ class Unpickler {
 
   /// Every instruction that torch.save writes. The comments are the names in Python's pickletools.
   static constexpr std::array<Instruction, 256> instructions_by_code() {
-    using enum Kind;
+    using enum PickleValue::Kind;
     const auto known = std::to_array<Instruction>({
         {0x80, &Unpickler::load_protocol, 1},                   // PROTO
         {0x95, &Unpickler::load_nothing, 8},                    // FRAME
