@@ -39,6 +39,12 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--keel", default="keel", help=argparse.SUPPRESS)
         self.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default: a GPU if there is one")
 
+    def parse_cpu_args(self) -> argparse.Namespace:
+        args = self.parse_args()
+        if args.device != "cpu":
+            self.error("this comparison runs on the CPU only")
+        return args
+
     def error(self, message: str) -> NoReturn:
         fail(f"{message}.", "Add --help to see the options.", 2)
 

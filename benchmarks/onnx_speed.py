@@ -75,9 +75,7 @@ def main() -> int:
     parser = Parser("compare-onnx.sh", __doc__, f"A row holds if the logits are within {TOLERANCE}.")
     parser.add_argument("--batch", type=count, default=8, help="images of 224 x 224 in a pass (default: 8)")
     parser.add_argument("--images", type=count, default=24, help="timed images, at least (default: 24)")
-    args = parser.parse_args()
-    if args.device != "cpu":
-        parser.error("this comparison runs on the CPU only")
+    args = parser.parse_cpu_args()
     print(f"ONNX Runtime {onnxruntime.__version__}, fp32, batch {args.batch}, one thread, by CPU time\n")
     with tempfile.TemporaryDirectory() as folder:
         batches = 1 + -(-args.images // args.batch)

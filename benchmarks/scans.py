@@ -66,9 +66,7 @@ def main() -> int:
     parser = Parser("compare-scans.sh", __doc__, f"A row holds at a ratio of {LEAST_RATIO} and with equal losses.")
     parser.add_argument("--batch", type=count, default=8, help="images of 224 x 224 in a step (default: 8)")
     parser.add_argument("--repeats", type=count, default=3, help="timed steps (default: 3)")
-    args = parser.parse_args()
-    if args.device != "cpu":
-        parser.error("this comparison runs on the CPU only")
+    args = parser.parse_cpu_args()
     torch.set_num_threads(1)
     print(f"PyTorch {torch.__version__}, eager, fp32, batch {args.batch}, 1 thread, in images per CPU-second\n")
     rows = [compare(preset, args.batch, args.repeats) for preset in ("vrwkv7_tiny", "vmamba_tiny")]
