@@ -85,6 +85,8 @@ struct ModelSettings {
   std::string partial_patches = "pad";
   /// The options that are set, by name, as text: {"depths", "2,2,9,2"}.
   std::map<std::string, std::string> options;
+  bool even_drop_path = false;
+  bool multi_label = false;
 
   /// The value of an option of `arch`, or its default. `T` is the declared type. Throws Error if there is none.
   template <class T>
@@ -133,6 +135,8 @@ struct ModelSettings {
     field("norm_eps", self.norm_eps, "ViT: added to the variance in each norm", {.above = 0, .max = 1});
     field("drop_path", self.drop_path, "Chance that an image skips a branch of the last layer; 0 in the first",
           {.min = 0, .below = 1});
+    field("even_drop_path", self.even_drop_path, "Every layer has the chance model.drop_path, as in DeiT-III", {});
+    field("multi_label", self.multi_label, "Each class is a yes or no of its own; the training data decides this", {});
     field("classes", self.classes, "Outputs of the classifier; unset, as many as the data has", {.min = 1, .max = 1e7});
     field("weights", self.weights, "Run folder, weights file, Hugging Face folder or hf:OWNER/NAME to start from", {});
     field("needs_weights", self.needs_weights,
@@ -167,6 +171,9 @@ struct DataSettings {
   double max_unlabelled = 0.05;
   bool score_seen = false;
   std::string crop_rounding = "even";
+  std::optional<std::string> image_column;
+  std::optional<std::string> label_separator;
+  bool balance = false;
 
   static void fields(auto& self, auto&& field) {
     field("root", self.root, "Folder or archive of the data set, or `synthetic` for random images", {.neutral = true});
@@ -180,6 +187,11 @@ struct DataSettings {
           {.unset = "auto", .neutral = true});
     field("label_column", self.label_column, "The name or the number of a label file's column of classes",
           {.unset = "auto", .neutral = true});
+    field("image_column", self.image_column, "The name of the column of images in a Parquet file",
+          {.unset = "auto", .neutral = true});
+    field("label_separator", self.label_separator, "What stands between several labels in one cell of a label file",
+          {.unset = "auto", .neutral = true});
+    field("balance", self.balance, "Sample all classes equally often, however many images each has", {});
     field("max_unlabelled", self.max_unlabelled, "Greatest share of a split that may lack its label or its file",
           {.min = 0, .max = 1, .neutral = true});
     field("score_seen", self.score_seen, "Also score images that the weights were trained on", {.neutral = true});
@@ -237,6 +249,7 @@ struct AugmentSettings {
   std::string mix_mode = "batch";
   std::int64_t repeats = 1;
   bool relative_aspect = true;
+  bool three_augment = false;
 
   static void fields(auto& self, auto&& field) {
     field("enabled", self.enabled, "false trains on the evaluation transform", {});
@@ -250,6 +263,8 @@ struct AugmentSettings {
           {.min = 0, .max = 32});
     field("flip", self.flip, "Chance of a horizontal flip", {.min = 0, .max = 1});
     field("rand_augment", self.rand_augment, "RandAugment, in timm's syntax; none turns it off", {});
+    field("three_augment", self.three_augment, "DeiT-III's 3-Augment: grey, solarisation or blur, then colour jitter",
+          {});
     field("color_jitter", self.color_jitter,
           "Without RandAugment: how far the factors of brightness, contrast and saturation stray from 1",
           {.min = 0, .max = 10});
@@ -283,6 +298,7 @@ struct OptimizerSettings {
   double momentum = 0.9;
   double layer_decay = 1;
   std::optional<double> head_lr;
+  bool nesterov = false;
 
   static void fields(auto& self, auto&& field) {
     field("name", self.name, "The optimiser; SGD uses Nesterov momentum", {.one_of = {"adamw", "sgd"}});
@@ -300,6 +316,7 @@ struct OptimizerSettings {
     field("betas", self.betas, "AdamW: decay of the first and second moments", {.min = 0, .below = 1});
     field("eps", self.eps, "AdamW: added to the root of the second moment", {.min = 1e-30});
     field("momentum", self.momentum, "SGD: momentum", {.min = 0, .below = 1});
+    field("nesterov", self.nesterov, "Muon: use Nesterov momentum, as timm's nmuon does", {});
   }
 };
 
@@ -347,10 +364,18 @@ struct TrainSettings {
   std::int64_t start_epoch = 0;
   std::optional<std::filesystem::path> resume_from;
   std::optional<std::int64_t> keep_activations;
+  std::string loss = "cross_entropy";
+  bool progressive = false;
+  std::vector<double> progressive_sides;
 
   static void fields(auto& self, auto&& field) {
     field("epochs", self.epochs, "Length of the run", {.min = 1, .max = 1e6});
     field("steps", self.steps, "Length of the run in updates; wins over train.epochs", {.min = 1, .max = 1e12});
+    field("progressive", self.progressive,
+          "Begin with small images and let them grow; the run's length is then a budget of full-size compute", {});
+    field("progressive_sides", self.progressive_sides,
+          "The share of model.image_size in each stage of equal compute; if empty, EfficientTrain++'s",
+          {.above = 0, .max = 1});
     field("stop_after", self.stop_after, "Save and exit after this update, leaving the schedule as it is",
           {.min = 1, .neutral = true});
     field("start_epoch", self.start_epoch, "A new run begins this many epochs into its schedule",
@@ -366,6 +391,8 @@ struct TrainSettings {
           {.one_of = {"auto", "fp32", "bf16", "fp16"}});
     field("seed", self.seed, "Decides initial weights, sample order, augmentation and drop path", {.min = 0});
     field("freeze_backbone", self.freeze_backbone, "Train the head alone", {});
+    field("loss", self.loss, "Cross-entropy, or binary cross-entropy, which several labels for an image always get",
+          {.one_of = {"cross_entropy", "bce"}});
     field("label_smoothing", self.label_smoothing, "Share of a target that is spread over all classes",
           {.min = 0, .below = 1});
     field("ema_decay", self.ema_decay, "Decay of the moving average of the weights; unset turns it off",
