@@ -32,7 +32,8 @@ include(cmake/EmbedPresets.cmake)
 
 # The operators need only the first three, and so link without the image codecs, NCCL and the trainer.
 keel_library(kernels PRIVATE hwy::hwy keel_cuda)
-keel_library(core PUBLIC keel_torch spdlog::spdlog nlohmann_json::nlohmann_json PRIVATE ICU::uc ZLIB::ZLIB)
+keel_library(core PUBLIC keel_torch spdlog::spdlog nlohmann_json::nlohmann_json PRIVATE ICU::uc ZLIB::ZLIB
+             ${CMAKE_DL_LIBS})
 keel_library(ops PUBLIC keel_core PRIVATE keel_kernels)
 keel_library(trainer PUBLIC keel_ops PRIVATE CLI11::CLI11 hwy::hwy keel_codecs keel_curl keel_nccl keel_unicode
              Threads::Threads yaml-cpp::yaml-cpp ZLIB::ZLIB)

@@ -17,13 +17,15 @@ endforeach()
 list(REMOVE_DUPLICATES dependency_prefixes)
 list(REMOVE_ITEM dependency_folders ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
 file(RELATIVE_PATH to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_property(TARGET keel APPEND PROPERTY INSTALL_RPATH ${dependency_folders})
+get_property(plugins GLOBAL PROPERTY KEEL_PLUGINS)
+set_property(TARGET keel ${plugins} APPEND PROPERTY INSTALL_RPATH ${dependency_folders})
 set_property(TARGET keel_program APPEND PROPERTY INSTALL_RPATH
              $ORIGIN/${to_library} $ORIGIN/../lib ${dependency_folders})
 # The same paths serve the build folder. CMake would pad its RPATH with empty entries, which mean the current folder.
-set_target_properties(keel keel_program PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+set_target_properties(keel keel_program ${plugins} PROPERTIES
+                      INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 
-install(TARGETS keel_program)
+install(TARGETS keel_program ${plugins})
 install(TARGETS keel EXPORT keelTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/keel TYPE INCLUDE)
 install(DIRECTORY configs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/keel/presets FILES_MATCHING PATTERN *.yaml)

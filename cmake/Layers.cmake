@@ -26,7 +26,7 @@ function(keel_layer folder)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "IN;UNITY" "USES")
   cmake_path(GET folder FILENAME name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.cu)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$|/plugin/[^/]+$")
   if(NOT KEEL_CUDA)
     list(FILTER sources EXCLUDE REGEX "(\\.cu|_cuda\\.cpp)$")
   endif()
@@ -50,6 +50,18 @@ function(keel_layer folder)
   set_property(GLOBAL PROPERTY KEEL_VISIBLE_TO_${name} ${visible})
   list(JOIN visible "|" visible)
   set_property(GLOBAL APPEND_STRING PROPERTY KEEL_LAYER_CHECKS "check_layer(${folder} \"${visible}\")\n")
+endfunction()
+
+# keel_plugin(NAME FOLDER library...): libkeel_NAME.so, which core/system/plugin.h loads on first use, so that a start
+# does not pay for those libraries. Its sources are those of FOLDER/plugin, which keel_layer leaves out.
+function(keel_plugin name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/plugin/*.cpp)
+  add_library(keel_${name} MODULE ${sources})
+  set_target_properties(keel_${name} PROPERTIES UNITY_BUILD ${KEEL_UNITY})
+  target_include_directories(keel_${name} PRIVATE src)
+  target_link_libraries(keel_${name} PRIVATE ${ARGN} keel keel_warnings spdlog::spdlog nlohmann_json::nlohmann_json)
+  add_dependencies(keel_program keel_${name})
+  set_property(GLOBAL APPEND PROPERTY KEEL_PLUGINS keel_${name})
 endfunction()
 
 # keel_check_layers(TARGET): makes each build of the target check the includes of all layers.
