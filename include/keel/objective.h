@@ -15,7 +15,8 @@ class Backbone;
 struct Batch {
   /// [B, 3, height, width], normalised, on the device.
   at::Tensor images;
-  /// [B] int64, on the device.
+  /// [B] int64, on the device. Under model.multi_label, this and `partner_labels` are [B, the most labels that an image
+  /// of the micro-batch has], padded with -1.
   at::Tensor labels;
   /// [B] int64 on the CPU: the source of each image's random choices.
   at::Tensor seeds;

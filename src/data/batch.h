@@ -21,7 +21,7 @@ struct LoadedBatch {
 
   /// [rows, height, width, 3] uint8.
   at::Tensor pixels;
-  /// [rows] int64 each.
+  /// [rows] int64 each. The labels of a multi-label source are [rows, the most that a row has], padded with -1.
   at::Tensor labels, seeds;
   /// The index in the source of each row.
   std::vector<std::int64_t> indices;

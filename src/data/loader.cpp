@@ -43,6 +43,19 @@ void load_row(const Loader::Job& job, Sample& sample, LoadedRow& row, std::uint8
               first_fix + " Check the data set, and that its disk is still mounted.");
 }
 
+at::Tensor collate_labels(const Source& source, const std::vector<std::int64_t>& indices) {
+  std::vector<std::vector<std::int64_t>> rows;
+  std::size_t most = 1;
+  for (const std::int64_t index : indices) most = std::max(most, rows.emplace_back(source.labels(index)).size());
+  std::vector<std::int64_t> padded;
+  for (std::vector<std::int64_t>& row : rows) {
+    row.resize(most, -1);
+    padded.insert(padded.end(), row.begin(), row.end());
+  }
+  const at::Tensor labels = at::tensor(padded, at::kLong);
+  return source.is_multi_label() ? labels.view({std::ssize(rows), static_cast<std::int64_t>(most)}) : labels;
+}
+
 }  // namespace
 
 /// A batch that is being loaded. Each of its tasks takes one row after another, until none is left.
@@ -59,20 +72,19 @@ struct Loader::Pending {
 
   LoadedBatch collate(const Source& source) {
     LoadedBatch batch{.partners = std::move(sampled.partners)};
-    std::vector<std::int64_t> filled, labels, seeds;
+    std::vector<std::int64_t> filled, seeds;
     for (std::int64_t i = 0; i < std::ssize(rows); ++i) {
       if (rows[i].failure) std::rethrow_exception(rows[i].failure);
       batch.damaged.insert(batch.damaged.end(), rows[i].damaged.begin(), rows[i].damaged.end());
       if (!rows[i].is_filled) continue;
       const auto [index, seed] = sampled.samples[i];
       filled.push_back(i);
-      labels.push_back(source.label(index));
       seeds.push_back(std::bit_cast<std::int64_t>(seed));
       batch.indices.push_back(index);
       batch.erasures.push_back(std::move(rows[i].erasures));
     }
     batch.pixels = filled.size() == rows.size() ? pixels : pixels.index_select(0, at::tensor(filled, at::kLong));
-    batch.labels = at::tensor(labels, at::kLong);
+    batch.labels = collate_labels(source, batch.indices);
     batch.seeds = at::tensor(seeds, at::kLong);
     return batch;
   }

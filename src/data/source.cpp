@@ -1,26 +1,48 @@
 #include "data/source.h"
 
+#include <algorithm>
 #include <cstring>
 #include <numeric>
+
+#include "keel/error.h"
 
 namespace keel::data {
 namespace {
 
 struct Subset final : Source {
-  explicit Subset(std::shared_ptr<const Source> images) : whole(std::move(images)) {}
+  explicit Subset(std::shared_ptr<const Source> images)
+      : whole(std::move(images)), multi_label(whole && whole->is_multi_label()) {}
+
+  static std::shared_ptr<Subset> all_of(const std::shared_ptr<const Source>& images) {
+    auto all = std::make_shared<Subset>(images);
+    all->indices.resize(images->size());
+    std::iota(all->indices.begin(), all->indices.end(), 0);
+    return all;
+  }
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(indices); }
   [[nodiscard]] std::int64_t label(std::int64_t index) const override {
-    return labels.empty() ? whole->label(indices[index]) : labels[whole->label(indices[index])];
+    return multi_label ? refuse_one_label() : mapped(whole->label(indices[index]));
+  }
+  [[nodiscard]] bool is_multi_label() const override { return multi_label; }
+  [[nodiscard]] std::vector<std::int64_t> labels(std::int64_t index) const override {
+    std::vector<std::int64_t> own = whole->labels(indices[index]);
+    for (std::int64_t& one : own) one = mapped(one);
+    std::ranges::sort(own);
+    own.erase(std::unique(own.begin(), own.end()), own.end());
+    return own;
   }
   [[nodiscard]] LazyImage open(std::int64_t index) const override { return whole->open(indices[index]); }
   [[nodiscard]] std::string name(std::int64_t index) const override { return whole->name(indices[index]); }
   [[nodiscard]] std::uint64_t digest(std::int64_t index) const override { return whole->digest(indices[index]); }
 
+  [[nodiscard]] std::int64_t mapped(std::int64_t old) const { return new_labels.empty() ? old : new_labels[old]; }
+
   std::shared_ptr<const Source> whole;
+  bool multi_label;
   std::vector<std::uint32_t> indices;
   /// By the label in the whole, or empty to keep that.
-  std::vector<std::int64_t> labels;
+  std::vector<std::int64_t> new_labels;
 };
 
 class Noise final : public Source {
@@ -51,9 +73,16 @@ class Noise final : public Source {
 
 }  // namespace
 
+std::int64_t Source::refuse_one_label() {
+  throw InputError("the data has several labels for an image, and this needs exactly one.",
+                   "Use data with one label for each image.");
+}
+
 std::vector<std::int64_t> count_by_class(const Source& images, std::size_t classes) {
   std::vector<std::int64_t> totals(classes);
-  for (std::int64_t i = 0; i < images.size(); ++i) ++totals[images.label(i)];
+  for (std::int64_t i = 0; i < images.size(); ++i) {
+    for (const std::int64_t label : images.labels(i)) ++totals[label];
+  }
   return totals;
 }
 
@@ -75,10 +104,15 @@ std::shared_ptr<const Source> even_subset(const std::shared_ptr<const Source>& i
 
 std::shared_ptr<const Source> map_labels(const std::shared_ptr<const Source>& images,
                                          std::vector<std::int64_t> labels) {
-  const auto all = std::make_shared<Subset>(images);
-  all->indices.resize(images->size());
-  std::iota(all->indices.begin(), all->indices.end(), 0);
-  all->labels = std::move(labels);
+  const auto all = Subset::all_of(images);
+  all->new_labels = std::move(labels);
+  return all;
+}
+
+std::shared_ptr<const Source> as_multi_label(const std::shared_ptr<const Source>& images) {
+  if (!images || images->is_multi_label()) return images;
+  const auto all = Subset::all_of(images);
+  all->multi_label = true;
   return all;
 }
 

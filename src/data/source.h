@@ -15,7 +15,12 @@ class Source {
   virtual ~Source() = default;
 
   [[nodiscard]] virtual std::int64_t size() const = 0;
+  /// The image's one class. A multi-label source calls refuse_one_label instead.
   [[nodiscard]] virtual std::int64_t label(std::int64_t index) const = 0;
+  /// Whether an image may have any number of classes, also none.
+  [[nodiscard]] virtual bool is_multi_label() const { return false; }
+  /// The image's classes in ascending order, for either kind of source.
+  [[nodiscard]] virtual std::vector<std::int64_t> labels(std::int64_t index) const { return {label(index)}; }
   /// Reads the image's bytes. Throws InputError if they cannot be read, or are plainly damaged.
   [[nodiscard]] virtual LazyImage open(std::int64_t index) const = 0;
   /// Where a user finds the image.
@@ -28,6 +33,10 @@ class Source {
 
   /// Decodes the whole image. Throws InputError if the image is damaged.
   [[nodiscard]] Image load(std::int64_t index) const { return open(index).pixels(); }
+
+ protected:
+  /// Throws InputError.
+  [[noreturn]] static std::int64_t refuse_one_label();
 };
 
 /// One part of a data set, such as its training images.
@@ -60,6 +69,9 @@ std::shared_ptr<const Source> even_subset(const std::shared_ptr<const Source>& i
 
 /// All the images, with each label i replaced by `labels[i]`.
 std::shared_ptr<const Source> map_labels(const std::shared_ptr<const Source>& images, std::vector<std::int64_t> labels);
+
+/// The same images and labels in a multi-label source.
+std::shared_ptr<const Source> as_multi_label(const std::shared_ptr<const Source>& images);
 
 /// Noise, for measuring speed. Each image and its label are a pure function of the index.
 std::shared_ptr<const Source> synthetic_images(std::int64_t count, ImageSize size, std::int64_t classes);

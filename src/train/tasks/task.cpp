@@ -20,13 +20,13 @@ Batch Task::make_batch(const data::LoadedBatch& loaded, const data::DeviceTransf
   const c10::Device device = batch.images.device();
   batch.labels = send(loaded.labels.narrow(0, 0, loaded.size()), device);
   if (loaded.partners.empty()) return batch;
-  std::vector<std::int64_t> labels(loaded.size());
+  std::vector<std::int64_t> rows(loaded.size());
   std::vector<float> shares(loaded.size());
   for (std::int64_t row = 0; row < loaded.size(); ++row) {
-    labels[row] = loaded.labels.const_data_ptr<std::int64_t>()[loaded.partners[row].row];
+    rows[row] = loaded.partners[row].row;
     shares[row] = static_cast<float>(loaded.partners[row].mix.partner_share);
   }
-  batch.partner_labels = send(at::tensor(labels, at::kLong), device);
+  batch.partner_labels = send(loaded.labels.index_select(0, at::tensor(rows, at::kLong)), device);
   batch.partner_shares = send(at::tensor(shares, at::kFloat), device);
   return batch;
 }

@@ -3,62 +3,13 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <fstream>
-#include <set>
 #include <unordered_set>
 
 #include "core/text.h"
+#include "data/sources/index/class_table.h"
 
 namespace keel::data {
 namespace {
-
-/// Collects the classes that a label file or the shards give to images, as names or as numbers.
-class ClassTable {
- public:
-  /// Adds the image to the index, with a label that stands until `finish`.
-  void add(Index& index, std::string_view image, std::string_view label, const Location& location = {}) {
-    const std::size_t slash = image.rfind('/');
-    const std::string_view folder = slash == std::string_view::npos ? "" : base_name(image.substr(0, slash));
-    auto found = classes_.find(label);
-    if (found == classes_.end()) {
-      found = classes_.emplace(label, Class{static_cast<std::int32_t>(classes_.size()), std::string(folder)}).first;
-    }
-    if (found->second.folder != folder) found->second.folder.clear();
-    index.add(image, found->second.label, location);
-    index.fingerprint = hash_text(index.fingerprint, label);
-  }
-
-  /// Names are numbered in the order of their bytes. Numbers are kept, and name their classes, unless each class has a
-  /// folder of its own to be named after.
-  void finish(Index& index) const {
-    index.numbered = std::ranges::all_of(classes_, [](const auto& row) { return class_number(row.first).has_value(); });
-    std::set<std::string_view> folders;
-    for (const auto& [name, found] : classes_) folders.insert(found.folder);
-    const bool has_folders = folders.size() == classes_.size() && folders.size() > 1 && !folders.contains("");
-
-    std::vector<std::string>& names = index.class_names;
-    std::vector<std::int32_t> labels(classes_.size());
-    for (const auto& [name, found] : classes_) {
-      const auto label = index.numbered ? class_number(name).value_or(0) : static_cast<std::int32_t>(names.size());
-      while (std::ssize(names) <= label) names.push_back(std::to_string(names.size()));
-      names[label] = printable(index.numbered && has_folders ? found.folder : name);
-      labels[found.label] = label;
-    }
-    // A folder named by a number may clash with a class that has no image.
-    if (index.numbered && std::set<std::string_view>(names.begin(), names.end()).size() < names.size()) {
-      for (std::size_t label = 0; label < names.size(); ++label) names[label] = std::to_string(label);
-    }
-    for (std::int32_t& label : index.labels) label = labels[label];
-  }
-
- private:
-  struct Class {
-    std::int32_t label = 0;
-    /// The folder of its images. It is empty once two of them differ in that.
-    std::string folder;
-  };
-
-  std::map<std::string, Class, std::less<>> classes_;
-};
 
 Index start_index(const FileSubset& images, std::string labelled_by) {
   const FileList& list = *images.list;
@@ -118,6 +69,7 @@ Index index_by_label_file(const FileSubset& images, const Match& match) {
   match.throw_any_problem();
   Index index = start_index(images, match.file->path);
   ClassTable classes;
+  for (const std::string& name : match.file->classes) classes.declare(name);
   std::unordered_set<FileRef> labelled;
   for (const auto& [image, row] : match.pairs) {
     if (row->label.empty()) continue;

@@ -41,6 +41,23 @@ void Index::add(std::string_view name, std::int32_t label, const Location& locat
   fingerprint = hash_text(fingerprint, name);
 }
 
+std::int32_t Index::add_label_list(std::vector<std::int32_t> classes) {
+  if (label_lists.size() + classes.size() >= INT32_MAX) {
+    throw InputError("a split has more than the limit of " + count_of(INT32_MAX, "label") + ".", "Use a part of it.");
+  }
+  const auto start = static_cast<std::int32_t>(label_lists.size());
+  std::ranges::sort(classes);
+  label_lists.insert(label_lists.end(), classes.begin(), std::unique(classes.begin(), classes.end()));
+  label_lists.push_back(-1);
+  return start;
+}
+
+std::vector<std::int64_t> Index::labels_of(std::int64_t image) const {
+  if (!is_multi_label()) return {labels[image]};
+  const auto first = label_lists.begin() + labels[image];
+  return {first, std::find(first, label_lists.end(), -1)};
+}
+
 void Index::skip(std::string path) {
   constexpr std::int64_t kMostNamed = 1000;
   if (skipped_count++ < kMostNamed) skipped.push_back(std::move(path));

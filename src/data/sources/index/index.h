@@ -27,12 +27,17 @@ class NameList {
 struct Index {
   /// Adds an image, and hashes its name into the fingerprint. Throws InputError past 2^31 - 1 images.
   void add(std::string_view name, std::int32_t label, const Location& location = {});
+  /// Makes the index multi-label, and returns what `labels` holds for an image that has these classes.
+  std::int32_t add_label_list(std::vector<std::int32_t> classes);
   /// Notes a file that is passed over, by its whole path.
   void skip(std::string path);
   /// Adds a warning of the files that were passed over, if there are any.
   void warn_of_skipped(std::string_view why);
 
   [[nodiscard]] std::int64_t size() const { return std::ssize(labels); }
+  [[nodiscard]] bool is_multi_label() const { return !label_lists.empty(); }
+  /// As Source::labels.
+  [[nodiscard]] std::vector<std::int64_t> labels_of(std::int64_t image) const;
   /// The path of a file on disk, or ARCHIVE:MEMBER.
   [[nodiscard]] std::string path(std::int64_t image) const;
 
@@ -40,13 +45,16 @@ struct Index {
   void visit_fields(auto&& visit) {
     visit(prefix, names.text_, names.starts_, labels, archives.paths, archives.folder_bytes, locations, class_names,
           numbered, fingerprint, skipped, dead_links, skipped_count, warnings, place, labelled_by, error, stamp,
-          digests);
+          digests, label_lists);
   }
 
   /// The folder that all names start from, with its final slash.
   std::string prefix;
   NameList names;
+  /// Each image's class. In a multi-label index it is the place in `label_lists` where its classes begin.
   std::vector<std::int32_t> labels;
+  /// Lists of classes, each in ascending order and ended by -1.
+  std::vector<std::int32_t> label_lists;
   /// Both are empty if all files are on disk.
   Archives archives;
   std::vector<Location> locations;

@@ -12,7 +12,7 @@
 namespace keel::data {
 namespace {
 
-constexpr std::uint64_t kIndexVersion = 3;
+constexpr std::uint64_t kIndexVersion = 4;
 
 /// Writes an index file or reads one, so that both directions follow one description of it. Reading throws InputError
 /// if the file is damaged, and takes no more memory than the file's size suggests.

@@ -72,7 +72,11 @@ class IndexedSource final : public Source {
       : index_(std::move(index)), cache_(std::move(cache)), cache_inputs_(std::move(cache_inputs)) {}
 
   [[nodiscard]] std::int64_t size() const override { return index_.size(); }
-  [[nodiscard]] std::int64_t label(std::int64_t index) const override { return index_.labels[index]; }
+  [[nodiscard]] std::int64_t label(std::int64_t index) const override {
+    return is_multi_label() ? refuse_one_label() : index_.labels[index];
+  }
+  [[nodiscard]] bool is_multi_label() const override { return index_.is_multi_label(); }
+  [[nodiscard]] std::vector<std::int64_t> labels(std::int64_t index) const override { return index_.labels_of(index); }
   [[nodiscard]] std::string name(std::int64_t index) const override { return index_.path(index); }
 
   [[nodiscard]] LazyImage open(std::int64_t index) const override {

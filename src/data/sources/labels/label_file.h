@@ -14,9 +14,9 @@
 namespace keel::data {
 
 struct LabelRow {
-  /// It is not empty. Neither it nor the label holds a zero byte.
+  /// It is not empty, and holds no zero byte.
   std::string path;
-  /// Empty if the row gives none.
+  /// Empty if it is missing. It may be a label_list, and holds no other zero bytes.
   std::string label;
   /// The number of its line, or of its entry in a JSON array, from 1.
   std::int64_t number = 0;
@@ -45,6 +45,10 @@ struct LabelFile {
   bool guesses_column = false;
   /// A column that is named for splits, but whose cells name none.
   std::string unread_splits;
+  /// Whether the file's form tells the labels of an image apart, as a JSON array does, so that no label is split.
+  bool has_lists = false;
+  /// The classes that have a column of their own, even if no row has them.
+  std::vector<std::string> classes;
   /// False for a list of images alone.
   bool has_labels = true;
   /// Why its classes cannot be used. The rows still show which images it is about.
