@@ -2,7 +2,7 @@
 # scripts/gpu-check.sh [GROUP | STAGE]...: measures and checks Keel on this machine's GPU, without a network. Each
 # command adds to one report. With no argument, it starts a new report and runs every stage.
 # scripts/gpu-check.sh pack: on a machine with a network, gathers what must travel with the checkout.
-# docs/testing.md has the details.
+# docs/testing.md has the commands, and gpu-check.md beside this file the stages.
 set -euo pipefail
 lib=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/lib
 source "$lib/build.sh"

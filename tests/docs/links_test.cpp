@@ -49,7 +49,7 @@ TEST(Links, AreDeadWithoutTheirPageOrHeading) {
 }
 
 TEST(Links, OfTheManualAllResolve) {
-  for (const char* folder : {".", "docs"}) {
+  for (const char* folder : {".", "docs", "scripts", "tests", "tests/support/emulator", "tests/support/stand_in"}) {
     const std::vector<fs::path> pages = pages_in(source_file(folder));
     ASSERT_FALSE(pages.empty()) << folder;
     for (const fs::path& page : pages) EXPECT_THAT(dead_links(page), testing::IsEmpty()) << page;

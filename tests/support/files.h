@@ -35,7 +35,7 @@ std::string contents(const fs::path& file);
 /// A file of this repository.
 inline fs::path source_file(const fs::path& name) { return KEEL_SOURCE_DIR / name; }
 
-/// A file of the reference data, which is not in the repository. docs/testing.md says what it holds.
+/// A file of the reference data, which is not in the repository. tests/README.md says what it holds.
 inline fs::path reference_file(const fs::path& name) { return (KEEL_TEST_DATA / name).lexically_normal(); }
 
 }  // namespace keel::test
