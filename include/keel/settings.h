@@ -301,7 +301,8 @@ struct OptimizerSettings {
   bool nesterov = false;
 
   static void fields(auto& self, auto&& field) {
-    field("name", self.name, "The optimiser; SGD uses Nesterov momentum", {.one_of = {"adamw", "sgd"}});
+    field("name", self.name, "The optimiser; SGD uses Nesterov momentum, and Muon leaves all but matrices to AdamW",
+          {.one_of = {"adamw", "sgd", "muon", "lamb"}});
     field("lr", self.lr, "Peak learning rate, reached when warm-up ends", {.above = 0});
     field("head_lr", self.head_lr, "Peak learning rate of the head, also on a frozen backbone; unset, optimizer.lr",
           {.above = 0});
@@ -313,9 +314,11 @@ struct OptimizerSettings {
     field("decay_embeddings", self.decay_embeddings,
           "Also decay position embeddings, tokens and per-channel vectors, as new-vrwkv does", {});
     field("clip_norm", self.clip_norm, "Largest global gradient norm; unset turns clipping off", {.above = 0});
-    field("betas", self.betas, "AdamW: decay of the first and second moments", {.min = 0, .below = 1});
-    field("eps", self.eps, "AdamW: added to the root of the second moment", {.min = 1e-30});
-    field("momentum", self.momentum, "SGD: momentum", {.min = 0, .below = 1});
+    field("betas", self.betas, "Decay of Adam's first and second moments; under Muon, 0.9,0.95 if left out",
+          {.min = 0, .below = 1});
+    field("eps", self.eps, "Added to the root of the second moment; if left out, 1e-7 under Muon and 1e-6 under LAMB",
+          {.min = 1e-30});
+    field("momentum", self.momentum, "SGD and Muon: momentum; under Muon, 0.95 if left out", {.min = 0, .below = 1});
     field("nesterov", self.nesterov, "Muon: use Nesterov momentum, as timm's nmuon does", {});
   }
 };

@@ -48,6 +48,17 @@ struct Position {
   int at, count;
 };
 
+/// The sum over the block, all of whose threads must call. `of_warp` is kWarps floats of shared memory.
+KEEL_INLINE void store_sum(float* to, const Pack& sums, float* of_warp) {
+  float sum = sum_of(sums);
+  for (int bit = 1; bit < kWarpSize; bit *= 2) sum += shuffle_xor(kAllLanes, sum, bit);
+  if (thread_index() % kWarpSize == 0) store(of_warp + (thread_index() / kWarpSize), sum);
+  sync_block();
+  if (thread_index() > 0) return;
+  for (int warp = 1; warp < kWarps; ++warp) sum += load(of_warp + warp);
+  store(to, sum);
+}
+
 __global__ void __launch_bounds__(kThreads) update_measure(UpdateCall call) {
   constexpr int kInFlight = 4;  // loads per thread, to hide their latency
   const UpdatePiece piece = load(call.pieces + block_index().x);
@@ -59,14 +70,7 @@ __global__ void __launch_bounds__(kThreads) update_measure(UpdateCall call) {
 #pragma unroll
     for (const Pack& each : g) sums += each * each;
   }
-  float sum = sum_of(sums);
-  for (int bit = 1; bit < kWarpSize; bit *= 2) sum += shuffle_xor(kAllLanes, sum, bit);
-  float* of_warp = shared_memory<float[kWarps]>();
-  if (thread_index() % kWarpSize == 0) store(of_warp + (thread_index() / kWarpSize), sum);
-  sync_block();
-  if (thread_index() > 0) return;
-  for (int warp = 1; warp < kWarps; ++warp) sum += load(of_warp + warp);
-  store(call.squares + block_index().x, sum);
+  store_sum(call.squares + block_index().x, sums, shared_memory<float[kWarps]>());
 }
 
 /// One block.
@@ -92,10 +96,32 @@ __global__ void __launch_bounds__(kThreads) update_decide(UpdateCall call) {
   if (call.average_steps != nullptr) store(call.average_steps, average_steps + (1 - step.skipped));
 }
 
+KEEL_INLINE void write_direction(const UpdateCall& call, const UpdateStep& step, const UpdatePiece& piece) {
+  Pack weight_squares = 0.0F, direction_squares = 0.0F;
+  for (Position position{thread_index() * Pack::kSize, piece.count}; position.at < position.count;
+       position.at += kStride) {
+    const Pack g = position.read(piece.gradient), w = position.read(piece.value);
+    Pack m = position.read(piece.first), v = position.read(piece.second);
+    const Pack direction = direction_of(call.constants, step, piece, w, g, m, v);
+    position.write(piece.gradient, direction);
+    position.write(piece.first, m);
+    position.write(piece.second, v);
+    weight_squares += w * w;
+    direction_squares += direction * direction;
+  }
+  float* of_warp = shared_memory<float[2 * kWarps]>();
+  store_sum(call.squares + block_index().x, weight_squares, of_warp);
+  store_sum(call.squares + call.count + block_index().x, direction_squares, of_warp + kWarps);
+}
+
 __global__ void __launch_bounds__(kThreads) update_apply(UpdateCall call) {
   const UpdateStep step = load(call.step);
   if (step.skipped != 0) return;
   const UpdatePiece piece = load(call.pieces + block_index().x);
+  if (piece.direction_scale > 0) {
+    write_direction(call, step, piece);
+    return;
+  }
   for (Position position{thread_index() * Pack::kSize, piece.count}; position.at < position.count;
        position.at += kStride) {
     const Pack g = position.read(piece.gradient);
@@ -109,12 +135,48 @@ __global__ void __launch_bounds__(kThreads) update_apply(UpdateCall call) {
   }
 }
 
+/// A thread for each piece. That of a tensor's first leaves the ratio in the place of each piece's first sum.
+__global__ void __launch_bounds__(kThreads) update_trust(UpdateCall call) {
+  const int index = (static_cast<int>(block_index().x) * kThreads) + thread_index();
+  if (index >= call.count || load(call.step).skipped != 0) return;
+  const UpdatePiece piece = load(call.pieces + index);
+  if (piece.direction_scale == 0) return;
+  double weights = 0, direction = 0;
+  for (int i = index; i < index + piece.pieces; ++i) {
+    weights += load(call.squares + i);
+    direction += load(call.squares + call.count + i);
+  }
+  const float ratio = trust_ratio(weights, direction);
+  for (int i = index; i < index + piece.pieces; ++i) store(call.squares + i, ratio);
+}
+
+__global__ void __launch_bounds__(kThreads) update_finish(UpdateCall call) {
+  const UpdateStep step = load(call.step);
+  const UpdatePiece piece = load(call.pieces + block_index().x);
+  if (step.skipped != 0 || piece.direction_scale == 0) return;
+  const float ratio = load(call.squares + block_index().x);
+  for (Position position{thread_index() * Pack::kSize, piece.count}; position.at < position.count;
+       position.at += kStride) {
+    const Pack average = position.read(piece.average);
+    const Pack w = finished(call.constants, piece, ratio, position.read(piece.value), position.read(piece.gradient));
+    position.write(piece.value, w);
+    position.write(piece.average, averaged(step, average, w));
+  }
+}
+
 }  // namespace
 
 void update(const UpdateCall& call, void* stream) {
+  if (call.finishes) {
+    if (call.constants.algorithm == UpdateAlgorithm::kLamb) {
+      launch<float>(update_trust, dim3((call.count + kThreads - 1) / kThreads), kThreads, stream, call);
+    }
+    launch<float>(update_finish, dim3(call.count), kThreads, stream, call);
+    return;
+  }
   launch<float[kWarps]>(update_measure, dim3(call.count), kThreads, stream, call);
   launch<GradientNorms[kThreads]>(update_decide, dim3(1), kThreads, stream, call);
-  launch<float>(update_apply, dim3(call.count), kThreads, stream, call);
+  launch<float[2 * kWarps]>(update_apply, dim3(call.count), kThreads, stream, call);
 }
 
 }  // namespace keel::kernels::KEEL_GPU

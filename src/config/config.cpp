@@ -16,6 +16,15 @@ namespace {
 Origin::Kind precedence_of(const Origin* origin) { return origin != nullptr ? origin->kind : Origin::Kind::kPreset; }
 std::string place_of(const Origin* origin) { return origin != nullptr ? origin->place + ": " : ""; }
 
+/// The defaults in keel/settings.h are AdamW's and SGD's. Those of the others are timm's.
+void take_optimizer_defaults(Config& config) {
+  const std::string name = config.settings().optimizer.name;
+  if (name == "lamb") config.inherit({.optimizer = {.eps = 1e-6}}, {"optimizer.eps"});
+  if (name != "muon") return;
+  config.inherit({.optimizer = {.betas = {0.9, 0.95}, .eps = 1e-7, .momentum = 0.95}},
+                 {"optimizer.betas", "optimizer.eps", "optimizer.momentum"});
+}
+
 }  // namespace
 
 Config::Config(const std::optional<std::string>& file_or_preset, const std::vector<std::string>& overrides,
@@ -32,6 +41,7 @@ Config::Config(const std::optional<std::string>& file_or_preset, const std::vect
            {.value = {.items = {text.substr(equals + 1)}}, .origin = {.place = "command line"}});
   }
   for (const auto& [key, assignment] : assignments_) set_key(settings_, key, assignment.value);
+  take_optimizer_defaults(*this);
   // With a frozen backbone, a rate that the user gives can only be meant for the head.
   if (settings_.train.freeze_backbone && yields_to("optimizer.head_lr", "optimizer.lr")) {
     assignments_.erase("optimizer.head_lr");
@@ -60,6 +70,7 @@ Config Config::thaw(const nlohmann::json& frozen) {
     config.assignments_[key] = {.value = value, .origin = {.kind = fields.at(3), .place = fields.at(4)}};
     set_key(config.settings_, key, value);
   }
+  take_optimizer_defaults(config);
   config.settings_.output = frozen.at("output").get<std::string>();
   return config;
 }

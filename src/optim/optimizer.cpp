@@ -3,6 +3,8 @@
 #include <ATen/ops/zeros.h>
 #include <ATen/ops/zeros_like.h>
 
+#include <algorithm>
+
 namespace keel::optim {
 namespace {
 
@@ -17,7 +19,7 @@ bool register_algorithm(const Algorithm& algorithm) { return registry().emplace(
 
 const std::map<std::string, Algorithm>& algorithms() { return registry(); }
 
-Optimizer::Optimizer(std::vector<Parameter> parameters, const OptimizerSettings& settings)
+Optimizer::Optimizer(std::vector<Parameter> parameters, const OptimizerSettings& settings, Ranks ranks)
     : parameters_(std::move(parameters)),
       rule_{.weight_decay = settings.weight_decay,
             .clip_norm = settings.clip_norm,
@@ -26,14 +28,24 @@ Optimizer::Optimizer(std::vector<Parameter> parameters, const OptimizerSettings&
             .momentum = settings.momentum},
       steps_(at::zeros({}, parameters_.front().value.options().dtype(at::kFloat))) {
   const Algorithm& algorithm = algorithms().at(settings.name);
-  if (const auto* fused = std::get_if<ops::FusedOptimizer>(&algorithm.step)) {
+  const auto* fused = std::get_if<ops::FusedOptimizer>(&algorithm.step);
+  if (fused != nullptr) {
     rule_.optimizer = *fused;
   } else {
     rule_.optimizer = std::bind_front(std::get<StepFunction>(algorithm.step), settings);
   }
+  const bool is_muon = fused != nullptr && *fused == ops::FusedOptimizer::kMuon;
+  // LAMB clips the norm to 1 itself, after any other clipping.
+  if (fused != nullptr && *fused == ops::FusedOptimizer::kLamb) {
+    rule_.clip_norm = std::min(settings.clip_norm.value_or(1), 1.0);
+  }
   state_["step"] = steps_;
-  const std::vector<std::string> state_names = algorithm.state_names(settings);
+  Tensors matrices;
   for (const Parameter& parameter : parameters_) {
+    const bool is_orthogonalized = is_muon && muon_takes(parameter.value);
+    if (is_orthogonalized) matrices.push_back(parameter.value);
+    const auto state_names =
+        is_orthogonalized ? std::vector<std::string>{kMuonMomentum} : algorithm.state_names(settings);
     const auto new_state = [&](std::size_t i) {
       if (i >= state_names.size()) return at::Tensor();
       return state_[state_names[i] + "." + parameter.name] = at::zeros_like(parameter.value);
@@ -43,8 +55,11 @@ Optimizer::Optimizer(std::vector<Parameter> parameters, const OptimizerSettings&
          .first = new_state(0),
          .second = new_state(1),
          .is_decayed = parameter.is_weight_matrix || (settings.decay_embeddings && parameter.value.dim() > 1),
-         .rate_scale = parameter.rate_scale});
+         .rate_scale = parameter.rate_scale,
+         .is_orthogonalized = is_orthogonalized});
   }
+  rule_.nesterov = is_muon && settings.nesterov;
+  rule_.orthogonalize = SharedOrthogonalization(matrices, std::move(ranks));
 }
 
 Update Optimizer::update(double rate, const at::Tensor& loss_scale, const Ema* ema) {

@@ -10,6 +10,7 @@
 #include "keel/weights.h"
 #include "optim/algorithm.h"
 #include "optim/ema.h"
+#include "optim/muon.h"
 
 namespace keel::optim {
 
@@ -27,7 +28,8 @@ using Update = ops::UpdateFindings;
 /// No call waits for the device.
 class Optimizer {
  public:
-  Optimizer(std::vector<Parameter> parameters, const OptimizerSettings& settings);
+  /// Under Muon the `ranks` share the work, so all of them must update together.
+  Optimizer(std::vector<Parameter> parameters, const OptimizerSettings& settings, Ranks ranks = {});
 
   /// Clips the gradients, steps, and clears them. They are `loss_scale` times too large, if that is defined.
   /// The same pass moves `ema`, if there is one, which must have these parameters' names.

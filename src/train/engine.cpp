@@ -51,6 +51,14 @@ std::vector<at::Tensor> in_order_of_forward(const Backbone& model, const Objecti
   return parameters;
 }
 
+optim::Ranks ranks_of_optimizer(const dist::Group* group) {
+  if (group == nullptr) return {};
+  return {.rank = group->rank(), .count = group->world_size(), .all_reduce = [group](const at::Tensor& tensor) {
+            group->all_reduce(tensor);
+            group->enter(dist::Phase::kUpdating);
+          }};
+}
+
 }  // namespace
 
 Engine::Engine(std::shared_ptr<Backbone> model, std::unique_ptr<Objective> objective, const Settings& settings,
@@ -60,7 +68,8 @@ Engine::Engine(std::shared_ptr<Backbone> model, std::unique_ptr<Objective> objec
       objective_(std::move(objective)),
       compute_(compute),
       weights_(weights_on(compute.device, *model_, *objective_, settings.train)),
-      optimizer_(trained_parameters(*model_, all_parameters(), settings), settings.optimizer) {
+      optimizer_(trained_parameters(*model_, all_parameters(), settings), settings.optimizer,
+                 ranks_of_optimizer(group)) {
   if (settings.train.ema_decay) ema_.emplace(all_parameters(), *settings.train.ema_decay);
   c10::ScalarType wire = at::kFloat;
   if (group != nullptr && group->is_distributed()) {

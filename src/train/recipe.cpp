@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <utility>
 
 #include "config/keys.h"
@@ -67,10 +68,12 @@ std::vector<UnusedKeys> unused_keys(const config::Config& config) {
       {{"schedule.milestones"}, schedule != "multistep", "unless schedule.name is multistep"},
       {{"schedule.decay_rate"}, !schedule.ends_with("step"), "unless schedule.name is step or multistep"}};
   const std::vector<std::string>& used = optim::algorithms().at(settings.optimizer.name).keys;
+  std::map<std::string, std::string> readers;
   for (const auto& [name, algorithm] : optim::algorithms()) {
-    for (const std::string& key : algorithm.keys) {
-      rules.push_back({{key}, std::ranges::count(used, key) == 0, "unless optimizer.name is " + name});
-    }
+    for (const std::string& key : algorithm.keys) readers[key] += (readers[key].empty() ? "" : " or ") + name;
+  }
+  for (const auto& [key, names] : readers) {
+    rules.push_back({{key}, std::ranges::count(used, key) == 0, "unless optimizer.name is " + names});
   }
   return rules;
 }

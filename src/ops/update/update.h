@@ -22,7 +22,12 @@ struct UpdatedTensor {
   bool is_decayed = false;
   /// Its share of the rate.
   double rate_scale = 1;
+  /// Whether Muon takes it, and keeps its momentum in `first`. It leaves the others to AdamW.
+  bool is_orthogonalized = false;
 };
+
+/// Muon's factor on an orthogonal matrix, which gives its values a root mean square of 0.2, like AdamW's.
+double muon_scale(const at::Tensor& matrix);
 
 struct UpdateOperands {
   std::vector<UpdatedTensor> tensors;
@@ -33,7 +38,7 @@ struct UpdateOperands {
 };
 
 /// The optimisers that the fused kernel has.
-enum class FusedOptimizer : std::uint8_t { kAdamW, kSgd };
+enum class FusedOptimizer : std::uint8_t { kAdamW, kSgd, kLamb, kMuon };
 
 /// What any other optimiser gets for one parameter. It changes `value`, `first` and `second` in place.
 struct ParameterStep {
@@ -56,6 +61,9 @@ struct UpdateRule {
   double momentum = 0;
   /// After n updates the average's decay is the less of this and (1 + n) / (10 + n).
   double average_decay = 0;
+  // Muon's. The function gets the directions of the tensors that it takes, in their order, and changes them in place.
+  bool nesterov = false;
+  std::function<void(const std::vector<at::Tensor>&)> orthogonalize;
 };
 
 /// What an update found, as fp32 scalars on the device.

@@ -10,6 +10,7 @@
 #include <ATen/ops/stack.h>
 #include <c10/core/GradMode.h>
 
+#include <cmath>
 #include <limits>
 #include <map>
 #include <utility>
@@ -18,6 +19,11 @@
 
 namespace keel::ops {
 namespace {
+
+bool rule_is(const UpdateRule& rule, FusedOptimizer optimizer) {
+  const auto* fused = std::get_if<FusedOptimizer>(&rule.optimizer);
+  return fused != nullptr && *fused == optimizer;
+}
 
 /// That member of each tensor, where it is defined.
 std::vector<at::Tensor> column_of(const std::vector<UpdatedTensor>& tensors, at::Tensor UpdatedTensor::* member) {
@@ -47,7 +53,7 @@ void step_with_libtorch(const std::vector<UpdatedTensor>& group, const at::Tenso
   const auto first = column_of(group, &UpdatedTensor::first), second = column_of(group, &UpdatedTensor::second);
   const double decay = group.front().is_decayed ? rule.weight_decay : 0;
   const double rate = rule.rate * group.front().rate_scale;
-  if (std::get<FusedOptimizer>(rule.optimizer) == FusedOptimizer::kAdamW) {
+  if (rule_is(rule, FusedOptimizer::kAdamW)) {
     at::_fused_adamw_(values, gradients, first, second, {}, std::vector(group.size(), steps), rate, rule.betas[0],
                       rule.betas[1], decay, rule.eps, /*amsgrad=*/false, /*maximize=*/false, divisor, skipped);
   } else {
@@ -57,27 +63,74 @@ void step_with_libtorch(const std::vector<UpdatedTensor>& group, const at::Tenso
   }
 }
 
+/// Moves Adam's moments, and returns its direction.
+at::Tensor adam_direction(const ParameterStep& step, const UpdateRule& rule) {
+  const auto correction = [&](double beta) { return -(step.step * std::log(beta)).expm1(); };
+  const auto [beta1, beta2] = rule.betas;
+  step.first.lerp_(step.gradient, 1 - beta1);
+  step.second.lerp_(step.gradient.square(), 1 - beta2);
+  const at::Tensor first = rule.nesterov ? step.first.lerp(step.gradient, 1 - beta1) : step.first;
+  return first / correction(beta1) / ((step.second / correction(beta2)).sqrt() + rule.eps);
+}
+
+void step_with_lamb(const ParameterStep& step, const UpdateRule& rule) {
+  const at::Tensor direction = adam_direction(step, rule).add(step.value, step.weight_decay);
+  if (step.weight_decay > 0) {
+    const at::Tensor weights = step.value.norm(), own = direction.norm();
+    direction.mul_((weights / own).where(weights.minimum(own) > 0, 1));
+  }
+  step.value.sub_(direction, step.rate);
+}
+
+void step_with_muon(const std::vector<UpdatedTensor>& tensors, const std::vector<ParameterStep>& steps,
+                    const UpdateRule& rule) {
+  std::vector<at::Tensor> directions, matrices;
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    const ParameterStep& step = steps[i];
+    if (tensors[i].is_orthogonalized) {
+      step.first.lerp_(step.gradient, 1 - rule.momentum);
+      matrices.push_back(rule.nesterov ? step.gradient.lerp(step.first, rule.momentum) : step.first.clone());
+    }
+    directions.push_back(tensors[i].is_orthogonalized ? matrices.back() : adam_direction(step, rule));
+  }
+  if (!matrices.empty()) rule.orthogonalize(matrices);
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    const ParameterStep& step = steps[i];
+    const double scale = tensors[i].is_orthogonalized ? muon_scale(step.value) : 1;
+    step.value.mul_(1 - (step.rate * step.weight_decay)).sub_(directions[i], step.rate * scale);
+  }
+}
+
 /// The host does not know whether the update is skipped. So each step is taken on copies, which the device then keeps
-/// or drops.
-void step_each_parameter(const UpdateOperands& operands, const UpdateRule& rule,
-                         const std::optional<at::Tensor>& divisor, const at::Tensor& skipped) {
-  const at::Tensor is_skipped = skipped.to(at::kBool);
+/// or drops. Muon needs all of them at once.
+void step_on_copies(const std::vector<UpdatedTensor>& tensors, const at::Tensor& count, const UpdateRule& rule,
+                    const std::optional<at::Tensor>& divisor, const at::Tensor& is_skipped) {
   const auto copy = [](const at::Tensor& x) { return x.defined() ? x.clone() : x; };
   const auto keep = [&](const at::Tensor& old, const at::Tensor& changed) {
     if (old.defined()) old.copy_(old.where(is_skipped, changed));
   };
-  for (const UpdatedTensor& tensor : operands.tensors) {
-    const ParameterStep step{.value = copy(tensor.value),
-                             .first = copy(tensor.first),
-                             .second = copy(tensor.second),
-                             .gradient = divisor ? tensor.gradient / *divisor : tensor.gradient,
-                             .step = operands.steps,
-                             .rate = rule.rate * tensor.rate_scale,
-                             .weight_decay = tensor.is_decayed ? rule.weight_decay : 0};
-    std::get<1>(rule.optimizer)(step);
-    keep(tensor.value, step.value);
-    keep(tensor.first, step.first);
-    keep(tensor.second, step.second);
+  std::vector<ParameterStep> steps;
+  steps.reserve(tensors.size());
+  for (const UpdatedTensor& tensor : tensors) {
+    steps.push_back({.value = copy(tensor.value),
+                     .first = copy(tensor.first),
+                     .second = copy(tensor.second),
+                     .gradient = divisor ? tensor.gradient / *divisor : tensor.gradient,
+                     .step = count,
+                     .rate = rule.rate * tensor.rate_scale,
+                     .weight_decay = tensor.is_decayed ? rule.weight_decay : 0});
+  }
+  if (rule_is(rule, FusedOptimizer::kMuon)) {
+    step_with_muon(tensors, steps, rule);
+  } else {
+    for (const ParameterStep& step : steps) {
+      rule_is(rule, FusedOptimizer::kLamb) ? step_with_lamb(step, rule) : std::get<1>(rule.optimizer)(step);
+    }
+  }
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    keep(tensors[i].value, steps[i].value);
+    keep(tensors[i].first, steps[i].first);
+    keep(tensors[i].second, steps[i].second);
   }
 }
 
@@ -103,12 +156,14 @@ UpdateFindings run_composed_update(const UpdateOperands& operands, const UpdateR
   if (rule.clip_norm) divisor = ((norm + 1e-6) / *rule.clip_norm).clamp_min(1);
   if (loss_scale.defined()) divisor = divisor ? *divisor * loss_scale : loss_scale;
   operands.steps.add_(applied);
-  if (std::holds_alternative<FusedOptimizer>(rule.optimizer)) {
+  if (rule_is(rule, FusedOptimizer::kAdamW) || rule_is(rule, FusedOptimizer::kSgd)) {
     for (const auto& [shared, group] : groups_of(operands.tensors)) {
       step_with_libtorch(group, operands.steps, rule, divisor, skipped);
     }
+  } else if (const at::Tensor is_skipped = skipped.to(at::kBool); rule_is(rule, FusedOptimizer::kMuon)) {
+    step_on_copies(operands.tensors, operands.steps, rule, divisor, is_skipped);
   } else {
-    step_each_parameter(operands, rule, divisor, skipped);
+    for (const UpdatedTensor& one : operands.tensors) step_on_copies({one}, operands.steps, rule, divisor, is_skipped);
   }
   if (operands.average_steps.defined()) average_composed(operands, rule.average_decay, applied);
 

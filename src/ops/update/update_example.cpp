@@ -15,6 +15,7 @@ namespace {
 
 struct UpdateCase {
   const char* name;
+  FusedOptimizer optimizer;
   int moments;
   /// Clipping, the loss scale and the average.
   bool has_options;
@@ -29,16 +30,24 @@ UpdateExample example_of(const UpdateCase& kind, c10::Device device, const std::
   };
   const auto scalar = [&](float value) { return at::full({}, value).to(device); };
 
+  const bool is_muon = kind.optimizer == FusedOptimizer::kMuon;
+  // The iteration has tests of its own. In bf16 it would hide the kernels' errors behind its rounding.
+  const auto for_the_iteration = [](const std::vector<at::Tensor>& directions) {
+    for (const at::Tensor& direction : directions) direction.mul_(-0.5);
+  };
+
   // The rate is so large, and the moments so small, that every term shows in the results.
   UpdateExample example{.name = kind.name,
                         .operands = {.steps = scalar(3)},
-                        .rule = {.optimizer = kind.moments == 2 ? FusedOptimizer::kAdamW : FusedOptimizer::kSgd,
+                        .rule = {.optimizer = kind.optimizer,
                                  .rate = 0.3,
                                  .weight_decay = 0.2,
                                  .betas = {0.9, 0.99},
                                  .eps = 1e-3,
-                                 .momentum = kind.moments == 1 ? 0.8 : 0,
-                                 .average_decay = 0.9}};
+                                 .momentum = kind.moments > 0 ? 0.8 : 0,
+                                 .average_decay = 0.9,
+                                 .nesterov = is_muon && kind.has_options,
+                                 .orthogonalize = for_the_iteration}};
   at::Tensor bucket = normal(std::reduce(sizes.begin(), sizes.end()), kind.has_options ? kScale : 1);
   if (kind.has_options) {
     example.rule.clip_norm = 0.5 * bucket.norm().item<double>() / kScale;
@@ -53,9 +62,10 @@ UpdateExample example_of(const UpdateCase& kind, c10::Device device, const std::
     UpdatedTensor tensor{.value = normal(size, 1).to(device),
                          .gradient = bucket.narrow(0, start, size),
                          .is_decayed = example.operands.tensors.size() % 2 == 0,
-                         .rate_scale = example.operands.tensors.size() % 3 == 1 ? 0.5 : 1};
+                         .rate_scale = example.operands.tensors.size() % 3 == 1 ? 0.5 : 1,
+                         .is_orthogonalized = is_muon && example.operands.tensors.size() % 3 != 0};
     if (kind.moments > 0) tensor.first = normal(size, 0.1).to(device);
-    if (kind.moments > 1) tensor.second = normal(size, 0.1).square().to(device);
+    if (kind.moments > 1 && !tensor.is_orthogonalized) tensor.second = normal(size, 0.1).square().to(device);
     if (kind.has_options) tensor.average = normal(size, 1).to(device);
     example.operands.tensors.push_back(std::move(tensor));
     start += size;
@@ -91,9 +101,19 @@ const bool kUpdateRegistered = add_to_registry({
 }  // namespace
 
 std::vector<UpdateExample> UpdateExample::all(c10::Device device, const std::vector<std::int64_t>& sizes) {
-  return {example_of({"AdamW", 2, true}, device, sizes), example_of({"plain AdamW", 2, false}, device, sizes),
-          example_of({"SGD", 1, true}, device, sizes), example_of({"plain SGD", 0, false}, device, sizes),
-          example_of({"an overflow", 2, true, /*overflows=*/true}, device, sizes)};
+  using enum FusedOptimizer;
+  std::vector<UpdateExample> examples;
+  for (const UpdateCase& kind : {UpdateCase{"AdamW", kAdamW, 2, true},
+                                 {"plain AdamW", kAdamW, 2, false},
+                                 {"SGD", kSgd, 1, true},
+                                 {"plain SGD", kSgd, 0, false},
+                                 {"LAMB", kLamb, 2, true},
+                                 {"Muon", kMuon, 2, true},
+                                 {"plain Muon", kMuon, 2, false},
+                                 {"an overflow", kLamb, 2, true, /*overflows=*/true}}) {
+    examples.push_back(example_of(kind, device, sizes));
+  }
+  return examples;
 }
 
 NamedTensors UpdateExample::results_of(UpdateFindings (*run)(const UpdateOperands&, const UpdateRule&)) const {

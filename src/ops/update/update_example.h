@@ -11,7 +11,7 @@
 namespace keel::ops {
 
 struct UpdateExample {
-  /// AdamW and SGD, with and without each option, and an update that is skipped. The numbers are the same at every
+  /// Each optimiser, with and without the options, and an update that is skipped. The numbers are the same at every
   /// call. Gradients are neighbouring views of one tensor, as in a reducer's bucket, so most are not aligned.
   static std::vector<UpdateExample> all(c10::Device device, const std::vector<std::int64_t>& sizes);
 
