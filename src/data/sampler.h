@@ -42,6 +42,13 @@ class Sampler {
 
   [[nodiscard]] std::int64_t updates_per_epoch() const { return images_ / settings_.train.batch_size; }
 
+  /// The same samples, with CutMix's boxes drawn for images of that size.
+  [[nodiscard]] Sampler at_size(ImageSize size) const {
+    Sampler resized = *this;
+    resized.settings_.model.image_size = size;
+    return resized;
+  }
+
   /// The sample at that place of an update's batch. `update` counts from 0 across epochs.
   [[nodiscard]] Sample sample(std::int64_t update, std::int64_t place) const;
 

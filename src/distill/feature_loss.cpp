@@ -34,7 +34,6 @@ FeatureLoss::FeatureLoss(Backbone& student, const ModelSettings& own, const Mode
                          c10::Device device)
     : own_(own),
       teacher_(teacher),
-      common_(common_grid(own, teacher)),
       token_head_(nn::Scope(*module_) / "token_head", own, teacher),
       feature_head_(nn::Scope(*module_) / "fea_head", own, teacher),
       patch_head_(nn::Scope(*module_) / "patch_head", own, teacher),
@@ -50,11 +49,26 @@ FeatureLoss::FeatureLoss(Backbone& student, const ModelSettings& own, const Mode
   }
 }
 
+FeatureLoss::Shapes FeatureLoss::shapes_for(const at::Tensor& images) const {
+  const ImageSize size{.height = images.size(2), .width = images.size(3)};
+  Shapes shapes{.own = own_, .teacher = teacher_beside(size, own_, teacher_)};
+  shapes.own.image_size = size;
+  shapes.common = common_grid(shapes.own, shapes.teacher);
+  return shapes;
+}
+
+Grid FeatureLoss::grid_for(const at::Tensor& images) const { return shapes_for(images).common; }
+
 FeatureLoss::Terms FeatureLoss::operator()(Backbone& student, const Batch& batch, const Backbone::Tokens& teacher,
                                            const Masks& masks) const {
-  const std::int64_t images = batch.images.size(0), patches = common_.tokens();
-  const Backbone::Tokens own = last_tokens(student, with_masked_copies(batch, masks), "student");
-  const at::Tensor tokens = on_common_grid(own.patches, own_), targets = on_common_grid(teacher.patches, teacher_);
+  const Shapes shapes = shapes_for(batch.images);
+  const auto on_common_grid = [&](const at::Tensor& given, const ModelSettings& model) {
+    return resize_tokens(given, token_grid(model, given.size(1)), shapes.common);
+  };
+  const std::int64_t images = batch.images.size(0), patches = shapes.common.tokens();
+  const Backbone::Tokens own = last_tokens(student, with_masked_copies(batch, masks, shapes), "student");
+  const at::Tensor tokens = on_common_grid(own.patches, shapes.own);
+  const at::Tensor targets = on_common_grid(teacher.patches, shapes.teacher);
   const at::Tensor of_summary = token_head_.error(own.summary.narrow(0, 0, images), teacher.summary);
   const at::Tensor of_patches = feature_head_.error(tokens.narrow(0, 0, images), targets);
   const std::int64_t values = batch.update_size * teacher.summary.size(1);
@@ -63,14 +77,11 @@ FeatureLoss::Terms FeatureLoss::operator()(Backbone& student, const Batch& batch
           .patch = masking_ == Masking::kOn ? patch_term(tokens, targets, masks) : at::zeros_like(of_summary)};
 }
 
-at::Tensor FeatureLoss::on_common_grid(const at::Tensor& patches, const ModelSettings& model) const {
-  return resize_tokens(patches, token_grid(model, patches.size(1)), common_);
-}
-
-Backbone::Input FeatureLoss::with_masked_copies(const Batch& batch, const Masks& masks) const {
+Backbone::Input FeatureLoss::with_masked_copies(const Batch& batch, const Masks& masks, const Shapes& shapes) const {
   Backbone::Input input{.images = batch.images, .seeds = batch.seeds};
   if (masking_ == Masking::kOff) return input;
-  const at::Tensor hidden = at::zeros({batch.images.size(0) + std::ssize(masks.images), common_.tokens()}, at::kBool);
+  const at::Tensor hidden =
+      at::zeros({batch.images.size(0) + std::ssize(masks.images), shapes.common.tokens()}, at::kBool);
   auto is_hidden = hidden.accessor<bool, 2>();
   std::vector<std::int64_t> rows;
   rows.reserve(masks.images.size());
@@ -78,7 +89,7 @@ Backbone::Input FeatureLoss::with_masked_copies(const Batch& batch, const Masks&
     for (const std::int64_t patch : image.patches) is_hidden[batch.images.size(0) + std::ssize(rows)][patch] = true;
     rows.push_back(image.row);
   }
-  input.masks = send(enlarge_masks(hidden, common_, patch_grid(own_)), batch.images.device());
+  input.masks = send(enlarge_masks(hidden, shapes.common, patch_grid(shapes.own)), batch.images.device());
   input.mask_token = mask_token_;
   if (rows.empty()) return input;
   input.images = at::cat({batch.images, rows_at(batch.images, rows)});

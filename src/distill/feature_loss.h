@@ -32,6 +32,9 @@ class FeatureLoss {
   /// Without masking, the mask token and the patch head require no gradient.
   [[nodiscard]] NamedTensors parameters() const { return models::parameters_of(*module_); }
 
+  /// The common grid for these images, which under train.progressive may be smaller than in the settings.
+  [[nodiscard]] Grid grid_for(const at::Tensor& images) const;
+
   /// The images and their masked copies share one pass of the student. `masks` lie on the common grid.
   [[nodiscard]] Terms operator()(Backbone& student, const Batch& batch, const Backbone::Tokens& teacher,
                                  const Masks& masks) const;
@@ -46,12 +49,17 @@ class FeatureLoss {
     nn::Linear linear;
   };
 
-  [[nodiscard]] Backbone::Input with_masked_copies(const Batch& batch, const Masks& masks) const;
-  [[nodiscard]] at::Tensor on_common_grid(const at::Tensor& patches, const ModelSettings& model) const;
+  /// The two models, at the sizes at which they see some images.
+  struct Shapes {
+    ModelSettings own, teacher;
+    Grid common;
+  };
+
+  [[nodiscard]] Shapes shapes_for(const at::Tensor& images) const;
+  [[nodiscard]] Backbone::Input with_masked_copies(const Batch& batch, const Masks& masks, const Shapes& shapes) const;
   [[nodiscard]] at::Tensor patch_term(const at::Tensor& patches, const at::Tensor& targets, const Masks& masks) const;
 
   ModelSettings own_, teacher_;
-  Grid common_;
   std::unique_ptr<torch::nn::Module> module_ = std::make_unique<torch::nn::Module>();
   Head token_head_, feature_head_, patch_head_;
   at::Tensor mask_token_;

@@ -10,6 +10,7 @@
 
 #include "core/device.h"
 #include "keel/error.h"
+#include "models/registry.h"
 #include "models/stages.h"
 #include "nn/patches.h"
 #include "ops/linear/products.h"
@@ -66,6 +67,20 @@ ImageSize size_for_teacher(const ModelSettings& student, const ModelSettings& te
     return std::max<std::int64_t>(std::llround(static_cast<double>(side) * scale), 1) * stages.stride();
   };
   return {.height = pixels(patches.rows), .width = pixels(patches.columns)};
+}
+
+ModelSettings teacher_beside(ImageSize images, const ModelSettings& student, const ModelSettings& teacher) {
+  if (images == student.image_size || knows_one_size(teacher)) return teacher;
+  const Grid full = patch_grid(student), taught = last_grid(teacher);
+  const Grid now = nn::grid_of(images, models::Stages(student).all.front().stride, student);
+  const std::int64_t stride = models::Stages(teacher).stride();
+  const auto pixels = [&](std::int64_t tokens, std::int64_t part, std::int64_t whole) {
+    return std::max<std::int64_t>(((tokens * part) + (whole / 2)) / whole, 1) * stride;
+  };
+  ModelSettings resized = teacher;
+  resized.image_size = {.height = pixels(taught.rows, now.rows, full.rows),
+                        .width = pixels(taught.columns, now.columns, full.columns)};
+  return models::check(resized) ? teacher : resized;
 }
 
 Grid common_grid(const ModelSettings& student, const ModelSettings& teacher) {

@@ -20,6 +20,10 @@ Grid token_grid(const ModelSettings& model, std::int64_t tokens);
 /// The image size for a teacher of features, whose settings hold the size that it was trained on.
 ImageSize size_for_teacher(const ModelSettings& student, const ModelSettings& teacher);
 
+/// A teacher of features, when the student's images have another size than in its settings. Its grid changes as the
+/// student's does, unless it knows a single size.
+ModelSettings teacher_beside(ImageSize images, const ModelSettings& student, const ModelSettings& teacher);
+
 /// The grid on which features are compared and masks are drawn: the teacher's, but no finer than the student's patches.
 Grid common_grid(const ModelSettings& student, const ModelSettings& teacher);
 

@@ -33,6 +33,13 @@ class Masker {
   /// The number of masked images in each update. It is 0 where the settings can mask no patch.
   [[nodiscard]] std::int64_t masked_images() const { return masked_; }
 
+  /// Masks as many images, on a smaller grid.
+  [[nodiscard]] Masker on(Grid grid) const {
+    Masker smaller = *this;
+    smaller.patches_ = grid.tokens();
+    return smaller;
+  }
+
   [[nodiscard]] Masks operator()(const Batch& batch) const;
 
  private:

@@ -78,7 +78,7 @@ Settings settings_of_teacher(const weights::Pretrained& pretrained, const config
 }  // namespace
 
 Teacher::Teacher(const config::Config& config, const dist::Group& group, const std::string& taught_by)
-    : students_data_(config.settings().data) {
+    : student_(config.settings()) {
   nlohmann::json facts;
   if (group.is_main_rank()) {
     const weights::Pretrained& read = pretrained_.emplace(read_teacher(config));
@@ -94,6 +94,10 @@ Teacher::Teacher(const config::Config& config, const dist::Group& group, const s
   own_ = config::from_stored(facts.at(0).get<std::string>(), "the teacher");
   facts.at(1).get_to(class_names_);
   facts.at(2).get_to(fingerprint_);
+}
+
+ModelSettings Teacher::shape_for(ImageSize images) const {
+  return config::matches_features(student_) ? teacher_beside(images, student_.model, own_.model) : own_.model;
 }
 
 Masker Teacher::masker(const Settings& student) const { return {student, common_grid(student.model, own_.model)}; }
@@ -112,20 +116,20 @@ void Teacher::load(const dist::Group& group) {
   for (const at::Tensor& parameter : model_->parameters()) parameter.requires_grad_(false);
   group.broadcast(models::parameters_of(*model_));
 
-  if (students_data_.mean == own_.data.mean && students_data_.std == own_.data.std) return;
+  if (student_.data.mean == own_.data.mean && student_.data.std == own_.data.std) return;
   const auto colours = [](const std::array<double, 3>& values) {
     return at::tensor(at::ArrayRef(values), at::kDouble);
   };
   const auto over_deviation = [&](const at::Tensor& values) {
     return values.div(colours(own_.data.std)).view({3, 1, 1}).to(at::kFloat).to(group.device());
   };
-  scale_ = over_deviation(colours(students_data_.std));
-  shift_ = over_deviation(colours(students_data_.mean) - colours(own_.data.mean));
+  scale_ = over_deviation(colours(student_.data.std));
+  shift_ = over_deviation(colours(student_.data.mean) - colours(own_.data.mean));
 }
 
 at::Tensor Teacher::preprocess(const at::Tensor& images) const {
   at::Tensor view = scale_.defined() ? at::addcmul(shift_, images, scale_) : images;
-  const auto [height, width] = own_.model.image_size;
+  const auto [height, width] = shape_for({.height = view.size(2), .width = view.size(3)}).image_size;
   if (view.size(2) == height && view.size(3) == width) return view;
   return at::_upsample_bicubic2d_aa(view, {height, width}, /*align_corners=*/false);
 }

@@ -22,6 +22,8 @@ class Teacher {
 
   /// Its model settings, with the size at which it sees the images, and without classes if it has no head.
   [[nodiscard]] const ModelSettings& shape() const { return own_.model; }
+  /// The same, when the student gets images of that size. A teacher of logits keeps the size that it was trained on.
+  [[nodiscard]] ModelSettings shape_for(ImageSize images) const;
   [[nodiscard]] const std::vector<std::string>& class_names() const { return class_names_; }
   /// This changes with its weights, architecture and normalisation, but not with the form or the place of their file.
   [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
@@ -38,7 +40,7 @@ class Teacher {
  private:
   [[nodiscard]] at::Tensor preprocess(const at::Tensor& images) const;
 
-  DataSettings students_data_;
+  Settings student_;
   Settings own_;
   std::vector<std::string> class_names_;
   std::string fingerprint_;

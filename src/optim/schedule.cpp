@@ -24,7 +24,7 @@ Schedule::Schedule(const Settings& settings, std::int64_t updates_per_epoch, std
       total_updates_(static_cast<double>(total_updates)),
       warmup_updates_(std::llround(shape_.warmup_epochs * updates_per_epoch_)) {}
 
-double Schedule::rate(std::int64_t update) const { return scale_ * unscaled_rate(static_cast<double>(update)); }
+double Schedule::rate(double update) const { return scale_ * unscaled_rate(update); }
 
 double Schedule::unscaled_rate(double t) const {
   const auto warmup = static_cast<double>(warmup_updates_);

@@ -18,8 +18,8 @@ class Schedule {
  public:
   Schedule(const Settings& settings, std::int64_t updates_per_epoch, std::int64_t total_updates);
 
-  /// `update` counts from 0.
-  [[nodiscard]] double rate(std::int64_t update) const;
+  /// `update` counts from 0. An update on smaller images counts as a fraction of one.
+  [[nodiscard]] double rate(double update) const;
 
   [[nodiscard]] std::int64_t warmup_updates() const { return warmup_updates_; }
 

@@ -252,6 +252,7 @@ std::string curves_html(const std::vector<Run>& runs) {
                                   {"kNN top-1 by time, %", "eval/knn_top1", Scale::kFitted, 1, Against::kTime},
                                   {"kNN top-1 of the EMA, %", "eval/ema_knn_top1"},
                                   {"Learning rate", "train/lr", Scale::kFromZero},
+                                  {"Image height, pixels", "train/image_height", Scale::kFromZero},
                                   {"Gradient norm", "train/grad_norm", Scale::kWide},
                                   {"Throughput, images/s", "train/images_per_s", Scale::kFromZero},
                                   {"Peak memory, GiB", "train/memory", Scale::kFromZero, 1 << 30}};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "config/stored.h"
@@ -23,6 +24,11 @@ constexpr std::array<std::pair<const char*, std::int64_t Progress::*>, 5> kCount
     {"evaluated_step", &Progress::evaluated_step},
     {"skipped_in_a_row", &Progress::skipped_in_a_row},
 }};
+constexpr std::array<std::pair<const char*, std::int64_t Savings::*>, 3> kSavings{{
+    {"saved_compute", &Savings::total},
+    {"saved_in_updates", &Savings::updates},
+    {"last_compute", &Savings::last_cost},
+}};
 constexpr const char* kBest = "best_top1";
 
 /// Some of these would fit the old tensors, and silently give them another meaning.
@@ -40,22 +46,35 @@ std::vector<std::string> changes_to_model(const Checkpoint& resumed, const Setti
 
 }  // namespace
 
+std::int64_t Savings::cost_of(std::int64_t count) const {
+  if (total == 0 || count == updates) return (count * kFullUpdate) - total;
+  const double saved_by_each = static_cast<double>(total) / static_cast<double>(updates);
+  return std::llround(static_cast<double>(count) * (kFullUpdate - saved_by_each));
+}
+
 std::string Progress::to_json() const {
   Json object;
   for (const auto& [key, member] : kCounts) object[key] = this->*member;
   object[kBest] = best_top1 ? Json(*best_top1) : Json();
+  for (const auto& [key, member] : kSavings) {
+    if (savings.total > 0) object[key] = savings.*member;
+  }
   return to_line(object);
 }
 
 Progress Progress::from_json(const std::string& text, const std::string& file) {
   const nlohmann::json object = parse_json(text);
-  Progress progress;
-  for (const auto& [key, member] : kCounts) {
+  const auto read_count = [&](const char* key) {
     if (!object.contains(key) || !object[key].is_number_unsigned()) {
       throw io::DamagedFile(file + " is not a checkpoint: it does not say how far its run had come.",
                             "Move it out of the checkpoints folder. To start from its weights, set model.weights.");
     }
-    progress.*member = object[key].get<std::int64_t>();
+    return object[key].get<std::int64_t>();
+  };
+  Progress progress;
+  for (const auto& [key, member] : kCounts) progress.*member = read_count(key);
+  for (const auto& [key, member] : kSavings) {
+    if (object.contains(kSavings.front().first)) progress.savings.*member = read_count(key);
   }
   if (object.contains(kBest) && object[kBest].is_number()) progress.best_top1 = object[kBest].get<double>();
   return progress;

@@ -12,11 +12,26 @@
 
 namespace keel::run {
 
+/// Compute is counted in units of which an update at the full image size has this many.
+inline constexpr std::int64_t kFullUpdate = 4096;
+
+/// The compute that smaller images have saved under train.progressive.
+struct Savings {
+  /// What the first `updates` updates have saved together, and what the last of them has cost.
+  std::int64_t total = 0;
+  std::int64_t updates = 0;
+  std::int64_t last_cost = kFullUpdate;
+
+  /// The compute of the run so far. `count` is `updates`, unless a resume has changed the batch size.
+  [[nodiscard]] std::int64_t cost_of(std::int64_t count) const;
+  bool operator==(const Savings&) const = default;
+};
+
 /// How far a run has come. With the tensors and the settings, it is all that a resume needs.
 struct Progress {
   /// The number of finished updates.
   std::int64_t step = 0;
-  /// The next sample is number `offset` in the order of `epoch`.
+  /// The next sample is number `offset` in the order of `epoch`, which here counts passes over the data.
   std::int64_t epoch = 0;
   std::int64_t offset = 0;
   /// The step of the last finished evaluation.
@@ -24,6 +39,7 @@ struct Progress {
   std::int64_t skipped_in_a_row = 0;
   /// The best value so far of the task's first metric.
   std::optional<double> best_top1;
+  Savings savings;
 
   bool operator==(const Progress&) const = default;
   [[nodiscard]] std::string to_json() const;

@@ -3,6 +3,8 @@
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/device.h"
@@ -33,15 +35,22 @@ Monitor::Monitor(const TrainSettings& settings, const dist::Group& group, const 
       progress_(progress),
       writer_(writer),
       stragglers_(shares_of(settings.batch_size, group.world_size())),
-      bar_(schedule.total_updates() * settings.batch_size,
-           (schedule.total_updates() - schedule.updates_left(progress)) * settings.batch_size) {}
+      counted_(images_spent(0)),
+      bar_(schedule.budget() * settings.batch_size, counted_) {}
+
+std::int64_t Monitor::images_spent(std::int64_t of_next) const {
+  const std::int64_t before = std::llround(schedule_.spent(progress_) * static_cast<double>(settings_.batch_size));
+  return std::min(before + (of_next * schedule_.stage(progress_).cost / run::kFullUpdate),
+                  schedule_.budget() * settings_.batch_size);
+}
 
 void Monitor::begin_own_work() { beginnings_.emplace_back(engine_.compute().device); }
 
 void Monitor::count_micro_batch(std::int64_t part) {
-  const std::int64_t reached = data::Range{0, settings_.batch_size}.part(part, schedule_.micro_batches()).end;
+  const std::int64_t reached =
+      images_spent(data::Range{0, settings_.batch_size}.part(part, schedule_.micro_batches(progress_)).end);
   const std::int64_t images = reached - std::exchange(counted_, reached);
-  const std::int64_t epochs = ((schedule_.total_updates() - 1) / schedule_.updates_per_epoch()) + 1;
+  const std::int64_t epochs = ((schedule_.budget() - 1) / schedule_.updates_per_epoch()) + 1;
   bar_.advance(images,
                fmt::format("epoch {}/{}  step {}/{}{}{}", schedule_.next_epoch(progress_) + 1, epochs,
                            progress_.step + 1, progress_.step + schedule_.updates_left(progress_),
@@ -66,12 +75,12 @@ bool Monitor::row_is_due() const {
   return progress_.step % settings_.log_every == 0 || schedule_.updates_left(progress_) == 0;
 }
 
-void Monitor::record(const UpdateReport& report, double rate) {
+void Monitor::record(const UpdateReport& report, double rate, ImageSize size) {
   constexpr std::size_t kMostUnread = 100;  // so that a broken run ends soon, however seldom it logs
   unread_.push_back(
       at::stack({report.loss, report.update.grad_norm, report.update.skipped, report.update.worst, report.loss_scale}));
   rate_ = rate;
-  counted_ = 0;
+  size_ = size;
   if (row_is_due() || unread_.size() >= kMostUnread) catch_up();
 }
 
@@ -118,6 +127,7 @@ void Monitor::catch_up() {
              {"lr", rate_},
              {"grad_norm", last[kGradNorm]},
              {"images_per_s", static_cast<double>(count * settings_.batch_size) / clock_.seconds()}};
+  if (settings_.progressive) latest_.update({{"image_height", size_.height}, {"image_width", size_.width}});
   if (engine_.scales_loss()) latest_["loss_scale"] = last[kLossScale];
   if (const c10::Device device = engine_.compute().device; device.is_cpu()) {
     latest_["peak_resident_bytes"] = peak_resident_bytes();

@@ -30,7 +30,7 @@ class Monitor {
   void end_own_work(DeviceTimestamp moment) { ends_.push_back(std::move(moment)); }
 
   /// Call when `progress` has advanced past the update.
-  void record(const UpdateReport& report, double rate);
+  void record(const UpdateReport& report, double rate, ImageSize size);
 
   /// Waits for the device, and reads what has been recorded. All ranks call it, as they do `record`. Fails if too many
   /// updates in a row were skipped.
@@ -40,6 +40,8 @@ class Monitor {
   void restart_clock() { clock_ = {}; }
 
  private:
+  /// The full-size images of the run so far, with that many images of the next update.
+  [[nodiscard]] std::int64_t images_spent(std::int64_t of_next) const;
   [[nodiscard]] bool row_is_due() const;
   /// [updates, figures], with the loss of the whole batch.
   at::Tensor read_figures();
@@ -58,14 +60,15 @@ class Monitor {
   /// Empty before the first batch, for which nothing could be loaded ahead.
   std::optional<Stopwatch> since_batch_;
   bool has_warned_of_wait_ = false;
+  /// The images that the bar has counted. A smaller one counts by its compute, so that the time left is right.
+  std::int64_t counted_;
   ProgressBar bar_;
-  /// The images of this update that the bar has counted. One that is tried again counts once.
-  std::int64_t counted_ = 0;
   Stopwatch clock_;
   std::vector<at::Tensor> unread_;
   /// When this rank's own work began and ended in the unread updates.
   std::vector<DeviceTimestamp> beginnings_, ends_;
   double rate_ = 0;
+  ImageSize size_;
   /// The row of the last update that has been read, or null.
   Json latest_;
 };

@@ -51,6 +51,7 @@ std::vector<UnusedKeys> unused_keys(const config::Config& config) {
        !config::matches_features(settings),
        "unless distill.method is features"},
       {{"train.label_smoothing"}, distils && settings.distill.label_weight == 0, "without distill.label_weight"},
+      {{"train.progressive_sides"}, !settings.train.progressive, "unless train.progressive is true"},
       {{"probe.epochs", "probe.batch_size"}, true, "outside keel eval --linear"},
       {{"data.synthetic_images"}, !is_synthetic, "unless data.root is synthetic"},
       {{"data.holdout", "data.labels", "data.layout", "data.class_level", "data.train_split", "data.val_split",

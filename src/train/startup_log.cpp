@@ -1,5 +1,7 @@
 #include "train/startup_log.h"
 
+#include <spdlog/fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -18,11 +20,40 @@ void log_batch(const memory::MemoryEstimate& estimate, const UpdateSchedule& sch
   log::info("batch: {}{} in {} of up to {}; {}, {} per epoch", count_of(batch, "image"),
             group.world_size() > 1 ? split : "",
             count_of(estimate.plan.passes(largest_share), "micro-batch", "micro-batches"),
-            estimate.plan.images_per_pass(largest_share), count_of(schedule.total_updates(), "update"),
+            estimate.plan.images_per_pass(largest_share),
+            count_of(schedule.budget(), settings.train.progressive ? "full-size update" : "update"),
             with_commas(schedule.updates_per_epoch()));
   if (!group.is_distributed()) return;
   log::info("gradients: summed over {} with {}, as {}", count_of(group.world_size(), "rank"), group.backend_name(),
             settings.launch.compression.value_or("fp32"));
+}
+
+std::string pixels_text(ImageSize size) { return fmt::format("{} x {}", size.height, size.width); }
+
+/// The sizes that are still to come.
+void log_sizes(const ModelSettings& model, const UpdateSchedule& schedule, const run::Progress& progress) {
+  const std::vector<SizeStage>& stages = schedule.stages();
+  const std::vector<std::int64_t> updates = schedule.updates_by_stage(progress);
+  std::vector<std::string> parts, rounded;
+  std::int64_t step = progress.step, listed = step;
+  for (std::size_t i = 0; i < stages.size(); ++i) {
+    const SizeStage& stage = stages[i];
+    const std::string change = fmt::format("{} to {}", pixels_text(stage.wanted), pixels_text(stage.size));
+    if (stage.wanted != stage.size && std::ranges::count(rounded, change) == 0) rounded.push_back(change);
+    step += updates[i];
+    if (step == listed || (i + 1 < stages.size() && stages[i + 1].size == stage.size)) continue;
+    parts.push_back(fmt::format("{} until step {}", pixels_text(stage.size), listed = step));
+  }
+  if (!rounded.empty()) {
+    log::info("image sizes are rounded to ones that {} takes, with its stride of {}: {}", model.arch,
+              models::Stages(model).stride(), fmt::join(rounded, ", "));
+  }
+  if (!parts.empty()) log::info("image sizes: {}", fmt::join(parts, ", "));
+  if (stages.back().size != model.image_size) {
+    log::warn("train.progressive_sides does not end with 1, so the model is scored at a size that it does not end on");
+  } else if (std::ranges::all_of(stages, [&](const SizeStage& stage) { return stage.size == model.image_size; })) {
+    log::warn("train.progressive saves nothing here, since every stage has the full size");
+  }
 }
 
 void log_data(const Settings& settings, const Compute& compute, const data::TrainingData& data) {
@@ -87,7 +118,7 @@ void log_imported(const run::ImportedCheckpoint& imported, const Settings& setti
 }  // namespace
 
 void log_startup(const Start& start, const Task& task, const memory::MemoryEstimate& estimate,
-                 const UpdateSchedule& schedule, std::int64_t step, const dist::Group& group) {
+                 const UpdateSchedule& schedule, const run::Progress& progress, const dist::Group& group) {
   const Settings& settings = estimate.work.settings;
   if (settings.train.freeze_backbone) log::info("the backbone is frozen: only the head is trained");
   if (!settings.model.weights && !settings.train.resume_from && settings.optimizer.layer_decay < 1) {
@@ -99,10 +130,11 @@ void log_startup(const Start& start, const Task& task, const memory::MemoryEstim
   log_data(settings, estimate.work.compute, task.data());
   log_augmentation(settings.augment);
   log_batch(estimate, schedule, group);
+  if (settings.train.progressive) log_sizes(settings.model, schedule, progress);
   log::info("memory: {}", estimate.summary());
   log_rate(settings, schedule);
-  if (start.resumed) log::info("resuming after step {}, from {}", step, start.resumed->file.string());
-  if (start.imported) log_imported(*start.imported, settings, step);
+  if (start.resumed) log::info("resuming after step {}, from {}", progress.step, start.resumed->file.string());
+  if (start.imported) log_imported(*start.imported, settings, progress.step);
 }
 
 }  // namespace keel::train

@@ -9,6 +9,6 @@ namespace keel::train {
 /// Logs the task, data, augmentation, batch, memory and learning rate, and the checkpoint from which the run goes on at
 /// `step`.
 void log_startup(const Start& start, const Task& task, const memory::MemoryEstimate& estimate,
-                 const UpdateSchedule& schedule, std::int64_t step, const dist::Group& group);
+                 const UpdateSchedule& schedule, const run::Progress& progress, const dist::Group& group);
 
 }  // namespace keel::train

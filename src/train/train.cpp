@@ -46,7 +46,7 @@ void load_pretrained(Start& start, const ResolvedRun& resolved, Backbone& model,
   log::info("weights: {}{}", start.pretrained->weights().file.string(),
             has_head || !classes ? "" : ", with a new head for the data's classes");
   start.pretrained.reset();
-  if (!has_head) resolved.task->init_new_head(model, estimate, schedule.total_updates());
+  if (!has_head) resolved.task->init_new_head(model, estimate, schedule.budget());
 }
 
 /// Makes the run folder, before which nothing is written. Each rank's own output goes to the run folder on its machine.
@@ -73,7 +73,8 @@ Outcome train_model(const config::Config& given, run::Changes changes, dist::Gro
   // Plan the memory and the updates.
   const memory::MemoryEstimate estimate = plan_run(resolved, group);
   const data::Range share = data::Range{0, settings.train.batch_size}.part(group.rank(), group.world_size());
-  UpdateSchedule schedule(settings, task.data().train->size(), share, estimate.plan.micro_batch);
+  UpdateSchedule schedule(settings, task.data().train->size(), share, estimate.plan.micro_batch,
+                          size_stages(estimate.work, task.teacher()));
   if (start.resumed) {
     run::check_changes(*start.resumed, resolved.about, schedule.updates_left(start.resumed->progress), changes);
   }
@@ -91,8 +92,9 @@ Outcome train_model(const config::Config& given, run::Changes changes, dist::Gro
   if (start.resumed) engine.restore(io::KeelFile(start.resumed->file));
   if (start.imported && start.imported->updates == 0) start.imported->updates = progress.step;  // SGD counts none
   if (start.imported) engine.restore(*start.imported);
+  try_sizes(schedule.stages(), *model, task.teacher(), estimate.work);
   runtime::log_model(settings, *model, resolved.compute);
-  log_startup(start, task, estimate, schedule, progress.step, group);
+  log_startup(start, task, estimate, schedule, progress, group);
   start.imported.reset();
 
   // Begin to write, and run the loop.

@@ -50,7 +50,7 @@ Outcome Trainer::run() {
 
 bool Trainer::step() {
   const bool has_gradients = with_recovery([&] {
-    const std::int64_t last = schedule_.micro_batches() - 1;
+    const std::int64_t last = schedule_.micro_batches(progress_) - 1;
     for (std::int64_t part = 0; part < last; ++part) engine_.backward(engine_.forward(next_batch(part)));
     const at::Tensor loss = engine_.forward(next_batch(last));
     sync_ranks();
@@ -58,9 +58,10 @@ bool Trainer::step() {
   });
   if (!has_gradients) return false;
   const double rate = schedule_.rate(progress_);
+  const ImageSize size = schedule_.stage(progress_).size;
   const UpdateReport report = engine_.update(rate);
   schedule_.advance(progress_);
-  monitor_.record(report, rate);
+  monitor_.record(report, rate, size);
   return true;
 }
 
@@ -69,8 +70,8 @@ Batch Trainer::next_batch(std::int64_t part) {
   group_.enter(Phase::kLoading);
   const data::LoadedBatch loaded = profile::within(profile::kData, [&] {
     const std::int64_t workers = data::loader_workers(settings_.data, work_.compute);
-    if (!loader_) {
-      loader_ = std::make_unique<data::Loader>(schedule_.remaining_work(progress_, task_.data().train, settings_),
+    if (!loader_ || loader_->done()) {
+      loader_ = std::make_unique<data::Loader>(schedule_.work_of_stage(progress_, task_.data().train, settings_),
                                                workers, work_.compute.device);
     }
     const Stopwatch wait;
@@ -80,13 +81,14 @@ Batch Trainer::next_batch(std::int64_t part) {
   });
   status_->add(loaded.damaged);
   Batch batch = task_.make_batch(loaded, transform_, settings_.train.batch_size);  // with Mixup and CutMix
-  const data::Range places = schedule_.share().part(part, schedule_.micro_batches());
+  const std::int64_t parts = schedule_.micro_batches(progress_);
+  const data::Range places = schedule_.share().part(part, parts);
   batch.places = at::arange(places.begin, places.end);
   batch.update_seed = schedule_.update_seed(progress_);
   monitor_.count_micro_batch(part);
   // The status travels during the last forward pass, so no rank waits for it. Under the smallest plan it is sent after
   // that pass, so that all ranks can save if it runs out of memory.
-  if (part + 1 == schedule_.micro_batches() && memory::smaller_plan(work_, plan_)) status_->send();
+  if (part + 1 == parts && memory::smaller_plan(work_, plan_)) status_->send();
   return batch;
 }
 
@@ -145,7 +147,7 @@ void Trainer::evaluate_and_save_if_due() {
   if (writer_ != nullptr) writer_->check_saving();
   const std::optional<std::int64_t>& every = settings_.train.checkpoint_every;
   const bool at_boundary = schedule_.ends_epoch(progress_) || schedule_.updates_left(progress_) == 0;
-  const bool due = at_boundary || (every && progress_.step % *every == 0);
+  const bool due = at_boundary || (every && schedule_.ends_period(progress_, *every));
   if (progress_.step == 0 || !due) return;
   monitor_.catch_up();
   run::IsBest is_best = run::IsBest::kNo;

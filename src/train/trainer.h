@@ -63,7 +63,7 @@ class Trainer {
   eval::Evaluator evaluator_;
   data::DamageLog damage_;
   std::unique_ptr<runtime::RankStatus> status_;  // of the step that is under way
-  std::unique_ptr<data::Loader> loader_;         // made at its first use under each plan
+  std::unique_ptr<data::Loader> loader_;         // made at its first use under each plan and in each stage
 };
 
 }  // namespace keel::train

@@ -35,9 +35,15 @@ ImageSize covering(ImageSize size, ImageSize shape) {
 /// Inputs up to 32 pixels are evaluated whole, and shifted instead of cropped in training.
 bool is_small_input(ImageSize size) { return std::max(size.height, size.width) <= 32; }
 
-Image centre_crop(const LazyImage& image, const Settings& settings, Filter filter) {
-  const ImageSize size = settings.model.image_size;
-  const ImageSize least = size_before_crop(settings);
+ImageSize enlarged_for_crop(ImageSize size, double crop_ratio) {
+  const auto enlarged = [&](std::int64_t side) {
+    return static_cast<std::int64_t>((static_cast<double>(side) / crop_ratio) + 1e-9);
+  };
+  return {.height = enlarged(size.height), .width = enlarged(size.width)};
+}
+
+Image centre_crop(const LazyImage& image, ImageSize size, const Settings& settings, Filter filter) {
+  const ImageSize least = enlarged_for_crop(size, crop_ratio_of(settings));
   const ImageSize cover = settings.data.fit == "stretch" ? least : covering(least, image.size());
   const auto half = [&](std::int64_t margin) {
     return settings.data.crop_rounding == "down" ? margin / 2 : round_even(static_cast<double>(margin) / 2);
@@ -46,16 +52,16 @@ Image centre_crop(const LazyImage& image, const Settings& settings, Filter filte
   return resize(image, {.size = image.size()}, cover, window, filter);
 }
 
-Image random_crop_or_shift(const LazyImage& image, const Settings& settings, Filter filter, Random& random) {
-  const ImageSize size = settings.model.image_size;
+Image random_crop_or_shift(const LazyImage& image, ImageSize size, const Settings& settings, Filter filter,
+                           Random& random) {
   const AugmentSettings& augment = settings.augment;
-  if (is_small_input(size)) {
+  if (is_small_input(settings.model.image_size)) {
     const std::int64_t down = random.below((2 * augment.pad) + 1) - augment.pad;
     const std::int64_t right = random.below((2 * augment.pad) + 1) - augment.pad;
-    return shift(centre_crop(image, settings, filter), down, right);
+    return shift(centre_crop(image, size, settings, filter), down, right);
   }
   // A crop with the shape of the part that evaluation sees is stretched just as much as that part.
-  const ImageSize seen = settings.data.fit == "stretch" ? image.size() : size;
+  const ImageSize seen = settings.data.fit == "stretch" ? image.size() : settings.model.image_size;
   const double aspect = augment.relative_aspect ? aspect_of(seen) : 1;
   return resize(image, random_crop(image.size(), augment, random, aspect), size, {.size = size}, filter);
 }
@@ -67,28 +73,43 @@ double crop_ratio_of(const Settings& settings) {
 }
 
 ImageSize size_before_crop(const Settings& settings) {
-  const auto enlarged = [&](std::int64_t side) {
-    return static_cast<std::int64_t>((static_cast<double>(side) / crop_ratio_of(settings)) + 1e-9);
-  };
-  return {.height = enlarged(settings.model.image_size.height), .width = enlarged(settings.model.image_size.width)};
+  return enlarged_for_crop(settings.model.image_size, crop_ratio_of(settings));
 }
 
 Transform::Transform(const Settings& settings, bool augment)
-    : settings_(settings), policy_(augment ? config::rand_augment_of(settings.augment) : std::nullopt) {
+    : settings_(settings),
+      size_(settings.model.image_size),
+      policy_(augment ? config::rand_augment_of(settings.augment) : std::nullopt) {
   settings_.augment.enabled = augment;
 }
 
+Transform Transform::reduced(ImageSize size, double strength) const {
+  Transform stage = *this;
+  stage.size_ = size;
+  // Without inc1, a magnitude of 0 is the strongest for about half of the operations.
+  if (stage.policy_ && stage.policy_->increasing) stage.policy_->magnitude *= strength;
+  return stage;
+}
+
+// A large input is cropped straight to a smaller size, so that the work on its pixels falls with the model's. A small
+// one is shifted by pixels of the full size, and shrunk last.
 Image Transform::operator()(LazyImage image, std::uint64_t seed) const {
+  image.set_options(DecodeOptions::of(settings_.data));
+  const ImageSize full = settings_.model.image_size;
+  if (size_ == full || !is_small_input(full)) return at_size(image, size_, seed);
+  return resize(at_size(image, full, seed), {.size = full}, size_, {.size = size_}, Filter::kBicubic);
+}
+
+Image Transform::at_size(const LazyImage& image, ImageSize size, std::uint64_t seed) const {
   const DataSettings& data = settings_.data;
-  image.set_options(DecodeOptions::of(data));
   const Filter filter = data.interpolation == "bicubic" ? Filter::kBicubic : Filter::kBilinear;
-  if (!settings_.augment.enabled) return centre_crop(image, settings_, filter);
+  if (!settings_.augment.enabled) return centre_crop(image, size, settings_, filter);
 
   Random random(Purpose::kAugment, seed);
   const bool draws_filters = data.interpolation == "random";
   const Filter crop_filter = random.chance(0.5) && draws_filters ? Filter::kBicubic : filter;
   const bool flipped = random.chance(settings_.augment.flip);
-  Image out = random_crop_or_shift(image, settings_, crop_filter, random);
+  Image out = random_crop_or_shift(image, size, settings_, crop_filter, random);
   if (flipped) out = mirrored(out);
 
   Colour mean{};  // which normalises to zero

@@ -16,7 +16,11 @@ class Transform {
   /// A random resized crop or shift, a flip, and RandAugment or colour jitter.
   static Transform for_training(const Settings& settings) { return {settings, settings.augment.enabled}; }
 
-  [[nodiscard]] ImageSize size() const { return settings_.model.image_size; }
+  /// For a stage of train.progressive: shows the same parts of an image in fewer pixels, and multiplies RandAugment's
+  /// magnitude by `strength`.
+  [[nodiscard]] Transform reduced(ImageSize size, double strength) const;
+
+  [[nodiscard]] ImageSize size() const { return size_; }
 
   /// A pure function of the image and the sample's seed. Throws InputError if the image is damaged.
   Image operator()(LazyImage image, std::uint64_t seed) const;
@@ -27,8 +31,11 @@ class Transform {
 
  private:
   Transform(const Settings& settings, bool augment);
+  /// `size` is the model's or a smaller one.
+  [[nodiscard]] Image at_size(const LazyImage& image, ImageSize size, std::uint64_t seed) const;
 
   Settings settings_;
+  ImageSize size_;
   std::optional<config::RandAugmentPolicy> policy_;
 };
 

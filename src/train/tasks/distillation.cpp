@@ -65,7 +65,8 @@ class FeatureObjective final : public Objective {
               device) {}
 
   at::Tensor loss(Backbone& model, const Batch& batch) override {
-    const auto [token, feature, patch] = loss_(model, batch, teacher_.tokens(batch.images), masker_(batch));
+    const distill::Masks masks = masker_.on(loss_.grid_for(batch.images))(batch);
+    const auto [token, feature, patch] = loss_(model, batch, teacher_.tokens(batch.images), masks);
     return (token * settings_.token_weight) + (feature * settings_.feature_weight) + (patch * settings_.patch_weight);
   }
   [[nodiscard]] NamedTensors parameters() const override { return loss_.parameters(); }
