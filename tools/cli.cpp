@@ -34,7 +34,7 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", tools::version_text);
     app_.footer(fmt::format(
-        "CONFIG is a YAML file or a preset: {}.\n"
+        "CONFIG is a YAML file, a run folder or a preset: {}.\n"
         "WEIGHTS is a run folder, a checkpoint, a .safetensors or .pth file, a Hugging Face folder or hf:OWNER/NAME.\n"
         "A command takes KEY=VALUE for the keys that it uses; `keel config --keys` lists the keys.",
         fmt::join(config::preset_names(), ", ")));
@@ -63,9 +63,12 @@ class CommandLine {
     eval.add_option_function<std::string>(
         "--confusion", [this](const std::string& file) { arguments_.confusion = file; },
         "A .csv file to write the confusion matrix to");
-    add(app_, "report", "Write one page that compares runs", "RUN...", tools::write_report)
-        .add_option("--out", arguments_.out, "The .html file to write")
-        ->required();
+    eval.add_option_function<std::string>(
+        "--out", [this](const std::string& file) { arguments_.table = file; },
+        "A .csv file to write each image's true and predicted class to");
+    CLI::App& page = add(app_, "report", "Write one page that compares runs", "RUN...", tools::write_report);
+    page.add_option("--out", arguments_.out, "The .html file to write")->required();
+    page.add_flag("--no-pictures", arguments_.no_pictures, "Leave out the mistaken images and their names");
     CLI::App& embed =
         add(app_, "embed", "Write the classifier's input, a row per image", "WEIGHTS IMAGE|FOLDER...", tools::embed);
     choose_weights(embed);
@@ -76,6 +79,9 @@ class CommandLine {
         ->check(CLI::Range(1, 10'000'000))
         ->capture_default_str();
     predict.add_flag("--logits", arguments_.logits, "Also print all logits");
+    predict.add_option_function<std::string>(
+        "--out", [this](const std::string& file) { arguments_.table = file; },
+        "A .csv file to write the predictions to, in place of printing them");
     CLI::App& to_file =
         add(app_, "export", "Write weights for PyTorch, timm or transformers", "WEIGHTS", tools::export_weights);
     choose_weights(to_file);

@@ -11,11 +11,19 @@
 #include "core/files.h"
 #include "core/log.h"
 #include "core/text.h"
+#include "io/run_files.h"
 
 namespace keel::tools {
 namespace {
 
 bool is_override(const std::string& word) { return word.find('=') != std::string::npos && !path_exists(word); }
+
+/// A preset wins over a run folder of its name, or else `keel train finetune output=finetune` would change its meaning.
+std::string config_named(const std::string& name) {
+  const io::RunFiles run(name);
+  const bool is_run = !name.empty() && run.exist() && std::ranges::count(config::preset_names(), name) == 0;
+  return is_run ? run.config().string() : name;
+}
 
 }  // namespace
 
@@ -36,7 +44,7 @@ std::vector<std::string> Arguments::operands(std::size_t fewest, std::size_t mos
 
 new_vrwkv::Translation Arguments::translation() const {
   const std::vector<std::string> name = operands(0, 1, "[CONFIG]");
-  return {name.empty() ? std::nullopt : std::optional(name.front()), flags, overrides()};
+  return {name.empty() ? std::nullopt : std::optional(config_named(name.front())), flags, overrides()};
 }
 
 config::Config Arguments::config() const {

@@ -26,6 +26,7 @@ struct Arguments {
   bool linear = false;
   bool by_order = false;
   bool logits = false;
+  bool no_pictures = false;
   bool profile = false;
   std::string trace = "trace.json";
   std::int64_t top = 5;
@@ -33,6 +34,8 @@ struct Arguments {
   std::string out;
   std::optional<std::string> library;
   std::string image;
+  /// The --out of eval and predict, which may be left out.
+  std::optional<std::string> table;
   std::optional<std::string> per_class;
   std::optional<std::string> confusion;
   std::optional<std::int64_t> shorter_side;
@@ -42,7 +45,7 @@ struct Arguments {
   /// A word with an equals sign is an override, unless a file has that name.
   [[nodiscard]] std::vector<std::string> overrides() const;
 
-  /// For `[CONFIG] [KEY=VALUE...]`.
+  /// For `[CONFIG] [KEY=VALUE...]`, where a run folder stands for its config.
   [[nodiscard]] config::Config config() const;
   [[nodiscard]] new_vrwkv::Translation translation() const;
   /// The operands, of which there must be from `fewest` to `most`. `usage` shows the command's form.

@@ -109,7 +109,7 @@ int compare(const Arguments& arguments) {
     if (io::RunFiles(output / arch).exist()) folders.push_back((output / arch).string());
   }
   if (!folders.empty()) {
-    const std::vector<reports::Run> runs = report_on(folders, output / "report.html", arguments.json);
+    const std::vector<reports::Run> runs = report_on(folders, output / "report.html", arguments);
     if (!arguments.json) print(comparison_table(runs));
   }
   if (failed.empty()) return 0;

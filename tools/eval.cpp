@@ -1,44 +1,56 @@
+#include <map>
 #include <system_error>
 
 #include "core/json.h"
 #include "core/log.h"
-#include "core/result_tables.h"
+#include "core/text.h"
 #include "dist/launch/job.h"
 #include "eval/trained_model.h"
 #include "report/class_tables.h"
+#include "report/image_tables.h"
 #include "tools/commands.h"
 #include "tools/output_file.h"
 
 namespace keel::tools {
 namespace {
 
-/// A data set's labels may be in a .csv file too.
-void check_class_table(std::string_view flag, const fs::path& file, const fs::path& example) {
-  check_output_file(flag, file, example);
-  if (!path_exists(file) || File::open_to_read(file).size() == 0 || is_result_table(file)) return;
-  throw InputError(
-      fmt::format("{} is {}, which keel eval did not write, and which would be lost.", flag, file.string()),
-      "Give another name, or remove that file.");
+struct TableFile {
+  std::string flag, file, example;
+};
+
+std::vector<TableFile> table_files(const Arguments& arguments) {
+  std::vector<TableFile> files;
+  if (arguments.table) files.push_back({"--out", *arguments.table, "images.csv"});
+  if (arguments.per_class) files.push_back({"--per-class", *arguments.per_class, "classes.csv"});
+  if (arguments.confusion) files.push_back({"--confusion", *arguments.confusion, "confusion.csv"});
+  return files;
 }
 
-void check_class_tables(const Arguments& arguments) {
-  if (arguments.per_class) check_class_table("--per-class", *arguments.per_class, "classes.csv");
-  if (arguments.confusion) check_class_table("--confusion", *arguments.confusion, "confusion.csv");
-  if (!arguments.per_class || !arguments.confusion) return;
-  std::error_code ignored;
-  const auto resolved = [&](const std::string& file) { return fs::weakly_canonical(fs::absolute(file), ignored); };
-  if (resolved(*arguments.per_class) != resolved(*arguments.confusion)) return;
-  throw InputError(fmt::format("--per-class and --confusion are both {}.", *arguments.confusion),
-                   "Give each a file of its own.");
+void check_table_files(const std::vector<TableFile>& files) {
+  std::map<fs::path, std::string> flags;
+  for (const auto& [flag, file, example] : files) {
+    check_table_file(flag, file, example);
+    std::error_code ignored;
+    const auto [taken, is_new] = flags.emplace(fs::weakly_canonical(fs::absolute(file), ignored), flag);
+    if (is_new) continue;
+    throw InputError(fmt::format("{} and {} are both {}.", taken->second, flag, file), "Give each a file of its own.");
+  }
+}
+
+void write_image_table(const std::string& file, const eval::Score& score, const eval::TrainedModel& model) {
+  reports::ImageTable table(model.class_names(), model.settings().model.multi_label);
+  for (const io::Prediction& row : score.predictions) table.add(model.scored_images()->name(row.image), row);
+  reports::write_csv(file, table.csv());
+  log::info("wrote the true and the predicted class of {} to {}", count_of(table.rows(), "image"), file);
 }
 
 void write_class_tables(const Arguments& arguments, const eval::Score& score, const std::vector<std::string>& names) {
   if (arguments.per_class) {
-    write_file(*arguments.per_class, reports::per_class_csv(io::results_by_class(score.confusion, names)));
+    reports::write_csv(*arguments.per_class, reports::per_class_csv(io::results_by_class(score.confusion, names)));
     log::info("wrote each class's accuracy to {}", *arguments.per_class);
   }
   if (arguments.confusion) {
-    write_file(*arguments.confusion, reports::confusion_csv(score.confusion, names));
+    reports::write_csv(*arguments.confusion, reports::confusion_csv(score.confusion, names));
     const bool is_list = std::ssize(names) > reports::kMostClassesInSquare;
     log::info("wrote the confusion matrix to {}{}", *arguments.confusion,
               is_list ? ", as a list of its cells, since there are too many classes for a square" : "");
@@ -55,17 +67,21 @@ int eval(const Arguments& arguments) {
   };
   const auto work = [&](const config::Config& config, const dist::Group& group) {
     using enum eval::TrainedModel::Head;
-    const bool by_class = arguments.per_class || arguments.confusion;
-    if (group.is_main_rank()) check_class_tables(arguments);
+    const std::vector<TableFile> tables = table_files(arguments);
+    if (group.is_main_rank()) check_table_files(tables);
     eval::TrainedModel model(weights(), {.best = arguments.best, .ema = arguments.ema},
                              arguments.knn || arguments.linear ? kOptional : kRequired, config, group);
+    if (const auto& labels = model.settings().data.labels; labels && group.is_main_rank()) {
+      for (const TableFile& table : tables) refuse_to_replace(table.flag, table.file, *labels);
+    }
     const eval::Score score = model.evaluate({.knn = arguments.knn,
                                               .linear = arguments.linear,
-                                              .needs_confusion = by_class,
+                                              .needs_confusion = !tables.empty(),
                                               .by_order = arguments.by_order});
     if (!group.is_main_rank()) return 0;
     print((arguments.json ? to_line(score.to_json()) : score.text()) + "\n");
-    if (by_class) write_class_tables(arguments, score, model.class_names());
+    if (arguments.table) write_image_table(*arguments.table, score, model);
+    write_class_tables(arguments, score, model.class_names());
     return 0;
   };
   return dist::run_job({.name = "eval",

@@ -31,14 +31,21 @@ void add_model_costs(std::vector<reports::Run>& runs) {
 
 }  // namespace
 
-std::vector<reports::Run> report_on(const std::vector<std::string>& folders, const fs::path& page, bool prints_json) {
+std::vector<reports::Run> report_on(const std::vector<std::string>& folders, const fs::path& page,
+                                    const Arguments& arguments) {
   std::vector<reports::Run> runs = reports::read_runs(folders);
   add_model_costs(runs);
+  std::int64_t pictures = 0;
+  for (reports::Run& run : runs) {
+    if (arguments.no_pictures) run.mistakes.reset();
+    if (run.mistakes) pictures += std::ssize(run.mistakes->worst);
+  }
   write_file(page, reports::page_html(runs));
-  if (prints_json) {
+  if (arguments.json) {
     for (const reports::Run& run : runs) print(to_line(reports::summary_json(run)) + "\n");
   }
-  log::info("wrote a report on {} to {}", count_of(std::ssize(runs), "run"), page.string());
+  log::info("wrote a report on {} to {}{}", count_of(std::ssize(runs), "run"), page.string(),
+            pictures > 0 ? fmt::format(", with {} of mistakes", count_of(pictures, "picture")) : "");
   return runs;
 }
 
@@ -50,7 +57,7 @@ int write_report(const Arguments& arguments) {
   // This refuses a word such as lr=0.1 that names no folder, where it would be lost.
   const config::Config overrides({}, arguments.overrides());
   check_output_file("--out", arguments.out, "report.html");
-  report_on(folders, arguments.out, arguments.json);
+  report_on(folders, arguments.out, arguments);
   return 0;
 }
 

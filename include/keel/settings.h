@@ -406,7 +406,9 @@ struct TrainSettings {
           {.min = 1, .neutral = true});
     field("keep_checkpoints", self.keep_checkpoints, "Recent checkpoints to keep, besides the best",
           {.min = 1, .neutral = true});
-    field("log_every", self.log_every, "Updates between lines of metrics.jsonl", {.min = 1, .neutral = true});
+    field("log_every", self.log_every,
+          "Updates between lines of metrics.jsonl; fewer in a short run, unless you set it",
+          {.min = 1, .neutral = true});
     field("tf32", self.tf32, "GPUs from sm_80 on: multiply fp32 matrices faster, with 10 bits of mantissa", {});
     field("memory_limit", self.memory_limit, "Most memory for each rank, such as 4GiB; unset, what the device has free",
           {.neutral = true});

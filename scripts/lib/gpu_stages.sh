@@ -132,7 +132,7 @@ train() {
   rm -rf -- "$run"
   keep "$1" stop_and_resume train "$2_tiny" "data.root=$photographs" "output=$run" train.batch_size=128 train.steps=300 \
     optimizer.lr=1e-3 optimizer.lr_reference_batch=null schedule.warmup_epochs=0.5 train.keep_checkpoints=1 \
-    data.score_seen=true "${@:3}"
+    train.log_every=10 data.score_seen=true "${@:3}"
   cat -- "$run/metrics.jsonl"
   note "$2_tiny:"
   judge_training "$output" "$run/metrics.jsonl"

@@ -10,6 +10,7 @@
 
 #include "core/device.h"
 #include "eval/knn.h"
+#include "eval/prediction_log.h"
 
 namespace keel::eval {
 namespace {
@@ -34,14 +35,20 @@ std::optional<at::Tensor> gather_queries(Backbone& model, InferenceRunner& queri
 }  // namespace
 
 std::optional<Score> Evaluator::score_head(Backbone& model, std::string_view label) {
+  const ModelSettings& shape = images_.context().settings.model;
   AccuracyMeter meter;
+  PredictionLog predictions(shape.multi_label ? std::optional(0.5) : std::nullopt);
   const auto add = [&](const at::Tensor& logits, const data::LoadedBatch& batch) {
     meter.add(logits, send(batch.labels, logits.device()));
+    predictions.add(logits, batch);
   };
   const std::optional<std::int64_t> damaged = images_.visit(model, logits_pass, label, add);
   if (!damaged) return std::nullopt;
   images_.fail_if_too_many();
-  return meter.score(*damaged, images_.context().group);
+  Score score = meter.score(*damaged, images_.context().group);
+  score.predictions = predictions.gather(images_.context().group);
+  score.classes = shape.classes.value_or(0);
+  return score;
 }
 
 std::optional<Score> Evaluator::score_knn(Backbone& model, std::string_view label) {

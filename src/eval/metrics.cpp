@@ -46,7 +46,9 @@ bool Score::is_finite() const {
 
 std::string Score::text() const {
   std::string figures;
-  for (const Metric& metric : metrics) figures += metric_text(metric) + ", ";
+  for (const Metric& metric : metrics) {
+    if (metric.name != "top5" || classes == 0 || classes > 5) figures += metric_text(metric) + ", ";
+  }
   return fmt::format("{}on {}{}", figures, count_of(images, "image"),
                      damaged > 0 ? fmt::format(" ({} more damaged)", with_commas(damaged)) : "");
 }

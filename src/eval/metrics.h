@@ -13,6 +13,7 @@
 #include "dist/group.h"
 #include "io/class_results.h"
 #include "io/metric_rows.h"
+#include "io/predictions.h"
 
 namespace keel::eval {
 
@@ -30,6 +31,10 @@ struct Score {
   std::vector<Metric> metrics;
   /// Empty unless a classifier's head was scored. It is no part of a row of metrics.jsonl.
   std::vector<io::ConfusionCell> confusion;
+  /// Likewise, in the order of the images.
+  std::vector<io::Prediction> predictions;
+  /// The head's outputs, or 0 if they are not known. `text` leaves out top-5 unless there are more than five.
+  std::int64_t classes = 0;
 
   /// Adds the metrics of another evaluation of the same images.
   void merge(const Score& other);

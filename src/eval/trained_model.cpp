@@ -157,6 +157,7 @@ data::Split TrainedModel::open_for_head(bool by_order) {
                           ? open_without_names(weights_.config, weights_.trained_on, by_order)
                           : weights::open_for_weights(weights_.config, weights_.class_names, weights_.trained_on);
   names_in_data_ = split.class_names;
+  scored_images_ = split.images;
   return split;
 }
 
@@ -200,7 +201,7 @@ std::shared_ptr<const data::Source> TrainedModel::images_for_head(const data::Sp
     }
   }
   if (options.needs_confusion) {
-    throw InputError("--per-class and --confusion need the head's predictions, but " + obstacle,
+    throw InputError("--out, --per-class and --confusion need the head's predictions, but " + obstacle,
                      "Leave them out, or give weights with a head for these classes, without --knn and --linear.");
   }
   if (weights_.has_head) log::info("leaving out the weights' own head: {}", obstacle);

@@ -44,6 +44,11 @@ class TrainedModel {
   /// returns their number. Throws InputError if all are. For a process on its own.
   std::int64_t run(const std::vector<std::string>& files, Pass pass, const OnImage& on_image);
 
+  /// With those that the weights and their run have given.
+  [[nodiscard]] const Settings& settings() const { return weights_.config.settings(); }
+  /// The images that `evaluate` has scored the head on, to which its predictions refer. Null before that.
+  [[nodiscard]] const std::shared_ptr<const data::Source>& scored_images() const { return scored_images_; }
+
   /// A name for each of the head's outputs: that of the weights, else that of the evaluated data, else its number.
   [[nodiscard]] std::vector<std::string> class_names() const;
 
@@ -78,6 +83,7 @@ class TrainedModel {
   std::optional<weights::Pretrained> pretrained_;  // until the model is built
   const Resolved weights_;
   std::vector<std::string> names_in_data_;
+  std::shared_ptr<const data::Source> scored_images_;
   Compute compute_;
   std::unique_ptr<dist::GpuWatch> gpu_watch_;
   memory::MemoryBudget budget_;

@@ -26,7 +26,7 @@ using Kind = PickleValue::Kind;
 [[noreturn]] void refuse_to_resume(const fs::path& path, std::string_view why) {
   throw InputError(fmt::format("{} cannot be resumed as a checkpoint of new-vrwkv: {}.", path.string(), why),
                    "Give a ckpt_epoch_N.pth. To start from weights alone, use --pretrained or model.weights; to go on "
-                   "with a run of Keel's, use keel train RUN/config.yaml.");
+                   "with a run of Keel's, use keel train RUN.");
 }
 
 io::PthFile open_checkpoint(const fs::path& path) {

@@ -3,17 +3,8 @@
 #include <spdlog/fmt/fmt.h>
 
 #include "core/result_tables.h"
-#include "core/text.h"
 
 namespace keel::reports {
-
-std::string csv_text(std::string_view text) {
-  const std::string shown = printable(text);
-  const bool is_formula = trim(shown).find_first_of("=+-@") == 0;
-  std::string field = is_formula ? "\"'" : "\"";
-  for (const char c : shown) field.append(c == '"' ? 2 : 1, c);
-  return field + "\"";
-}
 
 std::string per_class_csv(const std::vector<io::ClassResult>& results) {
   std::string csv(kPerClassHeader);

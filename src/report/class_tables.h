@@ -1,17 +1,14 @@
-// The CSV files of `keel eval`.
+// The CSV files of `keel eval` that have a row for each class.
 #pragma once
 
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "io/class_results.h"
+#include "report/csv.h"
 
 namespace keel::reports {
-
-/// A quoted field on one line, which no spreadsheet takes for a formula.
-std::string csv_text(std::string_view text);
 
 std::string per_class_csv(const std::vector<io::ClassResult>& results);
 

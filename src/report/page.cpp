@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <set>
 #include <span>
 
@@ -17,14 +18,14 @@ constexpr std::string_view kPage = R"html(<!DOCTYPE html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Keel: {title}</title>
 <style>{style}</style>
 </head>
 <body>
 <h1>Keel report</h1>
-{summary}<p>Each run's latest figures, its best top-1 (by kNN where it has no head) and its median speed.
+{summary}<p>Each run's latest figures, its best top-1 or mAP (by kNN where it has no head) and its median speed.
 GFLOPs are the multiply-adds of one image's forward pass. Training time leaves out evaluating and saving.</p>
 <section><h2>Curves</h2>
 {curves}</section>
@@ -32,7 +33,7 @@ GFLOPs are the multiply-adds of one image's forward pass. Training time leaves o
 {settings}</section>
 <section><h2>Worst classes</h2>
 {classes}</section>
-</body>
+{mistakes}</body>
 </html>
 )html";
 
@@ -68,6 +69,10 @@ text { fill: var(--soft); font-size: 11px } .rules { stroke: var(--rule) }
 .line { stroke-dasharray: var(--d) } .line:hover { stroke-width: 3 } .dots { stroke-width: 5 }
 .band { fill: var(--c); opacity: .13; pointer-events: none }
 .swatch { width: 22px; height: 10px; margin-right: 6px } .swatch .line { stroke-width: 3; stroke-linecap: butt }
+.mistakes { display: grid; gap: 16px; grid-template-columns: repeat(auto-fill, minmax(160px, 1fr)); margin-bottom: 24px }
+.mistakes img { display: block; width: 160px; height: 160px; object-fit: contain; background: var(--rule) }
+.mistakes figcaption { margin-top: 4px; font-weight: 400 } .mistakes bdi { font-weight: 600 }
+.mistakes small bdi { font-weight: 400 }
 .d0 { --d: none } .d1 { --d: 7 4 } .d2 { --d: 2 4 }
 )css";
 
@@ -144,6 +149,11 @@ std::vector<std::pair<const char*, std::string>> summary_cells(const Run& run) {
           {"Training loss", loss},
           {"Top-1", figure("top1", 2, "%")},
           {"EMA top-1", figure("ema_top1", 2, "%")},
+          {"Balanced accuracy", figure("balanced_accuracy", 2, "%")},
+          {"mAP", figure("map", 2, "%")},
+          {"EMA mAP", figure("ema_map", 2, "%")},
+          {"Macro F1", figure("macro_f1", 2, "%")},
+          {"Micro F1", figure("micro_f1", 2, "%")},
           {"kNN top-1", figure("knn_top1", 2, "%")},
           {"Images scored", count("images")},
           {"Best", best},
@@ -160,7 +170,7 @@ std::string setting_text(const Run& run, const std::string& key) {
 std::string worst_classes_of(const Run& run) {
   constexpr std::size_t kShown = 10;
   if (!run.classes) {
-    if (!run.series("eval/top1").empty()) return "<p>Not recorded. <code>keel eval --per-class</code> gives them.</p>";
+    if (!run.series("eval/loss").empty()) return "<p>Not recorded. <code>keel eval --per-class</code> gives them.</p>";
     return run.series("eval/knn_top1").empty() ? "<p>No evaluation yet.</p>" : "<p>Evaluated without a head.</p>";
   }
   std::vector<io::ClassResult> classes = run.classes->classes;
@@ -240,14 +250,64 @@ std::string worst_classes_html(const std::vector<Run>& runs) {
   return fmt::format("<div class=\"grid\">\n{}</div>\n", html);
 }
 
+/// "cat 2%, dog 71%". Those of an untrained model could fill the page.
+std::string classes_html(std::vector<io::NamedClass> classes) {
+  constexpr std::size_t kShown = 8;
+  std::ranges::stable_sort(classes, std::greater(), &io::NamedClass::probability);
+  std::vector<std::string> items;
+  items.reserve(classes.size());
+  for (const auto& [name, probability] : classes) {
+    items.push_back(fmt::format("<bdi>{}</bdi>&nbsp;{}", html_text(name), figure_text(100 * probability, 0, "%")));
+  }
+  return items.empty() ? "none" : list_some(items, kShown);
+}
+
+std::string mistake_html(const io::Mistake& mistake) {
+  const std::string image = html_text(mistake.image);
+  const std::string picture =
+      fmt::format(R"(<img alt="{}" src="data:image/jpeg;base64,{}">)", image, html_text(mistake.picture));
+  return fmt::format(
+      "<figure>{}<figcaption>{}Label: {}<br>Predicted: {}<br><small><bdi>{}</bdi></small></figcaption></figure>\n",
+      mistake.picture.empty() ? "" : picture,
+      mistake.doubts_label ? R"(<span class="bad">Likely a wrong label</span><br>)" : "", classes_html(mistake.labels),
+      classes_html(mistake.predicted), image);
+}
+
+/// Nothing if no run has recorded its mistakes.
+std::string mistakes_html(const std::vector<Run>& runs) {
+  std::string html;
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    const std::optional<io::Mistakes>& mistakes = runs[i].mistakes;
+    if (!mistakes) continue;
+    std::string figures;
+    for (const io::Mistake& mistake : mistakes->worst) figures += mistake_html(mistake);
+    html += fmt::format("<h3>{}</h3><p>{} among {}, at step {}</p>\n<div class=\"mistakes\">\n{}</div>\n",
+                        run_label(runs, i), count_of(mistakes->wrong, "mistake"),
+                        count_of(mistakes->images, "validation image"), with_commas(mistakes->step), figures);
+  }
+  if (html.empty()) return {};
+  return fmt::format(
+      "<section><h2>Most confident mistakes</h2>\n<p>Where a good model is sure, it is often the label that is wrong. "
+      "<code>keel eval --out FILE.csv</code> lists every image.</p>\n{}</section>\n",
+      html);
+}
+
+bool has_use_for_top5(const Run& run) { return !run.model || !run.model->classes || *run.model->classes > 5; }
+
 std::string curves_html(const std::vector<Run>& runs) {
   const std::vector<Chart> charts{{"Top-1 by images seen, %", "eval/top1", Scale::kFitted, 1, Against::kImages},
                                   {"Top-1 by time, %", "eval/top1", Scale::kFitted, 1, Against::kTime},
+                                  {"mAP by time, %", "eval/map", Scale::kFitted, 1, Against::kTime},
                                   {"Training loss", "train/loss", Scale::kWide},
                                   {"Validation loss", "eval/loss", Scale::kWide},
                                   {"Top-1, %", "eval/top1"},
                                   {"Top-1 of the EMA, %", "eval/ema_top1"},
                                   {"Top-5, %", "eval/top5"},
+                                  {"Balanced accuracy, %", "eval/balanced_accuracy"},
+                                  {"mAP, %", "eval/map"},
+                                  {"mAP of the EMA, %", "eval/ema_map"},
+                                  {"Macro F1, %", "eval/macro_f1"},
+                                  {"Micro F1, %", "eval/micro_f1"},
                                   {"kNN top-1, %", "eval/knn_top1"},
                                   {"kNN top-1 by time, %", "eval/knn_top1", Scale::kFitted, 1, Against::kTime},
                                   {"kNN top-1 of the EMA, %", "eval/ema_knn_top1"},
@@ -263,7 +323,12 @@ std::string curves_html(const std::vector<Run>& runs) {
     legend += fmt::format(R"(<label class="{}"><input type="checkbox" id="show{}" checked>{}<bdi>{}</bdi></label>)",
                           lines[i].css_classes, i, swatch_of_run(i), lines[i].title);
   }
-  for (const Chart& chart : charts) figures += chart_html(chart, lines);
+  for (const Chart& chart : charts) {
+    std::vector<Line> drawn = lines;
+    if (chart.figure == "eval/top5")
+      std::erase_if(drawn, [](const Line& line) { return !has_use_for_top5(*line.run); });
+    figures += chart_html(chart, drawn);
+  }
   if (figures.empty()) return "<p>No step has been logged yet.</p>\n";
   return fmt::format(
       "<div class=\"legend\">{}</div>\n<div class=\"grid\">\n{}</div>\n"
@@ -280,7 +345,8 @@ std::string page_html(const std::vector<Run>& runs) {
   return fmt::format(kPage, fmt::arg("title", html_text(list_some(names))), fmt::arg("style", style_sheet(runs.size())),
                      fmt::arg("summary", summary_html(runs)), fmt::arg("curves", curves_html(runs)),
                      fmt::arg("settings_title", runs.size() > 1 ? "Settings that differ" : "Settings"),
-                     fmt::arg("settings", settings_html(runs)), fmt::arg("classes", worst_classes_html(runs)));
+                     fmt::arg("settings", settings_html(runs)), fmt::arg("classes", worst_classes_html(runs)),
+                     fmt::arg("mistakes", mistakes_html(runs)));
 }
 
 }  // namespace keel::reports

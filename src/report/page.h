@@ -1,4 +1,4 @@
-// The page of `keel report`: a summary, the curves, the settings and the worst classes of each run.
+// The page of `keel report`: a summary, the curves, the settings, the worst classes and the mistakes of each run.
 #pragma once
 
 #include <string>

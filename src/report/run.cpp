@@ -87,18 +87,26 @@ void or_leave_out(const char* what, const std::function<void()>& read) {
   }
 }
 
+/// The figure that decides which of a classifier's checkpoints is best.
+const Series& scores_of(const Run& run) {
+  return run.series(run.series("eval/map").empty() ? "eval/top1" : "eval/map");
+}
+
 Run read_run(const fs::path& folder) {
   const io::RunFiles files(folder);
   Run run{.folder = folder};
   or_leave_out("settings", [&] { read_settings(files.config(), run); });
   or_leave_out("model", [&] { read_model(files, run); });
   or_leave_out("classes", [&] { run.classes = io::read_class_results(folder); });
+  or_leave_out("mistakes", [&] { run.mistakes = io::read_mistakes(folder); });
   io::for_each_row(io::read_metrics(files.metrics()), [&](const io::MetricRow& row) { add_row(run, row); });
   run.seconds = seconds_of_training(run);
-  // A resume may have dropped the evaluation that the class results are from.
-  if (run.classes && std::ranges::count(run.series("eval/top1"), run.classes->step, &Point::step) == 0) {
-    run.classes.reset();
-  }
+  // A resume may have dropped the evaluation that these are from.
+  const auto is_dropped = [&](std::int64_t step) {
+    return std::ranges::count(scores_of(run), step, &Point::step) == 0;
+  };
+  if (run.classes && is_dropped(run.classes->step)) run.classes.reset();
+  if (run.mistakes && is_dropped(run.mistakes->step)) run.mistakes.reset();
   return run;
 }
 
@@ -135,7 +143,7 @@ std::optional<double> median_of(Series series) {
 
 /// The accuracy of a model whose outputs are not finite means nothing.
 Series valid_accuracies(const Run& run) {
-  Series accuracies = run.series("eval/top1");
+  Series accuracies = scores_of(run);
   for (const Point& loss : run.series("eval/loss")) {
     if (std::isfinite(loss.value)) continue;
     std::erase_if(accuracies, [&](const Point& point) { return point.step == loss.step; });
@@ -189,10 +197,11 @@ std::vector<Run> read_runs(const std::vector<std::string>& folders) {
 
 Json summary_json(const Run& run) {
   Json row{{"run", run.name}, {"folder", run.folder.string()}, {"step", run.step}};
-  for (const std::string figure : {"train/loss", "eval/top1", "eval/ema_top1", "eval/knn_top1"}) {
+  for (const std::string figure : {"train/loss", "eval/top1", "eval/ema_top1", "eval/balanced_accuracy", "eval/map",
+                                   "eval/ema_map", "eval/macro_f1", "eval/micro_f1", "eval/knn_top1"}) {
     if (!run.series(figure).empty()) row[figure.substr(figure.find('/') + 1)] = run.series(figure).back().value;
   }
-  const auto best = highest_of(row.contains("top1") ? valid_accuracies(run) : run.series("eval/knn_top1"));
+  const auto best = highest_of(scores_of(run).empty() ? run.series("eval/knn_top1") : valid_accuracies(run));
   std::optional<std::int64_t> best_images;
   for (const Point& count : run.series("eval/images")) {
     if (!std::isfinite(count.value)) continue;

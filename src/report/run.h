@@ -9,6 +9,7 @@
 
 #include "core/json.h"
 #include "io/class_results.h"
+#include "io/mistakes.h"
 #include "keel/settings.h"
 
 namespace keel::reports {
@@ -42,6 +43,7 @@ struct Run {
   std::int64_t step = 0;
   std::optional<double> epoch;
   std::optional<io::ClassResults> classes;
+  std::optional<io::Mistakes> mistakes;
   /// The images in an update, or 0 if the settings cannot be read.
   std::int64_t batch = 0;
   /// The seconds of training until each row of it. Evaluating, saving and pauses between commands do not count.
@@ -62,8 +64,8 @@ struct Run {
 std::vector<Run> read_runs(const std::vector<std::string>& folders);
 
 /// A run in a few numbers, as `keel report --json` prints them. A field is absent if the run has not recorded it, and
-/// NaN if it was not finite. `best` is the first evaluation that reached the highest top-1, or without a head the
-/// highest kNN top-1. `diverged_at` is the step from which the loss has not been finite again. `training_s`
+/// NaN if it was not finite. `best` is the first evaluation that reached the highest top-1 or mAP, or without a
+/// head the highest kNN top-1. `diverged_at` is the step from which the loss has not been finite again. `training_s`
 /// is the time of all the updates.
 Json summary_json(const Run& run);
 

@@ -115,7 +115,7 @@ void check_changes(const Checkpoint& resumed, const io::Description& now, std::i
   }
   if (changes == Changes::kRefuse) {
     throw InputError(fmt::format("{}, and going on would alter its result: {}.", prefix, fmt::join(changed, "; ")),
-                     "Add --allow-changes to go on all the same, or start a new run with output=FOLDER.");
+                     "Start a new run with output=FOLDER, or add --allow-changes to go on all the same.");
   }
   for (const std::string& change : changed) log::warn("changed since step {}: {}", resumed.progress.step, change);
   if (after.model.weights && after.model.weights != before.model.weights) {

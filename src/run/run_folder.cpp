@@ -6,6 +6,7 @@
 #include "config/stored.h"
 #include "core/log.h"
 #include "core/text.h"
+#include "io/mistakes.h"
 
 namespace keel::run {
 namespace {
@@ -38,6 +39,7 @@ std::vector<std::string> names_in_the_way(const io::RunFiles& files) {
                                       files.checkpoints(),
                                       files.rank_log(0).parent_path(),
                                       files.folder() / "per_class.json",
+                                      files.folder() / io::kMistakesName,
                                       files.folder() / "trace.json"};
   std::vector<std::string> names;
   for (const fs::directory_entry& entry : list_folder(files.folder())) {

@@ -166,7 +166,11 @@ void RunWriter::save_model(const NamedTensors& weights) const {
 }
 
 std::optional<EvalRow> RunWriter::evaluation() const {
-  return progress_.evaluated_step == progress_.step ? last_evaluation_ : std::nullopt;
+  if (!last_evaluation_ || progress_.evaluated_step != progress_.step) return std::nullopt;
+  EvalRow row = *last_evaluation_;
+  row.score.classes = next_.settings.model.classes.value_or(0);  // which a row of metrics.jsonl does not hold
+  if (row.ema) row.ema->classes = row.score.classes;
+  return row;
 }
 
 bool RunWriter::diverged() const {

@@ -138,6 +138,8 @@ void Monitor::catch_up() {
   if (row_is_due()) write_row();
   for (std::int64_t i = 0; i < count; ++i) {
     const std::int64_t step = progress_.step - count + i + 1;
+    loss_sum_ += figures[i][kLoss];
+    ++losses_;
     if (figures[i][kSkipped] == 0) {
       progress_.skipped_in_a_row = 0;
     } else if (const float scale = figures[i][kLossScale]; scale > optim::LossScale::kSmallest) {
@@ -148,6 +150,11 @@ void Monitor::catch_up() {
       note_skipped(step, engine_.parameters().at(static_cast<std::size_t>(figures[i][kWorst])).name);
     }
   }
+}
+
+std::optional<double> Monitor::take_mean_loss() {
+  if (losses_ == 0) return std::nullopt;
+  return std::exchange(loss_sum_, 0) / static_cast<double>(std::exchange(losses_, 0));
 }
 
 void Monitor::write_row() {

@@ -36,6 +36,9 @@ class Monitor {
   /// updates in a row were skipped.
   void catch_up();
 
+  /// The mean loss of the updates that have been read since the last call, if there are any.
+  std::optional<double> take_mean_loss();
+
   /// Leaves the time since `catch_up` out of the next row's speed.
   void restart_clock() { clock_ = {}; }
 
@@ -69,6 +72,9 @@ class Monitor {
   std::vector<DeviceTimestamp> beginnings_, ends_;
   double rate_ = 0;
   ImageSize size_;
+  /// Of the updates since `take_mean_loss`.
+  double loss_sum_ = 0;
+  std::int64_t losses_ = 0;
   /// The row of the last update that has been read, or null.
   Json latest_;
 };

@@ -150,6 +150,15 @@ void fit_final_rate(config::Config& config) {
   config.replace({.schedule = {.min_lr = peak / 100}}, {kKey});
 }
 
+/// So that a short run has a curve too.
+void fit_logging(config::Config& config, std::int64_t images) {
+  constexpr std::int64_t kFewestRows = 20;
+  const TrainSettings train = config.settings().train;
+  const std::int64_t total = train.steps.value_or(train.epochs * (images / train.batch_size));
+  const std::int64_t every = std::clamp<std::int64_t>(total / kFewestRows, 1, train.log_every);
+  if (config.is_unchosen("train.log_every")) config.replace({.train = {.log_every = every}}, {"train.log_every"});
+}
+
 }  // namespace
 
 void check_new_run(const config::Config& config) {
@@ -185,6 +194,7 @@ void fit_recipe(config::Config& config, std::int64_t images, std::int64_t ranks,
   if (is_open([](const Settings& any) { return any.schedule.warmup_epochs; })) fit_warmup(config, images);
   const auto rates_of = [](const Settings& any) { return std::pair(any.schedule.min_lr, optim::peak_rate(any)); };
   if (is_open(rates_of)) fit_final_rate(config);
+  fit_logging(config, images);
 }
 
 }  // namespace keel::train

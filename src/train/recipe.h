@@ -17,8 +17,8 @@ void check_new_run(const config::Config& config);
 void keep_earlier_recipe(config::Config& config, const Settings& resumed);
 
 /// Fits the batch to that many training images, the warm-up to the run's length, and the final rate to the peak, and
-/// logs each change. A value with which the run has come this far stays. Throws InputError where the user's own values
-/// do not fit.
+/// logs each change. A short run also gets more rows of metrics. A value with which the run has come this far stays.
+/// Throws InputError where the user's own values do not fit.
 void fit_recipe(config::Config& config, std::int64_t images, std::int64_t ranks,
                 const std::optional<Settings>& resumed);
 

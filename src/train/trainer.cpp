@@ -154,6 +154,7 @@ void Trainer::evaluate_and_save_if_due() {
   if (at_boundary && task_.data().validation && progress_.evaluated_step != progress_.step) {
     saving_on_failure([&] { is_best = evaluate(); });
   }
+  if (at_boundary && !task_.data().validation) log_epoch("");
   group_.enter(Phase::kSaving);
   if (writer_ != nullptr && !writer_->diverged()) writer_->save_checkpoint(engine_.state(), is_best);
   monitor_.restart_clock();
@@ -170,13 +171,23 @@ run::IsBest Trainer::evaluate() {
     if (!row.ema) return run::IsBest::kNo;
   }
   if (writer_ != nullptr) writer_->write(row, task_.data().class_names);
-  log::info("epoch {}, step {}: {}{}", row.epoch + 1, row.step, score->text(),
-            row.ema ? "; EMA " + eval::metric_text(row.ema->metrics.front()) : "");
+  if (writer_ != nullptr && !row.score.predictions.empty() && row.score.is_finite()) {
+    mistakes_.write(row.step, row.score.predictions, *task_.data().validation, task_.data().class_names);
+  }
+  log_epoch(row.score.text() + (row.ema ? "; EMA " + eval::metric_text(row.ema->metrics.front()) : ""));
   progress_.evaluated_step = progress_.step;
   const double value = score->metrics.front().value;
   if (value <= progress_.best_top1.value_or(-1) || !score->is_finite()) return run::IsBest::kNo;
   progress_.best_top1 = value;
   return run::IsBest::kYes;
+}
+
+void Trainer::log_epoch(const std::string& scores) {
+  std::string text = scores;
+  if (const std::optional<double> loss = monitor_.take_mean_loss()) {
+    text = fmt::format("training loss {:.4f}{}{}", *loss, scores.empty() ? "" : "; ", scores);
+  }
+  if (!text.empty()) log::info("epoch {}, step {}: {}", schedule_.last_epoch(progress_) + 1, progress_.step, text);
 }
 
 Outcome Trainer::finish() {

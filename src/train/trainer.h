@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 
+#include "run/mistake_writer.h"
 #include "run/run_writer.h"
 #include "runtime/rank_status.h"
 #include "train/monitor.h"
@@ -43,6 +44,8 @@ class Trainer {
 
   void evaluate_and_save_if_due();
   run::IsBest evaluate();
+  /// Logs the epoch's training loss, and then `scores`.
+  void log_epoch(const std::string& scores);
   Outcome finish();
   /// For work that leaves the engine's state whole when it throws, so that the updates before it need not be lost.
   void saving_on_failure(const std::function<void()>& work);
@@ -61,6 +64,7 @@ class Trainer {
   Monitor monitor_;
   data::DeviceTransform transform_;
   eval::Evaluator evaluator_;
+  run::MistakeWriter mistakes_{settings_};
   data::DamageLog damage_;
   std::unique_ptr<runtime::RankStatus> status_;  // of the step that is under way
   std::unique_ptr<data::Loader> loader_;         // made at its first use under each plan and in each stage

@@ -1,5 +1,6 @@
 #include "report/class_tables.h"
 
+#include "core/text.h"
 #include "support/messages.h"
 #include "support/mutation.h"
 #include "support/workspace.h"
@@ -16,7 +17,30 @@ TEST(CsvText, StaysOneFieldOfTextInASpreadsheet) {
   for (const std::string formula : {"=1+1", "+1", "-1", "@SUM(A1)", " =1"}) {
     EXPECT_EQ(reports::csv_text(formula), "\"'" + formula + "\"");
   }
-  EXPECT_EQ(reports::csv_text("t-shirt"), "\"t-shirt\"");
+}
+
+TEST(CsvText, MarksWhatWouldBeReadAsANumberADateOrAMissingValue) {
+  for (const std::string misread :
+       {"007",          "1e5",  "1E-5", "1-2", "1/2",  "1.10",  "1,000", "12:30",   "5 PM",
+        "50%",          "$5",   "€5",   "(5)", " 7",   "SEPT2", "1-Mar", "March 1", "2020-01-02T03:04",
+        "123456789012", "true", "None", "NA",  "null", "inf",   "#N/A",  "'quoted"}) {
+    EXPECT_EQ(reports::csv_text(misread), "\"'" + misread + "\"");
+  }
+  for (const std::string plain :
+       {"t-shirt", "0", "7", "1984", "007.jpg", "n01440764", "may", "e5", "t1", "3d", "class 1", "猫1", "nancy", ""}) {
+    EXPECT_EQ(reports::csv_text(plain), "\"" + plain + "\"");
+  }
+}
+
+TEST(CsvText, GivesAnyTextBackAfterOneApostropheIsRemoved) {
+  for (std::uint64_t seed = 0; seed < 500; ++seed) {
+    const std::string text = printable(mutated("1-2", seed, "'\"=e0, \n"));
+    std::string field = reports::csv_text(text), read;
+    field = field.substr(1, field.size() - 2);
+    for (std::size_t i = field.starts_with('\'') ? 1 : 0; i < field.size(); i += field[i] == '"' ? 2 : 1)
+      read += field[i];
+    EXPECT_EQ(read, text);
+  }
 }
 
 TEST(ClassTables, GiveEachClassWithImagesItsAccuracyAndItsCommonestMistake) {

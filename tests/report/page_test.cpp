@@ -147,7 +147,8 @@ TEST_F(Report, ComparesRunsOfOneNameAndKeepsTheirTextAsText) {
 
   const std::string page = contents(folder / "r.html");
   EXPECT_THAT(page, says("&#60;script&#62;", "&#34;&#62;&#60;b&#62;/run", "Peak memory, GiB", "Top-1 of the EMA"));
-  for (const char* markup : {"<script", "<b>", "<i>", "src=", "href=", "url("}) EXPECT_THAT(page, lacks(markup));
+  for (const char* markup : {"<script", "<b>", "<i>", "href=", "url("}) EXPECT_THAT(page, lacks(markup));
+  EXPECT_EQ(occurrences(page, "src="), occurrences(page, "src=\"data:image/jpeg;base64,"));
   const std::string differing = part_of(page, R"(class="differing")", "</table>");
   EXPECT_THAT(differing, says("<th>model.arch</th><td>vrwkv7</td><td>vit</td>"));
   EXPECT_EQ(occurrences(differing, "<tr>"), 2);
