@@ -7,7 +7,9 @@ option(KEEL_UNITY "Compile many sources as one file, so that LibTorch's headers 
 # ON, OFF, or AUTO: on where what it needs is found.
 set(KEEL_CUDA AUTO CACHE STRING "Run on NVIDIA GPUs. Needs a CUDA build of LibTorch, nvcc and CUTLASS")
 set(KEEL_NCCL AUTO CACHE STRING "Train on several GPUs. Needs the header of the NCCL that LibTorch has")
-set(KEEL_OPENCV AUTO CACHE STRING "Read image formats besides JPEG and PNG. Needs OpenCV")
+set(KEEL_OPENCV AUTO CACHE STRING "Read BMP, GIF, PNM, TIFF and WebP. Needs OpenCV")
+set(KEEL_PHOTOS AUTO CACHE STRING "Read HEIC, AVIF, JPEG XL and JPEG 2000. Needs libheif, libavif, libjxl and OpenJPEG")
+set(KEEL_LIBARCHIVE AUTO CACHE STRING "Read tars that are compressed by other programs than gzip. Needs libarchive")
 set(KEEL_CURL AUTO CACHE STRING "Download hf:OWNER/NAME. Needs libcurl and OpenSSL")
 set(KEEL_EMULATOR AUTO CACHE STRING "Test the CUDA kernels on the CPU. Needs Boost.Context, CUTLASS and CUDA's headers")
 
@@ -88,6 +90,13 @@ keel_check_layers(keel)
 add_executable(keel_program tools/main.cpp)
 set_target_properties(keel_program PROPERTIES OUTPUT_NAME keel)
 target_link_libraries(keel_program PRIVATE keel keel_warnings)
+
+if(KEEL_PHOTOS)
+  keel_plugin(photos src/data/codecs keel_photo_codecs)
+endif()
+if(KEEL_LIBARCHIVE)
+  keel_plugin(decompress src/data/sources/archives LibArchive::LibArchive)
+endif()
 
 include(cmake/Version.cmake)
 include(cmake/Install.cmake)

@@ -54,7 +54,7 @@ endif()
 if(KEEL_OPENCV)
   find_package(OpenCV 4 QUIET COMPONENTS core imgcodecs)
 endif()
-keel_settle(KEEL_OPENCV "${OpenCV_FOUND}" "OpenCV 4, without which only JPEG and PNG files can be read, was not found"
+keel_settle(KEEL_OPENCV "${OpenCV_FOUND}" "OpenCV 4, without which no TIFF, WebP or GIF can be read, was not found"
             "Add it to CMAKE_PREFIX_PATH")
 add_compile_definitions(KEEL_WITH_OPENCV=$<BOOL:${KEEL_OPENCV}>)
 add_library(keel_codecs INTERFACE)
@@ -62,6 +62,33 @@ if(KEEL_OPENCV)
   target_link_libraries(keel_codecs INTERFACE opencv_core opencv_imgcodecs)
 endif()
 target_link_libraries(keel_codecs INTERFACE JPEG::JPEG PNG::PNG)
+
+# Not all of these have CMake files. Each header came with the release that Keel needs: libheif 1.18, libavif 1.1,
+# libjxl 0.9 and OpenJPEG 2.5.
+add_library(keel_photo_codecs INTERFACE)
+set(photo_headers libheif/heif_items.h avif/avif_cxx.h jxl/decode.h jxl/cms.h openjpeg-2.5/openjpeg.h)
+set(photo_libraries heif avif jxl jxl_cms openjp2)
+set(photo_codecs_found TRUE)
+foreach(header library IN ZIP_LISTS photo_headers photo_libraries)
+  if(KEEL_PHOTOS)
+    find_path(KEEL_${library}_INCLUDE_DIR ${header})
+    find_library(KEEL_${library}_LIBRARY ${library})
+  endif()
+  if(KEEL_${library}_INCLUDE_DIR AND KEEL_${library}_LIBRARY)
+    target_include_directories(keel_photo_codecs SYSTEM INTERFACE ${KEEL_${library}_INCLUDE_DIR})
+    target_link_libraries(keel_photo_codecs INTERFACE ${KEEL_${library}_LIBRARY})
+  else()
+    set(photo_codecs_found FALSE)
+  endif()
+endforeach()
+keel_settle(KEEL_PHOTOS ${photo_codecs_found} "libheif 1.18, libavif 1.1, libjxl 0.9 or OpenJPEG 2.5 was not found"
+            "Add them to CMAKE_PREFIX_PATH")
+if(KEEL_LIBARCHIVE)
+  find_package(LibArchive 3.5 QUIET)
+endif()
+keel_settle(KEEL_LIBARCHIVE "${LibArchive_FOUND}" "libarchive, without which no .tar.xz can be read, was not found"
+            "Add it to CMAKE_PREFIX_PATH")
+add_compile_definitions(KEEL_WITH_PHOTOS=$<BOOL:${KEEL_PHOTOS}> KEEL_WITH_LIBARCHIVE=$<BOOL:${KEEL_LIBARCHIVE}>)
 
 if(KEEL_CURL)
   find_package(CURL 7.68 QUIET)

@@ -76,24 +76,24 @@ int predict(const Arguments& arguments) {
   const config::Config overrides({}, arguments.overrides());
   if (arguments.table) check_prediction_table(arguments, operands);
   const dist::Group alone(dist::first_device(overrides));
-  const std::vector<std::string> files = data::find_images({operands.begin() + 1, operands.end()});
+  const auto images = data::open_inputs({operands.begin() + 1, operands.end()}, overrides);
   eval::TrainedModel model(operands.front(), {.best = arguments.best, .ema = arguments.ema},
                            eval::TrainedModel::Head::kRequired, overrides, alone);
   const std::vector<std::string> classes = model.class_names();
   const Settings& settings = model.settings();
   if (arguments.table && settings.data.labels) refuse_to_replace("--out", *arguments.table, *settings.data.labels);
   reports::ImageTable table(classes, settings.model.multi_label);
-  const std::int64_t damaged = model.run(files, eval::logits_pass, [&](std::int64_t index, const at::Tensor& logits) {
-    if (arguments.table) add_to_table(table, files[index], logits, settings.model.multi_label, arguments);
+  const std::int64_t damaged = model.run(images, eval::logits_pass, [&](std::int64_t index, const at::Tensor& logits) {
+    if (arguments.table) add_to_table(table, images->name(index), logits, settings.model.multi_label, arguments);
     if (arguments.table && !arguments.json) return;
-    const Json row = prediction(classes, files[index], logits, arguments);
+    const Json row = prediction(classes, images->name(index), logits, arguments);
     print(arguments.json ? to_line(row) + "\n" : as_text(row));
   });
   if (arguments.table) {
     reports::write_csv(*arguments.table, table.csv());
     log::info("wrote the predictions for {} to {}", count_of(table.rows(), "image"), *arguments.table);
   }
-  if (damaged > 0) throw eval::images_unread(damaged, std::ssize(files));
+  if (damaged > 0) throw eval::images_unread(damaged, images->size());
   return 0;
 }
 

@@ -46,8 +46,8 @@ std::map<std::string, KeyNames> keys_by_command(const Arguments& arguments) {
   const KeyNames of_step{"model.drop_path", "train.label_smoothing", "train.freeze_backbone", "train.recompute",
                          "train.keep_activations"};
   return {{"eval", joined({weights, passes, data_set, probes, {"launch.", "data.max_damaged"}})},
-          {"predict", joined({weights, passes, {"launch.timeout"}})},
-          {"embed", joined({weights, passes, {"launch.timeout"}})},
+          {"predict", joined({weights, passes, {"launch.timeout", "data.index_folder", "data.image_column"}})},
+          {"embed", joined({weights, passes, {"launch.timeout", "data.index_folder", "data.image_column"}})},
           {"export", joined({weights, limits})},
           {"report", limits},
           {"completion", {}},

@@ -28,7 +28,9 @@ std::string version_text() {
       fmt::format("{} (here: {})", fmt::join(ops::built_in_instruction_sets(), ", "), ops::instruction_set_in_use()));
   add("GPU kernels", KEEL_WITH_CUDA ? fmt::to_string(fmt::join(on_gpu, ", ")) : "none");
   if (KEEL_WITH_CUDA) add("GPU code", Architectures::parse(KEEL_CUDA_ARCHITECTURES).text());
-  add("image files", KEEL_WITH_OPENCV ? "yes" : "JPEG and PNG only: built without OpenCV");
+  add("image files", KEEL_WITH_OPENCV ? "yes" : "no TIFF, WebP, GIF, BMP or PPM: built without OpenCV");
+  add("photographs", KEEL_WITH_PHOTOS ? "yes" : "no HEIC, AVIF, JPEG XL or JPEG 2000: built without their decoders");
+  add("archives", KEEL_WITH_LIBARCHIVE ? "yes" : "zip, tar and tar.gz only: built without libarchive");
   add("downloads", KEEL_WITH_CURL ? "yes" : "no: built without libcurl");
   return text;
 }

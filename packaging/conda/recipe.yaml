@@ -35,6 +35,11 @@ requirements:
     - libopencv 4.13.* headless*
     - libjpeg-turbo
     - libpng
+    - libheif 1.19.*
+    - libavif 1.4.*
+    - libjxl 0.11.*
+    - openjpeg 2.5.*
+    - libarchive 3.8.*
     - libutf8proc
     - icu
     - libhwy 1.4.*

@@ -5,7 +5,6 @@
 #include "config/stored.h"
 #include "core/log.h"
 #include "core/text.h"
-#include "data/dataset/image_files.h"
 #include "data/dataset/preprocessing.h"
 #include "eval/evaluator.h"
 #include "io/run_files.h"
@@ -214,15 +213,15 @@ Score TrainedModel::checked(const std::optional<Score>& score) const {
   return *score;
 }
 
-std::int64_t TrainedModel::run(const std::vector<std::string>& files, Pass pass, const OnImage& on_image) {
+std::int64_t TrainedModel::run(const std::shared_ptr<const data::Source>& inputs, Pass pass, const OnImage& on_image) {
   const auto visitor = [&](const at::Tensor& outputs, const data::LoadedBatch& batch) {
     const at::Tensor rows = outputs.cpu().contiguous();
     for (std::int64_t row = 0; row < rows.size(0); ++row) {
-      if (!rows[row].isfinite().all().item<bool>()) throw outputs_not_finite(files[batch.indices[row]]);
+      if (!rows[row].isfinite().all().item<bool>()) throw outputs_not_finite(inputs->name(batch.indices[row]));
       on_image(batch.indices[row], rows[row]);
     }
   };
-  const data::Split given{.images = data::open_files(files)};
+  const data::Split given{.images = inputs};
   const Settings settings = settings_for(given, Use::kPredict);
   InferenceRunner images(given.images, "image", {settings, compute_, group_, batch_});
   const std::int64_t damaged =

@@ -40,9 +40,9 @@ class TrainedModel {
 
   using OnImage = std::function<void(std::int64_t index, const at::Tensor& row)>;
 
-  /// Calls `on_image` with each file's fp32 row on the CPU, in order. Names damaged images as it passes them, and
+  /// Calls `on_image` with each image's fp32 row on the CPU, in order. Names damaged images as it passes them, and
   /// returns their number. Throws InputError if all are. For a process on its own.
-  std::int64_t run(const std::vector<std::string>& files, Pass pass, const OnImage& on_image);
+  std::int64_t run(const std::shared_ptr<const data::Source>& inputs, Pass pass, const OnImage& on_image);
 
   /// With those that the weights and their run have given.
   [[nodiscard]] const Settings& settings() const { return weights_.config.settings(); }

@@ -69,10 +69,15 @@ std::optional<Settings> broadcast_resumed_settings(const Start& start, const dis
 
 data::Provenance broadcast_provenance(const Start& start, const dist::Group& group) {
   data::Provenance own;
-  if (start.resumed) own = {start.resumed->about.trained_on, start.resumed->about.class_names, true};
+  if (start.resumed) {
+    const auto& about = start.resumed->about;
+    own = {about.trained_on, about.class_names, true, about.validated_on};
+  }
   if (start.pretrained) own = {start.pretrained->weights().trained_on, start.pretrained->weights().class_names};
-  const nlohmann::json shared = group.broadcast_object({own.trained_on, own.class_names, own.resumes});
-  return {shared.at(0).get<std::string>(), shared.at(1).get<std::vector<std::string>>(), shared.at(2).get<bool>()};
+  const nlohmann::json shared =
+      group.broadcast_object({own.trained_on, own.class_names, own.resumes, own.validated_on});
+  return {shared.at(0).get<std::string>(), shared.at(1).get<std::vector<std::string>>(), shared.at(2).get<bool>(),
+          shared.at(3).get<std::string>()};
 }
 
 void check_shares(const config::Config& config, const dist::Group& group) {

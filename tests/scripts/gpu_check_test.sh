@@ -136,14 +136,14 @@ test_PacksTheImagesWithinALimitThatCountsTheProjectToo() {
   expect test ! -e .gpu-pack
 }
 
-# LibTorch, CUDA and CuTe's CUDA headers are the other machine's. OpenCV, libcurl and the emulator are left out there.
+# LibTorch, CUDA and CuTe's CUDA headers are the other machine's. The optional libraries and the emulator are left out.
 test_PacksEveryHeaderThatTheSourcesRead() {
   local installed=$project/.deps/cpu header
   [[ -d $installed ]] || skip "the packages of the CPU build are not installed"
   mkdir pack
   copy_libraries "$installed" "$PWD/pack"
   grep -r -h '^#include <' -- "$project"/{include,kernels,src,tests,tools} | sort -u |
-    grep -v -E '<(ATen|c10|torch|cuda|cute|nccl|opencv2|curl|openssl|boost|hwy/foreach_target)' >all.cpp
+    grep -v -E '<(ATen|c10|torch|cuda|cute|nccl|opencv2|libheif|avif|jxl|openjpeg|archive|curl|openssl|boost|hwy/foreach_target)' >all.cpp
   "${CXX:-c++}" -std=c++20 -DSPDLOG_FMT_EXTERNAL -M -MG -I "$installed/include" all.cpp | grep -o -E '/\.deps/cpu/[^ ]+' >headers
   expect grep -q unicode/ucnv.h headers
   while read -r header; do expect test -e "pack/${header#/.deps/cpu/}"; done <headers

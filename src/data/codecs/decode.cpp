@@ -5,6 +5,7 @@
 #include "core/files.h"
 #include "core/text.h"
 #include "data/codecs/codecs.h"
+#include "data/codecs/photos.h"
 
 namespace keel::data {
 namespace {
@@ -35,7 +36,9 @@ Raster decode_raster(const ImageFile& file) {
     std::ranges::transform(image.pixels, widened.begin(), [](std::uint8_t value) { return value * 257; });
     return {.size = image.size, .channels = kChannels, .samples = std::move(widened)};
   }
-  Raster raster = file.header.format == ImageFormat::kPng ? decode_png_raster(file) : decode_raster_with_opencv(file);
+  const PhotoDecoder* const photo = photo_decoder_for(file);
+  const auto other = file.header.format == ImageFormat::kPng ? decode_png_raster : decode_raster_with_opencv;
+  Raster raster = (photo != nullptr ? photo->decode : other)(file);
   if (raster.size != file.header.size) file.refuse();
   return raster;
 }
@@ -55,11 +58,15 @@ Image decode_stored(const ImageFile& file, const Box& box, const DecodeOptions& 
   const bool blends = header.transparent && options.blends_alpha;
   const bool top_bits_do =
       header.depth == Depth::kByte || (header.depth == Depth::kSixteenBits && options.levels == kSixteenBits);
-  if (top_bits_do && !blends) return decode_opaque(file, box);
-  const Raster raster = decode_raster(file);
+  if (top_bits_do && !blends && photo_decoder_for(file) == nullptr) return decode_opaque(file, box);
+  Raster raster = decode_raster(file);
   if (blends && !raster.has_alpha() && header.format == ImageFormat::kTiff) {
     throw InputError(fmt::format("{} is a TIFF whose alpha Keel cannot read, as it does only beside RGB.", file.name),
                      "Convert it to PNG, or if it is opaque, add data.alpha=ignore.");
+  }
+  if (auto* const bytes = std::get_if<std::vector<std::uint8_t>>(&raster.samples);
+      bytes != nullptr && header.depth == Depth::kByte && raster.channels == kChannels) {
+    return crop({raster.size, std::move(*bytes)}, box);
   }
   if (header.depth == Depth::kByte) return tone_map(raster, box, {.black = 0, .white = 255}, blends);
   const Levels levels = options.levels ? *options.levels : levels_for(value_range(raster).value_or(Levels()));
@@ -99,7 +106,8 @@ void ImageFile::refuse(std::string_view why) const {
 LazyImage::LazyImage(std::string bytes, std::string name, const DecodeOptions& options)
     : file_{.bytes = std::move(bytes), .name = std::move(name)}, options_(options) {
   if (file_.bytes.empty()) file_.refuse("is empty");
-  const ImageHeader& header = file_.header = read_image_header(file_.bytes);
+  const PhotoDecoder* const photo = photo_decoder_for(file_);
+  const ImageHeader& header = file_.header = photo != nullptr ? photo->header(file_) : read_image_header(file_.bytes);
   const auto [height, width] = header.size;
   if (height > 0 && width > kMaxImagePixels / height) {
     file_.refuse(
@@ -111,7 +119,8 @@ LazyImage::LazyImage(std::string bytes, std::string name, const DecodeOptions& o
     file_.refuse(fmt::format("has {} scans, and the limit is {}", with_commas(header.scans), kMaxJpegScans));
   }
   const bool is_plain = header.depth == Depth::kByte && !header.transparent;
-  if (!is_plain || header.format == ImageFormat::kJpeg || header.format == ImageFormat::kPng) return;
+  if (!is_plain || photo != nullptr || header.format == ImageFormat::kJpeg || header.format == ImageFormat::kPng)
+    return;
   image_ = decode_with_opencv(file_);
   file_.header.size = image_.size;  // some headers give only a bound
 }

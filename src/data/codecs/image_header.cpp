@@ -197,29 +197,6 @@ ImageHeader pnm_header(std::string_view bytes) {
           .depth = !is_bitmap && next_number() > 255 ? Depth::kSixteenBits : Depth::kByte};
 }
 
-/// Viewers go by an AVIF's own properties, a number of quarter turns and then a mirror, and not by its EXIF data.
-std::int64_t avif_orientation(std::string_view bytes) {
-  // By the turns: with no mirror, with top and bottom exchanged, and with left and right.
-  constexpr std::array<std::array<int, 3>, 4> kCodes{{{1, 4, 2}, {8, 5, 7}, {3, 2, 4}, {6, 7, 5}}};
-  const std::size_t turns = bytes.find(std::string_view("\0\0\0\x09irot", 8));
-  const std::size_t mirror = bytes.find(std::string_view("\0\0\0\x09imir", 8));
-  return kCodes.at(turns == std::string_view::npos ? 0 : big_endian(bytes, turns + 8, 1) % 4)
-      .at(mirror == std::string_view::npos ? 0 : 1 + (big_endian(bytes, mirror + 8, 1) % 2));
-}
-
-/// The largest of the sizes that its images, tiles and thumbnails declare.
-ImageHeader avif_header(std::string_view bytes) {
-  constexpr std::string_view kSizeBox("\0\0\0\x14ispe", 8);
-  ImageSize size;
-  for (std::size_t at = bytes.find(kSizeBox); at != std::string_view::npos; at = bytes.find(kSizeBox, at + 1)) {
-    size = {.height = std::max(size.height, big_endian(bytes, at + 16, 4)),
-            .width = std::max(size.width, big_endian(bytes, at + 12, 4))};
-  }
-  return {.size = size,
-          .orientation = avif_orientation(bytes),
-          .transparent = bytes.find("urn:mpeg:mpegB:cicp:systems:auxiliary:alpha") != std::string_view::npos};
-}
-
 /// A block that controls a frame says whether one of its colours is transparent.
 ImageHeader gif_header(std::string_view bytes) {
   const std::size_t control = bytes.find("\x21\xf9\x04");
@@ -255,7 +232,6 @@ ImageHeader read_image_header(std::string_view bytes) {
   if (bytes.starts_with("\x89PNG")) return png_header(bytes);
   if (bytes.starts_with("BM")) return bmp_header(bytes);
   if (bytes.starts_with("RIFF") && bytes.size() >= 12 && bytes.substr(8, 4) == "WEBP") return webp_header(bytes);
-  if (bytes.starts_with('\0') && bytes.size() >= 12 && bytes.substr(4, 7) == "ftypavi") return avif_header(bytes);
   if (bytes.starts_with("GIF8")) return gif_header(bytes);
   if (bytes.size() > 2 && bytes[0] == 'P' && bytes[1] >= '1' && bytes[1] <= '6') return pnm_header(bytes);
   return is_tiff(bytes) ? tiff_header(bytes) : ImageHeader{};

@@ -34,7 +34,7 @@ struct ImageHeader {
   /// These two describe a JPEG.
   std::int64_t scans = 0;
   bool lossless = false;
-  /// EXIF's code, of a JPEG, PNG, WebP or AVIF file.
+  /// EXIF's code, of a JPEG, PNG, WebP, AVIF or JPEG XL file.
   std::int64_t orientation = 1;
   Depth depth = Depth::kByte;
   /// Whether it has alpha, or a transparent colour.
@@ -47,7 +47,7 @@ struct ImageHeader {
   std::array<int, 3> bits{8, 8, 8};
 };
 
-/// Knows JPEG, PNG, BMP, WebP, AVIF, GIF, PNM and TIFF, and finds nothing in other formats.
+/// Knows JPEG, PNG, BMP, WebP, GIF, PNM and TIFF, and finds nothing in other formats, such as those of photos.h.
 ImageHeader read_image_header(std::string_view bytes);
 
 /// The size that is shown for a stored one under that EXIF orientation, and the other way round.

@@ -1,5 +1,4 @@
-// Decodes the formats besides JPEG and PNG with OpenCV, and corrects it where it differs from Pillow.
-#include "core/bytes.h"
+// Decodes BMP, GIF, PNM, TIFF and WebP with OpenCV, and corrects it where it differs from Pillow.
 #include "data/codecs/codecs.h"
 
 #if KEEL_WITH_OPENCV
@@ -65,11 +64,6 @@ Raster decode_raster_with_opencv(const ImageFile& file) {
   cv::Mat stored = opencv_pixels(bytes, cv::IMREAD_UNCHANGED);
   if (stored.empty() || stored.channels() == 2) file.refuse();
   const bool is_deep = header.depth != Depth::kByte;
-  if (!is_deep && stored.depth() != CV_8U) {  // an AVIF of 10 or 12 bits, all of which it uses
-    constexpr std::int64_t kTwelveBitFlag = 0x20;
-    const bool has_twelve = (big_endian(bytes, bytes.find("av1C") + 6, 1) & kTwelveBitFlag) != 0;
-    stored.convertTo(stored, CV_8U, 255.0 / (has_twelve ? 4095 : 1023));
-  }
   if (is_deep && header.white_is_zero) {
     stored.convertTo(stored, stored.depth() == CV_16U ? CV_16U : CV_32F, -1, stored.depth() == CV_16U ? 65535 : 0);
   }

@@ -12,7 +12,7 @@
 #include "data/dataset/preprocessing.h"
 #include "data/sources/archives/tar.h"
 #include "data/sources/index/indexed_source.h"
-#include "data/sources/names.h"
+#include "data/sources/options.h"
 #include "data/transforms/resize.h"
 #include "data/worker_pool.h"
 
@@ -148,7 +148,8 @@ std::pair<std::string, std::string> pack_image(const Source& images, std::int64_
   if (image.bytes().empty()) return {".png", with_digest_of_source(encode_png(pixels), images.digest(index))};
   // By the name and not by the bytes: decoders look for themselves, and a pipeline expects one key in all samples.
   const std::string extension = extension_of(images.name(index));
-  return {extension.starts_with(".j") || !has_image_extension(extension) ? ".jpg" : extension, image.bytes()};
+  const bool is_jpeg = is_one_of(extension, {".jpeg", ".jpe", ".jfif"});
+  return {is_jpeg || !has_image_extension(extension) ? ".jpg" : extension, image.bytes()};
 }
 
 /// Packs the split that is called "train", which is shuffled, or "val".
@@ -157,11 +158,13 @@ void pack_split(const Source& images, std::string_view split, const PackOptions&
   struct Packed {
     std::string records, damage;
   };
+  const bool has_labels = !report.manifest.class_names.empty();
   const auto make = [&](std::int64_t position) -> Packed {
     const std::int64_t index = split == "train" ? permute(position, images.size(), make_key(Purpose::kPack)) : position;
     const std::string key = fmt::format("{}-{:09}", split, index);
     try {
       const auto [extension, bytes] = pack_image(images, index, options, data);
+      if (!has_labels) return {tar_record(key + extension, bytes)};
       return {tar_record(key + extension, bytes) + tar_record(key + ".cls", std::to_string(images.label(index)))};
     } catch (const InputError& error) {
       return {.damage = error.cause()};
@@ -192,10 +195,24 @@ void pack_split(const Source& images, std::string_view split, const PackOptions&
   throw Error(fmt::format("none of the {} images can be read.", split), "Replace the files that are named above.");
 }
 
+/// Images without labels are packed too, for a teacher to label. They have no classes.
+DatasetSplits splits_to_pack(const config::Config& config) {
+  try {
+    if (!config.settings().data.ignore_labels) return open_splits(config);
+  } catch (const NoLabels& error) {
+    if (has_training_labels(config)) throw;
+    log::info("{}", error.cause());
+  }
+  log::info("packing without labels");
+  DatasetSplits splits = open_splits(config, {.ignores_labels = true});
+  splits.train.class_names.clear();
+  return splits;
+}
+
 }  // namespace
 
 PackReport pack_data(const config::Config& config, const PackOptions& options) {
-  const DatasetSplits splits = open_splits(config);
+  const DatasetSplits splits = splits_to_pack(config);
   if (splits.surround(options.folder)) {
     throw InputError(options.folder.string() + " is among the class folders of the data set.",
                      "Choose a folder outside them with --out.");

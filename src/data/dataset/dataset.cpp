@@ -30,6 +30,35 @@ IndexCache index_cache_for(const config::Config& config, const fs::path& root) {
   return {.folder = *cache / "index", .fewest_entries = kLargeDataSet};
 }
 
+/// The layout in which a run goes on. One that began before Keel read some of the files goes on without them.
+Layout layout_of_run(const fs::path& root, LayoutOptions options, const Provenance& run) {
+  const auto own_layout = [&]() -> std::optional<Layout> {
+    try {
+      Layout layout = find_layout(root, options);
+      if (!layout.train.open || !Fingerprint(run.trained_on).has_names_of(layout.train.open())) return std::nullopt;
+      if (options.ignores_labels) return layout;
+      const bool validates_alike = layout.validation.open
+                                       ? Fingerprint(run.validated_on).has_names_of(layout.validation.open())
+                                       : run.validated_on.empty();
+      if (validates_alike) return layout;
+    } catch (const InputError& error) {
+      log::write(log::Level::kDetail, "not the data of the run: " + error.cause());
+    }
+    return std::nullopt;
+  };
+  if (const auto layout = own_layout()) return *layout;
+  options.skips_later_formats = true;
+  if (const auto layout = own_layout()) {
+    log::warn(
+        "the run began without the HEIC, AVIF, JPEG XL, JPEG 2000, GIF or metadata files of {}, and goes on without "
+        "them; a new run takes them",
+        root.string());
+    return *layout;
+  }
+  options.skips_later_formats = false;
+  return find_layout(root, options);
+}
+
 Layout layout_of(const config::Config& config, const OpenOptions& how, const Provenance& weights) {
   const DataSettings& data = config.settings().data;
   if (!data.root) {
@@ -50,10 +79,11 @@ Layout layout_of(const config::Config& config, const OpenOptions& how, const Pro
   LayoutOptions options{.data = data, .cache = index_cache_for(config, root), .ignores_labels = how.ignores_labels};
   options.cache.renews = how.lists_again;
   const Fingerprint fingerprint(weights.trained_on);
-  if (!fingerprint.has_only_names()) return find_layout(root, options);
+  if (!fingerprint.has_only_names())
+    return weights.resumes ? layout_of_run(root, options, weights) : find_layout(root, options);
   // Weights that know their images only by name must find them as they did, which shows in the hash of those names.
   LayoutOptions stored = options;
-  stored.takes_every_folder = true;
+  stored.takes_every_folder = stored.skips_later_formats = true;
   for (const bool has_splits : {true, false}) {
     if (fingerprint.holdout() && (weights.resumes || !has_splits)) stored.data.val_split = kHoldoutSplit;
     if (!has_splits) stored.data.train_split = kWholeRoot;
@@ -307,6 +337,18 @@ DatasetSplits open_splits(const config::Config& config, const OpenOptions& how, 
   DatasetSplits splits{open(layout.train), open(layout.validation), {layout.train.path, layout.validation.path}};
   if (!layout.train.open) {
     splits.train = {.class_names = splits.validation.class_names, .numbered = splits.validation.numbered};
+  }
+  return splits;
+}
+
+std::vector<Split> open_every_image(const fs::path& root, const config::Config& config) {
+  const Layout layout = find_layout(root, {.data = config.settings().data,
+                                           .cache = index_cache_for(config, root),
+                                           .ignores_labels = true,
+                                           .takes_every_split = true});
+  std::vector<Split> splits;
+  for (const Layout::Part& part : {layout.train, layout.validation}) {
+    if (part.open) splits.push_back(part.open());
   }
   return splits;
 }

@@ -31,6 +31,8 @@ struct Provenance {
   std::vector<std::string> class_names;
   /// Whether their run goes on.
   bool resumes = false;
+  /// If it does, the fingerprint of its validation split.
+  std::string validated_on;
 };
 
 /// With distill.teacher, images of one class or none are taken without labels, as are any under data.ignore_labels.
@@ -71,5 +73,8 @@ struct DatasetSplits {
 };
 
 DatasetSplits open_splits(const config::Config& config, const OpenOptions& how = {}, const Provenance& weights = {});
+
+/// All images of the data set at `root`, which stands in for data.root, in one part or two. Labels mean nothing.
+std::vector<Split> open_every_image(const std::filesystem::path& root, const config::Config& config);
 
 }  // namespace keel::data

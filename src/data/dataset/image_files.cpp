@@ -2,42 +2,62 @@
 
 #include <utility>
 
-#include "core/log.h"
+#include "data/dataset/dataset.h"
 #include "data/sources/index/indexed_source.h"
-#include "data/sources/list_files.h"
 #include "data/sources/names.h"
 
 namespace keel::data {
+namespace {
 
-std::vector<std::string> find_images(const std::vector<std::string>& files_and_folders) {
-  std::vector<std::string> files;
-  for (const std::string& path : files_and_folders) {
-    if (!is_folder(path)) {
-      files.push_back(File::open_to_read(path).path().string());
-      continue;
-    }
-    const std::size_t before = files.size();
-    Index passed_over;
-    walk_folder(path, [&](const std::string& file, EntryKind kind) {
-      if (kind == EntryKind::kImage) {
-        files.push_back(file);
-      } else if (kind != EntryKind::kFolder) {
-        passed_over.skip(file);
-      }
-    });
-    if (files.size() == before) {
-      throw InputError(path + " holds no images.", fmt::format("Give a folder of {} files.", kImageFormats));
-    }
-    passed_over.warn_of_skipped("not an image by its name, a dead link or a loop");
-    for (const std::string& warning : passed_over.warnings) log::warn("{}", warning);
+/// The images of several sources, one after the other.
+class JoinedImages final : public Source {
+ public:
+  void add(std::shared_ptr<const Source> part) {
+    starts_.push_back(starts_.back() + part->size());
+    parts_.push_back(std::move(part));
   }
-  return files;
+
+  [[nodiscard]] std::int64_t size() const override { return starts_.back(); }
+  [[nodiscard]] std::int64_t label(std::int64_t /*index*/) const override { return 0; }
+  [[nodiscard]] LazyImage open(std::int64_t index) const override {
+    const std::size_t part = part_with(index);
+    return parts_[part]->open(index - starts_[part]);
+  }
+  [[nodiscard]] std::string name(std::int64_t index) const override {
+    const std::size_t part = part_with(index);
+    return parts_[part]->name(index - starts_[part]);
+  }
+
+ private:
+  [[nodiscard]] std::size_t part_with(std::int64_t index) const {
+    return std::ranges::upper_bound(starts_, index) - starts_.begin() - 1;
+  }
+
+  std::vector<std::shared_ptr<const Source>> parts_;
+  std::vector<std::int64_t> starts_{0};
+};
+
+bool names_data_set(const std::string& path) {
+  if (!path_exists(path)) return path.starts_with("hf:");
+  return is_folder(path) || has_archive_extension(path) || extension_of(path) == ".parquet";
 }
 
-std::shared_ptr<const Source> open_files(const std::vector<std::string>& files) {
-  Index index;
-  for (const std::string& file : files) index.add(file, 0);
-  return open_index(std::move(index)).images;
+}  // namespace
+
+std::shared_ptr<const Source> open_inputs(const std::vector<std::string>& paths, const config::Config& config) {
+  const auto all = std::make_shared<JoinedImages>();
+  Index files;
+  const auto add_files = [&] { all->add(open_index(std::exchange(files, {})).images); };
+  for (const std::string& path : paths) {
+    if (names_data_set(path)) {
+      add_files();
+      for (const Split& split : open_every_image(path, config)) all->add(split.images);
+    } else {
+      files.add(File::open_to_read(path).path().string(), 0);
+    }
+  }
+  add_files();
+  return all;
 }
 
 }  // namespace keel::data

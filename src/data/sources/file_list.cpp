@@ -30,7 +30,8 @@ FileSubset FileSubset::all_of(const FileList& list) {
   FileSubset all{&list};
   for (const FileList::Entry& entry : list.entries) {
     if (entry.location.is_file()) {
-      (has_image_extension(list.name(entry)) ? all.images : all.others).push_back(&entry);
+      const bool is_skipped = list.skips_later_formats && is_later_format(list.name(entry));
+      (has_image_extension(list.name(entry)) && !is_skipped ? all.images : all.others).push_back(&entry);
     } else {
       all.dead_links.push_back(&entry);
     }

@@ -51,6 +51,8 @@ struct Archives {
   }
 
   std::vector<std::string> paths;
+  /// What is opened for each of them: the archive itself, or a plain copy of a compressed tar.
+  std::vector<std::string> files;
   /// For each archive, the length of that folder's path.
   std::vector<std::uint32_t> folder_bytes;
 };
@@ -91,6 +93,8 @@ struct FileList {
   /// These two are passed on to the index.
   std::vector<std::string> warnings;
   std::uint64_t stamp = 0;
+  /// As in LayoutOptions.
+  bool skips_later_formats = false;
 };
 
 using FileRef = const FileList::Entry*;

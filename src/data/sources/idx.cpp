@@ -5,6 +5,7 @@
 
 #include "core/bytes.h"
 #include "core/text.h"
+#include "data/sources/options.h"
 
 namespace keel::data {
 namespace {
@@ -62,10 +63,12 @@ IdxArray read_idx_array(const fs::path& path, std::int64_t dimensions) {
 
 class GreyImages final : public Source {
  public:
-  GreyImages(IdxArray images, std::string labels) : images_(std::move(images)), labels_(std::move(labels)) {}
+  GreyImages(std::string file, IdxArray images, std::string labels)
+      : file_(std::move(file)), images_(std::move(images)), labels_(std::move(labels)) {}
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(labels_); }
   [[nodiscard]] std::int64_t label(std::int64_t index) const override { return big_endian(labels_, index, 1); }
+  [[nodiscard]] std::string name(std::int64_t index) const override { return fmt::format("{}:{}", file_, index); }
 
   [[nodiscard]] LazyImage open(std::int64_t index) const override {
     Image image({.height = images_.shape[1], .width = images_.shape[2]});
@@ -78,6 +81,7 @@ class GreyImages final : public Source {
   }
 
  private:
+  std::string file_;
   IdxArray images_;
   std::string labels_;
 };
@@ -101,14 +105,17 @@ std::optional<fs::path> find_idx_images(const fs::path& folder, std::string_view
   return find_idx_file(folder, std::string(part) + "-images", "idx3");
 }
 
-Split open_idx(const fs::path& images_file) {
+Split open_idx(const fs::path& images_file, bool ignores_labels) {
   const std::string name = images_file.filename().string();
   const std::string labels_name = name.substr(0, name.rfind("-images")) + "-labels";
   const auto labels_file = find_idx_file(images_file.parent_path(), labels_name, "idx1");
-  if (!labels_file) refuse_idx(images_file, fmt::format("has no {}-idx1-ubyte.gz beside it", labels_name));
+  if (!labels_file && !ignores_labels) {
+    throw NoLabels(fmt::format("{} has no {}-idx1-ubyte.gz beside it.", images_file.string(), labels_name),
+                   "Download the data set again.");
+  }
   IdxArray images = read_idx_array(images_file, 3);
-  IdxArray labels = read_idx_array(*labels_file, 1);
-  if (labels.shape[0] != images.shape[0]) {
+  IdxArray labels = labels_file ? read_idx_array(*labels_file, 1) : IdxArray{.bytes = std::string(images.shape[0], 0)};
+  if (labels_file && labels.shape[0] != images.shape[0]) {
     refuse_idx(*labels_file,
                fmt::format("has {} for {}", count_of(labels.shape[0], "label"), count_of(images.shape[0], "image")));
   }
@@ -116,7 +123,7 @@ Split open_idx(const fs::path& images_file) {
   Split split{.fingerprint = hash_text(hash_text(0, images.bytes), labels.bytes), .origin = images_file.string()};
   const auto classes = 1 + std::ranges::max(std::vector<std::uint8_t>(labels.bytes.begin(), labels.bytes.end()));
   for (int label = 0; label < classes; ++label) split.class_names.push_back(std::to_string(label));
-  split.images = std::make_shared<GreyImages>(std::move(images), std::move(labels.bytes));
+  split.images = std::make_shared<GreyImages>(images_file.string(), std::move(images), std::move(labels.bytes));
   return split;
 }
 

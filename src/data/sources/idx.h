@@ -10,6 +10,7 @@ namespace keel::data {
 std::optional<fs::path> find_idx_images(const fs::path& folder, std::string_view part);
 
 /// Reads the images and the labels file beside them into memory. Classes are named by their numbers. Throws InputError.
-Split open_idx(const fs::path& images_file);
+/// With `ignores_labels`, a missing labels file gives all images the label 0.
+Split open_idx(const fs::path& images_file, bool ignores_labels = false);
 
 }  // namespace keel::data

@@ -11,6 +11,7 @@
 #include "data/sources/index/build_index.h"
 #include "data/sources/index/indexed_source.h"
 #include "data/sources/labels/find_label_files.h"
+#include "data/sources/labels/metadata.h"
 #include "data/sources/list_files.h"
 #include "data/sources/splits.h"
 
@@ -20,8 +21,9 @@ namespace {
 /// All in the options that decides what an index holds, followed by `more`.
 std::vector<std::string> cache_inputs(const LayoutOptions& options, const std::vector<std::string>& more) {
   const DataSettings& data = options.data;
-  const std::string flags = fmt::format("{} {} {} {} {}", options.ignores_labels, options.takes_every_folder,
-                                        data.layout, data.class_level.value_or(0), data.max_unlabelled);
+  const std::string flags =
+      fmt::format("{} {} {} {} {} {} {}", options.ignores_labels, options.takes_every_folder, options.takes_every_split,
+                  options.skips_later_formats, data.layout, data.class_level.value_or(0), data.max_unlabelled);
   std::vector<std::string> inputs{flags, data.train_split.value_or(""), data.val_split.value_or(""),
                                   data.label_column.value_or(""), data.labels.value_or("").string()};
   inputs.insert(inputs.end(), more.begin(), more.end());
@@ -64,7 +66,7 @@ Layout::Part part_at(const fs::path& path, const std::function<Split()>& open) {
 Layout layout_of_files(const fs::path& root, const LayoutOptions& options) {
   const auto beside = options.ignores_labels ? std::vector<std::string>() : label_files_beside(root);
   const auto build = [&](Dependencies& dependencies) {
-    return index_splits(root, list_files(root, options.data, dependencies), beside, options, dependencies);
+    return index_splits(root, list_files(root, options, dependencies), beside, options, dependencies);
   };
   std::vector<Index> indices = options.cache.get(root, cache_inputs(options, beside), build);
   const auto part = [&](Index& found, const char* name) -> Layout::Part {
@@ -83,11 +85,17 @@ Layout::Part part_of_pack(const fs::path& root, const Manifest& manifest, const 
   if (shards.empty()) return {};
   const fs::path first = root / shards.front().file;
   Layout::Part part = part_at(first, [=] {
+    if (manifest.class_names.empty() && !options.ignores_labels) {
+      throw NoLabels(root.string() + " was packed without labels.", "Give the images classes, and pack them again.");
+    }
     const std::vector<std::string> files = whole_shards(root, shards);
     const auto build = [&](Dependencies& dependencies) {
       FileList list;
       add_archives(list, "", files, dependencies);
-      return (options.ignores_labels ? index_without_labels : index_by_samples)(FileSubset::all_of(list));
+      const FileSubset images = FileSubset::all_of(list);
+      if (options.ignores_labels) return index_without_labels(images);
+      std::optional<Index> by_json = index_by_json_members(images, options);
+      return by_json ? *std::move(by_json) : index_by_samples(images);
     };
     return open_split(options.cache.get_one(first, cache_inputs(options, files), build), "shards", options);
   });
@@ -96,11 +104,12 @@ Layout::Part part_of_pack(const fs::path& root, const Manifest& manifest, const 
   return part;
 }
 
-std::optional<Layout> layout_of_idx_files(const fs::path& root, const std::vector<std::string>& files) {
+std::optional<Layout> layout_of_idx_files(const fs::path& root, const std::vector<std::string>& files,
+                                          bool ignores_labels) {
   if (std::ranges::none_of(files, [](const auto& name) { return name.find("-ubyte") != std::string::npos; })) return {};
   const auto part = [&](const char* split) -> Layout::Part {
     const std::optional<fs::path> file = find_idx_images(root, split);
-    return file ? part_at(*file, [path = *file] { return open_idx(path); }) : Layout::Part();
+    return file ? part_at(*file, [=] { return open_idx(*file, ignores_labels); }) : Layout::Part();
   };
   Layout layout{part("train"), part("t10k")};
   if (!layout.validation.open) layout.validation = part("test");
@@ -171,8 +180,8 @@ Layout find_layout(const fs::path& root, LayoutOptions options) {
     stated = {part_of_pack(place, *manifest, manifest->train, options),
               part_of_pack(place, *manifest, manifest->validation, options)};
   }
-  if (!stated) stated = layout_of_idx_files(place, files);
-  if (!stated) stated = layout_of_lists(place, files, options);
+  if (!stated) stated = layout_of_idx_files(place, files, options.ignores_labels);
+  if (!stated && !options.takes_every_split) stated = layout_of_lists(place, files, options);
   return stated ? with_own_splits(*stated, place, options.data) : layout_of_files(place, options);
 }
 

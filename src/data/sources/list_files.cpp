@@ -7,6 +7,7 @@
 
 #include "core/text.h"
 #include "data/sources/archives/archives.h"
+#include "data/sources/archives/compressed_tar.h"
 
 namespace keel::data {
 namespace {
@@ -99,7 +100,7 @@ ArchivesByFolder list_disk(const fs::path& root, FileList& list, Dependencies& d
       last_folder = folder_part(path);
       list.stamp = make_key(list.stamp, FileStamp::of(last_folder).key());
     }
-    if (kind == EntryKind::kOther && (has_archive_extension(name) || has_compressed_tar_extension(name))) {
+    if (kind == EntryKind::kOther && has_archive_extension(name)) {
       archives[std::string(folder_part(name))].emplace_back(base_name(name));
     }
   };
@@ -136,10 +137,11 @@ std::string masked_image(std::string_view path) {
 
 }  // namespace
 
-FileList list_files(const fs::path& root, const DataSettings& data, Dependencies& dependencies) {
-  FileList list;
+FileList list_files(const fs::path& root, const LayoutOptions& options, Dependencies& dependencies) {
+  const DataSettings& data = options.data;
+  FileList list{.skips_later_formats = options.skips_later_formats};
   ArchivesByFolder chosen{{"", {root.string()}}};
-  if (is_folder(root)) chosen = choose_archives(list_disk(root, list, dependencies), list, data);
+  if (is_folder(root)) chosen = choose_archives(list_disk(root, list, dependencies), list, options);
   for (const auto& [folder, archives] : chosen) {
     check_shard_numbers(archives, data.max_unlabelled, list.warnings);
     const std::set<std::string> opened(archives.begin(), archives.end());
@@ -147,7 +149,8 @@ FileList list_files(const fs::path& root, const DataSettings& data, Dependencies
       const bool is_archive = entry.location.is_on_disk() && has_archive_extension(list.name(entry));
       return is_archive && opened.contains(list.path(entry));
     });
-    add_archives(list, folder, archives, dependencies);
+    add_archives(list, folder, archives, dependencies,
+                 [&](const std::string& archive) { return decompressed(archive, data.index_folder); });
   }
   return list;
 }

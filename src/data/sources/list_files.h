@@ -2,13 +2,12 @@
 #pragma once
 
 #include "data/sources/file_list.h"
-#include "data/sources/index/index_cache.h"
-#include "keel/settings.h"
+#include "data/sources/options.h"
 
 namespace keel::data {
 
 /// `root` is a folder or an archive. choose_archives says which archives in a folder are opened.
-FileList list_files(const fs::path& root, const DataSettings& data, Dependencies& dependencies);
+FileList list_files(const fs::path& root, const LayoutOptions& options, Dependencies& dependencies);
 
 /// Removes the pictures that only describe the images: those in a folder such as masks/ beside images/, and
 /// masks/1.png or 1_mask.png beside 1.jpg. Returns how many there were.

@@ -16,6 +16,8 @@ const WordList kValidationWords{"val", "valid", "validation", "valset", "valdata
 const WordList kTestWords{"test", "testing", "testset", "testdata"};
 /// These mean too much else to count among other words.
 const WordList kOtherValidationNames{"dev", "eval"};
+const WordList kLaterImageExtensions{".heic", ".heif", ".hif", ".avif", ".gif", ".jxl",
+                                     ".jp2",  ".jpx",  ".jpf", ".j2k",  ".j2c"};
 
 /// The words in lower case. A capital after a small letter begins a word, and all but letters ends one.
 std::vector<std::string> words_in_name(std::string_view name) {
@@ -82,16 +84,29 @@ std::string composed(std::string_view name) { return normalised(name, 0); }
 std::string folded(std::string_view name) { return normalised(name, UTF8PROC_CASEFOLD | UTF8PROC_COMPAT); }
 
 bool has_image_extension(std::string_view path) {
-  return is_one_of(extension_of(path), {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp",
-                                        ".ppm", ".pgm", ".pbm", ".pnm"});
+  const std::string extension = extension_of(path);
+  return is_one_of(extension, {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm",
+                               ".pgm", ".pbm", ".pnm"}) ||
+         is_one_of(extension, kLaterImageExtensions);
 }
 
-bool has_archive_extension(std::string_view path) { return is_one_of(extension_of(path), {".zip", ".tar"}); }
+bool is_later_format(std::string_view path) {
+  return is_one_of(extension_of(path), kLaterImageExtensions) || lowercase(base_name(path)) == "metadata.jsonl";
+}
+
+bool has_archive_extension(std::string_view path) {
+  return is_one_of(extension_of(path), {".zip", ".tar"}) || has_compressed_tar_extension(path);
+}
 
 bool has_compressed_tar_extension(std::string_view path) {
   const bool is_compressed = is_one_of(extension_of(path), {".gz", ".bz2", ".xz", ".zst", ".lz4"});
   return is_compressed ? extension_of(without_extension(path)) == ".tar"
-                       : is_one_of(extension_of(path), {".tgz", ".tbz2", ".txz", ".tzst"});
+                       : is_one_of(extension_of(path), {".tgz", ".tbz", ".tbz2", ".txz", ".tzst"});
+}
+
+std::string_view archive_stem(std::string_view path) {
+  const std::string_view stem = without_extension(base_name(path));
+  return has_compressed_tar_extension(path) && extension_of(stem) == ".tar" ? without_extension(stem) : stem;
 }
 
 bool has_label_file_extension(std::string_view path) {

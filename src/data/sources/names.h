@@ -11,7 +11,8 @@
 
 namespace keel::data {
 
-inline constexpr std::string_view kImageFormats = "JPEG, PNG, BMP, TIFF, WebP, PPM or PGM";
+inline constexpr std::string_view kImageFormats =
+    "JPEG, PNG, HEIC, AVIF, WebP, JPEG XL, JPEG 2000, GIF, TIFF, BMP or PPM";
 inline constexpr std::int64_t kMaxClassNumber = 999'999;
 
 using WordList = std::initializer_list<std::string_view>;
@@ -37,9 +38,13 @@ std::string composed(std::string_view name);
 std::string folded(std::string_view name);
 
 bool has_image_extension(std::string_view path);
-/// Whether it is a zip or a plain tar.
+/// Whether it is an image or a label file of a kind that Keel once passed over, so that a stored run may lack it.
+bool is_later_format(std::string_view path);
+/// Whether it is a zip or a tar, compressed or not.
 bool has_archive_extension(std::string_view path);
 bool has_compressed_tar_extension(std::string_view path);
+/// The base name without its extension, which may be such as .tar.gz.
+std::string_view archive_stem(std::string_view path);
 bool has_label_file_extension(std::string_view path);
 /// Whether it is what file managers, archivers and notebooks leave behind, or is inside that.
 bool is_junk(std::string_view path);

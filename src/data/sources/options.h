@@ -42,6 +42,10 @@ struct LayoutOptions {
   /// For weights that know their images only by name: each top folder and each label is a class, whatever it
   /// looks like, and nothing but the folders of splits divides the images.
   bool takes_every_folder = false;
+  /// With `ignores_labels`: no image is left out for its split, so test images and loose ones count as training images.
+  bool takes_every_split = false;
+  /// For a run that began before Keel read them: passes over the files of which is_later_format is true.
+  bool skips_later_formats = false;
 
   // find_layout sets the rest.
 

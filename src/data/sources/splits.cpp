@@ -35,13 +35,27 @@ class Splitter {
  public:
   Splitter(const fs::path& root, const FileList& list, const LayoutOptions& options)
       : root_(root.string()), options_(options), all_(FileSubset::all_of(list)) {
-    if (data_.layout != "folders" && !options.takes_every_folder) annotations_ = remove_annotations(all_);
+    const bool takes_masks = data_.layout == "folders" || options.takes_every_folder || options.takes_every_split;
+    if (!takes_masks) annotations_ = remove_annotations(all_);
     if (!all_.images.empty()) return;
     throw InputError(root_ + " holds no images.",
-                     fmt::format("Give each class a folder of {} files, as in cat/1.jpg.", kImageFormats));
+                     options.takes_every_split
+                         ? fmt::format("Give a folder of {} files.", kImageFormats)
+                         : fmt::format("Give each class a folder of {} files, as in cat/1.jpg.", kImageFormats));
+  }
+
+  std::vector<Index> without_splits() {
+    if (all_.list->archives.paths.size() <= 1) all_.sort();  // shards may use the same keys
+    std::vector<Index> indices{index_without_labels(all_), Index()};
+    for (const FileRef other : all_.others) {
+      if (other->location.is_on_disk()) indices[0].skip(all_.list->path(*other));
+    }
+    indices[0].warn_of_skipped("not an image by its name, or a loop");
+    return indices;
   }
 
   std::vector<Index> without_labels() {
+    if (options_.takes_every_split) return without_splits();
     folders_ = find_split_folders(all_, {}, data_);
     const auto index_of = [](const FileSubset* images) {
       if (images == nullptr) return Index();

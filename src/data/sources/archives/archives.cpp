@@ -14,22 +14,6 @@
 namespace keel::data {
 namespace {
 
-void refuse_compressed(const std::string& archive, std::string_view start) {
-  const std::map<std::string_view, std::string_view> programs{{"\x1f\x8b", "gzip"},
-                                                              {"BZh", "bzip2"},
-                                                              {"\xfd\x37zXZ", "xz"},
-                                                              {"\x28\xb5\x2f\xfd", "zstd"},
-                                                              {"\x04\x22\x4d\x18", "lz4"}};
-  for (const auto& [magic, program] : programs) {
-    if (!start.starts_with(magic)) continue;
-    std::string plain(without_extension(archive));
-    if (extension_of(plain) != ".tar") plain += extension_of(archive) == ".tar" ? ".plain.tar" : ".tar";
-    throw InputError(archive + " is compressed as a whole, so its images cannot be read in place.",
-                     fmt::format("Unpack it into a plain tar, and use that: {} -dc < {} > {}", program,
-                                 shell_word(archive), shell_word(plain)));
-  }
-}
-
 void refuse_unreadable(const Location& member, const std::string& place) {
   const bool is_encrypted = member.storage == Location::Storage::kZipEncrypted;
   if (!is_encrypted && member.storage != Location::Storage::kZipOtherMethod) return;
@@ -136,15 +120,15 @@ void label_samples(FileList& list) {
 }
 
 bool is_archive_of_one_class(const std::string& path, const FileList& list) {
-  return !is_shard_name(without_extension(base_name(path))) && list.text.find('/') == std::string::npos &&
+  return !is_shard_name(archive_stem(path)) && list.text.find('/') == std::string::npos &&
          std::ranges::all_of(list.entries, [](const FileList::Entry& entry) { return entry.label < 0; });
 }
 
 }  // namespace
 
-FileList list_archive(const std::string& archive, Dependencies* progress) {
-  const File file = File::open_to_read(archive);
-  FileList list{.archives = {.paths = {archive}, .folder_bytes = {0}}};
+FileList list_archive(const std::string& archive, Dependencies* progress, const std::string& plain_copy) {
+  const File file = File::open_to_read(plain_copy.empty() ? archive : plain_copy);
+  FileList list{.archives = {.paths = {archive}, .files = {file.path().string()}, .folder_bytes = {0}}};
   const auto add = [&](const std::string& name, Location member) {
     member.archive = 0;
     if (progress != nullptr) progress->count(1);
@@ -166,7 +150,6 @@ FileList list_archive(const std::string& archive, Dependencies* progress) {
 
   const std::string start = file.read_start(kTarBlock);
   const bool is_tar = is_tar_header(start);
-  if (!is_tar) refuse_compressed(archive, start);
   if (!is_tar && (start.starts_with("PK") || extension_of(archive) == ".zip")) {
     list_zip(file, [&](std::string_view raw_name, const ZipEntry& entry) {
       const std::string name = tidy_path(raw_name);
@@ -182,29 +165,34 @@ FileList list_archive(const std::string& archive, Dependencies* progress) {
 }
 
 void add_archives(FileList& list, const std::string& folder, const std::vector<std::string>& archives,
-                  Dependencies& dependencies) {
+                  Dependencies& dependencies, const std::function<std::string(const std::string&)>& file_of) {
   constexpr std::int64_t kThreads = 8;  // they wait for the disk, one header at a time
   if (const std::int64_t count = std::ssize(list.archives.paths) + std::ssize(archives); count > UINT16_MAX) {
     throw InputError(fmt::format("{} is one of {} archives, and the limit is {}.", archives.front(), with_commas(count),
                                  with_commas(UINT16_MAX)),
                      "Join them into fewer.");
   }
+  std::vector<std::string> files;
   for (const std::string& archive : archives) {
     dependencies.add(archive);
     list.stamp = make_key(list.stamp, dependencies.stamps.back().key());
+    if (files.emplace_back(file_of ? file_of(archive) : archive) != archive) dependencies.add(files.back());
   }
   const bool is_alone = archives.size() == 1;
-  const auto list_one = [&](std::int64_t i) { return list_archive(archives[i], is_alone ? &dependencies : nullptr); };
+  const auto list_one = [&](std::int64_t i) {
+    return list_archive(archives[i], is_alone ? &dependencies : nullptr, files[i]);
+  };
   map_in_order(std::ssize(archives), kThreads, list_one, [&](std::int64_t number, FileList one) {
     if (!is_alone) dependencies.count(std::ssize(one.entries));
     const std::string& path = archives[number];
     const bool is_class = !is_alone && is_archive_of_one_class(path, one);
-    const std::string inner = is_class ? fmt::format("{}{}/", folder, without_extension(base_name(path))) : folder;
+    const std::string inner = is_class ? fmt::format("{}{}/", folder, archive_stem(path)) : folder;
     for (FileList::Entry& entry : one.entries) {
       entry.location.archive = static_cast<std::uint16_t>(list.archives.paths.size());
       list.add(inner + std::string(one.name(entry)), entry.location, entry.label);
     }
     list.archives.paths.push_back(path);
+    list.archives.files.push_back(files[number]);
     list.archives.folder_bytes.push_back(static_cast<std::uint32_t>(list.root.size() + inner.size()));
     return true;
   });

@@ -6,7 +6,6 @@
 
 #include "core/text.h"
 #include "data/sources/archives/archives.h"
-#include "data/sources/options.h"
 
 namespace keel::data {
 namespace {
@@ -14,8 +13,7 @@ namespace {
 /// What the parts of one set have in common: the name without the numbers that follow the word for the split.
 std::string series_of(std::string_view archive) {
   constexpr std::string_view kDigits = "0123456789";
-  std::string name = lowercase(without_extension(base_name(archive)));
-  if (has_compressed_tar_extension(archive) && name.ends_with(".tar")) name.resize(name.size() - 4);
+  std::string name = lowercase(archive_stem(archive));
   std::size_t at = 0;
   while (at < name.size() && role_of(name.substr(0, at)) == Role::kNone) at = name.find_first_of(kDigits, at + 1);
   if (at >= name.size()) return name;
@@ -24,13 +22,12 @@ std::string series_of(std::string_view archive) {
   return name.substr(0, at) + (rest.starts_with("of") ? "" : rest);  // a hash may follow 0001-of-0004
 }
 
-/// The paths of the zips among the `archives` of a folder, or else of the plain tars, or else of the compressed ones,
-/// which are refused when they are read.
+/// The paths of the zips among the `archives` of a folder, or else of the plain tars, or else of the compressed ones.
 std::vector<std::string> in_best_format(const fs::path& folder, const std::vector<std::string>& archives,
                                         std::vector<std::string>& warnings) {
   std::map<int, std::vector<std::string>> by_preference;
   for (const std::string& file : archives) {
-    by_preference[extension_of(file) == ".zip" ? 0 : (has_archive_extension(file) ? 1 : 2)].push_back(file);
+    by_preference[extension_of(file) == ".zip" ? 0 : (has_compressed_tar_extension(file) ? 2 : 1)].push_back(file);
   }
   std::vector<std::string> chosen = std::move(by_preference.extract(by_preference.begin()).mapped());
   const auto before_dot = [](const std::string& file) { return file.substr(0, file.find('.')); };
@@ -88,11 +85,12 @@ std::multiset<Role> roles_in(std::string_view parent, const Folder& on_disk, con
 
 }  // namespace
 
-ArchivesByFolder choose_archives(const ArchivesByFolder& found, FileList& list, const DataSettings& data) {
+ArchivesByFolder choose_archives(const ArchivesByFolder& found, FileList& list, const LayoutOptions& options) {
+  const DataSettings& data = options.data;
   if (found.empty()) return {};
   const Folder on_disk = FileSubset::all_of(list).tree();
   const auto is_wanted = [&](Role role, const std::multiset<Role>& beside) {
-    if (role == Role::kTrain) return true;
+    if (role == Role::kTrain || options.takes_every_split) return true;
     if (data.val_split) return data.val_split != kHoldoutSplit;
     return role == Role::kValidation || !beside.contains(Role::kValidation);
   };
@@ -138,7 +136,7 @@ void check_shard_numbers(const std::vector<std::string>& archives, double most_m
   };
   std::map<std::string, Series> by_prefix;
   for (const std::string& archive : archives) {
-    const std::string stem(without_extension(base_name(archive)));
+    const std::string stem(archive_stem(archive));
     std::smatch parts;
     if (!std::regex_match(stem, parts, kNumbered) || !is_shard_name(parts.str(1) + parts.str(2))) continue;
     Series& series = by_prefix[parts.str(1)];

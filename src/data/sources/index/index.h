@@ -43,9 +43,9 @@ struct Index {
 
   /// What the index file holds. Raise its version with any change to these, or to what a layout puts in them.
   void visit_fields(auto&& visit) {
-    visit(prefix, names.text_, names.starts_, labels, archives.paths, archives.folder_bytes, locations, class_names,
-          numbered, fingerprint, skipped, dead_links, skipped_count, warnings, place, labelled_by, error, stamp,
-          digests, label_lists);
+    visit(prefix, names.text_, names.starts_, labels, archives.paths, archives.files, archives.folder_bytes, locations,
+          class_names, numbered, fingerprint, skipped, dead_links, skipped_count, warnings, place, labelled_by, error,
+          stamp, digests, label_lists);
   }
 
   /// The folder that all names start from, with its final slash.

@@ -159,7 +159,7 @@ class IndexedSource final : public Source {
   }
 
   Index index_;
-  OpenArchives archives_{index_.archives.paths};
+  OpenArchives archives_{index_.archives.files};
   IndexCache cache_;
   std::vector<std::string> cache_inputs_;
   mutable std::once_flag digested_;

@@ -6,6 +6,7 @@
 #include "core/result_tables.h"
 #include "core/text.h"
 #include "data/sources/archives/archives.h"
+#include "data/sources/labels/metadata.h"
 
 namespace keel::data {
 namespace {
@@ -15,6 +16,7 @@ constexpr std::int64_t kMaxLabelFileBytes = std::int64_t{2} << 30;
 bool is_named_like_labels(std::string_view name) { return role_of(name) != Role::kNone || names_labels(name); }
 
 bool may_be_label_file(std::string_view name) {
+  if (lowercase(name) == "metadata.jsonl") return true;
   return has_label_file_extension(name) && lowercase(name) != "classes.txt" && !names_predictions(name);
 }
 
@@ -24,6 +26,7 @@ std::vector<FileRef> text_files_in(const FileSubset& all) {
   std::map<std::string_view, std::vector<FileRef>> by_folder;
   for (const FileRef entry : all.others) {
     const std::string_view name = all.name(entry);
+    if (all.list->skips_later_formats && is_later_format(name)) continue;
     if (may_be_label_file(base_name(name))) by_folder[folder_part(name)].push_back(entry);
   }
   std::vector<FileRef> files;
@@ -76,7 +79,7 @@ void mark_unlabelled_test_tables(std::vector<LabelFile>& files) {
 
 std::vector<std::string> label_files_beside(const fs::path& root) {
   const bool is_archive = !is_folder(root);
-  const std::string own = lowercase((is_archive ? root.stem() : root.filename()).string());
+  const std::string own = lowercase(is_archive ? archive_stem(root.native()) : base_name(root.native()));
   const auto belongs = [&](const std::string& name) {
     const std::string stem = lowercase(without_extension(name));
     if (stem == own || (stem.starts_with(own + "_") && names_labels(name))) return true;
@@ -111,7 +114,7 @@ std::vector<LabelFile> read_label_files(const FileSubset& all, const std::vector
     }
   };
   const auto read_whole = [&](const std::string& path) {
-    return LabelFile::read(path, read_file(path, kMaxLabelFileBytes), data.label_column);
+    return read_label_file(path, read_file(path, kMaxLabelFileBytes), data.label_column);
   };
   // Only the start of a large file is read before it shows that it is about the images.
   const auto try_on_disk = [&](const std::string& path, std::string_view listed_as) {
@@ -121,7 +124,7 @@ std::vector<LabelFile> read_label_files(const FileSubset& all, const std::vector
     dependencies.add(path);
     if (is_result_table(path)) return;
     const std::string start = File::open_to_read(path).read_start(kStart);
-    LabelFile file = LabelFile::read(path, start, data.label_column);
+    LabelFile file = read_label_file(path, start, data.label_column);
     const bool names_image = finder.share_found(file) > 0;
     if (names_image && std::ssize(start) == kStart) file = read_whole(path);
     file.listed_as = listed_as;
@@ -139,13 +142,14 @@ std::vector<LabelFile> read_label_files(const FileSubset& all, const std::vector
       try_on_disk(path, all.name(entry));
       continue;
     }
-    const File archive = File::open_to_read(all.list->archives.paths[entry->location.archive]);
+    const File archive = File::open_to_read(all.list->archives.files[entry->location.archive]);
     LabelFile file =
-        LabelFile::read(path, read_member(archive, entry->location, path, kMaxLabelFileBytes), data.label_column);
+        read_label_file(path, read_member(archive, entry->location, path, kMaxLabelFileBytes), data.label_column);
     file.listed_as = all.name(entry);
     const std::string_view name = base_name(all.name(entry));
     if (finder.share_found(file) > 0 || is_named_like_labels(name)) keep(std::move(file), role_of(name));
   }
+  if (!options.skips_later_formats) join_metadata_files(files, all.list->root);
   mark_unlabelled_test_tables(files);
   return files;
 }

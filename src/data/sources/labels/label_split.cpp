@@ -7,6 +7,7 @@
 
 #include "core/text.h"
 #include "data/sources/index/build_index.h"
+#include "data/sources/labels/metadata.h"
 
 namespace keel::data {
 namespace {
@@ -50,6 +51,9 @@ class SplitLabeller {
       refuse_conflicting_files(*best);
       return by_file(*best);
     }
+    if (!folders || folders->folders.size() == 1) {
+      if (auto index = index_by_json_members(images_, options_)) return checked({*std::move(index)});
+    }
     if (folders && !are_one_container(*folders)) return by_folders(*folders);
     refuse_without_labels();
   }
@@ -62,19 +66,12 @@ class SplitLabeller {
   /// A run on what is left would look like one on the data set.
   void refuse_unreachable_images() const {
     const FileSubset& images = split_.images;
-    const auto refuse_above_share = [&](const std::vector<FileRef>& files, const char* kind, const std::string& fix) {
-      const std::int64_t all = std::ssize(files) + std::ssize(images.images);
-      if (options_.may_leave_out(std::ssize(files), all)) return;
-      throw InputError(fmt::format("{} of the {} of {} are {}, such as {}.", with_commas(std::ssize(files)),
-                                   count_of(all, "image"), place_, kind, images.list->path(*files.front())),
-                       fix + ", or leave them out with data.max_unlabelled=1.");
-    };
-    std::vector<FileRef> unread = images.others;
-    std::erase_if(unread, [&](FileRef file) {
-      return !is_one_of(extension_of(images.name(file)), {".heic", ".heif", ".avif", ".gif", ".jxl", ".jp2"});
-    });
-    refuse_above_share(unread, "in a format that Keel does not read", "Convert them to JPEG or PNG");
-    refuse_above_share(images.dead_links, "dead links", "Restore what they lead to");
+    const std::int64_t dead = std::ssize(images.dead_links);
+    const std::int64_t all = dead + std::ssize(images.images);
+    if (options_.may_leave_out(dead, all)) return;
+    throw InputError(fmt::format("{} of the {} of {} are dead links, such as {}.", with_commas(dead),
+                                 count_of(all, "image"), place_, images.list->path(*images.dead_links.front())),
+                     "Restore what they lead to, or leave them out with data.max_unlabelled=1.");
   }
 
   [[nodiscard]] std::optional<ClassFolders> find_folders() const {
