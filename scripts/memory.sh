@@ -16,7 +16,8 @@ done
 find_keel
 work=$(mktemp -d)
 trap 'rm -rf -- "$work"' EXIT
-common=(data.root=synthetic data.workers=1 launch.devices=cpu launch.threads=1 train.precision=bf16 "output=$work/run")
+common=(data.root=synthetic data.workers=1 launch.devices=cpu launch.threads=1 train.precision=bf16
+  train.keep_activations=0 "output=$work/run")
 
 # peak CONFIG [KEY=VALUE...]: trains, and prints the most bytes that were resident.
 peak() {

@@ -51,7 +51,6 @@ class Planner {
 
   /// Larger passes make a CPU no faster, so there this follows from the model alone, and is the same on any machine.
   [[nodiscard]] std::int64_t max_micro_batch() const {
-    constexpr double kHostBudget = 0x1.0p31;
     const TrainSettings& train = work_.settings.train;
     if (train.micro_batch || !work_.compute.device.is_cpu()) {
       return std::min(train.micro_batch.value_or(train.batch_size), train.batch_size);
@@ -88,10 +87,10 @@ class Planner {
     const TrainSettings& train = work_.settings.train;
     if (work_.model.added_by_keeping == 0 || train.freeze_backbone) return 0;
     const std::int64_t left = work_.stages.depth() - plan.recomputed_layers;
-    const std::int64_t most = train.keep_activations.value_or(work_.compute.device.is_cpu() ? 0 : left);
-    return largest_passing(0, std::min(most, left), [&](std::int64_t layers) {
+    const bool is_bounded = work_.compute.device.is_cpu() && !train.keep_activations;
+    return largest_passing(0, std::min(train.keep_activations.value_or(left), left), [&](std::int64_t layers) {
       plan.keeping_layers = layers;
-      return fits(plan);
+      return fits(plan) && (!is_bounded || estimate_memory(work_, plan).activations <= kHostBudget);
     });
   }
 
@@ -127,6 +126,9 @@ class Planner {
   }
 
  private:
+  /// The most that activations take on the CPU, unless a setting asks for more.
+  static constexpr double kHostBudget = 0x1.0p31;
+
   /// The peak, with a margin for the estimate's error, and on a GPU for the allocator's gaps.
   [[nodiscard]] double needed(const MemoryPlan& plan) const {
     return budget_.program + (estimate_memory(work_, plan).peak * (work_.compute.device.is_cpu() ? 1.08 : 1.25));

@@ -118,6 +118,16 @@ TEST(MemoryPlan, KeepsActivationsInNoMoreLayersThanAreSetOrLeftToIt) {
   EXPECT_EQ(keeping({"train.freeze_backbone=true"}), 0);
 }
 
+TEST(MemoryPlan, KeepsActivationsOnTheCpuWithinTwoGibibytesUnlessItIsAskedForMore) {
+  EXPECT_EQ(Planned({"train.batch_size=8"}).within(400).keeping_layers, 12);
+  const Planned run({"train.batch_size=32"});
+  const MemoryPlan plan = run.within(400);
+  EXPECT_EQ(plan.micro_batch, 32);
+  EXPECT_THAT(plan.keeping_layers, testing::AllOf(testing::Gt(1), testing::Lt(12)));
+  EXPECT_LE(memory::estimate_memory(run.work, plan).activations, 2 * kGibibyte);
+  EXPECT_EQ(Planned({"train.batch_size=32", "train.keep_activations=12"}).within(400).keeping_layers, 12);
+}
+
 TEST(MemoryPlan, GivesUpKeptActivationsFirstAndARestartRemembersThat) {
   const Planned run({"train.batch_size=8"}, {c10::kCUDA, 0});
   std::vector<std::pair<std::int64_t, std::int64_t>> steps;

@@ -67,7 +67,8 @@ TEST_F(MemoryOfRuns, ThatCannotFitIsRefusedWithTheFiguresBeforeAnyWork) {
 }
 
 TEST_F(MemoryOfRuns, StaysWithinTheLimitByRecomputingWithTheSameBits) {
-  const Words large{"model.patch_size=1", "model.depth=8", "model.width=64", "train.micro_batch=4", "train.steps=2"};
+  const Words large{"model.patch_size=1",  "model.depth=8", "model.width=64",
+                    "train.micro_batch=4", "train.steps=2", "train.keep_activations=0"};
   const nlohmann::json plan = plan_of(large);
   const std::int64_t limit =
       plan.at("peak_bytes").get<std::int64_t>() - (plan.at("parts").at("activations").get<std::int64_t>() / 3);
