@@ -35,6 +35,24 @@ KEEL_INLINE void backward(fused::SquaredRelu /*operator*/, const Row& row) {
   }
 }
 
+/// y = silu(gate) value
+template <class Row>
+KEEL_INLINE void forward(fused::Swiglu /*operator*/, const Row& row) {
+  using enum fused::Swiglu::Token;
+  for (const auto at : channels(row)) at.set(kY, silu(at[kGate]).value * at[kValue]);
+}
+
+template <class Row>
+KEEL_INLINE void backward(fused::Swiglu /*operator*/, const Row& row) {
+  using enum fused::Swiglu::Token;
+  for (const auto at : channels(row)) {
+    const Curve gate = silu(at[kGate]);
+    const Pack grad = at.grad(kY);
+    at.set_grad(kGate, grad * at[kValue] * gate.slope);
+    at.set_grad(kValue, grad * gate.value);
+  }
+}
+
 template <class Row>
 KEEL_INLINE void forward(fused::Tanh /*operator*/, const Row& row) {
   using enum fused::Activation::Token;

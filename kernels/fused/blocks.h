@@ -38,6 +38,7 @@ template <> inline constexpr Registers kRegisters<Wkv4Output>{64, 96};
 template <> inline constexpr Registers kRegisters<GatedNorm>{64, 128};
 template <> inline constexpr Registers kRegisters<DepthwiseConv>{168, 255};
 template <> inline constexpr Registers kRegisters<SquaredRelu>{56, 80};
+template <> inline constexpr Registers kRegisters<Swiglu>{48, 64};
 template <> inline constexpr Registers kRegisters<Tanh>{40, 40};
 template <> inline constexpr Registers kRegisters<Sigmoid>{40, 40};
 template <> inline constexpr Registers kRegisters<Silu>{40, 48};

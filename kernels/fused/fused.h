@@ -3,7 +3,8 @@
 // Writes    the outputs; or the inputs' gradients, and partial sums of the parameters'. Nothing accumulates, and no
 //           operand may overlap one that is written.
 // Requires  a width that is a multiple of 16, or for a pointwise operator of 8 from 16 on. Heads of 32 or 64;
-//           ShiftMixes also takes one head of the whole row, if that is a multiple of 32.
+//           ShiftMixes also takes one head of the whole row, if that is a multiple of 32. For a shift, a head of
+//           four rows or more puts the whole row in the first quarter, which is the shift of a plain sequence.
 //           On a GPU, rows and parameters that begin at a multiple of 16 bytes, fewer than 2^31 rows, and blocks that
 //           are possible (blocks.h).
 // Numerics  fp32 between loads and stores. No atomics: the same call gives the same bits. A parameter's gradient is

@@ -170,6 +170,15 @@ struct SquaredRelu : Defaults {
   static constexpr bool kSumsRows = true;
 };
 
+struct Swiglu : Defaults {
+  enum Token : unsigned char { kGate, kValue, kY, kTokens };
+  enum Parameter : unsigned char { kParameters };
+  static constexpr const char* kName = "swiglu";
+  static constexpr int kInputs = kY;
+  static constexpr unsigned kSaved = set_of(kGate, kValue);
+  static constexpr bool kIsPointwise = true;
+};
+
 struct Activation : Defaults {
   enum Token : unsigned char { kX, kY, kTokens };
   enum Parameter : unsigned char { kParameters };
@@ -217,6 +226,6 @@ struct List {};
 
 /// An operator's number is its place here.
 using All = List<Norm, AddNorm, MixNorm, Residual, ShiftBlend, Blends, ShiftMixes, Wkv7Operands, Wkv7Output, Wkv6Output,
-                 Wkv4Output, GatedNorm, DepthwiseConv, SquaredRelu, Tanh, Sigmoid, Silu, Gelu>;
+                 Wkv4Output, GatedNorm, DepthwiseConv, SquaredRelu, Swiglu, Tanh, Sigmoid, Silu, Gelu>;
 
 }  // namespace keel::kernels::fused

@@ -1,6 +1,6 @@
 // Where Q-shift and a convolution find a token's neighbours.
 
-/// A head of more than 64 channels is the whole row.
+/// A head of more than 64 channels is the whole row, or reaches beyond it.
 KEEL_INLINE int quarter_of(const fused::Call& call, int channel) {
   if (call.head_size <= 64) return (channel >> (call.head_size == 32 ? 3 : 4)) & 3;
   const int half = call.head_size / 2;

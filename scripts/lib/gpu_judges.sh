@@ -95,7 +95,7 @@ judge_pytorch() {
 }
 
 FUSED_OPERATORS=(norm add_norm mix_norm residual shift_blend blends shift_mixes wkv7_operands wkv7_output wkv6_output
-  wkv4_output gated_norm depthwise_conv squared_relu tanh sigmoid silu gelu)
+  wkv4_output gated_norm depthwise_conv squared_relu swiglu tanh sigmoid silu gelu)
 TIME_AND_SHARE=" +$POSITIVE +[0-9]+%"
 
 judge_copy() {

@@ -21,6 +21,7 @@ namespace {
 std::vector<std::int64_t> widths_of(ops::Fused op, std::int64_t width) {
   if (op == ops::Fused::kTanh) return {24, 64, 128};  // VRWKV7's low ranks, as a GPU pads them
   if (op == ops::Fused::kSigmoid) return {120};
+  if (op == ops::Fused::kSwiglu) return {((8 * width / 3) + 7) / 8 * 8};
   return {op == ops::Fused::kSquaredRelu || op == ops::Fused::kGelu ? 4 * width : width};
 }
 
@@ -30,6 +31,7 @@ std::string variant_of(const ops::FusedOperands& operands) {
   std::string text = count_of(defined(ops::unstacked(operands.tokens)), "input");
   if (const auto count = defined(operands.parameters); count > 0) text += ", " + count_of(count, "parameter");
   if (operands.scales.defined()) text += ", drop path";
+  if (operands.grid == Grid()) text += ", sequence";
   if (is_by_column(operands.order)) text += ", columns";
   if (is_reversed(operands.order)) text += ", reversed";
   return text;

@@ -98,17 +98,22 @@ Footprint vit_footprint(const ModelSettings& model, c10::Device device, c10::Sca
       std::array{"q", "k", "v", "proj"}, [&](const char* layer) { return has_bias(model, layer); }));
   const double parameters = transformer_parameters(model, d) + (d.depth * d.width * ((4 * d.width) + biases));
   const double tokens = transformer_tokens(model, d);
-  const double mlp_vectors = (model.mlp == "swiglu" ? 4 : 2) * static_cast<double>(mlp_width(model)) / d.width;
+  const double mlp_vectors = (model.mlp == "swiglu" ? 3 : 2) * static_cast<double>(mlp_width(model)) / d.width;
+  // Without gradients, this activation holds three tensors of the hidden width at once.
+  const double passing_vectors = mlp_vectors * (model.mlp == "quick_gelu" ? 1.5 : 1);
   const double mlp_share = std::min(static_cast<double>(mlp_width(model)) / (4 * d.width), 1.0);
   const bool skips_last = !pools_patches(model);  // that layer then computes little but the class token
-  const bool is_unfused = ops::attention_keeps_weights(device, precision, std::llround(tokens), model.head_size);
+  const bool keeps_weights = ops::attention_keeps_weights(device, precision, std::llround(tokens), model.head_size);
+  const bool is_unfused =
+      keeps_weights && !ops::has_attention_kernel(device, precision, std::llround(tokens), model.head_size);
   // A fused kernel keeps q and k as they were projected, with v, beside the rotated ones.
   const double vectors = 8 + mlp_vectors + (is_rotary(model) && !is_unfused ? 2 : 0);
   const double pooling = model.pool == "attention" ? 3 * d.narrow : 0;
   // On a GPU, autocast has the softmax in fp32, which is kept beside its cast.
   const double weights = d.narrow + (!device.is_cpu() && d.narrow < d.wide ? d.wide : 0);
-  const double attention = is_unfused ? tokens * weights / d.head_size : 0;
-  const double attention_grads = std::max((2 * attention) - (12 * d.narrow), 0.0);  // the MLP's are freed by then
+  const double attention = keeps_weights ? tokens * weights / d.head_size : 0;
+  const double scores = is_unfused ? attention : 0;
+  const double attention_grads = std::max((2 * scores) - (12 * d.narrow), 0.0);  // the MLP's are freed by then
   return {
       .parameters = parameters,
       .casts = d.casts_of(parameters),
@@ -118,8 +123,8 @@ Footprint vit_footprint(const ModelSettings& model, c10::Device device, c10::Sca
       .kept_by_recomputed_layer = d.wide,
       .kept_outside_layers = d.patch_bytes() + (((skips_last ? 3.5 : 1) + (model.pre_norm ? 1 : 0)) * d.wide) + pooling,
       .in_backward = (3 * d.narrow) + d.wide + d.widened + attention_grads,
-      .in_inference = d.patch_bytes() + ((4 + mlp_vectors) * d.narrow) + (2 * d.wide) + (2.5 * mlp_share * d.widened) +
-                      std::max(attention, attention_grads)};
+      .in_inference = d.patch_bytes() + ((4 + passing_vectors) * d.narrow) + (2 * d.wide) +
+                      (2.5 * mlp_share * d.widened) + std::max(scores, attention_grads)};
 }
 
 Footprint vrwkv4_footprint(const ModelSettings& model, c10::Device device, c10::ScalarType precision) {
@@ -193,7 +198,7 @@ Footprint vit_rwkv7_footprint(const ModelSettings& model, c10::Device device, c1
           .kept_outside_layers = d.patch_bytes() + d.narrow + d.wide,
           .in_backward = (30 * d.narrow) + (2.5 * d.wide) + d.widened + d.wkv_scratch,
           .in_inference = d.patch_bytes() + (23 * d.narrow) + d.wide + d.widened + (1.25 * kRanks7 * d.value),
-          .added_by_keeping = added_by_time_mix(d) + ((model.mlp == "swiglu" ? 6.3 : 5) * d.narrow)};
+          .added_by_keeping = added_by_time_mix(d) + ((model.mlp == "swiglu" ? 3.7 : 5) * d.narrow)};
 }
 
 Footprint guessed_footprint(ModelSettings model, c10::Device device, c10::ScalarType precision) {

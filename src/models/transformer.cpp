@@ -74,7 +74,7 @@ class VitMlp {
     // This is h sigmoid(1.702 h), in a form that keeps one tensor for backward instead of two.
     if (kind_ == "quick_gelu") return at::silu(h * kQuickSlope) / kQuickSlope;
     const auto halves = h.chunk(2, -1);
-    return at::silu(halves[0]) * halves[1];
+    return ops::swiglu(halves[0], halves[1]);
   }
 
   std::string kind_;

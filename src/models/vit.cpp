@@ -38,10 +38,13 @@ class Attention {
   }
 
   Tensor operator()(const Tensor& x, const Tensor& rotations, std::int64_t kept) const {
-    const auto qkv = project(x).unflatten(-1, {3, -1, head_size_}).unbind(2);  // each [B, T, H, N]
+    const Tensor joined = project(x).unflatten(-1, {3, -1, head_size_});
+    const auto output = [&](const Tensor& y) { return proj_(y.transpose(1, 2).flatten(2)); };
+    if (!rotations.defined() && kept == x.size(1)) return output(ops::attention(joined));
+    const auto qkv = joined.unbind(2);  // each [B, T, H, N]
     const auto placed = [&](const Tensor& z) { return rotations.defined() ? nn::rotate(z, rotations) : z; };
     const Tensor q = placed(first_tokens(qkv[0], kept)), k = placed(qkv[1]), &v = qkv[2];
-    return proj_(ops::attention(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)).transpose(1, 2).flatten(2));
+    return output(ops::attention(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)));
   }
 
  private:

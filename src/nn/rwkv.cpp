@@ -1,7 +1,6 @@
 #include "nn/rwkv.h"
 
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/stack.h>
 
 #include <array>
@@ -13,12 +12,6 @@ namespace keel::nn {
 namespace {
 
 using at::Tensor;
-
-ops::Shifted blend_with_previous(const Tensor& x, const Tensor& mix, ScanOrder order) {
-  const std::int64_t step = is_reversed(order) ? -1 : 1;
-  const Tensor delta = at::constant_pad_nd(x, {0, 0, step, -step}).sub(x);
-  return {.tokens = x, .delta = delta, .blend = x.addcmul(delta, mix)};
-}
 
 LowRank low_rank(const Scope& scope, const std::string& name, std::int64_t width, std::int64_t rank) {
   return {scope, name, init::constant({width, rank}, 0), init::orthogonal({rank, width})};
@@ -54,17 +47,14 @@ TokenBlends::TokenBlends(const Scope& scope, std::int64_t head_size, const Tenso
 }
 
 std::vector<Tensor> TokenBlends::operator()(const Tensor& x, Grid grid, ScanOrder order) const {
-  const ops::Shifted shifted =
-      grid == Grid() ? blend_with_previous(x, mix_x_, order) : ops::shift_blend(x, mix_x_, {grid, head_size_, order});
+  const ops::Shifted shifted = ops::shift_blend(x, mix_x_, {grid, head_size_, order});
   const Tensor down = ops::linear_in_blocks(shifted.blend, offsets_.weight(), std::ssize(mixes_));
   const Tensor h = ops::tanh(down).unflatten(-1, {std::ssize(mixes_), -1}).movedim(2, 0);
   return ops::blends(shifted, mixes_, ops::stacked_matmul(h, {offsets_.up_matrix()}));
 }
 
-// Skipping zeros changes the order of the sums, and stored runs of the other VRWKVs must resume to the same bits.
 ChannelMix::ChannelMix(const Scope& scope, const ModelSettings& model, const init::Ramps& ramps)
     : head_size_(model.head_size),
-      skips_zeros_(model.arch == "vrwkv4"),
       mix_k_(scope.parameter("spatial_mix_k", ramps.f.pow(ramps.tau))),
       mix_r_(scope.parameter("spatial_mix_r", ramps.f.pow(ramps.tau))),
       key_(scope / "key", init::by_fan_in({4 * model.width, model.width})),
@@ -76,11 +66,10 @@ ChannelMix::ChannelMix(const Scope& scope, const ModelSettings& model, const ini
 ops::Gated ChannelMix::operator()(const Tensor& x, Grid grid) const {
   const auto mixed = ops::shift_mixes(x, {mix_k_, mix_r_}, {grid, head_size_});
   const Tensor &xk = mixed[0], &xr = mixed[1];
-  const Tensor k = skips_zeros_ ? ops::linear_before_relu(xk, key_.weight()) : key_(xk);
-  const bool stays_sparse = skips_zeros_ && !key_norm_.weight.defined();
-  return {
-      .value = stays_sparse ? ops::squared_relu_linear(k, value_.weight()) : value_(ops::squared_relu(k, key_norm_)),
-      .gate = receptance_(xr)};
+  const Tensor k = ops::linear_before_relu(xk, key_.weight());
+  return {.value = key_norm_.weight.defined() ? value_(ops::squared_relu(k, key_norm_))
+                                              : ops::squared_relu_linear(k, value_.weight()),
+          .gate = receptance_(xr)};
 }
 
 TimeMix7::Gate::Gate(const Scope& scope, const std::string& bias_name, double initial, const std::string& name,

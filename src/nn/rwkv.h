@@ -45,7 +45,6 @@ class ChannelMix {
 
  private:
   std::int64_t head_size_;
-  bool skips_zeros_;
   at::Tensor mix_k_;
   at::Tensor mix_r_;
   Linear key_;

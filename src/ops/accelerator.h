@@ -9,6 +9,7 @@
 #include "core/system/platform.h"
 
 namespace keel::kernels {
+struct MatrixCopy;
 struct UpdateCall;
 struct ScanKernel;
 namespace fused {
@@ -24,6 +25,7 @@ struct Accelerator {
   std::span<const kernels::ScanKernel> (*scan_kernels)() = nullptr;
   void* (*native_stream)(c10::Stream stream) = nullptr;
   void (*fused)(const kernels::fused::Call& call) = nullptr;
+  void (*copies)(std::span<const kernels::MatrixCopy> copies, void* stream) = nullptr;
   void (*update)(const kernels::UpdateCall& call, void* stream) = nullptr;
   /// From then on, LibTorch's allocator takes no more than this share of the GPU's memory.
   void (*limit_memory)(c10::Device device, double share) = nullptr;

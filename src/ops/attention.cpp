@@ -1,5 +1,5 @@
-// The operator attention, by one of LibTorch's fused kernels or by two plain products, and the check of those kernels
-// against the CPU in fp64.
+// The operator attention, by Keel's CPU kernel, by one of LibTorch's fused kernels or by two plain products, and the
+// check of LibTorch's kernels against the CPU in fp64.
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Context.h>
 #include <ATen/SDPBackend.h>
@@ -14,8 +14,10 @@
 #include <array>
 #include <cmath>
 
+#include "kernels/attention/attention.h"
 #include "ops/accelerator.h"
 #include "ops/linear/products.h"
+#include "ops/linear/short_attention.h"
 #include "ops/registry.h"
 
 namespace keel::ops {
@@ -39,6 +41,7 @@ Tensor by_two_products(const Tensor& q, const Tensor& k, const Tensor& v) {
 /// shape, and cuDNN has got the backward pass of a single query wrong.
 Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v) {
   constexpr std::int64_t kMostClassTokens = 2;
+  if (has_attention_kernel(q.device(), q.scalar_type(), k.size(-2), q.size(-1))) return short_attention({q, k, v});
   if (attention_keeps_weights(q.device(), q.scalar_type(), k.size(-2), q.size(-1)) ||
       (!q.is_cpu() && q.size(-2) <= kMostClassTokens)) {
     return by_two_products(q, k, v);
@@ -62,9 +65,6 @@ void enable_only(const Choice& choice) {
   at::globalContext().setSDPUseFlash(has("flash"));
   at::globalContext().setSDPUseMemEfficient(has("memory-efficient"));
 }
-
-/// q, k and v as [B, H, T, N], from [B, T, 3, H, N]. These are a ViT's strides.
-Tensors split_qkv(const Tensor& joined) { return joined.transpose(1, 3).unbind(2); }
 
 /// In the order of `kAttentionResults`.
 Tensors attention_results(const Tensor& qkv, const Tensor& grad_y) {
@@ -174,6 +174,17 @@ bool attention_keeps_weights(c10::Device device, c10::ScalarType type, std::int6
   if (!device.is_cpu()) return find_operator("attention").falls_back(device, head_size);
   constexpr std::int64_t kMostTokens = 320;
   return tokens <= kMostTokens && (type == at::kFloat || (type == at::kBFloat16 && !emulates_bf16(device)));
+}
+
+bool has_attention_kernel(c10::Device device, c10::ScalarType type, std::int64_t tokens, std::int64_t head_size) {
+  return device.is_cpu() && type == at::kFloat && head_size % kernels::attention::kMultiple == 0 &&
+         attention_keeps_weights(device, type, tokens, head_size);
+}
+
+Tensor attention(const Tensor& qkv) {
+  if (has_attention_kernel(qkv.device(), product_type(qkv), qkv.size(1), qkv.size(4))) return short_attention({qkv});
+  const Tensors parts = qkv.unbind(2);  // so that backward joins the gradients in the layout of `qkv`
+  return attention(parts[0].transpose(1, 2), parts[1].transpose(1, 2), parts[2].transpose(1, 2));
 }
 
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v) {

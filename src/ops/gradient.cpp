@@ -61,9 +61,8 @@ struct Differentiable : torch::autograd::Function<Differentiable> {
   }
 };
 
-}  // namespace
-
-Tensors with_gradient(const Tensors& inputs, c10::function_ref<Pass()> forward) {
+/// The gradients go to `edges`, which are the inputs or their aliases.
+Tensors join_autograd(const Tensors& inputs, c10::function_ref<Tensors()> edges, c10::function_ref<Pass()> forward) {
   Pass pass = [&] {
     const c10::NoGradGuard no_grad;
     const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
@@ -75,13 +74,26 @@ Tensors with_gradient(const Tensors& inputs, c10::function_ref<Pass()> forward) 
   backward->composed = std::move(pass.composed);
   backward->own_saved = std::ssize(pass.saved);
   if (backward->composed) pass.saved = concatenate(pass.saved, inputs);
+  const Tensors all = edges();
   Tensors defined;
   for (std::size_t place = 0; place < inputs.size(); ++place) {
     if (!inputs[place].defined()) continue;
-    defined.push_back(inputs[place]);
+    defined.push_back(all[place]);
     backward->places.push_back(place);
   }
   return Differentiable::apply(at::TensorList(defined), &std::as_const(pass), backward);
+}
+
+}  // namespace
+
+Tensors with_gradient(const Tensors& inputs, c10::function_ref<Pass()> forward) {
+  return join_autograd(inputs, [&] { return inputs; }, forward);
+}
+
+Tensors with_gradient(const Tensors& inputs, const Tensors& parameters, const LateCopies& copies,
+                      c10::function_ref<Pass()> forward) {
+  const auto edges = [&] { return concatenate(inputs, copies.aliases_of(parameters)); };
+  return join_autograd(concatenate(inputs, parameters), edges, forward);
 }
 
 }  // namespace keel::ops

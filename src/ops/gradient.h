@@ -5,6 +5,7 @@
 
 #include <functional>
 
+#include "ops/copies.h"
 #include "ops/tensors.h"
 
 namespace keel::ops {
@@ -22,5 +23,9 @@ struct Pass {
 /// The outputs of `forward`, differentiable in `inputs`. Inputs and saved tensors may be undefined. Autocast is off in
 /// both passes.
 Tensors with_gradient(const Tensors& inputs, c10::function_ref<Pass()> forward);
+
+/// The same for `inputs` followed by `parameters`, whose gradients may hold nothing until `copies` are made.
+Tensors with_gradient(const Tensors& inputs, const Tensors& parameters, const LateCopies& copies,
+                      c10::function_ref<Pass()> forward);
 
 }  // namespace keel::ops

@@ -12,6 +12,7 @@
 
 #include "core/log.h"
 #include "keel/error.h"
+#include "ops/copies.h"
 #include "ops/linear/weight_casts.h"
 
 namespace keel::ops {
@@ -147,6 +148,7 @@ bool use_rerun_engine() {
 }  // namespace
 
 Tensors run_layer(Keep keep, const Tensors& inputs, const Layer& layer) {
+  const LateCopies::Layer copies;
   if (keep == Keep::kEverything || !c10::GradMode::is_enabled() || !use_rerun_engine()) return layer(inputs);
   return std::make_shared<Rerun>(keep, inputs, layer)->run();
 }

@@ -33,7 +33,7 @@ bool has_multiply_adds(std::string_view name) {
   return name == "aten::mm" || name == "aten::bmm" || name == "keel::bmm" || name == "keel::sparse_mm" ||
          name == "aten::addmm" || name == "aten::baddbmm" || name == "mkldnn::_linear_pointwise" ||
          name == "aten::convolution" || name == "depthwise convolution" ||
-         name == "aten::scaled_dot_product_attention" || scan_named(name) != nullptr;
+         name == "aten::scaled_dot_product_attention" || name == "keel::attention" || scan_named(name) != nullptr;
 }
 
 double multiply_adds_of(const at::RecordFunction& call) {
@@ -56,7 +56,7 @@ double multiply_adds_of(const at::RecordFunction& call) {
     tally.for_each_output = filter;
     return 0;
   }
-  if (name == "aten::scaled_dot_product_attention") {
+  if (name == "aten::scaled_dot_product_attention" || name == "keel::attention") {
     return values(0) / size(0, -1) * size(1, -2) * (size(1, -1) + size(2, -1));
   }
   if (name == "mkldnn::_linear_pointwise") return values(0) * size(1, 0);

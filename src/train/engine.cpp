@@ -99,7 +99,7 @@ at::Tensor Engine::forward(const Batch& batch) {
   enter(dist::Phase::kForward);
   RECORD_USER_SCOPE(profile::kForward);
   model_->train();
-  if (!casts_) casts_.emplace();
+  if (!casts_) casts_.emplace().prepare(expected_casts_);
   const at::Tensor loss = [&] {
     const Autocast autocast(compute_);
     return objective_->loss(*model_, batch);
@@ -134,6 +134,7 @@ bool Engine::discard() {
 
 UpdateReport Engine::update(double rate) {
   enter(dist::Phase::kUpdating);
+  if (casts_) expected_casts_ = casts_->requests();
   casts_.reset();
   RECORD_USER_SCOPE(profile::kUpdate);
   const at::Tensor scale = loss_scale_ ? loss_scale_->value().clone() : at::Tensor();

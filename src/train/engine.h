@@ -84,6 +84,8 @@ class Engine {
   at::Tensor loss_;
   /// The weights in the type of the products, from an update's first pass until they change.
   std::optional<ops::WeightCasts> casts_;
+  /// Those of the last update, which the next will need too.
+  std::vector<ops::CastRequest> expected_casts_;
 };
 
 }  // namespace keel::train

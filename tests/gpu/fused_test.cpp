@@ -3,6 +3,7 @@
 
 #include "gpu/fixtures.h"
 #include "ops/registry.h"
+#include "support/copy_cases.h"
 #include "support/fused_cases.h"
 #include "support/tensors.h"
 
@@ -54,10 +55,15 @@ TEST_P(GpuFused, GivesTheSameBitsEachTime) {
 
 INSTANTIATE_TEST_SUITE_P(Operator, GpuFused, testing::ValuesIn(ops::all_fused()), fused_name);
 
+using GpuFusedCopies = OnGpu<>;
+
+TEST_F(GpuFusedCopies, MatchTheirReferenceInEachTypeAndLayout) { expect_right_copies(device(), precisions()); }
+
 using GpuFusedWidths = OnGpu<>;
 
 TEST_F(GpuFusedWidths, ReachFromTheLowRanksToRowsOfSeveralBlocks) {
-  for (const ops::Fused op : {ops::Fused::kTanh, ops::Fused::kSigmoid, ops::Fused::kSilu, ops::Fused::kGelu}) {
+  for (const ops::Fused op :
+       {ops::Fused::kSwiglu, ops::Fused::kTanh, ops::Fused::kSigmoid, ops::Fused::kSilu, ops::Fused::kGelu}) {
     for (const std::int64_t width : {24, 120, 8200}) {
       expect_the_reference(op, {.batch = 1, .grid = {1, width < 1000 ? 400 : 2}, .width = width}, device(),
                            precisions().back());

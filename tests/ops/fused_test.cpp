@@ -93,7 +93,8 @@ TEST_P(EachFused, PassesOnEachNanAsItsReferenceDoes) {
 INSTANTIATE_TEST_SUITE_P(Operator, EachFused, testing::ValuesIn(ops::all_fused()), fused_name);
 
 TEST(Fused, ActivationsTakeTheLowRanksAndAnyMagnitude) {
-  for (const ops::Fused op : {ops::Fused::kTanh, ops::Fused::kSigmoid, ops::Fused::kSilu, ops::Fused::kGelu}) {
+  for (const ops::Fused op :
+       {ops::Fused::kSwiglu, ops::Fused::kTanh, ops::Fused::kSigmoid, ops::Fused::kSilu, ops::Fused::kGelu}) {
     for (const double scale : {1e-6, 0.2, 5.0, 1e4}) {
       ops::FusedExample example = ops::fused_examples(op, {.width = 24}).front();
       example.operands.tokens[0].mul_(scale);

@@ -106,6 +106,21 @@ TEST(Products, CastEachWeightOnceWhileCastsAreKept) {
   EXPECT_FALSE(cast(weight).is_same(cast(weight)));
 }
 
+TEST(Products, PrepareTheCastsThatWereAskedForFromTheWeightsAsTheyAreNow) {
+  const at::Tensor a = random_tensor({4, 8}, 1), b = random_tensor({8, 3}, 2), unused = random_tensor({4, 4}, 3);
+  std::vector<ops::CastRequest> requests{{.weights = {unused}, .type = at::kBFloat16}};
+  for (int update = 0; update < 3; ++update) {
+    a.mul_(2);
+    ops::WeightCasts kept;
+    kept.prepare(requests);
+    if (update == 2) b.mul_(2);
+    EXPECT_TRUE(is_near(ops::cast_weights({a, b.t()}, at::kBFloat16), at::cat({a, b.t()}), 0)) << update;
+    requests = kept.requests();
+    ASSERT_EQ(requests.size(), 1U);
+    EXPECT_EQ(requests.front().weights.size(), 2U);
+  }
+}
+
 TEST(Products, KeepNoCastFromInferenceMode) {
   const at::Tensor x = random_tensor({4, 4}, 1), weight = random_tensor({4, 4}, 2).requires_grad_();
   const ops::WeightCasts kept;

@@ -101,12 +101,12 @@ TEST_F(Profile, BenchMeasuresTheBytesThatAreSavedForBackward) {
   EXPECT_GT(saved({"model.depth=3"}) - saved({"model.depth=2"}), 4 * by_recomputed_layer);
 }
 
-TEST_F(Profile, Vrwkv7TinyMakesAtMostAThirdOfPyTorchsCalls) {
-  // By benchmarks/count_calls.py. Neither side's count depends on the image or the batch.
-  for (const auto& [precision, yardstick] : {std::pair{"fp32", 4249}, {"bf16", 5453}}) {
+TEST_F(Profile, Vrwkv7TinyMakesAtMost1200CallsEvenIfItRepeatsItsCheapOperators) {
+  // The count does not depend on the image or the batch.
+  for (const std::string precision : {"fp32", "bf16"}) {
     const Exit exit = succeed({"bench", "step", "vrwkv7_tiny", "model.image_size=32", "train.batch_size=2",
-                               std::string("train.precision=") + precision, "--json", "--repeats=1"});
-    EXPECT_LE(3 * json_lines(exit.out).at(0).at("operator_calls").get<int>(), yardstick) << precision;
+                               "train.precision=" + precision, "train.keep_activations=0", "--json", "--repeats=1"});
+    EXPECT_LE(json_lines(exit.out).at(0).at("operator_calls"), 1200) << precision;
   }
 }
 

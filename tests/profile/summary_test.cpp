@@ -92,7 +92,7 @@ TEST(ProfileRecording, CountsAllOfKeelsAttentionAsAttention) {
   const at::Tensor x = at::ones({1, 4, 197, 32}).requires_grad_();
   const Summary summary = recorded([&] { ops::attention(x, x, x).sum().backward(); });
   EXPECT_FALSE(summary.kinds.contains(kProducts));
-  EXPECT_GE(summary.kinds.at(kAttention).calls, 6);
+  EXPECT_GE(summary.kinds.at(kAttention).calls, 2);
 }
 
 TEST(ProfileRecording, RefusesASecondAtOnceAndEndsWithItsScope) {

@@ -232,6 +232,11 @@ TEST_F(KernelCheck, FindsOneBadGradientOfOneFusedOperator) {
                       "the fused operators for bf16 answered wrongly: in gelu, result 1", "operators composed");
 }
 
+TEST_F(KernelCheck, FindsABadCopy) {
+  expect_the_fallback(start_with({{"fused", "NaN in a transposed copy"}}, {"model.arch=vit"}),
+                      "the fused operators for bf16 answered wrongly: in the copies, result 1", "operators composed");
+}
+
 TEST_F(KernelCheck, ComposesAnUpdateThatAnswersWronglyAndTrainsAsWithoutTheFault) {
   const Words vit{"model.arch=vit", "train.precision=fp32"};
   EXPECT_THAT(start_with(sound, vit).err, AllOf(says("operators fused, update fused"), Not(says("warning"))));

@@ -46,6 +46,12 @@ struct QuadShift : torch::autograd::Function<QuadShift> {
   }
 };
 
+Tensor composed_shift(const Tensor& x, const FusedOperands& given) {
+  if (given.grid != Grid()) return quad_shift(x, given.grid, given.head_size, given.order);
+  const std::int64_t step = is_reversed(given.order) ? -1 : 1;
+  return at::constant_pad_nd(x, {0, 0, step, -step});
+}
+
 Tensors composed_wkv7_operands(const Tensors& x, const Tensors& p, std::int64_t head_size) {
   const auto heads = [&](const Tensor& t) { return t.unflatten(-1, {-1, head_size}); };
   const Tensor &r = x[0], &raw_k = x[1], &raw_v = x[2], &first_v = x[3], &u = p[5];
@@ -83,7 +89,7 @@ Tensors compose(Fused op, const Tensors& x, const Tensors& p, const FusedOperand
       return {x[0] + dropped(gamma.defined() ? gamma * y : y)};
     }
     case Fused::kShiftBlend: {
-      const Tensor delta = quad_shift(x[0], given.grid, given.head_size, given.order) - x[0];
+      const Tensor delta = composed_shift(x[0], given) - x[0];
       return {x[0], delta, x[0] + (delta * p[0])};
     }
     case Fused::kBlends: {
@@ -92,7 +98,7 @@ Tensors compose(Fused op, const Tensors& x, const Tensors& p, const FusedOperand
       return blended;
     }
     case Fused::kShiftMixes: {
-      const Tensor shifted = quad_shift(x[0], given.grid, given.head_size, given.order);
+      const Tensor shifted = composed_shift(x[0], given);
       return map_tensors(p, [&](const Tensor& mix) { return (x[0] * mix) + (shifted * (1 - mix)); });
     }
     case Fused::kWkv7Operands:
@@ -111,6 +117,8 @@ Tensors compose(Fused op, const Tensors& x, const Tensors& p, const FusedOperand
       return {composed_depthwise_conv(x[0], given.grid, at::TensorList(p).slice(0, p.size() - 1), p.back())};
     case Fused::kSquaredRelu:
       return {layer_norm(x[0].relu().square(), p[0], p[1])};
+    case Fused::kSwiglu:
+      return {at::silu(x[0]) * x[1]};
     case Fused::kTanh:
       return {x[0].tanh()};
     case Fused::kSigmoid:

@@ -14,6 +14,7 @@
 #include "kernels/fused/blocks.h"
 #include "kernels/fused/operands.h"
 #include "ops/accelerator.h"
+#include "ops/copies.h"
 #include "ops/gradient.h"
 #include "ops/recompute.h"
 #include "ops/registry.h"
@@ -40,6 +41,7 @@ auto signatures_of(kernels::fused::List<Ops...> /*all*/) {
                               .repeats_gradient = Ops::kRepeatsGradient,
                               .has_scalars = Ops::kHasScalars,
                               .is_pointwise = Ops::kIsPointwise,
+                              .shifts = Ops::kShifts,
                               .needs_heads = Ops::kHasHeads || Ops::kShifts}...};
 }
 
@@ -75,11 +77,12 @@ int count_groups(const Call& call, bool has_parameters, c10::Device device) {
       std::min((call.rows + least_rows - 1) / least_rows, (most + blocks.tiles - 1) / blocks.tiles));
 }
 
-/// Both passes of one call. It holds no tensor.
+/// Both passes of one call. It holds none of the operands.
 class FusedPasses {
  public:
-  FusedPasses(Fused op, const FusedOperands& operands, c10::ScalarType narrow)
+  FusedPasses(Fused op, const FusedOperands& operands, c10::ScalarType narrow, LateCopies copies)
       : signature_(&signature_of(op)),
+        copies_(std::move(copies)),
         outputs_(op == Fused::kBlends || op == Fused::kShiftMixes ? operands.parameters.size()
                                                                   : signature_->tokens - signature_->inputs),
         narrow_(narrow),
@@ -96,6 +99,11 @@ class FusedPasses {
              .by_column = is_by_column(operands.order),
              .reversed = is_reversed(operands.order),
              .eps = static_cast<float>(operands.eps)};
+    if (signature_->shifts && operands.grid == Grid()) {
+      call_.head_size = 4 * call_.width;
+      call_.columns = call_.tokens;
+      call_.by_column = false;
+    }
     call_.groups = count_groups(call_, std::ranges::any_of(operands.parameters, &at::Tensor::defined), device_);
     const Tensors inputs = unstacked(operands.tokens);
     for (std::size_t i = 0; i < inputs.size(); ++i) call_.present |= inputs[i].defined() ? 1U << i : 0U;
@@ -167,9 +175,12 @@ class FusedPasses {
     for (std::int64_t i = 0; i < std::ssize(parameters); ++i) {
       at::Tensor& grad = grads.emplace_back();
       if (!parameters[i].defined()) continue;
-      if (!totals.defined()) totals = sums.sum(0);
+      if (!totals.defined()) {
+        totals = sums.new_empty(sums.sizes().slice(1));
+        copies_.add({.from = sums.flatten(1), .to = totals.flatten()});
+      }
       const bool are_scalars = signature_->has_scalars && i + 1 == std::ssize(parameters);
-      grad = (are_scalars ? totals.narrow(0, i, 2).sum(1) : totals[i]).view(parameters[i].sizes());
+      grad = (are_scalars ? sums.narrow(1, i, 2).sum(at::IntArrayRef({0, 2})) : totals[i]).view(parameters[i].sizes());
     }
   }
 
@@ -193,6 +204,7 @@ class FusedPasses {
   }
 
   const Signature* signature_;
+  LateCopies copies_;
   std::size_t outputs_;
   c10::ScalarType narrow_;
   c10::Device device_;
@@ -313,8 +325,9 @@ Tensors run_fused(Fused op, const FusedOperands& operands) {
 
   const Tensors tokens = signature.typed(operands.tokens, narrow);
   const Tensors parameters = map_tensors(operands.parameters, [](const at::Tensor& x) { return x.to(at::kFloat); });
-  return with_gradient(concatenate(tokens, parameters), [&]() -> Pass {
-    const FusedPasses passes(op, operands, narrow);
+  const LateCopies copies;
+  return with_gradient(tokens, parameters, copies, [&]() -> Pass {
+    const FusedPasses passes(op, operands, narrow, copies);
     const auto compute = [&] { return passes.forward(tokens, parameters, operands.scales); };
     const Tensors outputs = is_worth_keeping(op) ? costly(compute) : compute();
     return {.outputs = outputs,

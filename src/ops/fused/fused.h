@@ -29,6 +29,7 @@ enum class Fused : std::uint8_t {
   kGatedNorm,
   kDepthwiseConv,
   kSquaredRelu,
+  kSwiglu,
   kTanh,
   kSigmoid,
   kSilu,
@@ -47,6 +48,7 @@ struct FusedOperands {
   at::Tensor scales;
   double eps = 0;
   std::int64_t head_size = 0;
+  /// A shift takes an empty grid as a plain sequence.
   Grid grid;
   ScanOrder order = ScanOrder::kRows;
 };
@@ -79,7 +81,7 @@ struct Signature {
   std::string forward_name, backward_name;
   std::size_t inputs, tokens, parameters;
   unsigned wide, saved;
-  bool repeats_input, repeats_gradient, has_scalars, is_pointwise, needs_heads;
+  bool repeats_input, repeats_gradient, has_scalars, is_pointwise, shifts, needs_heads;
 };
 
 const Signature& signature_of(Fused op);

@@ -11,6 +11,7 @@
 
 #include "core/compute.h"
 #include "ops/accelerator.h"
+#include "ops/copies.h"
 #include "ops/registry.h"
 
 namespace keel::ops {
@@ -27,6 +28,7 @@ struct Variant {
   bool drops = false;
   ScanOrder order = ScanOrder::kRows;
   bool has_one_head = false;
+  bool has_grid = true;
 };
 
 std::vector<Variant> variants_of(Fused op) {
@@ -39,6 +41,8 @@ std::vector<Variant> variants_of(Fused op) {
       {kResidual, {{"xx-", "---"}, {"xxx", "---", true}, {"xx-", "--x"}, {"xx-", "xx-"}, {"xxx", "xxx", true}}},
       {kShiftBlend,
        {{"x", "x"},
+        {.tokens = "x", .parameters = "x", .has_grid = false},
+        {.tokens = "x", .parameters = "x", .order = kRowsReversed, .has_grid = false},
         {"x", "x", false, kRowsReversed},
         {"x", "x", false, kColumnsReversed},
         {"x", "x", false, kColumns}}},
@@ -50,12 +54,22 @@ std::vector<Variant> variants_of(Fused op) {
       {kWkv4Output, {{"xx", "--"}, {"xx", "xx"}}},
       {kGatedNorm, {{"x-", "xx"}, {"xx", "xx"}}},
       {kDepthwiseConv, {{"x", "xxxxxxxxx-"}, {"x", "xxxxxxxxxx"}}},
-      {kSquaredRelu, {{"x", "--"}, {"x", "xx"}}}};
+      {kSquaredRelu, {{"x", "--"}, {"x", "xx"}}},
+      {kSwiglu, {Variant{"xx", ""}}}};
   return kVariants.contains(op) ? kVariants.at(op) : std::vector{Variant{"x", ""}};
 }
 
-/// Checks every variant of every operator, in two shapes. One has many blocks, with several rows in a warp. The other
-/// has heads of 64, and rows that span warps, whose sums go through shared memory.
+/// What `run` makes of a cast, of a transposed cast back, of zeros and of a sum, each with partial tiles.
+Tensors example_copies(void (*run)(const std::vector<Copy>&), c10::Device device, c10::ScalarType type) {
+  const at::Tensor values = exact_values({75, 40}, at::detail::createCPUGenerator(1));
+  const at::Tensor wide = values.to(device), narrow = values.to(device, type);
+  const at::Tensor cast = narrow.new_empty({79, 40}), turned = wide.new_empty({40, 75}), sum = wide.new_empty({40});
+  run({{wide, cast.slice(0, 0, 75)}, {{}, cast.slice(0, 75)}, {narrow.t(), turned}, {wide, sum}});
+  return {cast, turned, sum};
+}
+
+/// Checks the copies, and every variant of every operator, in two shapes. One has many blocks, with several rows in a
+/// warp. The other has heads of 64, and rows that span warps, whose sums go through shared memory.
 CheckResult check_fused(const KernelCase& checked, const std::function<void()>& on_start) {
   const c10::Device device = checked.device;
   const unsigned images = device.is_cpu() ? 2 : std::bit_ceil(static_cast<unsigned>(gpu_of(device).multiprocessors));
@@ -71,16 +85,21 @@ CheckResult check_fused(const KernelCase& checked, const std::function<void()>& 
   }
   // The driver loads or compiles LibTorch's code at its first use, which must not count as the kernels' time.
   std::ignore = cases.front().first.results(run_composed, device, checked.type);
+  const Tensors right_copies = example_copies(run_composed_copies, at::kCPU, checked.type);
   on_start();
 
   CheckResult result;
+  const Tensors copies = example_copies(run_copies, device, checked.type);
+  for (std::size_t i = 0; i < copies.size(); ++i) {
+    result.compare(copies[i].cpu(), right_copies[i], /*tolerance=*/0, fmt::format("in the copies, result {}", i));
+  }
   for (const auto& [example, expected] : cases) {
+    if (!result.passed()) break;
     const Tensors actual = example.results(run_fused, device, checked.type);
     for (std::size_t i = 0; i < actual.size(); ++i) {
       result.compare(actual[i].cpu(), expected.at(i), tolerance_of(*checked.kernel, checked.type),
                      fmt::format("in {}, result {}", name_of(example.op), i));
     }
-    if (!result.passed()) break;
   }
   return result;
 }
@@ -102,7 +121,7 @@ std::vector<FusedExample> fused_examples(Fused op, const FusedExample::Shape& sh
   for (const Variant& variant : variants_of(op)) {
     FusedOperands operands{.eps = 1e-3,
                            .head_size = variant.has_one_head ? shape.width : shape.head_size,
-                           .grid = shape.grid,
+                           .grid = variant.has_grid ? shape.grid : Grid(),
                            .order = variant.order};
     for (const char kind : variant.tokens) {
       at::DimVector sizes{shape.batch, shape.grid.tokens(), shape.width};

@@ -92,6 +92,10 @@ at::Tensor squared_relu(const at::Tensor& tokens, const Norm& norm) {
   return run_fused(Fused::kSquaredRelu, {{tokens}, {norm.weight, norm.bias}, {}, norm.eps}).front();
 }
 
+at::Tensor swiglu(const at::Tensor& gate, const at::Tensor& value) {
+  return run_fused(Fused::kSwiglu, {.tokens = {gate, value}}).front();
+}
+
 at::Tensor tanh(const at::Tensor& tokens) { return run_fused(Fused::kTanh, {.tokens = {tokens}}).front(); }
 at::Tensor sigmoid(const at::Tensor& tokens) { return run_fused(Fused::kSigmoid, {.tokens = {tokens}}).front(); }
 at::Tensor silu(const at::Tensor& tokens) { return run_fused(Fused::kSilu, {.tokens = {tokens}}).front(); }

@@ -42,7 +42,8 @@ at::Tensor residual(const at::Tensor& x, const Gated& branch, const at::Tensor& 
 /// line after, as `order` sees them. For kRows that is left, right, above and below.
 at::Tensor quad_shift(const at::Tensor& x, Grid grid, std::int64_t group, ScanOrder order = ScanOrder::kRows);
 
-/// The arguments of `quad_shift`, for the operators that include it.
+/// The arguments of `quad_shift`, for the operators that include it. With an empty grid the tokens are a plain
+/// sequence, and a token's shift is the whole token that the scan has visited before, or zero.
 struct Shift {
   Grid grid;
   std::int64_t head_size = 0;
@@ -106,6 +107,9 @@ at::Tensor depthwise_conv(const at::Tensor& tokens, Grid grid, const at::Tensor&
 
 /// norm(relu(tokens)^2), where the norm is optional.
 at::Tensor squared_relu(const at::Tensor& tokens, const Norm& norm);
+
+/// silu(gate) value
+at::Tensor swiglu(const at::Tensor& gate, const at::Tensor& value);
 
 at::Tensor tanh(const at::Tensor& tokens);
 at::Tensor sigmoid(const at::Tensor& tokens);

@@ -9,6 +9,7 @@
 #include <functional>
 #include <span>
 
+#include "ops/copies.h"
 #include "ops/fused/layer_ops.h"
 #include "ops/gradient.h"
 #include "ops/linear/sparse_product.h"
@@ -25,14 +26,18 @@ struct Form {
         strides(weight.strides()),
         type(weight.scalar_type()),
         is_wanted(weight.requires_grad()) {
-    if (!weight.is_non_overlapping_and_dense()) strides = c10::contiguous_strides(sizes);
+    if (weight.dim() != 2 || !weight.is_non_overlapping_and_dense()) strides = c10::contiguous_strides(sizes);
   }
 
-  /// The rows of `grad` may come in blocks.
-  [[nodiscard]] at::Tensor fit(const at::Tensor& grad) const {
-    if (grad.scalar_type() == type && grad.strides() == at::IntArrayRef(strides)) return grad;
+  /// `grad` is a matrix of the weight's rows, with that padding. The result may hold nothing until `copies` are made.
+  [[nodiscard]] at::Tensor fit(const at::Tensor& grad, const LateCopies& copies, RowPadding padding = {}) const {
+    if (padding.zeros == 0 && grad.scalar_type() == type) {
+      if (at::Tensor same = grad.view(sizes); same.strides() == at::IntArrayRef(strides)) return same;
+    }
     at::Tensor result = at::empty_strided(sizes, strides, grad.options().dtype(type));
-    result.view(grad.sizes()).copy_(grad);
+    for (const RowPadding::Block& block : padding.blocks_of(grad, as_rows(result))) {
+      copies.add({.from = block.padded, .to = block.plain});
+    }
     return result;
   }
 
@@ -43,11 +48,11 @@ struct Form {
 
 /// Sets the gradients of weights that were joined along their first dimension. Only a single weight may be padded.
 void split_gradient(const at::Tensor& joined, const std::vector<Form>& forms, RowPadding padding,
-                    std::span<at::Tensor> grads) {
+                    const LateCopies& copies, std::span<at::Tensor> grads) {
   std::int64_t start = 0;
   for (std::size_t i = 0; i < forms.size(); start += forms[i++].sizes.front()) {
-    grads[i] =
-        forms[i].fit(padding.zeros > 0 ? padding.remove_from(joined) : joined.narrow(0, start, forms[i].sizes.front()));
+    const at::Tensor own = forms.size() == 1 ? joined : joined.narrow(0, start, forms[i].sizes.front());
+    if (forms[i].is_wanted) grads[i] = forms[i].fit(own, copies, padding);
   }
 }
 
@@ -57,8 +62,6 @@ at::Tensor shaped_like(const at::Tensor& rows, const at::Tensor& like) {
   sizes.back() = rows.size(-1);
   return rows.reshape(sizes);
 }
-
-at::Tensor as_rows(const at::Tensor& x) { return x.dim() == 1 ? x.unsqueeze(0) : x.flatten(0, -2); }
 
 /// The inputs are x, the bias and the weights.
 Tensors composed_linear(RowPadding padding, const Tensors& in) {
@@ -79,25 +82,26 @@ bool skips_zeros(const at::Tensor& x, std::int64_t columns) {
 at::Tensor linear_of_joined(const at::Tensor& input, const Tensors& weights, const at::Tensor& bias,
                             RowPadding padding = {}, bool has_sparse_grad = false) {
   const at::Tensor x = as_rows(input.to(product_type(input)));
-  const auto backward = [forms = std::vector<Form>(weights.begin(), weights.end()), padding, has_sparse_grad,
+  const LateCopies copies;
+  const auto backward = [forms = std::vector<Form>(weights.begin(), weights.end()), padding, has_sparse_grad, copies,
                          wants_x = x.requires_grad(),
-                         bias_type = bias.defined() ? std::optional(bias.scalar_type()) : std::nullopt](
-                            const Tensors& saved, const Tensors& grad_y) {
+                         bias_form = bias.defined() ? std::optional(Form(bias)) : std::nullopt](const Tensors& saved,
+                                                                                                const Tensors& grad_y) {
     const at::Tensor &rows = saved[0], &weight = saved[1], &grad = grad_y.front();
     Tensors grads(2 + forms.size());
-    if (bias_type) grads[1] = sum_over_rows(grad).to(*bias_type);
+    if (bias_form && bias_form->is_wanted) grads[1] = bias_form->fit(as_rows(sum_over_rows(grad)), copies);
     if (std::ranges::any_of(forms, &Form::is_wanted)) {
       const bool is_transposed = forms.size() == 1 && forms.front().strides.back() != 1;
       const auto dense = [&] {
         return is_transposed ? product_over_rows(rows, grad).t() : product_over_rows(grad, rows);
       };
       const at::Tensor joined = has_sparse_grad ? sparse_product(grad.t(), rows) : dense();
-      split_gradient(joined, forms, padding, std::span(grads).subspan(2));
+      split_gradient(joined, forms, padding, copies, std::span(grads).subspan(2));
     }
     if (wants_x) grads[0] = has_sparse_grad ? sparse_product(grad, weight) : matrix_product(grad, weight);
     return grads;
   };
-  const Tensors y = with_gradient(concatenate({x, bias}, weights), [&]() -> Pass {
+  const Tensors y = with_gradient({x}, concatenate({bias}, weights), copies, [&]() -> Pass {
     const at::Tensor weight = cast_weights(weights, x.scalar_type(), padding);
     const auto compute = [&] {
       return Tensors{matrix_product(x, weight.t(), bias.defined() ? cast_weights({bias}, x.scalar_type()) : bias)};
@@ -125,13 +129,14 @@ at::Tensor squared_relu_linear(const at::Tensor& x, const at::Tensor& weight) {
     return linear_of_joined(squared_relu(x, {}), {weight}, {});
   }
   const at::Tensor flat = as_rows(x);
-  const auto backward = [form = Form(weight)](const Tensors& saved, const Tensors& grad_y) {
+  const LateCopies copies;
+  const auto backward = [form = Form(weight), copies](const Tensors& saved, const Tensors& grad_y) {
     const at::Tensor &rows = saved[0], &matrix = saved[1], &grad = grad_y.front();
     return Tensors{squared_relu_product_backward(rows, matrix.t(), grad),
-                   form.is_wanted ? form.fit(by_rows(squared_relu_product(rows.t(), grad).t())) : at::Tensor()};
+                   form.is_wanted ? form.fit(squared_relu_product(rows.t(), grad).t(), copies) : at::Tensor()};
   };
   const auto composed = [](const Tensors& in) { return Tensors{in[0].relu().square().mm(in[1].t())}; };
-  const Tensors y = with_gradient({flat, weight}, [&]() -> Pass {
+  const Tensors y = with_gradient({flat}, {weight}, copies, [&]() -> Pass {
     const at::Tensor matrix = cast_weights({weight}, at::kFloat);
     return {.outputs = costly([&] { return Tensors{squared_relu_product(flat, matrix.t())}; }),
             .saved = {flat, matrix},
@@ -159,18 +164,18 @@ at::Tensor stacked_matmul(const at::Tensor& x, const Tensors& matrices) {
   const at::Tensor flat = x.to(product_type(x)).flatten(1, -2);
   const RowPadding padding{.blocks = x.size(0), .zeros = x.size(-1) - matrices.front().size(-2)};
   TORCH_CHECK(padding.zeros == 0 || (padding.zeros > 0 && matrices.size() == 1), "the ranks of a stack do not fit");
-  const auto backward = [forms = std::vector<Form>(matrices.begin(), matrices.end()), padding,
-                         is_flat = matrices.front().dim() == 2](const Tensors& saved, const Tensors& grad_y) {
+  const LateCopies copies;
+  const auto backward = [forms = std::vector<Form>(matrices.begin(), matrices.end()), padding, copies](
+                            const Tensors& saved, const Tensors& grad_y) {
     const at::Tensor &rows = saved[0], &stack = saved[1], &grad = grad_y.front();
     Tensors grads(1 + forms.size());
     if (std::ranges::any_of(forms, &Form::is_wanted)) {
-      const at::Tensor joined = product_over_rows(rows, grad);
-      split_gradient(is_flat ? joined.flatten(0, 1) : joined, forms, padding, std::span(grads).subspan(1));
+      split_gradient(as_rows(product_over_rows(rows, grad)), forms, padding, copies, std::span(grads).subspan(1));
     }
     grads[0] = matrix_product(grad, stack.mT());
     return grads;
   };
-  const Tensors y = with_gradient(concatenate({flat}, matrices), [&]() -> Pass {
+  const Tensors y = with_gradient({flat}, matrices, copies, [&]() -> Pass {
     const at::Tensor stack = cast_weights(matrices, flat.scalar_type(), padding).view({flat.size(0), flat.size(2), -1});
     return {.outputs = {matrix_product(flat, stack)},
             .saved = {flat, stack},

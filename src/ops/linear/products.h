@@ -33,7 +33,13 @@ at::Tensor paired_matmul(const at::Tensor& a, const at::Tensor& b);
 /// Whether attention over that many tokens keeps its T x T weights for backward.
 bool attention_keeps_weights(c10::Device device, c10::ScalarType type, std::int64_t tokens, std::int64_t head_size);
 
+/// Whether Keel's own CPU kernel takes it, which keeps those weights but needs no room for their gradients.
+bool has_attention_kernel(c10::Device device, c10::ScalarType type, std::int64_t tokens, std::int64_t head_size);
+
 /// softmax(q k^T / sqrt(N)) v, with all three [B, H, T, N].
 at::Tensor attention(const at::Tensor& q, const at::Tensor& k, const at::Tensor& v);
+
+/// The same, for `qkv` [B, T, 3, H, N].
+at::Tensor attention(const at::Tensor& qkv);
 
 }  // namespace keel::ops

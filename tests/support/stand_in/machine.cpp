@@ -11,10 +11,15 @@
 #include <thread>
 
 #include "core/json.h"
+#include "kernels/copies/copies.h"
 #include "ops/accelerator.h"
 #include "ops/fused/fused.h"
 #include "support/emulator/emulator.h"
 #include "support/stand_in/streams.h"
+
+namespace keel::kernels::emulated {
+void copy_matrices(std::span<const MatrixCopy> copies, void* stream);
+}
 
 namespace keel::stand_in {
 namespace {
@@ -90,6 +95,19 @@ void run_fused(const kernels::fused::Call& given) {
   });
 }
 
+/// Their bytes follow the parameters and not the tokens, so they are left out of the count.
+void run_copies(std::span<const kernels::MatrixCopy> given, void* native) {
+  launch("fused", native, [copies = std::vector(given.begin(), given.end())](void* stream, const std::string& fault) {
+    const std::int64_t before = emulator::usage().traffic_bytes;
+    kernels::emulated::copy_matrices(copies, stream);
+    emulator::usage().traffic_bytes = before;
+    ++counts.microseconds;
+    for (const kernels::MatrixCopy& copy : copies) {
+      if (fault == "NaN in a transposed copy" && copy.is_transposed) std::memset(copy.to, 0xff, 4);
+    }
+  });
+}
+
 void run_update(const kernels::UpdateCall& call, void* native) {
   launch("update", native, [call](void* stream, const std::string& fault) {
     kernels::emulated::update(call, stream);
@@ -151,6 +169,7 @@ const bool kIsAccelerator = [] {
                         .scan_kernels = scan_kernels,
                         .native_stream = native_stream,
                         .fused = run_fused,
+                        .copies = run_copies,
                         .update = run_update,
                         .limit_memory = [](c10::Device /*device*/, double share) { allowed_share = share; }});
   return options().contains("report") && std::atexit(report) == 0;
