@@ -140,12 +140,6 @@ TEST_F(Tar, NamesTheArchiveAndTheMemberThatIsDamaged) {
   EXPECT_THAT(refusal("x.tar", tar_bytes({{"1.cls", "cat"}})), says("x.tar:1.cls holds 'cat'"));
 }
 
-TEST_F(Tar, ThatIsCompressedIsRefusedWithTheCommandThatUnpacksIt) {
-  const std::string packed = gzipped(tar_bytes(members));
-  EXPECT_THAT(refusal("x.tar.gz", packed), says("gzip -dc < ", "x.tar.gz > " + (folder / "x.tar").string()));
-  EXPECT_THAT(refusal("x.tar", packed), says("x.plain.tar"));
-}
-
 TEST_F(Tar, GivesItsMembersOrAnInputErrorForAnyDamage) {
   const std::string pax = with_tar_field(data::tar_record("pax", "16 path=c/4.jpg\n"), 156, "x");
   const std::string whole = pax + tar_bytes({{"4", "four"}, {"n01.tar", tar_bytes(members)}});

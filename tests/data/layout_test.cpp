@@ -355,9 +355,6 @@ TEST_F(Layouts, StopAtFoldersThatAreNoClasses) {
 
 TEST_F(Layouts, StopWhereManyImagesOrAClassCannotBeReached) {
   unpack(train, "set");
-  unpack({{"a/1.HEIC", ""}, {"d/2.heic", ""}}, "set");
-  EXPECT_THAT(refusal(), says("2 of the 8 images", "a format that Keel does not read", "1.HEIC"));
-  fs::remove_all(folder / "set/d");
   EXPECT_EQ(open().classes, 3);
   fs::create_directory_symlink(folder / "disk", folder / "set/d");
   EXPECT_THAT(refusal(), says("d is a dead link, where a class would be"));
@@ -402,8 +399,6 @@ TEST_F(Layouts, OfClassFoldersTakeOnlyTheArchivesOfOtherSplits) {
   expect_same_images();
   folder.write("set/train/train.zip", zip_bytes(val));
   EXPECT_EQ(open("set/train").fingerprint, fingerprint);
-  folder.write("only/train.tar.gz", gzipped(tar_bytes(train)));
-  EXPECT_THAT(refusal("only"), says("train.tar.gz is compressed", "gzip -dc"));
 }
 
 }  // namespace

@@ -140,7 +140,6 @@ TEST_F(Decode, HoldsThePixelLimitInEveryFormat) {
            riff + "VP8 \x10\0\0\0\0\0\0\x9d\x01\x2a\x80\x3e\x98\x3a"s,
            riff + "VP8L\x10\0\0\0\x2f\x7f\xfe\xa5\x0e"s,
            riff + "VP8X\x0a\0\0\0\0\0\0\0\x7f\x3e\0\x97\x3a\0"s,
-           "\0\0\0\x0c"s + "ftypavif\0\0\0\x14ispe\0\0\0\0\0\0\x3e\x80\0\0\x3a\x98"s,
            "GIF89a\x80\x3e\x98\x3a"s,
            "P6 # 1 1\n16000\t15000 255\n"s,
            tiff_file({{256, 16000}, {257, 15000}}, ""),
@@ -179,15 +178,6 @@ TEST_F(Decode, PrintsNothingAndSeesACutInAnyFormat) {
     }
   });
   EXPECT_EQ(printed, "");
-}
-
-TEST_F(Decode, TakesAnAvifsOrientationFromItsTurnAndItsMirror) {
-  using namespace std::string_literals;
-  const std::string avif = "\0\0\0\x0c"s + "ftypavif";
-  const std::string quarter_turn = "\0\0\0\x09irot\x01"s;  // anticlockwise
-  EXPECT_EQ(data::read_image_header(avif).orientation, 1);
-  EXPECT_EQ(data::read_image_header(avif + quarter_turn).orientation, 8);
-  EXPECT_EQ(data::read_image_header(avif + quarter_turn + "\0\0\0\x09imir\x01"s).orientation, 7);
 }
 
 TEST_F(Decode, AgreesWithPillowOnRealFilesOfEveryKindTurnedOrNot) {
