@@ -225,7 +225,7 @@ struct DataSettings {
           {.unset = "auto", .neutral = true});
     field("ignore_labels", self.ignore_labels,
           "In a distillation: take every training image, whatever its folder, and do not evaluate", {});
-    field("index_folder", self.index_folder, "Where the lists of large data sets are kept; auto is the user's cache",
+    field("index_folder", self.index_folder, "Where indices and decompressed tars are kept; auto is the user's cache",
           {.unset = "auto", .neutral = true});
   }
 };

@@ -18,6 +18,9 @@ Image decode_jpeg(const ImageFile& file, const Box& box);
 Image decode_png(const ImageFile& file);
 Raster decode_png_raster(const ImageFile& file);
 
+/// The offset of the byte whose lowest bit gives a GIF's first frame a transparent colour, if it is set.
+std::optional<std::size_t> gif_transparency_flag(std::string_view bytes);
+
 // These apply no orientation but a TIFF file's own. In a build without OpenCV they refuse every file.
 Image decode_with_opencv(const ImageFile& file);
 Raster decode_raster_with_opencv(const ImageFile& file);

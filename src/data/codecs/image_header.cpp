@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "core/bytes.h"
+#include "data/codecs/codecs.h"
 
 namespace keel::data {
 namespace {
@@ -197,11 +198,9 @@ ImageHeader pnm_header(std::string_view bytes) {
           .depth = !is_bitmap && next_number() > 255 ? Depth::kSixteenBits : Depth::kByte};
 }
 
-/// A block that controls a frame says whether one of its colours is transparent.
 ImageHeader gif_header(std::string_view bytes) {
-  const std::size_t control = bytes.find("\x21\xf9\x04");
   return {.size = {.height = little_endian(bytes, 8, 2), .width = little_endian(bytes, 6, 2)},
-          .transparent = control != std::string_view::npos && big_endian(bytes, control + 3, 1) % 2 == 1};
+          .transparent = gif_transparency_flag(bytes).has_value()};
 }
 
 ImageHeader bmp_header(std::string_view bytes) {
@@ -226,6 +225,19 @@ ImageHeader bmp_header(std::string_view bytes) {
 }
 
 }  // namespace
+
+/// After the palette come extensions, each a label and blocks that begin with their length. One controls the frame.
+std::optional<std::size_t> gif_transparency_flag(std::string_view bytes) {
+  constexpr std::int64_t kExtension = 0x21, kFrameControl = 0xf9, kHasPalette = 0x80;
+  if (!bytes.starts_with("GIF8")) return std::nullopt;
+  const std::int64_t flags = big_endian(bytes, 10, 1);
+  std::size_t at = 13 + ((flags & kHasPalette) != 0 ? 6 << (flags % 8) : 0);
+  for (; big_endian(bytes, at, 1) == kExtension; ++at) {
+    if (big_endian(bytes, at + 1, 1) == kFrameControl && big_endian(bytes, at + 3, 1) % 2 == 1) return at + 3;
+    for (at += 2; big_endian(bytes, at, 1) > 0;) at += 1 + big_endian(bytes, at, 1);
+  }
+  return std::nullopt;
+}
 
 ImageHeader read_image_header(std::string_view bytes) {
   if (bytes.starts_with("\xff\xd8\xff")) return jpeg_header(bytes);

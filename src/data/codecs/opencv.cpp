@@ -27,9 +27,15 @@ cv::Mat opencv_pixels(std::string_view bytes, int flags) {
   }
 }
 
-/// Pillow gives the colours without their alpha. libtiff multiplies them by it, unless the file says that they are.
+/// Pillow gives the colours without their alpha. libtiff multiplies them by it, unless the file says that they are,
+/// and OpenCV shows the background through a GIF.
 cv::Mat colours_without_alpha(const ImageFile& file) {
   constexpr int kFlags = cv::IMREAD_COLOR | cv::IMREAD_IGNORE_ORIENTATION;
+  if (const std::optional<std::size_t> flag = gif_transparency_flag(file.bytes)) {
+    std::string opaque = file.bytes;
+    --opaque[*flag];
+    return opencv_pixels(opaque, kFlags);
+  }
   const TiffField alpha = file.header.extra_samples;
   if (alpha.value == kStraightAlpha) {
     std::string relabelled = file.bytes;
