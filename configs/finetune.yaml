@@ -19,3 +19,4 @@ train:
   epochs: 10
   batch_size: 64
   ema_decay: null
+  keep_checkpoints: 1  # a short run is soon made again, and a checkpoint is three times the size of its weights

@@ -116,8 +116,11 @@ std::optional<Checkpoint> RunFolder::read_latest() {
     const std::string& stored = model.description().settings;
     const std::int64_t step = latest->progress.step;
     model_step_ = stored.empty() ? 0 : config::from_stored(stored, model.path().string()).train.steps.value_or(0);
-    if (latest->file != files_.best() || !damaged_.empty()) return latest;
-    if (model_step_ > 0 ? model_step_ <= step : has_weights_of(model, io::KeelFile(latest->file))) return latest;
+    if (latest->file != files_.best()) return latest;
+    const io::KeelFile best(latest->file);
+    // With its optimiser's state, it leads to the same weights again.
+    if (!damaged_.empty() && !best.meta_tensors(io::kOptimizerPrefix).empty()) return latest;
+    if (model_step_ > 0 ? model_step_ <= step : has_weights_of(model, best)) return latest;
     throw would_go_back(files_, fmt::format("the only checkpoint that is left is the best one, of step {}", step));
   } catch (const io::DamagedFile& error) {  // which is nothing to lose
     log::info("{} The run will write it again.", error.cause());

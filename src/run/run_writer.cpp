@@ -29,6 +29,15 @@ NamedTensors snapshot_of(const NamedTensors& state) {
   return snapshot;
 }
 
+/// Gives a file a second name, which replaces any file of that name. False on a file system without hard links.
+bool add_hard_link(const fs::path& file, const fs::path& name) {
+  const fs::path temporary = name.string() + std::string(AtomicFile::kSuffix);
+  std::error_code error;
+  fs::create_hard_link(file, temporary, error);
+  if (!error) rename_file(temporary, name);
+  return !error;
+}
+
 // The metrics and the best checkpoint are written first, so that a crash leaves no checkpoint that is ahead of them.
 void write_checkpoint(const io::RunFiles& files, const Checkpoint& checkpoint, const NamedTensors& state,
                       IsBest is_best) {
@@ -38,13 +47,13 @@ void write_checkpoint(const io::RunFiles& files, const Checkpoint& checkpoint, c
                 "Lower optimizer.lr or optimizer.clip_norm, and resume with --allow-changes.");
   }
   File::open_to_append(files.metrics()).sync();
-  std::vector paths{checkpoint.file};
-  if (is_best == IsBest::kYes) paths.insert(paths.begin(), files.best());
-  for (const fs::path& file : paths) {
-    // io::write_safetensors writes a temporary file, and AtomicFile::commit (core/files.cpp) syncs and renames it.
-    io::write_keel_file(file, state, checkpoint.about);
-    log::write(log::Level::kDetail, fmt::format("step {}: saved {}", checkpoint.progress.step, file.string()));
+  // io::write_safetensors writes a temporary file, and AtomicFile::commit (core/files.cpp) syncs and renames it.
+  if (is_best == IsBest::kYes) io::write_keel_file(files.best(), state, checkpoint.about);
+  if (is_best == IsBest::kNo || !add_hard_link(files.best(), checkpoint.file)) {
+    io::write_keel_file(checkpoint.file, state, checkpoint.about);
   }
+  log::write(log::Level::kDetail, fmt::format("step {}: saved {}{}", checkpoint.progress.step, checkpoint.file.string(),
+                                              is_best == IsBest::kYes ? ", the best so far" : ""));
 }
 
 void remove_old_checkpoints(const io::RunFiles& files, std::int64_t keep) {
@@ -140,6 +149,7 @@ void RunWriter::save_checkpoint(const NamedTensors& state, IsBest is_best) {
     saving_ = std::async(std::launch::async, std::move(job));
   }
   saved_ = progress_;
+  has_saved_ = true;
 }
 
 void RunWriter::check_saving() {
@@ -163,6 +173,26 @@ void RunWriter::save_model(const NamedTensors& weights) const {
   model.about.settings = config::to_stored(model.settings, keys);
   model.about.progress.clear();
   io::write_keel_file(folder_.files().model(), weights, model.about);
+}
+
+// A frozen backbone has next to no such state, and a best checkpoint that is also the last takes no space of its own.
+void RunWriter::shrink_best() const {
+  const fs::path path = folder_.files().best();
+  const TrainSettings& train = newest_.settings.train;
+  if (!has_saved_ || train.keep_checkpoints > 1 || train.freeze_backbone || !path_exists(path)) return;
+  try {
+    const IgnoreHostLimit exempt;
+    const io::KeelFile best(path);
+    if (best.description().progress == newest_.about.progress || best.meta_tensors(io::kOptimizerPrefix).empty()) return;
+    NamedTensors kept;
+    for (const auto& [name, shape] : best.meta_tensors()) {
+      if (!name.starts_with(io::kOptimizerPrefix)) kept[name] = best.read_one(name);
+    }
+    io::write_keel_file(path, kept, best.description());
+    log::write(log::Level::kDetail, fmt::format("{} now holds no state of the optimiser", path.string()));
+  } catch (const Error& error) {
+    log::warn("the best checkpoint stays as it is: {}", error.cause());
+  }
 }
 
 std::optional<EvalRow> RunWriter::evaluation() const {

@@ -207,6 +207,7 @@ Outcome Trainer::finish() {
                       outcome.evaluation ? "loss" : "gradient"));
     }
     writer_->save_model(engine_.weights());
+    if (outcome.finished) writer_->shrink_best();
   }
   outcome.signal = runtime::RankStatus(group_).receive().signal;
   return outcome;
