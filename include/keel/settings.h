@@ -402,9 +402,10 @@ struct TrainSettings {
           {.min = 0, .below = 1});
     field("max_skipped", self.max_skipped, "Stop after this many updates in a row with a non-finite gradient",
           {.min = 1, .neutral = true});
-    field("checkpoint_every", self.checkpoint_every, "Full-size updates between checkpoints, besides one after each epoch",
-          {.min = 1, .neutral = true});
-    field("keep_checkpoints", self.keep_checkpoints, "Recent checkpoints to keep, besides the best; with 1, a finished run's best keeps only its weights",
+    field("checkpoint_every", self.checkpoint_every,
+          "Full-size updates between checkpoints, besides one after each epoch", {.min = 1, .neutral = true});
+    field("keep_checkpoints", self.keep_checkpoints,
+          "Recent checkpoints to keep, besides the best; with 1, a finished run's best keeps only its weights",
           {.min = 1, .neutral = true});
     field("log_every", self.log_every,
           "Updates between lines of metrics.jsonl; fewer in a short run, unless you set it",

@@ -47,8 +47,8 @@ class RunWriter {
   void finish_saving();
   /// Writes model.safetensors under the newest checkpoint's description, unless it holds the weights of a later step.
   void save_model(const NamedTensors& weights) const;
-  /// For a run that this process has finished and saved. If it keeps a single checkpoint, which is the one that resumes,
-  /// an earlier best one loses its optimiser's state.
+  /// For a run that this process has finished and saved. If it keeps a single checkpoint, which is the one that
+  /// resumes, an earlier best one loses its optimiser's state.
   void shrink_best() const;
 
   /// The evaluation of the weights as they are, if they have had one.

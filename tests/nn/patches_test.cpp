@@ -4,6 +4,7 @@
 #include <ATen/ops/conv2d.h>
 #include <torch/nn/module.h>
 
+#include "core/compute.h"
 #include "support/tensors.h"
 
 namespace keel::test {
@@ -27,6 +28,23 @@ TEST(ResizePositions, KeepsRowsAndColumnsApart) {
     const at::Tensor resized =
         nn::resize_positions(row.repeat({1, 3, 1}), {.rows = 3, .columns = 4}, {.rows = 7, .columns = 4}, how);
     EXPECT_TRUE(is_near(resized, row.repeat({1, 7, 1}), 2e-6));
+  }
+}
+
+TEST(ResizePositions, GivesATableThatLearnsTheSameValuesInFp32AndTheirTrueGradient) {
+  const at::Tensor table = random_tensor({1, 35, 3}, 1);
+  for (const nn::Resize how : {nn::Resize::kPlain, nn::Resize::kAntialias, nn::Resize::kOffset}) {
+    for (const Grid to : {Grid{2, 3}, Grid{5, 4}, Grid{1, 1}}) {
+      const at::Tensor learning = table.clone().requires_grad_(), direction = random_tensor({1, to.tokens(), 3}, 2);
+      const at::Tensor resized = [&] {
+        const Autocast autocast({.precision = at::kBFloat16});
+        return nn::resize_positions(learning, {5, 7}, to, how);
+      }();
+      EXPECT_TRUE(is_near(resized, nn::resize_positions(table, {5, 7}, to, how), 2e-6));
+      // A linear map A has <A x, d> = <x, A^T d>.
+      resized.backward(direction);
+      EXPECT_NEAR(learning.grad().mul(table).sum().item<double>(), resized.mul(direction).sum().item<double>(), 1e-5);
+    }
   }
 }
 

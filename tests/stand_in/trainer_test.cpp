@@ -67,6 +67,13 @@ TEST_F(Runs, OfDistillationResizeTokensAndMasksWithoutWaiting) {
   EXPECT_EQ(waits("4"), waits("1"));
 }
 
+TEST_F(Runs, WithGrowingImagesResizePositionsAndChangeTheirSizeWithoutWaiting) {
+  const auto waits = [&](const std::string& output, const Words& more) {
+    return waits_in(counts_of(output, Words{"model.arch=vit", "train.steps=2", "train.log_every=10"} + more));
+  };
+  EXPECT_EQ(waits("growing", {"train.progressive=true", "train.progressive_sides=0.67,1"}), waits("full", {}));
+}
+
 TEST_F(Runs, SendEachBatchOnTheCopyStreamAndTouchNoOtherGpu) {
   const nlohmann::json counts = counts_of("run", {"train.steps=3", "augment.erase=1"});
   for (const char* key : {"side_copies", "stream_waits", "recorded_blocks"}) {

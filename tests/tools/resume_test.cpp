@@ -88,6 +88,34 @@ TEST_F(Resume, OfAFinishedRunRepeatsItsResultAndChangesNothing) {
   EXPECT_EQ(contents(run("run").metrics()), metrics);
 }
 
+TEST_F(Resume, FindsTheBestCheckpointWrittenOnceAndStillThereWhenItsEpochsIsGone) {
+  train("run", {"train.stop_after=10", "train.keep_checkpoints=1"});
+  EXPECT_TRUE(fs::equivalent(run("run").best(), run("run").checkpoint(10)));
+  const std::string best = contents(run("run").best());
+  train("run", {"train.stop_after=12", "train.keep_checkpoints=1"});
+  EXPECT_EQ(list_folder(run("run").checkpoints()).size(), 2U);
+  EXPECT_TRUE(contents(run("run").best()) == best);
+}
+
+TEST_F(Resume, OfAFinishedRunWithOneCheckpointLacksOnlyTheOptimiserOfItsBest) {
+  const Words constant{"train.epochs=6", "schedule.name=multistep"}, one{"train.keep_checkpoints=1"};
+  train("three", constant);
+  train("one", constant + one);
+  NamedTensors best = read_tensors(run("three").best());
+  ASSERT_GT(std::erase_if(best, [](const auto& item) { return item.first.starts_with("optimizer."); }), 0U);
+  EXPECT_TRUE(same_bits(read_tensors(run("one").best()), best));
+  succeed({"eval", "one", "--best", "--ema"});
+
+  fs::copy(folder / "one", folder / "damaged", fs::copy_options::recursive);
+  fs::resize_file(run("damaged").checkpoint(60), 100);
+  EXPECT_TRUE(fails_with(keel({"train", "damaged/config.yaml"}), 2, {"older weights"}));
+
+  const Words longer{"train.steps=63", "--allow-changes"};
+  train("three", constant + longer);
+  train("one", constant + one + longer);
+  expect_same_run("one", "three");
+}
+
 TEST_F(Resume, GoesOnFromTheCheckpointBeforeADamagedOne) {
   train("unbroken");
   train("run", {"train.stop_after=13"});

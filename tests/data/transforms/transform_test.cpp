@@ -3,6 +3,7 @@
 #include <ATen/ops/_upsample_bicubic2d_aa.h>
 #include <ATen/ops/_upsample_bilinear2d_aa.h>
 #include <ATen/ops/from_blob.h>
+#include <spdlog/fmt/fmt.h>
 
 #include <set>
 
@@ -144,6 +145,35 @@ TEST(RandomCrop, StaysInsideAndHasTheMeanAreaOfTorchvisions) {
     area += static_cast<double>(size.height * size.width) / (375 * 500);
   }
   EXPECT_NEAR(area / kDraws, 0.433, 0.007);  // of 200,000 draws of RandomResizedCrop.get_params
+}
+
+TEST(ReducedTransform, ShowsWhatTheFullSizeShowsInFewerPixels) {
+  const Image smooth =
+      data::resize(noise_image({6, 7}, 1), {.size = {6, 7}}, {120, 140}, {.size = {120, 140}}, Filter::kBicubic);
+  for (const ImageSize full : {ImageSize{28, 28}, ImageSize{56, 84}}) {
+    for (const std::string augments : {"true", "false"}) {
+      const Transform transform =
+          without_ops({fmt::format("model.image_size={}x{}", full.height, full.width), "augment.enabled=" + augments});
+      const ImageSize half{full.height / 2, full.width / 2};
+      for (std::uint64_t seed = 0; seed < 5; ++seed) {
+        const at::Tensor expected = like_pillow(planes_of(transform(smooth, seed)), half, Filter::kBicubic);
+        const at::Tensor reduced = planes_of(transform.reduced(half, 1)(smooth, seed));
+        // A centre crop may move by half a pixel. Another crop, shift or flip differs by tens of levels.
+        EXPECT_LT(reduced.sub(expected).abs().mean().item<double>(), augments == "true" ? 1 : 6) << full.height;
+      }
+    }
+  }
+}
+
+TEST(ReducedTransform, ScalesRandAugmentsMagnitudeWhereLessMeansWeaker) {
+  const Image image = noise_image({50, 50}, 1);
+  const auto under = [](const std::string& policy) {
+    return Transform::for_training(with({"model.image_size=40", "augment.rand_augment=" + policy}));
+  };
+  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+    EXPECT_EQ(under("rand-m8-inc1").reduced({40, 40}, 0.25)(image, seed), under("rand-m2-inc1")(image, seed));
+    EXPECT_EQ(under("rand-m8").reduced({40, 40}, 0.25)(image, seed), under("rand-m8")(image, seed));
+  }
 }
 
 }  // namespace
