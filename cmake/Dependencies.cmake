@@ -90,6 +90,13 @@ keel_settle(KEEL_LIBARCHIVE "${LibArchive_FOUND}" "libarchive, without which no 
             "Add it to CMAKE_PREFIX_PATH")
 add_compile_definitions(KEEL_WITH_PHOTOS=$<BOOL:${KEEL_PHOTOS}> KEEL_WITH_LIBARCHIVE=$<BOOL:${KEEL_LIBARCHIVE}>)
 
+if(KEEL_PARQUET)
+  find_package(Parquet CONFIG QUIET)
+endif()
+keel_settle(KEEL_PARQUET "${Parquet_FOUND}" "Apache Arrow, without which no Parquet file can be read, was not found"
+            "Add its libparquet to CMAKE_PREFIX_PATH")
+add_compile_definitions(KEEL_WITH_PARQUET=$<BOOL:${KEEL_PARQUET}>)
+
 if(KEEL_CURL)
   find_package(CURL 7.68 QUIET)
   find_package(OpenSSL 1.1 QUIET COMPONENTS Crypto)
@@ -98,7 +105,7 @@ set(downloader_found FALSE)
 if(CURL_FOUND AND OPENSSL_FOUND)
   set(downloader_found TRUE)
 endif()
-keel_settle(KEEL_CURL ${downloader_found} "libcurl or OpenSSL, without which no model can be downloaded, was not found"
+keel_settle(KEEL_CURL ${downloader_found} "libcurl or OpenSSL, without which nothing can be downloaded, was not found"
             "Add them to CMAKE_PREFIX_PATH")
 add_library(keel_curl INTERFACE)
 target_compile_definitions(keel_curl INTERFACE KEEL_WITH_CURL=$<BOOL:${KEEL_CURL}>)

@@ -31,6 +31,7 @@ std::string version_text() {
   add("image files", KEEL_WITH_OPENCV ? "yes" : "no TIFF, WebP, GIF, BMP or PPM: built without OpenCV");
   add("photographs", KEEL_WITH_PHOTOS ? "yes" : "no HEIC, AVIF, JPEG XL or JPEG 2000: built without their decoders");
   add("archives", KEEL_WITH_LIBARCHIVE ? "yes" : "zip, tar and tar.gz only: built without libarchive");
+  add("Parquet", KEEL_WITH_PARQUET ? "yes" : "no: built without Apache Arrow");
   add("downloads", KEEL_WITH_CURL ? "yes" : "no: built without libcurl");
   return text;
 }

@@ -176,16 +176,20 @@ struct DataSettings {
   bool balance = false;
 
   static void fields(auto& self, auto&& field) {
-    field("root", self.root, "Folder or archive of the data set, or `synthetic` for random images", {.neutral = true});
+    field("root", self.root,
+          "Folder, archive or Parquet file of the data set, hf:OWNER/NAME, or `synthetic` for random images",
+          {.neutral = true});
     field("layout", self.layout, "Whether folders or label files give the classes; auto takes the one that fits",
           {.one_of = {"auto", "folders", "label_files"}, .neutral = true});
     field("class_level", self.class_level, "Where class folders are nested: the level that names the class, from 1",
           {.min = 1, .max = 16, .unset = "auto", .neutral = true});
-    field("train_split", self.train_split, "The folder or label file of the training images, or . for all of data.root",
+    field("train_split", self.train_split,
+          "The folder, label file or Parquet split of the training images, or . for all",
           {.unset = "auto", .neutral = true});
-    field("val_split", self.val_split, "The folder or label file of the validation images, or holdout",
+    field("val_split", self.val_split, "The folder, label file or Parquet split of the validation images, or holdout",
           {.unset = "auto", .neutral = true});
-    field("label_column", self.label_column, "The name or the number of a label file's column of classes",
+    field("label_column", self.label_column,
+          "The name or the number of the column of classes in a label file or a Parquet file",
           {.unset = "auto", .neutral = true});
     field("image_column", self.image_column, "The name of the column of images in a Parquet file",
           {.unset = "auto", .neutral = true});

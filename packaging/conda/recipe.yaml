@@ -40,6 +40,8 @@ requirements:
     - libjxl 0.11.*
     - openjpeg 2.5.*
     - libarchive 3.8.*
+    - libparquet 24.* *_cpu
+    - libarrow 24.* *_cpu
     - libutf8proc
     - icu
     - libhwy 1.4.*
@@ -73,6 +75,7 @@ tests:
   - package_contents:
       files:
         - lib/cmake/keel/keelConfig.cmake
+        - lib/libkeel_parquet.so
         - share/bash-completion/completions/keel
         - share/keel/presets/quickstart.yaml
       include:

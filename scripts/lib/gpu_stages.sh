@@ -74,7 +74,7 @@ build_program() {
       torch=$("$python" -c 'from importlib import metadata; print(metadata.distribution("torch").locate_file("torch"))')
       cmake --fresh -S . -B "$work/keel" -G Ninja --log-level WARNING "-DCMAKE_PREFIX_PATH=$torch/share/cmake;$KEEL_PACK" \
         -DKEEL_CUDA=ON -DKEEL_NCCL=ON -DKEEL_EMULATOR=OFF -DKEEL_OPENCV=OFF -DKEEL_CURL=OFF \
-        -DKEEL_PHOTOS=OFF -DKEEL_LIBARCHIVE=OFF \
+        -DKEEL_PHOTOS=OFF -DKEEL_LIBARCHIVE=OFF -DKEEL_PARQUET=OFF \
         "-DKEEL_TEST_DATA=$KEEL_PACK/data" "-DTORCH_CUDA_ARCH_LIST=$list"
       printf '%s\n' "$python $list" >"$work/keel/.configured"
       rm -f -- "$first"

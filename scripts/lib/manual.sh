@@ -30,7 +30,7 @@ runner_of_script() {
     scaling.sh) run_by tests/scripts/ranks_test.sh "${1##*/}" ;;
     gpu-check.sh) skipped "it needs a GPU; tests/scripts/gpu_stages_test.sh runs its stages on the stand-in" ;;
     compare-pixels.sh | compare-weights.sh | compare-architectures.sh) skipped "it downloads PyTorch and timm" ;;
-    compare-scans.sh | compare-onnx.sh) skipped "it is a benchmark, and takes minutes" ;;
+    compare-scans.sh | compare-onnx.sh | compare-parquet.sh) skipped "it is a benchmark, and takes minutes" ;;
     check-detectors.sh) skipped "it is itself a check; python/tests/test_examples.py runs its examples on a VRWKV7" ;;
     check-install.sh | check-python.sh | fuzz.sh | index.sh | memory.sh) skipped "it is itself a check, and takes many minutes" ;;
     *) return 1 ;;

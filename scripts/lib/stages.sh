@@ -92,7 +92,7 @@ test_without_skips() {
   done < <(sed -n -E 's/^\s*[0-9]+ - (.*) \((Skipped|Disabled)\).*/\1/p' -- "$log")
   skipped=$(wc -l <"$log.skips")
   note "$(grep -E '^[0-9]+% tests passed' -- "$log"), with $skipped skipped"
-  excused=$(grep -c -P '\t.*second GPU|^(?![^\t]*Gpu).*\t.*(OpenCV|libheif|libarchive|libcurl|another program|more rights)' -- "$log.skips" || true)
+  excused=$(grep -c -P '\t.*second GPU|^(?![^\t]*Gpu).*\t.*(OpenCV|libheif|libarchive|Arrow|libcurl|another program|more rights)' -- "$log.skips" || true)
   cut -f 2 -- "$log.skips" | sort | uniq -c
   ((skipped > excused)) || return "$status"
   cut -f 1 -- "$log.skips"

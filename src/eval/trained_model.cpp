@@ -21,7 +21,7 @@ namespace {
 constexpr std::array kKeysOfRun{"data.root",        "data.labels",       "data.layout",       "data.class_level",
                                 "data.train_split", "data.val_split",    "data.label_column", "data.max_unlabelled",
                                 "data.score_seen",  "data.index_folder", "data.holdout",      "train.tf32",
-                                "probe.neighbours", "probe.temperature", "data.max_damaged"};
+                                "probe.neighbours", "probe.temperature", "data.max_damaged",  "data.image_column"};
 
 constexpr std::string_view kLabel = "evaluating";
 

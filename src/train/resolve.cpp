@@ -153,7 +153,10 @@ void open_if_present(config::Config& config, Task& task) {
     task.open(config);
     return;
   }
-  if (root) log::warn("data.root is {}, which does not exist, so the plan is without its data", root->string());
+  if (root) {
+    log::warn("data.root is {}, which {}, so the plan is without its data", root->string(),
+              config::is_hub_name(root->native()) ? "is not downloaded for a plan" : "does not exist");
+  }
   if (task.teacher() != nullptr) {
     if (const auto& classes = task.teacher()->shape().classes) config.resolve_classes(*classes);
   } else if (!config.settings().model.classes) {

@@ -11,7 +11,7 @@
 #include "io/pth/pth.h"
 #include "io/run_files.h"
 #include "keel/weights.h"
-#include "weights/hub/hub.h"
+#include "weights/hub_model.h"
 #include "weights/model_folder.h"
 
 namespace keel::weights {
@@ -154,12 +154,12 @@ namespace keel {
 Weights read_weights(const fs::path& source, WeightsChoice choice) {
   using namespace weights;
   if (config::is_hub_name(source.native())) {
-    const HubName name(source.native());
+    const hub::HubName name(source.native());
     if (choice.best || choice.ema) {
       throw InputError(name.text + " is one set of weights, with no best checkpoint and no moving average.",
                        "Leave out --best and --ema.");
     }
-    return weights_in_folder(fetch_model(name, hub_settings_from_environment()), false);
+    return weights_in_folder(fetch_model(name, hub::hub_settings_from_environment()), false);
   }
   if (std::error_code error; fs::symlink_status(source, error).type() == fs::file_type::not_found) {
     throw InputError(fmt::format("cannot read {}: {}.", source.string(), error.message()),

@@ -143,7 +143,7 @@ test_PacksEveryHeaderThatTheSourcesRead() {
   mkdir pack
   copy_libraries "$installed" "$PWD/pack"
   grep -r -h '^#include <' -- "$project"/{include,kernels,src,tests,tools} | sort -u |
-    grep -v -E '<(ATen|c10|torch|cuda|cute|nccl|opencv2|libheif|avif|jxl|openjpeg|archive|curl|openssl|boost|hwy/foreach_target)' >all.cpp
+    grep -v -E '<(ATen|c10|torch|cuda|cute|nccl|opencv2|libheif|avif|jxl|openjpeg|archive|arrow|parquet|curl|openssl|boost|hwy/foreach_target)' >all.cpp
   "${CXX:-c++}" -std=c++20 -DSPDLOG_FMT_EXTERNAL -M -MG -I "$installed/include" all.cpp | grep -o -E '/\.deps/cpu/[^ ]+' >headers
   expect grep -q unicode/ucnv.h headers
   while read -r header; do expect test -e "pack/${header#/.deps/cpu/}"; done <headers

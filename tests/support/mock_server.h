@@ -21,6 +21,15 @@
 
 namespace keel::test {
 
+/// Nothing of the user's own may lead a test to another server, or lend it a token.
+inline const std::map<std::string, std::string> kNoHubVariables{
+    {"HF_HUB_CACHE", ""},     {"HUGGINGFACE_HUB_CACHE", ""},
+    {"HF_TOKEN", ""},         {"HUGGING_FACE_HUB_TOKEN", ""},
+    {"HF_TOKEN_PATH", ""},    {"HF_HUB_DISABLE_IMPLICIT_TOKEN", ""},
+    {"HF_HUB_OFFLINE", ""},   {"TRANSFORMERS_OFFLINE", ""},
+    {"http_proxy", ""},       {"HTTP_PROXY", ""},
+    {"no_proxy", "127.0.0.1"}};
+
 struct HttpRequest {
   std::string method;
   std::string target;

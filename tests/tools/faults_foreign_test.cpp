@@ -5,6 +5,7 @@
 #include <list>
 
 #include "core/progress.h"
+#include "hub/remote.h"
 #include "io/pth/pth.h"
 #include "io/safetensors.h"
 #include "models/registry.h"
@@ -14,7 +15,6 @@
 #include "support/models.h"
 #include "support/tensors.h"
 #include "support/workspace.h"
-#include "weights/hub/remote.h"
 
 namespace keel::test {
 namespace {
@@ -227,10 +227,9 @@ TEST_F(FaultsForeign, KeysUnderWrappersAndInTransformers5sNamingAreRead) {
 }
 
 TEST_F(FaultsForeign, AHubThatLimitsItsRateIsLeftAloneForAsLongAsItSays) {
-  if (!weights::can_download()) skip_test("this build has no libcurl");
+  if (!hub::can_download()) skip_test("this build has no libcurl");
   io::write_safetensors(folder / "made", models::parameters_of(*scrambled_model(small_settings("vrwkv7"))));
-  const std::string bytes = contents(folder / "made"),
-                    hash = weights::hash_of(folder / "made", weights::HashKind::kSha256);
+  const std::string bytes = contents(folder / "made"), hash = hub::hash_of(folder / "made", hub::HashKind::kSha256);
   std::optional<Stopwatch> window;
   int refused = 0;
   MockServer hub([&](const HttpRequest& request) -> HttpAnswer {

@@ -1,4 +1,4 @@
-#include "weights/hub/hub.h"
+#include "weights/hub_model.h"
 
 #include <csignal>
 #include <cstdlib>
@@ -7,6 +7,7 @@
 #include "core/failure.h"
 #include "core/progress.h"
 #include "core/system/signals.h"
+#include "hub/remote.h"
 #include "io/safetensors.h"
 #include "models/registry.h"
 #include "support/messages.h"
@@ -14,26 +15,16 @@
 #include "support/models.h"
 #include "support/tensors.h"
 #include "support/workspace.h"
-#include "weights/hub/remote.h"
 #include "weights/model_folder.h"
 
 namespace keel::test {
 namespace {
 
-/// Nothing of the user's own may lead a test to another server, or lend it a token.
-const std::map<std::string, std::string> kNoHubVariables{
-    {"HF_HUB_CACHE", ""},     {"HUGGINGFACE_HUB_CACHE", ""},
-    {"HF_TOKEN", ""},         {"HUGGING_FACE_HUB_TOKEN", ""},
-    {"HF_TOKEN_PATH", ""},    {"HF_HUB_DISABLE_IMPLICIT_TOKEN", ""},
-    {"HF_HUB_OFFLINE", ""},   {"TRANSFORMERS_OFFLINE", ""},
-    {"http_proxy", ""},       {"HTTP_PROXY", ""},
-    {"no_proxy", "127.0.0.1"}};
-
 /// As on the real hub, weights are behind a redirect to a store, and other files behind one within the hub.
 class Hub : public Workbench {
  protected:
   Hub() {
-    if (!weights::can_download()) skip_test("this build has no libcurl");
+    if (!hub::can_download()) skip_test("this build has no libcurl");
     ::setenv("no_proxy", "127.0.0.1", 1);
     surroundings.environment.insert(kNoHubVariables.begin(), kNoHubVariables.end());
     surroundings.environment.insert({{"HF_ENDPOINT", hub.url() + "/"}, {"HF_HOME", folder / "home"}});
@@ -42,8 +33,8 @@ class Hub : public Workbench {
   }
 
   void publish(const std::string& name, const std::string& bytes) {
-    const auto kind = name.ends_with(".json") ? weights::HashKind::kGitBlob : weights::HashKind::kSha256;
-    files[name] = {bytes, weights::hash_of(folder.write("published", bytes), kind)};
+    const auto kind = name.ends_with(".json") ? hub::HashKind::kGitBlob : hub::HashKind::kSha256;
+    files[name] = {bytes, hub::hash_of(folder.write("published", bytes), kind)};
   }
 
   NamedTensors publish_model() {
@@ -79,7 +70,7 @@ class Hub : public Workbench {
   }
 
   fs::path fetch(const std::string& name = "hf:a/b") {
-    return weights::fetch_model(weights::HubName(name), settings);
+    return weights::fetch_model(hub::HubName(name), settings);
   }  // NOLINT(modernize-use-nodiscard)
   std::string refusal(const std::string& name = "hf:a/b") {
     return error_of([&] { fetch(name); });
@@ -118,14 +109,14 @@ class Hub : public Workbench {
     at_hub(answer);
     return answer;
   }};
-  weights::HubSettings settings{.endpoint = hub.url(), .cache = folder / "home/hub", .first_pause_seconds = 0.001};
+  hub::HubSettings settings{.endpoint = hub.url(), .cache = folder / "home/hub", .first_pause_seconds = 0.001};
 };
 
 TEST_F(Hub, ComputesTheHashesOfSha256sumAndGit) {
   const fs::path file = folder.write("x", "abc");
-  EXPECT_EQ(weights::hash_of(file, weights::HashKind::kSha256),
+  EXPECT_EQ(hub::hash_of(file, hub::HashKind::kSha256),
             "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
-  EXPECT_EQ(weights::hash_of(file, weights::HashKind::kGitBlob), "f2ba8f84ab5c1bce84a7b441cb1959cfc7093b7f");
+  EXPECT_EQ(hub::hash_of(file, hub::HashKind::kGitBlob), "f2ba8f84ab5c1bce84a7b441cb1959cfc7093b7f");
 }
 
 TEST_F(Hub, LaysOutTheCacheAsPythonDoesAndDownloadsOnce) {
@@ -373,10 +364,10 @@ TEST_F(Hub, FollowsTheVariablesForProxyTokenAndCache) {
 }
 
 TEST(HubName, IsRefusedUnlessEachPartIsSafeInAPath) {
-  EXPECT_EQ(weights::HubName("hf:timm/vit_tiny.in1k-2@v1.0").repository, "timm/vit_tiny.in1k-2");
+  EXPECT_EQ(hub::HubName("hf:timm/vit_tiny.in1k-2@v1.0").repository, "timm/vit_tiny.in1k-2");
   for (const char* text :
        {"hf:", "hf:a", "hf:a/b/c", "hf:../b", "hf:a--b/c", "hf:a/b@", "hf:a/b@../x", "hf:a/b?c", "hf://a/b"}) {
-    EXPECT_THAT(error_of([&] { return weights::HubName(text); }), says("hf:OWNER/NAME")) << text;
+    EXPECT_THAT(error_of([&] { return hub::HubName(text); }), says("hf:OWNER/NAME")) << text;
   }
 }
 

@@ -66,7 +66,7 @@ Preview preview_training(config::Config config, const Weights* weights) {
 Preview preview_evaluation(const fs::path& file, config::Config config, const Weights* weights) {
   LazyImage image = open_image(file);
   const DataSettings& data = config.settings().data;
-  const bool has_data = data.root && path_exists(*data.root);
+  const bool has_data = data.root && (config::is_hub_name(data.root->native()) || path_exists(*data.root));
   if (has_data) resolve_preprocessing(open_without_scoring(config), weights, config);
   log::info("{}{}", describe_preprocessing(data),
             has_data || weights != nullptr ? "" : "; with data.root, these would be suited to the data set");

@@ -4,6 +4,7 @@
 #include "core/system/machine.h"
 #include "core/text.h"
 #include "data/dataset/fingerprint.h"
+#include "data/sources/hub_data.h"
 #include "data/sources/layout.h"
 
 namespace keel::data {
@@ -59,7 +60,8 @@ Layout layout_of_run(const fs::path& root, LayoutOptions options, const Provenan
   return find_layout(root, options);
 }
 
-Layout layout_of(const config::Config& config, const OpenOptions& how, const Provenance& weights) {
+Layout layout_of(const config::Config& config, const OpenOptions& how, const Provenance& weights,
+                 bool only_scores = false) {
   const DataSettings& data = config.settings().data;
   if (!data.root) {
     throw config.error(
@@ -70,12 +72,12 @@ Layout layout_of(const config::Config& config, const OpenOptions& how, const Pro
                         "Add data.root=FOLDER, with a real data set."});
   }
   for (const auto& [key, path] : {std::pair{"data.root", data.root}, std::pair{"data.labels", data.labels}}) {
-    if (!path || path_exists(*path)) continue;
+    if (!path || path_exists(*path) || (path == data.root && config::is_hub_name(path->native()))) continue;
     throw config.error(
         {key, fmt::format("is {}, which does not exist.", path->string()),
          "Check the path. In a config file, data.* starts from that file, and DATA.* from the current folder."});
   }
-  const fs::path root = *data.root;
+  const fs::path root = local_root(*data.root, {.data = data}, only_scores);
   LayoutOptions options{.data = data, .cache = index_cache_for(config, root), .ignores_labels = how.ignores_labels};
   options.cache.renews = how.lists_again;
   const Fingerprint fingerprint(weights.trained_on);
@@ -316,7 +318,7 @@ bool has_training_labels(const config::Config& config) { return layout_with_clas
 Split open_for_evaluation(const config::Config& config, const std::vector<std::string>& class_names,
                           const std::string& trained_on, SpareOutputs spare) {
   const Provenance weights{trained_on, class_names};
-  const Layout layout = layout_of(config, {}, weights);
+  const Layout layout = layout_of(config, {}, weights, /*only_scores=*/true);
   const Layout::Part& part = layout.validation.open ? layout.validation : layout.train;
   const Split whole = part.open();
   log_split(layout.validation.open ? "validation split" : "data set", whole);
@@ -342,10 +344,10 @@ DatasetSplits open_splits(const config::Config& config, const OpenOptions& how, 
 }
 
 std::vector<Split> open_every_image(const fs::path& root, const config::Config& config) {
-  const Layout layout = find_layout(root, {.data = config.settings().data,
-                                           .cache = index_cache_for(config, root),
-                                           .ignores_labels = true,
-                                           .takes_every_split = true});
+  LayoutOptions options{.data = config.settings().data, .ignores_labels = true, .takes_every_split = true};
+  const fs::path place = local_root(root, options);
+  options.cache = index_cache_for(config, place);
+  const Layout layout = find_layout(place, options);
   std::vector<Split> splits;
   for (const Layout::Part& part : {layout.train, layout.validation}) {
     if (part.open) splits.push_back(part.open());

@@ -4,7 +4,7 @@
 
 #include "data/dataset/dataset.h"
 #include "data/sources/index/indexed_source.h"
-#include "data/sources/names.h"
+#include "data/sources/parquet/parquet_splits.h"
 
 namespace keel::data {
 namespace {
@@ -39,7 +39,7 @@ class JoinedImages final : public Source {
 
 bool names_data_set(const std::string& path) {
   if (!path_exists(path)) return path.starts_with("hf:");
-  return is_folder(path) || has_archive_extension(path) || extension_of(path) == ".parquet";
+  return is_folder(path) || has_archive_extension(path) || has_parquet_extension(path);
 }
 
 }  // namespace

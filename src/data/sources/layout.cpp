@@ -13,6 +13,7 @@
 #include "data/sources/labels/find_label_files.h"
 #include "data/sources/labels/metadata.h"
 #include "data/sources/list_files.h"
+#include "data/sources/parquet/parquet_data.h"
 #include "data/sources/splits.h"
 
 namespace keel::data {
@@ -104,6 +105,19 @@ Layout::Part part_of_pack(const fs::path& root, const Manifest& manifest, const 
   return part;
 }
 
+Layout::Part part_of_parquet(const ParquetPart& own, const LayoutOptions& options) {
+  if (own.files.empty()) return {};
+  Layout::Part part = part_at(own.files.front(), [=] {
+    const auto build = [&](Dependencies& dependencies) { return index_parquet(own, options, dependencies); };
+    const std::vector<std::string> inputs = cache_inputs(options, own.cache_inputs());
+    return with_class_names(open_index(options.cache.get_one(own.files.front(), inputs, build), options.cache, inputs),
+                            options);
+  });
+  const Split classes{.class_names = own.class_names, .numbered = own.only_numbers_classes()};
+  if (!own.class_names.empty()) part.classes = [=] { return with_class_names(classes, options); };
+  return part;
+}
+
 std::optional<Layout> layout_of_idx_files(const fs::path& root, const std::vector<std::string>& files,
                                           bool ignores_labels) {
   if (std::ranges::none_of(files, [](const auto& name) { return name.find("-ubyte") != std::string::npos; })) return {};
@@ -172,6 +186,14 @@ Layout find_layout(const fs::path& root, LayoutOptions options) {
     options.class_names_file = folder / Manifest::kFile;
     options.class_names = manifest->class_names;
     options.stays_numbered = manifest->numbered;
+  }
+  const bool is_pack = manifest && is_folder(place);
+  if (const auto parquet = is_pack ? std::nullopt : find_parquet_data(place, options)) {
+    return {part_of_parquet(parquet->train, options), part_of_parquet(parquet->validation, options)};
+  }
+  if (options.data.image_column && !options.takes_every_split) {
+    throw InputError(fmt::format("data.image_column is set, but {} has no Parquet files.", place.string()),
+                     "Use data.image_column=auto.");
   }
   if (!is_folder(place)) return layout_of_files(place, options);
   const std::vector<std::string> files = other_files_in(place);

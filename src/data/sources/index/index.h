@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/sources/file_list.h"
+#include "data/sources/parquet/page_part.h"
 
 namespace keel::data {
 
@@ -45,7 +46,7 @@ struct Index {
   void visit_fields(auto&& visit) {
     visit(prefix, names.text_, names.starts_, labels, archives.paths, archives.files, archives.folder_bytes, locations,
           class_names, numbered, fingerprint, skipped, dead_links, skipped_count, warnings, place, labelled_by, error,
-          stamp, digests, label_lists);
+          stamp, digests, label_lists, page_parts);
   }
 
   /// The folder that all names start from, with its final slash.
@@ -58,6 +59,8 @@ struct Index {
   /// Both are empty if all files are on disk.
   Archives archives;
   std::vector<Location> locations;
+  /// Empty unless some images lie in compressed Parquet pages.
+  std::vector<PagePart> page_parts;
 
   // These five are as in Split.
   std::vector<std::string> class_names;
@@ -78,7 +81,8 @@ struct Index {
   std::vector<std::string> error;
   /// Changes when a file of the images is added, removed or replaced.
   std::uint64_t stamp = 0;
-  /// Only an index that caches the digests of another has these, and it has nothing else but a stamp.
+  /// Those of Parquet files are found with their images. Any others are kept in an index of their own, which has
+  /// nothing else but a stamp.
   std::vector<std::uint64_t> digests;
 };
 

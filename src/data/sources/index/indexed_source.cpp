@@ -83,10 +83,11 @@ class IndexedSource final : public Source {
     const std::string path = index_.path(index);
     const Location at = location(index);
     if (at.is_on_disk()) return open_image(path);
-    return {read_member(*archives_.get(at.archive), at, path, kMaxImageFileBytes), path};
+    return {stored_bytes(*archives_.get(at.archive), index, path), path};
   }
 
   [[nodiscard]] std::uint64_t digest(std::int64_t index) const override {
+    if (!index_.digests.empty()) return index_.digests[index];
     std::call_once(digested_, [&] { digests_ = cached_digests(); });
     return digests_[index];
   }
@@ -96,13 +97,22 @@ class IndexedSource final : public Source {
     return index_.locations.empty() ? Location() : index_.locations[index];
   }
 
+  [[nodiscard]] bool is_in_page(std::int64_t index) const {
+    return !index_.page_parts.empty() && index_.page_parts[index].codec != PagePart::kPlain;
+  }
+
+  [[nodiscard]] std::string stored_bytes(const File& file, std::int64_t index, const std::string& path) const {
+    if (is_in_page(index)) return pages_.read(file, {location(index), index_.page_parts[index]}, path);
+    return read_member(file, location(index), path, kMaxImageFileBytes);
+  }
+
   [[nodiscard]] std::uint64_t read_digest(std::int64_t index) const try {
     const Location at = location(index);
     const std::string path = index_.path(index);
     const auto file =
         at.is_on_disk() ? std::make_shared<const File>(File::open_to_read(path)) : archives_.get(at.archive);
-    if (at.storage != Location::Storage::kPlain) {
-      const std::string bytes = read_member(*file, at, path, kMaxImageFileBytes);
+    if (at.storage != Location::Storage::kPlain || is_in_page(index)) {
+      const std::string bytes = stored_bytes(*file, index, path);
       return digest_of(std::ssize(bytes),
                        [&](std::int64_t from, std::int64_t count) { return bytes.substr(from, count); });
     }
@@ -160,6 +170,7 @@ class IndexedSource final : public Source {
 
   Index index_;
   OpenArchives archives_{index_.archives.files};
+  PageDecoder pages_;
   IndexCache cache_;
   std::vector<std::string> cache_inputs_;
   mutable std::once_flag digested_;

@@ -1,4 +1,4 @@
-#include "weights/hub/http.h"
+#include "hub/http.h"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -16,7 +16,7 @@
 #include <curl/curl.h>
 #endif
 
-namespace keel::weights {
+namespace keel::hub {
 
 bool can_download() { return KEEL_WITH_CURL != 0; }
 
@@ -45,7 +45,7 @@ struct FreedBy {
 };
 
 constexpr const char* kCheckNetwork =
-    "Check the network, HTTPS_PROXY and HF_ENDPOINT, then run the same command again. Or download the model elsewhere, "
+    "Check the network, HTTPS_PROXY and HF_ENDPOINT, then run the same command again. Or download it elsewhere, "
     "and give its folder.";
 
 /// The scheme, host and port as libcurl itself parses them, so that no spelling can send the token elsewhere.
@@ -211,4 +211,4 @@ HttpReply HttpClient::request(const std::string& /*url*/, const Receiver& /*rece
 
 #endif
 
-}  // namespace keel::weights
+}  // namespace keel::hub

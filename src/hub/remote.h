@@ -1,4 +1,4 @@
-// Looks up and downloads the files of one model on the hub.
+// Looks up and downloads the files of one repository on the hub.
 //
 // After a broken or stalled connection, or an answer of 408, 429 or 5xx, it goes on from the bytes that it has. It
 // gives up after kHubAttempts attempts in a row that get no further. It follows redirects, but never from https to
@@ -11,9 +11,9 @@
 #include <string>
 #include <string_view>
 
-#include "weights/hub/http.h"
+#include "hub/http.h"
 
-namespace keel::weights {
+namespace keel::hub {
 
 inline constexpr int kHubAttempts = 4;
 
@@ -33,13 +33,25 @@ struct RemoteFile {
   std::int64_t bytes = 0;
 };
 
+/// An answer of the hub's API.
+struct ApiPage {
+  std::string text;
+  /// The address of the next page, if the answer goes on.
+  std::string next;
+};
+
 /// Throws HubFailure.
-class RemoteModel {
+class RemoteRepository {
  public:
-  RemoteModel(const HubName& name, const HubSettings& settings) : name_(name), settings_(settings), client_(settings) {}
+  RemoteRepository(const HubName& name, const HubSettings& settings)
+      : name_(name), settings_(settings), client_(settings) {}
 
   /// Empty if the revision has no such file.
   std::optional<RemoteFile> look_up(const std::string& revision, std::string_view file, int attempts = kHubAttempts);
+
+  /// The address at which the API tells a data set's `topic`, such as "tree".
+  [[nodiscard]] std::string api_url(std::string_view topic, const std::string& revision) const;
+  ApiPage read_page(const std::string& url, int attempts = kHubAttempts);
 
   /// Goes on from whatever `partial` holds, and returns once that is the whole file with the right hash. Wrong bytes
   /// are removed, and fetched once more.
@@ -50,8 +62,9 @@ class RemoteModel {
 
   std::optional<RemoteFile> look_up_once(const std::string& revision, std::string_view file);
   void append_rest(const RemoteFile& file, const fs::path& partial);
+  [[nodiscard]] std::string file_url(const std::string& revision, std::string_view file) const;
   /// The first reply that is no redirect.
-  [[nodiscard]] HttpReply follow(const std::string& revision, std::string_view file, const Request& request) const;
+  [[nodiscard]] static HttpReply follow(std::string url, const Request& request);
   [[noreturn]] void refuse(const HttpReply& reply, std::string_view file) const;
   /// Pauses before the next attempt, or throws the failure if another attempt is of no use.
   void wait_or_give_up(const HubFailure& failure, int failures, int attempts) const;
@@ -61,4 +74,4 @@ class RemoteModel {
   HttpClient client_;
 };
 
-}  // namespace keel::weights
+}  // namespace keel::hub

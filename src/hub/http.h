@@ -9,10 +9,10 @@
 #include <string>
 #include <string_view>
 
+#include "hub/options.h"
 #include "keel/error.h"
-#include "weights/hub/hub.h"
 
-namespace keel::weights {
+namespace keel::hub {
 
 /// False in a build with KEEL_CURL off.
 bool can_download();
@@ -65,4 +65,4 @@ class HttpClient {
   std::shared_ptr<void> pool_;
 };
 
-}  // namespace keel::weights
+}  // namespace keel::hub

@@ -1,10 +1,4 @@
-// Downloads models from the Hugging Face hub into the cache of Python's huggingface_hub, so that each program finds
-// what the other has fetched. One model's part of that cache is:
-//   models--OWNER--NAME/blobs/HASH                a file's bytes; HASH.incomplete while they arrive
-//   models--OWNER--NAME/snapshots/COMMIT/FILE     a link to its blob
-//   models--OWNER--NAME/.no_exist/COMMIT/FILE     empty: that commit has no such file
-//   models--OWNER--NAME/refs/REVISION             a commit
-//   .locks/models--OWNER--NAME/HASH.lock          held by whoever writes that blob
+// What to download from the Hugging Face hub, and how: a repository's name, and the variables of the environment.
 #pragma once
 
 #include <string>
@@ -12,14 +6,23 @@
 
 #include "core/files.h"
 
-namespace keel::weights {
+namespace keel::hub {
+
+enum class RepositoryKind : bool { kModel, kDataSet };
 
 /// hf:OWNER/NAME[@REVISION]. Each part is safe in a path and in a URL.
 struct HubName {
   /// Throws InputError.
-  explicit HubName(std::string_view typed);
+  explicit HubName(std::string_view typed, RepositoryKind of_kind = RepositoryKind::kModel);
+
+  [[nodiscard]] bool is_data_set() const { return kind == RepositoryKind::kDataSet; }
+  /// What messages call it.
+  [[nodiscard]] const char* noun() const { return is_data_set() ? "data set" : "model"; }
+  /// Its place in the hub's addresses.
+  [[nodiscard]] std::string address() const { return (is_data_set() ? "datasets/" : "") + repository; }
 
   std::string text;
+  RepositoryKind kind;
   /// OWNER/NAME
   std::string repository;
   /// A branch, a tag, a reference such as refs/pr/1, or a commit.
@@ -48,8 +51,4 @@ struct HubSettings {
 /// Reads the variables of huggingface_hub and of other HTTP clients. Throws InputError.
 HubSettings hub_settings_from_environment();
 
-/// The folder in the cache that has the model's weights and notes, after downloading what it lacks. If the hub fails,
-/// it returns what was fetched before, with a warning. Any number of processes may call it at once. Throws InputError.
-fs::path fetch_model(const HubName& name, const HubSettings& settings);
-
-}  // namespace keel::weights
+}  // namespace keel::hub

@@ -1,4 +1,4 @@
-#include "weights/hub/remote.h"
+#include "hub/remote.h"
 
 #include <spdlog/fmt/ranges.h>
 
@@ -18,7 +18,7 @@
 #include <openssl/evp.h>
 #endif
 
-namespace keel::weights {
+namespace keel::hub {
 namespace {
 
 constexpr const char* kTryLater = "Run the same command again. If it recurs, check HF_ENDPOINT and any proxy.";
@@ -60,6 +60,19 @@ double seconds_to_wait(const HttpReply& reply) {
   return seconds;
 }
 
+/// Reads a Link such as <https://HOST/api/...>; rel="next". A mirror passes on the address of the hub itself, so the
+/// endpoint takes the place of whatever stands before /api/.
+std::string next_page(const HttpReply& reply, const std::string& endpoint) {
+  for (const std::string& link : split(reply.header("link"), '<')) {
+    const std::size_t end = link.find('>');
+    if (link.find("rel=\"next\"", end) == std::string::npos) continue;
+    const std::size_t start = link.find("/api/datasets/");
+    if (start > end) throw HubFailure(reply.origin + " continues its list at an unknown address.", kTryLater);
+    return endpoint + link.substr(start, end - start);
+  }
+  return {};
+}
+
 }  // namespace
 
 bool is_hex(std::string_view text, std::size_t digits) {
@@ -89,7 +102,7 @@ std::string hash_of(const fs::path& path, [[maybe_unused]] HashKind kind) {
               "Build Keel with -DKEEL_CURL=ON, against an OpenSSL that allows SHA-1 and SHA-256.");
 }
 
-std::optional<RemoteFile> RemoteModel::look_up(const std::string& revision, std::string_view file, int attempts) {
+std::optional<RemoteFile> RemoteRepository::look_up(const std::string& revision, std::string_view file, int attempts) {
   for (int failures = 1;; ++failures) {
     try {
       return look_up_once(revision, file);
@@ -100,9 +113,9 @@ std::optional<RemoteFile> RemoteModel::look_up(const std::string& revision, std:
 }
 
 // The hub says what it knows of a file in its redirect to the store that has the bytes, whose own ETag is no hash.
-std::optional<RemoteFile> RemoteModel::look_up_once(const std::string& revision, std::string_view file) {
+std::optional<RemoteFile> RemoteRepository::look_up_once(const std::string& revision, std::string_view file) {
   std::map<std::string, std::string> first;
-  const HttpReply last = follow(revision, file, [&](const std::string& url) {
+  const HttpReply last = follow(file_url(revision, file), [&](const std::string& url) {
     HttpReply reply = client_.request(url);
     for (const char* name : {"x-repo-commit", "x-linked-etag", "x-linked-size"}) {
       if (first[name].empty()) first[name] = reply.header(name);
@@ -136,7 +149,7 @@ std::optional<RemoteFile> RemoteModel::look_up_once(const std::string& revision,
   return found;
 }
 
-void RemoteModel::download(const RemoteFile& file, const fs::path& partial) {
+void RemoteRepository::download(const RemoteFile& file, const fs::path& partial) {
   const HashKind kind = is_hex(file.hash, 64) ? HashKind::kSha256 : HashKind::kGitBlob;
   std::int64_t furthest = bytes_in(partial);
   bool was_wrong = false;
@@ -159,7 +172,7 @@ void RemoteModel::download(const RemoteFile& file, const fs::path& partial) {
   }
 }
 
-void RemoteModel::append_rest(const RemoteFile& file, const fs::path& partial) {
+void RemoteRepository::append_rest(const RemoteFile& file, const fs::path& partial) {
   if (bytes_in(partial) > file.bytes) discard(partial);
   File out = File::open_to_append(partial);
   std::int64_t held = out.size();
@@ -184,8 +197,8 @@ void RemoteModel::append_rest(const RemoteFile& file, const fs::path& partial) {
       held += std::ssize(bytes);
       progress.advance(std::ssize(bytes), file.name);
     };
-    const HttpReply last =
-        follow(file.commit, file.name, [&](const std::string& url) { return client_.request(url, receive, start); });
+    const HttpReply last = follow(file_url(file.commit, file.name),
+                                  [&](const std::string& url) { return client_.request(url, receive, start); });
     if (last.status != 200 && last.status != 206) refuse(last, file.name);
     if (held < file.bytes) {
       throw HubFailure(fmt::format("{} ended {} too early, after {}.", last.origin, file.name, count_of(held, "byte")),
@@ -195,10 +208,36 @@ void RemoteModel::append_rest(const RemoteFile& file, const fs::path& partial) {
   out.sync();
 }
 
-HttpReply RemoteModel::follow(const std::string& revision, std::string_view file, const Request& request) const {
+std::string RemoteRepository::api_url(std::string_view topic, const std::string& revision) const {
+  return fmt::format("{}/api/{}/{}/{}", settings_.endpoint, name_.address(), topic, url_escaped(revision));
+}
+
+ApiPage RemoteRepository::read_page(const std::string& url, int attempts) {
+  constexpr std::size_t kMaxPageBytes = std::size_t{64} << 20U;
+  for (int failures = 1;; ++failures) {
+    try {
+      std::string text;
+      const HttpClient::Receiver receive = [&](const HttpReply& reply, std::string_view bytes) {
+        text += bytes;
+        if (text.size() > kMaxPageBytes) throw HubFailure(reply.origin + " sends an endless list.", kTryLater);
+      };
+      const HttpReply last = follow(url, [&](const std::string& address) { return client_.request(address, receive); });
+      if (last.status != 200) refuse(last, "the list of files");
+      return {std::move(text), next_page(last, settings_.endpoint)};
+    } catch (const HubFailure& failure) {
+      wait_or_give_up(failure, failures, attempts);
+    }
+  }
+}
+
+std::string RemoteRepository::file_url(const std::string& revision, std::string_view file) const {
+  std::string url = fmt::format("{}/{}/resolve/{}", settings_.endpoint, name_.address(), url_escaped(revision));
+  for (const std::string& part : split(file, '/')) url += "/" + url_escaped(part);
+  return url;
+}
+
+HttpReply RemoteRepository::follow(std::string url, const Request& request) {
   constexpr int kMostRedirects = 10;
-  std::string url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_.repository, url_escaped(revision),
-                                url_escaped(file));
   for (int redirects = 0;; ++redirects) {
     HttpReply reply = request(url);
     if (reply.location.empty()) return reply;
@@ -210,7 +249,7 @@ HttpReply RemoteModel::follow(const std::string& revision, std::string_view file
   }
 }
 
-void RemoteModel::refuse(const HttpReply& reply, std::string_view file) const {
+void RemoteRepository::refuse(const HttpReply& reply, std::string_view file) const {
   const std::string code = reply.header("x-error-code");
   const std::string message = reply.header("x-error-message");
   const std::string said = message.empty() ? "" : fmt::format(" ({})", excerpt(message));
@@ -219,7 +258,7 @@ void RemoteModel::refuse(const HttpReply& reply, std::string_view file) const {
                                  : "check that HF_TOKEN or the token file has a valid token that may read it";
   if (code == "GatedRepo") {
     throw HubFailure(name_.text + " is gated: its owner decides who may download it.",
-                     fmt::format("Accept its terms at {}/{}, and {}.", reply.origin, name_.repository, log_in));
+                     fmt::format("Accept its terms at {}/{}, and {}.", reply.origin, name_.address(), log_in));
   }
   if (code == "RevisionNotFound") {
     throw HubFailure(fmt::format("hf:{} has no revision {}.", name_.repository, excerpt(name_.revision)),
@@ -229,7 +268,7 @@ void RemoteModel::refuse(const HttpReply& reply, std::string_view file) const {
   if (code == "RepoNotFound" || reply.status == 401 || reply.status == 403) {
     throw HubFailure(fmt::format("{} does not exist, or is not open to you: {} answers {}{}.", name_.text, reply.origin,
                                  reply.status, said),
-                     fmt::format("Check the name. If the model is private, {}.", log_in));
+                     fmt::format("Check the name. If the {} is private, {}.", name_.noun(), log_in));
   }
   const bool is_transient = reply.status == 408 || reply.status == 429 || reply.status >= 500;
   throw HubFailure(fmt::format("{} answers {}{} for {} of {}.", reply.origin, reply.status, said, file, name_.text),
@@ -237,7 +276,7 @@ void RemoteModel::refuse(const HttpReply& reply, std::string_view file) const {
                    is_transient ? std::optional(seconds_to_wait(reply)) : std::nullopt);
 }
 
-void RemoteModel::wait_or_give_up(const HubFailure& failure, int failures, int attempts) const {
+void RemoteRepository::wait_or_give_up(const HubFailure& failure, int failures, int attempts) const {
   constexpr double kLongestPause = 600;  // the hub counts requests in windows of five minutes
   if (!failure.retry_after || failures >= attempts) throw HubFailure(failure.cause(), failure.fix());
   if (*failure.retry_after > kLongestPause) {
@@ -249,4 +288,4 @@ void RemoteModel::wait_or_give_up(const HubFailure& failure, int failures, int a
   pause_for(seconds);
 }
 
-}  // namespace keel::weights
+}  // namespace keel::hub

@@ -1,4 +1,5 @@
-// Parses what to download and how: a model's name, and the variables of the environment.
+#include "hub/options.h"
+
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -10,9 +11,8 @@
 #include "config/value.h"
 #include "core/text.h"
 #include "keel/error.h"
-#include "weights/hub/hub.h"
 
-namespace keel::weights {
+namespace keel::hub {
 namespace {
 
 bool is_hub_word(const std::string& word) {
@@ -61,7 +61,7 @@ std::string find_token(const fs::path& home) {
 
 }  // namespace
 
-HubName::HubName(std::string_view typed) : text(typed) {
+HubName::HubName(std::string_view typed, RepositoryKind of_kind) : text(typed), kind(of_kind) {
   typed.remove_prefix(std::min(typed.size(), config::kHubPrefix.size()));
   const std::size_t sign = typed.find('@');
   repository = typed.substr(0, sign);
@@ -70,8 +70,9 @@ HubName::HubName(std::string_view typed) : text(typed) {
   // In the cache, two hyphens stand for the slash.
   if (parts.size() != 2 || !std::ranges::all_of(parts, is_hub_word) || repository.find("--") != std::string::npos ||
       !std::ranges::all_of(split(revision, '/'), is_hub_word)) {
-    throw InputError(excerpt(text) + " is not the name of a model on the hub.",
-                     "Write hf:OWNER/NAME or hf:OWNER/NAME@REVISION, as in hf:facebook/dinov2-small.");
+    throw InputError(fmt::format("{} is not the name of a {} on the hub.", excerpt(text), noun()),
+                     fmt::format("Write hf:OWNER/NAME or hf:OWNER/NAME@REVISION, as in hf:{}.",
+                                 is_data_set() ? "uoft-cs/cifar10" : "facebook/dinov2-small"));
   }
 }
 
@@ -87,7 +88,7 @@ HubSettings hub_settings_from_environment() {
   const fs::path home = path_variable({"HF_HOME"}, caches, "huggingface");
   settings.cache = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home, "hub");
   if (settings.cache.empty()) {
-    throw InputError("there is no folder for downloaded models, since HOME is not set.", "Set HF_HOME to one.");
+    throw InputError("there is no folder for downloads, since HOME is not set.", "Set HF_HOME to one.");
   }
   const char* offline = variable({"HF_HUB_OFFLINE"}).empty() ? "TRANSFORMERS_OFFLINE" : "HF_HUB_OFFLINE";
   if (is_switched_on(offline)) {
@@ -104,4 +105,4 @@ HubSettings hub_settings_from_environment() {
   return settings;
 }
 
-}  // namespace keel::weights
+}  // namespace keel::hub
