@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFilter, ImageOps
 from timm.data import auto_augment
 from torchvision import transforms
 
@@ -67,12 +67,24 @@ def operation_row(probe: Probe, images: Sequence[Any], name: str, filter_name: s
     return pixel_row(f"{operation}, {filter_name}" if geometric else operation, pairs, on_average=geometric)
 
 
+def three_augment_row(probe: Probe, images: Sequence[Any]) -> Row:
+    def pairs(image: Any) -> Iterator[tuple[Any, Any]]:
+        request = {"height": image.height, "width": image.width, "bicubic": False, "fill": FILL}
+        cases = [("Color", 0.0, transforms.Grayscale(3)(image)), ("Solarize", 128.0, ImageOps.solarize(image))]
+        cases += [("Blur", n / 20, image.filter(ImageFilter.GaussianBlur(n / 20))) for n in range(2, 41)]
+        for operation, argument, theirs in cases:
+            yield probe.image("edit", image.tobytes(), operation=operation, argument=argument, **request), theirs
+
+    return pixel_row("3-Augment", itertools.chain.from_iterable(map(pairs, images)))
+
+
 def operation_rows(probe: Probe, files: Sequence[Path]) -> Iterator[Row]:
     squares = [evaluation("bicubic")(opened(file)) for file in files]
     images = [image.crop((0, 0, 201, 150)) if i % 2 else image for i, image in enumerate(squares)]
     for name in auto_augment._RAND_INCREASING_TRANSFORMS:
         for filter_name in FILTERS if draws.keel_name(name) in draws.GEOMETRIC else FILTERS[:1]:
             yield operation_row(probe, images, name, filter_name)
+    yield three_augment_row(probe, images)
 
 
 def argument_row(probe: Probe) -> Row:

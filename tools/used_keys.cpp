@@ -43,7 +43,8 @@ std::map<std::string, KeyNames> keys_by_command(const Arguments& arguments) {
                         "augment.enabled", "augment.crop_area", "augment.crop_aspect", "augment.relative_aspect",
                         "augment.pad",     "augment.flip"};
   const KeyNames probes = joined({arguments.knn ? knn : KeyNames(), arguments.linear ? linear : KeyNames()});
-  const KeyNames of_step{"model.drop_path", "train.label_smoothing", "train.freeze_backbone", "train.recompute",
+  const KeyNames of_step{"model.drop_path",       "model.even_drop_path",  "train.loss",
+                         "train.label_smoothing", "train.freeze_backbone", "train.recompute",
                          "train.keep_activations"};
   return {{"eval", joined({weights, passes, data_set, probes, {"launch.", "data.max_damaged"}})},
           {"predict", joined({weights, passes, {"launch.timeout", "data.index_folder", "data.image_column"}})},

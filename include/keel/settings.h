@@ -267,8 +267,8 @@ struct AugmentSettings {
           {.min = 0, .max = 32});
     field("flip", self.flip, "Chance of a horizontal flip", {.min = 0, .max = 1});
     field("rand_augment", self.rand_augment, "RandAugment, in timm's syntax; none turns it off", {});
-    field("three_augment", self.three_augment, "DeiT-III's 3-Augment: grey, solarisation or blur, then colour jitter",
-          {});
+    field("three_augment", self.three_augment,
+          "In place of RandAugment, DeiT-III's grey, solarisation or blur, and then colour jitter", {});
     field("color_jitter", self.color_jitter,
           "Without RandAugment: how far the factors of brightness, contrast and saturation stray from 1",
           {.min = 0, .max = 10});

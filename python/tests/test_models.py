@@ -84,3 +84,9 @@ def test_bad_images_and_settings_are_named():
         model(torch.randn(3, 32, 32))
     with pytest.raises(ValueError, match="needs a multiple of 32"):
         keel_torch.ModelSettings(width=300)
+
+
+@pytest.mark.parametrize("arch", SMALL)
+def test_even_drop_path_gives_every_layer_the_whole_rate(arch):
+    model = random_model(small(arch, drop_path=0.25, even_drop_path=True))
+    assert {module.drop_prob for module in model.modules() if hasattr(module, "drop_prob")} == {0.25}

@@ -1,11 +1,13 @@
 #include "memory/usage.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "config/config.h"
 #include "data/loader.h"
 #include "models/registry.h"
 #include "nn/patches.h"
+#include "ops/update/orthogonalize.h"
 #include "optim/algorithm.h"
 
 namespace keel::memory {
@@ -31,6 +33,22 @@ double largest_parameter(const Workload& work) {
   const auto width = static_cast<double>(work.stages.width());
   return kFp32Bytes *
          std::min(work.model.parameters, width * std::max({4 * width, classes_of(model), work.model.tokens}));
+}
+
+/// The optimiser's state and what its update needs beside it, for that many bytes of parameters.
+std::pair<double, double> optimizer_bytes(const Workload& work, double trained) {
+  const OptimizerSettings& optimizer = work.settings.optimizer;
+  if (optimizer.name != "muon") {
+    return {trained * static_cast<double>(optim::algorithms().at(optimizer.name).state_names(optimizer).size()), 0};
+  }
+  // Muon has one moment for a matrix. The tensors with two are less than a tenth of each preset.
+  constexpr double kMoments = 1.1, kCopiesOnCpu = 3, kCopiesOnGpu = 4;
+  const double largest = largest_parameter(work);
+  const double iteration =
+      work.compute.device.is_cpu()
+          ? kCopiesOnCpu * std::min(trained, largest * static_cast<double>(work.compute.threads))
+          : kCopiesOnGpu * std::min(trained, std::max(largest, kFp32Bytes * ops::kMostValuesInBatch));
+  return {kMoments * trained, std::max(iteration, work.exchanges_gradients ? trained / 2 : 0)};
 }
 
 /// The batches that a Loader fills ahead, the one in use, and the images that its workers hold.
@@ -180,8 +198,8 @@ MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
   use.weights += distillation.heads;
   use.teacher = distillation.teacher;
   use.gradients = trained + buckets;
-  use.optimizer = trained * static_cast<double>(
-                                optim::algorithms().at(settings.optimizer.name).state_names(settings.optimizer).size());
+  const auto [state, in_update] = optimizer_bytes(work, trained);
+  use.optimizer = state;
   use.ema = settings.train.ema_decay ? parameters + distillation.heads : 0;
   use.activations = activations_of(work, distillation, images, plan);
   const std::int64_t partners =
@@ -198,8 +216,8 @@ MemoryUse estimate_memory(const Workload& work, const MemoryPlan& plan) {
   const double step = plan.passes(work.share) > 1
                           ? trained + use.activations
                           : std::max(early_gradients + use.activations, trained + at_last_layer);
-  use.peak = use.weights + use.teacher + buckets + use.optimizer + use.ema + std::max(step, use.evaluation) +
-             one_tensor + (on_cpu ? use.loader + snapshot : 0);
+  use.peak = use.weights + use.teacher + buckets + use.optimizer + use.ema +
+             std::max({step, trained + in_update, use.evaluation}) + one_tensor + (on_cpu ? use.loader + snapshot : 0);
   if (on_cpu) use.peak = std::max(use.peak, 2 * use.teacher);  // while it is loaded, the teacher exists twice
   return use;
 }

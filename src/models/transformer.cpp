@@ -207,7 +207,7 @@ at::Tensor Transformer::rotations(Grid grid) const {
 }
 
 ops::Tensors Transformer::run_blocks(const Input& input, std::int64_t layers, bool is_whole) const {
-  const nn::DropPath drop(input.seeds, model_.drop_path, model_.depth, input.images.device());
+  const nn::DropPath drop(input.seeds, {model_.drop_path, model_.even_drop_path}, model_.depth, input.images.device());
   const Grid grid = grid_of({.height = input.images.size(2), .width = input.images.size(3)});
   ops::Tensors outputs, state{stem(input, grid), rotations(grid)};
   for (std::int64_t l = 0; l < model_.depth; ++l) {

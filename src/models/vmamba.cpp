@@ -216,7 +216,7 @@ class Model final : public Backbone {
  public:
   explicit Model(const ModelSettings& model)
       : shape_(model),
-        drop_path_(model.drop_path),
+        drop_path_{model.drop_path, model.even_drop_path},
         norm_(nn::make_norm(nn::Scope(*this) / "classifier" / "norm", shape_.stages().back().width)),
         head_(vit_linear(nn::Scope(*this) / "classifier" / "head", shape_.stages().back().width,
                          model.classes.value_or(kDefaultClasses))) {
@@ -286,7 +286,7 @@ class Model final : public Backbone {
   }
 
   Shape shape_;
-  double drop_path_;
+  nn::DropPath::Rate drop_path_;
   ops::Norm norm_;
   nn::Linear head_;
   std::vector<Entry> entries_;

@@ -10,7 +10,7 @@ namespace keel::models {
 
 Vrwkv::Vrwkv(const ModelSettings& model, std::int64_t hidden_width)
     : depth_(model.depth),
-      drop_path_(model.drop_path),
+      drop_path_{model.drop_path, model.even_drop_path},
       patches_(nn::Scope(*this) / "patch_embed" / "projection", model.patch_size, model.width),
       grid_(patches_.grid(model.image_size)),
       positions_(nn::Scope(*this).parameter("pos_embed", nn::init::constant({1, grid_.tokens(), model.width}, 0))),

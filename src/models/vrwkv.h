@@ -38,7 +38,7 @@ class Vrwkv : public Backbone {
                                          const nn::DropPath& drop) const = 0;
 
   std::int64_t depth_;
-  double drop_path_;
+  nn::DropPath::Rate drop_path_;
   nn::PatchEmbedding patches_;
   Grid grid_;
   at::Tensor positions_;

@@ -45,15 +45,15 @@ at::Tensor norm_stream(const at::Tensor& x, const ops::Norm& norm) {
   return at::layer_norm(x.type_as(norm.weight), norm.weight.sizes(), norm.weight, norm.bias, norm.eps);
 }
 
-DropPath::DropPath(const at::Tensor& seeds, double rate, std::int64_t depth, at::Device device) {
-  if (!seeds.defined() || rate == 0) return;
+DropPath::DropPath(const at::Tensor& seeds, Rate rate, std::int64_t depth, at::Device device) : is_even_(rate.is_even) {
+  if (!seeds.defined() || rate.last == 0) return;
   const at::Tensor scales = at::empty({depth, 2, seeds.size(0)}, at::kFloat);
   auto scale = scales.accessor<float, 3>();
   const auto seed = seeds.accessor<std::int64_t, 1>();
   for (std::int64_t image = 0; image < seeds.size(0); ++image) {
     Random random(Purpose::kDropPath, seed[image]);
     for (std::int64_t layer = 0; layer < depth; ++layer) {
-      const double chance = rate * init::depth_fraction(layer, depth);
+      const double chance = rate.last * (is_even_ ? 1 : init::depth_fraction(layer, depth));
       for (const int branch : {0, 1}) {
         scale[layer][branch][image] = random.chance(chance) ? 0.0F : static_cast<float>(1 / (1 - chance));
       }
@@ -63,7 +63,7 @@ DropPath::DropPath(const at::Tensor& seeds, double rate, std::int64_t depth, at:
 }
 
 at::Tensor DropPath::scales(std::int64_t layer, Branch which) const {
-  return scales_.defined() && layer > 0 ? scales_[layer][static_cast<std::int64_t>(which)] : at::Tensor();
+  return scales_.defined() && (is_even_ || layer > 0) ? scales_[layer][static_cast<std::int64_t>(which)] : at::Tensor();
 }
 
 // A GPU's layers are limited by memory, so there the copies would cost what they save.

@@ -81,14 +81,20 @@ ops::Norm make_norm(const Scope& scope, std::int64_t width, double eps = 1e-5);
 /// A layer norm of the residual stream whose result has the type of its weights, even under autocast.
 at::Tensor norm_stream(const at::Tensor& x, const ops::Norm& norm);
 
-/// Drop path, or stochastic depth, for one forward pass. Each image skips each of layer l's two branches with chance
-/// rate * l / (L - 1), by draws that follow from its seed alone; the branches that it keeps are scaled up to match.
+/// Drop path, or stochastic depth, for one forward pass. Each image skips each of a layer's two branches by draws that
+/// follow from its seed alone; the branches that it keeps are scaled up to match.
 class DropPath {
  public:
   enum class Branch : std::uint8_t { kTokenMix, kChannelMix };
 
+  /// The chance in the last layer. Unless it is even, it falls linearly to 0 in the first.
+  struct Rate {
+    double last = 0;
+    bool is_even = false;
+  };
+
   /// With undefined `seeds` nothing is dropped.
-  DropPath(const at::Tensor& seeds, double rate, std::int64_t depth, at::Device device);
+  DropPath(const at::Tensor& seeds, Rate rate, std::int64_t depth, at::Device device);
 
   /// [B]: the factor on each image's branch. Undefined where all are 1.
   [[nodiscard]] at::Tensor scales(std::int64_t layer, Branch which) const;
@@ -100,6 +106,7 @@ class DropPath {
 
  private:
   at::Tensor scales_;  // [L, 2, B]
+  bool is_even_;
 };
 
 /// [B, T, C] as [B, T, H, N].

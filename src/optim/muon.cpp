@@ -27,8 +27,8 @@ bool muon_takes(const at::Tensor& parameter) {
   return sides.shorter >= kLeastSide && sides.longer <= kMostAspect * sides.shorter;
 }
 
-SharedOrthogonalization::SharedOrthogonalization(const Tensors& matrices, Ranks ranks)
-    : ranks_(std::move(ranks)), is_own_(matrices.size()) {
+SharedOrthogonalization::SharedOrthogonalization(const Tensors& matrices, Ranks ranks, c10::ScalarType type)
+    : ranks_(std::move(ranks)), type_(type), is_own_(matrices.size()) {
   const auto work_of = [&](const std::vector<std::size_t>& batch) {
     std::int64_t work = 0;
     for (const std::size_t i : batch) work += matrices[i].numel() * ops::MatrixSides(matrices[i]).shorter;
@@ -53,15 +53,15 @@ void SharedOrthogonalization::operator()(const Tensors& matrices) const {
     Tensors& batch = batches.emplace_back();
     for (const std::size_t i : places) batch.push_back(matrices[i]);
   }
-  ops::orthogonalize(batches);
+  ops::orthogonalize(batches, type_);
   if (ranks_.count > 1) exchange(matrices);
 }
 
-// The results are exact in bf16, and so is their sum with the zeros of the other ranks.
+// The results are exact in that type, and so is their sum with the zeros of the other ranks.
 void SharedOrthogonalization::exchange(const Tensors& matrices) const {
   std::int64_t size = 0;
   for (const at::Tensor& matrix : matrices) size += matrix.numel();
-  const at::Tensor all = at::zeros({size}, matrices.front().options().dtype(at::kBFloat16));
+  const at::Tensor all = at::zeros({size}, matrices.front().options().dtype(type_));
   Tensors own, sent, others, received;
   std::int64_t offset = 0;
   for (std::size_t i = 0; i < matrices.size(); offset += matrices[i++].numel()) {

@@ -27,16 +27,17 @@ struct Ranks {
 /// Each rank orthogonalises some of the matrices, and gets the others. The bits are those that one rank alone gives.
 class SharedOrthogonalization {
  public:
-  /// Takes the shapes and the device of the `matrices`.
-  SharedOrthogonalization(const Tensors& matrices, Ranks ranks);
+  /// Takes the shapes and the device of the `matrices`. The iteration is held in `type`, and so travels its result.
+  SharedOrthogonalization(const Tensors& matrices, Ranks ranks, c10::ScalarType type = at::kBFloat16);
 
-  /// In place, in bf16. A collective, if there are several ranks.
+  /// In place. A collective, if there are several ranks.
   void operator()(const Tensors& matrices) const;
 
  private:
   void exchange(const Tensors& matrices) const;
 
   Ranks ranks_;
+  c10::ScalarType type_;
   std::vector<std::vector<std::size_t>> own_batches_;
   std::vector<bool> is_own_;
 };

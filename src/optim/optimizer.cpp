@@ -19,7 +19,8 @@ bool register_algorithm(const Algorithm& algorithm) { return registry().emplace(
 
 const std::map<std::string, Algorithm>& algorithms() { return registry(); }
 
-Optimizer::Optimizer(std::vector<Parameter> parameters, const OptimizerSettings& settings, Ranks ranks)
+Optimizer::Optimizer(std::vector<Parameter> parameters, const OptimizerSettings& settings, Ranks ranks,
+                     c10::ScalarType iteration)
     : parameters_(std::move(parameters)),
       rule_{.weight_decay = settings.weight_decay,
             .clip_norm = settings.clip_norm,
@@ -59,7 +60,7 @@ Optimizer::Optimizer(std::vector<Parameter> parameters, const OptimizerSettings&
          .is_orthogonalized = is_orthogonalized});
   }
   rule_.nesterov = is_muon && settings.nesterov;
-  rule_.orthogonalize = SharedOrthogonalization(matrices, std::move(ranks));
+  rule_.orthogonalize = SharedOrthogonalization(matrices, std::move(ranks), iteration);
 }
 
 Update Optimizer::update(double rate, const at::Tensor& loss_scale, const Ema* ema) {

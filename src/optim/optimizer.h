@@ -28,8 +28,9 @@ using Update = ops::UpdateFindings;
 /// No call waits for the device.
 class Optimizer {
  public:
-  /// Under Muon the `ranks` share the work, so all of them must update together.
-  Optimizer(std::vector<Parameter> parameters, const OptimizerSettings& settings, Ranks ranks = {});
+  /// Under Muon the `ranks` share the work, so all of them must update together. Its iteration is in that type.
+  Optimizer(std::vector<Parameter> parameters, const OptimizerSettings& settings, Ranks ranks = {},
+            c10::ScalarType iteration = at::kBFloat16);
 
   /// Clips the gradients, steps, and clears them. They are `loss_scale` times too large, if that is defined.
   /// The same pass moves `ema`, if there is one, which must have these parameters' names.

@@ -69,7 +69,10 @@ void log_augmentation(const AugmentSettings& augment) {
     if (is_on) parts.push_back(std::move(name));
   };
   add(augment.flip > 0, "flips");
-  add(augment.rand_augment || augment.color_jitter > 0, augment.rand_augment.value_or("colour jitter"));
+  const bool has_policy = augment.rand_augment && !augment.three_augment;
+  add(augment.three_augment, "3-Augment");
+  add(has_policy, augment.rand_augment.value_or(""));
+  add(!has_policy && augment.color_jitter > 0, "colour jitter");
   add(augment.erase > 0, "erasing");
   const bool cuts = data::has_cutmix(augment) && (augment.mixup == 0 || augment.cutmix_chance > 0);
   const bool always_cuts = cuts && augment.cutmix_chance == 1;

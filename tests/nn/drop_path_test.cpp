@@ -12,7 +12,7 @@ using Branch = nn::DropPath::Branch;
 
 /// The factor on each image's branch, in a model of five layers at rate 0.4.
 at::Tensor factors(const at::Tensor& seeds, std::int64_t layer, Branch branch) {
-  const at::Tensor scales = nn::DropPath(seeds, 0.4, 5, at::kCPU).scales(layer, branch);
+  const at::Tensor scales = nn::DropPath(seeds, {0.4}, 5, at::kCPU).scales(layer, branch);
   return scales.defined() ? scales : at::ones({seeds.size(0)});
 }
 
@@ -27,6 +27,15 @@ TEST(DropPath, DropsMoreImagesInLaterLayersAndScalesUpTheRest) {
       EXPECT_NEAR(share(scale.eq(0)), chance, 0.015);  // four standard deviations
       EXPECT_NEAR(scale.max().item<double>(), 1 / (1 - chance), 1e-6);
     }
+  }
+}
+
+TEST(DropPath, ThatIsEvenHasTheLastLayersChanceInAll) {
+  const nn::DropPath drop(at::arange(20000), {.last = 0.4, .is_even = true}, 3, at::kCPU);
+  for (std::int64_t layer = 0; layer < 3; ++layer) {
+    const at::Tensor scale = drop.scales(layer, Branch::kChannelMix);
+    EXPECT_NEAR(share(scale.eq(0)), 0.4, 0.015);
+    EXPECT_NEAR(scale.max().item<double>(), 1 / 0.6, 1e-6);
   }
 }
 
@@ -45,7 +54,7 @@ TEST(DropPath, TreatsAnImageAlikeInAnyBatch) {
 TEST(DropPath, SparesTheCpuTheDroppedImagesAndChangesNoResult) {
   const at::Tensor all_seeds = at::arange(16), is_dropped = factors(all_seeds, 4, Branch::kTokenMix).eq(0);
   for (const at::Tensor& seeds : {all_seeds, all_seeds.masked_select(is_dropped)}) {
-    const nn::DropPath drop(seeds, 0.4, 5, at::kCPU);
+    const nn::DropPath drop(seeds, {0.4}, 5, at::kCPU);
     const at::Tensor scales = drop.scales(4, Branch::kTokenMix).view({-1, 1});
     const at::Tensor x = random_tensor({seeds.size(0), 3}, 1).requires_grad_();
     std::int64_t computed = 0;

@@ -45,6 +45,21 @@ TEST_F(Runs, NeverWaitForTheDeviceBetweenLogLines) {
   }
 }
 
+TEST_F(Runs, WithMuonOrLambAndBinaryCrossEntropyNeverWaitEither) {
+  // A card before sm_80 has no bf16 for Muon's iteration.
+  for (const auto& [name, card] : {std::pair{"muon", 90}, {"muon", 75}, {"lamb", 90}}) {
+    const auto waits = [&, optimizer = std::string(name), architecture = card](const std::string& steps) {
+      set_machine({{"report", true}, {"architecture", architecture}});
+      const Exit exit =
+          train(optimizer + std::to_string(architecture) + steps,
+                {"data.root=synthetic", "model.arch=vit", "model.depth=1", "model.classes=10", "train.precision=fp16",
+                 "optimizer.name=" + optimizer, "train.loss=bce", "train.log_every=10", "train.steps=" + steps});
+      return waits_in(nlohmann::json::parse(split(trim(exit.err), '\n').back()));
+    };
+    EXPECT_EQ(waits("4"), waits("1")) << name << card;
+  }
+}
+
 TEST_F(Runs, OfDistillationNeverWaitForTheDeviceBetweenLogLinesEither) {
   counts_of("teacher", {"model.arch=vit", "model.patch_size=2", "train.steps=1"});
   for (const std::string method : {"features", "logits"}) {

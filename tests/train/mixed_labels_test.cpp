@@ -26,5 +26,21 @@ TEST(MixedLabels, GiveTheCrossEntropyOfBothSmoothedTargets) {
   EXPECT_TRUE(is_near(train::LabelObjective(0.1).loss(*model, batch), sum / -6, 1e-6));
 }
 
+TEST(MixedLabels, AreBothWholeUnderBinaryCrossEntropyUnlessAnImageMayHaveSeveral) {
+  const at::Tensor logits = random_tensor({3, 4}, 1, -30, 30);
+  const auto loss_for = [&](const std::vector<float>& targets) {
+    const at::Tensor z = logits.to(at::kDouble);
+    return z.exp().log1p().sub(at::tensor(targets).view({3, 4}).mul(z)).mean(1).sum() / 6;
+  };
+  Batch batch{.labels = at::tensor({3L, 0L, 2L}), .update_size = 6};
+  const train::LabelLoss binary(Settings{.train = {.loss = "bce"}}), several(Settings{.model = {.multi_label = true}});
+  EXPECT_TRUE(is_near(binary(logits, batch), loss_for({0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 1, 0}), 1e-6));
+  batch.partner_labels = at::tensor({1L, 0L, 3L});
+  batch.partner_shares = at::tensor({0.25F, 0.3F, 0.0F});
+  EXPECT_TRUE(is_near(binary(logits, batch), loss_for({0, 1, 0, 1, 1, 0, 0, 0, 0, 0, 1, 0}), 1e-6));
+  batch.labels = at::tensor({1L, 3L, -1L, -1L, 2L, -1L}).view({3, 2});
+  EXPECT_TRUE(is_near(several(logits, batch), loss_for({0, 1, 0, 0.75, 0.3, 0, 0, 0, 0, 0, 1, 0}), 1e-6));
+}
+
 }  // namespace
 }  // namespace keel::test

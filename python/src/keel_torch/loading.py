@@ -14,7 +14,7 @@ from .weights import UPGRADE, Weights, WeightsError, read_weights
 
 # A checkpoint holds these keys too, which bear only on training and on finding the data.
 TRAINING_KEYS = {
-    "model": {"drop_path", "weights", "needs_weights", "from_best", "from_ema"},
+    "model": {"drop_path", "even_drop_path", "weights", "needs_weights", "from_best", "from_ema"},
     "data": {
         *("root", "layout", "class_level", "train_split", "val_split", "label_column", "labels", "ignore_labels"),
         *("max_unlabelled", "max_damaged", "score_seen", "holdout", "workers", "synthetic_images", "index_folder"),

@@ -11,6 +11,9 @@ _VMAMBA = ModelSettings(arch="vmamba", patch_size=4, width=96, depths=(2, 2, 8, 
 _VANILLA = replace(
     _VMAMBA, state_size=16, ssm_ratio=2, ssm_gate=True, ssm_conv_bias=True, mlp_ratio=0, stem="v1", downsample="v1"
 )
+_DEIT3 = ModelSettings(
+    arch="vit", head_size=64, layer_scale=1e-4, class_position=False, position_resize="plain", even_drop_path=True
+)
 
 PRESETS: dict[str, ModelSettings] = {
     **{f"vit_{size}": ModelSettings(arch="vit", width=width, head_size=64) for size, width in _WIDTHS.items()},
@@ -28,6 +31,9 @@ PRESETS: dict[str, ModelSettings] = {
     "vmamba_vanilla_tiny": replace(_VANILLA, depths=(2, 2, 9, 2)),
     "vmamba_vanilla_small": replace(_VANILLA, depths=(2, 2, 27, 2), drop_path=0.3),
     "vmamba_vanilla_base": replace(_VANILLA, width=128, depths=(2, 2, 27, 2), drop_path=0.5),
+    "deit3_small": replace(_DEIT3, width=384, drop_path=0.05),
+    "deit3_base": replace(_DEIT3, image_size=(192, 192), width=768, drop_path=0.2),
+    "deit3_large": replace(_DEIT3, image_size=(192, 192), width=1024, depth=24, drop_path=0.45),
     "distill_vit_rwkv7_base": ModelSettings(arch="vit_rwkv7", patch_size=14, width=768, drop_path=0),
     "quickstart": ModelSettings(image_size=(28, 28), patch_size=4, width=64, depth=4, drop_path=0),
 }

@@ -60,7 +60,7 @@ def _from_preset(preset: str, config: PretrainedCfg | None, changes: dict[str, A
         model = build(dataclasses.replace(settings, classes=config.num_classes))
         timm.models.load_pretrained(model, config.to_dict(), num_classes=config.num_classes)
         return model
-    model = model_of(weights, **{"drop_path": settings.drop_path} | changes)
+    model = model_of(weights, **{"drop_path": settings.drop_path, "even_drop_path": settings.even_drop_path} | changes)
     if model.settings.arch != settings.arch:
         raise WeightsError(
             f"{weights.file} holds a {model.settings.arch}, but keel_{preset} is a {settings.arch}. Name a preset of "

@@ -33,6 +33,7 @@ class ModelSettings:
     head_size: int = 32
     layer_scale: float | None = None
     drop_path: float = 0.1
+    even_drop_path: bool = False
     classes: int = 1000
 
     # VRWKV

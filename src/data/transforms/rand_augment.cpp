@@ -139,6 +139,8 @@ Image apply_op(Image image, const AugmentOp& op, Colour fill) {
       return warped({.x0 = argument * static_cast<double>(image.size.width)});
     case Operation::kTranslateY:
       return warped({.y0 = argument * static_cast<double>(image.size.height)});
+    case Operation::kBlur:
+      return blurred(std::move(image), static_cast<float>(argument));
   }
   return image;
 }
@@ -180,7 +182,7 @@ std::vector<AugmentOp> draw_rand_augment(const config::RandAugmentPolicy& policy
   std::vector<AugmentOp> ops;
   ops.reserve(policy.count);
   for (std::int64_t i = 0; i < policy.count; ++i) {
-    const auto operation = static_cast<Operation>(random.below(std::ssize(kOperationNames)));
+    const auto operation = static_cast<Operation>(random.below(static_cast<std::int64_t>(Operation::kBlur)));
     if (!random.chance(policy.chance)) continue;
     const double drawn = policy.deviation > kUniformAbove ? random.uniform(0, policy.magnitude)
                                                           : policy.magnitude + (policy.deviation * random.normal());
@@ -203,6 +205,16 @@ std::vector<AugmentOp> draw_colour_jitter(double strength, std::uint64_t seed) {
   for (std::int64_t last = std::ssize(ops) - 1; last > 0; --last) {
     std::swap(ops[last], ops[random.below(last + 1)]);
   }
+  return ops;
+}
+
+std::vector<AugmentOp> draw_three_augment(double jitter, std::uint64_t seed) {
+  Random random(Purpose::kColour, make_key(seed, 1));  // the jitter has the numbers of the seed itself
+  const std::array<AugmentOp, 3> choices{{{.operation = Operation::kColor, .argument = 0},
+                                          {.operation = Operation::kSolarize, .argument = 128},
+                                          {.operation = Operation::kBlur, .argument = random.uniform(0.1, 2)}}};
+  std::vector<AugmentOp> ops = draw_colour_jitter(jitter, seed);
+  ops.insert(ops.begin(), choices.at(random.below(std::ssize(choices))));
   return ops;
 }
 

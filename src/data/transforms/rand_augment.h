@@ -1,5 +1,5 @@
-// RandAugment (Cubuk et al., 2020) and colour jitter: draws a training image's operations, and applies them. Both the
-// photometric and the geometric ones give the pixels of timm's on Pillow.
+// RandAugment (Cubuk et al., 2020), 3-Augment (Touvron et al., 2022) and colour jitter: draws a training image's
+// operations, and applies them. Both the photometric and the geometric ones give the pixels of timm's on Pillow.
 #pragma once
 
 #include <optional>
@@ -28,11 +28,12 @@ enum class Operation : std::uint8_t {
   kShearY,
   kTranslateX,  ///< by a share of the side, towards the origin
   kTranslateY,
+  kBlur,  ///< by a deviation in pixels. RandAugment draws only those before it.
 };
 
-inline constexpr std::array<std::string_view, 15> kOperationNames{
+inline constexpr std::array<std::string_view, 16> kOperationNames{
     "AutoContrast", "Equalize",   "Invert",    "Rotate", "Posterize", "Solarize",   "SolarizeAdd", "Color",
-    "Contrast",     "Brightness", "Sharpness", "ShearX", "ShearY",    "TranslateX", "TranslateY"};
+    "Contrast",     "Brightness", "Sharpness", "ShearX", "ShearY",    "TranslateX", "TranslateY",  "Blur"};
 
 /// An operation with the argument that was drawn for it.
 struct AugmentOp {
@@ -54,5 +55,8 @@ std::vector<AugmentOp> draw_rand_augment(const config::RandAugmentPolicy& policy
 
 /// Brightness, contrast and saturation in a random order, by factors within `strength` of 1. None if that is 0.
 std::vector<AugmentOp> draw_colour_jitter(double strength, std::uint64_t seed);
+
+/// One of grey, solarisation and a blur, and then that colour jitter.
+std::vector<AugmentOp> draw_three_augment(double jitter, std::uint64_t seed);
 
 }  // namespace keel::data

@@ -114,8 +114,11 @@ Image Transform::at_size(const LazyImage& image, ImageSize size, std::uint64_t s
 
   Colour mean{};  // which normalises to zero
   std::ranges::transform(data.mean, mean.begin(), [](double value) { return round_even(255 * value); });
-  const auto ops = policy_ ? draw_rand_augment(*policy_, draws_filters ? std::nullopt : std::optional(filter), seed)
-                           : draw_colour_jitter(settings_.augment.color_jitter, seed);
+  const auto ops = [&] {
+    if (settings_.augment.three_augment) return draw_three_augment(settings_.augment.color_jitter, seed);
+    if (policy_) return draw_rand_augment(*policy_, draws_filters ? std::nullopt : std::optional(filter), seed);
+    return draw_colour_jitter(settings_.augment.color_jitter, seed);
+  }();
   for (const AugmentOp& op : ops) out = apply_op(std::move(out), op, mean);
   return out;
 }

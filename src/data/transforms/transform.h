@@ -13,7 +13,7 @@ class Transform {
   /// Resizes until the model's input covers data.crop_ratio of the shorter side, and takes the centre. With
   /// data.fit=stretch it covers that share of both sides. A data.fit that is still auto crops.
   static Transform for_evaluation(const Settings& settings) { return {settings, false}; }
-  /// A random resized crop or shift, a flip, and RandAugment or colour jitter.
+  /// A random resized crop or shift, a flip, and RandAugment, 3-Augment or colour jitter.
   static Transform for_training(const Settings& settings) { return {settings, settings.augment.enabled}; }
 
   /// For a stage of train.progressive: shows the same parts of an image in fewer pixels, and multiplies RandAugment's

@@ -118,19 +118,20 @@ class FeatureDistillation final : public Distillation {
 class LogitObjective final : public Objective {
  public:
   LogitObjective(const Settings& settings, const distill::Teacher& teacher)
-      : settings_(settings.distill), train_(settings.train), teacher_(teacher) {}
+      : settings_(settings.distill), train_(settings.train), label_loss_(settings), teacher_(teacher) {}
 
   at::Tensor loss(Backbone& model, const Batch& batch) override {
     const at::Tensor taught = teacher_.logits(batch.images);
     const at::Tensor logits = logits_to_train(model, batch, train_.freeze_backbone);
     at::Tensor error = logit_error(logits, taught, settings_.temperature) / batch.update_size;
     if (settings_.label_weight == 0) return error;
-    return error.lerp(label_loss(logits, batch, train_.label_smoothing), settings_.label_weight);
+    return error.lerp(label_loss_(logits, batch), settings_.label_weight);
   }
 
  private:
   DistillSettings settings_;
   TrainSettings train_;
+  LabelLoss label_loss_;
   const distill::Teacher& teacher_;
 };
 

@@ -155,6 +155,22 @@ TEST_F(Operations, EnhancementsBlendFromGreyTheMeanBlackAndABlur) {
   });
 }
 
+TEST_F(Operations, BlurGivesPillowsPixels) {
+  image = data::Image({.height = 3, .width = 4});
+  for (std::size_t i = 0; i < image.pixels.size(); ++i) image.pixels[i] = static_cast<std::uint8_t>(i * i * 37 % 256);
+  const auto blurred = [&](double deviation) {
+    return data::apply_op(image, {Operation::kBlur, deviation}, {}).pixels;
+  };
+  // From ImageFilter.GaussianBlur, whose boxes reach one pixel and two.
+  EXPECT_EQ(blurred(0.6), (std::vector<std::uint8_t>{40,  51, 142, 78,  60, 147, 92,  49,  102, 164, 117, 117,
+                                                     149, 83, 120, 131, 42, 166, 155, 81,  151, 172, 171, 111,
+                                                     87,  86, 161, 90,  89, 134, 66,  159, 49,  105, 77,  30}));
+  EXPECT_EQ(blurred(1.7), (std::vector<std::uint8_t>{94, 72, 134, 102, 79, 127, 115, 90, 117, 125, 99,  109,
+                                                     96, 77, 133, 103, 84, 124, 113, 93, 111, 121, 101, 101,
+                                                     98, 82, 132, 104, 89, 120, 111, 97, 105, 117, 103, 93}));
+  EXPECT_EQ(blurred(0), image.pixels);
+}
+
 TEST_F(Operations, GeometricOnesSampleAtPixelCentresAndFillTheRest) {
   for (const auto& [rows, columns] : {std::pair{37, 50}, {1, 1}, {2, 9}}) {
     image = noise_image({.height = rows, .width = columns}, 1);

@@ -104,6 +104,23 @@ TEST(ColourJitter, DrawsThreeFactorsInAnyOrderAndNoneBelowZero) {
   }
 }
 
+TEST(ThreeAugment, IsGreySolarisationOrABlurEquallyOftenAndThenTheJitter) {
+  std::map<data::Operation, std::multiset<double>> arguments;
+  for (std::uint64_t seed = 0; seed < 3000; ++seed) {
+    const std::vector<data::AugmentOp> ops = data::draw_three_augment(0.3, seed);
+    ASSERT_EQ(ops.size(), 4U);
+    EXPECT_EQ(ops.back().argument, data::draw_colour_jitter(0.3, seed).back().argument);
+    arguments[ops.front().operation].insert(ops.front().argument);
+  }
+  for (const auto& [operation, least, most] : {std::tuple{data::Operation::kColor, 0.0, 0.0},
+                                               {data::Operation::kSolarize, 128.0, 128.0},
+                                               {data::Operation::kBlur, 0.1, 2.0}}) {
+    ASSERT_NEAR(std::ssize(arguments[operation]), 1000, 104);  // four standard deviations
+    EXPECT_NEAR(*arguments[operation].begin(), least, 0.02);
+    EXPECT_NEAR(*arguments[operation].rbegin(), most, 0.02);
+  }
+}
+
 TEST(TrainingTransform, AugmentsTheSameCropAndFlipWithTheConfiguredFilterAndTheMeanColour) {
   const data::Image image = noise_image({.height = 50, .width = 70}, 1);
   const config::RandAugmentPolicy policy{.magnitude = 9, .deviation = 0.5, .increasing = true};
@@ -112,6 +129,9 @@ TEST(TrainingTransform, AugmentsTheSameCropAndFlipWithTheConfiguredFilterAndTheM
     for (const char* size : {"model.image_size=16", "model.image_size=40"}) {
       Settings settings = config::Config({}, {size, "data.interpolation=" + name, "data.mean=0.2,0.5,1"}).settings();
       const auto augmenting = data::Transform::for_training(settings);
+      settings.augment.three_augment = true;
+      const auto three = data::Transform::for_training(settings);
+      settings.augment.three_augment = false;
       settings.augment.rand_augment.reset();
       const auto jittering = data::Transform::for_training(settings);
       settings.augment.color_jitter = 0;
@@ -123,6 +143,7 @@ TEST(TrainingTransform, AugmentsTheSameCropAndFlipWithTheConfiguredFilterAndTheM
           return out;
         };
         EXPECT_EQ(augmenting(image, seed), after(data::draw_rand_augment(policy, filter, seed)));
+        EXPECT_EQ(three(image, seed), after(data::draw_three_augment(0.4, seed)));
         EXPECT_EQ(jittering(image, seed), after(data::draw_colour_jitter(0.4, seed)));
       }
     }

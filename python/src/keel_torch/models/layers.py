@@ -46,6 +46,10 @@ def depth_fraction(layer: int, depth: int) -> float:
     return layer / max(depth - 1, 1)
 
 
+def drop_path_rate(settings: ModelSettings, layer: int, depth: int) -> float:
+    return settings.drop_path * (1 if settings.even_drop_path else depth_fraction(layer, depth))
+
+
 class Mlp(nn.Module):
     def __init__(self, width: int, hidden: int, activation: str, bias: bool = True) -> None:
         super().__init__()

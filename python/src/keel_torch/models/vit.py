@@ -18,7 +18,7 @@ from .layers import (
     Mlp,
     PatchEmbedding,
     adapt_positions,
-    depth_fraction,
+    drop_path_rate,
     normal,
     parameter,
     resize_positions,
@@ -108,7 +108,7 @@ class Block(nn.Module):
         self.mlp = _mlp(settings)
         scale = settings.layer_scale
         self.ls1, self.ls2 = (LayerScale(settings.width, scale) if scale else nn.Identity() for _ in range(2))
-        self.drop = DropPath(settings.drop_path * depth_fraction(index, settings.depth))
+        self.drop = DropPath(drop_path_rate(settings, index, settings.depth))
 
     def forward(self, x: Tensor, carried: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """`carried` passes from block to block: the rotary angles, or the first block's v in vit_rwkv7."""

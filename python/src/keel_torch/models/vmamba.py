@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from .. import ops
 from ..settings import ModelSettings
 from .backbone import Backbone
-from .layers import ACTIVATIONS, Mlp, depth_fraction, normal, parameter, uniform, vit_linear
+from .layers import ACTIVATIONS, Mlp, drop_path_rate, normal, parameter, uniform, vit_linear
 
 _DIRECTIONS = 4
 
@@ -139,7 +139,7 @@ class VMamba(Backbone):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
         depths = settings.depths or _spread_blocks(settings.depth)
-        rates = (settings.drop_path * depth_fraction(index, sum(depths)) for index in range(sum(depths)))
+        rates = (drop_path_rate(settings, index, sum(depths)) for index in range(sum(depths)))
         self.patch_embed = _stem(settings)
         stride = math.prod(layer.stride[0] for layer in self.patch_embed.values() if isinstance(layer, Convolution))
         self.layers, self.feature_info = nn.ModuleList(), []

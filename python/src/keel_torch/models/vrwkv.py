@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from .. import ops
 from ..settings import ModelSettings
 from .backbone import Backbone
-from .layers import Grid, PatchEmbedding, adapt_positions, depth_fraction, parameter, resize_positions, vit_linear
+from .layers import Grid, PatchEmbedding, adapt_positions, drop_path_rate, parameter, resize_positions, vit_linear
 from .rwkv import ChannelMix, SpatialMix4, SpatialMix6, SpatialMix7
 
 _ORDERS: tuple[ops.Order, ...] = ("rows", "rows_reversed", "columns_reversed", "columns")
@@ -25,7 +25,7 @@ class BidirectionalLayer(nn.Module):
         self.att = (SpatialMix4 if settings.arch == "vrwkv4" else SpatialMix6)(settings, index)
         self.ffn = ChannelMix(settings, index)
         self.gamma1, self.gamma2 = (parameter(torch.full((width,), scale)) if scale else None for _ in range(2))
-        self.drop = DropPath(settings.drop_path * depth_fraction(index, settings.depth))
+        self.drop = DropPath(drop_path_rate(settings, index, settings.depth))
 
     def forward(self, x: Tensor, grid: Grid) -> Tensor:
         x = self.ln0(x)
@@ -44,7 +44,7 @@ class CausalLayer(nn.Module):
         self.ln1, self.ln2 = nn.LayerNorm(settings.width), nn.LayerNorm(settings.width)
         self.attn = SpatialMix7(settings, index, _ORDERS[index % 4])
         self.mlp = ChannelMix(settings, index)
-        self.drop = DropPath(settings.drop_path * depth_fraction(index, settings.depth))
+        self.drop = DropPath(drop_path_rate(settings, index, settings.depth))
 
     def forward(self, x: Tensor, x0: Tensor, v0: Tensor | None, grid: Grid) -> tuple[Tensor, Tensor]:
         x = self.lambdas[0] * x + self.lambdas[1] * x0

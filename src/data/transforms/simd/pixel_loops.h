@@ -60,6 +60,11 @@ struct Taps {
 /// Filters just the inputs that are read: across, then down, rounding to 8 bits after each. `across` has even begins.
 Image convolve(const Image& image, const Taps& across, const Taps& down);
 
+// blur.cpp
+
+/// Pillow's GaussianBlur, for a deviation of up to 100 pixels. The edge is repeated.
+Image blurred(Image image, float deviation);
+
 // warp.cpp: affine maps of an image, sampled as Pillow's Image.transform does.
 
 /// The output's point (x, y) reads the input's (xx x + xy y + x0, yx x + yy y + y0). A pixel's centre is at + 0.5.
