@@ -1,13 +1,16 @@
-"""What the measuring programs share: options, running one measurement, and tables."""
+"""What the measuring programs share: options, running one measurement, tables and plots."""
 
 import argparse
 import itertools
 import json
+import os
 import shlex
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
-from typing import NoReturn
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NoReturn
 
 ARCHS = ["vit", "vrwkv4", "vrwkv6", "vrwkv7", "vmamba"]
 
@@ -93,3 +96,19 @@ def print_verdicts(head: Sequence[str], rows: Iterable[Row]) -> int:
     done = list(rows)
     print_table([[*head, "Holds"], *([*cells, "yes" if holds else "NO"] for holds, cells in done)])
     return sum(not holds for holds, _ in done)
+
+
+def require_plot(file: Path) -> None:
+    """Fails before the measurements if save_plot would fail after them."""
+    if file.is_dir() or not file.parent.is_dir() or not os.access(file.parent, os.W_OK):
+        fail(f"cannot write {file}.", "Give --out a file in a folder that you may write in.", 2)
+    if find_spec("matplotlib") is None:
+        fail("this Python has no matplotlib.", "Install it, or unset KEEL_PYTHON.", 2)
+
+
+def save_plot(figure: Any, file: Path) -> None:
+    from matplotlib import rc_context
+
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "keel"}):  # small, and the same for the same figures
+        figure.savefig(file, format="svg", metadata={"Date": None})
+    say(f"The plot is {file}.")

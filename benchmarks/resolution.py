@@ -3,12 +3,10 @@
 import argparse
 import itertools
 import math
-import os
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
-from common import Figures, Parser, count, fail, keel_step, print_table, say
+from common import Figures, Parser, count, fail, keel_step, print_table, require_plot, save_plot, say
 
 ARCHS = ["vit", "vrwkv6", "vrwkv7"]
 PATCH = 16
@@ -48,10 +46,7 @@ def parse_arguments() -> argparse.Namespace:
     args.sizes = sorted(set(args.sizes))
     if len(args.sizes) < 2 or any(size % PATCH or size <= PATCH for size in args.sizes):
         fail(f"--sizes is {args.sizes}.", f"Give two or more multiples of {PATCH}, from {2 * PATCH} up.", 2)
-    if args.out.is_dir() or not args.out.parent.is_dir() or not os.access(args.out.parent, os.W_OK):
-        fail(f"cannot write {args.out}.", "Give --out a file in a folder that you may write in.", 2)
-    if find_spec("matplotlib") is None:
-        fail("this Python has no matplotlib.", "Install it, or unset KEEL_PYTHON.", 2)
+    require_plot(args.out)
     args.tokens = args.tokens or tokens_at(args.sizes[-1]) * (1 if args.device == "cpu" else 8)
     return args
 
@@ -112,7 +107,6 @@ def print_results(curves: Curves, title: str) -> None:
 
 
 def draw(curves: Curves, title: str, file: Path) -> None:
-    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8, 3.2), layout="constrained")
@@ -126,8 +120,7 @@ def draw(curves: Curves, title: str, file: Path) -> None:
         axes.set(xlabel="Image side, pixels", ylabel=label, xticks=sizes, ylim=(0, 1.1 * axes.get_ylim()[1]))
         axes.grid(alpha=0.3)
     time.legend()
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "keel"}):  # small, and the same for the same figures
-        figure.savefig(file, format="svg", metadata={"Date": None})
+    save_plot(figure, file)
 
 
 def main() -> None:
@@ -135,7 +128,6 @@ def main() -> None:
     curves, title = measure(args)
     print_results(curves, title)
     draw(curves, title, args.out)
-    say(f"The plot is {args.out}.")
 
 
 if __name__ == "__main__":

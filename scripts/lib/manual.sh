@@ -27,6 +27,7 @@ runner_of_script() {
     key-reference.sh) run_by tests/docs/key_reference_test.cpp "$1" ;;
     check-manual.sh) run_by tests/docs/commands_test.cpp "$1" ;;
     compare.sh | compare-loader.sh | few-photos.sh | resolution.sh) run_by tests/scripts/measuring_test.sh "${1##*/}" ;;
+    time-to-accuracy.sh) run_by tests/scripts/measuring_test.sh "${1##*/}" ;;
     scaling.sh) run_by tests/scripts/ranks_test.sh "${1##*/}" ;;
     gpu-check.sh) skipped "it needs a GPU; tests/scripts/gpu_stages_test.sh runs its stages on the stand-in" ;;
     compare-pixels.sh | compare-weights.sh | compare-architectures.sh) skipped "it downloads PyTorch and timm" ;;

@@ -25,11 +25,27 @@ void take_optimizer_defaults(Config& config) {
                  {"optimizer.betas", "optimizer.eps", "optimizer.momentum"});
 }
 
+/// Splits "vit_small,fast" at its commas, but not at those in the name of a file.
+std::vector<std::string> configs_in(std::string list) {
+  std::vector<std::string> configs;
+  for (std::size_t comma = 0; (comma = list.rfind(',')) != std::string::npos; list.resize(comma)) {
+    if (path_exists(resolve_path(list, {}))) break;
+    configs.insert(configs.begin(), list.substr(comma + 1));
+  }
+  configs.insert(configs.begin(), list);
+  return configs;
+}
+
 }  // namespace
 
 Config::Config(const std::optional<std::string>& file_or_preset, const std::vector<std::string>& overrides,
                const Assignments& more) {
-  if (file_or_preset) assignments_ = read_config(*file_or_preset);
+  const std::vector<std::string> configs = file_or_preset ? configs_in(*file_or_preset) : std::vector<std::string>();
+  std::string name;
+  for (const std::string& config : configs) {
+    for (const auto& [key, assignment] : read_config(config)) assignments_[key] = assignment;
+    name += (name.empty() ? "" : "-") + fs::path(config).stem().string();
+  }
   for (const auto& [key, assignment] : more) assign(assignments_, key, assignment);
   for (const std::string& text : overrides) {
     const std::size_t equals = text.find('=');
@@ -48,9 +64,9 @@ Config::Config(const std::optional<std::string>& file_or_preset, const std::vect
     settings_.optimizer.head_lr.reset();
   }
 
-  const auto name = std::filesystem::path(file_or_preset.value_or(std::string(kDefaultPreset))).stem();
-  settings_.output = resolve_path(settings_.output.value_or("runs" / name).string(), {});
-  if (file_or_preset) follow_run(*file_or_preset);
+  if (configs.empty()) name = kDefaultPreset;
+  settings_.output = resolve_path(settings_.output.value_or("runs" / fs::path(name)).string(), {});
+  if (!configs.empty()) follow_run(configs.front());
   check_combinations();
 }
 

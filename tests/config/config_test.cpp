@@ -111,6 +111,19 @@ TEST_F(ConfigFile, NamesTheRunFolderAfterItself) {
   EXPECT_EQ(overridden({}).output, fs::current_path() / "runs/vrwkv7_tiny");
 }
 
+TEST_F(ConfigFile, CanBeListedWithOthersOfWhichTheLaterWins) {
+  const std::string file = folder.write("a,b/my,own.yaml", "model.width: 96\ntrain.epochs: 7\n").string();
+  EXPECT_EQ(Config(file).settings().model.width, 96);
+  const Settings settings = Config(file + ",vit_small,fast").settings();
+  EXPECT_EQ(settings.model.width, 384);
+  EXPECT_EQ(settings.optimizer.name, "muon");
+  EXPECT_EQ(settings.output, fs::current_path() / "runs/my,own-vit_small-fast");
+  EXPECT_THAT(config::changes_to_result(read("base: [vit_small, fast]\n"), settings),
+              testing::IsEmpty());
+  EXPECT_THAT(error_of([] { Config("vit_small,fats"); }), says("'fats' is neither a file nor a preset", "fast"));
+  EXPECT_THAT(error_of([] { Config("vit_small,"); }), says("neither a file nor a preset"));
+}
+
 TEST(Overrides, RefuseValuesThatAreOutOfRangeOrOfAnotherType) {
   for (const std::string text :
        {"train.epochs=0", "train.epochs=1.5", "train.epochs=", "train.seed=1e30", "optimizer.lr=nan",

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# compare.sh, compare-loader.sh and resolution.sh, with stand-ins whose speeds are known.
+# The measuring scripts, with stand-ins whose speeds are known.
 # shellcheck disable=SC2016  # the stand-ins expand them
 benchmarks=$(readlink -f -- "$(dirname -- "$0")/../../benchmarks")
 # shellcheck source=tests/scripts/harness.sh
@@ -22,6 +22,16 @@ rate = 8 if side == "compiled" else 4 if open("turns").read().count("eager") == 
 print(json.dumps({"images_per_cpu_s": rate, "images_per_s": 7, "saved_bytes_per_image": 8 << 20}))
 PYTHON
   echo "print('{\"operator_calls\": 4000}')" >benchmarks/count_calls.py
+}
+
+without_plots() {
+  mkdir benchmarks/matplotlib
+  echo 'from contextlib import nullcontext as rc_context' >benchmarks/matplotlib/__init__.py
+  cat >benchmarks/matplotlib/figure.py <<'PYTHON'
+from unittest.mock import MagicMock
+Figure = MagicMock()
+Figure().subplots.return_value = MagicMock(), MagicMock()
+PYTHON
 }
 
 printed() { expect grep -q -F -- "$1" <(tr -s ' ' <out); }
@@ -120,17 +130,50 @@ test_ResolutionFindsTheCrossingAndLeavesOutTheFixedMemory() {
     [[ $3 == vit_tiny ]] && us=$((100 + tokens)) || us=500
     echo "{\"precision\":\"fp32\",\"images_per_cpu_s\":$((10 ** 12 / us / tokens))e-6,
       \"peak_resident_bytes\":$((10 ** 9 + 65536 * batch * tokens))}" | tr -d "\n"'
-  mkdir benchmarks/matplotlib
-  echo 'from contextlib import nullcontext as rc_context' >benchmarks/matplotlib/__init__.py
-  cat >benchmarks/matplotlib/figure.py <<'PYTHON'
-from unittest.mock import MagicMock
-Figure = MagicMock()
-Figure().subplots.return_value = MagicMock(), MagicMock()
-PYTHON
+  without_plots
   scripts/resolution.sh >out
   printed "| 224 | 196 | 21 | 296 | 500 | 500 | 64 | 64 | 64 |"
   printed "ViT at 1024 px takes 14.18 times the time and 1.00 times the memory"
   printed "that it takes at 224 px, and is faster than the ViT from about 320 px."
+}
+
+# The best rate is 0.004 for fast and 0.0005 for AdamW. On the test images, the ViT gains
+# 2 points from fast, and VRWKV7 loses 2.
+test_TimeToAccuracySearchesOnHeldOutImagesReportsALossAndReusesItsRuns() {
+  stand_in keel 'echo "$*" >>runs.txt
+    for word; do
+      case $word in output=*) mkdir -p "${word#*=}" ;; *.lr=*) rate=${word#*=} ;; *.seed=*) seed=${word#*=} ;; esac
+    done
+    [[ $* == *arch=vit* ]] && gain=2 || gain=-2
+    case $2:$rate:$* in
+      *,fast:0.004:*=holdout* | *.yaml:0.0005:*=holdout*) top1=30 ;;
+      *,fast:0.002:*=holdout* | *.yaml:0.001:*=holdout*) top1=20 ;;
+      *=holdout*) top1=10 ;;
+      *,fast:*) top1=$((50 + seed + gain)) ;;
+      *) top1=$((50 + seed)) ;;
+    esac
+    echo "{\"top1\":$top1}"'
+  without_plots
+  expect_failure 2 "no data set" scripts/time-to-accuracy.sh
+  expect_failure 2 "photos does not exist" scripts/time-to-accuracy.sh --cifar photos
+  mkdir photos
+  expect_failure 2 "--budget is 0.0" scripts/time-to-accuracy.sh --cifar photos --budget 0
+  scripts/time-to-accuracy.sh --cifar photos --budget 0.4 >out
+  printed "| ViT, CIFAR-10 sample | 0.0005 | 51.00 (50.0 to 52.0) |"
+  printed "| 0.004 | 53.00 (52.0 to 54.0) |"
+  expect test "$(grep -v holdout runs.txt | grep -c -E 'yaml .*steps=390 |,fast .*steps=156 ')" = 12
+
+  # Times are given, so that the verdicts do not depend on the machine.
+  sed -i -E 's/"cpu_s": [^}]*/"cpu_s": 100/' runs/time-to-accuracy/*-adamw-*/figures.json
+  sed -i -E 's/"cpu_s": [^}]*/"cpu_s": 50/' runs/time-to-accuracy/*-fast-*/figures.json
+  rm runs.txt
+  scripts/time-to-accuracy.sh --cifar photos --budget 0.4 >out
+  printed "| 53.00 (52.0 to 54.0) | 50 | 0.50 | yes |"
+  printed "| 49.00 (48.0 to 50.0) | 50 | 0.50 | NO |"
+  sed -i 's/: 50}/: 53}/' runs/time-to-accuracy/*-fast-*-seed0-*/figures.json
+  scripts/time-to-accuracy.sh --cifar photos --budget 0.4 >out
+  printed "| 53.00 (52.0 to 54.0) | 51 | 0.51 | NO |"
+  expect test ! -e runs.txt
 }
 
 "test_$1"

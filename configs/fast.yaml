@@ -1,0 +1,2 @@
+optimizer:
+  name: muon
