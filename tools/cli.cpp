@@ -53,6 +53,7 @@ class CommandLine {
         .add_flag("--allow-changes", arguments_.allow_changes, "Resume although settings or data have changed");
     CLI::App& eval = add(app_, "eval", "Accuracy on the validation images of data.root", "WEIGHTS", tools::eval);
     choose_weights(eval);
+    choose_threshold(eval);
     eval.add_flag("--knn", arguments_.knn, "Also by the nearest training images; needs no head");
     eval.add_flag("--linear", arguments_.linear, "Also by linear heads, trained on the frozen backbone");
     eval.add_flag("--by-order", arguments_.by_order,
@@ -75,6 +76,7 @@ class CommandLine {
     embed.add_option("--out", arguments_.out, "The .npy file to write")->required();
     CLI::App& predict = add(app_, "predict", "Classify images", "WEIGHTS IMAGE|FOLDER...", tools::predict);
     choose_weights(predict);
+    choose_threshold(predict);
     predict.add_option("--top", arguments_.top, "Classes to show per image")
         ->check(CLI::Range(1, 10'000'000))
         ->capture_default_str();
@@ -173,6 +175,15 @@ class CommandLine {
     preview.add_option("--out", arguments_.out, "The PNG file to write")->required();
     preview.add_option("--image", arguments_.image, "Draw this file instead, as evaluation sees it");
     return data;
+  }
+
+  void choose_threshold(CLI::App& command) {
+    const auto take = [this](double threshold) {
+      if (!(threshold > 0 && threshold < 1)) throw CLI::ValidationError("--threshold", "must be above 0 and below 1");
+      arguments_.threshold = threshold;
+    };
+    command.add_option_function<double>("--threshold", take,
+                                        "With several labels: the probability that predicts a class; by default 0.5");
   }
 
   void choose_weights(CLI::App& command) {

@@ -30,6 +30,7 @@ struct Arguments {
   bool profile = false;
   std::string trace = "trace.json";
   std::int64_t top = 5;
+  std::optional<double> threshold;
   std::optional<int> repeats;
   std::string out;
   std::optional<std::string> library;

@@ -46,7 +46,9 @@ void write_image_table(const std::string& file, const eval::Score& score, const 
 
 void write_class_tables(const Arguments& arguments, const eval::Score& score, const std::vector<std::string>& names) {
   if (arguments.per_class) {
-    reports::write_csv(*arguments.per_class, reports::per_class_csv(io::results_by_class(score.confusion, names)));
+    reports::write_csv(*arguments.per_class, score.labels.empty()
+                                                 ? reports::per_class_csv(io::results_by_class(score.confusion, names))
+                                                 : reports::per_label_csv(score.labels, names));
     log::info("wrote each class's accuracy to {}", *arguments.per_class);
   }
   if (arguments.confusion) {
@@ -74,10 +76,15 @@ int eval(const Arguments& arguments) {
     if (const auto& labels = model.settings().data.labels; labels && group.is_main_rank()) {
       for (const TableFile& table : tables) refuse_to_replace(table.flag, table.file, *labels);
     }
+    if (arguments.confusion && model.settings().model.multi_label) {
+      throw InputError("--confusion needs one label for each image, and the weights give several labels.",
+                       "Use --per-class, or --out for each image's labels.");
+    }
     const eval::Score score = model.evaluate({.knn = arguments.knn,
                                               .linear = arguments.linear,
                                               .needs_confusion = !tables.empty(),
-                                              .by_order = arguments.by_order});
+                                              .by_order = arguments.by_order,
+                                              .threshold = model.threshold(arguments.threshold)});
     if (!group.is_main_rank()) return 0;
     print((arguments.json ? to_line(score.to_json()) : score.text()) + "\n");
     if (arguments.table) write_image_table(*arguments.table, score, model);

@@ -17,26 +17,46 @@
 namespace keel::tools {
 namespace {
 
-Json prediction(const std::vector<std::string>& classes, const std::string& image, const at::Tensor& logits,
-                const Arguments& arguments) {
-  const at::Tensor probabilities = logits.softmax(0, at::kDouble);
-  const at::Tensor ranked = logits.argsort(/*stable=*/true, 0, /*descending=*/true);
-  Json row{{"image", image}, {"top", Json::array()}};
-  for (std::int64_t rank = 0; rank < std::min(arguments.top, logits.size(0)); ++rank) {
-    const auto index = ranked[rank].item<std::int64_t>();
-    row["top"].push_back({{"index", index},
-                          {"label", io::name_of_class(classes, index)},
-                          {"probability", probabilities[index].item<double>()}});
+/// Both lists begin with the likeliest class.
+struct RankedClasses {
+  std::vector<io::ScoredClass> top;
+  /// With several labels for an image, the classes that reach the threshold.
+  std::optional<std::vector<io::ScoredClass>> labels;
+};
+
+/// There is a `threshold` if an image may have several labels.
+RankedClasses rank_classes(const at::Tensor& logits, std::int64_t top, std::optional<double> threshold) {
+  const at::Tensor probabilities = threshold ? logits.to(at::kDouble).sigmoid() : logits.softmax(0, at::kDouble);
+  const at::Tensor order = logits.argsort(/*stable=*/true, 0, /*descending=*/true);
+  RankedClasses ranked;
+  std::vector<io::ScoredClass> labels;
+  for (const std::int64_t index : std::span(order.const_data_ptr<std::int64_t>(), order.numel())) {
+    const io::ScoredClass one{.index = index, .probability = probabilities.const_data_ptr<double>()[index]};
+    if (std::ssize(ranked.top) < top) ranked.top.push_back(one);
+    if (threshold && one.probability >= *threshold) labels.push_back(one);
   }
-  if (arguments.logits) {
-    row["logits"] = std::vector(logits.data_ptr<float>(), logits.data_ptr<float>() + logits.numel());
-  }
+  if (threshold) ranked.labels = std::move(labels);
+  return ranked;
+}
+
+Json prediction(const std::vector<std::string>& classes, const std::string& image, const RankedClasses& ranked) {
+  const auto named = [&](const std::vector<io::ScoredClass>& some) {
+    Json list = Json::array();
+    for (const auto& [index, probability] : some) {
+      list.push_back({{"index", index}, {"label", io::name_of_class(classes, index)}, {"probability", probability}});
+    }
+    return list;
+  };
+  Json row{{"image", image}, {"top", named(ranked.top)}};
+  if (ranked.labels) row["labels"] = named(*ranked.labels);
   return row;
 }
 
-std::string as_text(const Json& row) {
+std::string as_text(const Json& row, double threshold) {
   std::string text = printable(row["image"].get<std::string>()) + "\n";
-  for (const Json& guess : row["top"]) {
+  const Json& guesses = row[row.contains("labels") ? "labels" : "top"];
+  if (guesses.empty()) text += fmt::format("  no label reaches {:g}%\n", 100 * threshold);
+  for (const Json& guess : guesses) {
     text += fmt::format("  {:6.2f}%  {}\n", 100 * guess["probability"].get<double>(),
                         printable(guess["label"].get<std::string>()));
   }
@@ -55,18 +75,10 @@ void check_prediction_table(const Arguments& arguments, const std::vector<std::s
   for (const std::string& operand : operands) refuse_to_replace("--out", *arguments.table, operand);
 }
 
-void add_to_table(reports::ImageTable& table, const std::string& image, const at::Tensor& logits, bool multi_label,
-                  const Arguments& arguments) {
-  const at::Tensor probabilities = multi_label ? logits.to(at::kDouble).sigmoid() : logits.softmax(0, at::kDouble);
-  const at::Tensor ranked = logits.argsort(/*stable=*/true, 0, /*descending=*/true);
-  std::vector<io::ScoredClass> top, predicted;
-  for (const std::int64_t index : std::span(ranked.const_data_ptr<std::int64_t>(), ranked.numel())) {
-    const io::ScoredClass one{.index = index, .probability = probabilities.const_data_ptr<double>()[index]};
-    if (std::ssize(top) < arguments.top) top.push_back(one);
-    if (multi_label && one.probability >= 0.5) predicted.push_back(one);
-  }
+void add_to_table(reports::ImageTable& table, const std::string& image, const RankedClasses& ranked) {
+  std::vector<io::ScoredClass> predicted = ranked.labels.value_or(std::vector<io::ScoredClass>());
   std::ranges::sort(predicted, {}, &io::ScoredClass::index);
-  table.add(image, top, predicted);
+  table.add(image, ranked.top, predicted);
 }
 
 }  // namespace
@@ -82,12 +94,18 @@ int predict(const Arguments& arguments) {
   const std::vector<std::string> classes = model.class_names();
   const Settings& settings = model.settings();
   if (arguments.table && settings.data.labels) refuse_to_replace("--out", *arguments.table, *settings.data.labels);
+  const double threshold = model.threshold(arguments.threshold);
   reports::ImageTable table(classes, settings.model.multi_label);
   const std::int64_t damaged = model.run(images, eval::logits_pass, [&](std::int64_t index, const at::Tensor& logits) {
-    if (arguments.table) add_to_table(table, images->name(index), logits, settings.model.multi_label, arguments);
+    const RankedClasses ranked =
+        rank_classes(logits, arguments.top, settings.model.multi_label ? std::optional(threshold) : std::nullopt);
+    if (arguments.table) add_to_table(table, images->name(index), ranked);
     if (arguments.table && !arguments.json) return;
-    const Json row = prediction(classes, images->name(index), logits, arguments);
-    print(arguments.json ? to_line(row) + "\n" : as_text(row));
+    Json row = prediction(classes, images->name(index), ranked);
+    if (arguments.logits) {
+      row["logits"] = std::vector(logits.data_ptr<float>(), logits.data_ptr<float>() + logits.numel());
+    }
+    print(arguments.json ? to_line(row) + "\n" : as_text(row, threshold));
   });
   if (arguments.table) {
     reports::write_csv(*arguments.table, table.csv());

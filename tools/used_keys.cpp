@@ -32,7 +32,7 @@ std::map<std::string, KeyNames> keys_by_command(const Arguments& arguments) {
   const KeyNames passes = joined({compute, {"train.micro_batch", "train.memory_limit"}});
   const KeyNames data_set{"data.root",         "data.labels",         "data.index_folder", "data.layout",
                           "data.class_level",  "data.train_split",    "data.val_split",    "data.label_column",
-                          "data.image_column", "data.max_unlabelled", "data.score_seen"};
+                          "data.image_column", "data.max_unlabelled", "data.score_seen", "data.label_separator"};
   const KeyNames splits = joined({data_set, {"data.holdout", "data.ignore_labels"}});
   const KeyNames samples = joined(
       {splits, pixels, {"augment.", "data.synthetic_images", "model.classes", "train.seed", "train.batch_size"}});
@@ -56,7 +56,10 @@ std::map<std::string, KeyNames> keys_by_command(const Arguments& arguments) {
           {"data check", joined({splits, decoding, limits})},
           {"data pack", joined({splits, decoding, limits, {"data.max_damaged"}})},
           {"data preview",
-           joined({samples, shape, limits, {"distill.teacher", "model.weights", "model.from_best", "model.from_ema"}})},
+           joined({samples,
+                   shape,
+                   limits,
+                   {"data.balance", "distill.teacher", "model.weights", "model.from_best", "model.from_ema"}})},
           {"bench wkv", joined({shape, compute})},
           {"bench fused", joined({shape, compute, update})},
           {"bench step", joined({shape, passes, samples, update, of_step})},

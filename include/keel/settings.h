@@ -189,11 +189,12 @@ struct DataSettings {
     field("val_split", self.val_split, "The folder, label file or Parquet split of the validation images, or holdout",
           {.unset = "auto", .neutral = true});
     field("label_column", self.label_column,
-          "The name or the number of the column of classes in a label file or a Parquet file",
+          "The name or the number of the column of classes, or the names of the columns of 0 and 1",
           {.unset = "auto", .neutral = true});
     field("image_column", self.image_column, "The name of the column of images in a Parquet file",
           {.unset = "auto", .neutral = true});
-    field("label_separator", self.label_separator, "What stands between several labels in one cell of a label file",
+    field("label_separator", self.label_separator,
+          "What parts several labels in a cell: any text, space, never, or rows if each has a row of its own",
           {.unset = "auto", .neutral = true});
     field("balance", self.balance, "Sample all classes equally often, however many images each has", {});
     field("max_unlabelled", self.max_unlabelled, "Greatest share of a split that may lack its label or its file",

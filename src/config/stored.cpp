@@ -151,7 +151,8 @@ std::vector<std::string> keys_of_architecture() {
       "model.layer_scale",    "model.classes",      "model.registers",    "model.mask_token",
       "model.class_position", "model.mlp",          "model.pool",         "model.position_resize",
       "model.norm_eps",       "model.mlp_width",    "model.class_token",  "model.pre_norm",
-      "model.positions",      "model.rope_periods", "model.without_bias", "model.partial_patches"};
+      "model.positions",      "model.rope_periods", "model.without_bias", "model.partial_patches",
+      "model.multi_label"};
   std::ranges::copy_if(key_names(), std::back_inserter(keys),
                        [](const auto& name) { return find_key(name)->option.has_value(); });
   return keys;

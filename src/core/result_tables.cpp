@@ -31,8 +31,8 @@ bool is_result_table(const fs::path& file) {
   try {
     std::string start = File::open_to_read(file).read_start(kMostBytesOfHeader);
     if (start.starts_with(kUtf8Mark)) start.erase(0, kUtf8Mark.size());
-    return start.starts_with(kPerClassHeader) || start.starts_with(kConfusionListHeader) || begins_square(start) ||
-           begins_table_of_images(start);
+    return start.starts_with(kPerClassHeader) || start.starts_with(kPerLabelHeader) ||
+           start.starts_with(kConfusionListHeader) || begins_square(start) || begins_table_of_images(start);
   } catch (const InputError&) {
     return false;
   }

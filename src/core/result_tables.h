@@ -8,6 +8,8 @@
 namespace keel {
 
 inline constexpr std::string_view kPerClassHeader = "index,class,images,correct,top1,top5,mistaken_for,mistakes\n";
+inline constexpr std::string_view kPerLabelHeader =
+    "index,class,images,predicted,correct,precision,recall,f1,average_precision\n";
 inline constexpr std::string_view kConfusionListHeader = "index,class,predicted_index,predicted,images\n";
 /// The quoted names of the classes follow it, and then begin the rows.
 inline constexpr std::string_view kConfusionCorner = "class";

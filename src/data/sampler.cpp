@@ -3,14 +3,20 @@
 #include <algorithm>
 
 #include "core/random.h"
+#include "data/balance.h"
 
 namespace keel::data {
+
+void Sampler::balance_classes(const Source& images) {
+  if (settings_.data.balance) balance_ = std::make_shared<const ClassBalance>(images);
+}
 
 Sample Sampler::sample(std::int64_t update, std::int64_t place) const {
   const std::int64_t epoch = update / updates_per_epoch(), seed = settings_.train.seed;
   const std::int64_t position = (update % updates_per_epoch() * settings_.train.batch_size) + place;
   const std::int64_t repeats = settings_.augment.enabled ? settings_.augment.repeats : 1;
-  return {.index = permute(position / repeats, images_, make_key(Purpose::kOrder, seed, epoch)),
+  const std::int64_t drawn = permute(position / repeats, images_, make_key(Purpose::kOrder, seed, epoch));
+  return {.index = balance_ ? balance_->image(drawn, epoch, seed) : drawn,
           .seed = make_key(Purpose::kSample, seed, epoch, position)};
 }
 

@@ -2,9 +2,14 @@
 // the update's number.
 #pragma once
 
+#include <memory>
+
 #include "data/transforms/mixup.h"
 
 namespace keel::data {
+
+class ClassBalance;
+class Source;
 
 struct Sample {
   std::int64_t index = 0;
@@ -40,6 +45,9 @@ class Sampler {
   /// Requires images >= train.batch_size.
   Sampler(std::int64_t images, Settings settings) : images_(images), settings_(std::move(settings)) {}
 
+  /// Under data.balance, an epoch from now on draws the classes of these images evenly.
+  void balance_classes(const Source& images);
+
   [[nodiscard]] std::int64_t updates_per_epoch() const { return images_ / settings_.train.batch_size; }
 
   /// The same samples, with CutMix's boxes drawn for images of that size.
@@ -60,6 +68,7 @@ class Sampler {
  private:
   std::int64_t images_;
   Settings settings_;
+  std::shared_ptr<const ClassBalance> balance_;
 };
 
 }  // namespace keel::data

@@ -10,6 +10,7 @@
 
 #include "core/device.h"
 #include "eval/knn.h"
+#include "eval/multi_label_meter.h"
 #include "eval/prediction_log.h"
 
 namespace keel::eval {
@@ -32,20 +33,26 @@ std::optional<at::Tensor> gather_queries(Backbone& model, InferenceRunner& queri
   return all.index_select(0, all.select(1, width).ge(0).nonzero().flatten());
 }
 
+std::unique_ptr<Meter> meter_for(const InferenceContext& context) {
+  const ModelSettings& model = context.settings.model;
+  if (!model.multi_label) return std::make_unique<AccuracyMeter>();
+  return std::make_unique<MultiLabelMeter>(model.classes.value_or(0), context.threshold);
+}
+
 }  // namespace
 
 std::optional<Score> Evaluator::score_head(Backbone& model, std::string_view label) {
   const ModelSettings& shape = images_.context().settings.model;
-  AccuracyMeter meter;
-  PredictionLog predictions(shape.multi_label ? std::optional(0.5) : std::nullopt);
+  const std::unique_ptr<Meter> meter = meter_for(images_.context());
+  PredictionLog predictions(shape.multi_label ? std::optional(images_.context().threshold) : std::nullopt);
   const auto add = [&](const at::Tensor& logits, const data::LoadedBatch& batch) {
-    meter.add(logits, send(batch.labels, logits.device()));
+    meter->add(logits, send(batch.labels, logits.device()));
     predictions.add(logits, batch);
   };
   const std::optional<std::int64_t> damaged = images_.visit(model, logits_pass, label, add);
   if (!damaged) return std::nullopt;
   images_.fail_if_too_many();
-  Score score = meter.score(*damaged, images_.context().group);
+  Score score = meter->score(*damaged, images_.context().group);
   score.predictions = predictions.gather(images_.context().group);
   score.classes = shape.classes.value_or(0);
   return score;

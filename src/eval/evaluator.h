@@ -19,7 +19,7 @@ class Evaluator {
             const InferenceContext& context)
       : images_(images, "validation image", context), training_(training, "training image", context) {}
 
-  /// Gives top1, top5 and loss. The images' labels are those of the model's head.
+  /// Gives the metrics of a Meter. The images' labels are those of the model's head.
   std::optional<Score> score_head(Backbone& model, std::string_view label);
   /// Gives knn_top1, which is NaN if an embedding is not finite.
   std::optional<Score> score_knn(Backbone& model, std::string_view label);

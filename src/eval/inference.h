@@ -30,6 +30,8 @@ struct InferenceContext {
   const dist::Group& group;
   /// The images in each pass, which are halved whenever a pass runs out of memory.
   std::int64_t batch;
+  /// The probability from which a multi-label head predicts a class.
+  double threshold = kDefaultThreshold;
 };
 
 /// Runs a model over one set of images, and warns once of each that is damaged.

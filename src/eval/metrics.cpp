@@ -2,7 +2,6 @@
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/full.h>
-#include <ATen/ops/tensor.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -17,12 +16,34 @@ namespace keel::eval {
 namespace {
 
 /// Every metric's name and its format, in the order of a row.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kMetricFormats{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kMetricFormats{
     {{"top1", "top-1 {:.2f}%"},
      {"top5", "top-5 {:.2f}%"},
+     {"map", "mAP {:.2f}%"},
+     {"balanced_accuracy", "balanced accuracy {:.2f}%"},
+     {"macro_f1", "macro F1 {:.2f}%"},
+     {"micro_f1", "micro F1 {:.2f}%"},
      {"loss", "loss {:.4f}"},
      {"knn_top1", "kNN top-1 {:.2f}%"},
      {"linear_top1", "linear top-1 {:.2f}%"}}};
+
+/// By class, up to the last that is in the matrix.
+std::vector<io::LabelResult> label_results(const std::vector<io::ConfusionCell>& confusion) {
+  std::vector<io::LabelResult> classes;
+  for (const auto& [label, predicted, images, top5_hits] : confusion) {
+    classes.resize(std::max({std::ssize(classes), label + 1, predicted + 1}));
+    classes[label].images += images;
+    if (predicted != io::ConfusionCell::kNoClass) classes[predicted].predicted += images;
+    if (predicted == label) classes[label].correct = images;
+  }
+  return classes;
+}
+
+double balanced_accuracy(const std::vector<io::LabelResult>& classes) {
+  double sum = 0;
+  for (const io::LabelResult& result : classes) sum += result.recall();
+  return sum / static_cast<double>(std::ranges::count_if(classes, [](const auto& one) { return one.images > 0; }));
+}
 
 }  // namespace
 
@@ -68,6 +89,30 @@ std::optional<Score> Score::from_row(const io::MetricRow& row, const std::string
   return score.metrics.empty() ? std::nullopt : std::optional(score);
 }
 
+float least_predicted_logit(double threshold) {
+  const double exact = std::log(threshold / (1 - threshold));
+  const auto nearest = static_cast<float>(exact);
+  return nearest < exact ? std::nextafter(nearest, HUGE_VALF) : nearest;
+}
+
+double macro_f1(const std::vector<io::LabelResult>& classes) {
+  double sum = 0, count = 0;
+  for (const io::LabelResult& result : classes) {
+    sum += result.f1();
+    count += result.images + result.predicted > 0 ? 1 : 0;
+  }
+  return sum / std::max(count, 1.0);
+}
+
+at::Tensor gather_rows(const at::Tensor& own, const dist::Group& group) {
+  // Each rank's rows are padded with -1 to the same number.
+  const std::int64_t most = group.start_all_gather(at::full({1}, own.size(0), at::kLong))().max().item<std::int64_t>();
+  if (most == 0) return own;
+  const at::Tensor padding = at::full({most - own.size(0), own.size(1)}, -1, own.options());
+  const at::Tensor all = group.start_all_gather(at::cat({own, padding}))().flatten(0, 1);
+  return all.index_select(0, all.select(1, 0).ge(0).nonzero().flatten());
+}
+
 void AccuracyMeter::add(const at::Tensor& logits, const at::Tensor& labels) {
   const at::Tensor label = labels.unsqueeze(1);
   const at::Tensor not_finite = logits.isfinite().all(1, /*keepdim=*/true).logical_not();
@@ -81,11 +126,8 @@ void AccuracyMeter::add(const at::Tensor& logits, const at::Tensor& labels) {
 Score AccuracyMeter::score(std::int64_t damaged, const dist::Group& group) const {
   const at::Tensor own = outcomes_.empty() ? at::full({0, 3}, -1, at::kLong) : at::cat(outcomes_).cpu();
   const double own_loss = loss_.defined() ? loss_.item<double>() : 0;
-  const at::Tensor totals =
-      group.start_all_gather(at::tensor({static_cast<double>(own.size(0)), own_loss}, at::kDouble))();
-  // The ranks' lists differ in length, so each is padded to the longest with the label -1.
-  const at::Tensor padding = at::full({totals.select(1, 0).max().item<std::int64_t>() - own.size(0), 3}, -1, at::kLong);
-  const at::Tensor all = group.start_all_gather(at::cat({own, padding}))().flatten(0, 1);
+  const at::Tensor losses = group.start_all_gather(at::full({1}, own_loss, at::kDouble))();
+  const at::Tensor all = gather_rows(own, group);
 
   Score score{.damaged = damaged};
   std::map<std::pair<std::int64_t, std::int64_t>, io::ConfusionCell> cells;
@@ -93,7 +135,6 @@ Score AccuracyMeter::score(std::int64_t damaged, const dist::Group& group) const
   const auto rows = all.accessor<std::int64_t, 2>();
   for (std::int64_t i = 0; i < rows.size(0); ++i) {
     const std::int64_t label = rows[i][0], predicted = rows[i][1], is_in_top5 = rows[i][2];
-    if (label < 0) continue;
     io::ConfusionCell& cell = cells[{label, predicted}];
     cell = {label, predicted, cell.images + 1, cell.top5_hits + is_in_top5};
     ++score.images;
@@ -102,9 +143,12 @@ Score AccuracyMeter::score(std::int64_t damaged, const dist::Group& group) const
   }
   for (const auto& [place, cell] : cells) score.confusion.push_back(cell);
   const auto count = static_cast<double>(score.images);
+  const std::vector<io::LabelResult> classes = label_results(score.confusion);
   score.metrics = {{"top1", 100 * top1_hits / count},
                    {"top5", 100 * top5_hits / count},
-                   {"loss", totals.select(1, 1).sum().item<double>() / count}};
+                   {"balanced_accuracy", balanced_accuracy(classes)},
+                   {"macro_f1", macro_f1(classes)},
+                   {"loss", losses.sum().item<double>() / count}};
   return score;
 }
 

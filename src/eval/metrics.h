@@ -35,6 +35,8 @@ struct Score {
   std::vector<io::Prediction> predictions;
   /// The head's outputs, or 0 if they are not known. `text` leaves out top-5 unless there are more than five.
   std::int64_t classes = 0;
+  /// By class. A multi-label head has these in place of `confusion`.
+  std::vector<io::LabelResult> labels;
 
   /// Adds the metrics of another evaluation of the same images.
   void merge(const Score& other);
@@ -51,14 +53,36 @@ struct Score {
 /// "kNN top-1 86.02%"
 std::string metric_text(const Metric& metric);
 
-/// Top-1 and top-5 accuracy in percent, and plain cross-entropy. With fewer than five classes, top-5 looks at all.
-/// It keeps three numbers of each image on the device, however many classes there are.
-class AccuracyMeter {
- public:
-  void add(const at::Tensor& logits, const at::Tensor& labels);
+/// The probability from which a multi-label classifier predicts a class, unless --threshold gives another.
+inline constexpr double kDefaultThreshold = 0.5;
 
+/// The least logit whose sigmoid reaches the threshold.
+float least_predicted_logit(double threshold);
+
+/// The mean F1 of the classes that were a label or a prediction.
+double macro_f1(const std::vector<io::LabelResult>& classes);
+
+/// The rows of all ranks, which may have any number of them. Their first column is never negative.
+at::Tensor gather_rows(const at::Tensor& own, const dist::Group& group);
+
+/// Collects the metrics of a head over batches.
+class Meter {
+ public:
+  virtual ~Meter() = default;
+
+  /// Both are on the device: fp32 logits, and labels as in a LoadedBatch.
+  virtual void add(const at::Tensor& logits, const at::Tensor& labels) = 0;
   /// Waits for the device. All ranks call it, and at least one of them has added an image.
-  [[nodiscard]] Score score(std::int64_t damaged, const dist::Group& group) const;
+  [[nodiscard]] virtual Score score(std::int64_t damaged, const dist::Group& group) const = 0;
+};
+
+/// Top-1, top-5 and balanced accuracy and macro F1 in percent, and plain cross-entropy. With fewer than five classes,
+/// top-5 looks at all. Balanced accuracy is the mean accuracy of the classes that have images. The meter keeps three
+/// numbers of each image on the device, however many classes there are.
+class AccuracyMeter final : public Meter {
+ public:
+  void add(const at::Tensor& logits, const at::Tensor& labels) override;
+  [[nodiscard]] Score score(std::int64_t damaged, const dist::Group& group) const override;
 
  private:
   at::Tensor loss_;

@@ -21,7 +21,7 @@ namespace {
 constexpr std::array kKeysOfRun{"data.root",        "data.labels",       "data.layout",       "data.class_level",
                                 "data.train_split", "data.val_split",    "data.label_column", "data.max_unlabelled",
                                 "data.score_seen",  "data.index_folder", "data.holdout",      "train.tf32",
-                                "probe.neighbours", "probe.temperature", "data.max_damaged",  "data.image_column"};
+                                "probe.neighbours", "probe.temperature", "data.max_damaged",  "data.image_column", "data.label_separator"};
 
 constexpr std::string_view kLabel = "evaluating";
 
@@ -148,13 +148,18 @@ Score TrainedModel::evaluate(const EvalOptions& options) {
   const data::Split split = open_for_head(options.by_order);
   agree_on_split(split, "validation image", group_);
   const Settings settings = settings_for(split, Use::kScoreHead);
-  return checked(Evaluator(split.images, nullptr, {settings, compute_, group_, batch_}).score_head(*model_, kLabel));
+  return checked(Evaluator(split.images, nullptr, {settings, compute_, group_, batch_, options.threshold})
+                     .score_head(*model_, kLabel));
 }
 
 data::Split TrainedModel::open_for_head(bool by_order) {
   data::Split split = weights_.class_names.empty()
                           ? open_without_names(weights_.config, weights_.trained_on, by_order)
                           : weights::open_for_weights(weights_.config, weights_.class_names, weights_.trained_on);
+  if (split.images->is_multi_label() && !weights_.config.settings().model.multi_label) {
+    throw InputError(fmt::format("the weights give an image one label, but there are several in {}.", split.origin),
+                     "Fine-tune them on such data. To score each output as a yes or no, add model.multi_label=true.");
+  }
   names_in_data_ = split.class_names;
   scored_images_ = split.images;
   return split;
@@ -171,13 +176,19 @@ Score TrainedModel::probe(const EvalOptions& options) {
          .fix = "Give a folder with train/ and val/, or a data.holdout above 0. Images that the weights were trained "
                 "on are held out only with data.score_seen=true."});
   }
+  if (parts.train.images->is_multi_label()) {
+    throw weights_.config.error(
+        {.key = "data.root",
+         .cause = fmt::format("has several labels for an image, and {} needs one.", options.knn ? "--knn" : "--linear"),
+         .fix = "Train a head instead: keel train finetune model.weights=WEIGHTS train.freeze_backbone=true"});
+  }
   const std::shared_ptr<const data::Source> for_head = images_for_head(parts.validation, options);
   agree_on_split(parts.train, "training image", group_);
   agree_on_split(parts.validation, "validation image", group_);
   const Settings settings = settings_for(parts.train, Use::kProbe);
   // No other evaluation sends anything between GPUs, and their connections take memory.
   if (options.linear && memory::connect_ranks(group_, compute_)) plan_memory();
-  const InferenceContext context{settings, compute_, group_, batch_};
+  const InferenceContext context{settings, compute_, group_, batch_, options.threshold};
   Score score = for_head ? checked(Evaluator(for_head, nullptr, context).score_head(*model_, kLabel)) : Score();
   Evaluator evaluator(parts.validation.images, parts.train.images, context);
   if (options.knn) score.merge(checked(evaluator.score_knn(*model_, kLabel)));
@@ -234,6 +245,12 @@ std::int64_t TrainedModel::run(const std::shared_ptr<const data::Source>& inputs
 Error images_unread(std::int64_t damaged, std::int64_t images) {
   return {fmt::format("{} of {} could not be read.", with_commas(damaged), count_of(images, "image")),
           "Replace or leave out the files that are named above."};
+}
+
+double TrainedModel::threshold(std::optional<double> given) const {
+  if (!given || settings().model.multi_label) return given.value_or(kDefaultThreshold);
+  throw InputError("--threshold has no effect, since the weights give an image one label.",
+                   "Leave it out. If each of their outputs is a yes or no, add model.multi_label=true.");
 }
 
 std::vector<std::string> TrainedModel::class_names() const {

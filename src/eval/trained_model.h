@@ -24,6 +24,7 @@ struct EvalOptions {
   /// For a head that has no class names: its first outputs are the data's classes in their order, whatever those are
   /// called, and the rest are spare.
   bool by_order = false;
+  double threshold = kDefaultThreshold;
 };
 
 class TrainedModel {
@@ -48,6 +49,9 @@ class TrainedModel {
   [[nodiscard]] const Settings& settings() const { return weights_.config.settings(); }
   /// The images that `evaluate` has scored the head on, to which its predictions refer. Null before that.
   [[nodiscard]] const std::shared_ptr<const data::Source>& scored_images() const { return scored_images_; }
+
+  /// The value of --threshold, or its default. Throws InputError if it is given for weights that give one label.
+  [[nodiscard]] double threshold(std::optional<double> given) const;
 
   /// A name for each of the head's outputs: that of the weights, else that of the evaluated data, else its number.
   [[nodiscard]] std::vector<std::string> class_names() const;

@@ -42,6 +42,25 @@ struct ClassResult {
   bool operator==(const ClassResult&) const = default;
 };
 
+/// How often one class was a label, how often it was predicted, and how often both.
+struct LabelResult {
+  std::int64_t images = 0;
+  std::int64_t predicted = 0;
+  std::int64_t correct = 0;
+  /// In percent. Only a multi-label classifier has it.
+  double average_precision = 0;
+
+  // In percent, and 0 where there is nothing to divide by.
+  [[nodiscard]] double precision() const { return percent(correct, predicted); }
+  [[nodiscard]] double recall() const { return percent(correct, images); }
+  [[nodiscard]] double f1() const { return percent(2 * correct, images + predicted); }
+
+ private:
+  static double percent(std::int64_t part, std::int64_t whole) {
+    return whole == 0 ? 0 : 100 * static_cast<double>(part) / static_cast<double>(whole);
+  }
+};
+
 /// Returns the index as text if `names` has no such entry.
 std::string name_of_class(const std::vector<std::string>& names, std::int64_t index);
 

@@ -16,6 +16,18 @@ std::string per_class_csv(const std::vector<io::ClassResult>& results) {
   return csv;
 }
 
+std::string per_label_csv(const std::vector<io::LabelResult>& results, const std::vector<std::string>& names) {
+  const auto figure = [](double value, std::int64_t count) { return count > 0 ? fmt::format("{:.4f}", value) : ""; };
+  std::string csv(kPerLabelHeader);
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    const io::LabelResult& own = results[index];
+    csv += fmt::format("{},{},{},{},{},{},{},{},{}\n", index, csv_text(names.at(index)), own.images, own.predicted,
+                       own.correct, figure(own.precision(), own.predicted), figure(own.recall(), own.images),
+                       figure(own.f1(), own.images + own.predicted), figure(own.average_precision, own.images));
+  }
+  return csv;
+}
+
 std::string confusion_csv(const std::vector<io::ConfusionCell>& confusion, const std::vector<std::string>& names) {
   if (std::ssize(names) <= kMostClassesInSquare) {
     std::string csv(kConfusionCorner);

@@ -11,6 +11,8 @@
 namespace keel::reports {
 
 std::string per_class_csv(const std::vector<io::ClassResult>& results);
+/// The same for a multi-label head. A class without images has no recall and no average precision.
+std::string per_label_csv(const std::vector<io::LabelResult>& results, const std::vector<std::string>& names);
 
 /// A square of 21,841 classes would take a gigabyte, and have more columns than a spreadsheet opens.
 inline constexpr std::int64_t kMostClassesInSquare = 2048;

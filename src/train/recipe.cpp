@@ -58,7 +58,7 @@ std::vector<UnusedKeys> unused_keys(const config::Config& config) {
       {{"probe.epochs", "probe.batch_size"}, true, "outside keel eval --linear"},
       {{"data.synthetic_images"}, !is_synthetic, "unless data.root is synthetic"},
       {{"data.holdout", "data.labels", "data.layout", "data.class_level", "data.train_split", "data.val_split",
-        "data.image_column", "data.label_column"},
+        "data.image_column", "data.label_column", "data.label_separator"},
        is_synthetic,
        "while data.root is synthetic"},
       {{"augment."},

@@ -213,6 +213,7 @@ ResolvedRun resolve_run(config::Config config, const Start& start, const dist::G
   choose_preprocessing(config, start, task->data(), group);
   as_given.train.batch_size = config.settings().train.batch_size;
   as_given.train.log_every = config.settings().train.log_every;
+  as_given.model.multi_label = config.settings().model.multi_label;
   as_given.optimizer = config.settings().optimizer;
   as_given.schedule = config.settings().schedule;
   data::store_preprocessing(config.settings(), as_given);

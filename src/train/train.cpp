@@ -78,6 +78,7 @@ Outcome train_model(const config::Config& given, run::Changes changes, dist::Gro
   if (start.resumed) {
     run::check_changes(*start.resumed, resolved.about, schedule.updates_left(start.resumed->progress), changes);
   }
+  schedule.balance_classes(*task.data().train);
   run::Progress progress = starting_point(start, resolved, schedule, group);
 
   // Build the model and the engine. Only rank 0 loads weights, and the others get its state below.

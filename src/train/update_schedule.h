@@ -20,6 +20,8 @@ class UpdateSchedule {
   UpdateSchedule(const Settings& settings, std::int64_t images, data::Range share, std::int64_t micro_batch,
                  std::vector<SizeStage> stages);
 
+  void balance_classes(const data::Source& images) { sampler_.balance_classes(images); }
+
   [[nodiscard]] std::int64_t updates_per_epoch() const { return sampler_.updates_per_epoch(); }
   /// The run's length in full-size updates, and how many of those it has spent.
   [[nodiscard]] std::int64_t budget() const { return budget_; }

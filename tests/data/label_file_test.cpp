@@ -97,7 +97,7 @@ TEST(LabelFile, NamesTheLineThatItCannotRead) {
   EXPECT_THAT(refusal("a.jpg,1\n\nb.jpg\n"), says("val.csv, line 3", "'b.jpg'"));
   EXPECT_THAT(refusal("a.jpg,1\nb.jpg,\"cat\n"), says("line 2"));
   EXPECT_THAT(refusal("a.jpg 1\nb.jpg 0 0 0 1 0\n"), says("line 2", "several labels"));
-  EXPECT_THAT(refusal("filename,cat,dog\na.jpg,0,1\n"), says("line 1", "which of the columns"));
+  EXPECT_THAT(refusal("filename,width,height\na.jpg,0,9\n"), says("line 1", "which of the columns"));
   EXPECT_THAT(refusal("path,label\n"), says("lists no images"));
   EXPECT_THAT(refusal(R"([["a.jpg", 1], ["b.jpg"]])"), says("entry 2", "a path and a class"));
   EXPECT_THAT(refusal(R"([["a.jpg", 1], ["b.j)"), says("entry 2", "cut short"));
@@ -131,13 +131,6 @@ TEST(LabelFile, TellsSlipsFromClassesThatOnlyLookAlike) {
     EXPECT_THAT(label_rows(text, {"great dane", slip}), testing::EndsWith(slip));
   }
   EXPECT_THAT(error_of([&] { label_rows(table({{"Bb", 5}, {"bb", 4}})); }), says("line 6", "much like"));
-  const std::string tags = table({{"clear wood", 1},
-                                  {"clear wood road", 1},
-                                  {"clear wood water", 1},
-                                  {"clear road water wood", 1},
-                                  {"haze wood", 1},
-                                  {"haze wood water", 1}});
-  EXPECT_THAT(error_of([&] { label_rows(tags); }), says("line 2", "several labels"));
 }
 
 TEST(LabelFile, FindsImagesByTheEndsOfTheirPathsButNeverAnotherImage) {

@@ -5,6 +5,8 @@
 #include <map>
 #include <set>
 
+#include "data/balance.h"
+
 namespace keel::test {
 namespace {
 
@@ -44,6 +46,50 @@ TEST(Sampler, RepeatsAThirdOfTheImagesThreeTimesEachWithItsOwnSeed) {
   }
   EXPECT_EQ(seeds.size(), 20U);
   EXPECT_THAT(seeds, testing::Each(testing::Pair(testing::_, testing::SizeIs(3))));
+}
+
+/// Images that have nothing but labels.
+struct LabelsAlone final : data::Source {
+  LabelsAlone(std::initializer_list<std::pair<std::vector<std::int64_t>, int>> counts) {
+    for (const auto& [own, images] : counts) lists.insert(lists.end(), images, own);
+  }
+  [[nodiscard]] std::int64_t size() const override { return std::ssize(lists); }
+  [[nodiscard]] std::int64_t label(std::int64_t /*index*/) const override { return refuse_one_label(); }
+  [[nodiscard]] bool is_multi_label() const override { return true; }
+  [[nodiscard]] std::vector<std::int64_t> labels(std::int64_t index) const override { return lists[index]; }
+  [[nodiscard]] data::LazyImage open(std::int64_t /*index*/) const override { return data::LazyImage(data::Image()); }
+
+  std::vector<std::vector<std::int64_t>> lists;
+};
+
+/// How often each image is drawn in the first epochs under data.balance.
+std::vector<int> balanced_draws(const data::Source& images, std::int64_t epochs) {
+  Settings settings = batch_of(10);
+  settings.data.balance = true;
+  data::Sampler sampler(images.size(), settings);
+  sampler.balance_classes(images);
+  std::vector<int> draws(images.size());
+  for (std::int64_t i = 0; i < epochs * images.size(); ++i) ++draws[sampler.sample(i / 10, i % 10).index];
+  return draws;
+}
+
+TEST(Sampler, UnderBalanceDrawsEachClassAlikeAndAllOfItsImagesBeforeAnyAgain) {
+  const LabelsAlone images{{{0}, 80}, {{2}, 8}, {{5}, 2}};
+  std::vector<int> expected(80, 3);  // each class has 30 draws of an epoch
+  expected.insert(expected.end(), 8, 30);
+  expected.insert(expected.end(), 2, 120);
+  EXPECT_EQ(balanced_draws(images, 8), expected);
+  const std::vector<int> two_epochs = balanced_draws(images, 2);
+  EXPECT_EQ(std::count(two_epochs.begin(), two_epochs.begin() + 80, 1), 60);
+  EXPECT_EQ(data::ClassBalance(images).frequencies().back(), 15);
+}
+
+TEST(Sampler, UnderBalanceDrawsAnImageForEachOfItsLabelsAndNeverFavoursThoseWithout) {
+  // 58 draws for each class in two epochs, and the images without a label once in each.
+  const std::vector<int> few = balanced_draws(LabelsAlone{{{}, 2}, {{0, 1}, 1}, {{1}, 57}}, 2);
+  EXPECT_THAT(std::vector(few.begin(), few.begin() + 3), testing::ElementsAre(2, 2, 58 + 1));
+  const std::vector<int> many = balanced_draws(LabelsAlone{{{0}, 1}, {{1}, 1}, {{}, 28}}, 1);
+  EXPECT_THAT(std::vector(many.begin(), many.begin() + 2), testing::ElementsAre(10, 10));
 }
 
 /// By a sample's seed: its partner's, and what it takes from that.

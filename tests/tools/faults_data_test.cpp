@@ -87,9 +87,9 @@ TEST_F(FaultsData, MarksOfAMissingLabelAreCountedAndNoClasses) {
 }
 
 TEST_F(FaultsData, SeveralLabelsInACellAreNeitherAClassNorABox) {
-  for (const std::string cell : {"cat|dog", "3~17", "3~17~20~25~30", "cat~dog", "\"dog,cat\""}) {
+  for (const std::string cell : {"3~17", "3~17~20~25~30", "cat~dog"}) {
     add_labelled("{cat,dog}{,} " + cell);
-    EXPECT_TRUE(stops_with({"line 6", "several labels"})) << cell;
+    EXPECT_TRUE(stops_with({"line 6", "several labels", "data.label_separator=space"})) << cell;
   }
 }
 

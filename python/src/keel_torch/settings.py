@@ -35,6 +35,7 @@ class ModelSettings:
     drop_path: float = 0.1
     even_drop_path: bool = False
     classes: int = 1000
+    multi_label: bool = False
 
     # VRWKV
     key_norm: bool = True

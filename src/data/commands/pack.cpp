@@ -1,6 +1,7 @@
 // keel data pack
 #include <cmath>
 
+#include "core/json.h"
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/system/machine.h"
@@ -152,6 +153,11 @@ std::pair<std::string, std::string> pack_image(const Source& images, std::int64_
   return {is_jpeg || !has_image_extension(extension) ? ".jpg" : extension, image.bytes()};
 }
 
+std::string label_record(const std::string& key, const Source& images, std::int64_t index) {
+  if (!images.is_multi_label()) return tar_record(key + ".cls", std::to_string(images.label(index)));
+  return tar_record(key + ".json", to_line({{"labels", images.labels(index)}}));
+}
+
 /// Packs the split that is called "train", which is shuffled, or "val".
 void pack_split(const Source& images, std::string_view split, const PackOptions& options, const DataSettings& data,
                 ShardWriter& writer, ProgressBar& bar, PackReport& report) {
@@ -165,7 +171,7 @@ void pack_split(const Source& images, std::string_view split, const PackOptions&
     try {
       const auto [extension, bytes] = pack_image(images, index, options, data);
       if (!has_labels) return {tar_record(key + extension, bytes)};
-      return {tar_record(key + extension, bytes) + tar_record(key + ".cls", std::to_string(images.label(index)))};
+      return {tar_record(key + extension, bytes) + label_record(key, images, index)};
     } catch (const InputError& error) {
       return {.damage = error.cause()};
     }

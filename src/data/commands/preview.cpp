@@ -1,5 +1,6 @@
 // keel data preview
 #include <ATen/ops/from_blob.h>
+#include <spdlog/fmt/ranges.h>
 
 #include "data/commands/commands.h"
 #include "data/dataset/preprocessing.h"
@@ -17,8 +18,12 @@ std::int64_t tiles_along(std::int64_t side, std::int64_t most) {
 
 Json describe_tile(const LoadedBatch& batch, std::int64_t row, const std::vector<std::string>& class_names) {
   const auto name = [&](std::int64_t of) -> Json {
-    const auto label = batch.labels[of].item<std::int64_t>();
-    return label < std::ssize(class_names) ? class_names[label] : std::to_string(label);
+    std::vector<std::string> names;
+    for (const at::Tensor& each : batch.labels[of].view(-1).unbind()) {
+      const auto label = each.item<std::int64_t>();
+      if (label >= 0) names.push_back(label < std::ssize(class_names) ? class_names[label] : std::to_string(label));
+    }
+    return fmt::format("{}", fmt::join(names, "|"));
   };
   const auto [partner, mix] = batch.partners.empty() ? Partner() : batch.partners[row];
   return {{"label", name(row)},
@@ -43,7 +48,8 @@ Preview preview_training(config::Config config, const Weights* weights) {
       at::from_blob(preview.image.at(0), {size.height, size.width, kChannels}, at::kByte).fill_(255);
 
   const Range pair{0, std::min<std::int64_t>(2, settings.train.batch_size)};
-  const Sampler sampler(data.train->size(), settings);
+  Sampler sampler(data.train->size(), settings);
+  sampler.balance_classes(*data.train);
   Loader loader(Loader::Job::for_training(data.train, settings, rows * columns / pair.size(),
                                           [&](std::int64_t update) { return sampler.sample_batch(update, pair); }),
                 /*workers=*/0);

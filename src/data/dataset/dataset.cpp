@@ -1,5 +1,7 @@
 #include "data/dataset/dataset.h"
 
+#include <numeric>
+
 #include "core/log.h"
 #include "core/system/machine.h"
 #include "core/text.h"
@@ -147,6 +149,13 @@ void log_classes(const Split& train) {
     if (label < kShown) classes[label] += fmt::format(" ({})", with_commas(totals[label]));
   }
   log::info("classes: {}", list_some(classes, kShown));
+  if (train.images->is_multi_label()) {
+    std::int64_t without = 0;
+    for (std::int64_t i = 0; i < train.size(); ++i) without += train.images->labels(i).empty() ? 1 : 0;
+    const auto labels = static_cast<double>(std::reduce(totals.begin(), totals.end()));
+    log::info("several labels for an image: {:.2f} on average, and none for {}",
+              labels / static_cast<double>(train.size()), count_of(without, "training image"));
+  }
   if (empty.empty()) return;
   log::warn("no training images for {}: {}", count_of(std::ssize(empty), "class", "classes"), list_some(empty));
 }
@@ -213,6 +222,10 @@ DatasetSplits split_for_training(const config::Config& config, const Layout& lay
       validation = without_seen(validation, seen.as_complete(), layout.validation.path, &splits.copies);
     }
   }
+  // One split may by chance have a single label for each image.
+  if (whole.images->is_multi_label() || (splits.validation.images && splits.validation.images->is_multi_label())) {
+    for (Split* split : {&splits.train, &splits.validation}) split->images = as_multi_label(split->images);
+  }
   log_classes(splits.train);
   if (!with_fingerprints) return splits;
   splits.fingerprint = keeps_fingerprint ? earlier.text() : Fingerprint::of(whole, holdout, true).text_with(seen);
@@ -234,9 +247,10 @@ void check_for_training(const config::Config& config, const Layout& layout) {
   }
 }
 
+/// Where an image may have any number of labels, the lack of one is as good as another class.
 std::int64_t classes_with_images(const Split& split) {
   const std::vector<std::int64_t> totals = count_by_class(*split.images, split.class_names.size());
-  return std::ssize(totals) - std::ranges::count(totals, 0);
+  return std::ssize(totals) - std::ranges::count(totals, 0) + (split.images->is_multi_label() ? 1 : 0);
 }
 
 /// Empty unless the training images have labels, of at least that many classes.
@@ -255,6 +269,9 @@ std::optional<Layout> layout_with_classes(const config::Config& config, std::int
 
 /// Images that were seen without their labels may still be scored, so the fingerprint gains no digests.
 TrainingData unlabelled_data(const config::Config& config, const Provenance& weights, bool trains) {
+  if (config.settings().data.balance) {
+    throw config.error({"data.balance", "is true, but the images are taken without labels.", "Leave it out."});
+  }
   const Layout layout = layout_of(config, {.ignores_labels = true}, weights);
   check_for_training(config, layout);
   const Split all = layout.train.open();
@@ -270,6 +287,9 @@ TrainingData unlabelled_data(const config::Config& config, const Provenance& wei
 TrainingData labelled_data(const config::Config& config, const Layout& layout, const Provenance& weights, bool trains) {
   check_for_training(config, layout);
   if (const Split whole = layout.train.open(); trains && classes_with_images(whole) < 2) {
+    if (whole.images->is_multi_label()) {
+      throw InputError(fmt::format("no image of {} has any label.", whole.origin), "Add their classes.");
+    }
     throw InputError(fmt::format("all images of {} are of one class, {}, so there is nothing to tell apart.",
                                  layout.train.path.string(), whole.class_names.at(whole.images->label(0))),
                      "Give data.root the folder that holds a folder for each class, or add a label file.");

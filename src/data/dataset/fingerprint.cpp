@@ -71,6 +71,13 @@ struct ClassHoldout {
   std::optional<std::uint64_t> first_unseen, last_held;
 };
 
+/// `moved` says of some contents whether they are now held out.
+void move_images(const Split& split, const std::unordered_map<std::uint64_t, bool>& moved, std::vector<bool>& held) {
+  for (std::int64_t i = 0; i < split.size() && !moved.empty(); ++i) {
+    if (const auto found = moved.find(content_of(split, i)); found != moved.end()) held[i] = found->second;
+  }
+}
+
 }  // namespace
 
 TrainingDigests TrainingDigests::from_text(std::string_view text) {
@@ -97,7 +104,11 @@ void TrainingDigests::add(const Split& split, const std::vector<bool>& held, dou
   const std::vector<std::uint64_t> marks = class_marks(split);
   for (std::int64_t i = 0; i < split.size(); ++i) {
     const std::uint64_t content = content_of(split, i);
-    if (!held[i] && content != 0) seen_.push_back((content << kClassBits) | marks[split.images->label(i)]);
+    if (!held[i] && content != 0) {
+      const std::vector<std::int64_t> labels = split.images->labels(i);
+      for (const std::int64_t label : labels) seen_.push_back((content << kClassBits) | marks[label]);
+      if (labels.empty()) seen_.push_back(content << kClassBits);
+    }
     if (held[i] && draw_of(content) >= share) held_.push_back(content);
   }
   sort_unique(seen_);
@@ -142,8 +153,13 @@ std::vector<bool> TrainingDigests::mark_seen(const Split& split) const {
   const bool is_same_data = overlaps(split);
   for (std::int64_t i = 0; i < split.size(); ++i) {
     const std::uint64_t content = content_of(split, i);
-    seen[i] = is_same_data ? may_have(content)
-                           : std::ranges::binary_search(seen_, (content << kClassBits) | marks[split.images->label(i)]);
+    if (is_same_data) {
+      seen[i] = may_have(content);
+    } else if (split.images->is_multi_label()) {
+      seen[i] = has(content);  // under any labels, some of what was learnt of it is right
+    } else {
+      seen[i] = std::ranges::binary_search(seen_, (content << kClassBits) | marks[split.images->label(i)]);
+    }
   }
   return seen;
 }
@@ -159,16 +175,28 @@ std::vector<bool> TrainingDigests::hold_out(const Split& split, double share) co
     if (content == 0) continue;
     const bool is_unseen = !(is_same_data ? may_have(content) : has(content));
     held[i] = is_unseen && (draw_of(content) < share || std::ranges::binary_search(held_, content));
-    classes[images.label(i)].add(content, held[i], is_unseen);
+    for (const std::int64_t label : images.labels(i)) classes[label].add(content, held[i], is_unseen);
   }
   std::unordered_map<std::uint64_t, bool> moved;
   for (const ClassHoldout& one : classes) {
     if (!one.kept && one.last_held) moved[*one.last_held] = false;
     if (!one.last_held && one.keeps_several && one.first_unseen) moved.emplace(*one.first_unseen, true);
   }
-  for (std::int64_t i = 0; i < images.size() && !moved.empty(); ++i) {
-    if (const auto found = moved.find(content_of(split, i)); found != moved.end()) held[i] = found->second;
+  move_images(split, moved, held);
+  if (!images.is_multi_label()) return held;
+  // An image that was held out for one of its classes may have been the last of another.
+  classes.assign(classes.size(), {});
+  moved.clear();
+  for (std::int64_t i = 0; i < images.size(); ++i) {
+    const std::uint64_t content = content_of(split, i);
+    for (const std::int64_t label : images.labels(i)) {
+      if (content != 0) classes[label].add(content, held[i], /*is_unseen=*/false);
+    }
   }
+  for (const ClassHoldout& one : classes) {
+    if (!one.kept && one.last_held) moved[*one.last_held] = false;
+  }
+  move_images(split, moved, held);
   return held;
 }
 

@@ -44,7 +44,7 @@ class TrainingDigests {
   /// Whether an image of a split that overlaps counts as seen.
   [[nodiscard]] bool may_have(std::uint64_t content) const;
 
-  /// Sorted. Each is 40 bits of an image's digest, its content, and then 8 bits of its class's name.
+  /// Sorted. Each is 40 bits of an image's digest, its content, and then 8 bits of the name of one of its classes.
   std::vector<std::uint64_t> seen_;
   /// Sorted: the contents that were held out against their chance.
   std::vector<std::uint64_t> held_;

@@ -26,7 +26,7 @@ std::vector<std::string> cache_inputs(const LayoutOptions& options, const std::v
       fmt::format("{} {} {} {} {} {} {}", options.ignores_labels, options.takes_every_folder, options.takes_every_split,
                   options.skips_later_formats, data.layout, data.class_level.value_or(0), data.max_unlabelled);
   std::vector<std::string> inputs{flags, data.train_split.value_or(""), data.val_split.value_or(""),
-                                  data.label_column.value_or(""), data.labels.value_or("").string()};
+                                  data.label_column.value_or(""), data.labels.value_or("").string(), data.label_separator.value_or("")};
   inputs.insert(inputs.end(), more.begin(), more.end());
   return inputs;
 }
@@ -165,6 +165,7 @@ Layout with_own_splits(Layout layout, const fs::path& root, const DataSettings& 
                                     {"data.layout", data.layout != "auto"},
                                     {"data.class_level", data.class_level.has_value()},
                                     {"data.label_column", data.label_column.has_value()},
+                                    {"data.label_separator", data.label_separator.has_value()},
                                     {"data.train_split", data.train_split.has_value()},
                                     {"data.val_split", data.val_split && !holds_out}}) {
     if (!is_set) continue;

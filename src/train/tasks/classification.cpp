@@ -61,6 +61,7 @@ data::TrainingData ClassificationTask::open_data(config::Config& config, const d
                         .fix = "Use model.classes=null, which takes the number from the data."});
   }
   config.resolve_classes(data.classes);
+  resolve_multi_label(config, data.train->is_multi_label(), "the data");
   return data;
 }
 

@@ -28,6 +28,13 @@ std::string method_text(const Settings& settings, const distill::Teacher& teache
       given.label_weight > 0 ? fmt::format(", and labels with weight {:g}", given.label_weight) : "");
 }
 
+/// For a student that only kNN could score.
+void drop_multi_label_validation(data::TrainingData& data) {
+  if (!data.validation || !data.train->is_multi_label()) return;
+  log::warn("the student is not evaluated, since kNN needs one label for each image. Fine-tune it to score it");
+  data.validation = nullptr;
+}
+
 class Distillation : public Task {
  public:
   Distillation(const Settings& settings, std::unique_ptr<distill::Teacher> teacher)
@@ -35,6 +42,7 @@ class Distillation : public Task {
 
   [[nodiscard]] distill::Teacher* teacher() const final { return teacher_.get(); }
   [[nodiscard]] std::shared_ptr<const data::Source> neighbours() const final {
+    if (data().train->is_multi_label()) return nullptr;
     return data::even_subset(data().train, most_neighbours_.value_or(data().train->size()));
   }
 
@@ -44,9 +52,10 @@ class Distillation : public Task {
     log::info("teacher: {}, {}, patch size {}; it sees {} x {} pixels", shape.arch, stages.text(),
               stages.all.front().stride, shape.image_size.height, shape.image_size.width);
     log::info("distilling: {}{}", method_text(settings, *teacher_),
-              data().validation ? fmt::format("; after each epoch, kNN among {}, unless data.ignore_labels=true",
-                                              count_of(neighbours()->size(), "image"))
-                                : "");
+              data().validation && neighbours()
+                  ? fmt::format("; after each epoch, kNN among {}, unless data.ignore_labels=true",
+                                count_of(neighbours()->size(), "image"))
+                  : "");
   }
 
  private:
@@ -111,6 +120,8 @@ class FeatureDistillation final : public Distillation {
     data::TrainingData data = data::open_for_training(config, history);
     data.classes = 0;
     data.class_names.clear();
+    drop_multi_label_validation(data);
+    config.replace({}, {"model.multi_label"});
     return data;
   }
 };
@@ -138,6 +149,9 @@ class LogitObjective final : public Objective {
 /// Renumbers the labels as the teacher's logits are. Returns why that cannot be done, if so.
 std::optional<std::string> label_as(const distill::Teacher& teacher, data::TrainingData& data) {
   if (data.classes == 0) return "the images have no labels.";
+  if (data.train->is_multi_label() && !teacher.shape().multi_label) {
+    return "the images have several labels, and the teacher gives one.";
+  }
   const std::int64_t classes = teacher.shape().classes.value_or(0);
   const std::vector<std::string>& ids = weights::imagenet_ids();
   const bool by_id = weights::could_be_imagenet(teacher.class_names(), classes) &&
@@ -163,6 +177,7 @@ class LogitDistillation final : public Distillation {
   [[nodiscard]] std::optional<eval::Score> score(eval::Evaluator& evaluator, Backbone& model,
                                                  std::string_view label) const override {
     std::optional<eval::Score> score = has_teachers_labels_ ? evaluator.score_head(model, label) : eval::Score();
+    if (data().train->is_multi_label()) return score;
     const std::optional<eval::Score> by_knn = score ? evaluator.score_knn(model, label) : std::nullopt;
     if (!score || !by_knn) return std::nullopt;
     score->merge(*by_knn);
@@ -178,6 +193,12 @@ class LogitDistillation final : public Distillation {
                           .cause = fmt::format("is {}, but the teacher has {}.", given, count_of(classes, "logit")),
                           .fix = "Use model.classes=null, which takes the number from the teacher."});
     }
+    resolve_multi_label(config, teacher()->shape().multi_label, "the teacher");
+    if (teacher()->shape().multi_label && config.settings().distill.temperature) {
+      throw config.error({.key = "distill.temperature",
+                          .cause = "softens a softmax, but the teacher gives several labels for an image.",
+                          .fix = "Leave it out, which matches the logits by mean squared error."});
+    }
     data::TrainingData data = data::open_for_training(config, history);
     const std::optional<std::string> obstacle = label_as(*teacher(), data);
     if (const double weight = config.settings().distill.label_weight; obstacle && weight > 0) {
@@ -186,6 +207,7 @@ class LogitDistillation final : public Distillation {
            .cause = fmt::format("is {:g}, but {}", weight, *obstacle),
            .fix = "Use distill.label_weight=0, or images that are labelled with the teacher's classes."});
     }
+    if (obstacle) drop_multi_label_validation(data);
     if (obstacle && data.validation) log::warn("the student is evaluated by kNN alone, since {}", *obstacle);
     has_teachers_labels_ = !obstacle;
     data.classes = classes;

@@ -1,6 +1,7 @@
 #include "train/tasks/task.h"
 
 #include <ATen/ops/tensor.h>
+#include <spdlog/fmt/fmt.h>
 
 #include "train/tasks/classification.h"
 #include "train/tasks/distillation.h"
@@ -10,6 +11,19 @@ namespace keel::train {
 std::unique_ptr<Task> make_task(const config::Config& config, const dist::Group& group, const std::string& taught_by) {
   if (!config.settings().distill.teacher) return std::make_unique<ClassificationTask>();
   return make_distillation(config.settings(), std::make_unique<distill::Teacher>(config, group, taught_by));
+}
+
+void Task::resolve_multi_label(config::Config& config, bool multi_label, std::string_view owner) {
+  const config::Origin* given = config.origin("model.multi_label");
+  const bool is_typed = given != nullptr && given->kind == config::Origin::Kind::kCommandLine;
+  if (is_typed && config.settings().model.multi_label != multi_label) {
+    throw config.error(
+        {.key = "model.multi_label",
+         .cause = fmt::format("is {}, but {} {} for an image.", !multi_label, owner,
+                              multi_label ? "has several labels" : "has just one label"),
+         .fix = "Leave it out. data.label_separator says how to read a cell, and train.loss chooses the loss."});
+  }
+  config.replace({.model = {.multi_label = multi_label}}, {"model.multi_label"});
 }
 
 Batch Task::make_batch(const data::LoadedBatch& loaded, const data::DeviceTransform& transform,

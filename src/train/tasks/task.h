@@ -46,6 +46,10 @@ class Task {
   /// Adds its lines to the start of the log.
   virtual void log_setup(const Settings& /*settings*/) const {}
 
+ protected:
+  /// Sets model.multi_label, as `owner` has decided. Throws InputError if the command line says otherwise.
+  static void resolve_multi_label(config::Config& config, bool multi_label, std::string_view owner);
+
  private:
   [[nodiscard]] virtual data::TrainingData open_data(config::Config& config, const data::Provenance& history) = 0;
 

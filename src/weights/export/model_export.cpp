@@ -38,6 +38,7 @@ std::string model_card(const ExportedModel& exported, const VitToExport& vit) {
   if (!model.classes) return card;
   // Indented lines are a block of code, in which no name is markup.
   card += "\n## Classes\n\n";
+  if (model.multi_label) card += "An image may have several. Each one's probability is the sigmoid of its logit.\n\n";
   std::int64_t index = 0;
   for (const std::string& name : label_names(vit)) card += fmt::format("    {}  {}\n", index++, printable(name));
   return card;

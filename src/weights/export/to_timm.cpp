@@ -147,6 +147,8 @@ ExportedModel to_timm(const VitToExport& vit) {
               {"model_args", timm_form::common_arguments(model)},
               {"pretrained_cfg", timm_form::pretrained_cfg(vit.settings)}};
   if (model.classes) config["label_names"] = label_names(vit);
+  // timm has no such entry, but transformers reads this one when it wraps the model.
+  if (model.classes && model.multi_label) config["problem_type"] = "multi_label_classification";
 
   NamedTensors tensors = vit.tensors;
   tensors.erase("mask_token");

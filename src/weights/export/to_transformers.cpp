@@ -263,6 +263,7 @@ ExportedModel to_transformers(const VitToExport& vit) {
     std::map<std::string, std::string> labels;
     for (const std::string& name : label_names(vit)) labels.emplace(std::to_string(labels.size()), name);
     config["id2label"] = Json::object_t(labels.begin(), labels.end());
+    if (vit.settings.model.multi_label) config["problem_type"] = "multi_label_classification";
   } else if (vit.settings.model.classes) {
     differences.push_back(
         fmt::format("The classifier is left out, since {} has none. timm's form of the model keeps it.", class_name));

@@ -73,10 +73,10 @@ Note defaults_of_model(const ModelType& type, const ModelSettings& model) {
 }
 
 /// The entries of the image tower of a whole CLIP or SigLIP.
-Entries read_two_towers(Entries config, const ModelSettings& model) {
+Entries read_two_towers(Entries config, Recognised& found) {
   // Early releases wrote vision_config_dict, which replaces the other whole.
   Entries tower = config.within(config.has("vision_config_dict") ? "vision_config_dict" : "vision_config");
-  read_common_entries(config, model);
+  read_common_entries(config, found);
   config.ignore("vision_config text_config text_config_dict projection_dim logit_scale_init_value initializer_factor");
   config.refuse_unread();
   return tower;
@@ -229,8 +229,12 @@ void read_geometry(Entries& processor, Recognised& found) {
 
 }  // namespace
 
-void read_common_entries(Entries& config, const ModelSettings& model) {
-  if (model.classes) config.require("problem_type", "single_label_classification");
+void read_common_entries(Entries& config, Recognised& found) {
+  if (found.settings.model.classes && config.read("problem_type") == "multi_label_classification") {
+    found.state("model.multi_label", true, config.quote("problem_type"));
+  } else if (found.settings.model.classes) {
+    config.require("problem_type", "single_label_classification");
+  }
   config.ignore(
       "model_type architectures transformers_version _name_or_path _commit_hash dtype torch_dtype id2label label2id "
       "num_labels _num_labels problem_type finetuning_task initializer_range gradient_checkpointing "
@@ -249,10 +253,10 @@ void read_transformers_config(Entries config, Recognised& found) {
   const ModelSettings model = found.settings.model;
   if (model.arch == "vit") read_class_of_vit(config, found);
   if (const ModelType* type = find_model_type(config.read("model_type")); type != nullptr && model.arch == "vit") {
-    if (is_among(type->name, std::array{"clip", "siglip"})) config = read_two_towers(config, model);
+    if (is_among(type->name, std::array{"clip", "siglip"})) config = read_two_towers(config, found);
     config.set_defaults(defaults_of_model(*type, model));
   }
-  read_common_entries(config, model);
+  read_common_entries(config, found);
   config.require("hidden_size", model.width);
   config.require("num_hidden_layers", model.depth);
   config.require("qkv_bias", true);

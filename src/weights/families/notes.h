@@ -40,7 +40,7 @@ class Notes {
 
 void read_transformers_config(Entries config, Recognised& found);
 /// Reads the entries that transformers may write for a model of any class.
-void read_common_entries(Entries& config, const ModelSettings& model);
+void read_common_entries(Entries& config, Recognised& found);
 /// `model_type` is that of config.json, or null. It decides the class of a processor that names none.
 void read_processor(Entries processor, const Note& model_type, Recognised& found);
 /// Also reads the config of transformers' wrapper around timm.

@@ -227,7 +227,7 @@ void read_timm_config(Entries config, Recognised& found) {
   read_timm_model(config, "architecture", config.within("model_args"), found);
   read_pooling(config, "global_pool", found);
   assume_default_pooling(found);
-  read_common_entries(config, found.settings.model);
+  read_common_entries(config, found);
   config.ignore("num_classes num_features label_names label_descriptions do_pooling");
   // Early releases wrote the entries of pretrained_cfg at the top level.
   const bool is_nested = config.has("pretrained_cfg");

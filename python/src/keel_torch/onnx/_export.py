@@ -44,6 +44,7 @@ def convert(model: Backbone) -> bytes:
     )
     about = {
         "class_names": model.class_names,
+        "multi_label": model.settings.multi_label,
         "preprocessing": dataclasses.asdict(preprocessing) | {"interpolation": stored.filter},
     }
     onnx.helper.set_model_props(converted, {key: json.dumps(value) for key, value in about.items()})

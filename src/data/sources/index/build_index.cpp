@@ -81,6 +81,7 @@ Index index_by_label_file(const FileSubset& images, const Match& match) {
     if (!labelled.contains(image)) index.skip(images.list->path(*image));
   }
   index.warn_of_skipped("an image whose label is missing in " + match.file->path);
+  if (!match.file->warning.empty()) index.warnings.push_back(match.file->warning);
   return index;
 }
 

@@ -3,10 +3,12 @@
 
 #include <map>
 #include <set>
+#include <utility>
 
 #include "config/value.h"
 #include "core/text.h"
-#include "data/sources/labels/label_file.h"
+#include "data/sources/labels/cell_lists.h"
+#include "data/sources/labels/label_lists.h"
 
 namespace keel::data {
 namespace {
@@ -24,11 +26,6 @@ struct Spelling {
 
 using Spellings = std::map<std::string, Spelling>;
 using SpellingRef = const Spellings::value_type*;
-
-bool marks_missing_value(const std::string& label) {
-  return is_one_of(label,
-                   {"NaN", "nan", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "None", "-1", "-1.0", "?"});
-}
 
 /// The label without case and punctuation. It is empty unless a word is left, so for C++ and for 1.5.
 std::string word_without_marks(const std::string& label) {
@@ -102,45 +99,6 @@ void refuse_misspelling(LabelFile& file, const Spellings& spellings) {
   }
 }
 
-std::vector<std::string> sorted_words(std::string label) {
-  std::ranges::replace_if(label, [](char c) { return c == ',' || c == ';'; }, ' ');
-  std::vector<std::string> words = split(label, ' ');
-  std::erase(words, "");
-  std::ranges::sort(words);
-  return words;
-}
-
-/// Names such as "great white shark" have spaces too, so only the other cells show whether words are labels.
-void refuse_several_labels(LabelFile& file, const Spellings& spellings) {
-  std::set<std::vector<std::string>> all;
-  for (const auto& [label, own] : spellings) all.insert(sorted_words(label));
-  const auto is_class = [&](const std::string& word) { return all.contains({word}); };
-  const auto is_number = [](const std::string& word) { return config::parse_number(word).has_value(); };
-  const auto extends_another = [&](const std::vector<std::string>& words) {
-    for (std::size_t i = 0; i < words.size() && words.size() > 1; ++i) {
-      std::vector<std::string> fewer = words;
-      fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(i));
-      if (all.contains(fewer)) return true;
-    }
-    return false;
-  };
-  const std::int64_t extending = std::ranges::count_if(all, extends_another);
-  const bool are_sets = extending >= 4 && 2 * extending > std::ssize(all);
-  for (const LabelRow& row : file.rows) {
-    const Spelling& own = spellings.at(row.label);
-    if (own.first_row != row.number || own.is_declared) continue;
-    const std::vector<std::string> words = sorted_words(row.label);
-    const bool is_list =
-        words.size() > 1 && (row.label.starts_with('[') || (are_sets && extends_another(words)) ||
-                             std::ranges::all_of(words, is_number) || std::ranges::all_of(words, is_class));
-    if (!is_list && row.label.find('|') == std::string::npos) continue;
-    file.refuse(
-        row.number, fmt::format("{} is several labels, and Keel trains on one for each image", excerpt(row.label)),
-        fmt::format("Keep one, or name a column with data.label_column, by its header or its number. {}", kDeclareIt));
-    return;
-  }
-}
-
 void refuse_measurements(LabelFile& file, const Spellings& spellings) {
   constexpr std::int64_t kManyValues = 20;
   const auto is_fraction = [](const auto& row) {
@@ -154,22 +112,38 @@ void refuse_measurements(LabelFile& file, const Spellings& spellings) {
 
 }  // namespace
 
-void clean_labels(LabelFile& file, const std::vector<std::string>& declared) {
+bool marks_missing_value(const std::string& label) {
+  return is_one_of(label,
+                   {"NaN", "nan", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "None", "-1", "-1.0", "?"});
+}
+
+void clean_labels(LabelFile& file, const std::vector<std::string>& declared,
+                  const std::optional<std::string>& separator) {
+  split_cells(file, declared, separator);
   std::set<std::string> classes;
-  for (const std::string& name : declared) classes.insert(composed(name));
+  for (const auto* names : {&declared, &std::as_const(file.classes)}) {
+    for (const std::string& name : *names) classes.insert(composed(name));
+  }
   Spellings spellings;
   for (const LabelRow& row : file.rows) {
-    Spelling& own = spellings[row.label];
-    if (own.rows++ > 0) continue;
-    own.first_row = row.number;
-    own.is_declared = classes.contains(composed(row.label));
-    if (own.is_declared || !marks_missing_value(row.label)) own.meaning = row.label;
+    for (const std::string& label : labels_in(row.label)) {
+      Spelling& own = spellings[label];
+      if (own.rows++ > 0) continue;
+      own.first_row = row.number;
+      own.is_declared = classes.contains(composed(label));
+      if (own.is_declared || !marks_missing_value(label)) own.meaning = label;
+    }
   }
-  refuse_several_labels(file, spellings);
   refuse_measurements(file, spellings);
   join_near_duplicates(file, spellings);
   if (!file.problem) refuse_misspelling(file, spellings);
-  for (LabelRow& row : file.rows) row.label = spellings.at(row.label).meaning;
+  for (LabelRow& row : file.rows) {
+    std::vector<std::string> labels = labels_in(row.label);
+    if (labels.empty()) continue;
+    for (std::string& label : labels) label = spellings.at(label).meaning;
+    std::erase(labels, "");
+    row.label = labels.empty() ? "" : label_list(std::move(labels));
+  }
 }
 
 }  // namespace keel::data

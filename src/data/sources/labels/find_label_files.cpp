@@ -6,6 +6,7 @@
 #include "core/result_tables.h"
 #include "core/text.h"
 #include "data/sources/archives/archives.h"
+#include "data/sources/labels/cell_lists.h"
 #include "data/sources/labels/metadata.h"
 
 namespace keel::data {
@@ -41,9 +42,23 @@ std::vector<FileRef> text_files_in(const FileSubset& all) {
   return files;
 }
 
-/// Cleans the labels, and adds the file to `files`: once for each split if its rows name several, or else for `role`.
-void add_by_split(LabelFile file, Role role, const LayoutOptions& options, std::vector<LabelFile>& files) {
-  clean_labels(file, declared_classes(options));
+/// A small split may not show what parts its labels, so the largest file with the same columns speaks for it.
+std::optional<std::string> separator_for(const LabelFile& file, const std::vector<LabelFile>& all,
+                                         const LayoutOptions& options) {
+  const LabelFile* largest = &file;
+  for (const LabelFile& other : all) {
+    const bool is_alike = other.has_labels && other.columns == file.columns &&
+                          (!file.columns.empty() || (other.role != Role::kNone && file.role != Role::kNone));
+    if (is_alike && other.rows.size() > largest->rows.size()) largest = &other;
+  }
+  if (options.data.label_separator || largest == &file) return options.data.label_separator;
+  return evident_separator(*largest, declared_classes(options));
+}
+
+/// Cleans the labels, and adds the file to `files`: once for each split if its rows name several.
+void add_by_split(LabelFile file, const std::optional<std::string>& separator, const LayoutOptions& options,
+                  std::vector<LabelFile>& files) {
+  clean_labels(file, declared_classes(options), separator);
   const std::int64_t rows_in_all = std::ssize(file.rows);
   std::map<Role, std::vector<LabelRow>> by_split;
   for (LabelRow& row : std::exchange(file.rows, {})) by_split[row.split].push_back(std::move(row));
@@ -58,8 +73,17 @@ void add_by_split(LabelFile file, Role role, const LayoutOptions& options, std::
   for (auto& [split, rows] : by_split) {
     LabelFile& part = files.emplace_back(file);
     part.rows = std::move(rows);
-    part.role = by_split.size() > 1 ? split : role;
+    if (by_split.size() > 1) part.role = split;
   }
+}
+
+std::vector<LabelFile> cleaned_by_split(std::vector<LabelFile> found, const LayoutOptions& options) {
+  std::vector<std::optional<std::string>> separators;
+  separators.reserve(found.size());
+  for (const LabelFile& file : found) separators.push_back(separator_for(file, found, options));
+  std::vector<LabelFile> files;
+  for (std::size_t i = 0; i < found.size(); ++i) add_by_split(std::move(found[i]), separators[i], options, files);
+  return files;
 }
 
 /// The table of the test images often has all the columns of the training images but that of the classes.
@@ -105,14 +129,7 @@ std::vector<LabelFile> read_label_files(const FileSubset& all, const std::vector
                                         Dependencies& dependencies) {
   const DataSettings& data = options.data;
   std::vector<LabelFile> files;
-  const auto keep = [&](LabelFile file, Role role) {
-    if (options.takes_every_folder) {
-      files.emplace_back(std::move(file)).role = role;
-    } else {
-      dependencies.add(options.class_names_file.string());
-      add_by_split(std::move(file), role, options, files);
-    }
-  };
+  const auto keep = [&](LabelFile file, Role role) { files.emplace_back(std::move(file)).role = role; };
   const auto read_whole = [&](const std::string& path) {
     return read_label_file(path, read_file(path, kMaxLabelFileBytes), data.label_column);
   };
@@ -150,6 +167,10 @@ std::vector<LabelFile> read_label_files(const FileSubset& all, const std::vector
     if (finder.share_found(file) > 0 || is_named_like_labels(name)) keep(std::move(file), role_of(name));
   }
   if (!options.skips_later_formats) join_metadata_files(files, all.list->root);
+  if (!options.takes_every_folder && !files.empty()) {
+    dependencies.add(options.class_names_file.string());
+    files = cleaned_by_split(std::move(files), options);
+  }
   mark_unlabelled_test_tables(files);
   return files;
 }

@@ -107,7 +107,7 @@ Match ImageFinder::match(const LabelFile& file, const OtherSplits& others) const
       match.pairs.push_back({found[0], &row});
     } else if (first->label != row.label) {
       refuse(fmt::format("{} has another class in {} {}", excerpt(row.path), file.unit, first->number),
-             "Give each image one class.");
+             "Give each image one row. If each of its labels has a row, add data.label_separator=rows.");
     }
   }
   return match;

@@ -1,6 +1,6 @@
 #include "data/sources/labels/label_file.h"
 
-#include <spdlog/fmt/fmt.h>
+#include <spdlog/fmt/ranges.h>
 
 #include <cctype>
 #include <nlohmann/json.hpp>
@@ -9,6 +9,7 @@
 
 #include "core/text.h"
 #include "data/sources/labels/csv.h"
+#include "data/sources/labels/label_lists.h"
 
 namespace keel::data {
 namespace {
@@ -54,10 +55,11 @@ std::size_t column_with_image(const LabelFields& fields) {
 
 std::string cell(const LabelFields& fields, std::size_t column) { return column < fields.size() ? fields[column] : ""; }
 
-/// Spreadsheets write 3 as 3.0.
-std::string without_zero_fraction(const std::string& field) {
-  const std::string whole = field.substr(0, field.find('.'));
-  return field.find_first_not_of('0', whole.size() + 1) == kNoColumn && class_number(whole) ? whole : field;
+/// What a cell in the column of one class says. CelebA writes -1 for no.
+std::optional<bool> yes_or_no(const std::string& field, std::string_view no) {
+  const std::string word = lowercase(without_zero_fraction(field));
+  if (word == "1" || word == "true") return true;
+  return word == no || word == "false" ? std::optional(false) : std::nullopt;
 }
 
 /// Moves `csv` past the header and any title above it.
@@ -88,7 +90,7 @@ class TableReader {
   TableReader(LabelFile& file, std::string_view text, const std::optional<std::string>& column)
       : file_(file), csv_(text), chosen_(column), header_(skip_header(csv_)), sample_(csv_.sample()) {}
 
-  /// Returns false if the column of the classes is in doubt.
+  /// Returns false if no single column has the classes.
   bool read() {
     const bool by_header = header_ && !sample_.empty() && find_columns(*header_);
     std::optional<CsvRow> unlabelled;
@@ -138,6 +140,10 @@ class TableReader {
     const LabelFields& cells = sample_.front().fields;
     image_ = image_column(names);
     label_ = column_named(names, kClassColumns);
+    // In Roboflow's file, a column such as label or path is a class like the others.
+    const bool is_roboflows = file_.path.substr(file_.path.find_last_of("/:") + 1) == "_classes.csv" &&
+                              column_with_image(cells) == 0 && names.size() > 2;
+    if (is_roboflows) std::tie(image_, label_) = std::pair(std::size_t{0}, kNoColumn);
     if (chosen_) {
       label_ = column_named(names, {letters_of_column(*chosen_)});
       if (label_ == kNoColumn) label_ = chosen_number();
@@ -148,12 +154,14 @@ class TableReader {
                                                   : others.size() < 2 && image_ == kNoColumn;
     if (is_title) return false;
     file_.columns = names;
-    find_split_column(others);
+    if (!is_roboflows) find_split_column(others);
     // An id may be the number of the row, with the file in a column of any name.
     const std::size_t with_image = column_with_image(cells);
     const bool is_vague = column_named(names, kImageColumns) == kNoColumn;
     if (is_vague && with_image != kNoColumn && with_image != label_) image_ = with_image;
     std::erase_if(others, [&](std::size_t column) { return column == image_ || column == label_ || column == split_; });
+    const std::vector<std::size_t> flags = label_ == kNoColumn ? find_flags(others) : std::vector<std::size_t>();
+    if (take_class_columns(flags, others)) return true;
     if (image_ == kNoColumn && others.size() == (label_ == kNoColumn ? 2U : 1U)) {
       image_ = others.front();
       others.erase(others.begin());
@@ -166,9 +174,70 @@ class TableReader {
     if (image_ == kNoColumn) {
       file_.refuse(header.line, columns + " image", "Call that column filename.");
     } else if (label_ == kNoColumn && file_.has_labels) {
-      file_.refuse(header.line, columns + " class", "Name it with data.label_column=NAME.");
+      std::vector<std::string> classes;
+      for (const std::size_t column : flags) classes.push_back(names[column]);
+      const std::string all = shell_word(fmt::format("{}", fmt::join(classes, ",")));
+      file_.refuse(header.line, columns + " class",
+                   "Name it with data.label_column=NAME." +
+                       (flags.size() < 2 ? "" : " If each column of 0 and 1 is a class, add data.label_column=" + all));
     }
     return true;
+  }
+
+  /// The columns of nothing but yes and no, other than those that are named for splits.
+  std::vector<std::size_t> find_flags(std::vector<std::size_t> columns) {
+    const auto has_word = [&](std::size_t column, const char* word) {
+      return std::ranges::any_of(sample_, [&](const CsvRow& row) { return cell(row.fields, column) == word; });
+    };
+    const auto uses = [&](const char* word) {
+      return std::ranges::any_of(columns, [&](std::size_t column) { return has_word(column, word); });
+    };
+    no_ = uses("-1") && !uses("0") ? "-1" : "0";
+    std::erase_if(columns, [&](std::size_t column) {
+      const auto is_flag = [&](const CsvRow& row) { return yes_or_no(cell(row.fields, column), no_).has_value(); };
+      // A slip in a few rows is reported with its line.
+      const bool has_flags = 10 * std::ranges::count_if(sample_, is_flag) >= 9 * std::ssize(sample_);
+      return !has_flags || file_.columns[column] == file_.unread_splits;
+    });
+    return columns;
+  }
+
+  /// Takes the columns that data.label_column lists, or else the `flags` if no other column could have the classes.
+  bool take_class_columns(const std::vector<std::size_t>& flags, std::vector<std::size_t> others) {
+    std::vector<std::size_t> columns = chosen_ ? std::vector<std::size_t>() : flags;
+    for (const std::string& name : label_ == kNoColumn && chosen_ ? split(*chosen_, ',') : LabelFields()) {
+      const auto exact = std::ranges::find(file_.columns, trim(name));
+      columns.push_back(exact != file_.columns.end() ? exact - file_.columns.begin()
+                                                     : column_named(file_.columns, {letters_of_column(name)}));
+    }
+    std::erase_if(others, [&](std::size_t column) {
+      return std::ranges::count(columns, column) > 0 || file_.columns[column] == file_.unread_splits;
+    });
+    const bool finds_image = image_ == kNoColumn && others.size() == 1;
+    const bool is_clear = finds_image || (image_ != kNoColumn && (chosen_ || others.empty()));
+    if (!is_clear || columns.size() < 2 || std::ranges::count(columns, kNoColumn) > 0) return false;
+    if (finds_image) image_ = others.front();
+    class_columns_ = columns;
+    for (const std::size_t column : columns) file_.classes.push_back(file_.columns[column]);
+    file_.has_lists = true;
+    return true;
+  }
+
+  /// Empty if all the cells are.
+  std::string labels_in_columns(const CsvRow& row) {
+    const auto is_empty = [&](std::size_t column) { return cell(row.fields, column).empty(); };
+    if (std::ranges::all_of(class_columns_, is_empty)) return "";
+    std::vector<std::string> labels;
+    for (const std::size_t column : class_columns_) {
+      const std::optional<bool> has_class = yes_or_no(cell(row.fields, column), no_);
+      if (has_class == true) labels.push_back(file_.columns[column]);
+      if (has_class) continue;
+      file_.refuse(row.line,
+                   fmt::format("expected {} or 1 in the column {}, but found {}", no_, excerpt(file_.columns[column]),
+                               excerpt(cell(row.fields, column))),
+                   "Correct it. If that column is no class, list those that are, as in data.label_column=cat,dog.");
+    }
+    return label_list(std::move(labels));
   }
 
   /// Goes by the cells, most of which must name a split. Beside only the image, such a column may be of vehicles.
@@ -196,7 +265,7 @@ class TableReader {
   void read_by_header(CsvRow& row) {
     LabelFields& fields = row.fields;
     while (!fields.empty() && fields.back().empty()) fields.pop_back();
-    std::string label = cell(fields, label_);
+    std::string label = class_columns_.empty() ? cell(fields, label_) : labels_in_columns(row);
     if (letters_of_column(file_.label_column) == kBoxColumn) label.resize(std::min(label.find(' '), label.size()));
     if (fields.size() > file_.columns.size()) {
       refuse(row, fmt::format("the header's {} columns", file_.columns.size()),
@@ -254,6 +323,9 @@ class TableReader {
   std::size_t image_ = kNoColumn;
   std::size_t label_ = kNoColumn;
   std::size_t split_ = kNoColumn;
+  /// These are used if each class has a column.
+  std::vector<std::size_t> class_columns_;
+  std::string_view no_ = "0";
 };
 
 /// Takes nlohmann's SAX events, and returns false, which stops the parser, at all that is no part of a list of pairs.
@@ -300,6 +372,11 @@ std::string start_without_blanks(std::string_view bytes) {
 }
 
 }  // namespace
+
+std::string without_zero_fraction(const std::string& field) {
+  const std::string whole = field.substr(0, field.find('.'));
+  return field.find_first_not_of('0', whole.size() + 1) == kNoColumn && class_number(whole) ? whole : field;
+}
 
 LabelFile LabelFile::read(const std::string& path, std::string_view bytes, const std::optional<std::string>& column) {
   LabelFile file{.path = path};

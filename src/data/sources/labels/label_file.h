@@ -2,7 +2,7 @@
 //
 // More than two columns need a header, in which names such as filename and label say which of them count. A column
 // without a name, such as the index that pandas writes, never does. Without a header, only the four corners of a box
-// may follow the class, as in Tiny ImageNet.
+// may follow the class, as in Tiny ImageNet. Each class may also have a column of its own, of 0 and 1.
 #pragma once
 
 #include <functional>
@@ -26,6 +26,7 @@ struct LabelRow {
 
 struct LabelFile {
   /// Throws nothing for what the bytes hold. `column` is the name of the one with the classes, or its number from 1.
+  /// It may also name a column for each class, with commas between them.
   static LabelFile read(const std::string& path, std::string_view bytes, const std::optional<std::string>& column = {});
 
   /// An error whose cause begins like "val.csv, line 7: ".
@@ -53,18 +54,27 @@ struct LabelFile {
   bool has_labels = true;
   /// Why its classes cannot be used. The rows still show which images it is about.
   std::optional<InputError> problem;
+  /// For the log, if it is used.
+  std::string warning;
   /// The split that it is for.
   Role role = Role::kNone;
   /// Its name in the FileList of the data set, if it lies there.
   std::string listed_as;
-  /// The text is kept only while the column of the classes is in doubt, so that each can be tried.
+  /// The text is kept only if no single column has the classes, so that each can be tried.
   std::string text;
 };
 
-/// Empties the labels that mark a missing value, such as NA or -1, and gives each class one spelling where others
-/// differ in their Unicode form, or are rare and differ in case. Other near duplicates, a cell with several labels and
-/// a column of measurements become the file's problem. The `declared` names are classes, whatever they look like.
-void clean_labels(LabelFile& file, const std::vector<std::string>& declared);
+/// Splits the cells that are lists, at `separator` if data.label_separator gives one. Then it empties the labels that
+/// mark a missing value, and gives each class one spelling where others differ in their Unicode form, or are rare and
+/// differ in case. Other near duplicates and a column of measurements become the file's problem. The `declared` names
+/// are classes, whatever they look like.
+void clean_labels(LabelFile& file, const std::vector<std::string>& declared,
+                  const std::optional<std::string>& separator = {});
+
+/// Whether it is like NA or -1.
+bool marks_missing_value(const std::string& label);
+/// Spreadsheets write 3 as 3.0.
+std::string without_zero_fraction(const std::string& field);
 
 /// Streams [[path, class], ...], where a class is a number or a string. Throws InputError, which calls the file `name`.
 void read_json_list(std::istream& stream, const std::string& name, const std::function<void(const LabelRow&)>& visit);

@@ -7,6 +7,7 @@
 
 #include "core/text.h"
 #include "data/sources/index/build_index.h"
+#include "data/sources/labels/label_lists.h"
 #include "data/sources/labels/metadata.h"
 
 namespace keel::data {
@@ -19,8 +20,9 @@ std::string classes_text(const std::vector<std::string>& names) {
 
 std::string classes_text(const Match& match) {
   std::set<std::string> labels;
-  for (const Match::Pair& pair : match.pairs) labels.insert(pair.row->label);
-  labels.erase("");
+  for (const Match::Pair& pair : match.pairs) {
+    for (std::string& label : labels_in(pair.row->label)) labels.insert(std::move(label));
+  }
   return classes_text(std::vector(labels.begin(), labels.end()));
 }
 
@@ -75,7 +77,7 @@ class SplitLabeller {
   }
 
   [[nodiscard]] std::optional<ClassFolders> find_folders() const {
-    if (data_.layout == "label_files" || data_.label_column) return std::nullopt;
+    if (data_.layout == "label_files" || data_.label_column || data_.label_separator) return std::nullopt;
     const bool takes_all = options_.takes_every_folder;
     auto folders = ClassFolders::find(split_.images, takes_all ? 1 : data_.class_level, split_.training);
     if (folders && (takes_all || data_.layout == "folders") && folders->folders.size() > 1) folders->odd_name.clear();
@@ -161,7 +163,8 @@ class SplitLabeller {
   [[nodiscard]] bool agrees_with_folders(const Match& match, const ClassFolders& folders) const {
     const auto class_of = [&](FileRef image) { return folders.class_of(image); };
     const LabelFile& file = *match.file;
-    if (file.text.empty()) return match.agrees_with(class_of);
+    if (match.agrees_with(class_of)) return true;
+    if (file.text.empty()) return false;
     return std::ranges::any_of(file.columns, [&](const std::string& column) {
       return finder_.match(LabelFile::read(file.path, file.text, column), split_.others).agrees_with(class_of);
     });
@@ -200,7 +203,7 @@ class SplitLabeller {
       if (split_.needs_numbers && numbers_folders_otherwise(match, folders)) return by_file(match);
       if (!offers_other_classes(match, folders)) continue;
       const LabelFile& file = *match.file;
-      const bool is_in_doubt = !file.text.empty();
+      const bool is_in_doubt = !file.text.empty() && file.classes.empty();
       throw UnclearLabels(
           fmt::format("the folders of {} give {}, but {} {}.", place_, classes_text(folders.classes()), file.path,
                       is_in_doubt ? "names the same images, with the columns " + list_some(file.columns, 8)
