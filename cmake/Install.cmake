@@ -25,7 +25,7 @@ set_property(TARGET keel_program APPEND PROPERTY INSTALL_RPATH
 set_target_properties(keel keel_program ${plugins} PROPERTIES
                       INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 
-install(TARGETS keel_program ${plugins})
+install(TARGETS keel_program ${plugins} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(TARGETS keel EXPORT keelTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/keel TYPE INCLUDE)
 install(DIRECTORY configs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/keel/presets FILES_MATCHING PATTERN *.yaml)

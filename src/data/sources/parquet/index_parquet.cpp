@@ -143,7 +143,7 @@ class ParquetIndexer {
   void clean(bool has_lists) {
     LabelFile table{.path = index_.place, .unit = "row", .label_column = part_.label_column, .has_lists = has_lists};
     for (std::string& label : labels_) table.rows.push_back({"row", std::move(label), std::ssize(table.rows)});
-    clean_labels(table, declared_classes(options_));  // SEP
+    clean_labels(table, declared_classes(options_), options_.data.label_separator);
     if (table.problem) throw InputError(*table.problem);
     for (std::size_t row = 0; row < labels_.size(); ++row) labels_[row] = std::move(table.rows[row].label);
   }
