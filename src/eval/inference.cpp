@@ -85,9 +85,15 @@ at::Tensor InferenceRunner::in_passes(Backbone& model, Pass pass, const at::Tens
   model.eval();
   std::vector<at::Tensor> outputs;
   for (const at::Tensor& some : pixels.split(context_.batch)) {
-    const at::Tensor images = transform_({.pixels = some});
-    const Autocast autocast(context_.compute);
-    outputs.push_back(pass(model, images).to(at::kFloat));
+    const auto run = [&] {
+      const at::Tensor images = transform_({.pixels = some});
+      const Autocast autocast(context_.compute);
+      return pass(model, images).to(at::kFloat);
+    };
+    outputs.push_back(run());
+    if (context_.ema == nullptr) continue;
+    const optim::Ema::Applied averaged(*context_.ema);
+    outputs.back() = at::cat({outputs.back(), run()}, 1);
   }
   return outputs.size() == 1 ? outputs.front() : at::cat(outputs);
 }

@@ -14,6 +14,7 @@
 #include "dist/group.h"
 #include "eval/metrics.h"
 #include "keel/backbone.h"
+#include "optim/ema.h"
 
 namespace keel::eval {
 
@@ -32,6 +33,11 @@ struct InferenceContext {
   std::int64_t batch;
   /// The probability from which a multi-label head predicts a class.
   double threshold = kDefaultThreshold;
+  /// If set, each batch also passes through the model with these weights, so that its images are decoded once for
+  /// both. A row of outputs then holds the model's and after them the EMA's.
+  optim::Ema* ema = nullptr;
+
+  [[nodiscard]] std::int64_t weight_sets() const { return ema != nullptr ? 2 : 1; }
 };
 
 /// Runs a model over one set of images, and warns once of each that is damaged.

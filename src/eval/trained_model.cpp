@@ -6,7 +6,6 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "data/dataset/preprocessing.h"
-#include "eval/evaluator.h"
 #include "io/run_files.h"
 #include "memory/plan.h"
 #include "models/registry.h"
@@ -18,10 +17,11 @@ namespace keel::eval {
 namespace {
 
 /// What a run folder's config gives, beside the keys that weights store.
-constexpr std::array kKeysOfRun{"data.root",        "data.labels",       "data.layout",       "data.class_level",
-                                "data.train_split", "data.val_split",    "data.label_column", "data.max_unlabelled",
-                                "data.score_seen",  "data.index_folder", "data.holdout",      "train.tf32",
-                                "probe.neighbours", "probe.temperature", "data.max_damaged",  "data.image_column", "data.label_separator"};
+constexpr std::array kKeysOfRun{"data.root",           "data.labels",       "data.layout",       "data.class_level",
+                                "data.train_split",    "data.val_split",    "data.label_column", "data.max_unlabelled",
+                                "data.score_seen",     "data.index_folder", "data.holdout",      "train.tf32",
+                                "probe.neighbours",    "probe.temperature", "data.max_damaged",  "data.image_column",
+                                "data.label_separator"};
 
 constexpr std::string_view kLabel = "evaluating";
 
@@ -193,7 +193,7 @@ Score TrainedModel::probe(const EvalOptions& options) {
   Evaluator evaluator(parts.validation.images, parts.train.images, context);
   if (options.knn) score.merge(checked(evaluator.score_knn(*model_, kLabel)));
   const std::int64_t classes = std::ssize(parts.train.class_names);
-  if (options.linear) score.merge(checked(evaluator.score_linear_probe(*model_, classes, budget_)));
+  if (options.linear) score.merge(checked({evaluator.score_linear_probe(*model_, classes, budget_)}));
   return score;
 }
 
@@ -218,10 +218,10 @@ std::shared_ptr<const data::Source> TrainedModel::images_for_head(const data::Sp
   return nullptr;
 }
 
-Score TrainedModel::checked(const std::optional<Score>& score) const {
-  if (!score) throw Error("the evaluation was stopped by a signal.", "Run the command again.");
-  if (!score->is_finite()) group_.fail_together([] { return outputs_not_finite("the images of data.root"); });
-  return *score;
+Score TrainedModel::checked(const Scores& scores) const {
+  if (scores.empty()) throw Error("the evaluation was stopped by a signal.", "Run the command again.");
+  if (!scores.front().is_finite()) group_.fail_together([] { return outputs_not_finite("the images of data.root"); });
+  return scores.front();
 }
 
 std::int64_t TrainedModel::run(const std::shared_ptr<const data::Source>& inputs, Pass pass, const OnImage& on_image) {

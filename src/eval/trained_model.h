@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "config/config.h"
-#include "eval/inference.h"
+#include "eval/evaluator.h"
 #include "memory/budget.h"
 #include "weights/pretrained.h"
 
@@ -80,7 +80,7 @@ class TrainedModel {
   [[nodiscard]] std::shared_ptr<const data::Source> images_for_head(const data::Split& validation,
                                                                     const EvalOptions& options);
   [[nodiscard]] Score probe(const EvalOptions& options);
-  [[nodiscard]] Score checked(const std::optional<Score>& score) const;
+  [[nodiscard]] Score checked(const Scores& scores) const;
   void plan_memory();
 
   const dist::Group& group_;

@@ -138,7 +138,7 @@ memory::Workload workload_of(const Settings& settings, const Compute& compute, s
   }
   if (!data.train) return work;
   if (data.validation && task.neighbours()) {
-    work.neighbours = eval::bytes_for_neighbours(data.validation->size(), settings);
+    work.neighbours = eval::bytes_for_neighbours(data.validation->size() * (train.ema_decay ? 2 : 1), settings);
   }
   const std::int64_t per_epoch = data.train->size() / train.batch_size;
   const std::int64_t length = train.steps.value_or(train.epochs * per_epoch);

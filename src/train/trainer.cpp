@@ -34,7 +34,8 @@ Trainer::Trainer(const Task& task, const memory::MemoryEstimate& estimate, Updat
       group_(group),
       monitor_(settings_.train, group, schedule, engine, progress, writer),
       transform_(settings_.data, work_.compute.device),
-      evaluator_(task.data().validation, task.neighbours(), {settings_, work_.compute, group, plan_.evaluation_batch}) {
+      evaluator_(task.data().validation, task.neighbours(),
+                 {settings_, work_.compute, group, plan_.evaluation_batch, eval::kDefaultThreshold, engine.ema()}) {
   if (writer_ != nullptr) writer_->set_plan(plan_);
 }
 
@@ -162,22 +163,18 @@ void Trainer::evaluate_and_save_if_due() {
 
 run::IsBest Trainer::evaluate() {
   profiler_.interrupt();
-  const auto score = task_.score(evaluator_, engine_.model(), "evaluating");
-  if (!score) return run::IsBest::kNo;
-  run::EvalRow row{.step = progress_.step, .epoch = schedule_.last_epoch(progress_), .score = *score};
-  if (optim::Ema* ema = engine_.ema()) {
-    const optim::Ema::Applied averaged(*ema);
-    row.ema = task_.score(evaluator_, engine_.model(), "evaluating the EMA");
-    if (!row.ema) return run::IsBest::kNo;
-  }
+  const eval::Scores scores = task_.score(evaluator_, engine_.model(), "evaluating");
+  if (scores.empty()) return run::IsBest::kNo;
+  run::EvalRow row{.step = progress_.step, .epoch = schedule_.last_epoch(progress_), .score = scores.front()};
+  if (engine_.ema() != nullptr) row.ema = scores.back();
   if (writer_ != nullptr) writer_->write(row, task_.data().class_names);
   if (writer_ != nullptr && !row.score.predictions.empty() && row.score.is_finite()) {
     mistakes_.write(row.step, row.score.predictions, *task_.data().validation, task_.data().class_names);
   }
   log_epoch(row.score.text() + (row.ema ? "; EMA " + eval::metric_text(row.ema->metrics.front()) : ""));
   progress_.evaluated_step = progress_.step;
-  const double value = score->metrics.front().value;
-  if (value <= progress_.best_top1.value_or(-1) || !score->is_finite()) return run::IsBest::kNo;
+  const double value = row.score.metrics.front().value;
+  if (value <= progress_.best_top1.value_or(-1) || !row.score.is_finite()) return run::IsBest::kNo;
   progress_.best_top1 = value;
   return run::IsBest::kYes;
 }

@@ -118,8 +118,7 @@ TEST_F(ConfigFile, CanBeListedWithOthersOfWhichTheLaterWins) {
   EXPECT_EQ(settings.model.width, 384);
   EXPECT_EQ(settings.optimizer.name, "muon");
   EXPECT_EQ(settings.output, fs::current_path() / "runs/my,own-vit_small-fast");
-  EXPECT_THAT(config::changes_to_result(read("base: [vit_small, fast]\n"), settings),
-              testing::IsEmpty());
+  EXPECT_THAT(config::changes_to_result(read("base: [vit_small, fast]\n"), settings), testing::IsEmpty());
   EXPECT_THAT(error_of([] { Config("vit_small,fats"); }), says("'fats' is neither a file nor a preset", "fast"));
   EXPECT_THAT(error_of([] { Config("vit_small,"); }), says("neither a file nor a preset"));
 }

@@ -38,7 +38,7 @@ TEST(Neighbours, ScoreTheSameWhenTheQueriesTakeSeveralSearches) {
   const auto score = [&](std::int64_t limit) {
     settings.train.memory_limit = ByteSize{limit};  // of which the queries get an eighth
     eval::Evaluator evaluator(images(50), images(20), {settings, {}, alone, 7});
-    return evaluator.score_knn(*model, "").value_or(eval::Score()).to_json();
+    return evaluator.score_knn(*model, "").at(0).to_json();
   };
   EXPECT_EQ(score(96'000), score(1 << 30));
   EXPECT_EQ(score(8).at("images"), 50);

@@ -34,7 +34,7 @@ class MultiLabel : public DataTree {
     std::string rows = "file,tags\n";
     for (int number = 0; number < count; ++number) {
       const std::string name = split + std::to_string(number) + ".png";
-      Image image = noise_image({.height = 8, .width = 8}, hash_text(0, name));
+      data::Image image = noise_image({.height = 8, .width = 8}, hash_text(0, name));
       for (std::size_t at = 0; at < image.pixels.size(); ++at) {
         image.pixels[at] = (image.pixels[at] / 4) + (((number >> (at % 3)) & 1) * 190);
       }

@@ -25,8 +25,12 @@ std::vector<std::string> cache_inputs(const LayoutOptions& options, const std::v
   const std::string flags =
       fmt::format("{} {} {} {} {} {} {}", options.ignores_labels, options.takes_every_folder, options.takes_every_split,
                   options.skips_later_formats, data.layout, data.class_level.value_or(0), data.max_unlabelled);
-  std::vector<std::string> inputs{flags, data.train_split.value_or(""), data.val_split.value_or(""),
-                                  data.label_column.value_or(""), data.labels.value_or("").string(), data.label_separator.value_or("")};
+  std::vector<std::string> inputs{flags,
+                                  data.train_split.value_or(""),
+                                  data.val_split.value_or(""),
+                                  data.label_column.value_or(""),
+                                  data.labels.value_or("").string(),
+                                  data.label_separator.value_or("")};
   inputs.insert(inputs.end(), more.begin(), more.end());
   return inputs;
 }

@@ -47,8 +47,7 @@ class ClassificationTask final : public Task {
                                                           c10::Device /*device*/) const override {
     return std::make_unique<LabelObjective>(settings);
   }
-  [[nodiscard]] std::optional<eval::Score> score(eval::Evaluator& evaluator, Backbone& model,
-                                                 std::string_view label) const override {
+  [[nodiscard]] eval::Scores score(eval::Evaluator& evaluator, Backbone& model, std::string_view label) const override {
     return evaluator.score_head(model, label);
   }
   /// Moves the model to the device. It is defined in new_head.cpp.

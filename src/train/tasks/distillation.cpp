@@ -97,8 +97,7 @@ class FeatureDistillation final : public Distillation {
                                                           c10::Device device) const override {
     return std::make_unique<FeatureObjective>(settings, model, *teacher(), device);
   }
-  [[nodiscard]] std::optional<eval::Score> score(eval::Evaluator& evaluator, Backbone& model,
-                                                 std::string_view label) const override {
+  [[nodiscard]] eval::Scores score(eval::Evaluator& evaluator, Backbone& model, std::string_view label) const override {
     return evaluator.score_knn(model, label);
   }
 
@@ -174,14 +173,14 @@ class LogitDistillation final : public Distillation {
                                                           c10::Device /*device*/) const override {
     return std::make_unique<LogitObjective>(settings, *teacher());
   }
-  [[nodiscard]] std::optional<eval::Score> score(eval::Evaluator& evaluator, Backbone& model,
-                                                 std::string_view label) const override {
-    std::optional<eval::Score> score = has_teachers_labels_ ? evaluator.score_head(model, label) : eval::Score();
-    if (data().train->is_multi_label()) return score;
-    const std::optional<eval::Score> by_knn = score ? evaluator.score_knn(model, label) : std::nullopt;
-    if (!score || !by_knn) return std::nullopt;
-    score->merge(*by_knn);
-    return score;
+  [[nodiscard]] eval::Scores score(eval::Evaluator& evaluator, Backbone& model, std::string_view label) const override {
+    if (!has_teachers_labels_) return evaluator.score_knn(model, label);
+    eval::Scores scores = evaluator.score_head(model, label);
+    if (scores.empty() || data().train->is_multi_label()) return scores;
+    const eval::Scores by_knn = evaluator.score_knn(model, label);
+    if (by_knn.empty()) return {};
+    for (std::size_t set = 0; set < scores.size(); ++set) scores[set].merge(by_knn[set]);
+    return scores;
   }
 
  private:

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -33,8 +32,8 @@ class Task {
   [[nodiscard]] virtual std::unique_ptr<Objective> make_objective(const Settings& settings, Backbone& model,
                                                                   c10::Device device) const = 0;
   /// The metrics on the validation images, or nothing if a stop signal came first. All ranks call it.
-  [[nodiscard]] virtual std::optional<eval::Score> score(eval::Evaluator& evaluator, Backbone& model,
-                                                         std::string_view label) const = 0;
+  [[nodiscard]] virtual eval::Scores score(eval::Evaluator& evaluator, Backbone& model,
+                                           std::string_view label) const = 0;
 
   /// The training images that `score` searches by kNN, if it does.
   [[nodiscard]] virtual std::shared_ptr<const data::Source> neighbours() const { return nullptr; }
