@@ -10,7 +10,10 @@ model:
 augment:
   enabled: false  # one epoch sees no image twice
 optimizer:
-  lr: 2.0e-3
+  name: muon
+  nesterov: true
+  momentum: 0.9
+  lr: 1.0e-2
   lr_reference_batch: null
 schedule:
   warmup_epochs: 0.1

@@ -49,7 +49,7 @@ void write_class_tables(const Arguments& arguments, const eval::Score& score, co
     reports::write_csv(*arguments.per_class, score.labels.empty()
                                                  ? reports::per_class_csv(io::results_by_class(score.confusion, names))
                                                  : reports::per_label_csv(score.labels, names));
-    log::info("wrote each class's accuracy to {}", *arguments.per_class);
+    log::info("wrote the scores of each class to {}", *arguments.per_class);
   }
   if (arguments.confusion) {
     reports::write_csv(*arguments.confusion, reports::confusion_csv(score.confusion, names));

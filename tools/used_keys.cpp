@@ -32,7 +32,8 @@ std::map<std::string, KeyNames> keys_by_command(const Arguments& arguments) {
   const KeyNames passes = joined({compute, {"train.micro_batch", "train.memory_limit"}});
   const KeyNames data_set{"data.root",         "data.labels",         "data.index_folder", "data.layout",
                           "data.class_level",  "data.train_split",    "data.val_split",    "data.label_column",
-                          "data.image_column", "data.max_unlabelled", "data.score_seen",   "data.label_separator"};
+                          "data.image_column", "data.max_unlabelled", "data.score_seen",   "data.label_separator",
+                          "data.empty_cells"};
   const KeyNames splits = joined({data_set, {"data.holdout", "data.ignore_labels"}});
   const KeyNames samples = joined(
       {splits, pixels, {"augment.", "data.synthetic_images", "model.classes", "train.seed", "train.batch_size"}});

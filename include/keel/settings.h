@@ -174,6 +174,7 @@ struct DataSettings {
   std::optional<std::string> image_column;
   std::optional<std::string> label_separator;
   bool balance = false;
+  std::string empty_cells = "missing";
 
   static void fields(auto& self, auto&& field) {
     field("root", self.root,
@@ -196,6 +197,9 @@ struct DataSettings {
     field("label_separator", self.label_separator,
           "What parts several labels in a cell: any text, space, never, or rows if each has a row of its own",
           {.unset = "auto", .neutral = true});
+    field("empty_cells", self.empty_cells,
+          "Where cells hold lists of labels: an empty one is a missing value, or an image with none of the classes",
+          {.one_of = {"missing", "no_class"}, .neutral = true});
     field("balance", self.balance, "Sample all classes equally often, however many images each has", {});
     field("max_unlabelled", self.max_unlabelled, "Greatest share of a split that may lack its label or its file",
           {.min = 0, .max = 1, .neutral = true});
@@ -378,7 +382,8 @@ struct TrainSettings {
 
   static void fields(auto& self, auto&& field) {
     field("epochs", self.epochs, "Length of the run", {.min = 1, .max = 1e6});
-    field("steps", self.steps, "Length of the run in updates; wins over train.epochs", {.min = 1, .max = 1e12});
+    field("steps", self.steps, "Length of the run in full-size updates; wins over train.epochs",
+          {.min = 1, .max = 1e12});
     field("progressive", self.progressive,
           "Begin with small images and let them grow; the run's length is then a budget of full-size compute", {});
     field("progressive_sides", self.progressive_sides,

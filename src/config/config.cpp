@@ -2,6 +2,8 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
+
 #include "config/keys.h"
 #include "config/rand_augment.h"
 #include "config/stored.h"
@@ -16,13 +18,29 @@ namespace {
 Origin::Kind precedence_of(const Origin* origin) { return origin != nullptr ? origin->kind : Origin::Kind::kPreset; }
 std::string place_of(const Origin* origin) { return origin != nullptr ? origin->place + ": " : ""; }
 
+std::vector<std::string> keys_with_defaults_by_optimizer() {
+  return {"optimizer.betas", "optimizer.eps", "optimizer.momentum"};
+}
+
 /// The defaults in keel/settings.h are AdamW's and SGD's. Those of the others are timm's.
+Settings defaults_of_optimizer(const std::string& name) {
+  if (name == "muon") return {.optimizer = {.betas = {0.9, 0.95}, .eps = 1e-7, .momentum = 0.95}};
+  return name == "lamb" ? Settings{.optimizer = {.eps = 1e-6}} : Settings();
+}
+
 void take_optimizer_defaults(Config& config) {
-  const std::string name = config.settings().optimizer.name;
-  if (name == "lamb") config.inherit({.optimizer = {.eps = 1e-6}}, {"optimizer.eps"});
-  if (name != "muon") return;
-  config.inherit({.optimizer = {.betas = {0.9, 0.95}, .eps = 1e-7, .momentum = 0.95}},
-                 {"optimizer.betas", "optimizer.eps", "optimizer.momentum"});
+  config.inherit(defaults_of_optimizer(config.settings().optimizer.name), keys_with_defaults_by_optimizer());
+}
+
+/// Call before an optimiser is named anew. A run's config.yaml spells out the defaults of its own, which must not pass
+/// to another.
+void drop_optimizer_defaults(Assignments& assignments) {
+  if (!assignments.contains("optimizer.name")) return;
+  Settings given;
+  for (const auto& [key, assignment] : assignments) set_key(given, key, assignment.value);
+  for (const std::string& key : keys_with_defaults_by_optimizer()) {
+    if (changes_to_result(defaults_of_optimizer(given.optimizer.name), given, {key}).empty()) assignments.erase(key);
+  }
 }
 
 /// Splits "vit_small,fast" at its commas, but not at those in the name of a file.
@@ -43,10 +61,14 @@ Config::Config(const std::optional<std::string>& file_or_preset, const std::vect
   const std::vector<std::string> configs = file_or_preset ? configs_in(*file_or_preset) : std::vector<std::string>();
   std::string name;
   for (const std::string& config : configs) {
-    for (const auto& [key, assignment] : read_config(config)) assignments_[key] = assignment;
+    const Assignments later = read_config(config);
+    if (later.contains("optimizer.name")) drop_optimizer_defaults(assignments_);
+    for (const auto& [key, assignment] : later) assignments_[key] = assignment;
     name += (name.empty() ? "" : "-") + fs::path(config).stem().string();
   }
   for (const auto& [key, assignment] : more) assign(assignments_, key, assignment);
+  const auto names_optimizer = [](const std::string& text) { return text.starts_with("optimizer.name="); };
+  if (std::ranges::any_of(overrides, names_optimizer)) drop_optimizer_defaults(assignments_);
   for (const std::string& text : overrides) {
     const std::size_t equals = text.find('=');
     if (equals == std::string::npos) {

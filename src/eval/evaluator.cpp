@@ -58,8 +58,10 @@ Scores Evaluator::score_head(Backbone& model, std::string_view label) {
   std::ranges::generate(meters, [&] { return meter_for(context); });
   PredictionLog predictions(shape.multi_label ? std::optional(context.threshold) : std::nullopt);
   const auto add = [&](const at::Tensor& outputs, const data::LoadedBatch& batch) {
-    const std::vector<at::Tensor> logits = outputs.chunk(context.weight_sets(), 1);
-    const at::Tensor labels = send(batch.labels, outputs.device());
+    // Several labels are scored on the host.
+    const std::vector<at::Tensor> logits =
+        (shape.multi_label ? outputs.cpu() : outputs).chunk(context.weight_sets(), 1);
+    const at::Tensor labels = send(batch.labels, logits.front().device());
     for (std::size_t set = 0; set < meters.size(); ++set) meters[set]->add(logits[set].contiguous(), labels);
     predictions.add(logits.front().contiguous(), batch);
   };

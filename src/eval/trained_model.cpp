@@ -17,11 +17,11 @@ namespace keel::eval {
 namespace {
 
 /// What a run folder's config gives, beside the keys that weights store.
-constexpr std::array kKeysOfRun{"data.root",           "data.labels",       "data.layout",       "data.class_level",
-                                "data.train_split",    "data.val_split",    "data.label_column", "data.max_unlabelled",
-                                "data.score_seen",     "data.index_folder", "data.holdout",      "train.tf32",
-                                "probe.neighbours",    "probe.temperature", "data.max_damaged",  "data.image_column",
-                                "data.label_separator"};
+constexpr std::array kKeysOfRun{
+    "data.root",         "data.labels",          "data.layout",         "data.class_level",  "data.train_split",
+    "data.val_split",    "data.label_column",    "data.max_unlabelled", "data.score_seen",   "data.index_folder",
+    "data.holdout",      "train.tf32",           "probe.neighbours",    "probe.temperature", "data.max_damaged",
+    "data.image_column", "data.label_separator", "data.empty_cells"};
 
 constexpr std::string_view kLabel = "evaluating";
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "config/keys.h"
+#include "config/stored.h"
 #include "core/json.h"
 #include "core/log.h"
 #include "core/text.h"
@@ -58,7 +59,7 @@ std::vector<UnusedKeys> unused_keys(const config::Config& config) {
       {{"probe.epochs", "probe.batch_size"}, true, "outside keel eval --linear"},
       {{"data.synthetic_images"}, !is_synthetic, "unless data.root is synthetic"},
       {{"data.holdout", "data.labels", "data.layout", "data.class_level", "data.train_split", "data.val_split",
-        "data.image_column", "data.label_column", "data.label_separator"},
+        "data.image_column", "data.label_column", "data.label_separator", "data.empty_cells"},
        is_synthetic,
        "while data.root is synthetic"},
       {{"augment."},
@@ -166,6 +167,15 @@ void fit_logging(config::Config& config, std::int64_t images) {
   if (config.is_unchosen("train.log_every")) config.replace({.train = {.log_every = every}}, {"train.log_every"});
 }
 
+/// By preset, the values that stored runs have where the preset now has others.
+std::map<std::string, std::vector<std::string>> earlier_recipes() {
+  return {
+      {"finetune", {"model.needs_weights=false", "model.drop_path=0.1", "optimizer.lr=3e-4", "optimizer.head_lr=null"}},
+      {"quickstart",
+       {"optimizer.name=adamw", "optimizer.lr=2e-3", "optimizer.betas=0.9,0.999", "optimizer.eps=1e-8",
+        "optimizer.nesterov=false"}}};
+}
+
 }  // namespace
 
 void check_new_run(const config::Config& config) {
@@ -183,11 +193,18 @@ void check_new_run(const config::Config& config) {
 }
 
 void keep_earlier_recipe(config::Config& config, const Settings& resumed) {
-  if (!config.settings().model.needs_weights || resumed.model.needs_weights) return;
-  std::vector<std::string> keys{"model.drop_path", "optimizer.lr", "optimizer.head_lr"};
-  std::erase_if(keys, [&](const std::string& key) { return !config.is_unchosen(key); });
-  keys.emplace_back("model.needs_weights");  // which marks the later form, also for the next resume
-  config.replace(resumed, keys);
+  for (const auto& [preset, values] : earlier_recipes()) {
+    const auto is_from_preset = [&, name = preset](const std::string& key) {
+      const config::Origin* origin = config.origin(key);
+      return origin != nullptr && config.is_unchosen(key) && origin->place.starts_with(name + ":");
+    };
+    std::vector<std::string> keys;
+    for (const std::string& value : values) keys.push_back(value.substr(0, value.find('=')));
+    std::erase_if(keys, [&](const std::string& key) { return config.origin(key) != nullptr && !is_from_preset(key); });
+    if (std::ranges::none_of(keys, is_from_preset)) continue;
+    const Settings earlier = config::Config({}, values).settings();
+    if (config::changes_to_result(earlier, resumed, keys).empty()) config.replace(resumed, keys);
+  }
 }
 
 void fit_recipe(config::Config& config, std::int64_t images, std::int64_t ranks,

@@ -13,7 +13,7 @@ namespace keel::train {
 /// leave without effect.
 void check_new_run(const config::Config& config);
 
-/// Lets a run that began under an earlier form of the preset finetune go on with that form, under the same command.
+/// Lets a run that began under an earlier form of its preset go on with that form, under the same command.
 void keep_earlier_recipe(config::Config& config, const Settings& resumed);
 
 /// Fits the batch to that many training images, the warm-up to the run's length, and the final rate to the peak, and

@@ -40,6 +40,7 @@ Trainer::Trainer(const Task& task, const memory::MemoryEstimate& estimate, Updat
 }
 
 Outcome Trainer::run() {
+  if (progress_.step > 0 && !schedule_.ends_epoch(progress_)) resumed_at_ = progress_.step;
   evaluate_and_save_if_due();  // a stop may have cut an evaluation short
   const std::int64_t until_stop = settings_.train.stop_after.value_or(-1) - progress_.step;
   std::int64_t left = schedule_.updates_left(progress_);
@@ -182,8 +183,10 @@ run::IsBest Trainer::evaluate() {
 void Trainer::log_epoch(const std::string& scores) {
   std::string text = scores;
   if (const std::optional<double> loss = monitor_.take_mean_loss()) {
-    text = fmt::format("training loss {:.4f}{}{}", *loss, scores.empty() ? "" : "; ", scores);
+    const std::string since = resumed_at_ > 0 ? fmt::format(" since step {}", resumed_at_) : "";
+    text = fmt::format("training loss {:.4f}{}{}{}", *loss, since, scores.empty() ? "" : "; ", scores);
   }
+  resumed_at_ = 0;
   if (!text.empty()) log::info("epoch {}, step {}: {}", schedule_.last_epoch(progress_) + 1, progress_.step, text);
 }
 

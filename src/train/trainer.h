@@ -68,6 +68,8 @@ class Trainer {
   data::DamageLog damage_;
   std::unique_ptr<runtime::RankStatus> status_;  // of the step that is under way
   std::unique_ptr<data::Loader> loader_;         // made at its first use under each plan and in each stage
+  /// The step at which the run was resumed, if that lies within the current epoch. Otherwise zero.
+  std::int64_t resumed_at_ = 0;
 };
 
 }  // namespace keel::train

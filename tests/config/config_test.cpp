@@ -123,6 +123,18 @@ TEST_F(ConfigFile, CanBeListedWithOthersOfWhichTheLaterWins) {
   EXPECT_THAT(error_of([] { Config("vit_small,"); }), says("neither a file nor a preset"));
 }
 
+TEST(Overrides, OfTheOptimiserLeaveTheDefaultsOfTheEarlierOneBehind) {
+  const TempFolder folder;
+  const auto changed = [&](const std::vector<std::string>& before, const std::string& name) {
+    const std::string file = folder.write("config.yaml", config::to_yaml(overridden(before))).string();
+    return Config(file, {"optimizer.name=" + name}).settings().optimizer;
+  };
+  EXPECT_EQ(changed({}, "muon").momentum, 0.95);
+  EXPECT_EQ(changed({}, "lamb").eps, 1e-6);
+  EXPECT_EQ(changed({"optimizer.name=muon"}, "adamw").betas[1], 0.999);
+  EXPECT_EQ(changed({"optimizer.eps=1e-5"}, "muon").eps, 1e-5);
+}
+
 TEST(Overrides, RefuseValuesThatAreOutOfRangeOrOfAnotherType) {
   for (const std::string text :
        {"train.epochs=0", "train.epochs=1.5", "train.epochs=", "train.seed=1e30", "optimizer.lr=nan",

@@ -19,12 +19,13 @@ struct ListReading {
   std::optional<std::string> separator, column;
   std::vector<std::string> declared;
   std::string path = "labels.csv";
+  std::string empty_cells = "missing";
 };
 
 /// Each row's labels joined by +, with - for none and ? for a missing value.
 CellTexts labels_of_table(const std::string& text, const ListReading& how = {}) {
   data::LabelFile file = data::LabelFile::read(how.path, text, how.column);
-  data::clean_labels(file, how.declared, how.separator);
+  data::clean_labels(file, how.declared, {how.separator, how.empty_cells});
   if (file.problem) throw InputError(*file.problem);
   CellTexts rows;
   for (const data::LabelRow& row : file.rows) {
@@ -60,8 +61,9 @@ CellTexts cross_cells(const CellTexts& first, const std::string& separator, cons
 TEST(LabelLists, AreReadInEveryCommonSpelling) {
   for (const char* both : {"dog|sea lion", "sea lion | dog|", "dog;sea lion", "sea lion, dog", "dog|sea lion|dog"}) {
     EXPECT_EQ(labels_of_cells({"dog", both, "sea lion", "", "NA"}),
-              (CellTexts{"dog", "dog+sea lion", "sea lion", "-", "?"}))
+              (CellTexts{"dog", "dog+sea lion", "sea lion", "?", "?"}))
         << both;
+    EXPECT_EQ(labels_of_cells({"dog", both, "sea lion", ""}, {.empty_cells = "no_class"}).back(), "-") << both;
   }
   for (const char* both : {"['dog', 'sea lion']", R"(["sea lion","dog"])", "['dog' 'sea lion']", "[dog, sea lion]",
                            "('dog', 'sea lion')", "{dog,sea lion}", R"(["d\u006fg", "sea lion"])"}) {
@@ -128,6 +130,21 @@ TEST(LabelLists, ThatCouldBeNamesTooAreSettledByTheKey) {
   EXPECT_THAT(grid.warning, says("'a;x'", "data.label_separator=';'"));
 }
 
+TEST(LabelLists, AreNotAssumedOfNamesThatShareWordsOrOfPathsOrRanges) {
+  std::string soils = "file,label\n";
+  for (const char* name : {"sand", "loamy sand", "sandy loam", "loam", "silt loam", "silt", "sandy clay loam",
+                           "clay loam", "silty clay loam", "sandy clay", "silty clay", "clay"}) {
+    soils += fmt::format("{}.jpg,{}\n", soils.size(), name);
+  }
+  EXPECT_THAT(error_of([&] { labels_of_table(soils); }), says("may be several labels", "data.label_separator=never"));
+  for (const CellTexts& cells :
+       {CellTexts{"Men|Shoes", "Women|Shoes", "Home|Kitchen|Pans"}, CellTexts{"[0, 10]", "[10, 20]", "[20, 30]"}}) {
+    EXPECT_THAT(error_of([&] { labels_of_cells(cells); }), says("may be several labels")) << cells.back();
+    EXPECT_EQ(labels_of_cells(cells, {.separator = "never"}), cells);
+  }
+  EXPECT_EQ(labels_of_cells({"[0, 1]", "[2, 3]"}, {.separator = ","}), (CellTexts{"0+1", "2+3"}));
+}
+
 TEST(LabelLists, MayHaveARowForEachLabel) {
   EXPECT_EQ(labels_of_table("a.jpg,dog\nb.jpg,dog\na.jpg,cat\n", {.separator = "rows"}), (CellTexts{"cat+dog", "dog"}));
 }
@@ -177,7 +194,7 @@ TEST(LabelLists, ComeBackAsTheyWereWrittenOrAreRefused) {
       expected.push_back(own.empty() ? "-" : fmt::format("{}", fmt::join(own, "+")));
     }
     error_of([&] {
-      EXPECT_EQ(labels_of_cells(cells), expected) << seed;
+      EXPECT_EQ(labels_of_cells(cells, {.empty_cells = "no_class"}), expected) << seed;
       ++accepted;
     });
     const std::string damaged = mutated(R"(['a', "b\"", 3])", seed, R"([]{}()'",\ |u0)");

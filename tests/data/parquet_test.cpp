@@ -169,6 +169,23 @@ TEST_F(Parquet, TakesLabelsOfEveryType) {
   EXPECT_EQ(with_labels_of("flags").class_names.size(), 4);
 }
 
+TEST_F(Parquet, TakesAColumnForEachClass) {
+  const fs::path file = parquet_fixture("class_columns.parquet");
+  EXPECT_THAT(refusal(file), says("image, hat, beard", "data.label_column=cat,dog"));
+  EXPECT_THAT(labels_of(open(file, {.label_column = "hat, beard"})),
+              ElementsAre("hat", "", "beard", "hatbeard", "beard"));
+}
+
+TEST_F(Parquet, SplitsTheCellsOfASmallSplitAsThoseOfTheTrainingSplit) {
+  EXPECT_THAT(labels_of(data::find_layout(parquet_fixture("tags"), {}).validation.open()), ElementsAre("abc", "b"));
+}
+
+TEST_F(Parquet, IsNamedWhereItIsTheOnlyTableOfLabels) {
+  add_images("images/{1,2}.png");
+  add_fixture("text.parquet", "train.parquet");
+  EXPECT_THAT(refusal(folder / "set"), says("train.parquet", "save it as CSV"));
+}
+
 TEST_F(Parquet, TakesClassNamesFromTheCardOfItsConfiguration) {
   add_fixture("codecs/snappy_v2.parquet", "birds/train/0000.parquet");
   const auto card = [&](const std::string& names) {

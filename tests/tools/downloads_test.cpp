@@ -245,7 +245,16 @@ TEST_F(Download, RoboflowsColumnForEachClass) {
   for (const std::string& name : expanded("{train,valid}/_classes.csv")) {
     add_file(name, "filename, paper, rock\n" + lines("{1,2}.jpg,~1,~0 {3,4}.jpg,~0,~1"));
   }
-  EXPECT_TRUE(stops_with({"_classes.csv, line 1", "which of the columns"}));
+  EXPECT_EQ(balance(), (Balance{{"paper", {2, 2}}, {"rock", {2, 2}}}));
+
+  add_file("train/_classes.csv", "filename, 10, 50\n" + lines("{1,2}.jpg,1,0 {3,4}.jpg,0,1"));
+  add_file("valid/_classes.csv", "filename, 10, 50, Unlabeled\n" + lines("{1,2}.jpg,1,0,0 3.jpg,0,1,0 4.jpg,0,0,1"));
+  EXPECT_EQ(balance(), (Balance{{"10", {2, 2}}, {"50", {2, 1}}}));
+}
+
+TEST_F(Download, TablesThatKeelCannotReadAreNamed) {
+  add_file("data-00000-of-00001.arrow", "ARROW1");
+  EXPECT_TRUE(stops_with({"data-00000-of-00001.arrow", "to_parquet"}));
 }
 
 TEST_F(Download, HuggingFacesImageFolder) {

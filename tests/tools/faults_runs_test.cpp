@@ -200,6 +200,21 @@ TEST_F(FaultsRuns, ARunKeepsTheRecipeWithWhichItBegan) {
   EXPECT_THAT(succeed(fine_tuning("run") + short_run).err, says("finished at step 2"));
 }
 
+TEST_F(FaultsRuns, AQuickStartThatBeganWithAdamWGoesOnWithIt) {
+  const auto start = [](const std::string& output) {
+    return Words{"train",         "quickstart",       "data.root=synthetic", "model.depth=1", "train.batch_size=2",
+                 "train.steps=3", "launch.threads=1", "output=" + output};
+  };
+  const Words earlier{"optimizer.name=adamw", "optimizer.lr=2e-3", "optimizer.nesterov=false"};
+  succeed(start("unbroken") + earlier);
+  succeed(start("run") + earlier + Words{"train.stop_after=1"});
+  EXPECT_THAT(succeed(start("run")).err, says("since step 1"));
+  EXPECT_TRUE(same_bits(read_tensors(run("run").model()), read_tensors(run("unbroken").model())));
+
+  succeed(start("own") + Words{"optimizer.name=adamw", "train.stop_after=1"});
+  EXPECT_TRUE(fails_with(keel(start("own")), 2, {"optimizer.name was"}));
+}
+
 TEST_F(FaultsRuns, FineTuningWithoutWeightsIsRefused) {
   EXPECT_TRUE(fails_with(keel({"train", "finetune", "data.root=data", "train.batch_size=4", "train.steps=1",
                                "model.image_size=16", "model.depth=1"}),

@@ -12,6 +12,8 @@ namespace {
 /// Each of the colours blue, green and red is a label of the images that are bright in it.
 class MultiLabel : public DataTree {
  protected:
+  MultiLabel() { folder.write("small.yaml", contents(folder / "small.yaml") + "data.empty_cells: no_class\n"); }
+
   static inline const Words kColours{"red", "green", "blue"};
   static inline const Words kLearning{"train.steps=40",
                                       "train.batch_size=8",
@@ -63,6 +65,7 @@ class MultiLabel : public DataTree {
 
 TEST_F(MultiLabel, IsLearntUnderMixingScoredByMapAndPredictedAboveAThreshold) {
   add_both_splits();
+  EXPECT_TRUE(stops_with({"4 of the 32 images", "data.empty_cells=no_class"}, {"data.empty_cells=missing"}));
   EXPECT_THAT(train("run", kLearning).err, says("several labels for an image: 1.50 on average", "none for 4", "mAP"));
   const nlohmann::json score = one_row({"eval", "run"});
   EXPECT_EQ(score.at("map"), 100);

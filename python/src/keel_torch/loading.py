@@ -18,7 +18,7 @@ TRAINING_KEYS = {
     "data": {
         *("root", "layout", "class_level", "train_split", "val_split", "label_column", "labels", "ignore_labels"),
         *("max_unlabelled", "max_damaged", "score_seen", "holdout", "workers", "synthetic_images", "index_folder"),
-        *("label_separator", "image_column", "balance"),
+        *("label_separator", "empty_cells", "image_column", "balance"),
     },
 }
 # What Keel did before it had these keys.

@@ -140,9 +140,13 @@ std::shared_ptr<const Source> relabel(const Split& split, const Split& target, c
                      "Number the classes from 0, or give their names.");
   }
   std::ranges::sort(unknown);
-  throw InputError(fmt::format("{} has {} that {} does not have: {}.", place.string(),
-                               count_of(std::ssize(unknown), "class", "classes"), owner, list_some(unknown)),
-                   fmt::format("Rename or remove them. The classes of {} are {}.", owner, list_some(class_names, 5)));
+  const auto may_be_list = [](const std::string& name) { return name.find_first_of(" ,;|") != std::string::npos; };
+  const bool may_be_misread = split.images->is_multi_label() || std::ranges::any_of(unknown, may_be_list);
+  throw InputError(
+      fmt::format("{} has {} that {} does not have: {}.", place.string(),
+                  count_of(std::ssize(unknown), "class", "classes"), owner, list_some(unknown)),
+      fmt::format("Rename or remove them. The classes of {} are {}.{}", owner, list_some(class_names, 5),
+                  may_be_misread ? " If the cells of a label file were split wrongly, set data.label_separator." : ""));
 }
 
 Split label_for_model(Split split, const std::function<Split()>& all_classes, const std::filesystem::path& place,

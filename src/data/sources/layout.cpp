@@ -30,7 +30,8 @@ std::vector<std::string> cache_inputs(const LayoutOptions& options, const std::v
                                   data.val_split.value_or(""),
                                   data.label_column.value_or(""),
                                   data.labels.value_or("").string(),
-                                  data.label_separator.value_or("")};
+                                  data.label_separator.value_or(""),
+                                  data.empty_cells};
   inputs.insert(inputs.end(), more.begin(), more.end());
   return inputs;
 }

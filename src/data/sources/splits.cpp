@@ -38,6 +38,14 @@ class Splitter {
     const bool takes_masks = data_.layout == "folders" || options.takes_every_folder || options.takes_every_split;
     if (!takes_masks) annotations_ = remove_annotations(all_);
     if (!all_.images.empty()) return;
+    for (const FileRef other : all_.others) {
+      const std::string extension = extension_of(all_.name(other));
+      if (extension != ".arrow" && (extension != ".parquet" || other->location.is_on_disk())) continue;
+      throw InputError(fmt::format("{} holds no image files, and Keel cannot read {}.", root_, list.path(*other)),
+                       extension == ".arrow"
+                           ? "Write the data set as Parquet, with to_parquet in place of save_to_disk."
+                           : "Unpack the archive, since Parquet files are read only from a folder.");
+    }
     throw InputError(root_ + " holds no images.",
                      options.takes_every_split
                          ? fmt::format("Give a folder of {} files.", kImageFormats)

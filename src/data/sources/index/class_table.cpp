@@ -23,7 +23,10 @@ void ClassTable::add(Index& index, std::string_view image, std::string_view labe
 
 void ClassTable::finish(Index& index) const {
   const bool has_lists = std::ranges::any_of(texts_, [](const auto& row) { return is_label_list(row.first); });
-  index.numbered = std::ranges::all_of(folders_, [](const auto& row) { return class_number(row.first).has_value(); });
+  index.numbered = std::ranges::all_of(folders_, [&](const auto& row) {
+    const std::optional<std::int32_t> number = class_number(row.first);
+    return number && (!has_declared_ || *number < std::ssize(folders_));
+  });
   std::set<std::string_view> folders;
   for (const auto& [name, folder] : folders_) folders.insert(folder);
   const bool has_folders =

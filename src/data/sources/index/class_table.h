@@ -10,7 +10,11 @@ class ClassTable {
   /// Adds the image to the index, with a label that stands until `finish`. `label` may be a label_list.
   void add(Index& index, std::string_view image, std::string_view label, const Location& location = {});
   /// Makes it a class even if no image has it.
-  void declare(std::string_view name) { folders_.emplace(name, ""); }
+  /// Such classes count as numbers only if they run from 0 without a gap, so 10, 20 and 50 are names.
+  void declare(std::string_view name) {
+    folders_.emplace(name, "");
+    has_declared_ = true;
+  }
 
   /// Names are numbered in the order of their bytes. Numbers are kept, and name their classes, unless each class has a
   /// folder of its own to be named after. The index is multi-label if an image has no label or several.
@@ -21,6 +25,7 @@ class ClassTable {
   std::map<std::string, std::int32_t, std::less<>> texts_;
   /// By class, the folder of its images. It is empty once two of them differ in that.
   std::map<std::string, std::string, std::less<>> folders_;
+  bool has_declared_ = false;
 };
 
 }  // namespace keel::data

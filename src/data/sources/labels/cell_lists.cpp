@@ -109,6 +109,24 @@ bool are_indicator_vectors(const std::map<std::string, CellParts>& lists) {
   return lists.size() > 1 && lists.begin()->second.size() > 1 && std::ranges::all_of(lists, is_vector);
 }
 
+/// Whether the cells are like [0, 10] and [10, 20], the bins of a measurement.
+bool are_ranges(const std::map<std::string, CellParts>& lists) {
+  std::map<double, double> ranges;
+  for (const auto& [text, parts] : lists) {
+    if (parts.size() != 2 || !are_all_numbers(parts)) return false;
+    const double low = config::parse_number(parts[0]).value_or(0), high = config::parse_number(parts[1]).value_or(0);
+    if (low >= high || !ranges.emplace(low, high).second) return false;
+  }
+  const auto overlap = [](const auto& one, const auto& next) { return one.second > next.first; };
+  return ranges.size() > 1 && std::ranges::adjacent_find(ranges, overlap) == ranges.end();
+}
+
+/// Whether the column is called tags, labels or the like.
+bool is_named_for_several(const std::string& column) {
+  const WordList plurals{"labels", "tags", "classes", "categories", "genres", "attributes", "findings"};
+  return std::ranges::any_of(plurals, [&](std::string_view plural) { return lowercase(column).ends_with(plural); });
+}
+
 /// What the cells say of one separator.
 class SeparatorEvidence {
  public:
@@ -133,12 +151,14 @@ class SeparatorEvidence {
     }
   }
 
-  [[nodiscard]] Reading reading(bool has_header) const {
+  [[nodiscard]] Reading reading(const LabelFile& file) const {
     using enum Reading;
     if (combinations_.empty()) return kNames;
-    if (separator_ == "|" || are_indicator_vectors(lists_)) return kLists;
+    const bool are_declared = share([&](const ClassSet& set) { return is_declared(set); }) == 1;
+    if (are_declared || are_indicator_vectors(lists_)) return kLists;
+    if (separator_ == "|") return are_paths() ? kInDoubt : kLists;
     if (std::ranges::all_of(lists_, [](const auto& cell) { return are_all_numbers(cell.second); })) {
-      return are_lists_of_numbers(has_header) ? kLists : kInDoubt;
+      return are_lists_of_numbers(!file.columns.empty()) ? kLists : kInDoubt;
     }
     const bool by_spaces = separator_ == kSpaceSeparator;
     const double of_classes = share([&](const ClassSet& set) { return is_of_classes(set); });
@@ -152,8 +172,10 @@ class SeparatorEvidence {
                                   (3 * moving >= std::ssize(parts_) || (are_nested && has_triples));
     // With "orange" and "juice", "orange juice" may be a class too.
     const bool are_of_classes = of_classes > 0.5 && (!by_spaces || combinations_.size() >= 3);
-    if (share([&](const ClassSet& set) { return is_declared(set); }) == 1) return kLists;
-    if (are_mixed_freely || are_of_classes) return separator_ != ";" && has_inseparable_parts() ? kInDoubt : kLists;
+    // Names such as "sandy clay loam" and "chicken soup" share their words just as lists of tags do.
+    const bool may_be_names =
+        (by_spaces && !is_named_for_several(file.label_column)) || (separator_ != ";" && has_inseparable_parts());
+    if (are_mixed_freely || are_of_classes) return may_be_names ? kInDoubt : kLists;
     const bool has_numbers = share([](const ClassSet& set) { return are_all_numbers({set.begin(), set.end()}); }) > 0;
     if (of_classes > 0 || are_nested || has_numbers) return kInDoubt;
     if (by_spaces) return kNames;
@@ -204,6 +226,13 @@ class SeparatorEvidence {
     std::set<std::set<std::size_t>> seen;
     return std::ranges::any_of(parts_, [&](const auto& part) { return !seen.insert(part.second.sets).second; });
   }
+  /// Whether no later part ever comes first, as in Men|Shoes and Home|Kitchen|Pans.
+  [[nodiscard]] bool are_paths() const {
+    const auto comes_first = [&](const auto& part) {
+      return part.second.follows && (part.second.leads || lists_.contains(part.first));
+    };
+    return combinations_.size() > 2 && std::ranges::none_of(parts_, comes_first);
+  }
   /// Without a header, as many numbers in each row are more likely columns, such as a class and a box.
   [[nodiscard]] bool are_lists_of_numbers(bool has_header) const {
     bool lengths_differ = false;
@@ -242,26 +271,29 @@ SeparatorGuess guess_separator(const LabelFile& file, const FirstRows& cells, co
     if (std::ranges::all_of(cells, [&](const auto& cell) { return cell.first.find(mark) == std::string::npos; }))
       continue;
     const SeparatorEvidence evidence(cells, declared, separator);
-    const SeparatorEvidence::Reading reading = evidence.reading(!file.columns.empty());
+    const SeparatorEvidence::Reading reading = evidence.reading(file);
     if (reading == SeparatorEvidence::Reading::kNames) continue;
     return {reading, std::string(separator), evidence.example(), evidence.example_row()};
   }
   return {};
 }
 
+void refuse_doubt(LabelFile& file, const std::string& separator, const std::string& cell, std::int64_t row) {
+  file.refuse(row, excerpt(cell) + " may be several labels, or one class",
+              fmt::format("Add data.label_separator={} for the first, or data.label_separator={} for the second.{}",
+                          shell_word(separator), kNoSeparator,
+                          file.columns.empty() ? " If these are columns, add data.label_column=NUMBER." : ""));
+}
+
 /// Notes a doubt in the file.
 std::optional<std::string> settle_separator(LabelFile& file, const FirstRows& cells, const ClassSet& declared) {
   using enum SeparatorEvidence::Reading;
   const auto [reading, separator, example, row] = guess_separator(file, cells, declared);
-  const std::string key = "data.label_separator=" + shell_word(separator);
   if (reading == kLikelyNames) {
-    file.warning =
-        fmt::format("taking {} in {} as one class; if it is several labels, add {}", excerpt(example), file.path, key);
-  } else if (reading == kInDoubt) {
-    file.refuse(row, excerpt(example) + " may be several labels, or one class",
-                fmt::format("Add {} for the first, or data.label_separator={} for the second.{}", key, kNoSeparator,
-                            file.columns.empty() ? " If these are columns, add data.label_column=NUMBER." : ""));
+    file.warning = fmt::format("taking {} in {} as one class; if it is several labels, add data.label_separator={}",
+                               excerpt(example), file.path, shell_word(separator));
   }
+  if (reading == kInDoubt) refuse_doubt(file, separator, example, row);
   return reading == kLists ? std::optional(separator) : std::nullopt;
 }
 
@@ -299,7 +331,8 @@ std::optional<std::string> evident_separator(const LabelFile& file, const std::v
   return guess.reading == SeparatorEvidence::Reading::kLists ? std::optional(guess.separator) : std::nullopt;
 }
 
-void split_cells(LabelFile& file, const std::vector<std::string>& declared, std::optional<std::string> separator) {
+void split_cells(LabelFile& file, const std::vector<std::string>& declared, const ListRules& rules) {
+  std::optional<std::string> separator = rules.separator;
   if (file.has_lists || separator == kNoSeparator) return;
   file.has_lists = true;
   if (separator == kRowSeparator) return join_rows_of_images(file);
@@ -322,9 +355,12 @@ void split_cells(LabelFile& file, const std::vector<std::string>& declared, std:
                 "Write a list as in ['cat', 'dog'] or [0, 3], or name another column with data.label_column.");
   }
   if (are_indicator_vectors(lists)) number_the_ones(file, lists);
-  // Only brackets can tell an image without labels from one whose labels are missing.
-  const bool takes_empty_cells = !has_brackets && file.classes.empty() &&
-                                 std::ranges::any_of(file.rows, [](const LabelRow& row) { return !row.label.empty(); });
+  if (has_brackets && !separator && are_ranges(lists))
+    refuse_doubt(file, ",", cells.begin()->first, cells.begin()->second);
+  // A file without any label, as test images have it, does not say that they have no class.
+  const bool has_labels = std::ranges::any_of(file.rows, [](const LabelRow& row) { return !row.label.empty(); });
+  file.has_bare_lists = !has_brackets;
+  const bool takes_empty_cells = rules.empty_cells == "no_class" && has_labels;
   for (LabelRow& row : file.rows) {
     if (const auto found = lists.find(row.label); found != lists.end()) {
       row.label = label_list(found->second);

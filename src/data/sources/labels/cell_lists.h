@@ -15,8 +15,8 @@ inline constexpr std::string_view kRowSeparator = "rows";
 /// The value of data.label_separator that the cells show beyond doubt, if they are lists without brackets.
 std::optional<std::string> evident_separator(const LabelFile& file, const std::vector<std::string>& declared);
 
-/// Turns each cell that is a list into a label_list. `separator` is data.label_separator. Without one, cells that could
+/// Turns each cell that is a list into a label_list. Without a separator in the rules, cells that could
 /// be lists as well as names become the file's problem. The `declared` names are classes, and are never split.
-void split_cells(LabelFile& file, const std::vector<std::string>& declared, std::optional<std::string> separator);
+void split_cells(LabelFile& file, const std::vector<std::string>& declared, const ListRules& rules);
 
 }  // namespace keel::data

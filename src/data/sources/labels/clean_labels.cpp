@@ -117,9 +117,8 @@ bool marks_missing_value(const std::string& label) {
                    {"NaN", "nan", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "None", "-1", "-1.0", "?"});
 }
 
-void clean_labels(LabelFile& file, const std::vector<std::string>& declared,
-                  const std::optional<std::string>& separator) {
-  split_cells(file, declared, separator);
+void clean_labels(LabelFile& file, const std::vector<std::string>& declared, const ListRules& rules) {
+  split_cells(file, declared, rules);
   std::set<std::string> classes;
   for (const auto* names : {&declared, &std::as_const(file.classes)}) {
     for (const std::string& name : *names) classes.insert(composed(name));

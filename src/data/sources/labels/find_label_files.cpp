@@ -58,7 +58,7 @@ std::optional<std::string> separator_for(const LabelFile& file, const std::vecto
 /// Cleans the labels, and adds the file to `files`: once for each split if its rows name several.
 void add_by_split(LabelFile file, const std::optional<std::string>& separator, const LayoutOptions& options,
                   std::vector<LabelFile>& files) {
-  clean_labels(file, declared_classes(options), separator);
+  clean_labels(file, declared_classes(options), {separator, options.data.empty_cells});
   const std::int64_t rows_in_all = std::ssize(file.rows);
   std::map<Role, std::vector<LabelRow>> by_split;
   for (LabelRow& row : std::exchange(file.rows, {})) by_split[row.split].push_back(std::move(row));

@@ -25,6 +25,8 @@ const WordList kVagueImageColumns{"imageid", "imgid", "idcode", "name", "id"};
 constexpr std::string_view kBoxColumn = "predictionstring";
 const WordList kClassColumns{"label", "class",  "classname", "labelname", "category",   "target",     kBoxColumn,
                              "wnid",  "synset", "labels",    "classid",   "classindex", "categoryid", "labelid"};
+/// The column of _classes.csv that marks the images which nobody has labelled.
+constexpr std::string_view kRoboflowsMissingLabel = "Unlabeled";
 const WordList kSplitColumns{"split", "istrain", "istest", "isval", "istraining"};
 const WordList kVagueSplitColumns{"isvalid", "set", "subset", "dataset", "partition", "phase", "usage"};
 
@@ -161,7 +163,10 @@ class TableReader {
     if (is_vague && with_image != kNoColumn && with_image != label_) image_ = with_image;
     std::erase_if(others, [&](std::size_t column) { return column == image_ || column == label_ || column == split_; });
     const std::vector<std::size_t> flags = label_ == kNoColumn ? find_flags(others) : std::vector<std::size_t>();
-    if (take_class_columns(flags, others)) return true;
+    if (take_class_columns(flags, others)) {
+      if (is_roboflows && !chosen_) std::erase(file_.classes, kRoboflowsMissingLabel);
+      return true;
+    }
     if (image_ == kNoColumn && others.size() == (label_ == kNoColumn ? 2U : 1U)) {
       image_ = others.front();
       others.erase(others.begin());
@@ -237,7 +242,9 @@ class TableReader {
                                excerpt(cell(row.fields, column))),
                    "Correct it. If that column is no class, list those that are, as in data.label_column=cat,dog.");
     }
-    return label_list(std::move(labels));
+    const bool is_missing = labels.size() == 1 && labels.front() == kRoboflowsMissingLabel &&
+                            std::ranges::count(file_.classes, labels.front()) == 0;
+    return is_missing ? "" : label_list(std::move(labels));
   }
 
   /// Goes by the cells, most of which must name a split. Beside only the image, such a column may be of vehicles.

@@ -36,6 +36,13 @@ struct LabelFile {
     if (!problem) problem = error(number, cause, fix);
   }
 
+  /// A sentence, after a space, on what else the cells that count as missing labels may mean.
+  [[nodiscard]] const char* advice_on_missing_labels() const {
+    return has_bare_lists
+               ? " If an empty cell means that the image has none of the classes, add data.empty_cells=no_class."
+               : " If a label such as NA or -1 is a class, list all classes in a classes.txt.";
+  }
+
   std::string path;
   std::string_view unit = "line";
   std::vector<LabelRow> rows;
@@ -48,6 +55,8 @@ struct LabelFile {
   std::string unread_splits;
   /// Whether the file's form tells the labels of an image apart, as a JSON array does, so that no label is split.
   bool has_lists = false;
+  /// Whether cells without brackets were split, so that an empty one could also be a list of nothing.
+  bool has_bare_lists = false;
   /// The classes that have a column of their own, even if no row has them.
   std::vector<std::string> classes;
   /// False for a list of images alone.
@@ -64,12 +73,19 @@ struct LabelFile {
   std::string text;
 };
 
-/// Splits the cells that are lists, at `separator` if data.label_separator gives one. Then it empties the labels that
+/// How to read cells that may be lists.
+struct ListRules {
+  /// As data.label_separator.
+  std::optional<std::string> separator;
+  /// As data.empty_cells.
+  std::string empty_cells = "missing";
+};
+
+/// Splits the cells that are lists. Then it empties the labels that
 /// mark a missing value, and gives each class one spelling where others differ in their Unicode form, or are rare and
 /// differ in case. Other near duplicates and a column of measurements become the file's problem. The `declared` names
 /// are classes, whatever they look like.
-void clean_labels(LabelFile& file, const std::vector<std::string>& declared,
-                  const std::optional<std::string>& separator = {});
+void clean_labels(LabelFile& file, const std::vector<std::string>& declared, const ListRules& rules = {});
 
 /// Whether it is like NA or -1.
 bool marks_missing_value(const std::string& label);

@@ -248,10 +248,9 @@ class SplitLabeller {
     throw InputError(
         fmt::format("{} of the {} of {} get no class from {}{}.", with_commas(left_out), count_of(images, "image"),
                     place_, index.labelled_by, example == index.skipped.end() ? "" : ", such as " + *example),
-        fmt::format(
-            "Label them, or leave them out with data.max_unlabelled={:g}.{}",
-            std::ceil(100 * static_cast<double>(left_out) / static_cast<double>(images)) / 100,
-            labelled.match ? " If a label such as NA or -1 is a class, list all classes in a classes.txt." : ""));
+        fmt::format("Label them, or leave them out with data.max_unlabelled={:g}.{}",
+                    std::ceil(100 * static_cast<double>(left_out) / static_cast<double>(images)) / 100,
+                    labelled.match ? labelled.match->file->advice_on_missing_labels() : ""));
   }
 
   [[noreturn]] void refuse_without_labels() const {
@@ -259,6 +258,14 @@ class SplitLabeller {
       const LabelFile& file = *match.file;
       const bool is_meant = file.role != Role::kNone || (name_score(file) > 0 && split_.role != Role::kTest);
       if (is_meant && match.elsewhere == 0) match.throw_any_problem();
+    }
+    const FileList& list = *split_.images.list;
+    for (const FileList::Entry& entry : list.entries) {
+      if (extension_of(list.name(entry)) != ".parquet") continue;
+      throw NoLabels(fmt::format("{} has images, but none in a class folder, and no label file in text.", place_),
+                     fmt::format("If {} has their classes, save it as CSV. If it has their paths too, you can instead "
+                                 "name that column with data.image_column.",
+                                 list.path(entry)));
     }
     const bool trains = split_.role == Role::kTrain;
     throw NoLabels(

@@ -199,7 +199,7 @@ std::optional<Index> index_by_json_members(const FileSubset& images, const Layou
   }
   LabelFile file = table_of_samples(images, samples).read(name, column);
   file.unit = "sample";
-  clean_labels(file, declared_classes(options), options.data.label_separator);
+  clean_labels(file, declared_classes(options), {options.data.label_separator, options.data.empty_cells});
   Match match{.file = &file};
   for (const LabelRow& row : file.rows) match.pairs.push_back({samples.at(row.number - 1).image, &row});
   Index index = index_by_label_file(images, match);

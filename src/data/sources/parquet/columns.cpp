@@ -141,6 +141,15 @@ std::optional<int> find_value_column(const ParquetFile& file, const std::string&
   return found - file.columns.begin();
 }
 
+std::vector<std::string> class_columns(const ParquetFile& file, const std::string& list) {
+  std::vector<std::string> names;
+  for (const std::string& item : split(list, ',')) {
+    const std::optional<int> column = find_value_column(file, names.emplace_back(trim(item)));
+    if (!column || file.columns[*column].is_list || std::ranges::count(names, names.back()) > 1) return {};
+  }
+  return names.size() > 1 && !find_value_column(file, list) ? names : std::vector<std::string>();
+}
+
 std::string choose_image_column(const ParquetFile& file, const DataSettings& data, bool takes_paths) {
   std::vector<std::string> names = column_names(file);
   if (data.image_column) {
@@ -168,7 +177,9 @@ std::string choose_label_column(const ParquetFile& file, const DataSettings& dat
   std::vector<std::string> names = column_names(file);
   if (data.label_column) {
     const std::int32_t number = class_number(*data.label_column).value_or(0);
-    if (find_value_column(file, *data.label_column)) return *data.label_column;
+    if (find_value_column(file, *data.label_column) || !class_columns(file, *data.label_column).empty()) {
+      return *data.label_column;
+    }
     if (number >= 1 && number <= std::ssize(names) && find_value_column(file, names[number - 1])) {
       return names[number - 1];
     }
@@ -201,7 +212,8 @@ std::string choose_label_column(const ParquetFile& file, const DataSettings& dat
         fmt::format("Choose one, as with data.label_column={}.", shell_word(fitting.front())));
   }
   throw NoLabels(with_its_columns(file, file.path + " has no column that is marked or named as the classes"),
-                 "If one holds them, name it with data.label_column=NAME.");
+                 "If one holds them, name it with data.label_column=NAME. If each class has a column of 0 and 1, list "
+                 "those, as in data.label_column=cat,dog.");
 }
 
 std::vector<std::string> class_names_in_file(const ParquetFile& file, const std::string& column) {

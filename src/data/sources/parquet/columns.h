@@ -17,6 +17,9 @@ struct ImageColumns {
 /// The number of the column, if it is one of text or of numbers.
 std::optional<int> find_value_column(const ParquetFile& file, const std::string& name);
 
+/// The names in a list such as cat,dog if each is a column of single numbers or truth values. Otherwise empty.
+std::vector<std::string> class_columns(const ParquetFile& file, const std::string& list);
+
 /// The file has no images, and data.image_column is not set.
 class NoImageColumn : public InputError {
  public:

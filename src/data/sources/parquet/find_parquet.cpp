@@ -4,6 +4,8 @@
 
 #include "core/log.h"
 #include "core/text.h"
+#include "data/sources/labels/cell_lists.h"
+#include "data/sources/labels/find_label_files.h"
 #include "data/sources/parquet/columns.h"
 #include "data/sources/parquet/parquet_data.h"
 #include "data/sources/parquet/parquet_splits.h"
@@ -102,6 +104,20 @@ std::int64_t count_flags(const ParquetFile& file, const ParquetPart& part) {
   return length > 1 && fits_names && std::ranges::all_of(lists, has_flags) ? std::ssize(lists.front()) : 0;
 }
 
+std::optional<std::string> separator_in(const ParquetFile& file, const std::string& name,
+                                        const LayoutOptions& options) {
+  constexpr std::int64_t kSampled = 10'000;
+  const std::optional<int> column = find_value_column(file, name);
+  if (!column || file.columns[*column].type != ParquetColumn::Type::kText || file.columns[*column].is_list) return {};
+  LabelFile table{.columns = {name}, .label_column = name};
+  for (int group = 0; group < std::ssize(file.row_groups) && std::ssize(table.rows) < kSampled; ++group) {
+    for (const ParquetCell& cell : file.cells(group, *column, kSampled)) {
+      if (cell) table.rows.push_back({"row", printable(cell->front())});
+    }
+  }
+  return evident_separator(table, declared_classes(options));
+}
+
 void choose_columns(ParquetData& found, const LayoutOptions& options) {
   const auto first = ParquetFile::open((found.train.files.empty() ? found.validation : found.train).files.front());
   const std::string images = choose_image_column(*first, options.data, /*takes_paths=*/true);
@@ -113,7 +129,12 @@ void choose_columns(ParquetData& found, const LayoutOptions& options) {
     const auto file = ParquetFile::open(part->files.front());
     part->class_names = stated_class_names(*file, labels);
     part->flags = count_flags(*file, *part);
+    if (const std::vector<std::string> classes = class_columns(*file, labels); !classes.empty()) {
+      part->class_names = classes;
+      part->flags = std::ssize(classes);
+    }
   }
+  if (!found.train.files.empty()) found.validation.separator = separator_in(*first, labels, options);
 }
 
 /// Divides the rows of a data set that has no validation files by its column `split`. True if test rows then validate.
@@ -132,7 +153,7 @@ bool divide_rows(ParquetData& found, const DataSettings& data) {
 
 std::vector<std::string> ParquetPart::cache_inputs() const {
   std::vector<std::string> inputs{fmt::format("{} {} {} {}", is_given, static_cast<int>(rows), flags, files.size()),
-                                  image_column, label_column};
+                                  image_column, label_column, separator.value_or("")};
   inputs.insert(inputs.end(), files.begin(), files.end());
   inputs.insert(inputs.end(), class_names.begin(), class_names.end());
   return inputs;

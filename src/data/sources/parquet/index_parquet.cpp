@@ -48,8 +48,8 @@ std::string label_of_cell(ParquetCell& cell, const ParquetColumn& column, const 
   std::vector<std::string> values = std::move(*cell), labels;
   for (std::size_t i = 0; i < values.size(); ++i) {
     const bool is_missing = column.type != ParquetColumn::Type::kText && is_one_of(values[i], {"-1", "nan", "-nan"});
-    if (is_missing || values[i].empty()) continue;
     if (part.flags == 0) {
+      if (is_missing || values[i].empty()) continue;
       labels.push_back(values[i].find('\0') == std::string::npos ? std::move(values[i]) : printable(values[i]));
     } else if (std::ssize(values) != part.flags || !is_one_of(values[i], {"0", "1", "false", "true"})) {
       return {};
@@ -60,16 +60,38 @@ std::string label_of_cell(ParquetCell& cell, const ParquetColumn& column, const 
   return labels.empty() && !values.empty() ? "" : label_list(std::move(labels));
 }
 
+/// Each row's cells in the columns of the classes, as one list. CelebA writes -1 for no, and never 0.
+std::vector<ParquetCell> joined_flags(const ParquetFile& file, const std::vector<std::string>& names) {
+  std::vector<std::vector<std::string>> rows;
+  bool has_zeros = false;
+  for (const std::string& name : names) {
+    std::size_t row = 0;
+    visit_cells(file, find_value_column(file, name).value_or(0), [&](const ParquetCell& cell) {
+      if (row == rows.size()) rows.emplace_back();
+      has_zeros = rows[row++].emplace_back(cell ? cell->front() : "") == "0" || has_zeros;
+    });
+  }
+  std::vector<ParquetCell> cells;
+  for (std::vector<std::string>& row : rows) {
+    if (!has_zeros) std::ranges::replace(row, std::string("-1"), std::string("0"));
+    cells.emplace_back(std::move(row));
+  }
+  return cells;
+}
+
 /// Those of the part's rows in the file. Empty if it lacks the column.
 std::optional<std::vector<std::string>> labels_in_file(const ParquetFile& file, const ParquetPart& part) {
-  const std::optional<int> column = find_value_column(file, part.label_column);
+  const std::vector<std::string> classes = class_columns(file, part.label_column);
+  const std::optional<int> column = find_value_column(file, classes.empty() ? part.label_column : classes.front());
   if (!column) return std::nullopt;
   const std::vector<Role> roles = part.rows == Role::kNone ? std::vector<Role>() : roles_in_file(file);
   std::vector<std::string> labels;
   std::size_t row = 0;
-  visit_cells(file, *column, [&](ParquetCell& cell) {
+  const auto add = [&](ParquetCell& cell) {
     if (takes_row(part, roles, row++)) labels.push_back(label_of_cell(cell, file.columns[*column], part));
-  });
+  };
+  if (classes.empty()) visit_cells(file, *column, add);
+  for (ParquetCell& cell : joined_flags(file, classes)) add(cell);
   return labels;
 }
 
@@ -141,10 +163,18 @@ class ParquetIndexer {
 
   /// Text is held to the rules of a label file.
   void clean(bool has_lists) {
-    LabelFile table{.path = index_.place, .unit = "row", .label_column = part_.label_column, .has_lists = has_lists};
+    LabelFile table{.path = index_.place,
+                    .unit = "row",
+                    .columns = {part_.label_column},
+                    .label_column = part_.label_column,
+                    .has_lists = has_lists};
     for (std::string& label : labels_) table.rows.push_back({"row", std::move(label), std::ssize(table.rows)});
-    clean_labels(table, declared_classes(options_), options_.data.label_separator);
+    const DataSettings& data = options_.data;
+    clean_labels(table, declared_classes(options_),
+                 {data.label_separator ? data.label_separator : part_.separator, data.empty_cells});
     if (table.problem) throw InputError(*table.problem);
+    if (!table.warning.empty()) index_.warnings.push_back(table.warning);
+    advice_ = table.advice_on_missing_labels();
     for (std::size_t row = 0; row < labels_.size(); ++row) labels_[row] = std::move(table.rows[row].label);
   }
 
@@ -152,7 +182,7 @@ class ParquetIndexer {
     if (options_.may_leave_out(lacking, rows)) return;
     throw InputError(
         fmt::format("{} of the {} of {} have no {}.", with_commas(lacking), count_of(rows, "row"), index_.place, what),
-        "Fill them in, or leave them out with data.max_unlabelled=1.");
+        "Fill them in, or leave them out with data.max_unlabelled=1." + advice_);
   }
 
   void add_file(std::size_t number, Dependencies& dependencies) {
@@ -281,6 +311,8 @@ class ParquetIndexer {
   /// For each row of the part, of which `rows_` have been added or skipped.
   std::vector<std::string> labels_;
   std::int64_t rows_ = 0;
+  /// What else a missing label may mean.
+  std::string advice_;
   std::uint64_t fingerprint_ = 0;
   /// The images that the files give only by their paths, and where those start from, by the folder of the file.
   std::vector<std::int64_t> on_disk_;

@@ -19,12 +19,14 @@ struct ParquetPart {
   /// Unless it is kNone, only the rows count whose column `split` says this.
   Role rows = Role::kNone;
   std::string image_column;
-  /// Empty if labels are ignored.
+  /// Empty if labels are ignored. It may list a column of 0 and 1 for each class.
   std::string label_column;
   /// What the numbers in that column stand for, if the data set says so.
   std::vector<std::string> class_names;
   /// Unless it is zero, each label is a list of this many zeros and ones.
   std::int64_t flags = 0;
+  /// What the training split shows to part the labels in a cell, since a small split may not show it.
+  std::optional<std::string> separator;
 };
 
 struct ParquetData {
