@@ -35,7 +35,8 @@ struct Source {
 
 /// `from` is the source whose `base` names this one at `place`, if any.
 Source locate(const std::string& name, const Source* from, const std::string& place) {
-  const fs::path path = resolve_path(name, from != nullptr ? from->path.parent_path() : fs::path());
+  const fs::path path =
+      resolve_path(name.empty() ? "." : name, from != nullptr ? from->path.parent_path() : fs::path());
   const bool in_preset = from != nullptr && from->kind == Origin::Kind::kPreset;
   if (!in_preset && path_exists(path) && !is_folder(path)) {
     std::error_code ignored;
@@ -49,7 +50,7 @@ Source locate(const std::string& name, const Source* from, const std::string& pl
                                 fmt::join(preset_names(), ", "));
   if (path_exists(path / kRunConfig)) {
     fix = "For the settings of that run, give " + shell_word((fs::path(name) / kRunConfig).string());
-  } else if (is_folder(path) && place.empty()) {
+  } else if (is_folder(path) && place.empty() && !name.empty()) {
     fix += " For a data set, write " + shell_word("data.root=" + name);
   }
   throw InputError(fmt::format("{}{} is neither a file nor a preset (looked for {}).",

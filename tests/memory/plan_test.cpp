@@ -217,7 +217,7 @@ TEST(MemoryPlan, ExpectsASaveInTheBackgroundToOutlastOnlyShortPasses) {
 TEST(MemoryPlan, ShrinksItsMicroBatchFirstUnlessThatIsSet) {
   using Steps = std::vector<std::pair<std::int64_t, std::int64_t>>;
   const auto steps = [](const Words& overrides) {
-    const Planned run(overrides + Words{"model.depth=4", "train.batch_size=5"});
+    const Planned run(overrides + Words{"model.depth=4", "train.batch_size=5", "train.keep_activations=0"});
     Steps all;
     for (std::optional plan = run.within(8); plan; plan = memory::smaller_plan(run.work, *plan)) {
       all.emplace_back(plan->micro_batch, plan->recomputed_layers);

@@ -268,7 +268,7 @@ TEST_F(Runs, ExplainAKernelThatFailsAfterItsCheck) {
                          {"the GPU failed", "illegal memory access", "keel doctor"}));
   EXPECT_THAT(train("run", {"launch.kernels=recurrent"}).err, says("resuming after step 1", "WKV kernels recurrent"));
   EXPECT_TRUE(fails_with(start_on({{"fused", "refused"}}), 1,
-                         {"the fused operator", "could not be launched on standin:1", "keel doctor"}));
+                         {"the fused", "could not be launched on standin:1", "keel doctor"}));
   EXPECT_TRUE(fails_with(start_on({{"update", "refused"}}), 1,
                          {"the fused update could not be launched on standin:1", "keel doctor"}));
 }

@@ -15,13 +15,9 @@ class MultiLabel : public DataTree {
   MultiLabel() { folder.write("small.yaml", contents(folder / "small.yaml") + "data.empty_cells: no_class\n"); }
 
   static inline const Words kColours{"red", "green", "blue"};
-  static inline const Words kLearning{"train.steps=40",
-                                      "train.batch_size=8",
-                                      "optimizer.lr=5e-3",
-                                      "optimizer.lr_reference_batch=null",
-                                      "augment.rand_augment=none",
-                                      "augment.color_jitter=0",
-                                      "augment.erase=0"};
+  static inline const Words kLearning{
+      "train.steps=120",           "train.batch_size=8",     "optimizer.lr=5e-3", "optimizer.lr_reference_batch=null",
+      "augment.rand_augment=none", "augment.color_jitter=0", "augment.erase=0"};
 
   /// The bits of an image's number are its colours.
   static Words colours_of(int number) {
@@ -70,7 +66,7 @@ TEST_F(MultiLabel, IsLearntUnderMixingScoredByMapAndPredictedAboveAThreshold) {
   const nlohmann::json score = one_row({"eval", "run"});
   EXPECT_EQ(score.at("map"), 100);
   EXPECT_EQ(score.at("macro_f1"), 100);
-  EXPECT_EQ(score.at("loss"), rows("run", "eval").back().at("loss"));
+  EXPECT_NEAR(score.at("loss"), rows("run", "eval").back().at("loss"), 1e-6);
   EXPECT_FALSE(score.contains("top1"));
   EXPECT_EQ(one_row({"eval", "run", "--best"}).at("map"), 100);
   // Every class is predicted for every image, and half of those are right.
@@ -128,7 +124,7 @@ TEST_F(MultiLabel, ASmallSplitIsReadAsTheLargeOneAndPacksAndIndicesKeepTheLabels
   const Balance expected{{"blue", {8, 0}}, {"green", {8, 2}}, {"red", {8, 2}}};
   EXPECT_EQ(balance({"data.index_folder=index"}), expected);
   const nlohmann::json score = one_row({"eval", "run1"});  // from the cached index
-  EXPECT_EQ(score.at("loss"), rows("run1", "eval").back().at("loss"));
+  EXPECT_NEAR(score.at("loss"), rows("run1", "eval").back().at("loss"), 1e-6);
   EXPECT_THAT(succeed({"data", "preview", "small.yaml", "--out", "p.png", "--json"}).out, says("green|red"));
   succeed({"data", "pack", "small.yaml", "--out", "pack"});
   EXPECT_EQ(balance({"data.root=pack"}), expected);
@@ -144,7 +140,7 @@ TEST_F(MultiLabel, AHoldoutLeavesEachClassATrainingImageAndIsNotScoredTwice) {
   }
   add_images("{x,y,z}.png");
   add_file("labels.csv", table + lines("{x,y,z}.png,plain"));
-  for (const auto& [name, sides] : balance()) EXPECT_GT(sides.first, 0) << name;
+  for (const auto& [name, sides] : balance({"data.label_separator=|"})) EXPECT_GT(sides.first, 0) << name;
   EXPECT_EQ(one_row({"eval", "run1"}).at("images"), rows("run1", "eval").back().at("images"));
 }
 

@@ -98,7 +98,7 @@ TEST_F(Resume, FindsTheBestCheckpointWrittenOnceAndStillThereWhenItsEpochsIsGone
 }
 
 TEST_F(Resume, OfAFinishedRunWithOneCheckpointLacksOnlyTheOptimiserOfItsBest) {
-  const Words constant{"train.epochs=6", "schedule.name=multistep"}, one{"train.keep_checkpoints=1"};
+  const Words constant{"train.epochs=6", "schedule.name=step"}, one{"train.keep_checkpoints=1"};
   train("three", constant);
   train("one", constant + one);
   NamedTensors best = read_tensors(run("three").best());
