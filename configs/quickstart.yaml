@@ -13,10 +13,10 @@ optimizer:
   name: muon
   nesterov: true
   momentum: 0.9
-  lr: 1.0e-2
+  lr: 6.0e-3
   lr_reference_batch: null
 schedule:
   warmup_epochs: 0.1
 train:
   epochs: 1
-  batch_size: 128
+  batch_size: 64

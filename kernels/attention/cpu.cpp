@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <type_traits>
 #include <vector>
 
 #include "kernels/attention/attention.h"
@@ -21,9 +22,18 @@ namespace {
 
 constexpr std::int64_t kPanel = Pack::kSize;
 static_assert(kPanel == attention::kMultiple);
-/// With two vectors for each row, the sums and their factors fill AVX2's 16 registers.
+/// The sums and their factors fill the registers: with two vectors for each row under AVX2, and four under AVX-512.
 constexpr std::int64_t kTileRows = 6;
-constexpr int kMostPanels = Pack::kParts == 1 ? 2 : 1;
+constexpr int kMostPanels = Pack::kParts == 1 ? 4 : 1;
+
+/// Calls `body` with each constant below kCount. GCC unrolls a loop too late to keep its arrays in registers.
+template <int kCount>
+HWY_INLINE HWY_FLATTEN void unrolled(const auto& body) {
+  if constexpr (kCount > 0) {
+    unrolled<kCount - 1>(body);
+    body(std::integral_constant<int, kCount - 1>());
+  }
+}
 
 struct Matrix {
   [[nodiscard]] float* row(std::int64_t index) const { return data + (index * row_stride); }
@@ -78,33 +88,23 @@ class Panels {
   HWY_INLINE void tile(const Matrix& a, std::int64_t last, std::int64_t panel, const Matrix& c) const {
     constexpr int kVectors = kPanels * Pack::kParts;
     const Floats d;
-    Vec sums[kTileRows][kVectors];
+    Vec sums[kTileRows * kVectors];
     const float* rows[kTileRows];
-    HWY_UNROLL(6)
-    for (std::int64_t i = 0; i < kTileRows; ++i) {
-      rows[i] = a.row(std::min(i, last));
-      HWY_UNROLL(16)
-      for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::Zero(d);
-    }
+    unrolled<kTileRows>([&](auto i) HWY_ATTR { rows[i] = a.row(std::min<std::int64_t>(i, last)); });
+    unrolled<kTileRows * kVectors>([&](auto n) HWY_ATTR { sums[n] = hn::Zero(d); });
     const std::int64_t inner = inner_, step = a.column_stride;
     const Row<kPanel>* line = lines_.data() + (panel * inner);
     for (std::int64_t k = 0, at = 0; k < inner; ++k, at += step) {
       Vec b[kVectors];
-      HWY_UNROLL(16)
-      for (int v = 0; v < kVectors; ++v) b[v] = line[(v / Pack::kParts * inner) + k].load(v % Pack::kParts * lanes());
-      HWY_UNROLL(6)
-      for (std::int64_t i = 0; i < kTileRows; ++i) {
-        const Vec factor = hn::Set(d, rows[i][at]);
-        HWY_UNROLL(16)
-        for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(factor, b[v], sums[i][v]);
-      }
+      unrolled<kVectors>(
+          [&](auto v) HWY_ATTR { b[v] = line[(v / Pack::kParts * inner) + k].load(v % Pack::kParts * lanes()); });
+      unrolled<kTileRows * kVectors>(
+          [&](auto n) HWY_ATTR { sums[n] = hn::MulAdd(hn::Set(d, rows[n / kVectors][at]), b[n % kVectors], sums[n]); });
     }
-    HWY_UNROLL(6)
-    for (std::int64_t i = 0; i < kTileRows; ++i) {
-      float* to = c.row(std::min(i, last)) + (panel * kPanel);
-      HWY_UNROLL(16)
-      for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[i][v], d, to + (v * lanes()));
-    }
+    unrolled<kTileRows * kVectors>([&](auto n) HWY_ATTR {
+      float* to = c.row(std::min<std::int64_t>(n / kVectors, last)) + (panel * kPanel);
+      hn::StoreU(sums[n], d, to + (n % kVectors * lanes()));
+    });
   }
 
   std::vector<Row<kPanel>> lines_;
