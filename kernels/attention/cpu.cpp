@@ -72,6 +72,9 @@ class Panels {
       const std::int64_t last = std::min(kTileRows, rows - row) - 1;
       std::int64_t p = 0;
       for (; p + kMostPanels <= count_; p += kMostPanels) tile<kMostPanels>(a.from_row(row), last, p, c.from_row(row));
+      if constexpr (kMostPanels > 2) {
+        for (; p + 2 <= count_; p += 2) tile<2>(a.from_row(row), last, p, c.from_row(row));
+      }
       if (p < count_) tile<1>(a.from_row(row), last, p, c.from_row(row));
     }
   }
