@@ -16,7 +16,10 @@ augment:
   erase: 0
   mix_chance: 0
 optimizer:
-  lr: 3.0e-3
+  name: muon
+  nesterov: true
+  momentum: 0.9
+  lr: 6.0e-3
   lr_reference_batch: null
 schedule:
   warmup_epochs: 0.5

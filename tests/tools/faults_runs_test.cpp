@@ -202,10 +202,10 @@ TEST_F(FaultsRuns, ARunKeepsTheRecipeWithWhichItBegan) {
 
 TEST_F(FaultsRuns, AQuickStartThatBeganWithAdamWGoesOnWithIt) {
   const auto start = [](const std::string& output) {
-    return Words{"train",         "quickstart",       "data.root=synthetic", "model.depth=1", "train.batch_size=2",
+    return Words{"train",         "quickstart",       "data.root=synthetic", "model.depth=1", "model.image_size=8",
                  "train.steps=3", "launch.threads=1", "output=" + output};
   };
-  const Words earlier{"optimizer.name=adamw", "optimizer.lr=2e-3", "optimizer.nesterov=false"};
+  const Words earlier{"optimizer.name=adamw", "optimizer.lr=2e-3", "optimizer.nesterov=false", "train.batch_size=128"};
   succeed(start("unbroken") + earlier);
   succeed(start("run") + earlier + Words{"train.stop_after=1"});
   EXPECT_THAT(succeed(start("run")).err, says("since step 1"));
