@@ -46,7 +46,7 @@ constexpr std::string_view kStyle = R"css(
   :root { --page: #14171c; --ink: #e4e8ed; --soft: #9aa4b0; --rule: #2f353d; --bad: #ff7b72;
     --c0: #58a6ff; --c1: #ffa040; --c2: #45c97f; --c3: #ff7096; --c4: #b893ff; --c5: #d9cb55; --c6: #5fe0e6;
     --c7: #b7bfc9 } }
-body { margin: 0 auto; padding: 8px 24px 48px; max-width: 1360px; background: var(--page); color: var(--ink);
+body { margin: 0 auto; padding: 8px 24px 48px; max-width: 1500px; background: var(--page); color: var(--ink);
   font: 14px/1.45 system-ui, sans-serif }
 h1 { font-size: 22px } h2 { font-size: 17px; margin: 32px 0 8px }
 h3, figcaption { font-size: 14px; font-weight: 600; margin: 0 0 4px; overflow-wrap: anywhere }
