@@ -179,7 +179,8 @@ class CommandLine {
 
   void choose_threshold(CLI::App& command) {
     const auto take = [this](double threshold) {
-      if (!(threshold > 0 && threshold < 1)) throw CLI::ValidationError("--threshold", "must be above 0 and below 1");
+      const bool is_probability = threshold > 0 && threshold < 1;  // which NaN is not
+      if (!is_probability) throw CLI::ValidationError("--threshold", "must be above 0 and below 1");
       arguments_.threshold = threshold;
     };
     command.add_option_function<double>("--threshold", take,

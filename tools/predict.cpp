@@ -71,8 +71,9 @@ void check_prediction_table(const Arguments& arguments, const std::vector<std::s
     throw InputError("--logits has no effect, since the table of --out holds probabilities.",
                      "Leave it out, or add --json to have the logits printed as well.");
   }
-  check_table_file("--out", *arguments.table, "predictions.csv");
-  for (const std::string& operand : operands) refuse_to_replace("--out", *arguments.table, operand);
+  const std::string table = arguments.table.value_or("");
+  check_table_file("--out", table, "predictions.csv");
+  for (const std::string& operand : operands) refuse_to_replace("--out", table, operand);
 }
 
 void add_to_table(reports::ImageTable& table, const std::string& image, const RankedClasses& ranked) {

@@ -51,8 +51,9 @@ class Panels {
   void take(const Matrix& x, std::int64_t inner, std::int64_t columns) {
     resize(inner, columns);
     for (std::int64_t k = 0; k < inner; ++k) {
-      for (std::int64_t p = 0; p < count_; ++p)
+      for (std::int64_t p = 0; p < count_; ++p) {
         store_pack(lines_[(p * inner) + k].at, load_pack(x.row(k) + (p * kPanel)));
+      }
     }
   }
 
@@ -190,8 +191,9 @@ void backward(const attention::Call& call, Range range) {
     for (std::int64_t first = 0; first < call.queries; first += kTileRows) {
       const std::int64_t rows = std::min(kTileRows, call.queries - first);
       turned.multiply(grad.y.from_row(first), rows, grad_scores.from_row(first));
-      for (std::int64_t i = first; i < first + rows; ++i)
+      for (std::int64_t i = first; i < first + rows; ++i) {
         to_grad_scores(grad_scores.row(i), weights.row(i), length, scale);
+      }
       plain.multiply(grad_scores.from_row(first), rows, grad.q.from_row(first));
     }
     plain.take(grad.y, call.queries, call.head_size);

@@ -81,8 +81,9 @@ void copy_one(const MatrixCopy& copy) {
   using Half = hwy::bfloat16_t;
   if (copy.sums_rows) return sum_rows(copy);
   const bool to_floats = copy.to_element == Element::kFloat32;
-  if (copy.from_element == Element::kFloat32)
+  if (copy.from_element == Element::kFloat32) {
     return to_floats ? copy_as<float, float>(copy) : copy_as<float, Half>(copy);
+  }
   to_floats ? copy_as<Half, float>(copy) : copy_as<Half, Half>(copy);
 }
 

@@ -53,8 +53,9 @@ void MultiLabelMeter::add(const at::Tensor& logits, const at::Tensor& labels) {
   const auto values = ordered.accessor<float, 2>(), is_label = targets.accessor<float, 2>();
   for (std::int64_t row = 0; row < values.size(0); ++row) {
     for (std::int64_t label = 0; label < classes_; ++label) {
-      if (is_label[row][label] > 0)
+      if (is_label[row][label] > 0) {
         positives_.insert(positives_.end(), {static_cast<double>(label), values[row][label]});
+      }
     }
   }
   logits_.insert(logits_.end(), values.data(), values.data() + ordered.numel());

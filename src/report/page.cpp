@@ -325,8 +325,9 @@ std::string curves_html(const std::vector<Run>& runs) {
   }
   for (const Chart& chart : charts) {
     std::vector<Line> drawn = lines;
-    if (chart.figure == "eval/top5")
+    if (chart.figure == "eval/top5") {
       std::erase_if(drawn, [](const Line& line) { return !has_use_for_top5(*line.run); });
+    }
     figures += chart_html(chart, drawn);
   }
   if (figures.empty()) return "<p>No step has been logged yet.</p>\n";

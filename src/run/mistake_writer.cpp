@@ -30,8 +30,9 @@ double trusted_probability(const std::vector<io::Prediction>& predictions) {
   std::ranges::sort(right);
   const double median = right[right.size() / 2];
   const auto is_sure = [&](double probability) { return probability >= median; };
-  if (std::ranges::count_if(right, is_sure) < kFewestRightPerWrong * std::ranges::count_if(wrong, is_sure))
+  if (std::ranges::count_if(right, is_sure) < kFewestRightPerWrong * std::ranges::count_if(wrong, is_sure)) {
     return kNever;
+  }
   return median;
 }
 

@@ -183,8 +183,9 @@ void RunWriter::shrink_best() const {
   try {
     const IgnoreHostLimit exempt;
     const io::KeelFile best(path);
-    if (best.description().progress == newest_.about.progress || best.meta_tensors(io::kOptimizerPrefix).empty())
+    if (best.description().progress == newest_.about.progress || best.meta_tensors(io::kOptimizerPrefix).empty()) {
       return;
+    }
     NamedTensors kept;
     for (const auto& [name, shape] : best.meta_tensors()) {
       if (!name.starts_with(io::kOptimizerPrefix)) kept[name] = best.read_one(name);

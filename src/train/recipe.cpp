@@ -170,12 +170,14 @@ void fit_logging(config::Config& config, std::int64_t images) {
 /// By preset, the values that stored runs have where the preset now has others.
 std::map<std::string, std::vector<std::string>> earlier_recipes() {
   const auto with_adamw = [](std::vector<std::string> values) {
-    values.insert(values.end(), {"optimizer.name=adamw", "optimizer.betas=0.9,0.999", "optimizer.eps=1e-8", "optimizer.nesterov=false"});
+    values.insert(values.end(), {"optimizer.name=adamw", "optimizer.betas=0.9,0.999", "optimizer.eps=1e-8",
+                                 "optimizer.nesterov=false"});
     return values;
   };
-  return {{"distill_laptop", with_adamw({"optimizer.lr=3e-3"})},
-          {"finetune", {"model.needs_weights=false", "model.drop_path=0.1", "optimizer.lr=3e-4", "optimizer.head_lr=null"}},
-          {"quickstart", with_adamw({"optimizer.lr=2e-3", "train.batch_size=128"})}};
+  return {
+      {"distill_laptop", with_adamw({"optimizer.lr=3e-3"})},
+      {"finetune", {"model.needs_weights=false", "model.drop_path=0.1", "optimizer.lr=3e-4", "optimizer.head_lr=null"}},
+      {"quickstart", with_adamw({"optimizer.lr=2e-3", "train.batch_size=128"})}};
 }
 
 }  // namespace

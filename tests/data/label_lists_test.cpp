@@ -53,7 +53,7 @@ CellTexts labels_of_cells(const CellTexts& cells, const ListReading& how = {}) {
 CellTexts cross_cells(const CellTexts& first, const std::string& separator, const CellTexts& second) {
   CellTexts cells;
   for (const std::string& one : first) {
-    for (const std::string& other : second) cells.push_back(one + separator + other);
+    for (const std::string& other : second) cells.push_back(fmt::format("{}{}{}", one, separator, other));
   }
   return cells;
 }

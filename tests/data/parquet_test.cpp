@@ -18,8 +18,9 @@ fs::path parquet_fixture(const std::string& name) { return source_file("tests/fi
 /// As png() in make.py.
 std::vector<std::uint8_t> pixels_of_parquet_row(std::int64_t number) {
   std::vector<std::uint8_t> values(48);
-  for (std::int64_t k = 0; k < 48; ++k)
+  for (std::int64_t k = 0; k < 48; ++k) {
     values[k] = k < 24 ? ((number * 37) + (k * k * 7) + (k * number)) % 251 : k % 3 * 40;
+  }
   return values;
 }
 

@@ -37,8 +37,9 @@ TEST(CsvText, GivesAnyTextBackAfterOneApostropheIsRemoved) {
     const std::string text = printable(mutated("1-2", seed, "'\"=e0, \n"));
     std::string field = reports::csv_text(text), read;
     field = field.substr(1, field.size() - 2);
-    for (std::size_t i = field.starts_with('\'') ? 1 : 0; i < field.size(); i += field[i] == '"' ? 2 : 1)
+    for (std::size_t i = field.starts_with('\'') ? 1 : 0; i < field.size(); i += field[i] == '"' ? 2 : 1) {
       read += field[i];
+    }
     EXPECT_EQ(read, text);
   }
 }

@@ -127,8 +127,9 @@ TEST_F(ImageResults, InBothTablesAreThoseThatPredictPrintsOnAnyNumberOfRanks) {
 }
 
 TEST_F(ImageResults, ReplaceOnlyATableOfKeelsThatIsNoInput) {
-  for (const std::string part : {"train", "val"})
+  for (const std::string part : {"train", "val"}) {
     fs::rename(folder / "data" / part / "a", folder / "data" / part / "猫");
+  }
   train("run", {"train.steps=1"});
   const Words predict{"predict", "run", "data/val", "--out", "t.csv"}, eval{"eval", "run", "--out", "t.csv"};
   for (const Words& command : {predict, eval, predict}) {

@@ -51,7 +51,7 @@ TEST_F(Runs, WithMuonOrLambAndBinaryCrossEntropyNeverWaitEither) {
     const auto waits = [&, optimizer = std::string(name), architecture = card](const std::string& steps) {
       set_machine({{"report", true}, {"architecture", architecture}});
       const Exit exit =
-          train(optimizer + std::to_string(architecture) + steps,
+          train(fmt::format("{}{}{}", optimizer, architecture, steps),
                 {"data.root=synthetic", "model.arch=vit", "model.depth=1", "model.classes=10", "train.precision=fp16",
                  "optimizer.name=" + optimizer, "train.loss=bce", "train.log_every=10", "train.steps=" + steps});
       return waits_in(nlohmann::json::parse(split(trim(exit.err), '\n').back()));

@@ -95,8 +95,9 @@ TEST_F(MultiLabel, WithBalanceResumesToTheSameBitsAndAgreesAcrossRanks) {
 
   train("ranks", settings + Words{"launch.ranks=3"});
   const nlohmann::json shared = rows("ranks", "eval").back(), alone = rows("whole", "eval").back();
-  for (const char* key : {"map", "macro_f1", "micro_f1", "loss"})
+  for (const char* key : {"map", "macro_f1", "micro_f1", "loss"}) {
     EXPECT_NEAR(shared.at(key), alone.at(key), 1e-4) << key;
+  }
 
   train("plain", settings + Words{"data.balance=false"});
   EXPECT_NE(rows("plain", "train").front().at("loss"), rows("whole", "train").front().at("loss"));

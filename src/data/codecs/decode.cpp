@@ -119,8 +119,9 @@ LazyImage::LazyImage(std::string bytes, std::string name, const DecodeOptions& o
     file_.refuse(fmt::format("has {} scans, and the limit is {}", with_commas(header.scans), kMaxJpegScans));
   }
   const bool is_plain = header.depth == Depth::kByte && !header.transparent;
-  if (!is_plain || photo != nullptr || header.format == ImageFormat::kJpeg || header.format == ImageFormat::kPng)
+  if (!is_plain || photo != nullptr || header.format == ImageFormat::kJpeg || header.format == ImageFormat::kPng) {
     return;
+  }
   image_ = decode_with_opencv(file_);
   file_.header.size = image_.size;  // some headers give only a bound
 }

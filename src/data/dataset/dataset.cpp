@@ -83,8 +83,9 @@ Layout layout_of(const config::Config& config, const OpenOptions& how, const Pro
   LayoutOptions options{.data = data, .cache = index_cache_for(config, root), .ignores_labels = how.ignores_labels};
   options.cache.renews = how.lists_again;
   const Fingerprint fingerprint(weights.trained_on);
-  if (!fingerprint.has_only_names())
+  if (!fingerprint.has_only_names()) {
     return weights.resumes ? layout_of_run(root, options, weights) : find_layout(root, options);
+  }
   // Weights that know their images only by name must find them as they did, which shows in the hash of those names.
   LayoutOptions stored = options;
   stored.takes_every_folder = stored.skips_later_formats = true;

@@ -134,8 +134,9 @@ void WeightCasts::prepare(const std::vector<CastRequest>& expected) {
 
 at::Tensor cast_weights(const Tensors& weights, c10::ScalarType type, RowPadding padding) {
   const CastRequest request{map_tensors(weights, std::mem_fn(&at::Tensor::detach)), type, padding};
-  if (weights.size() == 1 && weights.front().scalar_type() == type && padding.zeros == 0)
+  if (weights.size() == 1 && weights.front().scalar_type() == type && padding.zeros == 0) {
     return request.weights.front();
+  }
   const std::shared_ptr<WeightCasts::Cache> cache = WeightCasts::current();
   // What is made in inference mode cannot be saved for a later backward pass.
   if (!cache || c10::InferenceMode::is_enabled()) return make_cast(request);

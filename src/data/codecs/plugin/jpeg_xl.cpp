@@ -86,7 +86,7 @@ class JpegXlReader {
   const ImageFile& file_;
   JxlDecoderPtr owner_ = JxlDecoderMake(nullptr);
   JxlDecoder* decoder_ = owner_.get();
-  JxlBasicInfo info_{};
+  JxlBasicInfo info_{.orientation = JXL_ORIENT_IDENTITY};
 };
 
 }  // namespace

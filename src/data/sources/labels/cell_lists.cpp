@@ -268,8 +268,9 @@ struct SeparatorGuess {
 SeparatorGuess guess_separator(const LabelFile& file, const FirstRows& cells, const ClassSet& declared) {
   for (const std::string_view separator : WordList{"|", ";", ",", kSpaceSeparator}) {
     const std::string_view mark = separator == kSpaceSeparator ? " " : separator;
-    if (std::ranges::all_of(cells, [&](const auto& cell) { return cell.first.find(mark) == std::string::npos; }))
+    if (std::ranges::all_of(cells, [&](const auto& cell) { return cell.first.find(mark) == std::string::npos; })) {
       continue;
+    }
     const SeparatorEvidence evidence(cells, declared, separator);
     const SeparatorEvidence::Reading reading = evidence.reading(file);
     if (reading == SeparatorEvidence::Reading::kNames) continue;
@@ -306,7 +307,7 @@ void join_rows_of_images(LabelFile& file) {
     if (is_new) {
       rows.push_back(std::move(row));
     } else if (std::string& all = rows[found->second].label; !row.label.empty()) {
-      all = label_list(labels_in(all + '\0' + row.label));
+      all = label_list(labels_in(all.append(1, '\0').append(row.label)));
     }
   }
   file.rows = std::move(rows);
@@ -314,11 +315,13 @@ void join_rows_of_images(LabelFile& file) {
 
 /// Replaces each vector by the numbers of its ones, and makes each of its places a class.
 void number_the_ones(LabelFile& file, std::map<std::string, CellParts>& lists) {
-  while (file.classes.size() < lists.begin()->second.size())
+  while (file.classes.size() < lists.begin()->second.size()) {
     file.classes.push_back(std::to_string(file.classes.size()));
+  }
   for (auto& [text, parts] : lists) {
-    for (std::size_t place = 0; place < parts.size(); ++place)
+    for (std::size_t place = 0; place < parts.size(); ++place) {
       parts[place] = parts[place] == "1" ? file.classes[place] : "";
+    }
   }
 }
 
@@ -355,8 +358,9 @@ void split_cells(LabelFile& file, const std::vector<std::string>& declared, cons
                 "Write a list as in ['cat', 'dog'] or [0, 3], or name another column with data.label_column.");
   }
   if (are_indicator_vectors(lists)) number_the_ones(file, lists);
-  if (has_brackets && !separator && are_ranges(lists))
+  if (has_brackets && !separator && are_ranges(lists)) {
     refuse_doubt(file, ",", cells.begin()->first, cells.begin()->second);
+  }
   // A file without any label, as test images have it, does not say that they have no class.
   const bool has_labels = std::ranges::any_of(file.rows, [](const LabelRow& row) { return !row.label.empty(); });
   file.has_bare_lists = !has_brackets;

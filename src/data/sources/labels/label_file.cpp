@@ -180,6 +180,7 @@ class TableReader {
       file_.refuse(header.line, columns + " image", "Call that column filename.");
     } else if (label_ == kNoColumn && file_.has_labels) {
       std::vector<std::string> classes;
+      classes.reserve(flags.size());
       for (const std::size_t column : flags) classes.push_back(names[column]);
       const std::string all = shell_word(fmt::format("{}", fmt::join(classes, ",")));
       file_.refuse(header.line, columns + " class",

@@ -38,8 +38,9 @@ struct ParquetSearch {
           ++archives;
         }
       }
-      if (images > kManyImages)
+      if (images > kManyImages) {
         std::erase_if(folders, [&](const auto& left) { return left != folder && left != "data/"; });
+      }
     }
     if (images > kManyImages) {
       std::erase_if(files, [&](const std::string& file) {

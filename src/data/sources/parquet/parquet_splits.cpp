@@ -37,7 +37,7 @@ std::string without_shard_number(std::string_view file) {
 ParquetSeries series_of_file(const std::string& file) {
   const std::string stem = without_shard_number(file);
   const std::string_view folder = folder_part(file);
-  const ParquetSeries own{std::string(without_slash(std::string(folder) + stem)), std::string(folder), role_of(stem)};
+  ParquetSeries own{std::string(without_slash(std::string(folder) + stem)), std::string(folder), role_of(stem)};
   for (std::string_view above = folder; !above.empty(); above = folder_part(without_slash(above))) {
     const std::string_view name = without_slash(above);
     const Role role = role_of(base_name(name));
@@ -122,8 +122,9 @@ class SeriesChoice {
       }
     }
     if (named.size() != 1) named = configs;
-    if (named.size() > 1)
+    if (named.size() > 1) {
       std::erase_if(named, [](const auto& name) { return !is_one_of(name, {"data/", "default/"}); });
+    }
     if (named.size() != 1 || !configs.contains(*named.begin()) || data_.train_split == kWholeRoot) return;
     const auto is_own_choice = [&](const ParquetSeries& series) {
       return series.config == *named.begin() && is_given(series, Role::kValidation);
