@@ -94,17 +94,17 @@ HWY_INLINE Pack load_halves(const T* low, const T* high) {
 #endif
 }
 
-HWY_INLINE void store_pack(float* to, const Pack& a) {
-  HWY_UNROLL(16)
-  for (std::ptrdiff_t i = 0; i < Pack::kParts; ++i) hn::StoreU(a.parts[i], Floats(), to + (i * Pack::kLanes));
+HWY_INLINE void store_floats(float* to, Vec a) { hn::StoreU(a, Floats(), to); }
+
+HWY_INLINE void store_floats(hwy::bfloat16_t* to, Vec a) {
+  const hn::Rebind<hwy::bfloat16_t, Floats> halves;
+  hn::StoreU(hn::DemoteTo(halves, a), halves, to);
 }
 
-HWY_INLINE void store_pack(hwy::bfloat16_t* to, const Pack& a) {
-  const hn::Rebind<hwy::bfloat16_t, Floats> halves;
+template <class T>
+HWY_INLINE void store_pack(T* to, const Pack& a) {
   HWY_UNROLL(16)
-  for (std::ptrdiff_t i = 0; i < Pack::kParts; ++i) {
-    hn::StoreU(hn::DemoteTo(halves, a.parts[i]), halves, to + (i * Pack::kLanes));
-  }
+  for (std::ptrdiff_t i = 0; i < Pack::kParts; ++i) store_floats(to + (i * Pack::kLanes), a.parts[i]);
 }
 
 #undef KEEL_EACH_PART

@@ -52,6 +52,15 @@ Tensor attend(const Tensor& q, const Tensor& k, const Tensor& v) {
   return at::scaled_dot_product_attention(q, k, v);
 }
 
+/// AMD's AVX-512 multiplies bf16 at twice the rate of fp32. Intel's does not, and LibTorch has AMX there.
+bool processor_suits_bf16_kernel() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 constexpr std::int64_t kCheckedHeads = 2;
 /// The kernels take this many queries or keys at once, or a fraction of it.
 constexpr std::int64_t kAttentionTile = 128;
@@ -177,12 +186,13 @@ bool attention_keeps_weights(c10::Device device, c10::ScalarType type, std::int6
 }
 
 bool has_attention_kernel(c10::Device device, c10::ScalarType type, std::int64_t tokens, std::int64_t head_size) {
-  return device.is_cpu() && type == at::kFloat && head_size % kernels::attention::kMultiple == 0 &&
-         attention_keeps_weights(device, type, tokens, head_size);
+  return device.is_cpu() && (type == at::kFloat || processor_suits_bf16_kernel()) &&
+         head_size % kernels::attention::kMultiple == 0 && attention_keeps_weights(device, type, tokens, head_size);
 }
 
 Tensor attention(const Tensor& qkv) {
-  if (has_attention_kernel(qkv.device(), product_type(qkv), qkv.size(1), qkv.size(4))) return short_attention({qkv});
+  const c10::ScalarType type = product_type(qkv);
+  if (has_attention_kernel(qkv.device(), type, qkv.size(1), qkv.size(4))) return short_attention({qkv.to(type)});
   const Tensors parts = qkv.unbind(2);  // so that backward joins the gradients in the layout of `qkv`
   return attention(parts[0].transpose(1, 2), parts[1].transpose(1, 2), parts[2].transpose(1, 2));
 }

@@ -10,13 +10,20 @@
 
 #include "kernels/attention/attention.h"
 #include "ops/gradient.h"
+#include "ops/scans/scan.h"
 
 namespace keel::ops {
 namespace {
 
 Tensors as_qkv(const Tensors& inputs) { return inputs.size() == 1 ? split_qkv(inputs.front()) : inputs; }
 
-at::Tensor with_dense_channels(const at::Tensor& x) { return x.stride(-1) == 1 ? x : x.contiguous(); }
+/// The kernel reads bf16 values in pairs, so each row must also start at a pair.
+at::Tensor with_dense_channels(const at::Tensor& x) {
+  const auto is_in_words = [&](std::int64_t values) { return values * x.element_size() % 4 == 0; };
+  const bool fits = x.stride(-1) == 1 && is_in_words(x.storage_offset()) &&
+                    std::ranges::all_of(x.strides().slice(0, x.dim() - 1), is_in_words);
+  return fits ? x : x.clone(at::MemoryFormat::Contiguous);
+}
 
 /// A tensor of that shape, whose tokens lie as the layers around attention have them.
 at::Tensor empty_by_token(const at::Tensor& like) {
@@ -26,7 +33,7 @@ at::Tensor empty_by_token(const at::Tensor& like) {
 
 kernels::attention::Operands attention_operands(const Tensors& qkv, const at::Tensor& y) {
   const auto heads = [](const at::Tensor& x) {
-    return kernels::attention::Heads{x.data_ptr<float>(), x.stride(0), x.stride(1), x.stride(2)};
+    return kernels::attention::Heads{x.data_ptr(), x.stride(0), x.stride(1), x.stride(2)};
   };
   return {heads(qkv[0]), heads(qkv[1]), heads(qkv[2]), heads(y)};
 }
@@ -41,7 +48,8 @@ void launch_attention(const Tensors& qkv, const at::Tensor& y, const at::Tensor&
                                       .head_size = y.size(3),
                                       .values = attention_operands(qkv, y),
                                       .grads = attention_operands(grads.empty() ? qkv : grads, y),
-                                      .weights = weights.defined() ? weights.data_ptr<float>() : nullptr};
+                                      .weights = weights.defined() ? weights.data_ptr() : nullptr,
+                                      .element = element_of(y.scalar_type())};
   const auto pass = grads.empty() ? kernels::cpu::attention_forward : kernels::cpu::attention_backward;
   at::parallel_for(0, y.size(0) * y.size(1), 1,
                    [&](std::int64_t begin, std::int64_t end) { pass(call, {begin, end}); });
@@ -69,7 +77,8 @@ at::Tensor short_attention(const Tensors& inputs) {
     const Tensors qkv = as_qkv(dense);
     const at::Tensor &q = qkv[0], &k = qkv[1];
     TORCH_CHECK(q.dim() == 4 && k.dim() == 4 && k.sizes() == qkv[2].sizes() && q.size(0) == k.size(0) &&
-                    q.size(1) == k.size(1) && q.size(2) > 0 && k.size(2) > 0 && q.size(3) == k.size(3),
+                    q.size(1) == k.size(1) && q.size(2) > 0 && k.size(2) > 0 && q.size(3) == k.size(3) &&
+                    q.dtype() == k.dtype() && q.dtype() == qkv[2].dtype(),
                 "the operands of attention do not fit");
     const at::Tensor result = empty_by_token(q).detach();
     const at::Tensor weights =
