@@ -50,11 +50,20 @@ struct FusedRow {
   [[nodiscard]] HWY_INLINE float scale() const { return call.scales == nullptr ? 1 : call.scales[index / call.tokens]; }
   [[nodiscard]] HWY_INLINE float scalar(int parameter) const { return *call.parameters[parameter]; }
 
+  /// An operator may have more operands than the processor's own prefetcher follows.
+  HWY_INLINE void prefetch(const fused::Rows& x, int token, int channel) const {
+    constexpr int kAhead = 2;
+    (Op::kWide >> token & 1U) != 0 ? hwy::Prefetch(address<float>(x, channel) + (kAhead * x.stride))
+                                   : hwy::Prefetch(address<T>(x, channel) + (kAhead * x.stride));
+  }
+
   [[nodiscard]] HWY_INLINE Pack read(const fused::Rows& x, int token, int channel) const {
+    prefetch(x, token, channel);
     return (Op::kWide >> token & 1U) != 0 ? load_pack(address<float>(x, channel)) : load_pack(address<T>(x, channel));
   }
 
   HWY_INLINE void write(const fused::Rows& x, int token, int channel, const Pack& value) const {
+    prefetch(x, token, channel);
     (Op::kWide >> token & 1U) != 0 ? store_pack(address<float>(x, channel), value)
                                    : store_pack(address<T>(x, channel), value);
   }

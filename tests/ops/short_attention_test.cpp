@@ -13,7 +13,7 @@
 namespace keel::test {
 namespace {
 
-/// The result for the first `queries` tokens and the gradient of `qkv`: by the kernel in fp32, by LibTorch in fp64.
+/// The result for the first `queries` tokens and the gradient of `qkv`: by LibTorch in fp64, or else by the kernel.
 Tensors attended(const at::Tensor& qkv, std::int64_t queries) {
   const at::Tensor leaf = qkv.detach().requires_grad_();
   Tensors parts = ops::split_qkv(leaf);
@@ -37,8 +37,19 @@ TEST(ShortAttention, MatchesTheReferenceInWholeAndPartialTilesOnEachInstructionS
     SCOPED_TRACE(target.name);
     for (const auto& [tokens, head_size] : {std::pair{1, 16}, {5, 48}, {48, 32}, {67, 64}}) {
       const at::Tensor qkv = random_tensor({2, tokens, 3, 2, head_size}, 1, -2, 2);
-      for (const int queries : {1, tokens}) expect_attention_as_in_fp64(qkv, queries, 3e-6);
+      for (const int queries : {1, tokens}) {
+        expect_attention_as_in_fp64(qkv, queries, 3e-6);
+        expect_attention_as_in_fp64(qkv.to(at::kBFloat16), queries, 1e-2);
+      }
     }
+  }
+}
+
+TEST(ShortAttention, TakesBf16RowsThatStartBetweenTwoWords) {
+  const at::Tensor wider = random_tensor({1, 7, 3, 2, 17}, 1).to(at::kBFloat16);
+  for (const int first : {0, 1}) {
+    const at::Tensor qkv = wider.narrow(-1, first, 16);
+    EXPECT_TRUE(ops::short_attention({qkv}).equal(ops::short_attention({qkv.contiguous()})));
   }
 }
 
@@ -52,9 +63,11 @@ TEST(ShortAttention, GivesThePaddingNoWeightWhereAllScoresAreFarBelowZero) {
 TEST(ShortAttention, PassesOnANanWithinItsHead) {
   const at::Tensor qkv = random_tensor({1, 19, 3, 2, 16}, 1);
   qkv[0][7][1][0][3].fill_(NAN);
-  const at::Tensor y = ops::short_attention({qkv})[0];
-  EXPECT_TRUE(y[0].isnan().all().item<bool>());
-  EXPECT_TRUE(y[1].isfinite().all().item<bool>());
+  for (const c10::ScalarType type : {at::kFloat, at::kBFloat16}) {
+    const at::Tensor y = ops::short_attention({qkv.to(type)})[0];
+    EXPECT_TRUE(y[0].isnan().all().item<bool>());
+    EXPECT_TRUE(y[1].isfinite().all().item<bool>());
+  }
 }
 
 TEST(ShortAttention, GivesTheSameBitsOnAnyNumberOfThreadsAndWithoutGradients) {
@@ -77,6 +90,7 @@ TEST(ShortAttention, HasSecondDerivativesAndRefusesOperandsThatDoNotFit) {
   const at::Tensor expected = curvature(parts[0].matmul(parts[1].mT()).div(4).softmax(-1).matmul(parts[2]));
   EXPECT_TRUE(is_near(curvature(ops::short_attention({qkv})), expected, 1e-5));
   EXPECT_THROW(ops::short_attention({parts[0], parts[1], parts[2].narrow(2, 0, 4)}), c10::Error);
+  EXPECT_THROW(ops::short_attention({parts[0], parts[1].to(at::kBFloat16), parts[2]}), c10::Error);
 }
 
 }  // namespace
