@@ -2,7 +2,8 @@
 // weights of a model, and give the gradients of its parameters their type and layout.
 // Reads     each `from` [rows, columns], which has dense rows or dense columns.
 // Writes    each `to`, with dense rows. Nothing accumulates, and no `to` may overlap another operand of the call.
-// Requires  1 to kMostCopies matrices, none of them empty. Only dense rows of fp32 are summed, and into fp32.
+// Requires  1 to kMostCopies matrices, none of them empty. Only dense rows are summed, and into fp32. A GPU sums
+//           only fp32.
 // Numerics  A cast rounds to the nearest value. A sum is taken in fp32 and in a fixed order, with no atomics.
 #pragma once
 

@@ -56,9 +56,10 @@ void copy_as(const MatrixCopy& copy) {
 }
 
 /// In runs of rows, whose sums are then added, so that the rounding error grows slowly with their number.
+template <class From>
 void sum_rows(const MatrixCopy& copy) {
   constexpr std::int64_t kRun = 16;
-  const auto* from = static_cast<const float*>(copy.from);
+  const auto* from = static_cast<const From*>(copy.from);
   auto* to = static_cast<float*>(copy.to);
   std::fill_n(to, copy.columns, 0.0F);
   for (std::int64_t first = 0; first < copy.rows; first += kRun) {
@@ -71,7 +72,9 @@ void sum_rows(const MatrixCopy& copy) {
     }
     for (; j < copy.columns; ++j) {
       float sum = 0;
-      for (std::int64_t row = first; row < end; ++row) sum += from[(row * copy.from_stride) + j];
+      for (std::int64_t row = first; row < end; ++row) {
+        sum += hwy::ConvertScalarTo<float>(from[(row * copy.from_stride) + j]);
+      }
       to[j] += sum;
     }
   }
@@ -79,7 +82,7 @@ void sum_rows(const MatrixCopy& copy) {
 
 void copy_one(const MatrixCopy& copy) {
   using Half = hwy::bfloat16_t;
-  if (copy.sums_rows) return sum_rows(copy);
+  if (copy.sums_rows) return copy.from_element == Element::kFloat32 ? sum_rows<float>(copy) : sum_rows<Half>(copy);
   const bool to_floats = copy.to_element == Element::kFloat32;
   if (copy.from_element == Element::kFloat32) {
     return to_floats ? copy_as<float, float>(copy) : copy_as<float, Half>(copy);

@@ -45,9 +45,9 @@ std::optional<kernels::MatrixCopy> for_copy_kernel(const Copy& copy) {
   const std::optional<DenseLines> source = dense_lines_of(from), target = dense_lines_of(to);
   const bool sums_rows = to.dim() == 1;
   if (!source || !target || from.numel() == 0) return std::nullopt;
-  if (sums_rows && (source->is_transposed || from.scalar_type() != at::kFloat || to.scalar_type() != at::kFloat)) {
-    return std::nullopt;
-  }
+  const bool can_sum =
+      !source->is_transposed && to.dtype() == at::kFloat && (from.is_cpu() || from.dtype() == at::kFloat);
+  if (sums_rows && !can_sum) return std::nullopt;
   // A target with dense columns is that of the copy of the transposes.
   return kernels::MatrixCopy{.from = copy.from.defined() ? from.const_data_ptr() : nullptr,
                              .to = to.data_ptr(),

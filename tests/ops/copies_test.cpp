@@ -1,10 +1,12 @@
 #include "ops/copies.h"
 
+#include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include "kernels/cpu/targets.h"
 #include "ops/fused/layer_ops.h"
+#include "ops/linear/matrix_product.h"
 #include "ops/linear/products.h"
 #include "ops/linear/weight_casts.h"
 #include "ops/recompute.h"
@@ -30,6 +32,15 @@ TEST(Copies, TakeAMatrixWithGapsBetweenAllValuesAndRefuseOneOfAnotherShape) {
   EXPECT_TRUE(to.equal(from));
   EXPECT_THROW(ops::run_copies({{from, to.t()}}), c10::Error);
   EXPECT_THROW(ops::run_copies({{from, to.select(1, 0)}}), c10::Error);
+}
+
+TEST(Copies, SumRowsOfBf16InFp32ToTheSameBitsOnAnyNumberOfThreads) {
+  const at::Tensor x = random_tensor({37, 120}, 1).to(at::kBFloat16).narrow(1, 3, 103);
+  at::set_num_threads(3);
+  const at::Tensor several = ops::sum_over_rows(x);
+  at::set_num_threads(1);
+  EXPECT_TRUE(several.equal(ops::sum_over_rows(x)));
+  EXPECT_TRUE(is_near(several, x.to(at::kDouble).sum(0), 1e-6));
 }
 
 // Each parameter is used twice, so autograd adds gradients that must be filled by then.

@@ -28,7 +28,7 @@ at::Tensor by_rows(const at::Tensor& x);
 /// autocast.
 at::Tensor product_over_rows(const at::Tensor& a, const at::Tensor& b);
 
-/// The sum of the rows of x [rows, C], likewise.
+/// The sum of the rows of x [rows, C], likewise. On the CPU too, bf16 gives an fp32 result.
 at::Tensor sum_over_rows(const at::Tensor& x);
 
 /// True for a CPU without bf16 products, where LibTorch's own stand-in is over ten times slower than fp32. Keel then

@@ -1,5 +1,6 @@
 // Sums over all the tokens of a micro-batch, as the gradients of weights and biases are.
 #include <ATen/Context.h>
+#include <ATen/Parallel.h>
 #include <ATen/ops/bmm.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/mm.h>
@@ -7,6 +8,7 @@
 #include <algorithm>
 
 #include "ops/accelerator.h"
+#include "ops/copies.h"
 #include "ops/linear/matrix_product.h"
 #include "ops/tensors.h"
 
@@ -48,6 +50,19 @@ at::Tensor in_slabs(const Gpu& gpu, const at::Tensor& a, const at::Tensor& b, st
   return sum;
 }
 
+/// In fp32, with a block of columns for each thread. For such a result, LibTorch would first copy all of x.
+at::Tensor sum_by_copies(const at::Tensor& x) {
+  constexpr std::int64_t kMultiple = 32;
+  const std::int64_t columns = x.size(1), each = ((columns - 1) / (kMultiple * at::get_num_threads()) + 1) * kMultiple;
+  at::Tensor sum = x.new_empty({columns}, at::kFloat);
+  std::vector<Copy> blocks;
+  for (std::int64_t first = 0; first < columns; first += each) {
+    blocks.push_back({.from = x.slice(1, first, first + each), .to = sum.slice(0, first, first + each)});
+  }
+  run_copies(blocks);
+  return sum;
+}
+
 }  // namespace
 
 at::Tensor product_over_rows(const at::Tensor& a, const at::Tensor& b) {
@@ -67,8 +82,8 @@ at::Tensor product_over_rows(const at::Tensor& a, const at::Tensor& b) {
   return at::cat(sums);
 }
 
-// The CPU sums in fp32 too, but for an fp32 result it would first copy all of x.
 at::Tensor sum_over_rows(const at::Tensor& x) {
+  if (x.is_cpu() && x.scalar_type() == at::kBFloat16) return sum_by_copies(x);
   const bool widens = !x.is_cpu() && c10::isReducedFloatingType(x.scalar_type());
   return x.sum(0, /*keepdim=*/false, widens ? at::kFloat : x.scalar_type());
 }
