@@ -31,8 +31,10 @@ double program_bytes(const ModelSettings& model, const Compute& compute) {
   constexpr double kBf16Kernels = 24 * kMebibyte;  // oneDNN generates and keeps one for each shape of a product
   constexpr double kPerLayer = 0.4 * kMebibyte;    // autograd's graph, and what a tensor is besides its values
   const bool has_bf16_kernels = compute.precision == at::kBFloat16 && !ops::emulates_bf16(compute.device);
-  return std::max(kUsualAtStart, static_cast<double>(resident_bytes() - host_memory().held_bytes)) + kGrowth +
-         (has_bf16_kernels ? kBf16Kernels : 0) + (kPerLayer * static_cast<double>(models::Stages(model).depth()));
+  constexpr double kLargerGrowsMore = 1.07;  // as measured with a wheel of PyTorch for CUDA, which starts at 350 MiB
+  const auto at_start = static_cast<double>(resident_bytes() - host_memory().held_bytes);
+  return std::max(kUsualAtStart, kLargerGrowsMore * at_start) + kGrowth + (has_bf16_kernels ? kBf16Kernels : 0) +
+         (kPerLayer * static_cast<double>(models::Stages(model).depth()));
 }
 
 }  // namespace

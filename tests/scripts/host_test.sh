@@ -12,7 +12,7 @@ matching_python() {
   local release python torchrun
   release=$("$keel" --version | awk '$1 == "LibTorch" { print $2 }')
   torchrun=$(readlink -f -- "$(command -v torchrun)") || true
-  for python in "${torchrun%/*}/python" python3; do
+  for python in "${torchrun%/*}/python" "${PYTHON:-python3}"; do
     if [[ $("$python" -c 'import importlib.metadata as m; print(m.version("torch"))' 2>/dev/null) == "$release"* ]]; then
       echo "$python" && return
     fi
