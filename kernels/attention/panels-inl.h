@@ -27,7 +27,7 @@ inline constexpr std::int64_t kTileRows = 6;
 inline constexpr int kMostPanels = Pack::kParts == 1 ? 4 : 1;
 
 template <class T>
-inline constexpr std::int64_t kInWord = sizeof(float) / sizeof(T);
+inline constexpr std::int64_t kInWord = std::is_same_v<T, float> ? 1 : 2;
 
 template <class T>
 constexpr std::int64_t words_for(std::int64_t values) {
