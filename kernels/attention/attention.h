@@ -1,10 +1,11 @@
 // Attention on the CPU, for sequences so short that a head's weights stay in the second-level cache. Per head:
 //   P = softmax(q k^T / sqrt(N)),    y = P v
-// Reads     q [queries, N], and k and v [keys, N], in fp32 or bf16, with dense channels. Backward also reads y's
-// gradient. Writes    y, or the three gradients. Nothing accumulates. Saves     P, as [heads of all images, queries,
-// padded(keys)] in the same type. A null pointer skips it. Requires  queries >= 1, keys >= 1, and an N that is a
-// multiple of 16. In bf16, every row starts at 4 bytes. Numerics  Sums and the softmax are in fp32, and the operands of
-// products in the tensors' type.
+// Reads     q [queries, N], and k and v [keys, N], in fp32 or bf16, with dense channels.
+//           Backward also reads y's gradient.
+// Writes    y, or the three gradients. Nothing accumulates.
+// Saves     P, as [heads of all images, queries, padded(keys)] in the same type. A null pointer skips it.
+// Requires  queries >= 1, keys >= 1, and an N that is a multiple of 16. Every row starts at a multiple of 4 bytes.
+// Numerics  Sums and the softmax are in fp32, and the operands of products in the tensors' type.
 //           A head's bits do not depend on the range that it is in.
 // Cost      4 N operations forward and 8 N backward for each query and key. Backward has one head's P as scratch.
 #pragma once
